@@ -1,0 +1,37 @@
+"""Measure how fast complex and real neurons learn by gradient descent."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastneuron.errors import BadInput, FastneuronError, Stopped
+
+if TYPE_CHECKING:
+    from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
+
+# Imported on first use, so that `--help` is quick and reading results never loads the compiler.
+_HOMES = {
+    "Gradient": "neuron",
+    "Neuron": "neuron",
+    "population_gradient": "neuron",
+    "sampled_gradient": "neuron",
+}
+
+__all__ = [
+    "BadInput",
+    "FastneuronError",
+    "Gradient",
+    "Neuron",
+    "Stopped",
+    "population_gradient",
+    "sampled_gradient",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastneuron' has no attribute {name!r}")
+    return getattr(import_module(f"fastneuron.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

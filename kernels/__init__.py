@@ -1,0 +1,1 @@
+"""All compiled code. Arrays and numbers go in and out; nothing here imports the rest of fastneuron."""
