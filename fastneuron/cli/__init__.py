@@ -1,0 +1,72 @@
+"""The `fastneuron` command. One module a command; each imports what is heavy inside its function."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from fastneuron.cli.presets import presets
+from fastneuron.errors import FastneuronError, Stopped
+
+COMMANDS = [
+    presets,
+]
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(self.format(record), err=True)
+
+
+class _Commands(click.Group):
+    """Prints the library's messages, and turns every failure into one line and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        log, messages = logging.getLogger("fastneuron"), _Messages()
+        log.setLevel(logging.INFO)
+        log.addHandler(messages)
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise  # click ends these properly
+        except (Exception, KeyboardInterrupt) as error:
+            if os.environ.get("FASTNEURON_TRACEBACK"):
+                raise
+            message, status = _ending(error)
+            click.echo(message, err=True)
+            sys.exit(status)
+        finally:
+            log.removeHandler(messages)
+
+
+def _ending(error: BaseException) -> tuple[str, int]:
+    if isinstance(error, KeyboardInterrupt):
+        return "Stopped.", 130
+    if isinstance(error, Stopped):
+        return str(error), error.exit_status
+    if isinstance(error, FastneuronError):
+        return f"Error: {error}", error.exit_status
+    if isinstance(error, OSError):
+        return f"Error: {error}", 1
+    if isinstance(error, MemoryError):
+        return "Error: out of memory", 1
+    return f"Error: unexpected {error!r}; set FASTNEURON_TRACEBACK=1 to see where", 1
+
+
+@click.group(cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fastneuron", prog_name="fastneuron")
+def main() -> None:
+    """Measure how fast complex and real neurons learn by gradient descent.
+
+    \b
+    Example:
+      fastneuron run complex-learns-real
+      fastneuron plot complex-learns-real.h5
+
+    Exit status: 0 done, 1 failed, 2 bad input, 75 stopped by a signal and resumable, 130 Ctrl-C.
+    """

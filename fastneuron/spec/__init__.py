@@ -1,0 +1,7 @@
+"""What a run is to compute: read from TOML or a dict, checked, and completed with its defaults."""
+
+from fastneuron.spec.resolved import Spec, load_spec
+from fastneuron.spec.source import Overrides, Source
+from fastneuron.spec.tables import KEYS, Kind
+
+__all__ = ["KEYS", "Kind", "Overrides", "Source", "Spec", "load_spec"]

@@ -1,0 +1,125 @@
+"""From a dict, a TOML file or a preset's name, and any overrides, to one flat dict of dotted keys."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fastneuron.errors import BadInput
+from fastneuron.presets import preset_path
+from fastneuron.spec.tables import TABLES
+from fastneuron.spec.values import shown
+
+Source = Mapping[str, Any] | str | os.PathLike[str]
+Overrides = Mapping[str, Any] | Iterable[str]
+
+LARGEST_FILE = 100_000_000  # characters
+DEEPEST = 8  # lists and tables within each other; a valid spec needs 6
+
+
+def read_source(source: Source) -> dict[str, Any]:
+    if isinstance(source, Mapping):
+        return flatten(source, Path())
+    if not isinstance(source, str | os.PathLike):
+        raise BadInput(f"a spec is a dict, a TOML file's path or a preset's name, not {shown(source)}")
+    path = Path(source)
+    try:
+        # A sweep's folder may be named after its preset.
+        if not path.exists() or path.is_dir():
+            path = preset_path(str(source), "spec file or preset")
+        # Comments in an older encoding do no harm.
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            text = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read the spec {str(source)!r}: {error.strerror}") from None
+    if "\0" in text:
+        raise BadInput(f"{str(path)!r} is not UTF-8 text; a spec is a TOML file saved as UTF-8")
+    if len(text) > LARGEST_FILE:
+        raise BadInput(f"{str(path)!r} is too large for a spec: the limit is {LARGEST_FILE:,} characters")
+    return flatten(parse_toml(text, repr(str(path))), path.parent)
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+        hint = 'write key = value, with words in "straight quotes" and numbers as 0.5 or 1e6, each key once'
+        raise BadInput(f"{name} is not valid TOML: {error}: {line[:60]!r}; {hint}") from None
+
+
+def read_overrides(overrides: Overrides) -> dict[str, Any]:
+    """`KEY=VALUE` texts, of which the last for a key counts, or a dict."""
+    if isinstance(overrides, Mapping):
+        return flatten(overrides, Path())
+    if not isinstance(overrides, Iterable):
+        raise BadInput(f"overrides are a dict or a list of KEY=VALUE texts, not {shown(overrides)}")
+    keys: dict[str, Any] = {}
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key, _, text = (part.strip() for part in str(override).partition("="))
+        if not key or not text:
+            raise BadInput(f"--set takes KEY=VALUE, such as data.samples=1e6, not {shown(override)}")
+        for name, value in flatten({key.replace('"', ""): _toml_value(text)}, Path()).items():
+            keys.pop(name, None)  # the order counts where a whole table is unset
+            keys[name] = value
+    return keys
+
+
+def _toml_value(text: str) -> Any:
+    try:
+        (value,) = tomllib.loads(f"value = {text}").values()
+    except (ValueError, RecursionError):
+        # A shell takes the quotes out of ["real","complex"].
+        if words := re.fullmatch(r"\[([^][]+)\]", text):
+            return [_toml_value(word.strip()) for word in words[1].split(",")]
+        return text
+    return value
+
+
+def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys with the overrides applied. None, which stands for "none", unsets a key or a whole table."""
+    merged = dict(keys)
+    for name, value in overrides.items():
+        if value is None and name in (*TABLES, "sweep"):
+            merged = {key: old for key, old in merged.items() if key.partition(".")[0] != name}
+        else:
+            merged[name] = value
+    return merged
+
+
+def flatten(table: Mapping[Any, Any], folder: Path, prefix: str = "", depth: int = 0) -> dict[str, Any]:
+    """Dotted keys with plain values, and each data.file made absolute from `folder`."""
+    keys: dict[str, Any] = {}
+    for name, value in table.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping) and depth < DEEPEST and (value or key in (*TABLES, "sweep")):
+            inner = flatten(value, folder, f"{key}.", depth + 1)
+        else:
+            inner = {key: _plain(value, key, folder, depth)}
+        if twice := keys.keys() & inner.keys():
+            raise BadInput(f"{min(twice)!r} is given twice; remove one")
+        keys |= inner
+    return keys
+
+
+def _plain(value: Any, key: str, folder: Path, depth: int) -> Any:
+    if depth >= DEEPEST:
+        raise BadInput(f"{key[:80]!r} is nested too deeply; give it a value or a list")
+    if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's arrays and numbers
+        value = value.tolist()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if isinstance(value, range):
+        value = list(value[: LARGEST_FILE // 10])
+    if isinstance(value, list | tuple):
+        return [_plain(entry, key, folder, depth + 1) for entry in value]
+    if isinstance(value, Mapping):
+        return flatten(value, folder, depth=depth + 1)
+    if isinstance(value, str) and value.lower() == "none":
+        return None
+    if isinstance(value, str) and value and value.isprintable() and key.endswith("data.file"):
+        return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111 (Path's raises on ~typo)
+    return value

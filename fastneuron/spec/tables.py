@@ -1,0 +1,161 @@
+"""Every key of a spec, declared once: its form, its limits, its default and its kind."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import PlainValidator as Read
+
+from fastneuron.errors import BadInput
+from fastneuron.spec import values
+from fastneuron.spec.values import Pair, Vector, choice, count
+
+
+class Kind(Enum):
+    """What a change of a key means for an existing result. Keys not marked otherwise are IDENTITY."""
+
+    IDENTITY = "identity"  # it is another run
+    HORIZON = "horizon"  # a larger value extends it
+    EXECUTION = "execution"  # nothing
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Teacher(Table):
+    kind: Annotated[str, Read(choice("real", "complex"))] = "real"
+    weights: Annotated[Vector | None, Read(values.teacher_weights)] = None
+    phase: Annotated[float | None, Read(values.angle)] = None
+    bias: Annotated[bool | Pair, Read(values.bias)] = False
+
+
+class Student(Table):
+    kind: Annotated[str, Read(choice("real", "complex", "network"))] = "complex"
+    weights: Annotated[tuple[Vector, ...] | None, Read(values.weight_starts)] = None
+    phase: Annotated[Vector | None, Read(values.phase_starts)] = None
+    init_scale: Annotated[float | None, Read(values.positive)] = None
+    width: Annotated[int | None, Read(count(1, 100_000))] = None
+    bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
+
+
+class Data(Table):
+    mode: Annotated[str, Read(choice("fixed", "fresh", "population"))] = "fixed"
+    dim: Annotated[int, Read(count(1, 100_000))] = 1
+    samples: Annotated[int, Read(count(1, 10**12))] = 1_000_000
+    test_samples: Annotated[int, Read(count(0, 10**12))] = 0
+    noise: Annotated[float, Read(values.noise)] = 0.0
+    precision: Annotated[str, Read(choice("float64", "float32"))] = "float64"
+    file: Annotated[Path | None, Read(values.path)] = None
+    memory: Annotated[int | None, Read(values.memory), Kind.EXECUTION] = None
+
+
+class Descent(Table):
+    steps: Annotated[int, Read(count(1, 10**12)), Kind.HORIZON] = 10_000
+    step_size: Annotated[float, Read(values.positive)] = 0.1
+    decay: Annotated[float | None, Read(values.positive)] = None
+    edge_window: Annotated[Literal["auto"] | float, Read(values.edge_window)] = "auto"
+    phase_map: Annotated[str, Read(choice("identity", "power"))] = "identity"
+    screening: Annotated[bool, Read(values.switch), Kind.EXECUTION] = True
+
+
+class Record(Table):
+    per_decade: Annotated[int, Read(count(1, 10_000))] = 50
+    every: Annotated[int | None, Read(count(1, 10**12))] = None
+
+
+class Tables(Table):
+    """The keys, each valid by itself."""
+
+    seed: Annotated[int, Read(values.seed)] = 0
+    repeats: Annotated[int, Read(count(1, 10**7)), Kind.HORIZON] = 8
+    teacher: Teacher | None = Teacher()
+    student: Student = Student()
+    data: Data = Data()
+    descent: Descent = Descent()
+    record: Record = Record()
+
+    @classmethod
+    def read(cls, keys: Mapping[str, Any]) -> Self:
+        for key, value in keys.items():
+            check_known(key, value)
+        try:
+            return cls.model_validate(nested(keys))
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            raise BadInput(f"{'.'.join(map(str, error['loc']))} {error['ctx']['error']}") from None
+
+    def value(self, key: str) -> Any:
+        """The value of a dotted key."""
+        table, _, name = key.rpartition(".")
+        holder = getattr(self, table) if table else self
+        return None if holder is None else getattr(holder, name)
+
+
+class Key(NamedTuple):
+    kind: Kind
+    default: Any
+
+
+def _declared(table: type[Table], prefix: str = "") -> Iterator[tuple[str, Key]]:
+    for name, field in table.model_fields.items():
+        if isinstance(field.default, Table):
+            yield from _declared(type(field.default), f"{name}.")
+        else:
+            kind = next((mark for mark in field.metadata if isinstance(mark, Kind)), Kind.IDENTITY)
+            yield prefix + name, Key(kind, field.default)
+
+
+KEYS = dict(_declared(Tables))
+TABLES = list(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
+
+# What other programs call these keys; spelling alone would not find them.
+_SYNONYMS = {
+    "descent.step_size": ["lr", "learning_rate", "eta"],
+    "descent.steps": ["epochs", "iterations"],
+    "data.samples": ["n", "batch_size"],
+    "data.dim": ["d", "dimension"],
+    "data.precision": ["dtype"],
+    "repeats": ["starts"],
+}
+
+
+def nested(keys: Mapping[str, Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = {}
+    for key, value in keys.items():
+        table, _, name = key.rpartition(".")
+        (tables.setdefault(table, {}) if table else tables)[name] = value
+    return tables
+
+
+def check_known(key: str, value: Any = None) -> None:
+    if key in KEYS:
+        return
+    table, _, name = key.rpartition(".")
+    if key in TABLES:
+        example = next(known for known in KEYS if known.startswith(f"{key}."))
+        raise BadInput(f"{key} is a table and cannot be {values.shown(value)}; set a key in it, as {example}")
+    if table in KEYS:
+        raise BadInput(f"{table} takes a value, not a table of keys")
+    if name in ("threads", "device"):
+        raise BadInput(f"{name} is not a key of a spec; pass --{name} to the command, or {name}= in Python")
+    raise BadInput(f"unknown key {key[:80]!r}; {_suggestion(key[:80].lower())}")
+
+
+def _suggestion(key: str) -> str:
+    table, _, name = key.rpartition(".")
+    names = {known: [known.rpartition(".")[2], *_SYNONYMS.get(known, [])] for known in KEYS}
+    meant = [known for known in KEYS if name in names[known]]
+    if not meant:
+        near = get_close_matches(name, {other for known in KEYS for other in names[known]}, 1)
+        meant = [known for known in KEYS if near and near[0] in names[known]]
+    if len(meant) > 1 and table:
+        meant = get_close_matches(key, meant, 1, cutoff=0)
+    if meant := meant or get_close_matches(key, [*TABLES, "sweep"], 1, cutoff=0.75):
+        return f"did you mean {' or '.join(meant)}?"
+    if table in TABLES:
+        return f"[{table}] takes {', '.join(names[known][0] for known in KEYS if known.startswith(table))}"
+    return f"a spec has seed, repeats and the tables {', '.join(TABLES)} and sweep"

@@ -1,0 +1,194 @@
+"""The forms in which values may be written. Each reader's error completes a sentence that begins with the key."""
+
+import math
+import re
+import reprlib
+from collections.abc import Callable
+from contextlib import suppress
+from difflib import get_close_matches
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ByteSize, TypeAdapter
+
+Vector = tuple[float, ...]
+Pair = tuple[float, float]
+
+SEED_DIGITS = 1000
+LARGEST_SCALE = 1e12  # of what makes the labels, so that their squares fit float32
+
+_DECIMAL = r"\d{1,20}(?:\.\d{0,20})?|\.\d{1,20}"
+_MULTIPLE_OF_PI = re.compile(
+    rf"(?:({_DECIMAL})(?:/({_DECIMAL}))?\*?)?(?:pi|π)(?:\*({_DECIMAL}))?(?:/({_DECIMAL}))?"
+)
+
+
+def shown(value: Any) -> str:
+    """A value as a message quotes it: short, and on one line."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) and abs(value) >= 10**30:
+        return "a number of over 30 digits"
+    with suppress(ValueError):  # an integer inside it may be too long to print
+        return reprlib.repr(value)
+    return "this value"
+
+
+def _expected(what: str, value: Any) -> ValueError:
+    return ValueError(f"must be {what}, not {shown(value)}")
+
+
+def _finite(value: Any, what: str) -> float:
+    if isinstance(value, int | float | str) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(number := float(value)):
+                return number + 0.0  # -0.0 and 0.0 are one spec
+    raise _expected(what, value)
+
+
+def _integer(value: Any, what: str) -> int:
+    if isinstance(value, int | str) and not isinstance(value, bool):
+        with suppress(ValueError):
+            return int(value)
+    number = _finite(value, what)
+    if not number.is_integer():
+        raise _expected(what, value)
+    return int(Fraction(repr(number)))  # 1e23 means 10²³, not the float nearest to it
+
+
+def count(least: int, most: int) -> Callable[[Any], int]:
+    what = f"a whole number from {least} to {most:,}"
+
+    def read(value: Any) -> int:
+        if not least <= (number := _integer(value, what)) <= most:
+            raise _expected(what, value)
+        return number
+
+    return read
+
+
+def seed(value: Any) -> int:
+    what = f"a whole number, 0 or more, of at most {SEED_DIGITS} digits"
+    if not 0 <= (number := _integer(value, what)) < 10**SEED_DIGITS:
+        raise _expected(what, value)
+    return number
+
+
+def positive(value: Any) -> float:
+    what = "a finite number above 0"
+    if (number := _finite(value, what)) <= 0:
+        raise _expected(what, value)
+    return number
+
+
+def noise(value: Any) -> float:
+    what = f"a number from 0 to {LARGEST_SCALE:g}"
+    if not 0 <= (number := _finite(value, what)) <= LARGEST_SCALE:
+        raise _expected(what, value)
+    return number
+
+
+def switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise _expected("true or false", value)
+    return value
+
+
+def choice(*options: str) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        if value in options:
+            return str(value)
+        error = _expected(" or ".join(f'"{option}"' for option in options), value)
+        if isinstance(value, str) and (near := get_close_matches(value.lower(), options, 1)):
+            raise ValueError(f'{error}; did you mean "{near[0]}"?')
+        raise error
+
+    return read
+
+
+def angle(value: Any, what: str = 'an angle from 0 to "pi/2" in radians, such as 0.9 or "3*pi/8"') -> float:
+    if isinstance(value, str) and (
+        match := _MULTIPLE_OF_PI.fullmatch(re.sub(r" *([*/]|pi|π) *", r"\1", value))
+    ):
+        factor, divisor, late_factor, late_divisor = (Fraction(part or 1) for part in match.groups())
+        if not divisor * late_divisor:
+            raise _expected(what, value)
+        # In lowest terms, so that every way of writing a half gives the float that stands for π/2.
+        share = factor * late_factor / (divisor * late_divisor)
+        radians = share.numerator * math.pi / share.denominator
+    else:
+        radians = _finite(value, what)
+    if not 0 <= radians <= math.pi / 2:
+        raise _expected(what, value)
+    return radians
+
+
+def edge_window(value: Any) -> Literal["auto"] | float:
+    return "auto" if value == "auto" else angle(value, '"auto" or an angle from 0 to "pi/2" in radians')
+
+
+def phase_starts(value: Any) -> Vector:
+    return tuple(angle(start) for start in (value if isinstance(value, list) and value else [value]))
+
+
+def vector(value: Any) -> Vector:
+    if not isinstance(value, list) or not value:
+        raise _expected("a list of numbers, such as [1, 0]", value)
+    return tuple(_finite(entry, "a list whose entries are finite real numbers") for entry in value)
+
+
+def teacher_weights(value: Any) -> Vector:
+    weights = vector(value)
+    if not 1 / LARGEST_SCALE <= (length := math.hypot(*weights)) <= LARGEST_SCALE:
+        raise ValueError(
+            f"must have a length from {1 / LARGEST_SCALE:g} to {LARGEST_SCALE:g}, not {length:g}"
+        )
+    return weights
+
+
+def _starts(value: Any) -> list[Any]:
+    """A list of lists is one start each; anything else is the start of all."""
+    return value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
+
+
+def weight_starts(value: Any) -> tuple[Vector, ...]:
+    return tuple(vector(start) for start in _starts(value))
+
+
+def _pair(value: Any) -> Pair:
+    what = f"true, false, a number or [re, im], each at most {LARGEST_SCALE:g} in size"
+    if isinstance(value, complex):
+        value = [value.real, value.imag]
+    parts = value if isinstance(value, list) else [value, 0]
+    if len(parts) != 2:
+        raise _expected(what, value)
+    real, imaginary = (_finite(part, what) for part in parts)
+    if max(abs(real), abs(imaginary)) > LARGEST_SCALE:
+        raise _expected(what, value)
+    return real, imaginary
+
+
+def bias(value: Any) -> bool | Pair:
+    return value if isinstance(value, bool) else _pair(value)
+
+
+def bias_starts(value: Any) -> bool | tuple[Pair, ...]:
+    return value if isinstance(value, bool) else tuple(_pair(start) for start in _starts(value))
+
+
+def memory(value: Any) -> int:
+    what = 'a size such as "2GB" or "500MiB"'
+    size = value
+    if isinstance(value, str) and re.fullmatch(rf"(?:{_DECIMAL}) ?[A-Za-z]+", value):
+        with suppress(ValueError):
+            size = int(TypeAdapter(ByteSize).validate_python(value))
+    if not 0 < (size := _integer(size, what)) < 2**63:
+        raise _expected(what, value)
+    return size
+
+
+def path(value: Any) -> Path:
+    if not isinstance(value, str) or not value or not value.isprintable():
+        raise _expected("the path of an .h5 or .npz file", value)
+    return Path(value)
