@@ -129,7 +129,7 @@ def _input_size(x: Any, name: str) -> tuple[int, int]:
         return shape[0], 1
     if len(shape) != 2 or 0 in shape or (x.dtype.kind != "c" and shape[1] % 2):
         raise BadInput(
-            f"{name} has shape {shape}; it must be (n, 2d) if real or (n, d) if complex, with n and d at least 1"
+            f"{name} has shape {shape}; it must be (n, 2d) if real or (n, d) if complex, and not empty"
         )
     return shape[0], shape[1] if x.dtype.kind == "c" else shape[1] // 2
 

@@ -1,4 +1,4 @@
-"""The forms in which values may be written. Each reader's error completes a sentence that begins with the key."""
+"""The forms in which values may be written. Each error completes a sentence that begins with the key."""
 
 import math
 import re

@@ -1,0 +1,107 @@
+"""A sweep's folder:
+
+sweep.json        the manifest: the dimensions, and each cell's name, coordinates and spec
+cells/NAME.h5     a cell's result, once it has begun
+logs/NAME.log     only while a cell stands failed; the first line is the reason
+"""
+
+import json
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from fastneuron.errors import BadInput
+from fastneuron.spec import Spec
+
+MANIFEST = "sweep.json"
+FORMAT_VERSION = 1
+
+Label = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Cell:
+    folder: Path
+    name: str
+    coordinates: dict[str, Label]
+    spec_text: str  # resolved TOML
+
+    @cached_property
+    def spec(self) -> Spec:
+        return Spec.from_toml(self.spec_text)
+
+    @property
+    def file(self) -> Path:
+        return self.folder / "cells" / f"{self.name}.h5"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "logs" / f"{self.name}.log"
+
+    def failure(self) -> str | None:
+        """Why the last attempt at this cell failed, if it did."""
+        try:
+            return self.log.read_text(encoding="utf-8", errors="replace").partition("\n")[0]
+        except FileNotFoundError:
+            return None
+
+    def record_failure(self, reason: str, details: str = "") -> None:
+        write_whole(self.log, f"{' '.join(reason.split())}\n\n{details}")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The cells are the product of the dimensions, with the last varying fastest.
+
+    The labels of one dimension are distinct and of one type; its integers fit int64.
+    """
+
+    folder: Path
+    dimensions: dict[str, list[Label]]
+    cells: list[Cell]
+
+    @classmethod
+    def read(cls, folder: Path | str, manifest: Path | None = None) -> Self:
+        folder = Path(folder)
+        manifest = manifest or folder / MANIFEST
+        try:
+            stored = json.loads(manifest.read_bytes())
+            newer = stored["format_version"] > FORMAT_VERSION
+            if not newer:
+                cells = [Cell(folder, cell["name"], cell["at"], cell["spec"]) for cell in stored["cells"]]
+                return cls(folder, stored["dimensions"], cells)
+        except (FileNotFoundError, NotADirectoryError):
+            raise BadInput(f"{folder} is not a sweep's folder: it has no {MANIFEST}") from None
+        except (ValueError, KeyError, TypeError):
+            raise BadInput(
+                f"{manifest} is damaged or not fastneuron's; move it away and run the sweep again, "
+                "which keeps the cells' results"
+            ) from None
+        raise BadInput(f"{folder} was written by a newer fastneuron; upgrade to read it")
+
+    def write(self, manifest: Path | None = None) -> None:
+        cells = [{"name": cell.name, "at": cell.coordinates, "spec": cell.spec_text} for cell in self.cells]
+        stored = {"format_version": FORMAT_VERSION, "dimensions": self.dimensions, "cells": cells}
+        write_whole(manifest or self.folder / MANIFEST, json.dumps(stored, indent=1))
+
+
+def describe(coordinates: dict[str, Label]) -> str:
+    """A cell as messages name it."""
+    return ", ".join(f"{key}={label_text(label)}" for key, label in coordinates.items())
+
+
+def label_text(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Readers see the old text or the new, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,153 @@
+"""From a spec's [sweep] table to its cells, each checked and named."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fastneuron.errors import BadInput
+from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
+from fastneuron.spec.resolved import keys_of
+from fastneuron.spec.source import overridden, read_overrides
+from fastneuron.spec.tables import Tables, check_known
+from fastneuron.spec.values import shown
+from fastneuron.sweep.folder import Cell, Label, Sweep, describe, label_text
+
+MOST_CELLS = 100_000
+Keys = dict[str, Any]
+
+
+def plan(source: Source | Spec, overrides: Overrides, folder: Path) -> Spec | Sweep:
+    """The one run or the sweep that a spec describes. Nothing is written."""
+    forced = read_overrides(overrides)
+    keys = overridden(keys_of(source), forced)
+    swept = {key[6:]: value for key, value in keys.items() if key.startswith("sweep.") and value is not None}
+    base = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
+    if not swept:
+        return Spec.from_keys(base)
+    cases = _read_cases(swept.pop("cases")) if "cases" in swept else {}
+    # An override holds in every cell, whatever the lists and cases say.
+    swept |= {key: [value] for key, value in forced.items() if key in swept and f"sweep.{key}" not in forced}
+    cases = {name: case | {key: forced[key] for key in case if key in forced} for name, case in cases.items()}
+    return _expand(base, _axes(swept, cases), folder)
+
+
+def fingerprint(name: str) -> str:
+    """The part of a cell's name that says which run it is."""
+    return name.rpartition("-")[2]
+
+
+def _read_cases(cases: Any) -> dict[str, Keys]:
+    if not isinstance(cases, list) or not cases or not all(isinstance(case, dict) for case in cases):
+        raise BadInput("sweep.cases must be a list of tables; begin each with [[sweep.cases]] and a name")
+    named: dict[str, Keys] = {}
+    for number, case in enumerate(cases, 1):
+        # "none" has been read as None, but is a fair name, as for the case without noise.
+        name = "none" if case.get("name", "") is None else case.get("name")
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise BadInput(f'sweep.cases: case {number} needs a name on one line, such as name = "wide"')
+        if name in named:
+            raise BadInput(f"sweep.cases: two cases are named {shown(name)}; rename one")
+        named[name] = {key: value for key, value in case.items() if key != "name"}
+    return named
+
+
+def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[Label, Keys]]:
+    """For each dimension, the keys that each of its labels sets."""
+    for key, values in lists.items():
+        with _located("in [sweep]"):
+            check_known(key, values)
+        if not isinstance(values, list) or not values:
+            raise BadInput(f"sweep.{key} must be a list of values, such as [a, b], not {shown(values)}")
+        if any(key in case for case in cases.values()):
+            raise BadInput(f"{key} is both a list in [sweep] and set by a case; keep one of the two")
+    if (size := math.prod(map(len, lists.values())) * max(len(cases), 1)) > MOST_CELLS:
+        raise BadInput(
+            f"the sweep has {size:,} cells, and the limit is {MOST_CELLS:,}; split it into several"
+        )
+    axes: dict[str, dict[Label, Keys]] = {}
+    for key, values in lists.items():
+        axes[key] = {}
+        for label, value in zip(_labels(key, values), values, strict=True):
+            if label in axes[key]:
+                raise BadInput(f"sweep.{key} lists {label_text(label)} twice; remove one")
+            axes[key][label] = {key: value}
+    if cases:
+        axes["case"] = dict(cases.items())
+    return axes
+
+
+def _labels(key: str, values: list[Any]) -> list[Label]:
+    """The values as read, or as text if they do not fit one array."""
+    with _located("in [sweep]"):
+        read = [
+            None if value is None else _simplest(key, Tables.read({key: value}).value(key))
+            for value in values
+        ]
+    types = set(map(type, read))
+    if types in ({bool}, {float}, {str}) or (
+        types == {int} and all(n is not None and n < 2**63 for n in read)
+    ):
+        return list(read)  # type: ignore[arg-type]
+    return [_as_text(value) for value in read]
+
+
+def _simplest(key: str, value: Any) -> Any:
+    """A start for all is that start, and a bias without an imaginary part is a number."""
+    if key.startswith("student.") and isinstance(value, tuple) and len(value) == 1:
+        value = value[0]
+    if key.endswith(".bias") and isinstance(value, tuple) and value[1] == 0:
+        value = value[0]
+    return value
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_as_text, value))}]"
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return "none" if value is None else label_text(value)
+
+
+def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path) -> Sweep:
+    cells: dict[str, Cell] = {}
+    for labels in itertools.product(*axes.values()):
+        coordinates = dict(zip(axes, labels, strict=True))
+        keys = base
+        for dimension, label in reversed(coordinates.items()):  # a case may unset a whole table
+            keys = overridden(keys, axes[dimension][label])
+        with _located(f"in the cell {describe(coordinates)[:200]}"):
+            spec = Spec.from_keys(keys)
+        cell = Cell(folder, _name(spec, coordinates), coordinates, spec.to_toml())
+        if (twin := cells.setdefault(fingerprint(cell.name), cell)) is not cell:
+            raise BadInput(
+                f"the cells {describe(twin.coordinates)} and {describe(coordinates)} are the same run; "
+                "remove one of the values from [sweep]"
+            )
+    return Sweep(folder, {key: list(labels) for key, labels in axes.items()}, list(cells.values()))
+
+
+def _name(spec: Spec, coordinates: Mapping[str, Label]) -> str:
+    """The coordinates for people to read, then a hash of the identity keys and the other swept ones."""
+    others = {
+        key: spec.value(key) for key in coordinates if key in KEYS and KEYS[key].kind is not Kind.IDENTITY
+    }
+    defining = json.dumps([spec.identity(), others, coordinates.get("case")], sort_keys=True)
+    readable = ",".join(
+        f"{key}={re.sub(r'[^A-Za-z0-9.+-]+', '_', label_text(label))[-24:]}"
+        for key, label in sorted(coordinates.items())
+    )
+    return f"{readable[:120]}-{hashlib.sha256(defining.encode()).hexdigest()[:16]}"
+
+
+@contextmanager
+def _located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
