@@ -7,13 +7,19 @@ from fastneuron.errors import BadInput, FastneuronError, Stopped
 
 if TYPE_CHECKING:
     from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
+    from fastneuron.sweep.collect import collect
+    from fastneuron.sweep.loading import load
+    from fastneuron.sweep.status import status
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {
     "Gradient": "neuron",
     "Neuron": "neuron",
+    "collect": "sweep.collect",
+    "load": "sweep.loading",
     "population_gradient": "neuron",
     "sampled_gradient": "neuron",
+    "status": "sweep.status",
 }
 
 __all__ = [
@@ -22,8 +28,11 @@ __all__ = [
     "Gradient",
     "Neuron",
     "Stopped",
+    "collect",
+    "load",
     "population_gradient",
     "sampled_gradient",
+    "status",
 ]
 
 

@@ -1,0 +1,45 @@
+"""Progress on stderr: a bar on a terminal, an occasional line in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+logger = logging.getLogger("fastneuron")
+
+SECONDS_BETWEEN_LINES = 30.0
+
+
+@contextmanager
+def progress_meter(
+    label: str, total: float, done: float = 0, *, unit: str = "step", shown: bool = True
+) -> Iterator[Callable[[float], object]]:
+    """Gives a function to call with the amount done so far. Quick work shows nothing."""
+    if not shown:
+        yield lambda now_done: None
+    elif sys.stderr.isatty():
+        from tqdm import tqdm
+
+        look = {"unit": unit, "unit_scale": total > 9999, "dynamic_ncols": True, "leave": False}
+        with tqdm(desc=label, total=total, initial=done, delay=0.5, miniters=0, **look) as bar:
+            yield lambda now_done: bar.update(now_done - bar.n)
+    else:
+        yield _line_writer(label, total, done, unit)
+
+
+def _line_writer(label: str, total: float, done: float, unit: str) -> Callable[[float], None]:
+    began = last_line = time.monotonic()
+
+    def report(now_done: float) -> None:
+        nonlocal last_line
+        now = time.monotonic()
+        if now - last_line >= SECONDS_BETWEEN_LINES:
+            from tqdm import tqdm
+
+            last_line = now
+            form = "{desc}: {percentage:.0f}% of {total:,.0f} {unit}s after {elapsed}, {remaining} to go"
+            look = {"prefix": label, "unit": unit, "bar_format": form, "initial": done}
+            logger.info("%s", tqdm.format_meter(now_done, total, now - began, **look))
+
+    return report

@@ -1,0 +1,182 @@
+"""One run from its spec to its file: create, resume or extend it, and save it when told to stop."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.errors import BadInput
+from fastneuron.progress import progress_meter
+from fastneuron.signals import StopRequest, stop_on_signals
+from fastneuron.spec import Spec
+from fastneuron.store import DIVERGED, FINISHED, RUNNING, Locked, checkpoint
+from fastneuron.store.header import count_outcomes
+from fastneuron.store.lock import writer_lock
+from fastneuron.store.plan import Action, Plan, larger_in_file, plan_run
+from fastneuron.store.rawfile import explained_write_errors
+from fastneuron.store.reading import opened, read_array
+from fastneuron.store.writer import RunWriter, run_variables
+
+if TYPE_CHECKING:
+    from fastneuron.engine import Simulation
+
+logger = logging.getLogger("fastneuron")
+
+FIRST_COMMIT_SECONDS = 0.5  # a shorter run is written once, with one sync
+COMMIT_SECONDS = 3.0
+SLOWEST_COMMIT_SECONDS = 30.0  # a slow disk gets fewer commits, down to this
+_NOTHING_LOST = "run the same command again to go on"
+
+
+@dataclass(frozen=True)
+class RunReport:
+    path: Path
+    spec: Spec  # what the file holds; its horizon may exceed the one asked for
+    action: Action
+    outcomes: dict[str, int]  # how many starts are running, finished and diverged
+    seconds: float = 0.0
+    steps: int = 0  # evaluated by this call, summed over the starts
+    threads: int = 0
+    device_name: str = ""
+
+    @property
+    def samples(self) -> int:
+        """How many samples full passes would have gone through in those steps."""
+        return 0 if self.spec.data.mode == "population" else self.steps * self.spec.data.samples
+
+
+def run_single(
+    spec: Spec,
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    overwrite: bool = False,
+    progress: bool = True,
+) -> RunReport:
+    """Bring the file at `path` up to `spec`. After a stop signal it saves, then raises Stopped.
+
+    Without `progress` it neither shows progress nor logs what it is doing.
+    """
+    began, path = time.perf_counter(), Path(path)
+    with stop_on_signals() as stop, explained_write_errors(path), ExitStack() as cleanup:
+        with stop.at_once(_NOTHING_LOST):
+            plan = plan_run(spec, path, overwrite)
+            if progress:
+                _announce(plan, spec, path)
+            if plan.action == "nothing" and plan.header:
+                return RunReport(path, plan.spec, plan.action, plan.header.outcomes)
+            from fastneuron.engine import Simulation
+
+            simulation = Simulation(plan.spec, threads=threads, device=device)
+        target = Path(os.path.realpath(path))  # so that a symbolic link stays one
+        target.parent.mkdir(parents=True, exist_ok=True)
+        show_life = cleanup.enter_context(writer_lock(target))
+        if plan_run(spec, path, overwrite) != plan:
+            raise Locked(f"{path} was just written by another process; run the same command again")
+        state = np.zeros((plan.spec.repeats, simulation.state_width))
+        with stop.at_once(_NOTHING_LOST):
+            writer = _open_writer(plan, target, simulation, state, cleanup)
+        before = int(simulation.steps_done(state).sum())
+        each = plan.spec.descent.steps + 1.0
+        show = cleanup.enter_context(progress_meter(path.name, each * len(state), before, shown=progress))
+        for _ in _advance(plan.spec, simulation, state, writer, stop):
+            show_life()
+            show(np.where(simulation.diverged(state), each, simulation.steps_done(state)).sum())
+        outcomes = count_outcomes(_counters(plan.spec, simulation, state)[1])
+        if outcomes["running"]:
+            stop.raise_if_requested(f"{path} is saved; run the same command again to resume")
+    steps, seconds = int(simulation.steps_done(state).sum()) - before, time.perf_counter() - began
+    return RunReport(
+        path, plan.spec, plan.action, outcomes, seconds, steps, simulation.threads, simulation.device_name
+    )
+
+
+def _announce(plan: Plan, asked: Spec, path: Path) -> None:
+    larger = larger_in_file(plan.spec, asked)
+    kept = f"; it keeps {larger}, as a result never shrinks" if larger else ""
+    if plan.action == "nothing":
+        logger.info("Nothing to do: %s already holds this run%s", path, kept)
+    elif plan.header:
+        verb = "Resuming" if plan.action == "resumed" else "Extending"
+        logger.info("%s %s from %d%%%s", verb, path, 100 * plan.header.share_done(plan.spec), kept)
+
+
+def _open_writer(
+    plan: Plan, path: Path, simulation: "Simulation", state: NDArray[np.float64], cleanup: ExitStack
+) -> RunWriter:
+    """A writer for the planned file. If an old one is kept, `state` gets its checkpoint."""
+    recording = plan.spec.recording
+    variables = run_variables(recording, state, simulation.columns, simulation.teacher)
+    attrs = _attributes(plan.spec, simulation)
+    if plan.header is None:
+        writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs)))
+        writer.blank(recording, simulation.teacher)
+        return writer
+    with opened(path) as old, explained_write_errors(path):
+        saved = checkpoint.newest(read_array(old, checkpoint.SLOTS), plan.header.spec.repeats)
+        if saved is None or saved.state.shape[1] != simulation.state_width:
+            raise BadInput(
+                f"{path} can be read but not continued: its checkpoint is damaged or from another release; "
+                "choose another output, or run it anew with --overwrite"
+            )
+        state[: len(saved.state)] = saved.state
+        if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, saved.serial)):
+            return cleanup.enter_context(closing(kept))
+        writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs, old)))
+        writer.blank(recording, simulation.teacher)
+        writer.copy_rows(old, recording.rows_before(simulation.steps_done(saved.state)))
+        return writer
+
+
+def _advance(
+    spec: Spec, simulation: "Simulation", state: NDArray[np.float64], writer: RunWriter, stop: StopRequest
+) -> Iterator[None]:
+    """Step to the end or to a stop, with a commit every few seconds and a last one."""
+    due = time.monotonic() + FIRST_COMMIT_SECONDS
+    with closing(simulation.advance(state, stop)) as batches:
+        with stop.at_once(_NOTHING_LOST):  # the first rows may wait for the compiler
+            rows = next(batches, None)
+        while rows is not None:
+            writer.write_rows(rows.repeat, rows.row, rows.values)
+            now = time.monotonic()
+            if now >= due:
+                writer.commit(state, *_counters(spec, simulation, state))
+                took = time.monotonic() - now
+                due = now + took + min(max(COMMIT_SECONDS, 20 * took), SLOWEST_COMMIT_SECONDS)
+            yield
+            rows = next(batches, None)
+    writer.commit(state, *_counters(spec, simulation, state))
+
+
+def _counters(
+    spec: Spec, simulation: "Simulation", state: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
+    """The file's `rows_done` and `outcome` for this state."""
+    steps_done = simulation.steps_done(state)
+    outcome = np.select(
+        [simulation.diverged(state), steps_done > spec.descent.steps], [DIVERGED, FINISHED], RUNNING
+    )
+    return spec.recording.rows_before(steps_done), outcome.astype(np.int8)
+
+
+def _attributes(spec: Spec, simulation: "Simulation") -> dict[str, Any]:
+    attrs = {"spec": spec.to_toml(), "host": socket.gethostname(), "device": simulation.device_name}
+    if simulation.data_digest:
+        attrs["data_digest"] = simulation.data_digest
+    return attrs | _versions()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {f"{package}_version": version(package) for package in ("fastneuron", "numba", "numpy")}

@@ -1,0 +1,54 @@
+"""What a run's file says of itself, without its rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.errors import BadInput
+from fastneuron.spec import Spec
+from fastneuron.store.layout import DIVERGED, OUTCOMES, RUN_FORMAT, RUNNING
+from fastneuron.store.reading import opened, read_array
+
+
+@dataclass(frozen=True)
+class Header:
+    spec_text: str
+    spec: Spec
+    data_digest: str | None
+    outcome: NDArray[np.int8]
+    rows_done: NDArray[np.int64]
+
+    @property
+    def outcomes(self) -> dict[str, int]:
+        return count_outcomes(self.outcome)
+
+    def share_done(self, wanted: Spec) -> float:
+        """How much of `wanted`, this run to any horizon, is in the file: exactly 1 when all of it is."""
+        outcome, rows_done = self.outcome[: wanted.repeats], self.rows_done[: wanted.repeats]
+        reached = np.where(rows_done > 0, self.spec.recording.steps(rows_done - 1) + 1, 0)
+        # A last row counts only once its outcome is written too.
+        reached = np.minimum(reached, self.spec.descent.steps + (outcome != RUNNING))
+        shares = np.minimum(reached / (wanted.descent.steps + 1), 1)
+        return float(np.where(outcome == DIVERGED, 1, shares).sum() / wanted.repeats)
+
+
+def count_outcomes(outcome: NDArray[np.int8]) -> dict[str, int]:
+    return {name: int(np.count_nonzero(outcome == code)) for code, name in enumerate(OUTCOMES)}
+
+
+def read_header(path: Path) -> Header:
+    with opened(path) as file:
+        return header_of(path, file.attrs, read_array(file, "outcome"), read_array(file, "rows_done"))
+
+
+def header_of(
+    path: Path, attrs: Mapping[str, Any], outcome: NDArray[np.int8], rows_done: NDArray[np.int64]
+) -> Header:
+    if attrs["format"] != RUN_FORMAT:
+        raise BadInput(f"{path} is a collected sweep, not one run")
+    text = attrs["spec"]
+    return Header(text, Spec.from_toml(text), attrs.get("data_digest"), outcome, rows_done)

@@ -1,0 +1,124 @@
+"""The HDF5 structure of a file, worked out in memory.
+
+Every array is contiguous and has its place from the start. HDF5 itself never touches the disk, so
+no kill or full disk can leave its structures half updated.
+"""
+
+import io
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+import numpy as np
+from h5py import h5d, h5p, h5s, h5t
+from numpy.typing import NDArray
+
+FORMAT_VERSION = 1
+RUN_FORMAT = "fastneuron run"
+SWEEP_FORMAT = "fastneuron sweep"
+
+OUTCOMES = ("running", "finished", "diverged")
+RUNNING, FINISHED, DIVERGED = range(len(OUTCOMES))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array in a file. One named after its only dimension is that dimension's scale."""
+
+    dimensions: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: str = "<f8"
+    attrs: Mapping[str, Any] | None = None
+    text: NDArray[np.object_] | None = None  # strings live in HDF5's own heap, so they are given at once
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+def outcome_flags(meanings: tuple[str, ...] = OUTCOMES, first: int = RUNNING) -> dict[str, Any]:
+    """The attributes that explain `outcome`, by the CF conventions."""
+    values = np.arange(first, first + len(meanings), dtype=np.int8)
+    return {"flag_values": values, "flag_meanings": " ".join(meanings)}
+
+
+class Skeleton(io.RawIOBase):
+    """A file without its numbers: the `pieces` that HDF5 wrote, and the `offsets` of the gaps it left."""
+
+    def __init__(
+        self, variables: Mapping[str, Variable], attrs: Mapping[str, Any], old: h5py.File | None
+    ) -> None:
+        self.pieces: list[tuple[int, bytes]] = []
+        self.size = self._position = 0
+        # Aligned, so that a write torn between two disk blocks never splits a number.
+        with h5py.File(self, "w", libver=("earliest", "v108"), alignment_interval=8) as file:
+            in_root = {name: variable for name, variable in variables.items() if "/" not in name}
+            dimensions = json.dumps({name: variable.dimensions for name, variable in in_root.items()})
+            file.attrs.update({**attrs, "format_version": FORMAT_VERSION, "dimensions": dimensions})
+            datasets = {name: _create(file, name, variable) for name, variable in variables.items()}
+            _attach_scales(datasets, in_root)
+            if old:
+                _keep_additions(old, file)
+            self.offsets: dict[str, int] = {name: made.get_offset() for name, made in datasets.items()}
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def truncate(self, size: int | None = None) -> int:
+        self.size = self._position if size is None else size
+        return self.size
+
+    def write(self, data: Any) -> int:
+        self.pieces.append((self._position, bytes(data)))
+        self._position += len(data)
+        self.size = max(self.size, self._position)
+        return len(data)
+
+    def readinto(self, buffer: Any) -> int:
+        start, end = self._position, self._position + len(buffer)
+        found = bytearray(len(buffer))
+        for offset, data in self.pieces:
+            low, high = max(start, offset), min(end, offset + len(data))
+            if low < high:
+                found[low - start : high - start] = data[low - offset : high - offset]
+        memoryview(buffer).cast("B")[:] = found
+        self._position = end
+        return len(found)
+
+
+def _create(file: h5py.File, name: str, variable: Variable) -> h5d.DatasetID:
+    if variable.text is not None:
+        return file.create_dataset(name, data=variable.text, dtype=h5py.string_dtype()).id
+    # The low-level calls take a third of the time, which counts in a sweep of tiny cells.
+    creation, links = h5p.create(h5p.DATASET_CREATE), h5p.create(h5p.LINK_CREATE)
+    creation.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+    creation.set_fill_time(h5d.FILL_TIME_NEVER)
+    creation.set_obj_track_times(False)
+    links.set_create_intermediate_group(True)
+    kind, space = h5t.py_create(np.dtype(variable.dtype)), h5s.create_simple(variable.shape)
+    dataset = h5d.create(file.id, name.encode(), kind, space, dcpl=creation, lcpl=links)
+    if variable.attrs:
+        h5py.Dataset(dataset).attrs.update(variable.attrs)
+    return dataset
+
+
+def _keep_additions(old: h5py.File, file: h5py.File) -> None:
+    """Carry over the notes and arrays that a user added to the file which this one replaces."""
+    file.attrs.update({key: old.attrs[key] for key in old.attrs if key not in file.attrs})
+    for name in old:
+        if name not in file:
+            old.copy(name, file)
+
+
+def _attach_scales(datasets: Mapping[str, h5d.DatasetID], variables: Mapping[str, Variable]) -> None:
+    scales = {name for name, variable in variables.items() if variable.dimensions == (name,)}
+    for name in sorted(scales):
+        h5py.h5ds.set_scale(datasets[name], name.encode())
+    for name, variable in variables.items():
+        if name not in scales:
+            for axis, dimension in enumerate(variable.dimensions):
+                h5py.h5ds.attach_scale(datasets[name], datasets[dimension], axis)

@@ -1,0 +1,72 @@
+"""What running a spec means for the file that is already at its path."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from fastneuron.errors import BadInput
+from fastneuron.sample_file import read_samples
+from fastneuron.spec import KEYS, Kind, Spec
+from fastneuron.store.header import Header, read_header
+
+Action = Literal["created", "resumed", "extended", "nothing"]
+_HORIZON = [key for key, declared in KEYS.items() if declared.kind is Kind.HORIZON]
+
+
+@dataclass(frozen=True)
+class Plan:
+    action: Action
+    spec: Spec  # what the file will hold: its horizon never shrinks
+    header: Header | None = field(default=None, compare=False)  # of the file that is kept
+
+
+def plan_run(spec: Spec, path: Path, overwrite: bool) -> Plan:
+    if path.exists():
+        if not path.is_file():
+            raise BadInput(f"{path} is not a file, and one run needs one; name an output such as result.h5")
+        if spec.data.file and spec.data.file.exists() and path.samefile(spec.data.file):
+            raise BadInput(f"{path} is data.file itself; choose another output")
+        if not overwrite:
+            return _plan_for_kept(spec, path)
+    return Plan("created", spec)
+
+
+def _plan_for_kept(spec: Spec, path: Path) -> Plan:
+    header = read_header(path)
+    stored = header.spec
+    differences = identity_differences(stored, spec)
+    if not differences and spec.data.file and read_samples(spec.data.file).digest != header.data_digest:
+        differences = [f"the samples in data.file, {spec.data.file}, are not the ones it was run on"]
+    if differences:
+        raise BadInput(
+            f"{path} holds a different run ({'; '.join(differences)}); "
+            "choose another output, or replace it with --overwrite"
+        )
+    if header.share_done(spec) == 1:
+        return Plan("nothing", stored, header)
+    horizon = {key: max(spec.value(key), stored.value(key)) for key in _HORIZON}
+    grows = any(value > stored.value(key) for key, value in horizon.items())
+    whole = Spec.from_keys(spec.settings() | horizon, open_file=False)
+    return Plan("extended" if grows else "resumed", whole, header)
+
+
+def identity_differences(stored: Spec, asked: Spec) -> list[str]:
+    there, here = stored.identity(), asked.identity()
+    if stored.data.file and asked.data.file:
+        here["data.file"] = there["data.file"]  # samples are known by their digest, so their file may move
+    return [
+        f"{key} is {_short(there.get(key))} there and {_short(here.get(key))} here"
+        for key in KEYS
+        if there.get(key) != here.get(key)
+    ]
+
+
+def larger_in_file(stored: Spec, asked: Spec) -> str:
+    """The horizon keys in which the file goes beyond what was asked, in words; empty if none."""
+    larger = [key for key in _HORIZON if stored.value(key) > asked.value(key)]
+    return " and ".join(f"{key} = {stored.value(key)} (not {asked.value(key)})" for key in larger)
+
+
+def _short(value: Any) -> str:
+    text = "unset" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)
+    return text if len(text) <= 40 else f"{text[:37]}..."

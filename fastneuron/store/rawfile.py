@@ -1,0 +1,113 @@
+"""Numbers written straight to their place in a file, and new files that appear whole or not at all."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastneuron.errors import FastneuronError
+from fastneuron.store.layout import Skeleton, Variable
+
+
+def beside(path: Path, ending: str) -> Path:
+    """The name of a hidden companion of a file."""
+    return path.with_name(f".{path.name}.{ending}")
+
+
+@contextmanager
+def explained_write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = "free some space and run the same command again" if full else "choose another output"
+        raise FastneuronError(f"cannot write {path}: {error.strerror or error}; {fix}") from error
+
+
+class RawFile:
+    """An HDF5 file whose arrays are addressed as flat runs of numbers. The caller holds the lock."""
+
+    def __init__(
+        self, path: Path, variables: Mapping[str, Variable], offsets: Mapping[str, int], draft: bool = False
+    ) -> None:
+        self.path, self.variables, self._offsets = path, variables, offsets
+        self.draft = beside(path, "partial") if draft else None
+        if self.draft:
+            self._descriptor = os.open(self.draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        else:
+            self._descriptor = os.open(path, os.O_RDWR)
+
+    @classmethod
+    def drafted(
+        cls,
+        path: Path,
+        variables: Mapping[str, Variable],
+        attrs: Mapping[str, Any],
+        old: h5py.File | None = None,
+    ) -> Self:
+        """A new file, which stays hidden and leaves any old one alone until `publish`."""
+        beside(path, "partial").unlink(missing_ok=True)  # a killed writer's
+        _require_space(path, sum(variable.nbytes for variable in variables.values()))
+        skeleton = Skeleton(variables, attrs, old)
+        file = cls(path, variables, skeleton.offsets, draft=True)
+        try:
+            with suppress(FileNotFoundError, PermissionError):
+                os.fchmod(file._descriptor, stat.S_IMODE(path.stat().st_mode))
+            os.ftruncate(file._descriptor, skeleton.size)
+            for offset, data in skeleton.pieces:
+                file._write_bytes(offset, memoryview(data))
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def write(self, name: str, values: ArrayLike, start: int = 0) -> None:
+        """Put values into an array, from the flat index `start` on."""
+        numbers = np.ascontiguousarray(values, self.variables[name].dtype).reshape(-1)
+        self._write_bytes(self._offsets[name] + start * numbers.itemsize, numbers.data.cast("B"))
+
+    def read(self, name: str, start: int, count: int) -> NDArray[Any]:
+        numbers = np.empty(count, self.variables[name].dtype)
+        offset = self._offsets[name] + start * numbers.itemsize
+        if os.preadv(self._descriptor, [numbers.data.cast("B")], offset) != numbers.nbytes:
+            raise OSError(errno.EIO, "it was cut short while in use")
+        return numbers
+
+    def _write_bytes(self, offset: int, data: memoryview) -> None:
+        done = 0
+        while done < len(data):
+            done += os.pwrite(self._descriptor, data[done:], offset + done)
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
+
+    def publish(self) -> None:
+        """Give the draft its real name. Should a power cut undo the renaming, the old file is still whole."""
+        assert self.draft
+        self.sync()
+        self.draft.replace(self.path)
+        self.draft = None
+
+    def close(self) -> None:
+        try:
+            os.close(self._descriptor)
+        finally:
+            if self.draft:
+                self.draft.unlink(missing_ok=True)
+
+
+def _require_space(path: Path, needed: int) -> None:
+    disk = shutil.disk_usage(path.parent)
+    if disk.total and needed > disk.free:  # some network file systems report no size at all
+        raise FastneuronError(
+            f"{path} needs {needed / 1e6:,.1f} MB but its disk has {disk.free / 1e6:,.1f} MB free; "
+            "free some space, choose another output, or record less (repeats, record.every)"
+        )

@@ -1,0 +1,143 @@
+"""Result files as plain NumPy arrays. Reading takes no lock, so it never holds a writer up."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.errors import BadInput
+from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, SWEEP_FORMAT
+
+if TYPE_CHECKING:
+    import xarray
+
+_ASK_ABOUT_MEMORY_FROM = 2**26  # bytes; asking takes longer than reading a small file
+
+
+@dataclass
+class Result:
+    """What a file holds: `result["weights"]` is an array with the axes `result.dimensions["weights"]`."""
+
+    attrs: dict[str, Any]
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    dimensions: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    array_attrs: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self.arrays[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def add(self, name: str, dimensions: tuple[str, ...], array: NDArray[Any]) -> None:
+        self.arrays[name], self.dimensions[name] = array, dimensions
+
+    def to_xarray(self) -> "xarray.Dataset":
+        import xarray
+
+        variables = {
+            name: (self.dimensions[name], array, self.array_attrs.get(name))
+            for name, array in self.arrays.items()
+        }
+        return xarray.Dataset(variables, attrs=self.attrs)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[h5py.File]:
+    """One of our files, open for reading. Any fault in it becomes a message that names it."""
+    if not path.is_file():
+        raise BadInput(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    try:
+        # Through a Python file, HDF5 takes no lock and shares no cache with handles that the user holds.
+        with path.open("rb", buffering=0) as stream, h5py.File(stream, "r") as file:
+            _check_format(file, path)
+            yield file
+    except BadInput:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError, OverflowError) as error:
+        raise BadInput(f"{path} {_fault(error)}") from error
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno:
+        return f"cannot be read: {os.strerror(error.errno)}"
+    if "truncated file" in str(error):
+        return "is truncated: its end is missing; copy it again, or run it anew with --overwrite"
+    if "signature not found" in str(error):
+        return "is not a fastneuron result: it is not an HDF5 file"
+    return f"is damaged ({' '.join(str(error).split())}); copy it again, or run it anew with --overwrite"
+
+
+def _check_format(file: h5py.File, path: Path) -> None:
+    if str(file.attrs.get("format")) not in (RUN_FORMAT, SWEEP_FORMAT):
+        raise BadInput(f"{path} is not a fastneuron result: it is some other HDF5 file")
+    version = int(file.attrs["format_version"])
+    if version > FORMAT_VERSION:
+        raise BadInput(
+            f"{path} has format_version {version}, and this release reads up to {FORMAT_VERSION}; "
+            "upgrade fastneuron"
+        )
+
+
+def dimensions_in(file: h5py.File) -> dict[str, tuple[str, ...]]:
+    """Our arrays and their axes. Anything that the user added is left out."""
+    return {name: tuple(axes) for name, axes in json.loads(file.attrs["dimensions"]).items()}
+
+
+def read_array(file: h5py.File, name: str) -> NDArray[Any]:
+    dataset = h5py.h5d.open(file.id, name.encode())  # several times quicker than file[name][()]
+    array = np.empty(dataset.shape, dataset.dtype)
+    if array.dtype.hasobject:
+        return np.asarray(h5py.Dataset(dataset).asstr()[()], object)
+    dataset.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+    if array.dtype == np.int8 and h5py.h5a.exists(dataset, b"dtype"):  # xarray's mark on booleans
+        return array.astype(bool)
+    return array
+
+
+def require_memory(needed: int, path: Path, fix: str) -> None:
+    if needed <= _ASK_ABOUT_MEMORY_FROM:
+        return
+    from fastneuron.resources import available_memory
+
+    if needed > (free := available_memory()):
+        raise BadInput(
+            f"{path} needs {needed / 1e6:,.0f} MB of memory, with {free / 1e6:,.0f} MB free; {fix}"
+        )
+
+
+def read_result(path: str | os.PathLike[str]) -> Result:
+    """A run's file or a collected sweep. Rows that were not committed read as NaN."""
+    path = Path(path)
+    with opened(path) as file:
+        if file.id.get_filesize() > _ASK_ABOUT_MEMORY_FROM:
+            needed = sum(math.prod(file[name].shape) * 8 for name in dimensions_in(file))
+            require_memory(needed, path, "read parts of it with h5py or xarray.open_dataset")
+        result = Result({key: file.attrs[key] for key in file.attrs if key != "dimensions"})
+        dimensions = dimensions_in(file)
+        # In the reverse of the writer's order, so that what these two promise is there.
+        counters = {name: read_array(file, name) for name in ("outcome", "rows_done")}
+        for name, axes in dimensions.items():
+            result.add(name, axes, counters[name] if name in counters else read_array(file, name))
+        flags = file["outcome"].attrs
+        result.array_attrs["outcome"] = {key: flags[key] for key in ("flag_values", "flag_meanings")}
+    if result.attrs["format"] == RUN_FORMAT:
+        _blank_uncommitted(result)
+    return result
+
+
+def _blank_uncommitted(result: Result) -> None:
+    rows = len(result["step"])
+    if result["rows_done"].min() < rows:
+        uncommitted = np.arange(rows) >= result["rows_done"][:, None]
+        for name, axes in result.dimensions.items():
+            if axes[:2] == ("repeat", "step"):
+                result[name][uncommitted] = np.nan

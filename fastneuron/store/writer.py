@@ -1,0 +1,153 @@
+"""Writing one run's file so that a kill at any instant loses nothing committed."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.recording import Recording
+from fastneuron.store import checkpoint
+from fastneuron.store.checkpoint import SLOTS, Checkpoint
+from fastneuron.store.layout import RUN_FORMAT, Variable, outcome_flags
+from fastneuron.store.rawfile import RawFile
+
+BLOCK = 2**17  # numbers handled at once, which bounds the memory used
+_BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one more write
+_TEACHER_AXES = {"teacher_weights": ("input",), "teacher_phase": (), "teacher_bias": ("part",)}
+
+
+def run_variables(
+    recording: Recording,
+    state: NDArray[np.float64],
+    columns: Mapping[str, Mapping[str, int]],
+    teacher: Mapping[str, NDArray[np.float64]],
+) -> dict[str, Variable]:
+    """Every array in a run's file."""
+    repeats, rows = len(state), recording.rows
+    arrays = {
+        name: Variable(("repeat", "step", *axes), (repeats, rows, *axes.values()))
+        for name, axes in columns.items()
+    }
+    arrays |= {name: Variable(_TEACHER_AXES[name], np.shape(value)) for name, value in teacher.items()}
+    arrays["rows_done"] = Variable(("repeat",), (repeats,), "<i8")
+    arrays["outcome"] = Variable(("repeat",), (repeats,), "i1", outcome_flags())
+    scales = {
+        axis: Variable((axis,), (size,), "<i8")
+        for array in arrays.values()
+        for axis, size in zip(array.dimensions, array.shape, strict=True)
+    }
+    return scales | arrays | {SLOTS: checkpoint.slots_for(state)}
+
+
+class RunWriter:
+    """Takes rows as they come, and commits them together with the state that follows from them."""
+
+    def __init__(self, file: RawFile, serial: int = 0) -> None:
+        self._file, self._serial = file, serial
+        self._rows = file.variables["step"].shape[0]
+        self._widths = {
+            name: math.prod(variable.shape[2:])
+            for name, variable in file.variables.items()
+            if variable.dimensions[:2] == ("repeat", "step")
+        }
+
+    @classmethod
+    def drafted(
+        cls,
+        path: Path,
+        variables: Mapping[str, Variable],
+        attrs: Mapping[str, Any],
+        old: h5py.File | None = None,
+    ) -> Self:
+        """A new file, to be filled by `blank`. It takes the place of any old one at the first commit."""
+        return cls(RawFile.drafted(path, variables, {"format": RUN_FORMAT, **attrs}, old))
+
+    @classmethod
+    def in_place(
+        cls, path: Path, variables: Mapping[str, Variable], old: h5py.File, serial: int
+    ) -> Self | None:
+        """The file as it is, unless its arrays are too small or were compressed since."""
+        offsets = {name: old[name].id.get_offset() for name in variables}
+        same = all((old[name].shape, old[name].dtype) == (v.shape, v.dtype) for name, v in variables.items())
+        return (
+            cls(RawFile(path, variables, offsets), serial) if same and None not in offsets.values() else None
+        )
+
+    def blank(self, recording: Recording, teacher: Mapping[str, NDArray[np.float64]]) -> None:
+        """Write all of a draft, with NaN for the rows. That also claims its space on the disk."""
+        for name, variable in self._file.variables.items():
+            size = math.prod(variable.shape)
+            if name in teacher:
+                self._file.write(name, teacher[name])
+            elif variable.dimensions == (name,):
+                for start, end in _blocks(size, BLOCK):
+                    index = np.arange(start, end)
+                    self._file.write(name, recording.steps(index) if name == "step" else index, start)
+            else:
+                filler = np.full(min(size, BLOCK), np.nan if name in self._widths else 0, variable.dtype)
+                for start, end in _blocks(size, BLOCK):
+                    self._file.write(name, filler[: end - start], start)
+
+    def copy_rows(self, old: h5py.File, rows_done: NDArray[np.int64]) -> None:
+        """Take over each start's first `rows_done` rows from an earlier file."""
+        for name, width in self._widths.items():
+            dataset = old[name]
+            repeats, rows = dataset.shape[:2]
+            for first, last in _blocks(repeats, BLOCK // (rows * width)):
+                for start, end in _blocks(int(rows_done[first:last].max()), BLOCK // width):
+                    kept = np.arange(start, end) < rows_done[first:last, None]
+                    repeat, row = np.nonzero(kept)
+                    self.write_rows(first + repeat, start + row, {name: dataset[first:last, start:end][kept]})
+
+    def write_rows(
+        self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Mapping[str, NDArray[np.float64]]
+    ) -> None:
+        """Write rows, sorted by repeat and then by row. They count for nothing until `commit`."""
+        if not len(row):
+            return
+        places = repeat * self._rows + row
+        for name, column in values.items():
+            width = self._widths[name]
+            apart = np.diff(places) > 1 + _BRIDGED_GAP // width
+            apart |= np.diff(places // max(BLOCK // width, 1)) > 0
+            for start, end in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(places)]):
+                self._write_span(name, places[start:end], column[start:end].reshape(-1, width))
+
+    def _write_span(self, name: str, places: NDArray[np.int64], rows: NDArray[np.float64]) -> None:
+        first, span, width = int(places[0]), int(places[-1] - places[0]) + 1, rows.shape[1]
+        if span > len(places):
+            # The gaps get their own bytes back, so even a torn write cannot change them.
+            merged = self._file.read(name, first * width, span * width).reshape(span, width)
+            merged[places - first] = rows
+            rows = merged
+        self._file.write(name, rows, first * width)
+
+    def commit(
+        self, state: NDArray[np.float64], rows_done: NDArray[np.int64], outcome: NDArray[np.int8]
+    ) -> None:
+        """Make the rows so far count. Each part reaches the disk before the part that vouches for it."""
+        file = self._file
+        settle = (lambda: None) if file.draft else file.sync  # nobody sees a draft, so one sync will do
+        self._serial += 1
+        settle()
+        checkpoint.save(file, Checkpoint(self._serial, state))
+        settle()
+        file.write("rows_done", rows_done)
+        if outcome.any():
+            settle()
+        file.write("outcome", outcome)
+        if file.draft:
+            file.publish()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _blocks(size: int, most: int) -> Iterator[tuple[int, int]]:
+    most = max(most, 1)
+    return ((start, min(start + most, size)) for start in range(0, size, most))

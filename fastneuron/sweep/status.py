@@ -1,0 +1,133 @@
+"""How far a run, or each cell of a sweep, has come."""
+
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastneuron.errors import BadInput
+from fastneuron.store.header import Header, count_outcomes, read_header
+from fastneuron.store.layout import SWEEP_FORMAT
+from fastneuron.store.lock import is_locked
+from fastneuron.store.plan import identity_differences
+from fastneuron.store.reading import opened, read_array
+from fastneuron.sweep.folder import Cell, Label, Sweep
+
+STATES = ("done", "running", "interrupted", "failed", "missing")
+
+
+@dataclass(frozen=True)
+class CellStatus:
+    file: Path
+    coordinates: dict[str, Label]  # empty for a single run
+    state: str  # one of STATES
+    progress: float = 0.0  # the share of the steps that is saved
+    outcomes: dict[str, int] = field(default_factory=dict)  # starts running, finished and diverged
+    reason: str | None = None  # why it failed
+    log: Path | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"file": str(self.file), "log": self.log and str(self.log)}
+
+
+@dataclass(frozen=True)
+class Status:
+    path: Path
+    cells: list[CellStatus]  # one, for a single run
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {state: sum(cell.state == state for cell in self.cells) for state in STATES}
+
+    @property
+    def state(self) -> str:
+        """The whole in a word: running if any cell is, else failed if any has, else what all are."""
+        found = [state for state, count in self.counts.items() if count]
+        first = next((state for state in ("running", "failed") if state in found), None)
+        return first or (found[0] if len(found) == 1 else "interrupted")
+
+    @property
+    def progress(self) -> float:
+        return sum(cell.progress for cell in self.cells) / len(self.cells)
+
+    def to_dict(self) -> dict[str, Any]:
+        whole = {
+            "path": str(self.path),
+            "state": self.state,
+            "progress": self.progress,
+            "counts": self.counts,
+        }
+        return whole | {"cells": [cell.to_dict() for cell in self.cells]}
+
+
+def status(path: str | os.PathLike[str]) -> Status:
+    """The state of a run's file, of a sweep's folder, or of a sweep when it was collected."""
+    path = Path(path)
+    if path.is_dir():
+        return Status(path, [cell_status(cell) for cell in Sweep.read(path).cells])
+    running = is_locked(path)
+    if not path.exists() and (running or path.suffix == ".h5"):
+        return Status(path, [CellStatus(path, {}, "running" if running else "missing")])
+    if collected := _collected_cells(path):
+        return Status(path, collected)
+    header = read_header(path)
+    progress = header.share_done(header.spec)
+    state = "running" if running else "done" if progress == 1 else "interrupted"
+    return Status(path, [CellStatus(path, {}, state, progress, header.outcomes)])
+
+
+def cell_status(cell: Cell, read: Callable[[Path], Header] = read_header) -> CellStatus:
+    """A cell is done once its file holds all that the sweep now asks of it."""
+    file = cell.file
+    running = is_locked(file)  # asked first, so that a run which ends meanwhile is not called interrupted
+    progress, outcomes, fault = 0.0, {}, None
+    if file.exists():
+        try:
+            header = read(file)
+            wanted = header.spec if header.spec_text == cell.spec_text else cell.spec
+            if wanted is not header.spec and (differences := identity_differences(header.spec, wanted)):
+                raise BadInput(f"{file} holds a different run ({'; '.join(differences)})")
+            progress, outcomes = header.share_done(wanted), header.outcomes
+        except BadInput as error:
+            fault = str(error)
+    logged = cell.failure()
+    if running:
+        state = "running"
+    elif logged is not None or fault:
+        return CellStatus(
+            file,
+            cell.coordinates,
+            "failed",
+            progress,
+            outcomes,
+            logged or fault,
+            cell.log if logged else None,
+        )
+    else:
+        state = "done" if progress == 1 else "interrupted" if outcomes else "missing"
+    return CellStatus(file, cell.coordinates, state, progress, outcomes)
+
+
+def _collected_cells(path: Path) -> list[CellStatus] | None:
+    with opened(path) as file:
+        if file.attrs["format"] != SWEEP_FORMAT:
+            return None
+        labels = {key: read_array(file, key).tolist() for key in json.loads(file.attrs["swept"])}
+        state, progress, reason, outcome = (
+            read_array(file, name) for name in ("state", "progress", "reason", "outcome")
+        )
+    return [
+        CellStatus(
+            path,
+            {key: labels[key][number] for key, number in zip(labels, index, strict=True)},
+            state.item(index),
+            progress.item(index),
+            count_outcomes(outcome[index]),
+            reason.item(index) or None,
+        )
+        for index in np.ndindex(state.shape)
+    ]
