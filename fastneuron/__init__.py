@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from fastneuron.errors import BadInput, FastneuronError, Stopped
 
 if TYPE_CHECKING:
+    from fastneuron.analysis import Rate, fit_rate, start_fates
+    from fastneuron.api import run, submit
     from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
     from fastneuron.sweep.collect import collect
     from fastneuron.sweep.loading import load
@@ -15,11 +17,16 @@ if TYPE_CHECKING:
 _HOMES = {
     "Gradient": "neuron",
     "Neuron": "neuron",
+    "Rate": "analysis",
     "collect": "sweep.collect",
+    "fit_rate": "analysis",
     "load": "sweep.loading",
     "population_gradient": "neuron",
+    "run": "api",
     "sampled_gradient": "neuron",
+    "start_fates": "analysis",
     "status": "sweep.status",
+    "submit": "api",
 }
 
 __all__ = [
@@ -27,12 +34,17 @@ __all__ = [
     "FastneuronError",
     "Gradient",
     "Neuron",
+    "Rate",
     "Stopped",
     "collect",
+    "fit_rate",
     "load",
     "population_gradient",
+    "run",
     "sampled_gradient",
+    "start_fates",
     "status",
+    "submit",
 ]
 
 

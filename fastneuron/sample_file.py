@@ -114,7 +114,7 @@ def _as_array(array: ArrayLike, name: str) -> NDArray[Any]:
         values = np.asarray(array)
     except (ValueError, TypeError):
         raise BadInput(f"{name} must be an array of numbers, with rows of one length") from None
-    if np.ma.is_masked(array) and values.ndim:
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array) and values.ndim:
         row = np.argwhere(np.ma.getmaskarray(array))[0, 0]
         raise BadInput(f"{name} has a masked value in row {row} (counting from 0); remove or fill that row")
     return values
@@ -124,7 +124,7 @@ def _input_size(x: Any, name: str) -> tuple[int, int]:
     """(n, d) of an array or an HDF5 data set."""
     if x.dtype.kind not in "biufc":
         raise BadInput(f"{name} must hold real or complex numbers, not {x.dtype}")
-    shape = x.shape or ()
+    shape: tuple[int, ...] = tuple(x.shape or ())
     if x.dtype.kind == "c" and len(shape) == 1 and shape[0]:
         return shape[0], 1
     if len(shape) != 2 or 0 in shape or (x.dtype.kind != "c" and shape[1] % 2):

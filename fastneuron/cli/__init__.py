@@ -7,10 +7,20 @@ from typing import Any
 
 import click
 
+from fastneuron.cli.collect import collect
 from fastneuron.cli.presets import presets
+from fastneuron.cli.rate import rate
+from fastneuron.cli.run import run
+from fastneuron.cli.status import status
+from fastneuron.cli.submit import submit
 from fastneuron.errors import FastneuronError, Stopped
 
 COMMANDS = [
+    run,
+    status,
+    submit,
+    collect,
+    rate,
     presets,
 ]
 
@@ -37,9 +47,9 @@ class _Commands(click.Group):
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("FASTNEURON_TRACEBACK"):
                 raise
-            message, status = _ending(error)
+            message, exit_status = _ending(error)
             click.echo(message, err=True)
-            sys.exit(status)
+            sys.exit(exit_status)
         finally:
             log.removeHandler(messages)
 

@@ -134,10 +134,13 @@ def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path) -> Swe
 
 def _name(spec: Spec, coordinates: Mapping[str, Label]) -> str:
     """The coordinates for people to read, then a hash of the identity keys and the other swept ones."""
+    identity = spec.identity()
+    if "data.file" not in coordinates:
+        identity.pop("data.file", None)  # a result knows its samples by their digest, so their file may move
     others = {
         key: spec.value(key) for key in coordinates if key in KEYS and KEYS[key].kind is not Kind.IDENTITY
     }
-    defining = json.dumps([spec.identity(), others, coordinates.get("case")], sort_keys=True)
+    defining = json.dumps([identity, others, coordinates.get("case")], sort_keys=True)
     readable = ",".join(
         f"{key}={re.sub(r'[^A-Za-z0-9.+-]+', '_', label_text(label))[-24:]}"
         for key, label in sorted(coordinates.items())

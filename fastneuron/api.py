@@ -1,0 +1,120 @@
+"""Running a spec, here or on Slurm."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fastneuron.errors import BadInput
+from fastneuron.single_run import RunReport, run_single
+from fastneuron.slurm.options import JobOptions
+from fastneuron.slurm.submission import Submission, submit_sweep
+from fastneuron.spec import Overrides, Source, Spec
+from fastneuron.spec.values import choice, count, shown, switch
+from fastneuron.sweep.folder import Sweep
+from fastneuron.sweep.grid import plan
+from fastneuron.sweep.running import SweepReport, run_cells
+from fastneuron.sweep.update import fitted_to_folder, install
+
+Output = str | os.PathLike[str]
+
+_ARGUMENTS = {"threads": count(1, 4096), "device": choice("cpu", "cuda"), "overwrite": switch}
+
+
+def run(
+    spec: Source | Spec,
+    out: Output | None = None,
+    *,
+    overrides: Overrides = (),
+    threads: int | None = None,
+    device: str = "cpu",
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Path:
+    """Run a dict, a TOML file or a preset, and give the path of the result: a file, or a sweep's folder.
+
+    `overrides` is a dict, or `KEY=VALUE` texts as for `--set`. Running again resumes or extends the result.
+    Raises BadInput before any work, Stopped after a signal, with progress saved, and FastneuronError
+    if the work fails; a sweep first finishes its other cells.
+    """
+    report = run_with_report(
+        spec, out, overrides=overrides, threads=threads, device=device, overwrite=overwrite, progress=progress
+    )
+    if isinstance(report, RunReport):
+        return report.path
+    report.raise_if_failed()
+    return report.sweep.folder
+
+
+def run_with_report(
+    spec: Source | Spec,
+    out: Output | None,
+    *,
+    overrides: Overrides,
+    threads: int | None,
+    device: str,
+    overwrite: bool,
+    progress: bool = True,
+) -> RunReport | SweepReport:
+    threads = None if threads is None else _checked("threads", threads)
+    device, overwrite = _checked("device", device), _checked("overwrite", overwrite)
+    planned = plan(spec, overrides, Path())
+    path = _default_output(spec, planned) if out is None else _output(out)
+    if isinstance(planned, Spec):
+        return run_single(
+            planned, path, threads=threads, device=device, overwrite=overwrite, progress=progress
+        )
+    sweep = fitted_to_folder(_moved(planned, path), overwrite)
+    install(sweep, overwrite)
+    return run_cells(sweep, threads=threads, device=device, progress=progress)
+
+
+def submit(
+    spec: Source | Spec,
+    out: Output,
+    *,
+    overrides: Overrides = (),
+    overwrite: bool = False,
+    dry_run: bool = False,
+    **options: Any,
+) -> Submission:
+    """Submit a sweep's unfinished cells to Slurm. The options are the command's, as in `max_running=50`.
+
+    A spec without [sweep] becomes a sweep of one cell, over its seed.
+    """
+    job, folder = JobOptions(**options), _output(out)
+    _checked("device", job.task_device)
+    planned = plan(spec, overrides, folder)
+    if isinstance(planned, Spec):
+        planned = plan(planned, {"sweep.seed": [planned.seed]}, folder)
+    assert isinstance(planned, Sweep)
+    return submit_sweep(planned, job, overwrite=_checked("overwrite", overwrite), dry_run=dry_run)
+
+
+def _checked(name: str, value: Any) -> Any:
+    try:
+        return _ARGUMENTS[name](value.item() if getattr(value, "shape", None) == () else value)
+    except ValueError as error:
+        raise BadInput(f"{name} {error}") from None
+
+
+def _output(out: Output) -> Path:
+    if not isinstance(out, str | os.PathLike) or not str(out) or "\0" in str(out):
+        raise BadInput(f"the output must be a path, not {shown(out)}")
+    return Path(os.path.expanduser(out))  # noqa: PTH111 (Path's raises on ~typo)
+
+
+def _default_output(source: Source | Spec, planned: Spec | Sweep) -> Path:
+    """In the working folder, named after the spec; a dict has no name, so it gets one from its keys."""
+    kind, first, suffix = (
+        ("run", planned, ".h5") if isinstance(planned, Spec) else ("sweep", planned.cells[0].spec, "")
+    )
+    if isinstance(source, Mapping | Spec):
+        return Path(f"{kind}-{hashlib.sha256(repr(first.identity()).encode()).hexdigest()[:8]}{suffix}")
+    return Path(Path(source).name.removesuffix(".toml") + suffix)
+
+
+def _moved(sweep: Sweep, folder: Path) -> Sweep:
+    return Sweep(folder, sweep.dimensions, [replace(cell, folder=folder) for cell in sweep.cells])

@@ -1,0 +1,144 @@
+"""Running cells on one machine, with all its cores."""
+
+import logging
+import signal
+import time
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import wait
+
+from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.progress import progress_meter
+from fastneuron.resources import available_memory, available_threads
+from fastneuron.signals import stop_on_signals
+from fastneuron.single_run import RunReport
+from fastneuron.store.header import read_header
+from fastneuron.sweep.folder import Cell, Sweep, describe
+from fastneuron.sweep.shares import Share, share_out
+from fastneuron.sweep.update import unfinished
+from fastneuron.sweep.worker import Answer, Failure, Job, Worker
+
+logger = logging.getLogger("fastneuron")
+
+_TICK_SECONDS = 0.2  # how soon a signal is noticed
+_LOOK_SECONDS = 2.0  # between looks at the files of running cells, for the progress shown
+
+
+@dataclass
+class SweepReport:
+    sweep: Sweep
+    actions: Counter[str]  # how many cells were created, resumed or extended, or needed nothing
+    failures: list[tuple[Cell, str]] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def raise_if_failed(self) -> None:
+        if self.failures:
+            cell, reason = self.failures[0]
+            raise FastneuronError(
+                f"{len(self.failures)} of {len(self.sweep.cells)} cells failed (`fastneuron status` lists "
+                f"them, and running again retries them), first {describe(cell.coordinates)}: {reason}"
+            )
+
+
+def run_cells(sweep: Sweep, *, threads: int | None, device: str, progress: bool) -> SweepReport:
+    """Run the unfinished cells. One that fails does not stop the others; a signal saves all, then raises."""
+    began = time.perf_counter()
+    pending = unfinished(sweep.cells)
+    report = SweepReport(sweep, Counter(nothing=len(sweep.cells) - len(pending)))
+    pool = _Pool(pending, threads or available_threads(), device, report)
+    meter = progress_meter(
+        sweep.folder.name, len(sweep.cells), report.actions.total(), unit="cell", shown=progress
+    )
+    with stop_on_signals() as stop, meter as show:
+        try:
+            partly_done, look_at = 0.0, time.monotonic() + _LOOK_SECONDS
+            while pool.busy or (pool.waiting and not pool.stopped_by):
+                pool.stopped_by = stop.signal_number or pool.stopped_by
+                if pool.step():
+                    partly_done = 0.0
+                elif progress and time.monotonic() > look_at:
+                    partly_done = sum(_share_done(share.cell) for share in pool.busy.values())
+                    look_at = time.monotonic() + _LOOK_SECONDS
+                show(report.actions.total() + len(report.failures) + partly_done)
+        finally:
+            pool.close()
+    if pool.waiting:
+        number = stop.signal_number or pool.stopped_by or signal.SIGTERM
+        raise Stopped(
+            f"stopped by {signal.Signals(number).name}; {report.actions.total()} of {len(sweep.cells)} cells "
+            "are done and the others are saved; run the same command again to resume",
+            number,
+        )
+    report.seconds = time.perf_counter() - began
+    return report
+
+
+def _share_done(cell: Cell) -> float:
+    with suppress(FastneuronError):
+        return read_header(cell.file).share_done(cell.spec)
+    return 0.0
+
+
+class _Pool:
+    """Workers, started as they are needed, and the cells that wait for cores."""
+
+    def __init__(self, cells: list[Cell], cores: int, device: str, report: SweepReport) -> None:
+        self.cores, self.memory, self.device, self.report = cores, available_memory(), device, report
+        on_cpu = device == "cpu"  # a GPU takes one cell at a time
+        self.waiting = deque(
+            share_out(cells, cores, self.memory) if on_cpu else (Share(c, cores) for c in cells)
+        )
+        self.busy: dict[Worker, Share] = {}
+        self.idle: list[Worker] = []
+        self.stopped_by: int | None = None
+
+    def step(self) -> bool:
+        """Start what fits, and take the answers that come within a tick. Tells whether any did."""
+        if self.stopped_by:
+            for worker in self.busy:
+                worker.ask_to_stop()
+        else:
+            self._start_cells()
+        ready = wait([worker.connection for worker in self.busy], _TICK_SECONDS)
+        for worker in [worker for worker in self.busy if worker.connection in ready]:
+            self._settle(self.busy.pop(worker), worker.answer())
+            self.idle.append(worker)
+        return bool(ready)
+
+    def close(self) -> None:
+        for worker in self.busy:
+            worker.ask_to_stop()
+        for worker in [*self.busy, *self.idle]:
+            worker.dismiss()
+        for worker in [*self.busy, *self.idle]:
+            worker.wait()
+
+    def _start_cells(self) -> None:
+        while (
+            self.waiting
+            and self.waiting[0].threads + sum(s.threads for s in self.busy.values()) <= self.cores
+        ):
+            share = self.waiting.popleft()
+            worker = next((worker for worker in self.idle if worker.alive), None) or Worker()
+            self.idle = [other for other in self.idle if other is not worker]
+            self.busy[worker] = share
+            with suppress(OSError):
+                share.cell.log.unlink()
+            memory = self.memory * share.threads // self.cores
+            worker.start(Job(share.cell.spec, str(share.cell.file), share.threads, memory, self.device))
+
+    def _settle(self, share: Share, answer: Answer) -> None:
+        if isinstance(answer, RunReport):
+            self.report.actions[answer.action] += 1
+        elif not isinstance(answer, Failure):
+            self.stopped_by = self.stopped_by or answer
+            self.waiting.append(share)
+        elif share.threads < self.cores:  # it may only have lacked memory: once more, with the whole machine
+            self.waiting.append(Share(share.cell, self.cores))
+        else:
+            self.report.failures.append((share.cell, answer.reason))
+            logger.info("The cell %s failed: %s", describe(share.cell.coordinates), answer.reason)
+            if not answer.locked:
+                with suppress(OSError):  # the disk may be what failed
+                    share.cell.record_failure(answer.reason, answer.details)

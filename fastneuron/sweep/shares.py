@@ -1,0 +1,47 @@
+"""How the cores and the memory of one machine are shared among cells."""
+
+import math
+from typing import NamedTuple
+
+from fastneuron.spec import Spec
+from fastneuron.sweep.folder import Cell
+
+_WORKER_BYTES = 500_000_000  # Python, the compiler and its code
+_POPULATION_STEP = 100  # an exact step costs about as much as this many samples
+
+
+class Share(NamedTuple):
+    cell: Cell
+    threads: int  # the cell has the same part of the memory as of the cores
+
+
+def work(spec: Spec) -> float:
+    """A rough measure of a run's time, good for ranking only."""
+    samples = _POPULATION_STEP if spec.data.mode == "population" else spec.data.samples
+    return float(spec.repeats * spec.descent.steps * samples * spec.data.dim * (spec.student.width or 1))
+
+
+def largest_first(cells: list[Cell]) -> list[Cell]:
+    return sorted(cells, key=lambda cell: -work(cell.spec))
+
+
+def share_out(cells: list[Cell], cores: int, memory: int) -> list[Share]:
+    """The order in which to start the cells, and their threads.
+
+    One thread each is the most efficient. A cell gets more if it would outlast the rest, if its samples
+    need the memory of more cores, or if it is left over from full rounds of one cell a core.
+    """
+    total, left_over = sum(work(cell.spec) for cell in cells), len(cells) % cores
+    shares = []
+    for place, cell in enumerate(largest_first(cells)):
+        for_time = int(cores * work(cell.spec) / total)
+        for_memory = math.ceil(cores * (_WORKER_BYTES + _bytes_wanted(cell.spec)) / max(memory, 1))
+        for_rounds = (cores + place) // left_over if place < left_over else 1
+        shares.append(Share(cell, min(max(for_time, for_memory, for_rounds), cores)))
+    return shares
+
+
+def _bytes_wanted(spec: Spec) -> int:
+    data = spec.data
+    held = data.test_samples + (data.samples if data.mode == "fixed" else 0)
+    return data.memory or 2 * held * (2 * data.dim + 1) * 8  # twice, for screening's lists

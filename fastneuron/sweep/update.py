@@ -1,0 +1,109 @@
+"""Laying a sweep over a folder that may hold an earlier form of it, without losing results."""
+
+import logging
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.spec import KEYS
+from fastneuron.store.lock import is_locked, writer_lock
+from fastneuron.store.plan import identity_differences, larger_in_file, plan_run
+from fastneuron.store.rawfile import explained_write_errors
+from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe
+from fastneuron.sweep.grid import fingerprint
+
+logger = logging.getLogger("fastneuron")
+
+
+def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
+    """The sweep with the names that its cells have in the folder. Refuses another sweep; writes nothing."""
+    folder = sweep.folder
+    if folder.is_file() or folder.suffix in (".h5", ".hdf5"):
+        raise BadInput(
+            f"a sweep needs a folder, not the file {folder}; `fastneuron collect` makes one file of it later"
+        )
+    old = _earlier(sweep)
+    if overwrite:
+        return sweep
+    # The readable part of a name changes when a dimension is added; the run does not.
+    known = [cell.name for cell in old.cells] + [path.stem for path in folder.glob("cells/[!.]*.h5")]
+    names = {fingerprint(name): name for name in known}
+    cells = [replace(cell, name=names.get(fingerprint(cell.name), cell.name)) for cell in sweep.cells]
+    kept = {cell.name for cell in cells}
+    if left_out := [cell for cell in old.cells if cell.name not in kept and cell.file.exists()]:
+        _check_same_sweep(old, sweep, left_out)
+        logger.info(
+            "%d earlier cells are no longer in the sweep; their files stay in %s, and count again "
+            "when their values are listed again",
+            len(left_out),
+            folder / "cells",
+        )
+    return replace(sweep, cells=cells)
+
+
+def install(sweep: Sweep, overwrite: bool) -> None:
+    """Make the folder this sweep's. Overwriting happens here, once, so a requeued task never does it."""
+    old = _earlier(sweep)
+    with explained_write_errors(sweep.folder):
+        if overwrite:
+            _remove_results(old, sweep)
+        if overwrite or old != sweep:
+            sweep.write()
+        for cell in sweep.cells:  # those that failed are about to be tried again
+            cell.log.unlink(missing_ok=True)
+
+
+def unfinished(cells: list[Cell]) -> list[Cell]:
+    pending, beyond = [], []
+    for cell in cells:
+        # A file that cannot be used fails its own cell, when that is run.
+        with suppress(FastneuronError):
+            if (plan := plan_run(cell.spec, cell.file, overwrite=False)).action == "nothing":
+                beyond.append(larger_in_file(plan.spec, cell.spec))
+                continue
+        pending.append(cell)
+    if beyond := [larger for larger in beyond if larger]:
+        logger.info(
+            "%d cells keep more than was asked, such as %s: a result never shrinks", len(beyond), beyond[0]
+        )
+    return pending
+
+
+def _earlier(sweep: Sweep) -> Sweep:
+    return Sweep.read(sweep.folder) if (sweep.folder / MANIFEST).exists() else Sweep(sweep.folder, {}, [])
+
+
+def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
+    """Cells may be left out by a change of the lists, but not by a change of what they stand for."""
+    at = {frozenset(cell.coordinates.items()): cell for cell in new.cells}
+    for cell in left_out:
+        if heir := at.get(frozenset(cell.coordinates.items())):
+            differences = identity_differences(cell.spec, heir.spec)
+            raise _another_sweep(new, f"in the cell {describe(cell.coordinates)}, {'; '.join(differences)}")
+    fixed = _fixed_keys(old) & _fixed_keys(new)
+    differences = identity_differences(old.cells[0].spec, new.cells[0].spec)
+    if differences := [text for text in differences if text.partition(" ")[0] in fixed]:
+        raise _another_sweep(new, "; ".join(differences))
+
+
+def _fixed_keys(sweep: Sweep) -> set[str]:
+    first, *others = (cell.spec for cell in sweep.cells)
+    unswept = KEYS.keys() - sweep.dimensions.keys()
+    return {key for key in unswept if all(spec.value(key) == first.value(key) for spec in others)}
+
+
+def _another_sweep(sweep: Sweep, differences: str) -> BadInput:
+    return BadInput(
+        f"{sweep.folder} holds a different sweep ({differences}); "
+        "choose another output, or replace it with --overwrite"
+    )
+
+
+def _remove_results(old: Sweep, new: Sweep) -> None:
+    runs = {fingerprint(cell.name) for cell in old.cells + new.cells}
+    files = [path for path in new.folder.glob("cells/[!.]*.h5") if fingerprint(path.stem) in runs]
+    with ExitStack() as locks:
+        for file in filter(is_locked, files):
+            locks.enter_context(writer_lock(file))  # raises, naming the writer, before anything is lost
+        for file in files:
+            file.unlink()

@@ -1,0 +1,115 @@
+"""A process that runs cells one after another, and the handle by which a sweep drives it.
+
+It is a fresh interpreter started as a module: a fork would die under OpenMP, and multiprocessing's spawn
+would run the user's script again. One process a cell at a time means that a crash fails that cell alone.
+"""
+
+import multiprocessing
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.signals import STOP_SIGNALS, stop_on_signals
+from fastneuron.single_run import RunReport, run_single
+from fastneuron.spec import Spec
+from fastneuron.store import Locked
+
+
+class Job(NamedTuple):
+    spec: Spec
+    path: str
+    threads: int
+    memory: int  # bytes
+    device: str
+
+
+class Failure(NamedTuple):
+    reason: str
+    details: str = ""
+    locked: bool = False  # the cell is sound, but another process has it
+
+
+Answer = RunReport | Failure | int  # a number is the signal that stopped it, with its progress saved
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.connection, far_end = multiprocessing.Pipe()
+        code = f"from {__name__} import serve; serve({far_end.fileno()})"
+        # The child inherits the mask, so a signal waits until it has its handlers.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", code],
+                stdin=subprocess.PIPE,
+                pass_fds=[far_end.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            far_end.close()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def start(self, job: Job) -> None:
+        with suppress(ConnectionError):  # `answer` tells of its death
+            self.connection.send(job)
+
+    def answer(self) -> Answer:
+        try:
+            return self.connection.recv()
+        except (EOFError, ConnectionError):
+            status = self._process.wait()
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        hint = ", as happens when memory runs out" if status == -signal.SIGKILL else ""
+        return Failure(f"its process ended ({how}){hint}", f"host: {socket.gethostname()}\n")
+
+    def ask_to_stop(self) -> None:
+        assert self._process.stdin
+        self._process.stdin.close()
+
+    def dismiss(self) -> None:
+        """It ends once it has no cell; `wait` for that."""
+        self.connection.close()
+
+    def wait(self) -> None:
+        self._process.wait()
+        self.ask_to_stop()
+
+
+def serve(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt), stop_on_signals():
+        threading.Thread(target=_stop_when_input_closes, daemon=True).start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        while True:
+            connection.send(_run(connection.recv()))
+
+
+def _stop_when_input_closes() -> None:
+    """The sweep closes it to stop us, and so does its death: no worker runs on as an orphan."""
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _run(job: Job) -> Answer:
+    # The engine learns of its share as it does from Slurm. data.memory would end up in the stored spec.
+    os.environ["SLURM_MEM_PER_NODE"] = str(max(job.memory // 2**20, 1))
+    try:
+        return run_single(job.spec, job.path, threads=job.threads, device=job.device, progress=False)
+    except Stopped as stopped:
+        return stopped.signal_number
+    except Exception as error:
+        reason = str(error) if isinstance(error, FastneuronError) else repr(error)
+        details = f"host: {socket.gethostname()}\n\n{job.spec.to_toml()}\n{traceback.format_exc()}"
+        return Failure(reason, details, isinstance(error, Locked))
