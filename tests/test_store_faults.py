@@ -81,18 +81,20 @@ def test_where_locks_are_refused_only_a_living_writer_blocks(path, monkeypatch):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(os, "lockf", refuse)
+    assert run_single(toy_spec(), path).action == "created"
     companion, here = path.with_name(".run.h5.lock"), socket.gethostname()
     for holder, age, alive in [
         (f"process {os.getppid()} on {here}", 1000, True),
         (f"process {2**22 + 1} on {here}", 0, False),  # above any process number
         ("process 1 on another-node", 0, True),
+        ("", 0, True),  # created this instant, and not yet signed
         ("process 1 on another-node", lock.LEASE_SECONDS + 1, False),
     ]:
         companion.write_text(holder)
         os.utime(companion, (0, companion.stat().st_mtime - age))
         assert lock.is_locked(path) == alive
         if alive:
-            with pytest.raises(Locked, match=holder):
+            with pytest.raises(Locked, match=holder or "another process"):
                 run_single(toy_spec(), path, overwrite=True)
         else:
             assert run_single(toy_spec(), path, overwrite=True).action == "created"

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import closing
 
 import h5py
 import numpy as np
@@ -12,7 +13,9 @@ from toy_simulation import at_batch, contents, toy_spec, toy_sweep
 
 import fastneuron as fn
 from fastneuron.single_run import run_single
+from fastneuron.store.layout import Variable
 from fastneuron.store.lock import writer_lock
+from fastneuron.store.rawfile import RawFile
 from fastneuron.sweep import cells_of
 
 pytestmark = pytest.mark.usefixtures("toy")
@@ -119,6 +122,16 @@ def test_a_collected_file_alone_gives_back_every_cell(tmp_path):
             for (at, run), cell, own in zip(cells_of(dataset), sweep.cells, runs, strict=True):
                 assert (at, run.attrs) == (cell.coordinates, own.attrs | {"state": "done"})
                 xr.testing.assert_equal(run, own)
+
+
+def test_more_text_than_hdf5_keeps_in_its_cache_is_written_right(tmp_path):
+    texts = np.array([f"{number:é>600}" for number in range(8000)], object)
+    variables = {"n": Variable(("n",), texts.shape)}
+    variables |= {name: Variable(("n",), texts.shape, text=texts) for name in "ab"}
+    with closing(RawFile.drafted(tmp_path / "texts.h5", variables, {})) as file:
+        file.publish()
+    with h5py.File(file.path) as plain:
+        assert plain["a"].asstr()[()].tolist() == plain["b"].asstr()[()].tolist() == texts.tolist()
 
 
 def test_cells_of_follows_a_selection(tmp_path):

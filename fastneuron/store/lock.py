@@ -68,8 +68,11 @@ def is_locked(path: Path) -> bool:
 
 def _acquire(companion: Path, path: Path) -> int:
     while True:
-        descriptor = os.open(companion, os.O_RDWR | os.O_CREAT, 0o666)
-        if _in_use(descriptor, os.F_TLOCK):
+        try:
+            descriptor, ours = os.open(companion, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
+        except FileExistsError:
+            descriptor, ours = os.open(companion, os.O_RDWR | os.O_CREAT, 0o666), False
+        if _in_use(descriptor, os.F_TLOCK, ours):
             holder = _holder(descriptor)
             os.close(descriptor)
             raise _locked(path, holder)
@@ -79,11 +82,11 @@ def _acquire(companion: Path, path: Path) -> int:
         os.close(descriptor)  # its last holder removed it just after we opened it
 
 
-def _in_use(descriptor: int, command: int) -> bool:
+def _in_use(descriptor: int, command: int, just_created: bool = False) -> bool:
     try:
         os.lockf(descriptor, command, 0)
     except OSError as error:
-        return error.errno in _TAKEN or _shows_life(descriptor)
+        return error.errno in _TAKEN or (not just_created and _shows_life(descriptor))
     return False
 
 
@@ -91,10 +94,9 @@ def _shows_life(descriptor: int) -> bool:
     import psutil
 
     process, _, host = _holder(descriptor).removeprefix("process ").partition(" on ")
-    if not process.isdigit():
-        return False
-    recent = time.time() - os.fstat(descriptor).st_mtime < LEASE_SECONDS
-    return psutil.pid_exists(int(process)) if host == socket.gethostname() else recent
+    if host == socket.gethostname() and process.isdigit():
+        return psutil.pid_exists(int(process))
+    return time.time() - os.fstat(descriptor).st_mtime < LEASE_SECONDS
 
 
 def _signature() -> str:
