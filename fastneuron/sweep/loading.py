@@ -27,10 +27,13 @@ def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
 
     It may still be running: rows that are not committed are NaN, and each cell has its `state`.
     """
-    path = Path(path)
+    return read_any(Path(path)).to_xarray()
+
+
+def read_any(path: Path) -> Result:
     result = read_sweep(path) if path.is_dir() else read_result(path)
     warn_of_unfinished(result, path)
-    return result.to_xarray()
+    return result
 
 
 def read_sweep(folder: Path) -> Result:
