@@ -1,0 +1,43 @@
+"""Which student and which source of gradients a spec asks for."""
+
+from fastneuron.engine.contracts import Dynamics, Floats, Student
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.neuron_student import NeuronStudent
+from fastneuron.engine.sampled import SampledDynamics, screening_memo_size
+from fastneuron.engine.samples import Samples
+from fastneuron.errors import BadInput
+from fastneuron.sample_file import read_samples
+from fastneuron.spec import Spec
+
+Arrays = tuple[Floats, Floats] | None
+
+
+def student_of(spec: Spec) -> Student:
+    return NeuronStudent(spec)
+
+
+def memo_size(spec: Spec) -> int:
+    """It depends on identity keys alone, so that a run may resume on another device."""
+    return screening_memo_size(spec) if spec.data.mode == "fixed" else 0
+
+
+def dynamics_of(
+    spec: Spec, samples: Samples, threads: int, device: str, budget: Budget
+) -> tuple[Dynamics, str]:
+    """The dynamics and the name of their device."""
+    if device != "cpu":
+        raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
+    return SampledDynamics(spec, samples, threads, budget), "cpu"
+
+
+def rows_in_file(spec: Spec, budget: Budget) -> tuple[Arrays, Arrays, str | None]:
+    """The training and test samples of data.file, and their digest."""
+    data = spec.data
+    if data.file is None:
+        return None, None, None
+    budget.spend(
+        8 * (2 * data.dim + 1) * (data.samples + data.test_samples), "data.file", "use fewer samples"
+    )
+    file = read_samples(data.file)
+    testing = None if file.x_test is None or file.y_test is None else (file.x_test, file.y_test)
+    return (file.x, file.y), testing, file.digest

@@ -1,0 +1,96 @@
+"""Threads that run one kernel together and meet at barriers.
+
+A screened step takes microseconds, less than a `prange` takes to start, so the threads stay inside the kernel.
+They are ordinary Python threads without the GIL: no OpenMP runtime is needed, and forking stays safe.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastneuron.kernels.compiling import inlined, subroutine
+from fastneuron.kernels.lane_memory import aligned_zeros
+from fastneuron.kernels.lanes import call_llvm
+from fastneuron.kernels.tiles import Array
+
+# The pace, which Python sets while kernels run: return after the pass in hand, or drop that pass too.
+GO, PAUSE, ABORT = range(3)
+
+# Shared counters, each on a cache line of its own.
+ARRIVED, CLAIMED, RELEASED, LEAVING, TORN = range(0, 80, 16)
+
+_SPINS, _YIELDS, _NAP_MICROSECONDS = 2_000, 20_000, 50
+
+
+class Crew(NamedTuple):
+    rank: int
+    size: int
+    counters: Array
+    pace: Array  # one int64
+
+
+def make_crew(size: int, pace: Array) -> list[Crew]:
+    counters = aligned_zeros((TORN + 16,), np.int64)
+    return [Crew(rank, size, counters, pace) for rank in range(size)]
+
+
+def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
+
+
+@intrinsic
+def read(_typer: Any, counters: Any, index: Any) -> Any:
+    """Read a counter that another thread may be changing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def increment(_typer: Any, counters: Any, index: Any) -> Any:
+    """Add 1 atomically, and return the value before."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _element(context, builder, signature, args)
+        return builder.atomic_rmw("add", address, ir.IntType(64)(1), "acq_rel")
+
+    return types.int64(counters, types.intp), emit
+
+
+@intrinsic
+def _give_way(_typer: Any, nap: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        with builder.if_else(args[0]) as (sleeping, yielding):
+            with sleeping:
+                call_llvm(builder, "usleep", cgutils.int32_t, cgutils.int32_t(_NAP_MICROSECONDS))
+            with yielding:
+                call_llvm(builder, "sched_yield", cgutils.int32_t)
+        return context.get_dummy_value()
+
+    return types.none(types.boolean), emit
+
+
+@subroutine
+def meet(crew: Crew) -> None:
+    """Wait for the whole crew: spin at first, then leave the core to whoever needs it."""
+    if crew.size == 1:
+        return
+    everyone = (increment(crew.counters, ARRIVED) // crew.size + 1) * crew.size
+    waits = 0
+    while read(crew.counters, ARRIVED) < everyone:
+        waits += 1
+        if waits > _SPINS:
+            _give_way(waits > _YIELDS)
+
+
+@inlined
+def share_of(crew: Crew, count: int, turn: int) -> tuple[int, int]:
+    """This thread's range of `count` items. `turn` rotates the ranks, to spread several short lists."""
+    rank = (crew.rank + turn) % crew.size
+    return count * rank // crew.size, count * (rank + 1) // crew.size

@@ -1,0 +1,88 @@
+"""One neuron on one sample, forward and backward.
+
+A neuron is a *point*: `[w_re (d), w_im (d), b_re, b_im, ψ]`. A real neuron has ψ = π/2 and b_im = 0.
+A gradient has the same layout, followed by the loss. The pre-activation is z = a + i·c.
+"""
+
+from typing import NamedTuple
+
+from fastneuron.kernels.compiling import formula
+from fastneuron.kernels.elementary import phase_sin_cos
+from fastneuron.kernels.primitives import Real, Truth, fma, where
+
+# Positions after the 2·d weights.
+BIAS_RE, BIAS_IM, PHASE, LOSS = range(4)
+POINT_EXTRAS = 3
+
+
+class Sector(NamedTuple):
+    """The sector |arg z| ≤ ψ, and the window of half-width h about its edges."""
+
+    sine: float
+    cosine: float
+    window_squared: float
+    inner_weight: float  # K·cos ψ within h/2 of an edge
+    outer_weight: float  # K·cos ψ from there to h
+
+
+@formula
+def sector_of(phase: float, window: float) -> Sector:
+    sine, cosine = phase_sin_cos(phase)
+    unit = cosine / (2.0 * window) if window > 0.0 else 0.0
+    return Sector(sine, cosine, window * window, 3.0 * unit, -unit)
+
+
+@formula
+def add_coordinate(a: Real, c: Real, w_re: Real, w_im: Real, x_re: Real, x_im: Real) -> tuple[Real, Real]:
+    """z + w·conj(x)."""
+    return fma(w_im, x_im, fma(w_re, x_re, a)), fma(-w_re, x_im, fma(w_im, x_re, c))
+
+
+@formula
+def margin_of(a: Real, c: Real, sector: Sector) -> Real:
+    """How far inside the nearer edge z lies: |z|·sin(ψ − |arg z|)."""
+    return fma(a, sector.sine, -(abs(c) * sector.cosine))
+
+
+@formula
+def along_edge(a: Real, c: Real, sector: Sector) -> Real:
+    """How far out along the nearer edge z lies: |z|·cos(ψ − |arg z|)."""
+    return fma(a, sector.cosine, abs(c) * sector.sine)
+
+
+@formula
+def gate_of(a: Real, c: Real, sector: Sector) -> Truth:
+    return (margin_of(a, c, sector) >= 0.0) & (a > 0.0)
+
+
+@formula
+def output_of(a: Real, c: Real, sector: Sector) -> Real:
+    return where(gate_of(a, c, sector), a, 0.0)
+
+
+@formula
+def residual_of(a: Real, c: Real, label: Real, sector: Sector) -> Real:
+    """A label of NaN marks a blank that pads a tile. Its residual, and so every term of it, is 0."""
+    return where(label == label, output_of(a, c, sector) - label, 0.0)
+
+
+@formula
+def sample_terms(a: Real, c: Real, label: Real, sector: Sector) -> tuple[Real, Real, Real, Real]:
+    """One sample's ∂/∂a, ∂/∂c and ∂/∂ψ, with the moving edges' share, and its residual."""
+    residual = residual_of(a, c, label, sector)
+    margin = margin_of(a, c, sector)
+    depth = margin * margin
+    window = sector.window_squared * fma(a, a, c * c)
+    weight = where(4.0 * depth < window, sector.inner_weight, where(depth < window, sector.outer_weight, 0.0))
+    edge = residual * weight
+    along = fma(edge, sector.sine, where(gate_of(a, c, sector), residual, 0.0))
+    across = edge * where(c > 0.0, -sector.cosine, where(c < 0.0, sector.cosine, 0.0))
+    return along, across, edge * along_edge(a, c, sector), residual
+
+
+@formula
+def add_weight_terms(
+    re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
+) -> tuple[Real, Real]:
+    """One coordinate's sums for ∂w, plus (along + i·across)·x."""
+    return fma(-across, x_im, fma(along, x_re, re)), fma(across, x_re, fma(along, x_im, im))

@@ -1,0 +1,98 @@
+"""The pass over tiles that sums a neuron's gradient."""
+
+from fastneuron.kernels.compiling import inlined, kernel, subroutine
+from fastneuron.kernels.lane_memory import load, prefetch, store
+from fastneuron.kernels.lanes import broadcast, total
+from fastneuron.kernels.neuron import (
+    BIAS_IM,
+    BIAS_RE,
+    LOSS,
+    PHASE,
+    Sector,
+    add_weight_terms,
+    residual_of,
+    sample_terms,
+    sector_of,
+)
+from fastneuron.kernels.primitives import fma
+from fastneuron.kernels.tiles import Array, preactivation
+
+
+@inlined
+def tiles_ahead(rows: int) -> int:
+    """How far ahead to prefetch: a few kilobytes, and at least the next tile."""
+    return 1 + 32 // rows
+
+
+@inlined
+def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int) -> None:
+    inputs, ahead = 2 * dim, tiles_ahead(2 * dim + 1)
+    # The first coordinate's sums stay in registers, with the four that every dimension has.
+    first_re, first_im = load(sums, 0), load(sums, dim)
+    bias_re, bias_im = load(sums, inputs + BIAS_RE), load(sums, inputs + BIAS_IM)
+    phase, loss = load(sums, inputs + PHASE), load(sums, inputs + LOSS)
+    for tile in range(len(tiles)):
+        a, c = preactivation(point, tiles, tile, dim)
+        along, across, turn, residual = sample_terms(a, c, load(tiles, (tile, inputs)), sector)
+        bias_re, bias_im, phase = bias_re + along, bias_im + across, phase + turn
+        loss = fma(residual, residual, loss)
+        x_re, x_im = load(tiles, (tile, 0)), load(tiles, (tile, dim))
+        first_re, first_im = add_weight_terms(first_re, first_im, along, across, x_re, x_im)
+        # The backward half reads only the cache, so it keeps the memory bus busy with a later tile.
+        for row in range(3):
+            prefetch(tiles, (tile + ahead, row))
+        for k in range(1, dim):
+            prefetch(tiles, (tile + ahead, 2 * k + 1))
+            prefetch(tiles, (tile + ahead, 2 * k + 2))
+            x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
+            re, im = add_weight_terms(load(sums, k), load(sums, dim + k), along, across, x_re, x_im)
+            store(sums, k, re)
+            store(sums, dim + k, im)
+    store(sums, 0, first_re)
+    store(sums, dim, first_im)
+    store(sums, inputs + BIAS_RE, bias_re)
+    store(sums, inputs + BIAS_IM, bias_im)
+    store(sums, inputs + PHASE, phase)
+    store(sums, inputs + LOSS, loss)
+
+
+@subroutine
+def add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array) -> None:
+    """Add these samples' terms to `sums` (2d + 4, LANES). How a range is cut into calls changes no bit."""
+    dim = tiles.shape[1] // 2
+    if dim == 1:  # a copy of the loop with nothing left of the inner ones
+        _add_tiles(point, sector, tiles, sums, 1)
+    else:
+        _add_tiles(point, sector, tiles, sums, dim)
+
+
+@inlined
+def drain(sums: Array, totals: Array) -> None:
+    """Total each row of `sums` over its lanes, and zero it for the next use."""
+    for k in range(len(sums)):
+        totals[k] = total(load(sums, k))
+        store(sums, k, broadcast(0.0))
+
+
+@kernel
+def sum_terms(point: Array, window: float, tiles: Array, sums: Array, totals: Array) -> None:
+    """One pass outside a descent. `sums` is zeroed scratch."""
+    add_tiles(point, sector_of(point[tiles.shape[1] - 1 + PHASE], window), tiles, sums)
+    drain(sums, totals)
+
+
+@kernel
+def add_squared_errors(points: Array, tiles: Array, errors: Array) -> None:
+    """Add each point's squared residuals on these samples to its entry of `errors`."""
+    dim = tiles.shape[1] // 2
+    block = max(1, 2048 // tiles.shape[1])  # stays in the cache for all the points
+    for first in range(0, len(tiles), block):
+        for index in range(len(points)):
+            point = points[index]
+            sector = sector_of(point[2 * dim + PHASE], 0.0)
+            squares = broadcast(0.0)
+            for tile in range(first, min(first + block, len(tiles))):
+                a, c = preactivation(point, tiles, tile, dim)
+                residual = residual_of(a, c, load(tiles, (tile, 2 * dim)), sector)
+                squares = fma(residual, residual, squares)
+            errors[index] += total(squares)

@@ -1,0 +1,34 @@
+"""The few operations, beyond Python's operators, that the maths is written in.
+
+A formula built from these runs unchanged on SIMD lanes (`lanes.py` compiles them), on a GPU thread, and on
+NumPy arrays (the bodies below).
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Real: TypeAlias = Any  # float64: one, a vector of lanes, or an array
+Word: TypeAlias = Any  # uint64, likewise
+Truth: TypeAlias = Any  # bool, likewise
+
+
+def where(condition: Truth, if_true: Real, if_false: Real) -> Real:
+    return np.where(condition, if_true, if_false)[()]
+
+
+def fma(a: Real, b: Real, c: Real) -> Real:
+    """a·b + c, rounded once when compiled. Nothing fuses unasked, so a formula rounds alike in every kernel."""
+    return a * b + c
+
+
+def sqrt(x: Real) -> Real:
+    return np.sqrt(x)
+
+
+def to_bits(x: Real) -> Word:
+    return np.asarray(x, np.float64).view(np.uint64)[()]
+
+
+def from_bits(word: Word) -> Real:
+    return np.asarray(word, np.uint64).view(np.float64)[()]
