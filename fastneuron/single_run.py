@@ -35,6 +35,7 @@ logger = logging.getLogger("fastneuron")
 FIRST_COMMIT_SECONDS = 0.5  # a shorter run is written once, with one sync
 COMMIT_SECONDS = 3.0
 SLOWEST_COMMIT_SECONDS = 30.0  # a slow disk gets fewer commits, down to this
+SHOW_SECONDS = 0.2
 _NOTHING_LOST = "run the same command again to go on"
 
 
@@ -142,8 +143,12 @@ def _open_writer(
 def _advance(
     spec: Spec, simulation: "Simulation", state: NDArray[np.float64], writer: RunWriter, stop: StopRequest
 ) -> Iterator[None]:
-    """Step to the end or to a stop, with a commit every few seconds and a last one."""
-    due = time.monotonic() + FIRST_COMMIT_SECONDS
+    """Step to the end or to a stop, with a commit every few seconds and a last one.
+
+    It yields when progress is worth showing: not after every batch, as that takes a look at all starts.
+    """
+    shown = time.monotonic()
+    due = shown + FIRST_COMMIT_SECONDS
     with closing(simulation.advance(state, stop)) as batches:
         with stop.at_once(_NOTHING_LOST):  # the first rows may wait for the compiler
             rows = next(batches, None)
@@ -154,7 +159,9 @@ def _advance(
                 writer.commit(state, *_counters(spec, simulation, state))
                 took = time.monotonic() - now
                 due = now + took + min(max(COMMIT_SECONDS, 20 * took), SLOWEST_COMMIT_SECONDS)
-            yield
+            if now - shown >= SHOW_SECONDS:
+                shown = now
+                yield
             rows = next(batches, None)
     writer.commit(state, *_counters(spec, simulation, state))
 

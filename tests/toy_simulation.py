@@ -78,8 +78,8 @@ class ToySimulation:
 def toy(monkeypatch):
     """Runs use a fresh subclass of ToySimulation, and commit after every batch."""
     simulation = type("Toy", (ToySimulation,), {})
-    monkeypatch.setattr(fastneuron.engine, "Simulation", simulation, raising=False)
-    for name in ("FIRST_COMMIT_SECONDS", "COMMIT_SECONDS", "SLOWEST_COMMIT_SECONDS"):
+    monkeypatch.setattr(fastneuron.engine, "Simulation", simulation)
+    for name in ("FIRST_COMMIT_SECONDS", "COMMIT_SECONDS", "SLOWEST_COMMIT_SECONDS", "SHOW_SECONDS"):
         monkeypatch.setattr(single_run, name, 0)
     return simulation
 
