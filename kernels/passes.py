@@ -75,13 +75,6 @@ def drain(sums: Array, totals: Array) -> None:
 
 
 @kernel
-def sum_terms(point: Array, window: float, tiles: Array, sums: Array, totals: Array) -> None:
-    """One pass outside a descent. `sums` is zeroed scratch."""
-    add_tiles(point, sector_of(point[tiles.shape[1] - 1 + PHASE], window), tiles, sums)
-    drain(sums, totals)
-
-
-@kernel
 def add_squared_errors(points: Array, tiles: Array, errors: Array) -> None:
     """Add each point's squared residuals on these samples to its entry of `errors`."""
     dim = tiles.shape[1] // 2

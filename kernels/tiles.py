@@ -75,15 +75,3 @@ def blank_from(tiles: Array, position: int) -> None:
         for k in range(inputs):
             tiles[tile, k, lane] = 0.0
         tiles[tile, inputs, lane] = np.nan
-
-
-@kernel
-def fill_from_rows(x: Array, y: Array, tiles: Array) -> None:
-    """Lay out inputs (n, 2d) and labels (n,) as the first tiles."""
-    inputs = x.shape[1]
-    for sample in range(len(x)):
-        tile, lane = sample // LANES, sample % LANES
-        for k in range(inputs):
-            tiles[tile, k, lane] = x[sample, k]
-        tiles[tile, inputs, lane] = y[sample]
-    blank_from(tiles, len(x))
