@@ -28,7 +28,7 @@ _BLOCK_VALUES = 2**11
 def _checked(name: str, read: Callable[[Any], Any], value: Any) -> Any:
     """An argument, read as the spec's key of that name is."""
     try:
-        return read(value.tolist() if isinstance(value, np.ndarray | np.generic) else value)
+        return read(np.asarray(value).tolist())
     except ValueError as error:
         raise BadInput(f"{name} {error}") from None
 
@@ -45,11 +45,10 @@ class Neuron:
     bias: tuple[float, float] | None
 
     def __init__(self, weights: ArrayLike, phase: float | str | None = None, bias: Any = None) -> None:
-        vector = np.array(checked_inputs([weights], "[weights]")[0])
-        if len(vector) // 2 != np.size(weights) // (1 if np.iscomplexobj(weights) else 2) or not np.ndim(
-            weights
-        ):
-            raise BadInput("weights must be one vector")
+        try:
+            vector = checked_inputs([weights], "weights")[0].copy()
+        except BadInput:
+            raise BadInput("weights must be a vector of 2d real or d complex numbers, all finite") from None
         vector.flags.writeable = False
         if isinstance(bias, complex | np.complexfloating):
             bias = (bias.real, bias.imag)

@@ -11,7 +11,8 @@ from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.team import Team
 from fastneuron.kernels.lane_memory import aligned_zeros
 from fastneuron.kernels.lanes import LANES
-from fastneuron.kernels.tiles import Recipe, fill_from_rows, fill_generated, tiles_for
+from fastneuron.kernels.rows import fill_from_rows
+from fastneuron.kernels.tiles import Recipe, fill_generated, tiles_for
 from fastneuron.spec import Spec
 
 _PIECE_BYTES = 2**22
