@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +84,8 @@ def submit(
 
     A spec without [sweep] becomes a sweep of one cell, over its seed.
     """
+    if unknown := options.keys() - (known := [field.name for field in fields(JobOptions)]):
+        raise BadInput(f"submit has no option {min(unknown)}; it takes {', '.join(known)}")
     job, folder = JobOptions(**options), _output(out)
     _checked("device", job.task_device)
     planned = plan(spec, overrides, folder)

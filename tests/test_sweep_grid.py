@@ -57,7 +57,7 @@ def test_names_follow_identity_and_the_swept_keys():
 
 
 def test_names_are_safe_file_names():
-    sweep = expand({"cases": [{"name": name} for name in ("../a b", "..$a'b", "é" * 300)]})
+    sweep = expand({"cases": [{"name": name} for name in ("../a b", "..$a'b", "é\u00a0" * 300)]})
     assert all(cell.file.parent == Path("out/cells") and len(cell.name) < 150 for cell in sweep.cells)
     assert len(set(names(sweep))) == 3
 

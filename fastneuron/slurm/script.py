@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fastneuron.errors import BadInput
 from fastneuron.slurm.options import JobOptions
+from fastneuron.spec.values import is_one_line
 
 
 def sbatch_options(submission: Path, tasks: int, options: JobOptions) -> list[str]:
@@ -40,7 +41,7 @@ def batch_script(submission: Path, tasks: int, options: JobOptions) -> str:
 
 def _directive(option: str) -> str:
     """sbatch splits these lines itself: it knows quotes, backslashes and #, and expands nothing."""
-    if not option.isprintable():
+    if not is_one_line(option):
         raise BadInput(
             f"a Slurm script cannot hold a line break or control character; remove it from {option!r}"
         )

@@ -1,5 +1,6 @@
 """From a dict, a TOML file or a preset's name, and any overrides, to one flat dict of dotted keys."""
 
+import logging
 import os
 import re
 import tomllib
@@ -10,7 +11,7 @@ from typing import Any
 from fastneuron.errors import BadInput
 from fastneuron.presets import preset_path
 from fastneuron.spec.tables import TABLES
-from fastneuron.spec.values import shown
+from fastneuron.spec.values import is_one_line, shown
 
 Source = Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Iterable[str]
@@ -38,7 +39,10 @@ def read_source(source: Source) -> dict[str, Any]:
         raise BadInput(f"{str(path)!r} is not UTF-8 text; a spec is a TOML file saved as UTF-8")
     if len(text) > LARGEST_FILE:
         raise BadInput(f"{str(path)!r} is too large for a spec: the limit is {LARGEST_FILE:,} characters")
-    return flatten(parse_toml(text, repr(str(path))), path.parent)
+    keys = flatten(parse_toml(text, repr(str(path))), path.parent)
+    if not keys:
+        logging.getLogger("fastneuron").info("%s sets no keys, so the defaults hold", path)
+    return keys
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
@@ -120,6 +124,6 @@ def _plain(value: Any, key: str, folder: Path, depth: int) -> Any:
         return flatten(value, folder, depth=depth + 1)
     if isinstance(value, str) and value.lower() == "none":
         return None
-    if isinstance(value, str) and value and value.isprintable() and key.endswith("data.file"):
+    if key.endswith("data.file") and is_one_line(value):
         return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111 (Path's raises on ~typo)
     return value

@@ -35,6 +35,13 @@ def shown(value: Any) -> str:
     return "this value"
 
 
+def is_one_line(value: Any) -> bool:
+    """Text that is not empty and has no line break, control character or undecodable byte."""
+    return isinstance(value, str) and bool(
+        re.fullmatch(r"[^\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+", value)
+    )
+
+
 def _expected(what: str, value: Any) -> ValueError:
     return ValueError(f"must be {what}, not {shown(value)}")
 
@@ -189,6 +196,6 @@ def memory(value: Any) -> int:
 
 
 def path(value: Any) -> Path:
-    if not isinstance(value, str) or not value or not value.isprintable():
+    if not is_one_line(value):
         raise _expected("the path of an .h5 or .npz file", value)
     return Path(value)

@@ -15,7 +15,7 @@ from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
-from fastneuron.spec.values import shown
+from fastneuron.spec.values import is_one_line, shown
 from fastneuron.sweep.folder import Cell, Label, Sweep, describe, label_text
 
 MOST_CELLS = 100_000
@@ -49,7 +49,7 @@ def _read_cases(cases: Any) -> dict[str, Keys]:
     for number, case in enumerate(cases, 1):
         # "none" has been read as None, but is a fair name, as for the case without noise.
         name = "none" if case.get("name", "") is None else case.get("name")
-        if not isinstance(name, str) or not name or not name.isprintable():
+        if not isinstance(name, str) or not is_one_line(name):
             raise BadInput(f'sweep.cases: case {number} needs a name on one line, such as name = "wide"')
         if name in named:
             raise BadInput(f"sweep.cases: two cases are named {shown(name)}; rename one")

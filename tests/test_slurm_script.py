@@ -1,0 +1,99 @@
+import shlex
+import sys
+
+import pytest
+
+import fastneuron as fn
+from fastneuron.slurm.options import seconds_of
+
+SPEC = {"sweep": {"seed": [0, 1, 2]}}
+
+
+@pytest.fixture(autouse=True)
+def no_slurm(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+def directives(spec=SPEC, out="out", **options):
+    lines = fn.submit(spec, out, dry_run=True, **options).script.splitlines()
+    return {line.removeprefix("#SBATCH ") for line in lines if line.startswith("#SBATCH")}
+
+
+def test_a_dry_run_shows_every_option_and_writes_nothing(tmp_path):
+    options = {"partition": "p", "account": "a", "time": "2:00:00", "cpus": 4, "mem": "8G", "gpus": "a100:1"}
+    found = directives(max_running=2, sbatch=["--qos long", "-C zen2|zen3", "--exclusive"], **options)
+    assert found == {
+        "--job-name=fastneuron-out",
+        f"--output={tmp_path}/out/slurm/1/task-%a.log",
+        "--open-mode=append",
+        "--requeue",
+        "--array=0-2%2",
+        "--partition=p",
+        "--account=a",
+        "--time=2:00:00",
+        "--cpus-per-task=4",
+        "--mem=8G",
+        "--gres=gpu:a100:1",
+        "--signal=B:USR1@120",
+        "--qos=long",
+        "-Czen2|zen3",
+        "--exclusive",
+    }
+    assert not list(tmp_path.iterdir())
+
+
+def test_cells_are_packed_within_the_array_limit():
+    assert "--array=0-1000" in directives({"sweep": {"seed": range(1500)}})
+    assert "--array=0-1" in directives(tasks=2)
+    assert "--array=0-0" in directives({"seed": 5})
+
+
+def test_the_folder_stays_one_word_of_the_command(tmp_path):
+    name = """a 'b' "c" $(d); e"""
+    script = fn.submit(SPEC, name, dry_run=True, setup=["module load x"], gpus=1).script
+    words = shlex.split(script.splitlines()[-1])
+    assert words[:2] == ["exec", sys.executable] and str(tmp_path / name / "slurm" / "1") in words
+    assert "cuda" in words and "\nmodule load x\n" in script
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 5400), ("2:30", 150), ("1:02:03", 3723), ("1-2", 93600), ("1-2:3", 93780), ("0-1:0:5", 3605)],
+)
+def test_time_limits_are_read_as_sbatch_reads_them(text, seconds):
+    assert seconds_of(text) == seconds
+
+
+def test_a_short_limit_is_not_all_warning():
+    assert "--signal=B:USR1@30" in directives(time="2")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"out": "a\nb"}, "line break"),
+        ({"out": "a\\b"}, "backslash"),
+        ({"out": "my hetjob runs"}, "hetjob"),
+        ({"out": "a.h5"}, "needs a folder"),
+        ({"account": "a\nb"}, "line break"),
+        ({"time": "2h"}, "--time"),
+        ({"mem": "1.5G"}, "--mem"),
+        ({"cpus": 0}, "--cpus"),
+        ({"gpus": "many"}, "--gpus"),
+        ({"partiton": "p"}, "partiton"),
+        ({"sbatch": ["qos=long"]}, "one option"),
+        ({"sbatch": ["--qos=long --exclusive"]}, "repeat --sbatch"),
+        ({"sbatch": ["--arr=1-5"]}, "--tasks"),
+        ({"sbatch": ["-t 5"]}, "own --time"),
+    ],
+)
+def test_refusals(options, words):
+    with pytest.raises(fn.BadInput, match=words):
+        directives(**options)
+
+
+def test_without_slurm_it_says_so_and_writes_nothing(tmp_path):
+    with pytest.raises(fn.FastneuronError, match="not on the PATH"):
+        fn.submit(SPEC, "out")
+    assert not list(tmp_path.iterdir())
