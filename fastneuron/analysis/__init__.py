@@ -1,0 +1,7 @@
+"""What a result says: the fate of each start, and the law by which the loss falls. See docs/rates.md."""
+
+from fastneuron.analysis.fates import FATES
+from fastneuron.analysis.rate import Rate
+from fastneuron.analysis.results import fit_rate, start_fates
+
+__all__ = ["FATES", "Rate", "fit_rate", "start_fates"]

@@ -1,0 +1,65 @@
+"""The rules that give each start its fate."""
+
+import math
+
+import numpy as np
+import pytest
+from synthetic_curves import T, result_of
+
+import fastneuron as fn
+from fastneuron.spec import load_spec
+from fastneuron.store import DIVERGED, FINISHED
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+COMPLEX = 3 * math.pi / 8
+
+
+def run_towards(weights, phase, loss, teacher_phase=COMPLEX, time=50.0, rows=None, outcome=FINISHED):
+    """One start that relaxes from a fixed point to the given end."""
+
+    def path(start, end):
+        values = np.multiply.outer(np.exp(-T / time), np.subtract(start, end)) + end
+        values[len(T) if rows is None else rows :] = np.nan
+        return values[None]
+
+    result = result_of(path(0.3, loss))
+    result.add("weights", ("repeat", "step", "input"), path([0.3, 0.6], weights))
+    result.add("teacher_weights", ("input",), np.array([1.0, 0.0]))
+    result.add("teacher_phase", (), np.array(teacher_phase))
+    result.add("outcome", ("repeat",), np.array([outcome]))
+    if phase is not None:
+        result.add("phase", ("repeat", "step"), path(0.7, phase))
+    kinds = {"teacher.kind": "complex", "student.kind": "real" if phase is None else "complex"}
+    result.attrs["spec"] = load_spec(kinds).to_toml()
+    return result
+
+
+@pytest.mark.parametrize(
+    ("fate", "law", "run"),
+    [
+        ("converged", "exponential", run_towards([1, 0], COMPLEX, 0)),
+        ("converged", "plateau", run_towards([1.02, 0.03], COMPLEX - 0.02, 2e-3)),
+        ("converged", "plateau", run_towards([0.97, 0], None, 6e-3)),  # the best that a real student can do
+        ("dead", "undetermined", run_towards([0.1, 0.3], 0, 0.24)),
+        ("collapsed", "undetermined", run_towards([0, 0], 0.4, 0.24)),
+        ("stalled", "plateau", run_towards([1, 0], math.pi / 2, 6e-3)),
+        ("stalled", "plateau", run_towards([1, 0], math.pi / 2, 1e-5, teacher_phase=1.52)),
+        ("diverged", "undetermined", run_towards([1, 0], COMPLEX, 0, rows=200, outcome=DIVERGED)),
+        ("diverged", "undetermined", run_towards([1e9, 0], 1.0, 1e17)),
+        ("undecided", "undetermined", run_towards([1, 0], COMPLEX, 0, time=1e6)),
+        ("undecided", "undetermined", run_towards([1, 0], COMPLEX, 0, time=1e9)),
+        ("undecided", "undetermined", run_towards([1, 0], COMPLEX, 0, rows=15)),
+        ("undecided", "undetermined", run_towards([1, 0], COMPLEX, 0, rows=1)),
+        ("undecided", "undetermined", run_towards([1, 0], COMPLEX, 0, rows=0)),
+    ],
+)
+def test_fates(fate, law, run):
+    assert list(fn.start_fates(run)) == [fate]
+    rate = fn.fit_rate(run)
+    assert (rate.law, rate.fates[fate], rate.starts) == (law, 1, 1)
+
+
+def test_without_a_teacher_a_start_is_judged_against_the_best():
+    losses = np.exp(-T / 50) + np.array([[0.01], [0.015], [0.1]])
+    assert list(fn.start_fates(result_of(losses))) == ["converged", "converged", "stalled"]
