@@ -1,0 +1,1 @@
+"""fastneuron's benchmarks. See docs/benchmarks.md."""

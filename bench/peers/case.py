@@ -1,0 +1,58 @@
+"""What a peer is to compute, with fastneuron's own samples and trajectory to check it against."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.runner import timed_run
+from fastneuron.spec import Spec, load_spec
+
+Floats = NDArray[np.float64]
+
+LONGEST_STRIDE = 200  # steps that a peer may make in one call
+_CHECKED_VALUES = 10**7  # past this many samples or starts a step, forms have short strides
+
+
+@dataclass(frozen=True)
+class Case:
+    """A complex student without bias or noise, in float64."""
+
+    spec: Spec
+    teacher: Floats  # the weights, then the phase
+    trajectory: Floats  # (step, start, the weights and the phase)
+    checked: bool = True
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        steps = LONGEST_STRIDE if size_of(spec) * LONGEST_STRIDE < _CHECKED_VALUES else 10
+        return cls(spec, *_first_steps(load_spec(spec, {"descent.steps": steps})))
+
+    @classmethod
+    def unchecked(cls, spec: Spec) -> Self:
+        """For samples too many to pass through the host: the peer draws its own. Check a smaller case too."""
+        return cls(spec, *_first_steps(load_spec(spec, {"descent.steps": 1, "data.samples": 1})), False)
+
+    def samples(self, batch: int = 0) -> Floats:
+        """fastneuron's samples by coordinate, (2d + 1, n), with the labels last."""
+        from fastneuron.engine.draws import Purpose, teacher_point
+        from fastneuron.engine.samples import Samples
+        from fastneuron.kernels.tiles import tiles_for
+
+        samples = Samples.of(self.spec, teacher_point(self.spec), Purpose.TRAINING, None)
+        tiles = samples.empty_tiles(tiles_for(samples.count))
+        samples.fill(tiles, 0, batch)
+        return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)[:, : samples.count]
+
+
+def size_of(spec: Spec) -> int:
+    """How many gradient terms a step has."""
+    return spec.repeats * (1 if spec.data.mode == "population" else spec.data.samples)
+
+
+def _first_steps(spec: Spec) -> tuple[Floats, Floats]:
+    _, result = timed_run(load_spec(spec, {"record.per_decade": "none", "record.every": 1}))
+    result = result.transpose("step", "repeat", "input", ...)
+    teacher = np.append(result["teacher_weights"], result.get("teacher_phase", np.pi / 2))
+    return teacher, np.concatenate([result["weights"].values, result["phase"].values[..., None]], axis=-1)
