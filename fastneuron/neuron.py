@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastneuron.engine.contracts import Floats
-from fastneuron.engine.neuron_student import neuron_parts
+from fastneuron.engine.neuron_student import exact_gradients, neuron_parts
 from fastneuron.engine.team import Team, thread_count
 from fastneuron.errors import BadInput
 from fastneuron.kernels.elementary import HALF_PI
@@ -141,3 +141,18 @@ def sampled_gradient(
         team.finish(backward, samples, piece)
     means = partials.sum(axis=0) / samples
     return _gradient(student, means[:-1], means[-1] / 2)
+
+
+def population_gradient(student: Neuron, teacher: Neuron) -> Gradient:
+    """The exact loss over standard normal inputs, and its gradient. At a kink that is one of the subgradients."""
+    for name, neuron in (("student", student), ("teacher", teacher)):
+        _require_neuron(name, neuron)
+        if neuron.bias is not None:
+            raise BadInput(f"{name} has a bias, for which no exact loss is known; use sampled_gradient")
+    if len(student.weights) != len(teacher.weights):
+        raise BadInput(
+            f"student has {len(student.weights)} weights and teacher has {len(teacher.weights)}; "
+            "they must have the same number"
+        )
+    gradient = exact_gradients(student._point[None], teacher._point)[0]
+    return _gradient(student, gradient[:-1], gradient[-1])

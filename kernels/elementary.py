@@ -17,6 +17,23 @@ _SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(7, 0, -1))
 _COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(8, -1, -1))
 _TWICE_ATANH = tuple(2 / (2 * k + 1) for k in range(9, -1, -1))
 
+# The Chebyshev fit of (atan(x)/x − 1)/x² for |x| ≤ tan(π/8), in x², highest first; its error is 3e-17.
+_ARCTANGENT = (
+    -0.01917688711906226,
+    0.03923165829558719,
+    -0.0508544973794026,
+    0.0585814891280221,
+    -0.06664511447381948,
+    0.07692183190826087,
+    -0.09090904578123903,
+    0.11111111015256361,
+    -0.14285714284666542,
+    0.1999999999999552,
+    -0.3333333333333333,
+)
+_ARCTANGENT_EVEN, _ARCTANGENT_ODD = _ARCTANGENT[::2], _ARCTANGENT[1::2]  # two short chains run side by side
+_TAN_EIGHTH = math.sqrt(2) - 1
+
 MANTISSA_WIDTH = np.uint64(52)
 _MANTISSA = np.uint64(2**52 - 1)
 _ROOT_HALF_BITS = to_bits(math.sqrt(0.5))
@@ -56,6 +73,28 @@ def phase_sin_cos(phase: Real) -> tuple[Real, Real]:
     upper = phase > HALF_PI / 2
     sine, cosine = small_sin_cos(where(upper, HALF_PI - phase, phase))
     return where(upper, cosine, sine), where(upper, sine, cosine)
+
+
+@formula
+def sine_deficit(angle: Real, sine: Real) -> Real:
+    """angle − sin(angle) for an angle ≥ 0, by its series where the difference would cancel."""
+    square = angle * angle
+    return where(angle < HALF_PI / 2, -angle * square * polynomial(square, _SINE), angle - sine)
+
+
+@formula
+def angle_of(y: Real, x: Real) -> Real:
+    """atan2(y, x) for y ≥ 0, measured from the nearest multiple of π/4. It is 0 at the origin."""
+    run = abs(x)
+    low, high = y <= _TAN_EIGHTH * run, run < _TAN_EIGHTH * y
+    below = where(low, where(run > 0.0, run, 1.0), where(high, y, y + run))
+    ratio = where(low, y, where(high, -run, y - run)) / below
+    base = where(low, 0.0, where(high, HALF_PI, HALF_PI / 2))
+    base, ratio = where(x < 0.0, math.pi - base, base), where(x < 0.0, -ratio, ratio)
+    square = ratio * ratio
+    fourth = square * square
+    series = fma(square, polynomial(fourth, _ARCTANGENT_ODD), polynomial(fourth, _ARCTANGENT_EVEN))
+    return fma(ratio * square, series, base + ratio)
 
 
 @formula

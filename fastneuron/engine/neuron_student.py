@@ -11,6 +11,7 @@ from fastneuron.engine.team import Team
 from fastneuron.kernels.elementary import HALF_PI
 from fastneuron.kernels.neuron import BIAS_RE, PHASE, POINT_EXTRAS
 from fastneuron.kernels.passes import add_squared_errors
+from fastneuron.kernels.population import population_gradients
 from fastneuron.spec import Spec
 
 _PIECE_VALUES = 2**22  # sample coordinates read by one call
@@ -25,6 +26,13 @@ def neuron_parts(points: Floats, *, is_complex: bool, has_bias: bool) -> dict[st
     if has_bias:
         parts["bias"] = points[..., inputs + BIAS_RE : inputs + PHASE]
     return parts
+
+
+def exact_gradients(points: Floats, teacher: Floats) -> Floats:
+    """For each point without bias, the gradient of its exact loss and then that loss."""
+    gradients = np.empty((len(points), len(teacher) + 1))
+    population_gradients(np.ascontiguousarray(points), teacher, gradients)
+    return gradients
 
 
 def start_weights(spec: Spec, repeats: Integers, unit: int = 0) -> Floats:
@@ -54,11 +62,7 @@ class NeuronStudent:
         return neuron_parts(points, is_complex=student.kind == "complex", has_bias=student.bias is not False)
 
     def population_loss(self, points: Floats, teacher: Floats) -> Floats:
-        from fastneuron.kernels.population import population_losses
-
-        losses = np.empty(len(points))
-        population_losses(np.ascontiguousarray(points), teacher, losses)
-        return losses
+        return exact_gradients(points, teacher)[:, -1]
 
     def sample_loss(self, points: Floats, tiles: NDArray[Any], samples: int, team: Team) -> Floats:
         points, errors = np.ascontiguousarray(points), np.zeros(len(points))
