@@ -144,7 +144,7 @@ def sampled_gradient(
 
 
 def population_gradient(student: Neuron, teacher: Neuron) -> Gradient:
-    """The exact loss over standard normal inputs, and its gradient. At a kink that is one of the subgradients."""
+    """The exact loss over standard normal inputs, and its gradient (at a kink, a subgradient)."""
     for name, neuron in (("student", student), ("teacher", teacher)):
         _require_neuron(name, neuron)
         if neuron.bias is not None:
