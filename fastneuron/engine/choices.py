@@ -2,7 +2,10 @@
 
 from fastneuron.engine.contracts import Dynamics, Floats, Student
 from fastneuron.engine.memory import Budget
+from fastneuron.engine.network_dynamics import NETWORK_MEMO_SIZE, NetworkDynamics
+from fastneuron.engine.network_student import NetworkStudent
 from fastneuron.engine.neuron_student import NeuronStudent
+from fastneuron.engine.population import PopulationDynamics, population_memo_size
 from fastneuron.engine.sampled import SampledDynamics, screening_memo_size
 from fastneuron.engine.samples import Samples
 from fastneuron.errors import BadInput
@@ -13,11 +16,15 @@ Arrays = tuple[Floats, Floats] | None
 
 
 def student_of(spec: Spec) -> Student:
-    return NeuronStudent(spec)
+    return NetworkStudent(spec) if spec.student.kind == "network" else NeuronStudent(spec)
 
 
 def memo_size(spec: Spec) -> int:
     """It depends on identity keys alone, so that a run may resume on another device."""
+    if spec.student.kind == "network":
+        return NETWORK_MEMO_SIZE
+    if spec.data.mode == "population":
+        return population_memo_size(spec)
     return screening_memo_size(spec) if spec.data.mode == "fixed" else 0
 
 
@@ -27,6 +34,10 @@ def dynamics_of(
     """The dynamics and the name of their device."""
     if device != "cpu":
         raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
+    if spec.student.kind == "network":
+        return NetworkDynamics(spec, samples, threads, budget), "cpu"
+    if spec.data.mode == "population":
+        return PopulationDynamics(spec), "cpu"
     return SampledDynamics(spec, samples, threads, budget), "cpu"
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from fastneuron.engine.contracts import Floats, Integers
 from fastneuron.kernels.elementary import HALF_PI
 from fastneuron.kernels.generator import Stream, normal_pair, random_words, uniform
+from fastneuron.kernels.primitives import Word
 from fastneuron.kernels.rule import squared_norm
 from fastneuron.spec import Spec
 
@@ -30,8 +31,8 @@ def stream_of(seed: int, purpose: Purpose) -> Stream:
     return Stream(low, high, np.uint64(purpose))
 
 
-def normals(seed: int, purpose: Purpose, indices: Integers, dim: int, batch: int = 0) -> Floats:
-    """(len(indices), 2·dim) standard normals. Row i depends on `indices[i]` alone."""
+def normals(seed: int, purpose: Purpose, indices: Integers, dim: int, batch: Word = 0) -> Floats:
+    """(len(indices), 2·dim) standard normals. Row i depends on `indices[i]` and its batch alone."""
     index, coordinate = np.meshgrid(indices.astype(np.uint64), np.arange(dim), indexing="ij")
     return np.hstack(normal_pair(stream_of(seed, purpose), batch, index, coordinate))
 

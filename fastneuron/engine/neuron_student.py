@@ -35,7 +35,7 @@ def exact_gradients(points: Floats, teacher: Floats) -> Floats:
     return gradients
 
 
-def start_weights(spec: Spec, repeats: Integers, unit: int = 0) -> Floats:
+def start_weights(spec: Spec, repeats: Integers, unit: int | Integers = 0) -> Floats:
     scale = spec.student.init_scale or (2 * spec.data.dim) ** -0.5
     return scale * normals(spec.seed, Purpose.START_WEIGHTS, repeats, spec.data.dim, unit)
 
