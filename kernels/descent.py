@@ -20,8 +20,8 @@ from fastneuron.kernels.crew import (
 )
 from fastneuron.kernels.ensemble import Ensemble, Scratch, Source
 from fastneuron.kernels.rule import MOVING
-from fastneuron.kernels.stepping import adopt_list, aim, take_step
-from fastneuron.kernels.sweep import is_anchoring, sweep
+from fastneuron.kernels.stepping import adopt_list, aim, choose_pass, take_step
+from fastneuron.kernels.sweep import pass_chunks, sweep
 from fastneuron.kernels.tiles import Array
 
 
@@ -29,21 +29,27 @@ from fastneuron.kernels.tiles import Array
 def _advance_alone(
     crew: Crew, source: Source, ensemble: Ensemble, scratch: Scratch, member: Array, last_release: int
 ) -> None:
-    """Advance one start until it is done, paused or waiting. At `last_release` every start of the round is."""
+    """Advance one start until it is done, paused or waiting.
+
+    RELEASED reaches `last_release` when every start of the round is; it is negative if threads idle anyway.
+    """
     index = member[0]
     start, slot = ensemble.starts[index], ensemble.slots[index]
     has_pass, slot.waiting = slot.waiting, False
     if not has_pass:
         aim(ensemble, index)
     while True:
-        if has_pass and is_anchoring(ensemble, index):
+        if has_pass and slot.anchoring:
             adopt_list(ensemble, index, source.chunk_tiles)
         elif has_pass:
             take_step(ensemble, index)
         if start.status != MOVING or slot.filled == slot.wanted:
             return
-        chunks = slot.chunks[slot.built]
-        threads_idle = chunks > 1 and last_release - read(crew.counters, RELEASED) < crew.size
+        choose_pass(ensemble, index)
+        chunks = pass_chunks(ensemble, index)
+        threads_idle = chunks > 1 and (
+            last_release < 0 or last_release - read(crew.counters, RELEASED) < crew.size
+        )
         if threads_idle or (source.shared and slot.built == 0):
             slot.waiting = True
             return
@@ -55,7 +61,10 @@ def _advance_alone(
 @inlined
 def _shares_pass(ensemble: Ensemble, index: int, other: int) -> bool:
     same_batch = not ensemble.rule.fresh or ensemble.starts[index].step == ensemble.starts[other].step
-    return same_batch and ensemble.slots[index].built == 0 and ensemble.slots[other].built == 0
+    same_chunks = pass_chunks(ensemble, index) == pass_chunks(ensemble, other)
+    return (
+        same_batch and same_chunks and ensemble.slots[index].built == 0 and ensemble.slots[other].built == 0
+    )
 
 
 @subroutine
@@ -68,8 +77,7 @@ def _serve(crew: Crew, source: Source, ensemble: Ensemble, scratch: Scratch, wai
             ensemble, waiting[first], waiting[end]
         ):
             end += 1
-        slot = ensemble.slots[waiting[first]]
-        low, high = share_of(crew, slot.chunks[slot.built], first)
+        low, high = share_of(crew, pass_chunks(ensemble, waiting[first]), first)
         if not sweep(source, ensemble, scratch, waiting[first:end], low, high, crew.pace):
             increment(crew.counters, TORN)
             return
@@ -97,16 +105,19 @@ def descend(crew: Crew, source: Source, ensemble: Ensemble, scratch: Scratch) ->
     Every thread of the crew calls this with the same roster, and with no start waiting.
     """
     roster = scratch.roster
-    claims, releases = 0, 0  # the counters' values when the round began
+    releases = 0  # both CLAIMED and RELEASED rise by one for each start of a crowded round
     while True:
-        releases += len(roster)
-        while True:
-            place = increment(crew.counters, CLAIMED) - claims
-            if place >= len(roster):
+        crowded = len(roster) >= crew.size  # if not, a start keeps its thread and no counter is touched
+        releases += len(roster) if crowded else 0
+        place = crew.rank
+        while place < len(roster):
+            _advance_alone(
+                crew, source, ensemble, scratch, roster[place : place + 1], releases if crowded else -1
+            )
+            if not crowded:
                 break
-            _advance_alone(crew, source, ensemble, scratch, roster[place : place + 1], releases)
             increment(crew.counters, RELEASED)
-        claims += len(roster) + crew.size
+            place = crew.size + increment(crew.counters, CLAIMED) - (releases - len(roster))
         if crew.rank == 0 and read(crew.pace, 0) != GO:
             increment(crew.counters, LEAVING)  # one thread looks, so that all leave in the same round
         meet(crew)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastneuron.kernels.forms import FORMS
 from fastneuron.kernels.rule import Rule
 from fastneuron.kernels.tiles import Array, Recipe
 
-LEVELS = 4
+LEVELS = 6
 _BY_LEVEL = (LEVELS + 1,)
 
 # With its point and anchors, all that a start's future depends on. Checkpoints hold these in this order.
@@ -26,10 +27,13 @@ START = np.dtype(
         ("calm_until", "f8"),  # no new list before this step
         ("turn_speed", "f8"),  # radians a step, of the weights' direction
         ("reach_speed", "f8"),  # and of the window's outer end
+        ("band_speed", "f8"),  # and of any threshold
         ("density", "f8"),  # samples listed, over the number expected of Gaussian inputs
+        ("banded", "f8", _BY_LEVEL),
+        ("window", "f8", _BY_LEVEL),  # at the anchor
         ("reach", "f8", _BY_LEVEL),
         ("skin", "f8", _BY_LEVEL),
-        ("unused", "f8", (5,)),  # fills the cache line, which neighbours on other threads must not share
+        ("unused", "f8", (2,)),  # fills the cache line, which neighbours on other threads must not share
     ]
 )
 
@@ -37,20 +41,22 @@ START = np.dtype(
 SLOT = np.dtype(
     [
         ("built", "i8"),  # the deepest level that is ready: the next pass reads it
-        ("waiting", "i8"),  # for the crew to make that pass
+        ("anchoring", "i8"),  # whether that pass builds the next level
+        ("waiting", "i8"),  # for the crew to make it
+        ("window", "f8"),  # of the next step
+        ("sector", "f8", (4,)),
+        ("samples", "i8", _BY_LEVEL),
+        ("segments", "i8", _BY_LEVEL),
+        ("chunks", "i8", _BY_LEVEL),  # of a gradient pass
+        ("unused", "i8", (9,)),
         ("filled", "i8"),  # rows recorded
         ("wanted", "i8"),
-        ("samples", "i8", _BY_LEVEL),
-        ("chunks", "i8", _BY_LEVEL),
-        ("window", "f8"),  # of the next step
-        ("sector", "f8", (5,)),
-        ("unused", "i8", (4,)),
     ]
 )
 
 # Rows of `vectors`, after the point itself and its anchors.
 GRADIENT, PREVIOUS, SLOPES = range(LEVELS + 1, LEVELS + 4)
-VECTORS = LEVELS + 4
+VECTORS = SLOPES + FORMS
 
 
 class Source(NamedTuple):
@@ -69,8 +75,9 @@ class Ensemble(NamedTuple):
     starts: Array
     slots: Array
     vectors: Array  # (VECTORS, at least 2d + 4)
-    partials: Array  # (chunk, sums of a pass or flat form)
-    forms: Array  # (level, 2d + 2, 2d + 2): all samples that the level leaves out, about its anchor
+    partials: Array  # (chunk, at least 2d + 4)
+    partial_forms: Array  # (chunk, FORMS, 2d + 2, 2d + 2); being large, they may allow an anchor fewer chunks
+    forms: Array  # (level, FORMS, 2d + 2, 2d + 2): all samples that the level leaves out, about its anchor
     segments: Array  # (level, segment): the samples in each
     lists: Array  # (tile, 2d + 1, LANES)
     list_ends: Array  # for all starts: level ℓ has the tiles from list_ends[ℓ − 1] to list_ends[ℓ]
@@ -83,5 +90,6 @@ class Scratch(NamedTuple):
 
     sums: Array  # (start, 2d + 4, LANES), zero between chunks
     block: Array  # (tile, 2d + 1, LANES): samples made again
+    marks: Array  # (MARKS, tile, LANES)
     staged: Array  # (2d + 2, tile, LANES)
     roster: Array  # starts

@@ -21,15 +21,13 @@ class Sector(NamedTuple):
     sine: float
     cosine: float
     window_squared: float
-    inner_weight: float  # K·cos ψ within h/2 of an edge
-    outer_weight: float  # K·cos ψ from there to h
+    edge_unit: float  # cos ψ / 2h
 
 
 @formula
 def sector_of(phase: float, window: float) -> Sector:
     sine, cosine = phase_sin_cos(phase)
-    unit = cosine / (2.0 * window) if window > 0.0 else 0.0
-    return Sector(sine, cosine, window * window, 3.0 * unit, -unit)
+    return Sector(sine, cosine, window * window, cosine / (2.0 * window) if window > 0.0 else 0.0)
 
 
 @formula
@@ -42,12 +40,6 @@ def add_coordinate(a: Real, c: Real, w_re: Real, w_im: Real, x_re: Real, x_im: R
 def margin_of(a: Real, c: Real, sector: Sector) -> Real:
     """How far inside the nearer edge z lies: |z|·sin(ψ − |arg z|)."""
     return fma(a, sector.sine, -(abs(c) * sector.cosine))
-
-
-@formula
-def along_edge(a: Real, c: Real, sector: Sector) -> Real:
-    """How far out along the nearer edge z lies: |z|·cos(ψ − |arg z|)."""
-    return fma(a, sector.cosine, abs(c) * sector.sine)
 
 
 @formula
@@ -67,17 +59,27 @@ def residual_of(a: Real, c: Real, label: Real, sector: Sector) -> Real:
 
 
 @formula
+def edge_weight(a: Real, c: Real, sector: Sector, unit: float) -> Real:
+    """K's shape: 3 units within h/2 of an edge, −1 from there to h. It cancels a flat window's O(h) bias."""
+    margin = margin_of(a, c, sector)
+    depth, window = margin * margin, sector.window_squared * fma(a, a, c * c)
+    return where(4.0 * depth < window, 3.0 * unit, where(depth < window, -unit, 0.0))
+
+
+@formula
+def signed(value: Real, c: Real) -> Real:
+    """value·sign(c)."""
+    return where(c > 0.0, value, where(c < 0.0, -value, 0.0))
+
+
+@formula
 def sample_terms(a: Real, c: Real, label: Real, sector: Sector) -> tuple[Real, Real, Real, Real]:
     """One sample's ∂/∂a, ∂/∂c and ∂/∂ψ, with the moving edges' share, and its residual."""
     residual = residual_of(a, c, label, sector)
-    margin = margin_of(a, c, sector)
-    depth = margin * margin
-    window = sector.window_squared * fma(a, a, c * c)
-    weight = where(4.0 * depth < window, sector.inner_weight, where(depth < window, sector.outer_weight, 0.0))
-    edge = residual * weight
+    edge = residual * edge_weight(a, c, sector, sector.edge_unit)
     along = fma(edge, sector.sine, where(gate_of(a, c, sector), residual, 0.0))
-    across = edge * where(c > 0.0, -sector.cosine, where(c < 0.0, sector.cosine, 0.0))
-    return along, across, edge * along_edge(a, c, sector), residual
+    across = edge * signed(-sector.cosine, c)
+    return along, across, edge * fma(a, sector.cosine, abs(c) * sector.sine), residual
 
 
 @formula

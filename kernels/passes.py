@@ -1,7 +1,7 @@
 """The pass over tiles that sums a neuron's gradient."""
 
 from fastneuron.kernels.compiling import inlined, kernel, subroutine
-from fastneuron.kernels.lane_memory import load, prefetch, store
+from fastneuron.kernels.lane_memory import load, store
 from fastneuron.kernels.lanes import broadcast, total
 from fastneuron.kernels.neuron import (
     BIAS_IM,
@@ -15,18 +15,12 @@ from fastneuron.kernels.neuron import (
     sector_of,
 )
 from fastneuron.kernels.primitives import fma
-from fastneuron.kernels.tiles import Array, preactivation
-
-
-@inlined
-def tiles_ahead(rows: int) -> int:
-    """How far ahead to prefetch: a few kilobytes, and at least the next tile."""
-    return 1 + 32 // rows
+from fastneuron.kernels.tiles import Array, fetch_ahead, preactivation
 
 
 @inlined
 def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int) -> None:
-    inputs, ahead = 2 * dim, tiles_ahead(2 * dim + 1)
+    inputs = 2 * dim
     # The first coordinate's sums stay in registers, with the four that every dimension has.
     first_re, first_im = load(sums, 0), load(sums, dim)
     bias_re, bias_im = load(sums, inputs + BIAS_RE), load(sums, inputs + BIAS_IM)
@@ -38,12 +32,10 @@ def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int
         loss = fma(residual, residual, loss)
         x_re, x_im = load(tiles, (tile, 0)), load(tiles, (tile, dim))
         first_re, first_im = add_weight_terms(first_re, first_im, along, across, x_re, x_im)
-        # The backward half reads only the cache, so it keeps the memory bus busy with a later tile.
-        for row in range(3):
-            prefetch(tiles, (tile + ahead, row))
+        fetch_ahead(tiles, tile, dim)
+        fetch_ahead(tiles, tile, inputs)
         for k in range(1, dim):
-            prefetch(tiles, (tile + ahead, 2 * k + 1))
-            prefetch(tiles, (tile + ahead, 2 * k + 2))
+            fetch_ahead(tiles, tile, dim + k)
             x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
             re, im = add_weight_terms(load(sums, k), load(sums, dim + k), along, across, x_re, x_im)
             store(sums, k, re)

@@ -1,13 +1,13 @@
 """One pass over a range of a level's chunks, for one start or for several that share the reading."""
 
 import math
+from typing import Any
 
-from numba.np.unsafe.ndarray import to_fixed_tuple
-
-from fastneuron.kernels.anchor import sift
+from fastneuron.kernels.anchor import Margins, add_to_form, sift
 from fastneuron.kernels.compiling import inlined, subroutine, view
 from fastneuron.kernels.crew import ABORT, read
 from fastneuron.kernels.ensemble import Ensemble, Scratch, Source
+from fastneuron.kernels.forms import FORMS
 from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.neuron import POINT_EXTRAS, Sector
 from fastneuron.kernels.passes import add_tiles, drain
@@ -29,67 +29,79 @@ def point_of(ensemble: Ensemble, index: int, row: int) -> Array:
 
 
 @inlined
-def is_anchoring(ensemble: Ensemble, index: int) -> bool:
-    return ensemble.slots[index].built < ensemble.starts[index].depth
+def sector_in(slot: Any) -> Sector:
+    return Sector(slot.sector[0], slot.sector[1], slot.sector[2], slot.sector[3])
+
+
+@inlined
+def pass_chunks(ensemble: Ensemble, index: int) -> int:
+    slot = ensemble.slots[index]
+    return slot.segments[slot.built + 1] if slot.anchoring else slot.chunks[slot.built]
 
 
 @inlined
 def segment_room(ensemble: Ensemble, index: int, level: int) -> int:
     """Tiles for each segment of a list."""
-    return (ensemble.list_ends[level] - ensemble.list_ends[level - 1]) // ensemble.slots[index].chunks[
-        level - 1
+    return (ensemble.list_ends[level] - ensemble.list_ends[level - 1]) // ensemble.slots[index].segments[
+        level
     ]
-
-
-@view
-def _segment(ensemble: Ensemble, index: int, level: int, segment: int) -> Array:
-    room = segment_room(ensemble, index, level)
-    first = ensemble.list_ends[level - 1] + segment * room
-    return ensemble.lists[index, first : first + room]
 
 
 @subroutine
 def _sift_block(ensemble: Ensemble, scratch: Scratch, index: int, chunk: int, tiles: Array) -> None:
     start, level = ensemble.starts[index], ensemble.slots[index].built + 1
-    anchor = point_of(ensemble, index, level)
+    anchor, room = point_of(ensemble, index, level), segment_room(ensemble, index, level)
     skin = start.skin[level] * math.sqrt(squared_norm(anchor, len(anchor) - 1))
-    bounds = start.reach[level], skin, 1.0 * ensemble.rule.learns_bias
-    listed, form = _segment(ensemble, index, level, chunk), ensemble.partials[index, chunk]
-    count = sift(anchor, bounds, tiles, listed, ensemble.segments[index, level, chunk], scratch.staged, form)
+    banded = start.banded[level] > 0
+    margins = Margins(start.window[level], start.reach[level], skin, banded, ensemble.rule.learns_bias)
+    listed = ensemble.lists[index][ensemble.list_ends[level - 1] + chunk * room :][:room]
+    count = sift(anchor, margins, tiles, listed, ensemble.segments[index, level, chunk], scratch.marks)
     ensemble.segments[index, level, chunk] = count
-    if count < len(listed) * LANES:
+    if count < room * LANES:
         blank_from(listed, count)
+    for kind in range(FORMS if banded else 1):
+        add_to_form(tiles, scratch.marks, kind, scratch.staged, ensemble.partial_forms[index, chunk, kind])
 
 
-@subroutine
+@inlined
+def _clear_chunk(ensemble: Ensemble, index: int, chunk: int) -> None:
+    level = ensemble.slots[index].built + 1
+    ensemble.segments[index, level, chunk] = 0
+    for kind in range(FORMS if ensemble.starts[index].banded[level] else 1):
+        form = ensemble.partial_forms[index, chunk, kind]
+        for i in range(len(form)):
+            for j in range(len(form)):
+                form[i, j] = 0.0
+
+
+@inlined
 def sweep(
     source: Source, ensemble: Ensemble, scratch: Scratch, members: Array, low: int, high: int, pace: Array
 ) -> bool:
-    """Fill chunks `low` to `high` of the members' `partials`. Several members must share level 0. False if aborted."""
+    """Make chunks `low` to `high` of the members' pass. Several must share level 0. False if aborted."""
     leader = members[0]
     slot = ensemble.slots[leader]
-    level = slot.built
+    level, chunks = slot.built, pass_chunks(ensemble, leader)
     made_again = level == 0 and len(source.tiles) == 0
     batch = int(ensemble.starts[leader].step) if ensemble.rule.fresh else 0
     block = len(scratch.block)
-    if len(members) == 1 and not made_again and not is_anchoring(ensemble, leader):
+    if len(members) == 1 and not made_again and not slot.anchoring:
         block *= _LONG_BLOCK
-    all_tiles = (slot.samples[0] + LANES - 1) // LANES
-    pieces = slot.chunks[level - 1] // slot.chunks[level] if level else 1
+    stored, all_tiles, pieces, room = source.tiles, (slot.samples[0] + LANES - 1) // LANES, 1, 0
+    if level:
+        stored = ensemble.lists[leader][ensemble.list_ends[level - 1] :]
+        pieces, room = slot.segments[level] // chunks, segment_room(ensemble, leader, level)
 
     for chunk in range(low, high):
         for index in members:
-            if is_anchoring(ensemble, index):
-                ensemble.segments[index, level + 1, chunk] = 0
-                for k in range(ensemble.partials.shape[2]):
-                    ensemble.partials[index, chunk, k] = 0.0
+            if ensemble.slots[index].anchoring:
+                _clear_chunk(ensemble, index, chunk)
         for piece in range(chunk * pieces, (chunk + 1) * pieces):
             if level:
-                stored, first = _segment(ensemble, leader, level, piece), 0
-                end = (ensemble.segments[leader, level, piece] + LANES - 1) // LANES
+                first = piece * room
+                end = first + (ensemble.segments[leader, level, piece] + LANES - 1) // LANES
             else:
-                stored, first = source.tiles, all_tiles * piece // slot.chunks[0]
-                end = all_tiles * (piece + 1) // slot.chunks[0]
+                first, end = all_tiles * piece // chunks, all_tiles * (piece + 1) // chunks
             while first < end:
                 if read(pace, 0) == ABORT:
                     return False
@@ -98,13 +110,13 @@ def sweep(
                 if made_again:
                     generate(source.recipe, batch, first, tiles)
                 for place, index in enumerate(members):
-                    if is_anchoring(ensemble, index):
+                    if ensemble.slots[index].anchoring:
                         _sift_block(ensemble, scratch, index, chunk, tiles)
                     else:
-                        sector = Sector(*to_fixed_tuple(ensemble.slots[index].sector, 5))
-                        add_tiles(point_of(ensemble, index, 0), sector, tiles, scratch.sums[place])
+                        sector = sector_in(ensemble.slots[index])
+                        add_tiles(ensemble.vectors[index, 0], sector, tiles, scratch.sums[place])
                 first += count
         for place, index in enumerate(members):
-            if not is_anchoring(ensemble, index):
+            if not ensemble.slots[index].anchoring:
                 drain(scratch.sums[place], ensemble.partials[index, chunk])
     return True

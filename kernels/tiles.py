@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastneuron.kernels.compiling import inlined, kernel, subroutine
 from fastneuron.kernels.generator import Stream, normal_pair, with_noise
-from fastneuron.kernels.lane_memory import load, store
+from fastneuron.kernels.lane_memory import load, prefetch, store
 from fastneuron.kernels.lanes import LANES, broadcast, count_from
 from fastneuron.kernels.neuron import BIAS_IM, BIAS_RE, PHASE, add_coordinate, output_of, sector_of
 from fastneuron.kernels.primitives import Real, where
@@ -33,9 +33,17 @@ def tiles_for(samples: int) -> int:
 
 
 @inlined
+def fetch_ahead(tiles: Array, tile: int, row: int) -> None:
+    """Prefetch some 10 kB past this row. The forward pass does so for x_re, and its caller for the other rows,
+    so that the memory bus stays evenly busy."""
+    prefetch(tiles, (tile, row + max(tiles.shape[1], 10_240 // (LANES * tiles.itemsize))))
+
+
+@inlined
 def preactivation(point: Array, tiles: Array, tile: int, dim: int) -> tuple[Real, Real]:
     a, c = broadcast(point[2 * dim + BIAS_RE]), broadcast(point[2 * dim + BIAS_IM])
     for k in range(dim):
+        fetch_ahead(tiles, tile, k)
         x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
         a, c = add_coordinate(a, c, point[k], point[dim + k], x_re, x_im)
     return a, c

@@ -8,16 +8,20 @@ import numpy as np
 
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.samples import Samples
+from fastneuron.kernels.anchor import MARKS
 from fastneuron.kernels.ensemble import LEVELS, SLOT, START, VECTORS, Ensemble, Scratch
+from fastneuron.kernels.forms import FORMS
 from fastneuron.kernels.lane_memory import aligned_zeros
 from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.rule import Rule
 from fastneuron.kernels.tiles import tiles_for
 from fastneuron.spec import Spec
 
-_LIST_SHARES = (1 / 3, 1 / 6, 1 / 12, 1 / 24)  # each level's room, as a share of the data set
+_LIST_SHARES = tuple(
+    1 / 3 / 2**level for level in range(LEVELS)
+)  # each level's room, as a share of the data set
 _MOST_CHUNKS = 256
-_PARTIAL_FORM_BYTES = 2**26
+_PARTIAL_FORM_BYTES = 2**28
 _CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
 _MOST_SHARING = 64
 _BATCH_BYTES = 2**25  # of workspace, for starts that gain nothing from being together
@@ -69,7 +73,7 @@ class Workspace:
 
     def _screened(self, room: int) -> "Workspace":
         """This plan with lists that fit in `room` bytes, if they can pay."""
-        if self.samples.dim > LARGEST_SCREENED_DIM or self.samples.count < 512 + 16 * self._form_size:
+        if self.samples.dim > LARGEST_SCREENED_DIM or self.samples.count < 2048 + 16 * self._form_size:
             return self
         wanted = [share * tiles_for(self.samples.count) for share in _LIST_SHARES]
         spare = room - replace(self, list_tiles=(1,) + (0,) * (LEVELS - 1)).start_bytes
@@ -83,13 +87,16 @@ class Workspace:
 
     @property
     def chunk_tiles(self) -> int:
-        """About two microseconds of work, and enough to outweigh totalling the lanes."""
-        return max(512, 4096 // self._form_size) * 2 // LANES
+        """Some microseconds of work: enough to outweigh totalling the lanes and handing it to a thread."""
+        return max(1024, 16384 // self._form_size) // LANES
 
     @property
     def chunks(self) -> int:
-        forms = _PARTIAL_FORM_BYTES // (8 * self._form_size**2) if self.list_tiles[0] else _MOST_CHUNKS
-        return _power_of_two_below(min(_MOST_CHUNKS, forms, tiles_for(self.samples.count) / self.chunk_tiles))
+        return _power_of_two_below(min(_MOST_CHUNKS, tiles_for(self.samples.count) / self.chunk_tiles))
+
+    @property
+    def _anchor_chunks(self) -> int:
+        return _power_of_two_below(min(self.chunks, _PARTIAL_FORM_BYTES / (8 * FORMS * self._form_size**2)))
 
     @property
     def _block_tiles(self) -> int:
@@ -102,14 +109,15 @@ class Workspace:
 
     @property
     def thread_bytes(self) -> int:
-        return self._sum_bytes * (1 + 2 * self._block_tiles)
+        return self._sum_bytes * (1 + 3 * self._block_tiles)
 
     def _start_shapes(self) -> dict[str, tuple[int, ...]]:
         form = self._form_size if self.list_tiles[0] else 0
         return {
             "vectors": (VECTORS, _whole_lines(self._form_size + 2)),
-            "partials": (self.chunks, _whole_lines(max(self._form_size + 2, form**2))),
-            "forms": (LEVELS + 1, form, form),
+            "partials": (self.chunks, _whole_lines(self._form_size + 2)),
+            "partial_forms": (self._anchor_chunks, FORMS, form, form),
+            "forms": (LEVELS + 1, FORMS, form, form),
         }
 
     @property
@@ -134,6 +142,7 @@ class Workspace:
         return Scratch(
             sums=aligned_zeros((self.starts if self.shared else 1, self._form_size + 2, LANES)),
             block=self.samples.empty_tiles(self._block_tiles),
+            marks=aligned_zeros((MARKS, self._block_tiles, LANES)),
             staged=aligned_zeros((self._form_size, self._block_tiles, LANES)),
             roster=np.zeros(0, np.int64),
         )
