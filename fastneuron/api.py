@@ -15,7 +15,7 @@ from fastneuron.spec import Overrides, Source, Spec
 from fastneuron.spec.values import choice, count, shown, switch
 from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import plan
-from fastneuron.sweep.running import SweepReport, run_cells
+from fastneuron.sweep.running import SweepReport, check_device, run_cells
 from fastneuron.sweep.update import fitted_to_folder, install
 
 Output = str | os.PathLike[str]
@@ -67,6 +67,8 @@ def run_with_report(
             planned, path, threads=threads, device=device, overwrite=overwrite, progress=progress
         )
     sweep = fitted_to_folder(_moved(planned, path), overwrite)
+    if device != "cpu":
+        check_device(sweep, device)
     install(sweep, overwrite)
     return run_cells(sweep, threads=threads, device=device, progress=progress)
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 from slurm_cluster import MAX_ARRAY_SIZE, Unavailable, one_node_cluster, wait_until
@@ -18,7 +19,6 @@ BASE = {
     "data": {"samples": 1e5, "noise": 0.1},
     "descent": {"screening": False},
 }
-LONG = 40_000
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +44,21 @@ def sweep_of(steps):
     return BASE | {"sweep": {"descent.steps": steps}}
 
 
+def steps_that_last(seconds):
+    """On one core of this machine, so that a signal finds the cell mid-run however fast that is."""
+    fn.run(BASE, "trial.h5", overrides={"descent.steps": 1}, threads=1)  # loads the kernels
+    began = time.process_time()
+    fn.run(BASE, "trial.h5", overrides={"descent.steps": 5000}, threads=1)
+    return round(5000 * seconds / (time.process_time() - began))
+
+
 def under_way(cell):
     return cell.file.exists() and fn.status(cell.file).state == "running"
 
 
 def test_a_signalled_and_requeued_sweep_equals_a_local_one(slurm, tmp_path):
-    spec, folder = sweep_of([LONG, 1, 2, 3]), tmp_path / """it's "50%a" $HOME #1"""
+    steps = [steps_that_last(3), 1, 2, 3]
+    spec, folder = sweep_of(steps), tmp_path / """it's "50%a" $HOME #1"""
     local = Sweep.read(fn.run(spec, "local"))
     first = fn.submit(spec, folder, overwrite=True, time="10", mem="1G", setup=["echo set up in $PWD"])
     assert (first.cells, first.tasks) == (4, MAX_ARRAY_SIZE)
@@ -78,7 +87,7 @@ def test_a_signalled_and_requeued_sweep_equals_a_local_one(slurm, tmp_path):
         assert {name: array.tobytes() for name, array in found.arrays.items()} == {
             name: array.tobytes() for name, array in expected.arrays.items()
         }
-    assert fn.submit(sweep_of([LONG, 1, 2, 3, 4]), folder, sbatch=["--hold"]).cells == 1
+    assert fn.submit(sweep_of([*steps, 4]), folder, sbatch=["--hold"]).cells == 1
 
 
 def test_cancelling_and_the_last_requeue_both_end_the_task_with_progress_saved(slurm):
@@ -89,8 +98,8 @@ def test_cancelling_and_the_last_requeue_both_end_the_task_with_progress_saved(s
     slurm.call("scancel", jobs[0].job_id)
     slurm.call("scancel", "--batch", "--signal=USR1", jobs[1].job_id)
     wait_until(lambda: not slurm.queue())
-    for job, cell in zip(jobs, cells, strict=True):
-        assert "not requeued" in (job.folder / "task-0.log").read_text()
+    for job, cell, words in zip(jobs, cells, ("Stopped by SIGTERM", "Not requeued"), strict=True):
+        assert words in (job.folder / "task-0.log").read_text()
         assert fn.status(cell.folder).state == "interrupted"
 
 

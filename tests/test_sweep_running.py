@@ -151,6 +151,12 @@ def test_a_bad_cell_stops_everything_before_any_write(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_device_that_cannot_run_the_sweep_stops_it_before_any_write(tmp_path):
+    with pytest.raises(fn.BadInput):
+        fn.run({"data.mode": "population", "sweep.seed": [0, 1]}, tmp_path / "out", device="cuda")
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(
     ("lists", "cores", "gigabytes", "threads"),
     [

@@ -8,6 +8,8 @@ from typing import Any
 import click
 
 from fastneuron.cli.collect import collect
+from fastneuron.cli.paper import paper
+from fastneuron.cli.plot import plot
 from fastneuron.cli.presets import presets
 from fastneuron.cli.rate import rate
 from fastneuron.cli.run import run
@@ -21,6 +23,8 @@ COMMANDS = [
     submit,
     collect,
     rate,
+    plot,
+    paper,
     presets,
 ]
 

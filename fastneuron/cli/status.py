@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fastneuron.cli.summary import counted
+from fastneuron.cli.summary import amount, counted
 
 if TYPE_CHECKING:
     from fastneuron.sweep.status import Status
@@ -49,7 +49,8 @@ def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
             yield f"{'':18}reason: {cell.reason}"
         if cell.log:
             yield f"{'':18}log: {cell.log}"
-    yield f"{found.path}: {counted(found.counts)}; {_percent(found.progress)} of {len(found.cells):,} cells"
+    size = amount(len(found.cells), "cell")
+    yield f"{found.path}: {counted(found.counts)}; {_percent(found.progress)} of {size}"
 
 
 def _percent(share: float) -> str:

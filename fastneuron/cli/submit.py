@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from fastneuron.cli import options
+from fastneuron.cli.summary import amount
 
 
 @click.command()
@@ -41,12 +42,13 @@ def submit(spec: str, out: str, dry_run: bool, **given: Any) -> None:
     from fastneuron import api
 
     done = api.submit(spec, out, dry_run=dry_run, **given)
+    size = f"{amount(done.cells, 'cell')} as {amount(done.tasks, 'task')}"
     if not done.cells:
         click.echo(f"Nothing to submit: every cell of {out} is done or in the queue.", err=dry_run)
     elif dry_run:
         click.echo(done.script, nl=False)
-        click.echo(f"Would submit {done.cells:,} cells as {done.tasks:,} tasks.", err=True)
+        click.echo(f"Would submit {size}.", err=True)
     else:
-        click.echo(f"Submitted job {done.job_id}: {done.cells:,} cells as {done.tasks:,} tasks")
+        click.echo(f"Submitted job {done.job_id}: {size}")
         click.echo(f"Script and logs: {done.folder}")
         click.echo(f"Progress: fastneuron status {shlex.quote(out)}")

@@ -17,12 +17,17 @@ def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
 
 
+def amount(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def run_summary(report: "RunReport") -> str:
-    lines = {"Outcome": f"{counted(report.outcomes)}, of {report.spec.descent.steps:,} steps each"}
+    size = f"{amount(report.spec.repeats, 'start')} of {amount(report.spec.descent.steps, 'step')}"
+    lines = {"Outcome": f"{counted(report.outcomes)} ({size})"}
     lines |= _rate_lines(report)
     if report.steps:
         samples = f", {report.samples / report.seconds:.3g} sample-steps/s" if report.samples else ""
-        where = f"{report.threads} threads" if report.device_name == "cpu" else report.device_name
+        where = amount(report.threads, "thread") if report.device_name == "cpu" else report.device_name
         lines["Speed"] = (
             f"{report.seconds:.1f} s on {where}: {report.steps / report.seconds:,.0f} steps/s{samples}"
         )

@@ -28,18 +28,25 @@ def main(submission: Path, task: str, job: str, restarts: int, device: str, max_
     with stop_on_signals():
         logger.info("Task %s_%s begins on %s (attempt %d)", job, task, socket.gethostname(), restarts + 1)
         try:
-            try:
-                _run(submission, task, device)
-            except Stopped as stopped:
-                # SIGTERM is scancel, which must hold, or a preemption, which Slurm requeues by itself.
-                if stopped.signal_number != signal.SIGUSR1 or restarts >= max_requeues:
-                    raise
-                logger.info("Saved before the time limit; requeueing")
-                commands.requeue(job, task)
-                sys.exit(stopped.exit_status)
+            _run(submission, task, device)
+        except Stopped as stopped:
+            logger.info("Stopped by %s, with progress saved", signal.Signals(stopped.signal_number).name)
+            # SIGTERM is scancel, which must hold, or a preemption, which Slurm requeues by itself.
+            if stopped.signal_number == signal.SIGUSR1:
+                _requeue(job, task, restarts, max_requeues)
+            sys.exit(stopped.exit_status)
         except FastneuronError as error:
-            logger.info("Not finished, and not requeued: %s", error)
+            logger.info("Error: %s", error)
             sys.exit(error.exit_status)
+
+
+def _requeue(job: str, task: str, restarts: int, max_requeues: int) -> None:
+    try:
+        if restarts >= max_requeues:
+            raise FastneuronError(f"--max-requeues is {max_requeues}")
+        commands.requeue(job, task)
+    except FastneuronError as error:
+        logger.info("Not requeued (%s); submit the sweep again to go on", error)
 
 
 def _run(submission: Path, task: str, device: str) -> None:

@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import wait
 
-from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.errors import BadInput, FastneuronError, Stopped
 from fastneuron.progress import progress_meter
 from fastneuron.resources import available_memory, available_threads
 from fastneuron.signals import stop_on_signals
 from fastneuron.single_run import RunReport
 from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Cell, Sweep, describe
-from fastneuron.sweep.shares import Share, share_out
+from fastneuron.sweep.shares import Share, largest_first, share_out
 from fastneuron.sweep.update import unfinished
 from fastneuron.sweep.worker import Answer, Failure, Job, Worker
 
@@ -41,10 +41,25 @@ class SweepReport:
             )
 
 
+def check_device(sweep: Sweep, device: str) -> None:
+    """Refuse a sweep of which even the smallest cell cannot begin on the device."""
+    worker = Worker()  # not this process, as a GPU may admit only one
+    try:
+        worker.start(Job(largest_first(sweep.cells)[-1].spec, None, 1, available_memory(), device))
+        while isinstance(answer := worker.receive(), str):
+            pass
+    finally:
+        worker.dismiss()
+        worker.wait()
+    if isinstance(answer, Failure):
+        raise BadInput(answer.reason)
+
+
 def run_cells(sweep: Sweep, *, threads: int | None, device: str, progress: bool) -> SweepReport:
     """Run the unfinished cells. One that fails does not stop the others; a signal saves all, then raises."""
     began = time.perf_counter()
-    pending = unfinished(sweep.cells)
+    with stop_on_signals() as stop, stop.at_once("run the same command again to go on"):
+        pending = unfinished(sweep.cells)
     report = SweepReport(sweep, Counter(nothing=len(sweep.cells) - len(pending)))
     pool = _Pool(pending, threads or available_threads(), device, report)
     meter = progress_meter(
@@ -92,6 +107,7 @@ class _Pool:
         self.busy: dict[Worker, Share] = {}
         self.idle: list[Worker] = []
         self.stopped_by: int | None = None
+        self.said: set[str] = set()
 
     def step(self) -> bool:
         """Start what fits, and take the answers that come within a tick. Tells whether any did."""
@@ -102,8 +118,12 @@ class _Pool:
             self._start_cells()
         ready = wait([worker.connection for worker in self.busy], _TICK_SECONDS)
         for worker in [worker for worker in self.busy if worker.connection in ready]:
-            self._settle(self.busy.pop(worker), worker.answer())
-            self.idle.append(worker)
+            if not isinstance(received := worker.receive(), str):
+                self._settle(self.busy.pop(worker), received)
+                self.idle.append(worker)
+            elif received not in self.said:  # every worker would say that it compiles
+                self.said.add(received)
+                logger.info("%s", received)
         return bool(ready)
 
     def close(self) -> None:

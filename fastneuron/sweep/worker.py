@@ -4,6 +4,7 @@ It is a fresh interpreter started as a module: a fork would die under OpenMP, an
 would run the user's script again. One process a cell at a time means that a crash fails that cell alone.
 """
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -25,7 +26,7 @@ from fastneuron.store import Locked
 
 class Job(NamedTuple):
     spec: Spec
-    path: str
+    path: str | None  # None only asks whether the run could begin
     threads: int
     memory: int  # bytes
     device: str
@@ -37,7 +38,7 @@ class Failure(NamedTuple):
     locked: bool = False  # the cell is sound, but another process has it
 
 
-Answer = RunReport | Failure | int  # a number is the signal that stopped it, with its progress saved
+Answer = RunReport | Failure | int | None  # a number is the signal that stopped it, with its progress saved
 
 
 class Worker:
@@ -62,10 +63,11 @@ class Worker:
         return self._process.poll() is None
 
     def start(self, job: Job) -> None:
-        with suppress(ConnectionError):  # `answer` tells of its death
+        with suppress(ConnectionError):  # `receive` tells of its death
             self.connection.send(job)
 
-    def answer(self) -> Answer:
+    def receive(self) -> Answer | str:
+        """The answer to its job, or a message for the user that comes before it."""
         try:
             return self.connection.recv()
         except (EOFError, ConnectionError):
@@ -87,8 +89,20 @@ class Worker:
         self.ask_to_stop()
 
 
+class _Relay(logging.Handler):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(ConnectionError):
+            self._connection.send(record.getMessage())
+
+
 def serve(descriptor: int) -> None:
-    connection = Connection(descriptor)
+    connection, logger = Connection(descriptor), logging.getLogger("fastneuron")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_Relay(connection))
     with suppress(EOFError, ConnectionError, KeyboardInterrupt), stop_on_signals():
         threading.Thread(target=_stop_when_input_closes, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
@@ -106,6 +120,11 @@ def _run(job: Job) -> Answer:
     # The engine learns of its share as it does from Slurm. data.memory would end up in the stored spec.
     os.environ["SLURM_MEM_PER_NODE"] = str(max(job.memory // 2**20, 1))
     try:
+        if job.path is None:
+            from fastneuron.engine import Simulation
+
+            Simulation(job.spec, threads=job.threads, device=job.device)
+            return None
         return run_single(job.spec, job.path, threads=job.threads, device=job.device, progress=False)
     except Stopped as stopped:
         return stopped.signal_number
