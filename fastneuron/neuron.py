@@ -128,7 +128,8 @@ def sampled_gradient(
     rule = Rule(
         0.0, math.inf, AUTOMATIC if edge_window == "auto" else edge_window, samples, False, False, False
     )
-    window = float(window_at(rule, 0.0, point))
+    with np.errstate(all="ignore"):  # an overflow is reported below
+        window = float(window_at(rule, 0.0, point))
     piece = _PIECE_VALUES // width
     partials = np.empty((-(-samples // piece), len(point) + 1))
 

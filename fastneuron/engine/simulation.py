@@ -1,7 +1,7 @@
 """One spec's starts, advanced in batches and turned into rows."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from typing import NamedTuple
 
 import numpy as np
@@ -68,16 +68,18 @@ class Simulation:
     def _unfinished(self, state: Floats) -> NDArray[np.bool_]:
         return (state[:, STEP] <= self._spec.descent.steps) & ~self.diverged(state)
 
-    def advance(self, state: Floats, stop: Callable[[], bool] = lambda: False) -> Iterator[Rows]:
+    def advance(self, state: Floats, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
         """Advance `state` (repeats, state_width) in place. At each yield it is a checkpoint for the rows so far."""
         todo = np.flatnonzero(self._unfinished(state))
+        if len(todo) == 0:
+            return
         test_values = max(1, self._testing.count * self._student.point_size)
         most_rows = max(1, min(_BUFFER_VALUES // (self._student.point_size + 1), _TEST_VALUES // test_values))
         size = min(self._dynamics.batch_size, max(most_rows // 16, min(most_rows, self.threads)))
         with Team(self.threads, stop) as team, contextlib.suppress(Interrupted):
             self._dynamics.prepare(team)
             self._test_tiles = self._testing.as_tiles(team)
-            for repeats in np.array_split(todo, max(1, -(-len(todo) // size))):
+            for repeats in np.array_split(todo, -(-len(todo) // size)):
                 batch = state[repeats]
                 if (new := batch[:, STATUS] == NEW).any():
                     batch[new, POINT : POINT + self._student.point_size] = self._student.starts(repeats[new])

@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from fastneuron import resources
+
+
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    def lay_out(membership, files):
+        for name, text in (files | {"membership": membership}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(12), raising=False)
+    monkeypatch.setattr(os, "environ", {})
+    return lay_out
+
+
+def test_version_2_limits_of_a_parent_bind(cgroups):
+    files = {"job/memory.max": "2000000", "job/step/memory.max": "max", "job/cpu.max": "250000 100000"}
+    cgroups("0::/job/step", files | {"job/step/cpu.max": "max 100000"})
+    assert (resources.available_memory(), resources.available_threads()) == (2_000_000, 3)
+
+
+def test_version_1_limits_bind(cgroups):
+    files = {"memory/job/memory.limit_in_bytes": "3000000", "cpu/job/cpu.cfs_quota_us": "-1"}
+    cgroups("4:memory:/job\n1:cpu,cpuacct:/job", files | {"cpu/job/cpu.cfs_period_us": "100000"})
+    assert (resources.available_memory(), resources.available_threads()) == (3_000_000, 12)
+
+
+@pytest.mark.parametrize(
+    ("memory", "mebibytes"),
+    [({"SLURM_MEM_PER_NODE": "7"}, 7), ({"SLURM_MEM_PER_CPU": "5", "SLURM_MEM_PER_NODE": "0"}, 20)],
+)
+def test_slurm_limits_bind(cgroups, memory, mebibytes):
+    os.environ.update(memory, SLURM_CPUS_PER_TASK="4")
+    assert (resources.available_memory(), resources.available_threads()) == (mebibytes * 2**20, 4)

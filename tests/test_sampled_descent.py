@@ -1,0 +1,170 @@
+import json
+from pathlib import Path
+
+import naive
+import numpy as np
+import pytest
+from in_memory import recorded, samples_of, simulate
+
+from fastneuron import BadInput
+from fastneuron.engine import Simulation, simulation, team
+from fastneuron.engine.draws import Purpose
+from fastneuron.spec import load_spec
+
+CASES = json.loads((Path(__file__).parent / "data" / "sampled.json").read_text())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_twenty_steps_reach_the_reference_values(case, tmp_path):
+    np.savez(tmp_path / "samples.npz", x=case["x"], y=case["y"])
+    keys = {f"descent.{key}": case[key] for key in ("edge_window", "step_size", "decay")}
+    keys |= {f"student.{key}": case[key] for key in ("weights", "phase", "bias") if case[key]}
+    result = simulate(keys | {"data.file": str(tmp_path / "samples.npz"), "descent.steps": 20})
+    for name, expected in case["after_20_steps"].items():
+        if expected is not None:
+            np.testing.assert_allclose(result[name][0, -1], expected, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_trajectories_match_numpy(seed):
+    rng = np.random.default_rng(seed)
+    fresh, has_bias, power_map = seed % 2 == 1, seed % 3 == 0, seed % 8 > 5
+    decay = 2.0 if seed % 5 < 2 else None
+    keys = {
+        "seed": seed,
+        "repeats": 2,
+        "teacher.kind": str(rng.choice(["real", "complex"])),
+        "student.bias": has_bias,
+        "data.mode": "fresh" if fresh else "fixed",
+        "data.dim": int(rng.choice([1, 2, 5])),
+        "data.samples": int(rng.choice([1, 33, 500, 9001])),
+        "data.test_samples": 70,
+        "data.noise": float(rng.choice([0, 0.1])),
+        "data.precision": "float32" if seed % 7 == 0 else "float64",
+        "descent.steps": 60,
+        "descent.decay": decay,
+        "descent.phase_map": "power" if power_map else "identity",
+        "record.every": 1,
+    }
+    result = simulate(keys)
+    fixed, (x_test, y_test) = samples_of(keys), samples_of(keys, purpose=Purpose.TESTING)
+    for start in range(2):
+        first = result["weights"][start, 0], result["phase"][start, 0], (0, 0) if has_bias else None
+        batch_at = (lambda step: samples_of(keys, step)) if fresh else (lambda step: fixed)
+        path = naive.descend(*first, batch_at, 60, 0.1, decay or np.inf, fresh, power_map)
+        for step, (weights, phase, bias, loss) in enumerate(path):
+            test_loss = np.mean((naive.output(weights, phase, bias, x_test) - y_test) ** 2) / 2
+            expected = {"weights": weights, "phase": phase, "bias": bias, "test_loss": test_loss}
+            if not (fresh and phase == 0):  # a dead start repeats its last batch's loss
+                expected["train_loss"] = loss
+            for name in expected.keys() & result.keys():
+                np.testing.assert_allclose(result[name][start, step], expected[name], rtol=0, atol=1e-11)
+
+
+WORK = {
+    "screened": {"data.samples": 200_000, "descent.steps": 1500, "repeats": 3},
+    "one start": {"data.samples": 100_000, "data.dim": 3, "teacher.kind": "complex", "repeats": 1},
+    "full passes": {"data.samples": 50_000, "descent.screening": False, "descent.steps": 200},
+    "shared passes": {"data.samples": 800_000, "descent.steps": 300, "repeats": 3, "data.noise": 0.1},
+    "large batches": {"data.mode": "fresh", "data.samples": 40_000, "descent.steps": 100, "repeats": 3},
+    "small batches": {"data.mode": "fresh", "data.samples": 5, "descent.steps": 3000, "student.bias": True},
+}
+
+
+def assert_same_bits(result, other):
+    for name, values in recorded(result).items():
+        assert np.isfinite(values).all()
+        np.testing.assert_array_equal(other[name], values, err_msg=name)
+
+
+@pytest.mark.parametrize("keys", WORK.values(), ids=WORK)
+def test_threads_change_no_bit(keys):
+    alone = simulate(keys, threads=1)
+    for threads in (2, 5):
+        assert_same_bits(alone, simulate(keys, threads))
+
+
+@pytest.mark.parametrize("keys", WORK.values(), ids=WORK)
+def test_restarting_at_any_moment_changes_no_bit(keys, monkeypatch):
+    unbroken = simulate(keys)
+    monkeypatch.setattr(team, "SLICE_SECONDS", 0.02)
+    monkeypatch.setattr(team, "_POLL_SECONDS", 0.001)
+    monkeypatch.setattr(simulation, "_BUFFER_VALUES", 200)
+    restarted = simulate(keys, restart=True)
+    assert restarted["restarts"] > 3
+    assert_same_bits(unbroken, restarted)
+
+
+def test_a_start_depends_on_no_other_start_nor_on_what_is_recorded():
+    keys = {"data.samples": 30_000, "descent.steps": 1000, "teacher.kind": "complex"}
+    few = simulate(keys | {"repeats": 2, "record.every": 500})
+    many = simulate(keys | {"repeats": 9, "record.every": 1, "descent.steps": 1200})
+    assert_same_bits(few, {name: values[:2, ::500] for name, values in recorded(many).items()})
+
+
+def test_samples_made_again_give_the_bits_of_stored_ones():
+    keys = {"data.samples": 500_000, "descent.steps": 400, "repeats": 2}
+    tight = keys | {"data.memory": "24MB"}
+    assert not Simulation(load_spec({}, tight), 2)._dynamics._workspace.stored
+    assert_same_bits(simulate(keys), simulate(tight))
+
+
+def test_lists_shrink_to_the_memory_given():
+    keys = {"data.samples": 1_000_000, "descent.steps": 400, "repeats": 1, "seed": 1}
+    tight = keys | {"data.memory": "4MB"}
+    assert Simulation(load_spec({}, tight), 2)._dynamics._workspace.list_tiles[0] > 0
+    assert Simulation(load_spec({}, tight), 2)._dynamics._workspace.start_bytes < 2e6
+    np.testing.assert_allclose(simulate(tight)["weights"], simulate(keys)["weights"], rtol=0, atol=1e-12)
+
+
+def test_a_run_that_cannot_fit_is_refused_with_its_size():
+    with pytest.raises(BadInput, match=r"needs 24\.0 TB of memory for its test samples"):
+        Simulation(load_spec({"data": {"test_samples": 1e12}}))
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "2", True, 10**6])
+def test_a_bad_thread_count_is_refused(threads):
+    with pytest.raises(BadInput, match="threads"):
+        Simulation(load_spec({}), threads)
+
+
+def test_a_diverging_start_does_not_stop_the_others():
+    keys = {"student.weights": [[1e120, 0], [0.8, 0.5]], "student.phase": 0.9, "teacher.weights": [1, 0]}
+    result = simulate(keys | {"repeats": 2, "data.samples": 3000, "descent.steps": 500})
+    assert list(result["diverged"]) == [True, False]
+    assert result["train_loss"][1, -1] < 1e-3
+
+
+def test_rows_after_a_divergence_stay_empty():
+    result = simulate({"student.kind": "real", "descent.step_size": 10, "data.samples": 3000, "repeats": 1})
+    finite = np.isfinite(result["train_loss"][0])
+    assert result["diverged"].all()
+    assert finite[0] and not finite[-1] and (np.diff(finite.astype(int)) <= 0).all()
+
+
+@pytest.mark.parametrize("mode", ["fixed", "fresh"])
+def test_a_dead_start_costs_nothing_further(mode):
+    keys = {"student.weights": [-1, 0], "student.phase": 0.1, "teacher.weights": [1, 0], "data.mode": mode}
+    result = simulate(keys | {"data.samples": 20_000, "descent.steps": 10**12})
+    assert result["phase"][0, -1] == 0
+    assert result["population_loss"][0, -1] == pytest.approx(0.25)
+
+
+def last_phases(samples, teacher_phase, edge_window="auto"):
+    """The last 100 phases on each of four seeds, less the teacher's."""
+    keys = {"teacher.kind": "complex", "teacher.phase": teacher_phase, "teacher.weights": [1, 0]}
+    keys |= {"student.weights": [0.8, 0.2], "student.phase": 0.85, "data.samples": samples}
+    keys |= {"descent.steps": 3000, "descent.edge_window": edge_window, "record.every": 1}
+    return np.array([simulate(keys | {"seed": seed})["phase"][0, -100:] for seed in range(4)]) - teacher_phase
+
+
+@pytest.mark.parametrize("teacher_phase", [0.5, 1.18])
+@pytest.mark.parametrize("samples", [1000, 1_000_000])
+def test_the_phase_neither_sticks_on_few_samples_nor_oscillates_on_many(samples, teacher_phase):
+    # One sample moves the phase by at most 1.5·|z|²/n, and the largest |z|² is about 2·ln n.
+    assert np.abs(last_phases(samples, teacher_phase)).max() < 3 * np.log(samples) / samples
+
+
+def test_a_narrow_window_does_both():
+    assert np.abs(last_phases(1000, 1.18, edge_window=0.002)).max() > 0.1
+    assert np.ptp(last_phases(1_000_000, 0.5, edge_window=0.012), axis=1).min() > 0.01

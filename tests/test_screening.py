@@ -1,0 +1,93 @@
+"""Screened runs against full passes, over whole trajectories."""
+
+import numpy as np
+import pytest
+from in_memory import recorded, simulate
+
+from fastneuron.kernels.ensemble import START
+
+
+def assert_screening_changes_nothing(keys):
+    """Returns the screened starts' counters."""
+    screened, full = simulate(keys), simulate(keys | {"descent.screening": False})
+    for name, values in recorded(full).items():
+        np.testing.assert_allclose(screened[name], values, rtol=0, atol=1e-10, err_msg=name)
+    return screened
+
+
+def counter(result, name, keys):
+    """A field of START, which follows the first three numbers and the point in a state."""
+    kind, offset = START.fields[name]
+    first = offset // 8 + 2 * keys.get("data.dim", 1) + 3
+    return result["state"][:, first : first + kind.itemsize // 8]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_runs(seed):
+    rng = np.random.default_rng(seed)
+    keys = {
+        "seed": seed,
+        "repeats": 3,
+        "teacher.kind": "real" if seed % 3 == 0 else "complex",
+        "teacher.bias": bool(rng.random() < 0.3),
+        "student.kind": "real" if seed % 8 == 7 else "complex",
+        "student.bias": bool(rng.random() < 0.4),
+        "data.dim": int(rng.choice([1, 1, 2, 3, 5, 9])),
+        "data.samples": int(rng.integers(3000, 40_000)),
+        "data.test_samples": 16,
+        "data.noise": float(rng.choice([0, 0, 0.05, 0.5])),
+        "data.precision": "float32" if seed % 10 == 5 else "float64",
+        "descent.steps": 1200,
+        "descent.step_size": float(rng.choice([0.003, 0.03, 0.1, 0.5, 1.5])),
+        "descent.decay": float(rng.uniform(1, 30)) if rng.random() < 0.4 else None,
+        "record.every": 1,
+    }
+    if keys["teacher.kind"] == "complex":
+        keys["teacher.phase"] = float(rng.choice([0.05, 1.55, *rng.uniform(0.2, 1.4, 2)]))
+    if keys["student.kind"] == "complex":
+        keys["student.phase"] = [1e-2, np.pi / 2 - 1e-2, rng.uniform(0.2, 1.4)]  # windows that must grow
+        keys["descent.edge_window"] = ["auto", "auto", 0.3, 0.0][seed % 4]
+        keys["descent.phase_map"] = "power" if seed % 9 == 4 else "identity"
+    assert_screening_changes_nothing(keys)
+
+
+@pytest.mark.parametrize("step_size", [2.5, 3.5, 3.8])  # 4 in the limit of many samples
+def test_steps_up_to_the_largest_stable_one(step_size):
+    keys = {"student.kind": "real", "data.samples": 50_000, "descent.step_size": step_size, "repeats": 3}
+    result = assert_screening_changes_nothing(keys | {"descent.steps": 1000, "record.every": 1})
+    assert (result["train_loss"][:, -1] < 1e-20).any()
+
+
+@pytest.mark.parametrize(("teacher", "dim", "bias"), [("real", 1, False), ("complex", 4, True)])
+def test_nested_and_banded_lists_are_used_and_save_most_of_the_work(teacher, dim, bias):
+    keys = {"teacher.kind": teacher, "teacher.weights": [1] + [0] * (2 * dim - 1), "student.bias": bias}
+    keys |= {"student.weights": [0.8] + [0.2] * (2 * dim - 1), "student.phase": 0.9, "data.dim": dim}
+    keys |= {"data.samples": 100_000, "descent.steps": 5000, "data.noise": 0.01 * bias}
+    result = assert_screening_changes_nothing(keys)
+    assert counter(result, "depth", keys) >= 3
+    assert counter(result, "banded", keys).any()
+    assert counter(result, "credit", keys) > 100_000 * counter(result, "calm_until", keys) / 2
+
+
+def test_tiny_training_losses_keep_their_relative_accuracy():
+    keys = {"student.kind": "real", "data.samples": 20_000, "descent.steps": 450, "record.every": 1}
+    screened, full = simulate(keys), simulate(keys | {"descent.screening": False})
+    measurable = full["train_loss"] > 1e-20
+    assert full["train_loss"][measurable].min() < 1e-18
+    np.testing.assert_allclose(screened["train_loss"][measurable], full["train_loss"][measurable], rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["sorted", "clustered", "heavy tails", "whole numbers", "tiny"])
+def test_samples_that_are_not_gaussian(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 2))
+    x = {
+        "sorted": x[np.argsort(np.arctan2(x[:, 1], x[:, 0]))],
+        "clustered": np.where(rng.random((len(x), 1)) < 0.5, x, [np.cos(1), np.sin(1)] + 0.01 * x),
+        "heavy tails": rng.standard_t(3, x.shape) / 2,
+        "whole numbers": np.rint(x),
+        "tiny": 1e-2 * x,
+    }[kind]
+    np.savez(tmp_path / "x.npz", x=x, y=x[:, 0] * (np.abs(np.arctan2(x[:, 1], x[:, 0])) <= 1))
+    keys = {"data.file": str(tmp_path / "x.npz"), "student.weights": [0.8, 0.3], "student.phase": 0.7}
+    assert_screening_changes_nothing(keys | {"descent.steps": 1500, "record.every": 1})
