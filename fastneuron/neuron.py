@@ -44,7 +44,7 @@ class Neuron:
     phase: float | None
     bias: tuple[float, float] | None
 
-    def __init__(self, weights: ArrayLike, phase: float | str | None = None, bias: Any = None) -> None:
+    def __init__(self, weights: Any, phase: float | str | None = None, bias: Any = None) -> None:
         try:
             vector = checked_inputs([weights], "weights")[0].copy()
         except BadInput:

@@ -21,7 +21,7 @@ def available_threads() -> int:
 
 
 def available_memory() -> int:
-    """Bytes. Free memory is rounded down to a coarse step, so that a resumed run nearly always plans alike."""
+    """Bytes. Free memory is rounded down to a coarse step, so that a resumed run plans alike."""
     machine = psutil.virtual_memory()
     step = machine.total // 8
     free = machine.available // step * step or machine.available
@@ -41,7 +41,7 @@ def _slurm_value(name: str) -> list[int]:
 
 
 def _cgroup_values(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files, for our cgroup and each above it that sets them. Version 2's controller is ""."""
+    """The numbers in these files, for our cgroup and each above it. Version 2 names no controller."""
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):

@@ -1,6 +1,6 @@
 """Threads that run one kernel together and meet at barriers.
 
-A screened step takes microseconds, less than a `prange` takes to start, so the threads stay inside the kernel.
+A screened step takes microseconds, about what a `prange` takes to start, so threads stay inside the kernel.
 They are ordinary Python threads without the GIL: no OpenMP runtime is needed, and forking stays safe.
 """
 

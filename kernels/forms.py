@@ -1,8 +1,8 @@
 """Forms: the samples left off a list, summed up so that a step need not visit them.
 
 While a sample keeps its gate, its residual is linear in v = (w − w₀, b_re − b₀, 1). So for any fixed weights,
-Σ weight·residual·(x, 1) is a symmetric matrix, the form, times v. Three sets of weights give the whole gradient.
-The corner of the OPEN form is the sum of squared residuals at the anchor.
+Σ weight·residual·(x, 1) is a symmetric matrix, the form, times v. Three sets of weights give the whole
+gradient. The corner of the OPEN form is the sum of squared residuals at the anchor.
 """
 
 from fastneuron.kernels.compiling import inlined, subroutine

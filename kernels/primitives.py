@@ -18,7 +18,7 @@ def where(condition: Truth, if_true: Real, if_false: Real) -> Real:
 
 
 def fma(a: Real, b: Real, c: Real) -> Real:
-    """a·b + c, rounded once when compiled. Nothing fuses unasked, so a formula rounds alike in every kernel."""
+    """a·b + c, rounded once when compiled. Nothing fuses unasked, so a formula always rounds alike."""
     return a * b + c
 
 

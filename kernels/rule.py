@@ -86,7 +86,7 @@ def is_bounded(squared_size: Real, loss: Real) -> Truth:
 
 @formula
 def update(rule: Rule, step: float, point: Any, gradient: Any) -> float:
-    """Move `point` from this step to the next, in place. Returns MOVING, or AT_REST if it never moves again."""
+    """Move `point` on from this step, in place. Returns MOVING, or AT_REST if it never moves again."""
     inputs = len(point) - POINT_EXTRAS
     step_size = step_size_at(rule, step)
     moved = False

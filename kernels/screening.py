@@ -18,7 +18,7 @@ from fastneuron.kernels.primitives import fma
 from fastneuron.kernels.tiles import Array
 
 ROUNDING = 1e-11  # an angle well above the error in m
-# A form is only accurate relative to its anchor, so it is replaced once the weights or the loss fall this far.
+# A form is only accurate relative to its anchor, so it goes once the weights or the loss fall this far.
 LARGEST_SHRINK, LARGEST_LOSS_DROP, NEGLIGIBLE_LOSS = 1e4, 1e6, 1e-26
 
 

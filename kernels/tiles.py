@@ -34,8 +34,10 @@ def tiles_for(samples: int) -> int:
 
 @inlined
 def fetch_ahead(tiles: Array, tile: int, row: int) -> None:
-    """Prefetch some 10 kB past this row. The forward pass does so for x_re, and its caller for the other rows,
-    so that the memory bus stays evenly busy."""
+    """Prefetch some 10 kB past this row.
+
+    The forward pass does so for x_re and its caller for the other rows, which keeps the bus evenly busy.
+    """
     prefetch(tiles, (tile, row + max(tiles.shape[1], 10_240 // (LANES * tiles.itemsize))))
 
 

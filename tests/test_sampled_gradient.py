@@ -117,7 +117,8 @@ def test_bad_arguments_are_named(call, named):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 CPU")
 def test_narrower_vectors_give_the_reference_values_too():
     check = (
-        "import test_sampled_gradient as tests; from fastneuron.kernels.lanes import LANES; assert LANES == 8\n"
+        "from fastneuron.kernels.lanes import LANES; assert LANES == 8\n"
+        "import test_sampled_gradient as tests\n"
         "for case in tests.CASES: tests.test_reference_values(case)"
     )
     older_cpu = os.environ | {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""}

@@ -49,6 +49,6 @@ class Dynamics(Protocol):
     def advance(self, state: Floats, due: Integers, wanted: Integers, rows: Floats, team: Team) -> None:
         """Advance the batch's MOVING starts in place, until the team's pace asks for a return at the latest.
 
-        Start i evaluates its step; writes its point and loss to `rows[i, r]` if that step is `due[i, r]`; updates.
-        It stops after `wanted[i]` rows, AT_REST, or DIVERGED (without recording or counting that step).
+        Start i evaluates its step, writes its point and loss to `rows[i, r]` if that step is `due[i, r]`,
+        and updates. It stops after `wanted[i]` rows, AT_REST, or DIVERGED (that step does not count).
         """

@@ -29,7 +29,7 @@ class Budget:
     def spend(self, size: int, purpose: str, remedy: str) -> None:
         if size > self.left:
             raise BadInput(
-                f"this run needs {size_text(size)} of memory for {purpose}, and {size_text(self.left)} of the "
-                f"job's {size_text(self.total)} is left; {remedy}, or give it more (data.memory)"
+                f"this run needs {size_text(size)} of memory for {purpose}, and {size_text(self.left)} of "
+                f"the job's {size_text(self.total)} is left; {remedy}, or give it more (data.memory)"
             )
         self.left -= size

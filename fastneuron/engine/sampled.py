@@ -19,7 +19,7 @@ _SAVED_FIELDS = START.fields["unused"][1] // 8  # type: ignore[index]
 
 
 def screening_memo_size(spec: Spec) -> int:
-    """The counters and anchors. It has this size with screening off too, since that may change on resuming."""
+    """The counters and anchors; with screening off too, since that may change on resuming."""
     return _SAVED_FIELDS - POINT + LEVELS * (2 * spec.data.dim + POINT_EXTRAS)
 
 
@@ -81,7 +81,7 @@ class SampledDynamics:
             saved[roster] = working[roster]
 
     def _crews(self, roster: Integers, team: Team) -> list[tuple[Crew, Integers]]:
-        """One crew for all starts; or, where a shared pass is too short to divide, one thread for each share."""
+        """One crew for all starts; or, where a shared pass is too short to divide, a thread for each few."""
         chunks = self._workspace.chunks
         if self._workspace.shared and chunks < min(team.size, len(roster)):
             shares = np.array_split(roster, min(team.size, len(roster)))

@@ -48,7 +48,7 @@ class Simulation:
 
         losses = [self._dynamics.loss_name]
         losses += ["test_loss"] * bool(self._testing.count) + ["population_loss"] * spec.has_population_loss
-        self.columns = self._student.columns | {name: {} for name in losses}
+        self.columns: dict[str, dict[str, int]] = self._student.columns | {name: {} for name in losses}
 
     @property
     def teacher(self) -> dict[str, Floats]:
@@ -69,7 +69,7 @@ class Simulation:
         return (state[:, STEP] <= self._spec.descent.steps) & ~self.diverged(state)
 
     def advance(self, state: Floats, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
-        """Advance `state` (repeats, state_width) in place. At each yield it is a checkpoint for the rows so far."""
+        """Advance `state` (repeats, state_width) in place. At each yield it is a checkpoint for all rows."""
         todo = np.flatnonzero(self._unfinished(state))
         if len(todo) == 0:
             return

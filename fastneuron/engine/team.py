@@ -48,7 +48,7 @@ class Team:
         self._pool.shutdown(cancel_futures=True)
 
     def run(self, function: Callable[[Item], Any], items: Iterable[Item]) -> None:
-        """Call `function` on each item, `size` at a time. `pace` turns to PAUSE after a slice, ABORT on a stop."""
+        """Call `function` on each item, `size` at a time. `pace` is PAUSE after a slice, ABORT on a stop."""
         self.pace[0] = GO
         pause_at = time.monotonic() + SLICE_SECONDS
         pending = {self._pool.submit(function, item) for item in items}
