@@ -7,7 +7,7 @@ no kill or full disk can leave its structures half updated.
 import io
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,12 +46,12 @@ def outcome_flags(meanings: tuple[str, ...] = OUTCOMES, first: int = RUNNING) ->
 
 
 class Skeleton(io.RawIOBase):
-    """A file without its numbers: the `pieces` that HDF5 wrote, and the `offsets` of the gaps it left."""
+    """A file without its numbers: the `extents` that HDF5 wrote, and the `offsets` of the gaps it left."""
 
     def __init__(
         self, variables: Mapping[str, Variable], attrs: Mapping[str, Any], old: h5py.File | None
     ) -> None:
-        self.pieces: list[tuple[int, bytes]] = []
+        self._pieces: list[tuple[int, bytes]] = []
         self.size = self._position = 0
         # Aligned, so that a write torn between two disk blocks never splits a number.
         with h5py.File(self, "w", libver=("earliest", "v108"), alignment_interval=8) as file:
@@ -64,6 +64,18 @@ class Skeleton(io.RawIOBase):
                 _keep_additions(old, file)
             self.offsets: dict[str, int] = {name: made.get_offset() for name, made in datasets.items()}
 
+    def extents(self) -> Iterator[tuple[int, bytes]]:
+        """Offsets and their bytes, with near pieces joined so that a small file takes one write."""
+        spans: list[list[int]] = []
+        for start, end in sorted((offset, offset + len(data)) for offset, data in self._pieces):
+            if spans and start <= spans[-1][1] + io.DEFAULT_BUFFER_SIZE:
+                spans[-1][1] = max(spans[-1][1], end)
+            else:
+                spans.append([start, end])
+        for start, end in spans:
+            self.seek(start)
+            yield start, self.read(end - start)
+
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self.size)[whence]
         return self._position
@@ -73,7 +85,7 @@ class Skeleton(io.RawIOBase):
         return self.size
 
     def write(self, data: Any) -> int:
-        self.pieces.append((self._position, bytes(data)))
+        self._pieces.append((self._position, bytes(data)))
         self._position += len(data)
         self.size = max(self.size, self._position)
         return len(data)
@@ -81,7 +93,7 @@ class Skeleton(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         start, end = self._position, self._position + len(buffer)
         found = bytearray(len(buffer))
-        for offset, data in self.pieces:
+        for offset, data in self._pieces:
             low, high = max(start, offset), min(end, offset + len(data))
             if low < high:
                 found[low - start : high - start] = data[low - offset : high - offset]

@@ -62,7 +62,7 @@ class RawFile:
             with suppress(FileNotFoundError, PermissionError):
                 os.fchmod(file._descriptor, stat.S_IMODE(path.stat().st_mode))
             os.ftruncate(file._descriptor, skeleton.size)
-            for offset, data in skeleton.pieces:
+            for offset, data in skeleton.extents():
                 file._write_bytes(offset, memoryview(data))
         except BaseException:
             file.close()
