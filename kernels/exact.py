@@ -49,13 +49,15 @@ def _inverse_of(size: Real) -> Real:
 
 
 @formula
-def planar_terms(along: Real, lateral: Real, own: Phase, teacher: Teacher) -> tuple[Real, Real, Real, Real]:
+def planar_terms(
+    along: Real, gap: Real, lateral: Real, own: Phase, teacher: Teacher
+) -> tuple[Real, Real, Real, Real]:
     """The loss and its derivatives by P, `lateral` ≥ 0 and ψ, where only the angle θ from v to w matters.
 
-    Near the teacher no two terms cancel, so tiny losses keep their digits.
+    `gap` is P − |v|. Near the teacher no two terms cancel, so tiny losses keep their digits.
     """
     norm, other = teacher
-    gap, size = along - norm, fma(along, along, lateral * lateral)
+    size = fma(along, along, lateral * lateral)
     inverse, radius = _inverse_of(size), sqrt(size)
     angle = angle_of(lateral, along)
 

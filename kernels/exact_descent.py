@@ -65,7 +65,8 @@ def _run(rule: Rule, teacher: Teacher, tile: Array, live: int) -> int:
     while True:
         before = along, across, rest, phase
         size = fma(along, along, fma(across, across, rest * rest))
-        terms, step_size = exact_terms(along, across, rest, phase, teacher), step_size_at(rule, step)
+        terms = exact_terms(along, across, rest, along - teacher.norm, phase, teacher)
+        step_size = step_size_at(rule, step)
         across = _next(across, terms.across, step_size, along, size)
         rest = _next(rest, terms.rest, step_size, along, size)
         along = _next(along, terms.along, step_size, along, size)
@@ -149,7 +150,7 @@ def descend_exactly(
             if not lane[PLACED]:
                 point = batch.points[start]
                 place = project(point, batch.teacher, teacher.norm, batch.directions[start])
-                lane[ALONG], lane[ACROSS], lane[REST] = place
+                lane[ALONG], lane[ACROSS], lane[REST], _ = place
                 lane[PLACED], lane[PHASE], lane[SINCE] = 1.0, point[len(point) - 1], lane[STEP]
             lane[FILLED], lane[WANTED], lane[DUE] = 0.0, wanted[start], batch.due[start, 0]
 

@@ -19,8 +19,8 @@ def teacher_of(point: Array) -> Teacher:
 
 
 @subroutine
-def project(weights: Array, teacher: Array, norm: float, direction: Array) -> tuple[float, float, float]:
-    """P, Q and ρ of the first 2d `weights`. Writes u to `direction`, or zeros if ρ = 0."""
+def project(weights: Array, teacher: Array, norm: float, direction: Array) -> tuple[float, ...]:
+    """P, Q, ρ and P − |v| of the first 2d `weights`. Writes u to `direction`, or zeros if ρ = 0."""
     dim = (len(teacher) - POINT_EXTRAS) // 2
     dot = 0.0
     for k in range(2 * dim):
@@ -41,7 +41,7 @@ def project(weights: Array, teacher: Array, norm: float, direction: Array) -> tu
     per_rest = 1.0 / rest if rest > 0.0 else 0.0
     for k in range(2 * dim):
         direction[k] *= per_rest
-    return fma(base, norm, re), im, rest
+    return fma(base, norm, re), im, rest, fma(base - 1.0, norm, re)
 
 
 @inlined

@@ -20,7 +20,7 @@ def lane_of(_typer: Any, lanes: Any, lane: Any) -> Any:
 
 
 @inlined
-def exact_terms(along: Real, across: Real, rest: Real, phase: Real, teacher: Teacher) -> Terms:
+def exact_terms(along: Real, across: Real, rest: Real, gap: Real, phase: Real, teacher: Teacher) -> Terms:
     """Each lane takes the planar form if it applies. The branches only skip what no lane needs."""
     own, zero = phase_of(phase), broadcast(0.0)
     in_line = rest == 0.0
@@ -35,7 +35,7 @@ def exact_terms(along: Real, across: Real, rest: Real, phase: Real, teacher: Tea
             lateral = where(in_line, lateral, sqrt(fma(across, across, rest * rest)))
             alone = in_line | (lateral == 0.0)
             to_across, to_rest = where(alone, to_across, across / lateral), where(alone, 0.0, rest / lateral)
-        loss, by_along, by_lateral, by_phase = planar_terms(along, lateral, own, teacher)
+        loss, by_along, by_lateral, by_phase = planar_terms(along, gap, lateral, own, teacher)
         terms = Terms(
             where(planar, loss, terms.loss),
             where(planar, by_along, terms.along),
@@ -51,14 +51,15 @@ def population_gradients(points: Array, teacher_point: Array, gradients: Array) 
     """Fill `gradients` (k, 2d + 4) for `points` (k, 2d + 3), whose biases are 0."""
     teacher, inputs = teacher_of(teacher_point), len(teacher_point) - POINT_EXTRAS
     for first in range(0, len(points), LANES):
-        along = across = rest = phase = broadcast(0.0)
+        along = across = rest = gap = phase = broadcast(0.0)
         count = min(LANES, len(points) - first)
         for lane in range(count):
             point, onward = points[first + lane], count_from(0) >= lane
             place = project(point, teacher_point, teacher.norm, gradients[first + lane])
             along, across = where(onward, place[0], along), where(onward, place[1], across)
-            rest, phase = where(onward, place[2], rest), where(onward, point[inputs + PHASE], phase)
-        terms = exact_terms(along, across, rest, phase, teacher)
+            rest, gap = where(onward, place[2], rest), where(onward, place[3], gap)
+            phase = where(onward, point[inputs + PHASE], phase)
+        terms = exact_terms(along, across, rest, gap, phase, teacher)
         for lane in range(count):
             gradient = gradients[first + lane]
             slopes = lane_of(terms.along, lane), lane_of(terms.across, lane), lane_of(terms.rest, lane)

@@ -1,0 +1,115 @@
+"""The exact loss by routes that share nothing with the kernels, and a simulation's rows as arrays."""
+
+import math
+
+import mpmath as mp
+import numpy as np
+
+from fastneuron.engine import Simulation
+from fastneuron.spec import load_spec
+
+HALF_PI = math.pi / 2
+DIGITS = 60
+
+
+def _exact_phase(phase):
+    """The float nearest to π/2 stands for π/2."""
+    return mp.pi / 2 if phase in (None, HALF_PI) else mp.mpf(phase)
+
+
+def _power(phase):
+    return 2 * phase + mp.sin(2 * phase)
+
+
+def _planar_overlap(angle, phase, other):
+    """E[f·y] for unit weights at d = 1: the integral of cos(t)·cos(t − angle)/π over both sectors."""
+    low, high = max(-phase, angle - other), min(phase, angle + other)
+    if low >= high:
+        return mp.mpf(0)
+    ends = [t * mp.cos(angle) / 2 + mp.sin(2 * t - angle) / 4 for t in (low, high)]
+    return (ends[1] - ends[0]) / mp.pi
+
+
+def _corner_overlap(correlation, angle, phase, other):
+    """The corner sum in polar form, which the kernels do not use."""
+    result = 0
+    for first in (1, -1):
+        for second in (1, -1):
+            alpha, beta = first * phase, second * other
+            x = alpha - beta - angle
+            u, p = correlation * mp.cos(x), correlation * mp.sin(x)
+            q, a = mp.sqrt(1 - u * u), mp.acos(-u)
+            g0 = u * (a * a - x * x) / 2 + q * a + p * x
+            g1 = p * (x * x - a * a) / 2
+            g2 = u * (x * x - a * a) / 2 + p * (x + p * a / q)
+            sines, cosines = mp.sin(alpha) * mp.sin(beta), mp.cos(alpha) * mp.cos(beta)
+            result += first * second * (sines * g0 + mp.sin(beta - alpha) * g1 - cosines * g2)
+    return result / (4 * mp.pi**2)
+
+
+def _loss(weights, phase, teacher, teacher_phase):
+    dim = len(weights) // 2
+    w, v = ([mp.mpc(vector[k], vector[dim + k]) for k in range(dim)] for vector in (weights, teacher))
+    norms = mp.norm(w) * mp.norm(v)
+    own = (mp.norm(w) ** 2 * _power(phase) + mp.norm(v) ** 2 * _power(teacher_phase)) / (4 * mp.pi)
+    if norms == 0:
+        return own
+    product = mp.fdot(w, v, conjugate=True) / norms
+    if 1 - abs(product) < mp.mpf(10) ** (10 - DIGITS):
+        return own - norms * _planar_overlap(abs(mp.arg(product)), phase, teacher_phase)
+    return own - norms * _corner_overlap(abs(product), mp.arg(product), phase, teacher_phase)
+
+
+@mp.workdps(DIGITS)
+def exact_loss(student, teacher):
+    phases = _exact_phase(student.phase), _exact_phase(teacher.phase)
+    return float(_loss(student.weights, phases[0], teacher.weights, phases[1]))
+
+
+@mp.workdps(DIGITS)
+def exact_slopes(student, teacher):
+    """By the weights and then the phase, from central differences at full precision."""
+    point, step = [*map(mp.mpf, student.weights), _exact_phase(student.phase)], mp.mpf("1e-20")
+
+    def moved(k, by):
+        *weights, phase = (value + by * (j == k) for j, value in enumerate(point))
+        return _loss(weights, phase, teacher.weights, _exact_phase(teacher.phase))
+
+    return np.array([float((moved(k, step) - moved(k, -step)) / (2 * step)) for k in range(len(point))])
+
+
+def simulate(keys, threads=1, state=None, stop=lambda: False, into=None):
+    """The columns (repeat, row, …), NaN where no row came, and the state. `into` holds earlier rows."""
+    spec = load_spec({}, keys)
+    simulation = Simulation(spec, threads)
+    full = np.zeros((spec.repeats, simulation.state_width))
+    shape = (spec.repeats, spec.recording.rows)
+    columns = {name: np.full((*shape, *dims.values()), np.nan) for name, dims in simulation.columns.items()}
+    if state is not None:
+        full[: len(state)] = state
+        for name, earlier in into.items():
+            columns[name][: earlier.shape[0], : earlier.shape[1]] = earlier
+    for rows in simulation.advance(full, stop):
+        for name, values in rows.values.items():
+            columns[name][rows.repeat, rows.row] = values
+    return columns, full
+
+
+def simulate_with_stops(keys, monkeypatch, buffer_values):
+    """The same run, stopped again and again: between rows, and within kernels as the clock falls."""
+    monkeypatch.setattr("fastneuron.engine.simulation._BUFFER_VALUES", buffer_values)
+    monkeypatch.setattr("fastneuron.engine.team._POLL_SECONDS", 0.0005)
+    columns = state = None
+    for stops in range(1000):
+        answers = iter([False] * (1 + stops))
+        columns, state = simulate(keys, 2, state, lambda a=answers: next(a, True), columns)
+        if not np.isnan(columns["weights"][:, -1]).any():
+            assert stops > 0
+            return columns
+    raise AssertionError("the run made no progress")
+
+
+def assert_same_bits(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        np.testing.assert_array_equal(first[name], second[name], err_msg=name)
