@@ -71,21 +71,23 @@ NOISES = {
 
 
 def trial_shares(shape, noise, trials):
-    """The shares of right and of wrong laws; and among the right ones, the coverage and the median margin."""
+    """The shares of right and of wrong laws. Then, among the right ones: the coverage, and as shares of
+    the exponent, the median margin and the error that 95% stay under."""
     rng = np.random.default_rng([list(SHAPES).index(shape), list(NOISES).index(noise)])
-    covered, margins, wrong = [], [], 0
+    errors, margins, wrong = [], [], 0
     for _ in range(trials):
         law, exponent, curve = SHAPES[shape](rng)
         rate = measure([History(result_of(curve * factors)) for factors in NOISES[noise](rng)], Request())
         if rate.law == law:
-            covered.append(rate.interval[0] <= exponent <= rate.interval[1])
+            errors.append(abs(rate.exponent / exponent - 1))
             margins.append(np.ptp(rate.interval) / 2 / -exponent)
         wrong += rate.law != law and rate.exponent is not None
-    return len(covered) / trials, wrong / trials, np.mean(covered), np.median(margins)
+    coverage = np.mean(np.less_equal(errors, margins))
+    return len(errors) / trials, wrong / trials, coverage, np.median(margins), np.quantile(errors, 0.95)
 
 
 if __name__ == "__main__":
-    print("| curve | noise | law found | other law | coverage | margin |\n|" + " --- |" * 6)
+    print("| curve | noise | law found | other law | coverage | margin | error |\n|" + " --- |" * 7)
     for shape in SHAPES:
         for noise in NOISES:
             print(f"| {shape} | {noise} |", *(f"{share:.1%} |" for share in trial_shares(shape, noise, 400)))

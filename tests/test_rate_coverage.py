@@ -9,9 +9,9 @@ from synthetic_curves import SHAPES, trial_shares
     ("noise", "trials"), [("3% noise", 40), ("30% noise", 40), ("8 starts", 40), ("4 seeds", 20)]
 )
 def test_intervals_cover_the_true_exponent(shape, noise, trials):
-    found, wrong, coverage, margin = trial_shares(shape, noise, trials)
+    found, wrong, coverage, margin, error = trial_shares(shape, noise, trials)
     assert wrong == 0
     assert found >= 0.8
     # With true coverage of 95%, chance takes 20 trials under 80% once in 400.
     assert coverage >= 0.8
-    assert margin < 0.1, "a wide interval covers anything"
+    assert margin < 3 * error, "a wide interval covers anything"

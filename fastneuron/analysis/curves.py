@@ -56,6 +56,13 @@ class Curves:
             return replace(self, log_loss=np.log(np.where(loss < 2 * floor, 0, loss - floor)))
 
     def typical(self) -> Floats:
-        """The middle start's value in each bin; never a mean of two, which would blend their laws."""
-        known = np.sum(~np.isnan(self.log_loss), axis=0, keepdims=True)
-        return np.take_along_axis(np.sort(self.log_loss, axis=0), known // 2, axis=0)[0]
+        return middle_of_starts(self.log_loss)
+
+
+def middle_of_starts(values: Floats, share: float = 0.5) -> Floats:
+    """The median or another quantile of `values[start, ...]`, without NaNs.
+
+    It is one start's value, never a mean of two, which would blend their laws.
+    """
+    known = np.sum(~np.isnan(values), axis=0, keepdims=True)
+    return np.take_along_axis(np.sort(values, axis=0), (share * known).astype(int), axis=0)[0]

@@ -109,7 +109,8 @@ def _fit_starts(curves: Curves, law: str, reason: str) -> Estimate:
     fits = FITTERS[law](curves, log_loss, known)
     # A start that came late, or that met its floor early, is not in the law over this range.
     scatter, exponent = (np.quantile(of, 0.5, method="lower") for of in (fits.scatter, fits.exponent))
-    kept = (fits.scatter <= 2 * scatter + 0.01) & (np.abs(fits.exponent - exponent) <= abs(exponent) / 2)
+    allowed = 2 * scatter + 0.003 * np.ptp(fits.fitted, axis=1)
+    kept = (fits.scatter <= allowed) & (np.abs(fits.exponent - exponent) <= abs(exponent) / 2)
     if not kept.any():
         return Estimate(UNDETERMINED, "the starts follow no common law")
     log_loss, known = log_loss[kept], known[kept]
@@ -133,7 +134,7 @@ def _fit_starts(curves: Curves, law: str, reason: str) -> Estimate:
     )
     strays = len(curves.log_loss) - len(exponents)
     return (
-        estimate.noting(f"{strays:,} of the starts are outside it there, and left out")
+        estimate.noting(f"{strays:,} of the starts do not follow it there, and are left out")
         if strays
         else estimate
     )

@@ -92,10 +92,7 @@ def _near_teacher(history: History, end: _Ending, tiny_loss: Flags) -> Flags:
     target = history.teacher_phase
     misses = [end.parameter("weights") - history["teacher_weights"]]
     if "bias" in history:
-        # The imaginary part of a bias does nothing in a real neuron.
-        parts = 1 if target == math.pi / 2 else 2
-        miss = end.parameter("bias") - history.teacher_bias
-        misses.append(miss[:, :parts])
+        misses.append(history.bias_miss(end.parameter("bias")))
     near = tiny_loss | (np.linalg.norm(np.hstack(misses), axis=1) <= NEAR * (history.teacher_norm or 0))
     if "phase" not in history:
         return near

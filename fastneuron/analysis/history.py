@@ -76,6 +76,10 @@ class History:
     def teacher_bias(self) -> Floats:
         return self._arrays.get("teacher_bias", np.zeros(2))
 
+    def bias_miss(self, bias: Floats) -> Floats:
+        """A student's bias less the teacher's. The imaginary part does nothing in a real neuron."""
+        return (bias - self.teacher_bias)[..., : 1 if self.teacher_phase == math.pi / 2 else 2]
+
     def rounding(self, name: str) -> float:
         """The level under which this loss means nothing."""
         spec = self.spec

@@ -1,0 +1,34 @@
+"""The figure of a run or of a sweep."""
+
+import os
+
+from matplotlib.figure import Figure
+
+from fastneuron.analysis.measure import Request, Window, measure
+from fastneuron.analysis.results import Results, groups_of, is_sweep
+from fastneuron.plots.run_figure import run_figure
+from fastneuron.plots.style import figure_path, save, styled
+from fastneuron.plots.sweep_figure import sweep_figure
+
+
+def plot(
+    results: Results,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    loss: str | None = None,
+    window: Window | None = None,
+    law: str | None = None,
+) -> Figure:
+    """Draw what `fastneuron.load` gave, and save it if `out` is a .png, .pdf or .svg path.
+
+    The other arguments are those of `fit_rate`.
+    """
+    path = None if out is None else figure_path(out)
+    request = Request(loss, window, law)
+    groups = groups_of(results)
+    rates = [measure(group.runs, request) for group in groups]
+    with styled():
+        figure = sweep_figure(groups, rates) if is_sweep(results) else run_figure(groups[0].runs[0], rates[0])
+    if path:
+        save(figure, path)
+    return figure

@@ -1,0 +1,72 @@
+"""How figures look, and how they are saved."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fastneuron.errors import BadInput
+
+FORMATS = (".png", ".pdf", ".svg")
+PANEL_INCHES = (3.5, 2.9)  # one column of a journal
+GREY = "0.6"
+
+# Okabe and Ito's colours. Each has its own dashes, so that lines differ in grey too.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 2.5)), (0, (6, 1, 1, 1, 1, 1)))
+_MARKERS = "os^Dv<>"
+
+_SETTINGS: Any = {
+    "font.size": 8.5,
+    "axes.titlesize": 8.5,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.fontsize": 7,
+    "legend.frameon": True,
+    "legend.edgecolor": "none",
+    "legend.framealpha": 0.75,
+    "legend.handlelength": 2.8,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
+    "savefig.dpi": 200,
+}
+
+
+def styled() -> Any:
+    """A context, or a decorator, within which to draw."""
+    return matplotlib.rc_context(_SETTINGS)
+
+
+def look(number: int) -> dict[str, Any]:
+    return {"color": _COLOURS[number % len(_COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}
+
+
+def dots(number: int) -> dict[str, Any]:
+    return look(number) | {"marker": _MARKERS[number % len(_MARKERS)], "linestyle": "none"}
+
+
+def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
+    figure = Figure((columns * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def literal(text: str) -> str:
+    """Text that Matplotlib will not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def figure_path(out: str | os.PathLike[str]) -> Path:
+    if not isinstance(out, str | os.PathLike) or Path(out).suffix.lower() not in FORMATS:
+        raise BadInput(f"a figure's name must end in .png, .pdf or .svg, unlike {str(out)!r}")
+    return Path(out)
+
+
+@styled()
+def save(figure: Figure, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path)

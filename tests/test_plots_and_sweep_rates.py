@@ -1,0 +1,84 @@
+"""Figures, and the rates of a sweep."""
+
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from synthetic_curves import T, result_of
+
+import fastneuron as fn
+from fastneuron.cli import main
+
+ODD_NAME = r"_$\oops$"
+SWEEP = {
+    "student.kind": "real",
+    "data.samples": 2000,
+    "repeats": 2,
+    "sweep": {
+        "descent.step_size": [0.1, 0.2],
+        "seed": [0, 1, 2],
+        "cases": [
+            {"name": "plain", "descent.steps": 300},
+            {"name": ODD_NAME, "descent.steps": 500, "data.dim": 2, "teacher.kind": "complex"},
+        ],
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    return fn.run(SWEEP, tmp_path_factory.mktemp("rates") / "sweep", threads=1, progress=False)
+
+
+def test_a_sweep_is_pooled_over_seeds(sweep):
+    results = fn.load(sweep)
+    table = fn.fit_rate(results)
+    assert table.index.names == ["descent.step_size", "case"]
+    assert list(table.law) == ["exponential", "plateau"] * 2
+    row = table.loc[0.2, "plain"]
+    cells = fn.cells_of(results.sel({"descent.step_size": 0.2, "case": "plain"}))
+    assert row.exponent == pytest.approx(np.mean([fn.fit_rate(run).exponent for _, run in cells]))
+    assert (row.interval_over, row.fates["converged"]) == ("seeds", 6)
+    assert row.interval[0] < 2 * np.log(0.9) < row.interval[1]
+    assert fn.fit_rate(results.sel(seed=0, case="plain")).interval_over.eq("starts").all()
+
+
+def test_the_commands_take_a_folder_or_a_collected_file(sweep, tmp_path):
+    fn.collect(sweep, tmp_path / "all.h5")
+    one, other = (
+        CliRunner().invoke(main, ["rate", str(path), "--json"]) for path in (sweep, tmp_path / "all.h5")
+    )
+    assert one.stdout == other.stdout
+    assert [row["case"] for row in json.loads(one.stdout)] == ["plain", ODD_NAME] * 2
+    assert len(CliRunner().invoke(main, ["rate", str(sweep)]).stdout.splitlines()) == 5
+    assert CliRunner().invoke(main, ["plot", str(tmp_path / "all.h5")]).exit_code == 0
+    assert (tmp_path / "all.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_figure_shows_the_loss_the_fit_and_the_errors(tmp_path):
+    keys = {"data.samples": 1e5, "teacher.weights": [0, 2], "student.weights": [0.5, 1], "student.phase": 1}
+    run = fn.load(fn.run(keys, tmp_path / "a.h5"))
+    losses, errors = fn.plot(run, tmp_path / "new" / "a.pdf").axes
+    assert (tmp_path / "new" / "a.pdf").read_bytes().startswith(b"%PDF")
+    loss, law = losses.lines[:2]
+    np.testing.assert_array_equal(loss.get_ydata(), run.population_loss[0, 1:])
+    assert law.get_xdata()[[0, -1]] == pytest.approx(fn.fit_rate(run).window)
+    first = run.isel(repeat=0, step=1)
+    expected = [np.pi / 2 - first.phase.item(), 2 - first.weights[1].item(), first.weights[0].item()]
+    assert [line.get_ydata()[0] for line in errors.lines] == pytest.approx(expected)
+    assert len({line.get_linestyle() for line in errors.lines}) > 1, "they must differ in grey"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("losses", [0 * T, np.nan * T, np.where(T < 300, np.exp(np.minimum(T, 300)), np.nan)])
+def test_a_run_without_a_law_is_still_drawn(losses, tmp_path):
+    fn.plot(result_of(losses), tmp_path / "a.svg")
+    assert "law undetermined" in (tmp_path / "a.svg").read_text()
+
+
+def test_another_format_is_refused_and_nothing_is_overwritten(tmp_path):
+    (tmp_path / "a.h5").write_text("kept")
+    with pytest.raises(fn.BadInput, match=r"\.png, \.pdf or \.svg"):
+        fn.plot(result_of(1 / (T + 1)), tmp_path / "a.h5")
+    assert (tmp_path / "a.h5").read_text() == "kept"
