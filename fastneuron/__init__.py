@@ -6,21 +6,26 @@ from typing import TYPE_CHECKING, Any
 from fastneuron.errors import BadInput, FastneuronError, Stopped
 
 if TYPE_CHECKING:
-    from fastneuron.analysis import Rate, fit_rate, start_fates
+    from fastneuron.analysis import FATES, Rate, fit_rate, start_fates
     from fastneuron.api import run, submit
     from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
+    from fastneuron.plots import plot
+    from fastneuron.store.unstacking import cells_of
     from fastneuron.sweep.collect import collect
     from fastneuron.sweep.loading import load
     from fastneuron.sweep.status import status
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {
+    "FATES": "analysis",
     "Gradient": "neuron",
     "Neuron": "neuron",
     "Rate": "analysis",
+    "cells_of": "store.unstacking",
     "collect": "sweep.collect",
     "fit_rate": "analysis",
     "load": "sweep.loading",
+    "plot": "plots",
     "population_gradient": "neuron",
     "run": "api",
     "sampled_gradient": "neuron",
@@ -30,15 +35,18 @@ _HOMES = {
 }
 
 __all__ = [
+    "FATES",
     "BadInput",
     "FastneuronError",
     "Gradient",
     "Neuron",
     "Rate",
     "Stopped",
+    "cells_of",
     "collect",
     "fit_rate",
     "load",
+    "plot",
     "population_gradient",
     "run",
     "sampled_gradient",

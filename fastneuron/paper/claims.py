@@ -1,0 +1,121 @@
+"""A prediction beside a measurement, and the verdict that follows from the two."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from fastneuron.analysis import Rate
+from fastneuron.analysis.intervals import UPPER, mean_margin
+from fastneuron.analysis.laws import UNDETERMINED
+
+AGREES, DISAGREES, INCONCLUSIVE, MEASURED = "agrees", "disagrees", "inconclusive", "measured"
+VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE, MEASURED)
+
+Range = tuple[float, float]
+
+
+class Measured(NamedTuple):
+    value: float
+    interval: Range
+    basis: str  # what the interval is over, or why there is no value
+    contrary: bool = False  # there is no value because the loss follows another law
+
+    def __str__(self) -> str:
+        if math.isnan(self.value):
+            return self.basis
+        low, high = self.interval
+        # Enough digits to tell the interval's ends apart.
+        share = (high - low) / abs(self.value) if self.value else 0
+        digits = int(np.clip(2 - math.log10(share), 3, 6)) if 0 < share < math.inf else 3
+        interval = f" [{low:.{digits}g}, {high:.{digits}g}]" if high > low else ""
+        return f"{self.value:.{digits}g}{interval}, {self.basis}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    subject: str
+    source: str  # a place in the paper, or "ours"
+    predicted: str
+    measured: Measured
+    accepted: Range | None = None  # None where nothing is predicted
+
+    @property
+    def verdict(self) -> str:
+        """To agree, all of the interval must lie in the accepted range; to disagree, none of it."""
+        if self.accepted is None:
+            return MEASURED
+        (low, high), (least, most) = self.measured.interval, self.accepted
+        if self.measured.contrary or high < least or low > most:
+            return DISAGREES
+        return AGREES if least <= low and high <= most else INCONCLUSIVE
+
+    @property
+    def accepted_text(self) -> str:
+        if self.accepted is None:
+            return ""
+        least, most = self.accepted
+        if math.inf in (-least, most):
+            return f"≥ {least:.4g}" if most == math.inf else f"≤ {most:.4g}"
+        return f"{least:.4g} to {most:.4g}"
+
+
+class Findings(NamedTuple):
+    claims: list[Claim]
+    figure: Figure
+
+
+def around(value: float, share: float) -> Range:
+    return value - abs(value) * share, value + abs(value) * share
+
+
+def at_least(value: float) -> Range:
+    return value, math.inf
+
+
+def at_most(value: float) -> Range:
+    return -math.inf, value
+
+
+def missing(why: str, contrary: bool = False) -> Measured:
+    return Measured(math.nan, (math.nan, math.nan), why, contrary)
+
+
+def exponent_of(rate: Rate, law: str | None = None) -> Measured:
+    """Of the given law, or of whichever was found."""
+    if rate.exponent is None or rate.interval is None or law not in (None, rate.law):
+        return missing(rate.law_text(), rate.law != UNDETERMINED)
+    basis = f"{rate.law} law, over {rate.interval_over}, steps {rate.window_text()}"
+    return Measured(rate.exponent, rate.interval, basis)
+
+
+def geometric_mean(values: ArrayLike, over: str) -> Measured:
+    logs = np.log(np.asarray(values, float))
+    if len(logs) < 2:
+        return missing(f"too few {over}")
+    mean, margin = logs.mean(), mean_margin(logs)
+    return Measured(
+        math.exp(mean), (math.exp(mean - margin), math.exp(mean + margin)), f"over {len(logs)} {over}"
+    )
+
+
+def extremes(values: ArrayLike, over: str) -> Measured:
+    """For a claim about every one of the values: their median and their whole range."""
+    known = np.asarray(values, float)
+    if not known.size:
+        return missing(f"no {over}")
+    return Measured(float(np.median(known)), (known.min(), known.max()), f"the range of {known.size} {over}")
+
+
+def log_slope(x: ArrayLike, y: ArrayLike, over: str) -> Measured:
+    """The p of y ∝ x^p."""
+    log_x, log_y = np.log(np.asarray(x, float)), np.log(np.asarray(y, float))
+    if len(log_x) < 3 or np.ptp(log_x) == 0:
+        return missing(f"too few {over}")
+    line = stats.linregress(log_x, log_y)
+    margin = stats.t.ppf(UPPER, len(log_x) - 2) * line.stderr
+    return Measured(line.slope, (line.slope - margin, line.slope + margin), f"over {len(log_x)} {over}")

@@ -1,0 +1,58 @@
+"""The results of one preset, and the few questions that the report asks of them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray
+from matplotlib.axes import Axes
+
+import fastneuron as fn
+from fastneuron.analysis.curves import Floats
+from fastneuron.analysis.results import groups_of
+from fastneuron.plots.lines import draw_law
+from fastneuron.plots.sweep_figure import draw_cell
+from fastneuron.spec import Spec
+
+
+class Experiment:
+    def __init__(self, results: xarray.Dataset) -> None:
+        self.results = results
+
+    def at(self, key: str, value: Any) -> "Experiment":
+        return Experiment(self.results.sel({key: value}))
+
+    def case(self, name: str) -> "Experiment":
+        return self.at("case", name)
+
+    def along(self, key: str) -> Iterator[tuple[Any, "Experiment"]]:
+        return ((value, self.at(key, value)) for value in self.results[key].values.tolist())
+
+    @cached_property
+    def runs(self) -> list[xarray.Dataset]:
+        return [run for _, run in fn.cells_of(self.results)]
+
+    @property
+    def spec(self) -> Spec:
+        return Spec.from_toml(self.runs[0].attrs["spec"])
+
+    @cached_property
+    def rate(self) -> fn.Rate:
+        """Of the one cell that is selected, pooled over seed."""
+        (rate,) = fn.fit_rate(self.results)["rate"]
+        return rate
+
+    def last(self, name: str, *fates: str) -> Floats:
+        """A variable at the last step, for the starts of all runs that have these fates, or any."""
+        return np.concatenate(
+            [run[name].values[np.isin(fn.start_fates(run), fates or fn.FATES), -1] for run in self.runs]
+        )
+
+    def draw(self, axes: Axes, *, fit: bool = True, **line: Any) -> None:
+        """The loss against the step."""
+        (group,) = groups_of(self.results)
+        axes.set(yscale="log", xlabel="step $t$", ylabel=f"{self.rate.loss} loss")
+        draw_cell(axes, group, self.rate.loss, **line)
+        if fit:
+            draw_law(axes, self.rate, linestyle="--")

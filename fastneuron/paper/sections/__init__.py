@@ -1,0 +1,48 @@
+"""The report's sections. Each module has `findings(*experiments)`, and its docstring is its text."""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from fastneuron.paper.sections import (
+    basins,
+    dimensions,
+    experiments,
+    gradients,
+    networks,
+    rates,
+    samples,
+    stages,
+)
+
+
+class Section(NamedTuple):
+    title: str
+    module: ModuleType
+    presets: dict[str, dict[str, Any]]  # each with the overrides that make it quick
+
+    @property
+    def name(self) -> str:
+        return self.module.__name__.rpartition(".")[2]
+
+
+SECTIONS = [
+    Section("Learner against teacher", rates, {"paper-rates": {}, "paper-constant-step": {}}),
+    Section("Networks", networks, {"paper-networks": {"sweep.student.width": [1, 2, 4, 16, 64]}}),
+    Section("The paper's experiments", experiments, {"paper-experiments": {}}),
+    Section("Stages of convergence", stages, {"paper-stages": {}}),
+    Section("Basins", basins, {"paper-basins": {"repeats": 1000}}),
+    Section(
+        "Higher dimensions, and a bias",
+        dimensions,
+        {"paper-dimensions": {}, "paper-bias": {"sweep.seed": [0, 1]}},
+    ),
+    Section(
+        "Finite samples",
+        samples,
+        {
+            "paper-finite-samples": {"sweep.data.samples": [3e2, 1e3, 3e3], "descent.steps": 2e5},
+            "paper-sampling-floor": {"sweep.data.samples": [1e3, 1e4, 1e5]},
+        },
+    ),
+    Section("Other gradients", gradients, {"paper-gradients": {"sweep.seed": [0, 1]}}),
+]

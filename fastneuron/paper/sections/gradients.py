@@ -1,0 +1,57 @@
+"""A complex student learns a real teacher by three rules; none of this is the paper's.
+
+Autodiff misses the sector's moving edges, which the edge gradient adds; both go from one start. The power phase map descends on
+(π/2 − ψ)^(3/2) in place of ψ, here on the exact loss and from random starts.
+"""
+
+import math
+
+import numpy as np
+
+from fastneuron.paper.claims import Claim, Findings, around, at_most, exponent_of, extremes
+from fastneuron.paper.experiment import Experiment
+from fastneuron.paper.theory import TOLERANCE, rate_claim
+from fastneuron.plots.lines import draw_spread
+from fastneuron.plots.style import look, panels
+
+
+def findings(gradients: Experiment) -> Findings:
+    edge, autodiff, mapped = (
+        gradients.case(name) for name in ("edge gradient", "autodiff", "power phase map")
+    )
+    samples = f"{edge.spec.data.samples:,} samples"
+    moved = [np.ptp(run["phase"].values) for run in autodiff.runs]
+    claims = [
+        rate_claim("complex-real", edge, f"The edge gradient on {samples}", "ours"),
+        Claim(
+            f"Autodiff on {samples}: how far ψ moves",
+            "ours",
+            "not at all",
+            extremes(moved, "seeds"),
+            at_most(0),
+        ),
+        Claim(
+            "The edge gradient's last loss over autodiff's",
+            "ours",
+            "autodiff stalls, far above",
+            extremes(edge.last("population_loss") / autodiff.last("population_loss"), "seeds"),
+            at_most(1e-3),
+        ),
+        Claim(
+            "The power phase map",
+            "ours",
+            "a linear rate: −4η/(3π) a step",
+            exponent_of(mapped.rate, "exponential"),
+            around(-4 * mapped.spec.descent.step_size / (3 * math.pi), TOLERANCE),
+        ),
+    ]
+
+    figure, (losses, phases) = panels(2)
+    for number, (case, cell) in enumerate(gradients.along("case")):
+        cell.draw(losses, fit=False, label=case, **look(number))
+        gaps = np.concatenate([math.pi / 2 - run["phase"].values for run in cell.runs])
+        draw_spread(phases, cell.runs[0]["step"].values, gaps, lowest=1e-6, label=case, **look(number))
+    losses.set(xscale="log", ylim=(1e-13, 1))
+    phases.set(xscale="log", yscale="log", xlabel="step $t$", ylabel=r"$\pi/2 - \psi$")
+    losses.legend()
+    return Findings(claims, figure)

@@ -1,0 +1,59 @@
+"""Two-layer ReLU networks without biases learn a complex teacher at d = 1, exactly and from samples.
+
+The paper's bound has an unstated constant and falls as 1/width². Ours holds at every width, with
+F = (2ψ + sin 2ψ)/π for the teacher's phase ψ.
+"""
+
+import math
+
+import numpy as np
+
+from fastneuron.paper.claims import Claim, Findings, at_least, extremes, log_slope
+from fastneuron.paper.experiment import Experiment
+from fastneuron.paper.theory import network_bound
+from fastneuron.plots.style import GREY, dots, look, panels
+
+ROUNDING = 1e-9  # a wide network may sit on the bound itself
+
+
+def findings(networks: Experiment) -> Findings:
+    phase = float(networks.runs[0]["teacher_phase"])
+    bound, widths = network_bound(phase), networks.results["student.width"].values
+    figure, (floors, curves) = panels(2)
+    claims = []
+    for number, (case, cells) in enumerate(networks.along("case")):
+        best = np.array([np.nanmin(cell.last("population_loss")) for _, cell in cells.along("student.width")])
+        subject = f"Training: {case}. The best start's last exact loss, widths {widths[0]} to {widths[-1]}"
+        claims += [
+            Claim(
+                f"{subject}: the p of loss ∝ width^p",
+                "Theorem 4",
+                "a positive floor that falls no faster than 1/width²",
+                log_slope(widths, best, "widths"),
+                at_least(-2),
+            ),
+            Claim(
+                f"{subject}, over F(1 − F)/8",
+                "ours",
+                "at least 1 at every width",
+                extremes(best / bound, "widths"),
+                at_least(1 - ROUNDING),
+            ),
+        ]
+        floors.loglog(
+            widths, best, label=f"training: {case}", fillstyle=("full", "none")[number], **dots(number)
+        )
+    floors.axhline(bound, color="black", linewidth=0.9, label="our bound, $F(1-F)/8$")
+    order = min(2 * phase, math.pi - 2 * phase) ** 3 / widths**2.0
+    scale = bound / order[0]  # the constant is not stated, so only the slope means anything
+    floors.plot(widths, scale * order, color=GREY, linestyle="--", label="the paper's order, $1/$width$^2$")
+    floors.set(xlabel="width", ylabel="last population loss", ylim=(bound / 30, None))
+    floors.legend(loc="lower right")
+
+    for number, width in enumerate(widths[::2]):
+        networks.case("exact").at("student.width", width).draw(
+            curves, fit=False, label=str(width), **look(number)
+        )
+    curves.set(xscale="log", title="Exact gradients")
+    curves.legend(title="width")
+    return Findings(claims, figure)

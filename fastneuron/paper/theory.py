@@ -1,0 +1,38 @@
+"""What is predicted, for a teacher whose weights have length 1. The fits never see any of it."""
+
+import math
+
+from fastneuron.paper.claims import Claim, around, exponent_of
+from fastneuron.paper.experiment import Experiment
+
+CUBIC_CONSTANT = math.pi**2 / 3  # the limit of loss·(step_size·t)³ for a complex student of a real teacher
+TOLERANCE = 0.05  # of an exponent or a constant, as a share
+OSCILLATING_TOLERANCE = 0.1
+
+PAIRS = {
+    "real-real": "real student, real teacher",
+    "complex-real": "complex student, real teacher",
+    "complex-complex": "complex student, complex teacher",
+    "real-complex": "real student, complex teacher",
+}
+
+
+def rate_claim(pair: str, cell: Experiment, subject: str, source: str) -> Claim:
+    """The law of one of the first three PAIRS."""
+    law, exponent, predicted, tolerance = {
+        "real-real": (
+            "exponential",
+            2 * math.log(1 - cell.spec.descent.step_size / 2),
+            "a linear rate; ours: 2·ln(1 − η/2) a step",
+            TOLERANCE,
+        ),
+        "complex-real": ("power", -3, "t⁻³", TOLERANCE),
+        "complex-complex": ("power", -1, "t⁻¹ under the vanishing step", OSCILLATING_TOLERANCE),
+    }[pair]
+    return Claim(subject, source, predicted, exponent_of(cell.rate, law), around(exponent, tolerance))
+
+
+def network_bound(teacher_phase: float) -> float:
+    """No ReLU network without biases has a smaller loss, since its odd part is linear."""
+    share = (2 * teacher_phase + math.sin(2 * teacher_phase)) / math.pi
+    return share * (1 - share) / 8
