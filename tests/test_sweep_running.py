@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 from slurm_cluster import wait_until
@@ -143,6 +144,20 @@ def test_another_sweep_is_refused_unless_it_overwrites(tmp_path):
     (tmp_path / "cells" / "mine.h5").touch()
     assert len(lay(tmp_path, spec, "data.noise=1", overwrite=True)) == 2
     assert len(stamps(tmp_path)) == 3 and "mine.h5" in stamps(tmp_path)
+
+
+def test_a_sweep_s_samples_may_move_but_not_change(tmp_path):
+    def on(name):
+        return {"data.file": tmp_path / name, "descent.steps": 2, "repeats": 1, "sweep.seed": [0]}
+
+    for name, label in (("first.npz", 1), ("moved.npz", 1), ("changed.npz", 2)):
+        np.savez(tmp_path / name, x=np.eye(2), y=[label, 0])
+    out = fn.run(on("first.npz"), tmp_path / "out")
+    before = stamps(out)
+    fn.run(on("moved.npz"), out)
+    with pytest.raises(fn.BadInput, match="not those it was run on"):
+        fn.run(on("changed.npz"), out, overrides=["sweep.seed=[0,1]"])
+    assert stamps(out) == before and states(out) == ["done"]
 
 
 def test_a_bad_cell_stops_everything_before_any_write(tmp_path):

@@ -117,7 +117,7 @@ def _plain(value: Any, key: str, folder: Path, depth: int) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, range):
-        value = list(value[: LARGEST_FILE // 10])
+        value = list(value[: LARGEST_FILE // 10])  # already past every limit, and still quick to refuse
     if isinstance(value, list | tuple):
         return [_plain(entry, key, folder, depth + 1) for entry in value]
     if isinstance(value, Mapping):

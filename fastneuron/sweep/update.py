@@ -3,9 +3,12 @@
 import logging
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 
 from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.sample_file import read_samples
 from fastneuron.spec import KEYS
+from fastneuron.store.header import read_header
 from fastneuron.store.lock import is_locked, writer_lock
 from fastneuron.store.plan import identity_differences, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
@@ -29,6 +32,7 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
     known = [cell.name for cell in old.cells] + [path.stem for path in folder.glob("cells/[!.]*.h5")]
     names = {fingerprint(name): name for name in known}
     cells = [replace(cell, name=names.get(fingerprint(cell.name), cell.name)) for cell in sweep.cells]
+    _check_same_samples(sweep, cells)
     kept = {cell.name for cell in cells}
     if left_out := [cell for cell in old.cells if cell.name not in kept and cell.file.exists()]:
         _check_same_sweep(old, sweep, left_out)
@@ -84,6 +88,21 @@ def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
     differences = identity_differences(old.cells[0].spec, new.cells[0].spec)
     if differences := [text for text in differences if text.partition(" ")[0] in fixed]:
         raise _another_sweep(new, "; ".join(differences))
+
+
+def _check_same_samples(sweep: Sweep, cells: list[Cell]) -> None:
+    """Else new cells would run on the changed samples, beside the results of the old."""
+    digest = cache(lambda path: read_samples(path).digest)
+    for cell in cells:
+        if cell.spec.data.file and cell.file.exists():
+            try:
+                stored = read_header(cell.file).data_digest
+            except BadInput:
+                continue  # it fails its own cell, when that is run
+            if stored != digest(cell.spec.data.file):
+                raise _another_sweep(
+                    sweep, f"the samples in {cell.spec.data.file} are not those it was run on"
+                )
 
 
 def _fixed_keys(sweep: Sweep) -> set[str]:
