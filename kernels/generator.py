@@ -42,7 +42,7 @@ def philox(c0: Word, c1: Word, c2: Word, c3: Word, k0: Word, k1: Word) -> tuple[
 
 
 @formula
-def random_words(stream: Stream, batch: int, index: Word, coordinate: int) -> tuple[Word, Word, Word, Word]:
+def random_words(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Word, Word, Word, Word]:
     """128 random bits, for a batch below 2⁵⁶, an index below 2⁴⁰ and a coordinate below 2²⁴."""
     batches = (index & _ZERO) + np.uint64(batch)  # in the index's shape
     return philox(
@@ -62,7 +62,7 @@ def uniform(high: Word, low: Word) -> Real:
 
 
 @formula
-def normal_pair(stream: Stream, batch: int, index: Word, coordinate: int) -> tuple[Real, Real]:
+def normal_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Real, Real]:
     """Two independent standard normals: the real and imaginary part of one complex coordinate."""
     w0, w1, w2, w3 = random_words(stream, batch, index, coordinate)
     radius = sqrt(-2.0 * log(uniform(w0, w1)))

@@ -14,7 +14,8 @@ Truth: TypeAlias = Any  # bool, likewise
 
 
 def where(condition: Truth, if_true: Real, if_false: Real) -> Real:
-    return np.where(condition, if_true, if_false)[()]
+    chosen: Real = np.where(condition, if_true, if_false)
+    return chosen[()]
 
 
 def fma(a: Real, b: Real, c: Real) -> Real:

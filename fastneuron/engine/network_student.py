@@ -69,12 +69,13 @@ class NetworkStudent:
         """Room for the forward pass over one block."""
         return np.zeros((self.block_tiles, self.width), np.uint16), aligned_zeros((self.block_tiles, LANES))
 
-    def population_loss(self, points: Floats, teacher: Floats) -> Floats:
+    def population_loss(self, points: Floats, teacher: Floats, team: Team) -> Floats:
         networks, losses = self.units(points), np.empty(len(points))
-        scratch, pulls = self.pair_scratch(), np.empty(self.shape)
-        piece = max(1, _PIECE_PRODUCTS // (self.width * self.point_size))  # signals are handled between calls
-        for first in range(0, len(points), piece):
-            network_losses(networks[first : first + piece], teacher, scratch, pulls, losses[first:])
+
+        def evaluate(part: slice) -> None:
+            network_losses(networks[part], teacher, self.pair_scratch(), np.empty(self.shape), losses[part])
+
+        team.finish(evaluate, len(points), max(1, _PIECE_PRODUCTS // (self.width * self.point_size)))
         return losses
 
     def sample_loss(self, points: Floats, tiles: NDArray[Any], samples: int, team: Team) -> Floats:

@@ -9,11 +9,13 @@ from fastneuron.engine.contracts import Floats, Integers
 from fastneuron.engine.draws import Purpose, given_starts, normals, uniforms
 from fastneuron.engine.team import Team
 from fastneuron.kernels.elementary import HALF_PI
+from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.neuron import BIAS_RE, PHASE, POINT_EXTRAS
 from fastneuron.kernels.passes import add_squared_errors
 from fastneuron.kernels.population import population_gradients
 from fastneuron.spec import Spec
 
+_EXACT_VALUES = 2**16  # parameters in one call
 _PIECE_VALUES = 2**22  # sample coordinates read by one call
 
 
@@ -61,8 +63,14 @@ class NeuronStudent:
         student = self._spec.student
         return neuron_parts(points, is_complex=student.kind == "complex", has_bias=student.bias is not False)
 
-    def population_loss(self, points: Floats, teacher: Floats) -> Floats:
-        return exact_gradients(points, teacher)[:, -1]
+    def population_loss(self, points: Floats, teacher: Floats, team: Team) -> Floats:
+        losses = np.empty(len(points))
+
+        def evaluate(part: slice) -> None:
+            losses[part] = exact_gradients(points[part], teacher)[:, -1]
+
+        team.finish(evaluate, len(points), max(LANES, _EXACT_VALUES // self.point_size))
+        return losses
 
     def sample_loss(self, points: Floats, tiles: NDArray[Any], samples: int, team: Team) -> Floats:
         points, errors = np.ascontiguousarray(points), np.zeros(len(points))

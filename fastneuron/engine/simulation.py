@@ -18,6 +18,7 @@ from fastneuron.kernels.rule import AT_REST, DIVERGED, MOVING, NEW
 from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**20  # numbers recorded between two yields
+_STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
 _TEST_VALUES = 2**32  # test coordinates read between two yields, about a second's worth
 
 
@@ -75,7 +76,9 @@ class Simulation:
             return
         test_values = max(1, self._testing.count * self._student.point_size)
         most_rows = max(1, min(_BUFFER_VALUES // (self._student.point_size + 1), _TEST_VALUES // test_values))
-        size = min(self._dynamics.batch_size, max(most_rows // 16, min(most_rows, self.threads)))
+        # Where it can, a batch finishes in one go: whole starts are one stretch of the file.
+        whole = most_rows // self._spec.recording.rows
+        size = min(self._dynamics.batch_size, most_rows, max(whole, _STARTS_PER_THREAD * self.threads))
         with Team(self.threads, stop) as team, contextlib.suppress(Interrupted):
             self._dynamics.prepare(team)
             self._test_tiles = self._testing.as_tiles(team)
@@ -101,30 +104,31 @@ class Simulation:
         buffer = np.empty((*due.shape, size + 1))
         self._dynamics.advance(batch, due, wanted, buffer, team)
         filled = recording.rows_before(self.steps_done(batch)) - first
-
-        # A start at rest repeats its last state, for free.
-        resting = np.flatnonzero((batch[:, STATUS] == AT_REST) & (filled < wanted))
-        repeated = np.zeros(due.shape, bool)
-        repeated[resting] = places >= filled[resting, None]
-        last_state = np.column_stack([batch[:, POINT : POINT + size], batch[:, LAST_LOSS]])
-        buffer[repeated] = last_state[np.nonzero(repeated)[0]]
-        repeated[resting, filled[resting]] = False
-        filled[resting] = wanted[resting]
-        batch[resting, STEP] = due[resting, wanted[resting] - 1] + 1
-
+        filled, repeated = _repeat_resting(batch, due, filled, wanted, buffer)
         taken = places < filled[:, None]
         start, place = np.nonzero(taken)
-        return Rows(
-            repeats[start], first[start] + place, self._columns_of(buffer[taken], repeated[taken], team)
-        )
+        rows = buffer.reshape(-1, size + 1).compress(taken.ravel(), axis=0)
+        return Rows(repeats[start], first[start] + place, self._columns_of(rows, repeated[taken], team))
 
     def _columns_of(self, rows: Floats, repeated: NDArray[np.bool_], team: Team) -> dict[str, Floats]:
         """The recorded variables. A `repeated` row has the point of the one before, and so its losses."""
         values = self._student.split(rows[:, :-1]) | {self._dynamics.loss_name: rows[:, -1]}
-        points, source = rows[~repeated, :-1], np.cumsum(~repeated) - 1
+        points, source = rows.compress(~repeated, axis=0)[:, :-1], np.cumsum(~repeated) - 1
         if self._testing.count:
             losses = self._student.sample_loss(points, self._test_tiles, self._testing.count, team)
             values["test_loss"] = losses[source]
         if self._spec.has_population_loss:
-            values["population_loss"] = self._student.population_loss(points, self._teacher)[source]
+            values["population_loss"] = self._student.population_loss(points, self._teacher, team)[source]
         return values
+
+
+def _repeat_resting(
+    batch: Floats, due: Integers, filled: Integers, wanted: Integers, buffer: Floats
+) -> tuple[Integers, NDArray[np.bool_]]:
+    """Give the starts at rest their remaining rows. Returns the new counts, and the rows that repeat one."""
+    resting = (batch[:, STATUS] == AT_REST) & (filled < wanted)
+    behind = np.arange(due.shape[1]) - np.where(resting, filled, due.shape[1])[:, None]
+    last_state = np.column_stack([batch[:, POINT : POINT + buffer.shape[2] - 1], batch[:, LAST_LOSS]])
+    buffer[behind >= 0] = last_state.repeat((behind >= 0).sum(axis=1), axis=0)
+    batch[resting, STEP] = due[resting, wanted[resting] - 1] + 1
+    return np.where(resting, wanted, filled), behind > 0
