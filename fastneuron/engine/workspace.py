@@ -64,7 +64,9 @@ class Workspace:
             stored, room = True, room - samples.nbytes
         shared = spec.repeats > 1 and (not stored or samples.nbytes > _CACHE_BYTES)
         if shared:
-            starts = min(_MOST_SHARING, room // (plan.start_bytes + threads * plan._sum_bytes))
+            # A few starts hide the wait for memory, and more would only touch more of it for their lists.
+            sharing = min(_MOST_SHARING, max(4, 2 * threads)) if stored else _MOST_SHARING
+            starts = min(sharing, room // (plan.start_bytes + threads * plan._sum_bytes))
         else:
             starts = min(max(4 * threads, _BATCH_BYTES // plan.start_bytes), room // plan.start_bytes)
         return replace(
