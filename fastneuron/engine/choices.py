@@ -1,6 +1,7 @@
 """Which student and which source of gradients a spec asks for."""
 
 from fastneuron.engine.contracts import Dynamics, Floats, Student
+from fastneuron.engine.cuda import cuda_dynamics
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.network_dynamics import NETWORK_MEMO_SIZE, NetworkDynamics
 from fastneuron.engine.network_student import NetworkStudent
@@ -32,6 +33,8 @@ def dynamics_of(
     spec: Spec, samples: Samples, threads: int, device: str, budget: Budget
 ) -> tuple[Dynamics, str]:
     """The dynamics and the name of their device."""
+    if device == "cuda":
+        return cuda_dynamics(spec, samples, budget)
     if device != "cpu":
         raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
     if spec.student.kind == "network":

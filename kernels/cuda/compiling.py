@@ -1,0 +1,30 @@
+"""How functions are compiled for the GPU."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+from numba import cuda
+from numba.cuda.core import config
+
+from fastneuron.kernels.compiling import Function
+
+DeviceArray: TypeAlias = Any
+
+SIMULATED = bool(config.ENABLE_CUDASIM)
+
+
+def _compiled(function: Function, device: bool, **options: Any) -> Any:
+    if SIMULATED:  # which knows none of the options
+        return cuda.jit(function, device=device)
+    # Without link-time optimization, the PTX that the tests inspect is the PTX that runs.
+    return cuda.jit(function, device=device, lto=False, **options)
+
+
+def device_function(function: Function) -> Function:
+    """Merged into its kernel, where the layout is constant: loops unroll, and arrays become registers."""
+    return cast(Function, _compiled(function, device=True, forceinline=True))
+
+
+def device_kernel(threads: int, resident_blocks: int) -> Callable[[Function], Any]:
+    """An entry point for blocks of `threads`, with registers for so many blocks on a multiprocessor."""
+    return lambda function: _compiled(function, device=False, launch_bounds=(threads, resident_blocks))
