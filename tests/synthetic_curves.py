@@ -4,7 +4,8 @@ import numpy as np
 from scipy.signal import lfilter
 
 from fastneuron.analysis.history import History
-from fastneuron.analysis.measure import Request, measure
+from fastneuron.analysis.measure import measure
+from fastneuron.analysis.request import Request
 from fastneuron.store import Result
 
 STEPS = np.unique(np.append(0, np.rint(10 ** (np.arange(301) / 50)))).astype(np.int64)

@@ -60,6 +60,13 @@ def test_fates(fate, law, run):
     assert (rate.law, rate.fates[fate], rate.starts) == (law, 1, 1)
 
 
+def test_small_weights_that_fit_small_labels_have_not_collapsed():
+    run = run_towards([1e-4, 0], None, 0)
+    for name in ("teacher_weights", "teacher_phase"):
+        del run.arrays[name]
+    assert list(fn.start_fates(run)) == ["converged"]
+
+
 def test_without_a_teacher_a_start_is_judged_against_the_best():
     losses = np.exp(-T / 50) + np.array([[0.01], [0.015], [0.1]])
     assert list(fn.start_fates(result_of(losses))) == ["converged", "converged", "stalled"]

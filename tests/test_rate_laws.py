@@ -11,7 +11,10 @@ from scipy.stats import binomtest
 from synthetic_curves import STEPS, T, result_of, scatter
 
 import fastneuron as fn
+from fastneuron.analysis.history import History
 from fastneuron.analysis.intervals import share_interval
+from fastneuron.analysis.measure import measure
+from fastneuron.analysis.request import Request
 from fastneuron.spec import load_spec
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -72,12 +75,13 @@ def test_exact_dynamics_have_no_sampling_floor():
     [
         np.exp(-np.sqrt(T) / 40),
         np.exp(-T / 3e5),
+        np.log(T + 3) ** -3,
         np.exp(-T / 2e4) + 1e-5 / (1 + T / 1e6) ** 2,
         np.exp(-T / 1e9),
         np.zeros_like(T),
         np.full_like(T, np.nan),
     ],
-    ids=["stretched", "too short", "a new stage", "hardly begun", "at the teacher", "no rows"],
+    ids=["stretched", "too short", "logarithmic", "a new stage", "hardly begun", "at the teacher", "no rows"],
 )
 def test_curves_that_cannot_tell_are_undetermined(curve):
     rate = rate_of(curve)
@@ -100,6 +104,18 @@ def test_an_oscillating_loss_is_fitted_through_its_means():
     means = np.diff(np.cumsum(loss)[steps], prepend=0) / np.diff(steps, prepend=-1)
     rate = fn.fit_rate(result_of(loss[steps], steps, mean_population_loss=means[None]))
     assert (rate.law, rate.exponent) == ("power", pytest.approx(-1, abs=0.03))
+
+
+def test_seeds_together_settle_a_law_that_noise_hides_in_each():
+    rng, curve = np.random.default_rng(0), np.exp(-T / 10) + 1e-3 / np.maximum(T, 200)
+    runs = [History(result_of(curve * scatter(rng, 1.2, 0.4))) for _ in range(16)]
+    rate = measure(runs, Request())
+    assert (rate.law, rate.interval_over) == ("power", "seeds")
+    assert rate.interval[0] < -1 < rate.interval[1]
+
+
+def test_the_first_start_to_converge_does_not_speak_for_all():
+    assert rate_of([np.exp(-T / 5e4), np.exp(-T / 1e6), np.exp(-T / 2e6)]).law == "undetermined"
 
 
 def test_failed_and_late_starts_stay_out_of_the_fit():

@@ -37,7 +37,15 @@ class Estimate:
 
     @property
     def margin(self) -> float:
-        return math.hypot(mean_margin(self.exponents), jackknife_margin(self.changes), self.leeway)
+        return math.hypot(mean_margin(self.exponents), self.margin_along_curve)
+
+    @property
+    def margin_along_curve(self) -> float:
+        return math.hypot(jackknife_margin(self.changes), self.leeway)
+
+    @property
+    def is_vague(self) -> bool:
+        return self.law in FITTERS and self.margin_along_curve > VAGUEST * abs(self.exponent)
 
     def noting(self, remark: str) -> Self:
         return replace(self, reason=f"{self.reason}; {remark}")
@@ -60,7 +68,7 @@ def estimate_freely(curves: Curves, *, limited_by: str | None) -> Estimate:
     before = int(np.argmax(typical < math.log(CLEARANCE * floor)))
     curves = curves[:before].less(floor)
     estimate = _search(*_finite_part(curves))
-    return plateau if estimate.law == UNDETERMINED else replace(estimate, floor=floor)
+    return plateau if estimate.law == UNDETERMINED or estimate.is_vague else replace(estimate, floor=floor)
 
 
 def estimate_in_range(curves: Curves, law: str | None) -> Estimate:
@@ -94,10 +102,7 @@ def _search(curves: Curves, typical: Floats) -> Estimate:
     found = search.find_law(curves, typical)
     if isinstance(found, str):
         return Estimate(UNDETERMINED, found)
-    estimate = _fit_starts(curves[found.bins], found.law, "the law fits this range best")
-    if estimate.law != UNDETERMINED and jackknife_margin(estimate.changes) > VAGUEST * abs(estimate.exponent):
-        return Estimate(UNDETERMINED, "the exponent changes too much along the curve; run longer")
-    return estimate
+    return _fit_starts(curves[found.bins], found.law, "the law fits this range best")
 
 
 def _fit_starts(curves: Curves, law: str, reason: str) -> Estimate:

@@ -32,7 +32,8 @@ class _Ending:
         half = np.maximum(half, 0)
         fall = _mean_over_rows(loss, np.minimum(quarter + 1, half), half) - self.loss
         # The second test tells a loss that has stopped from one that has hardly begun to move.
-        self.settled = (fall <= 0.1 * self.loss) & (np.abs(fall) <= 0.1 * np.abs(self.first_loss - self.loss))
+        moved = np.abs(self.first_loss - self.loss) + 1e-12 * self.loss
+        self.settled = (fall <= 0.1 * self.loss) & (np.abs(fall) <= 0.1 * moved)
         self.settled |= self.loss < history.rounding(history.loss_name())
         self.settled &= self.last_row > 0
 
@@ -64,11 +65,9 @@ def fates_of(history: History) -> NDArray[np.str_]:
         phase = end.parameter("phase")
         dead = (phase == 0) | (end.settled & (phase <= VANISHED))
     if history.is_neuron:
-        length, first_length = (
-            np.linalg.norm(weights, axis=1)
-            for weights in (end.parameter("weights"), history["weights"][:, 0])
-        )
-        collapsed = end.settled & (length <= VANISHED * (norm or first_length)) & (length <= first_length)
+        # The student's output is then negligible beside its error; a silent one has the loss |teacher|²/4.
+        length = np.linalg.norm(end.parameter("weights"), axis=1)
+        collapsed = end.settled & (length <= VANISHED * np.sqrt(4 * end.loss))
 
     tiny = end.loss <= TINY_LOSS * scale
     if history.is_neuron and norm and not history.cannot_represent:

@@ -2,10 +2,8 @@
 
 import math
 import sys
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,49 +13,26 @@ from fastneuron.analysis.estimate import Estimate, estimate_freely, estimate_in_
 from fastneuron.analysis.fates import count_fates, fates_of
 from fastneuron.analysis.history import History
 from fastneuron.analysis.laws import FITTERS, PLATEAU, POWER, UNDETERMINED
+from fastneuron.analysis.pooling import pooled
 from fastneuron.analysis.rate import Rate
-from fastneuron.errors import BadInput
+from fastneuron.analysis.request import Request
 from fastneuron.store import RUNNING
 
-Window = tuple[float | None, float | None]
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user chose; None leaves it to the data."""
-
-    loss: str | None = None
-    window: Window | None = None
-    law: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.law not in (None, *FITTERS):
-            raise BadInput(f'law must be "power" or "exponential", not {self.law!r}')
-        if self.law and self.window is None:
-            raise BadInput("naming the law needs the range of steps to fit too")
-        if self.window is not None:
-            ends = list(self.window) if np.iterable(self.window) else []
-            if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
-                raise BadInput(f"window must be (first step, last step), not {self.window!r}")
-            if not 0 <= self.steps[0] < self.steps[1]:
-                raise BadInput("the range to fit must start at step 0 or later, and end after its start")
-
-    @property
-    def steps(self) -> tuple[float, float]:
-        first, last = (None, None) if self.window is None else self.window
-        return first or 0, math.inf if last is None else last
+Judged = tuple[History, NDArray[np.str_]]  # a run and the fates of its starts
 
 
 def measure(runs: Sequence[History], request: Request) -> Rate:
     loss = runs[0].loss_name(request.loss)
-    fates = [fates_of(run) for run in runs]
-    estimates = [_estimate(run, its_fates, request) for run, its_fates in zip(runs, fates, strict=True)]
+    judged = [(run, fates_of(run)) for run in runs]
     # A seed none of whose starts converged says nothing about the law.
-    telling = [one for one, its in zip(estimates, fates, strict=True) if "converged" in its] or estimates
-    estimate = telling[0] if len(telling) == 1 else _pooled(telling)
-    counts = count_fates(np.concatenate(fates))
+    telling = [(run, fates) for run, fates in judged if "converged" in fates] or judged
+    estimate = _of_run(*telling[0], request) if len(telling) == 1 else _of_seeds(telling, request)
+    # Only now, since seeds together may settle what none does alone.
+    if request.window is None and estimate.is_vague:
+        estimate = Estimate(UNDETERMINED, "the exponent varies along the curve; run longer, or more seeds")
     if any("outcome" in run and RUNNING in run["outcome"] for run in runs):
         estimate = estimate.noting("the run is not finished")
+    counts = count_fates(np.concatenate([fates for _, fates in judged]))
     if estimate.law not in FITTERS:
         window, floor = estimate.window, estimate.floor
         return Rate(
@@ -85,35 +60,60 @@ def measure(runs: Sequence[History], request: Request) -> Rate:
     )
 
 
-def _estimate(run: History, fates: NDArray[np.str_], request: Request) -> Estimate:
+def _of_run(run: History, fates: NDArray[np.str_], request: Request) -> Estimate:
+    if request.window is None and _too_early(fates):
+        return Estimate(UNDETERMINED, "too few starts have converged yet; run longer")
     if "converged" in fates:
-        return _estimate_from(run, fates == "converged", request, _limit(run))
+        return _of_starts(run, fates == "converged", request, _limit(run))
     if "undecided" in fates:
-        if request.window is None:
-            return Estimate(UNDETERMINED, "no start has converged yet; run longer")
-        return _estimate_from(run, fates == "undecided", request, None).noting("these starts are undecided")
+        return _of_starts(run, fates == "undecided", request, None).noting("these starts are undecided")
     if "stalled" in fates:
-        estimate = _estimate_from(run, fates == "stalled", request, "no start converged, and some stalled")
+        estimate = _of_starts(run, fates == "stalled", request, "no start converged, and some stalled")
         if estimate.law == PLATEAU:
             return estimate
     return Estimate(UNDETERMINED, "no start converged")
 
 
-def _estimate_from(run: History, starts: Flags, request: Request, limited_by: str | None) -> Estimate:
+def _too_early(fates: NDArray[np.str_]) -> bool:
+    """The first starts to converge are the lucky ones, and may still be in an earlier stage."""
+    return bool(np.sum(fates == "undecided") > np.sum(fates == "converged"))
+
+
+def _of_seeds(seeds: list[Judged], request: Request) -> Estimate:
+    """Each seed has its own range and floor. If that settles nothing, their curves are fitted together."""
+    estimate = pooled([_of_run(run, fates, request) for run, fates in seeds])
+    ready = all("converged" in fates and not _too_early(fates) for _, fates in seeds)
+    if not ready or not (estimate.law == UNDETERMINED or estimate.is_vague):
+        return estimate
+    each = [curves for run, fates in seeds if (curves := _curves(run, fates == "converged", request))]
+    if len(each) < len(seeds) or not all(np.array_equal(one.last, each[0].last) for one in each):
+        return estimate
+    curves = replace(each[0], log_loss=np.array([one.typical() for one in each]))
+    joint = replace(_of_curves(curves, request, _limit(seeds[0][0])), leeway=0.0)
+    return estimate if joint.law == UNDETERMINED else joint.noting("each seed entered as its middle start")
+
+
+def _of_starts(run: History, starts: Flags, request: Request, limited_by: str | None) -> Estimate:
+    if (curves := _curves(run, starts, request)) is None:
+        return Estimate(UNDETERMINED, f"no recorded step lies in the range; the last is {run.steps[-1]:,.0f}")
+    estimate = _of_curves(curves, request, limited_by)
+    if run.oscillates(run.loss_name(request.loss), starts):
+        return estimate.noting("the loss oscillates, so its means between rows are used")
+    return estimate
+
+
+def _curves(run: History, starts: Flags, request: Request) -> Curves | None:
     loss = run.loss_name(request.loss)
     steps, values = run.curve(loss, starts)
     first, last = request.steps
     rows = slice(np.searchsorted(steps, max(first, 1)), np.searchsorted(steps, last, "right"))
-    if not len(steps[rows]):
-        return Estimate(UNDETERMINED, f"no recorded step lies in the range; the last is {run.steps[-1]:,.0f}")
-    curves = Curves.binned(steps[rows], values[:, rows], run.rounding(loss))
+    return Curves.binned(steps[rows], values[:, rows], run.rounding(loss)) if len(steps[rows]) else None
+
+
+def _of_curves(curves: Curves, request: Request, limited_by: str | None) -> Estimate:
     if request.window is None:
-        estimate = estimate_freely(curves, limited_by=limited_by)
-    else:
-        estimate = estimate_in_range(curves, request.law)
-    if run.oscillates(loss, starts):
-        estimate = estimate.noting("the loss oscillates, so its means between rows are used")
-    return estimate
+        return estimate_freely(curves, limited_by=limited_by)
+    return estimate_in_range(curves, request.law)
 
 
 def _limit(run: History) -> str | None:
@@ -123,28 +123,3 @@ def _limit(run: History) -> str | None:
     if run.spec and run.spec.data.mode == "population":
         return "the exact dynamics stop there"
     return None
-
-
-def _pooled(estimates: list[Estimate]) -> Estimate:
-    """Each seed counts once, however many of its starts converged."""
-    laws = Counter(one.law for one in estimates)
-    law, votes = laws.most_common(1)[0]
-    agreeing = [one for one in estimates if one.law == law]
-    if 2 * votes <= len(estimates):
-        return Estimate(
-            UNDETERMINED, f"the seeds disagree: {', '.join(f'{n} {law}' for law, n in laws.items())}"
-        )
-    if law == UNDETERMINED:
-        return Estimate(law, f"in {votes} of {len(estimates)} seeds; in the first, {agreeing[0].reason}")
-    first, last = np.median([one.window or () for one in agreeing], axis=0)
-    floors = [one.floor for one in agreeing if one.floor]
-    return Estimate(
-        law,
-        f"{votes} of {len(estimates)} seeds follow this law; the range is the median of theirs",
-        (int(first), int(last)),
-        float(np.median(floors)) if 2 * len(floors) > votes else None,
-        np.array([one.exponent for one in agreeing if law != PLATEAU]),
-        float(np.mean([one.intercept for one in agreeing])),
-        float(np.mean([one.shift for one in agreeing])),
-        np.mean([one.changes for one in agreeing], axis=0),
-    )

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fastneuron.analysis.fates import fates_of
 from fastneuron.analysis.history import History
-from fastneuron.analysis.measure import Request, Window, measure
+from fastneuron.analysis.measure import measure
 from fastneuron.analysis.rate import Rate
+from fastneuron.analysis.request import Request, Window
 from fastneuron.errors import BadInput
 from fastneuron.store import Result
 from fastneuron.store.unstacking import cells_of

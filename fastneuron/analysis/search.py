@@ -61,6 +61,8 @@ def find_law(curves: Curves, log_loss: Floats) -> Found | str:
         if one.law == POWER:
             shift = np.maximum(one.fits.shift, 0)
             holds &= curves.last[last] + shift >= POWER_SPAN * (curves.first[first] + shift)
+            # Long before the shift has passed, any curve is flat, and fits without showing the law.
+            holds &= shift <= curves.first[first]
         departure = np.where(bins > last[:, None], np.abs(log_loss - one.fits.fitted), 0).max(axis=1)
         lasts = departure <= WORST_DEPARTURE * one.fall + 3 * one.noise
         held |= bool(holds.any())
@@ -105,4 +107,4 @@ def _describes(one: _Judged, judged: list[_Judged], used: Flags) -> Flags:
     """Whether the law fits closely, and clearly better than the other."""
     rival = next(other.fits.scatter for other in judged if other.law != one.law)
     margin = 3 * one.misfit**2 + 16 * one.noise**2 / used.sum(axis=1)
-    return (one.misfit <= WORST_MISFIT * one.fall) & (rival**2 - one.fits.scatter**2 > margin)
+    return (one.misfit <= WORST_MISFIT * one.fall + one.noise) & (rival**2 - one.fits.scatter**2 > margin)

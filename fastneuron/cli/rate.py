@@ -43,7 +43,7 @@ def rate(
       fastneuron rate complex-learns-real.h5
       fastneuron rate complex-learns-real.h5 --from 1e3 --loss train --json
     """
-    from fastneuron.analysis.measure import Request
+    from fastneuron.analysis.request import Request
     from fastneuron.analysis.results import is_sweep, rates_by_cell
     from fastneuron.sweep.loading import read_any
 

@@ -32,8 +32,8 @@ class Measured(NamedTuple):
         # Enough digits to tell the interval's ends apart.
         share = (high - low) / abs(self.value) if self.value else 0
         digits = int(np.clip(2 - math.log10(share), 3, 6)) if 0 < share < math.inf else 3
-        interval = f" [{low:.{digits}g}, {high:.{digits}g}]" if high > low else ""
-        return f"{self.value:.{digits}g}{interval}, {self.basis}"
+        value, lower, upper = (f"{number:#.{digits}g}".rstrip(".") for number in (self.value, low, high))
+        return f"{value} [{lower}, {upper}], {self.basis}" if high > low else f"{self.value:g}, {self.basis}"
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,18 @@ def exponent_of(rate: Rate, law: str | None = None) -> Measured:
     return Measured(rate.exponent, rate.interval, basis)
 
 
-def geometric_mean(values: ArrayLike, over: str) -> Measured:
-    logs = np.log(np.asarray(values, float))
-    if len(logs) < 2:
+def mean(values: ArrayLike, over: str) -> Measured:
+    """Of independent values."""
+    known = np.asarray(values, float)
+    if len(known) < 2:
         return missing(f"too few {over}")
-    mean, margin = logs.mean(), mean_margin(logs)
-    return Measured(
-        math.exp(mean), (math.exp(mean - margin), math.exp(mean + margin)), f"over {len(logs)} {over}"
-    )
+    middle, margin = float(known.mean()), mean_margin(known)
+    return Measured(middle, (middle - margin, middle + margin), f"over {len(known)} {over}")
+
+
+def geometric_mean(values: ArrayLike, over: str) -> Measured:
+    log = mean(np.log(values), over)
+    return Measured(math.exp(log.value), (math.exp(log.interval[0]), math.exp(log.interval[1])), log.basis)
 
 
 def extremes(values: ArrayLike, over: str) -> Measured:

@@ -4,7 +4,8 @@ import os
 
 from matplotlib.figure import Figure
 
-from fastneuron.analysis.measure import Request, Window, measure
+from fastneuron.analysis.measure import measure
+from fastneuron.analysis.request import Request, Window
 from fastneuron.analysis.results import Results, groups_of, is_sweep
 from fastneuron.plots.run_figure import run_figure
 from fastneuron.plots.style import figure_path, save, styled

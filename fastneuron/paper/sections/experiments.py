@@ -1,6 +1,7 @@
 """The paper's experiments: 7,000 training and 3,000 test samples, with full-batch steps of 0.1.
 
-The two students share each start's weights. Pairs in which either start failed are left out.
+The two students share each start's weights. Pairs in which either start failed are left out. With a
+constant step and so few samples, a loss that “vanishes” may stop at a small floor; the test is the gap.
 """
 
 import numpy as np

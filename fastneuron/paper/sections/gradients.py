@@ -1,13 +1,14 @@
 """A complex student learns a real teacher by three rules; none of this is the paper's.
 
-Autodiff misses the sector's moving edges, which the edge gradient adds; both go from one start. The power phase map descends on
-(π/2 − ψ)^(3/2) in place of ψ, here on the exact loss and from random starts.
+Autodiff misses the sector's moving edges, which the edge gradient adds; both go from one start. The power
+phase map descends on (π/2 − ψ)^(3/2) in place of ψ, here on the exact loss and from random starts.
 """
 
 import math
 
 import numpy as np
 
+import fastneuron as fn
 from fastneuron.paper.claims import Claim, Findings, around, at_most, exponent_of, extremes
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import TOLERANCE, rate_claim
@@ -49,8 +50,9 @@ def findings(gradients: Experiment) -> Findings:
     figure, (losses, phases) = panels(2)
     for number, (case, cell) in enumerate(gradients.along("case")):
         cell.draw(losses, fit=False, label=case, **look(number))
-        gaps = np.concatenate([math.pi / 2 - run["phase"].values for run in cell.runs])
-        draw_spread(phases, cell.runs[0]["step"].values, gaps, lowest=1e-6, label=case, **look(number))
+        phase = np.concatenate([run["phase"].values[fn.start_fates(run) != "dead"] for run in cell.runs])
+        steps = cell.runs[0]["step"].values
+        draw_spread(phases, steps, math.pi / 2 - phase, band=False, lowest=1e-6, **look(number))
     losses.set(xscale="log", ylim=(1e-13, 1))
     phases.set(xscale="log", yscale="log", xlabel="step $t$", ylabel=r"$\pi/2 - \psi$")
     losses.legend()

@@ -1,10 +1,9 @@
 """Two-layer ReLU networks without biases learn a complex teacher at d = 1, exactly and from samples.
 
-The paper's bound has an unstated constant and falls as 1/width². Ours holds at every width, with
+The paper's bound has an unstated constant and the order min(2ψ, π − 2ψ)³/width².
+Ours holds at every width, with
 F = (2ψ + sin 2ψ)/π for the teacher's phase ψ.
 """
-
-import math
 
 import numpy as np
 
@@ -44,9 +43,7 @@ def findings(networks: Experiment) -> Findings:
             widths, best, label=f"training: {case}", fillstyle=("full", "none")[number], **dots(number)
         )
     floors.axhline(bound, color="black", linewidth=0.9, label="our bound, $F(1-F)/8$")
-    order = min(2 * phase, math.pi - 2 * phase) ** 3 / widths**2.0
-    scale = bound / order[0]  # the constant is not stated, so only the slope means anything
-    floors.plot(widths, scale * order, color=GREY, linestyle="--", label="the paper's order, $1/$width$^2$")
+    floors.plot(widths, bound / widths**2, color=GREY, linestyle="--", label="the paper's order (slope only)")
     floors.set(xlabel="width", ylabel="last population loss", ylim=(bound / 30, None))
     floors.legend(loc="lower right")
 

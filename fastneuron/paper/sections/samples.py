@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.history import ROUNDING
-from fastneuron.paper.claims import Claim, Findings, around, at_most, geometric_mean, log_slope
+from fastneuron.paper.claims import Claim, Findings, Measured, around, at_most, geometric_mean, mean
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT
 from fastneuron.plots.style import GREY, dots, look, panels
@@ -36,6 +36,15 @@ def _law_end(run: xarray.Dataset, step_size: float) -> float:
     return float(max(steps[within][-1], 1))
 
 
+def _slope(samples: Floats, values: Floats, seeds: str = "seeds") -> Measured:
+    """The p of `values[size, seed]` ∝ n^p. A seed's data sets contain each other, so a seed counts once."""
+    return mean(np.polyfit(np.log(samples), np.log(values), 1)[0], seeds)
+
+
+def _level(values: Floats) -> Measured:
+    return geometric_mean(np.exp(np.log(values).mean(axis=0)), "seeds")
+
+
 def _by_seed(axes: Axes, samples: Floats, values: Floats, number: int, label: str) -> None:
     """`values[size, seed]`, and the line through their geometric means."""
     axes.loglog(samples, values, alpha=0.35, **dots(number))
@@ -55,15 +64,15 @@ def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
         )
         _by_seed(axes, samples, ends[noise], number, f"noise {noise:g}")
         unended = int(np.sum(ends[noise] == descent.steps))
-        over = f"runs ({unended} had not left the law, and count as ending last)" if unended else "runs"
-        slope = log_slope(np.repeat(samples, ends[noise].shape[1]), ends[noise].ravel(), over)
+        over = f"seeds ({unended} runs never left the law, and count as ending last)" if unended else "seeds"
+        slope = _slope(samples, ends[noise], over)
         subject = f"Label noise {noise:g}: the p of (the step where t⁻³ ends) ∝ n^p"
         if noise == 0:
             claims.append(
                 Claim(subject, "ours", "it ends as π/2 − ψ nears 1/n: p = 1", slope, around(1, 0.5))
             )
             continue
-        sooner = geometric_mean((ends[noise] / ends[0]).ravel(), "runs")
+        sooner = _level(ends[noise] / ends[0])
         claims += [
             Claim(subject, "open", "", slope),
             Claim(
@@ -86,21 +95,20 @@ def _floor(floors: Experiment, axes: Axes) -> list[Claim]:
     axes.plot(samples, FLOOR_CONSTANT / samples, color=GREY, linestyle="--", label=f"${FLOOR_CONSTANT}/n$")
     axes.set(ylabel="last population loss", title="Complex teacher: the sampling floor")
     axes.legend()
-    sizes = np.repeat(samples, last.shape[1])
     subject = f"Complex teacher, n from {samples[0]:,} to {samples[-1]:,}"
     return [
         Claim(
             f"{subject}: the p of floor ∝ n^p",
             "ours",
             "p = −1",
-            log_slope(sizes, last.ravel(), "runs"),
+            _slope(samples, last),
             around(-1, 0.25),
         ),
         Claim(
             f"{subject}: floor·n",
             "ours",
             f"of the order of {FLOOR_CONSTANT}",
-            geometric_mean(sizes * last.ravel(), "runs"),
+            _level(samples[:, None] * last),
             (FLOOR_CONSTANT / 10, FLOOR_CONSTANT * 10),
         ),
     ]

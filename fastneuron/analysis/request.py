@@ -1,0 +1,38 @@
+"""What the user asks of a fit."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from fastneuron.analysis.laws import FITTERS
+from fastneuron.errors import BadInput
+
+Window = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user chose; None leaves it to the data."""
+
+    loss: str | None = None
+    window: Window | None = None
+    law: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.law not in (None, *FITTERS):
+            raise BadInput(f'law must be "power" or "exponential", not {self.law!r}')
+        if self.law and self.window is None:
+            raise BadInput("naming the law needs the range of steps to fit too")
+        if self.window is not None:
+            ends = list(self.window) if np.iterable(self.window) else []
+            if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
+                raise BadInput(f"window must be (first step, last step), not {self.window!r}")
+            if not 0 <= self.steps[0] < self.steps[1]:
+                raise BadInput("the range to fit must start at step 0 or later, and end after its start")
+
+    @property
+    def steps(self) -> tuple[float, float]:
+        first, last = (None, None) if self.window is None else self.window
+        return first or 0, math.inf if last is None else last

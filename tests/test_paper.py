@@ -1,0 +1,88 @@
+"""The report: its verdicts follow from the data, and it is whole and resumable."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+
+import fastneuron as fn
+from fastneuron.cli import main
+from fastneuron.paper import claims, report
+from fastneuron.paper.sections import SECTIONS, Section, gradients
+from fastneuron.presets import preset_paths
+
+
+@pytest.mark.parametrize(
+    ("measured", "accepted", "verdict"),
+    [
+        (claims.Measured(-3, (-3.1, -2.9), ""), (-3.15, -2.85), "agrees"),
+        (claims.Measured(-3, (-3.2, -2.8), ""), (-3.15, -2.85), "inconclusive"),
+        (claims.Measured(-2, (-2.1, -1.9), ""), (-3.15, -2.85), "disagrees"),
+        (claims.Measured(-4, (-4.1, -3.9), ""), claims.at_least(-3), "disagrees"),
+        (claims.Measured(-2, (-2.1, -1.9), ""), None, "measured"),
+        (
+            claims.exponent_of(fn.Rate(law="plateau", floor=1, loss="test", fates={}, reason="")),
+            (0, 1),
+            "disagrees",
+        ),
+        (
+            claims.exponent_of(fn.Rate(law="undetermined", loss="test", fates={}, reason="")),
+            (0, 1),
+            "inconclusive",
+        ),
+        (claims.geometric_mean([2.0], "starts"), (1, 3), "inconclusive"),
+        (claims.extremes([], "starts"), (1, 3), "inconclusive"),
+        (claims.extremes([2, 2, 4], "starts"), (1, 3), "inconclusive"),
+    ],
+)
+def test_verdicts(measured, accepted, verdict):
+    assert claims.Claim("", "", "", measured, accepted).verdict == verdict
+
+
+def test_intervals_are_students():
+    values = [1.0, 2.5, 4.0, 9.0]
+    expected = np.exp(stats.ttest_1samp(np.log(values), 0).confidence_interval())
+    assert claims.geometric_mean(values, "").interval == pytest.approx(expected)
+    assert claims.log_slope(values, np.power(values, -2), "").interval == pytest.approx((-2, -2))
+
+
+def test_the_report_runs_every_paper_preset():
+    used = [name for section in SECTIONS for name in section.presets]
+    assert sorted(used) == [name for name in preset_paths() if name.startswith("paper-")]
+
+
+def test_the_quick_report_agrees_with_the_theory(tmp_path):
+    printed = CliRunner().invoke(main, ["paper", "--quick", "-o", str(tmp_path)])
+    assert printed.exit_code == 0, printed.stderr
+    page = (tmp_path / "report-quick.html").read_text(encoding="utf-8")
+    verdicts = re.findall(r'<td class="(\w+)">', page)
+    assert "disagrees" not in verdicts
+    assert verdicts.count("agrees") >= 35
+    sources = re.findall(r'(?:src|href)="([^,"]*)', page)
+    assert sources == ["data:image/png;base64"] * len(SECTIONS)
+    assert len(list((tmp_path / "figures-quick").glob("*.pdf"))) == len(SECTIONS)
+
+
+def test_without_the_edge_term_the_report_disagrees_and_it_resumes(tmp_path, monkeypatch):
+    cases = [
+        {"name": "edge gradient", "descent.edge_window": 0},
+        {"name": "autodiff", "descent.edge_window": 0},
+        {"name": "power phase map", "descent.phase_map": "power"},
+    ]
+    changes = {"sweep.cases": cases, "sweep.seed": [0], "data.samples": 1e3, "descent.steps": 1e3}
+    monkeypatch.setattr(report, "SECTIONS", [Section("<b>", gradients, {"paper-gradients": changes})])
+    first = report.write_report(tmp_path, quick=True, threads=1)
+    assert [claim.verdict for claim in first.claims[:3]] == ["disagrees", "agrees", "disagrees"]
+    assert math.isnan(first.claims[0].measured.value)
+    assert "&lt;b&gt;" in first.path.read_text(encoding="utf-8")
+
+    def stamps():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.h5")}
+
+    before = stamps()
+    assert report.write_report(tmp_path, quick=True, threads=1).tally() == first.tally()
+    assert stamps() == before
+    assert len(before) == len(cases)
