@@ -1,7 +1,7 @@
 """NumPy, JAX and torch.compile making fastneuron's update, each in its fastest form and its own process.
 
 with started_peers(["JAX"], device="cpu") as peers:
-    form = peers["JAX"].tune(Case.of(spec))  # checks each form against fastneuron, and keeps the fastest
+    times = peers["JAX"].tune(Case.of(spec))  # checks each form against fastneuron; keeps the fastest
     seconds = peers["JAX"].seconds_a_step()
 """
 

@@ -12,7 +12,7 @@ from fastneuron.spec import Spec, load_spec
 Floats = NDArray[np.float64]
 
 LONGEST_STRIDE = 200  # steps that a peer may make in one call
-_CHECKED_VALUES = 10**7  # past this many samples or starts a step, forms have short strides
+SHORT_STRIDE = 10  # the most for a case that is not small
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Case:
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        steps = LONGEST_STRIDE if size_of(spec) * LONGEST_STRIDE < _CHECKED_VALUES else 10
+        steps = 2 * (LONGEST_STRIDE if is_small(spec) else SHORT_STRIDE)
         return cls(spec, *_first_steps(load_spec(spec, {"descent.steps": steps})))
 
     @classmethod
@@ -46,9 +46,9 @@ class Case:
         return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)[:, : samples.count]
 
 
-def size_of(spec: Spec) -> int:
-    """How many gradient terms a step has."""
-    return spec.repeats * (1 if spec.data.mode == "population" else spec.data.samples)
+def is_small(spec: Spec) -> bool:
+    """Whether a step on samples is so short that the cost of a call matters."""
+    return spec.data.mode != "population" and spec.repeats * spec.data.samples < 20_000
 
 
 def _first_steps(spec: Spec) -> tuple[Floats, Floats]:

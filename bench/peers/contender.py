@@ -29,9 +29,13 @@ class Descent:
             partial(update.step, library, form, mode, count), form, mode == "fresh"
         )
         start, teacher = case.trajectory[0], case.teacher[None]
-        self._start = State(*map(put, (start[:, :-1], start[:, -1:], np.zeros(()))))
+        self._start = State(
+            *map(put, (self._arranged(start[:, :-1]), self._arranged(start[:, -1:]), np.zeros(())))
+        )
         schedule = (np.array(spec.descent.step_size), np.array(spec.descent.decay or math.inf))
-        self._constants = Constants(*map(put, (teacher[:, :-1], teacher[:, -1:], *schedule)))
+        phase = case.teacher[-1]
+        edge = np.array([[phase, math.sin(phase), math.sin(math.pi / 2 - phase)]])
+        self._constants = Constants(*map(put, (teacher[:, :-1], edge, *schedule)))
 
         self._samples: Callable[[], Arrays] = tuple
         if mode != "population":
@@ -41,10 +45,15 @@ class Descent:
             self._samples = lambda: (draw(),)
         elif mode == "fixed":
             if case.checked:
-                stored = tuple(map(put, self._laid_out(batches(0))))
+                stored = tuple(library.placed(part, form) for part in self._laid_out(batches(0)))
             else:
                 stored = tuple(library.normals(form, part.shape)() for part in outline)
             self._samples = lambda: stored
+
+    def _arranged(self, by_start: Floats) -> Floats:
+        if self.form.group:
+            by_start = by_start.reshape(-1, self.form.group, by_start.shape[-1])
+        return by_start.mT if self._case.spec.data.mode == "population" else by_start
 
     def _laid_out(self, samples: Floats) -> tuple[Floats, Floats]:
         if self.form.chunk:
@@ -55,16 +64,18 @@ class Descent:
     def check(self) -> None:
         """The code that is timed must follow fastneuron's trajectory, on fastneuron's samples."""
         state, stride, library = self._start, self.form.stride, self._library
-        steps = max(2, stride)
+        steps = 2 * stride
         for first in range(0, steps, stride):
             if self._case.spec.data.mode == "fresh":
                 batches = [self._laid_out(self._batches(first + index))[0] for index in range(stride)]
-                samples = (library.to_device(np.stack(batches)),)
+                samples = (library.placed(np.stack(batches), self.form),)
             else:
                 samples = self._samples()
             state = self._advance(state, self._constants, samples)
-        found = np.hstack([library.to_host(state.weights), library.to_host(state.phase)])
-        error = np.abs(found - self._case.trajectory[steps]).max()
+        expected = map(self._arranged, np.hsplit(self._case.trajectory[steps], [-1]))
+        error = np.max(
+            [np.abs(library.to_host(a) - b).max() for a, b in zip(state[:2], expected, strict=True)]
+        )
         if not error <= TOLERANCE:
             raise BenchFailure(
                 f"{type(library).__name__} is {error:.1e} from fastneuron at step {steps}: {self.form}"
@@ -84,11 +95,14 @@ class Contender:
     def __init__(self, library: Library) -> None:
         self._library = library
         self._best: Descent | None = None
+        self._winners: dict[object, Form] = {}
 
     def tune(self, case: Case, most_forms: int | None) -> dict[str, float]:
         """Each form's seconds a step, fastest first. A form that does not fit on the device is left out."""
         self._best, times, batches = None, {}, lru_cache(None)(case.samples)
-        for form in self._forms(case)[:most_forms]:
+        data = case.spec.data
+        shape = (data.mode, data.dim, data.samples, case.spec.repeats)  # all that a form's speed depends on
+        for form in [self._winners[shape]] if shape in self._winners else self._forms(case)[:most_forms]:
             try:
                 times[form] = self._trial(case, form, batches, min(times.values(), default=math.inf))
             except Exception as error:
@@ -97,8 +111,9 @@ class Contender:
         if not times:
             raise BenchFailure(f"no form of {type(self._library).__name__} fits on the device")
         ranking = sorted(times, key=times.__getitem__)
+        self._winners[shape] = ranking[0]
         self._best = Descent(self._library, case, ranking[0], batches)  # one copy of the samples at a time
-        self._best.run(1)
+        self._best.run(2)
         return {form.describe(case.spec.data.mode): times[form] for form in ranking}
 
     def seconds_a_step(self, at_least: float) -> float:
@@ -112,7 +127,6 @@ class Contender:
                 form,
                 chunk=form.chunk and update.piece_size(spec.data.samples, form.chunk),
                 group=form.group and update.piece_size(spec.repeats, form.group),
-                stride=min(form.stride, len(case.trajectory) - 1) if case.checked else form.stride,
             )
             for form in self._library.forms(spec)
         )
@@ -123,7 +137,7 @@ class Contender:
         if case.checked:
             descent.check()
         if not case.checked or case.spec.data.mode == "fresh":
-            descent.run(1)  # compiles what the check has not
+            descent.run(2)  # compiles what the check has not
         best = math.inf
         for _ in range(_TRIALS):
             best = min(best, descent.seconds_a_step(_TRIAL_SECONDS))

@@ -1,4 +1,4 @@
-"""The gradient of the exact loss against a unit teacher, for any array library. Shapes are (starts, ...)."""
+"""The gradient of the exact loss against a unit teacher, for any array library. Starts are the last axis."""
 
 import math
 from collections.abc import Iterator
@@ -7,16 +7,21 @@ from bench.peers.library import Array, Arrays, Constants, Form, Library
 from bench.peers.sampled import sin_cos, times_i
 
 
-def gradient(library: Library, form: Form, weights: Array, phase: Array, constants: Constants) -> Array:
-    """(starts, 2d + 1). The loss is |w|²·s(ψ)/(4π) − overlap(P, Q, |w|², ψ), with P + iQ = w·conj(v)."""
-    xp, teacher = library.xp, constants.teacher_weights
-    turned = times_i(library, teacher)
-    overlap = _plane_overlap if weights.shape[-1] == 2 else _corner_overlap
+def gradient(library: Library, form: Form, constants: Constants, weights: Array, phase: Array) -> Array:
+    """(2d + 1, starts). The loss is |w|²·s(ψ)/(4π) − overlap(P, Q, |w|², ψ), with P + iQ = w·conj(v)."""
+    xp, inputs = library.xp, len(weights)
+    teacher, turned = constants.teacher_weights.mT, times_i(library, constants.teacher_weights).mT
+    overlap = _plane_overlap if inputs == 2 else _corner_overlap
+
+    def dot(left: Array, right: Array) -> Array:
+        if form.dots == "unrolled":
+            return sum(left[k : k + 1] * right[k : k + 1] for k in range(inputs))
+        return (left * right).sum(0)[None]
 
     def parts(weights: Array, phase: Array) -> Arrays:
-        real, imaginary, size = ((weights * other).sum(-1)[:, None] for other in (teacher, turned, weights))
+        real, imaginary, size = (dot(weights, other) for other in (teacher, turned, weights))
         sine, cosine = sin_cos(library, phase)
-        edge, other_edge = (phase, sine, cosine), _edge(library, constants.teacher_phase)
+        edge, other_edge = (phase, sine, cosine), tuple(constants.teacher_edge[:, k] for k in range(3))
         spread = (phase + sine * cosine) / (2 * math.pi)
         return size, spread, cosine, *overlap(library, real, imaginary, size, edge, other_edge)
 
@@ -26,14 +31,15 @@ def gradient(library: Library, form: Form, weights: Array, phase: Array, constan
             size, spread, _, value, *_ = parts(weights, phase)
             return (size * spread - value).sum()
 
-        return xp.concatenate(library.gradient_of(loss)(weights, phase), -1)
+        return xp.concatenate(library.gradient_of(loss)(weights, phase), 0)
     size, spread, cosine, _, by_real, by_imaginary, by_size, by_phase = parts(weights, phase)
-    of_weights = 2 * (spread - by_size) * weights - by_real * teacher - by_imaginary * turned
-    return xp.concatenate([of_weights, size * cosine * cosine / math.pi - by_phase], -1)
-
-
-def _edge(library: Library, phase: Array) -> Arrays:
-    return phase, *sin_cos(library, phase)
+    # One array, or torch computes these again for each coordinate.
+    slopes = xp.concatenate(
+        [2 * (spread - by_size), by_real, by_imaginary, size * cosine * cosine / math.pi - by_phase], 0
+    )
+    return xp.concatenate(
+        [slopes[:1] * weights - slopes[1:2] * teacher - slopes[2:3] * turned, slopes[3:]], 0
+    )
 
 
 def _plane_overlap(

@@ -11,8 +11,12 @@ from fastneuron.spec import Spec
 Array = Any  # of whichever library
 Arrays = tuple[Array, ...]
 
+MOST_UNROLLED = 8  # at a larger d, sums written out over the coordinates lose to matmul
+
 
 class State(NamedTuple):
+    """Exact dynamics have these two axes swapped. Groups of starts add a first axis."""
+
     weights: Array  # (starts, 2d)
     phase: Array  # (starts, 1)
     step: Array  # ()
@@ -22,7 +26,7 @@ class Constants(NamedTuple):
     """Arrays, so that cases which differ in these alone share their compiled code."""
 
     teacher_weights: Array  # (1, 2d)
-    teacher_phase: Array  # (1, 1)
+    teacher_edge: Array  # (1, 3): the phase, its sine and its cosine
     step_size: Array
     decay: Array
 
@@ -39,18 +43,22 @@ class Form:
     group: int = 0  # starts handled at a time; 0 is all
     threads: bool = False  # the chunks or groups are shared out among the cores
     stride: int = 1  # steps in one call; fresh samples are drawn for all of them at once
+    cpp_wrapper: bool = False  # torch calls its kernels from C++, not Python
     generator: str = ""  # of fresh samples
     autodiff: bool = False  # of the exact loss
 
     def describe(self, mode: str) -> str:
         on_samples = f"by {'row' if self.by_row else 'coordinate'}, {self.dots} dots, {self.sums} sums"
         parts = [
-            ("autodiff" if self.autodiff else "analytic") if mode == "population" else on_samples,
+            f"{'autodiff' if self.autodiff else 'analytic'}, {self.dots} dots"
+            if mode == "population"
+            else on_samples,
             self.chunk and f"chunks of {self.chunk:,}",
             self.group and f"groups of {self.group:,} starts",
             self.threads and "threaded",
             self.stride > 1 and f"{self.stride} steps a call",
-            self.generator,
+            self.cpp_wrapper and "C++ wrapper",
+            self.generator and f"{self.generator} generator",
         ]
         return ", ".join(str(part) for part in parts if part)
 
@@ -68,6 +76,10 @@ class Library(ABC):
     @abstractmethod
     def to_device(self, array: Floats) -> Array:
         """A contiguous array with these values."""
+
+    def placed(self, samples: Floats, form: Form) -> Array:
+        """Samples on the device. If they are in chunks, those are on the third axis from the last."""
+        return self.to_device(samples)
 
     @abstractmethod
     def to_host(self, array: Array) -> Floats:

@@ -19,25 +19,28 @@ def times_i(library: Library, vectors: Array) -> Array:
     return library.xp.concatenate([-vectors[..., dim:], vectors[..., :dim]], -1)
 
 
-def labels(library: Library, form: Form, weights: Array, phase: Array, x: Array) -> Array:
-    a, c = _preactivation(library, form, weights, x)
+def sector_of(library: Library, phase: Array, window: Array) -> Array:
+    """(starts, 4): sin ψ, cos ψ, h² and cos ψ/(2h). One array, or torch computes them for each sample."""
     sine, cosine = sin_cos(library, phase)
-    return library.masked((a * sine - library.xp.abs(c) * cosine >= 0) & (a > 0), a)
+    unit = cosine / (2 * library.xp.where(window > 0, window, 1.0))
+    return library.xp.concatenate([sine, cosine, window * window, unit], -1)
 
 
-def gradient_sums(
-    library: Library, form: Form, weights: Array, phase: Array, window: Array, x: Array, y: Array
-) -> Array:
+def labels(library: Library, form: Form, weights: Array, sector: Array, x: Array) -> Array:
+    a, c = _preactivation(library, form, weights, x)
+    return library.masked(a * sector[:, :1] > library.xp.abs(c) * sector[:, 1:2], a)
+
+
+def gradient_sums(library: Library, form: Form, weights: Array, sector: Array, x: Array, y: Array) -> Array:
     """(..., starts, 2d + 1): the gradient of the weights and the phase, times n."""
     xp = library.xp
-    sine, cosine = sin_cos(library, phase)
-    unit = cosine / (2 * xp.where(window > 0, window, 1.0))
+    sine, cosine, window_squared, unit = (sector[:, k : k + 1] for k in range(4))
     a, c = _preactivation(library, form, weights, x)
     height = xp.abs(c)
     margin = a * sine - height * cosine
-    gate = (margin >= 0) & (a > 0)
+    gate = margin > 0  # one comparison: fastneuron's two differ from it only exactly on an edge
     residual = library.masked(gate, a) - y
-    depth, reach = margin * margin, (window * window) * (a * a + c * c)
+    depth, reach = margin * margin, window_squared * (a * a + c * c)
     edge = residual * (library.masked(4 * depth < reach, 4 * unit) - library.masked(depth < reach, unit))
     along = library.masked(gate, residual) + edge * sine
     across = xp.copysign(cosine, -c) * edge

@@ -1,5 +1,6 @@
 """One step of the descent, for any array library: step size, automatic window, gradient and projection."""
 
+from collections.abc import Callable
 from functools import partial
 
 from bench.peers import exact, sampled
@@ -19,20 +20,21 @@ def step(
     xp, (weights, phase, number) = library.xp, state
     step_size = xp.minimum(constants.step_size, constants.decay / (number + 1))
     if mode == "population":
-        gradient_of, arguments = partial(exact.gradient, library, form, constants=constants), (weights, phase)
+        gradient = _by_group(library, form, partial(exact.gradient, library, form, constants), weights, phase)
+        of_weights, of_phase = gradient[..., :-1, :], gradient[..., -1:, :]
     else:
         populated = 12 * (step_size / count if mode == "fresh" else 1 / count) ** 0.5
-        stable = step_size * xp.cos(phase) ** 2 * xp.clip((weights * weights).sum(-1)[:, None], 1.0, None)
+        stable = step_size * xp.cos(phase) ** 2 * xp.clip((weights * weights).sum(-1)[..., None], 1.0, None)
         window = xp.minimum(xp.clip(stable, populated, None), xp.minimum(phase, HALF_PI - phase))
-        gradient_of = partial(_mean_gradient, library, form, count, constants, samples)
-        arguments = (weights, phase, window)
-    if form.group:
-        groups = tuple(part.reshape(-1, form.group, part.shape[-1]) for part in arguments)
-        gradient = library.mapped(gradient_of, groups, form).reshape(len(weights), -1)
-    else:
-        gradient = gradient_of(*arguments)
-    phase = xp.clip(phase - step_size * gradient[:, -1:], 0.0, HALF_PI)
-    return State(weights - step_size * gradient[:, :-1], phase, number + 1)
+        mean = partial(_mean_gradient, library, form, count, constants, samples)
+        gradient = _by_group(library, form, mean, weights, sampled.sector_of(library, phase, window))
+        of_weights, of_phase = gradient[..., :-1], gradient[..., -1:]
+    phase = xp.clip(phase - step_size * of_phase, 0.0, HALF_PI)
+    return State(weights - step_size * of_weights, phase, number + 1)
+
+
+def _by_group(library: Library, form: Form, function: Callable[..., Array], *student: Array) -> Array:
+    return library.mapped(function, student, form) if form.group else function(*student)
 
 
 def _mean_gradient(
@@ -41,7 +43,7 @@ def _mean_gradient(
     def sums(x: Array, y: Array | None = None) -> Array:
         x = x.mT if form.by_row else x
         if y is None:
-            y = sampled.labels(library, form, constants.teacher_weights, constants.teacher_phase, x)
+            y = sampled.labels(library, form, constants.teacher_weights, constants.teacher_edge[:, 1:], x)
         return sampled.gradient_sums(library, form, *student, x, y)
 
     return (library.mapped(sums, samples, form).sum(0) if form.chunk else sums(*samples)) / count

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from bench.peers.case import LONGEST_STRIDE, Floats
-from bench.peers.library import Array, Arrays, Form, Library
+from bench.peers.case import LONGEST_STRIDE, Floats, is_small
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
 
@@ -24,16 +24,18 @@ class NumPy(Library):
 
     def forms(self, spec: Spec) -> list[Form]:
         if spec.data.mode == "population":
-            return [Form(), Form(group=2500), Form(group=-(-spec.repeats // self._threads), threads=True)]
+            shared = {"group": -(-spec.repeats // self._threads), "threads": True}
+            return [Form(dots="broadcast", **pieces) for pieces in ({}, {"group": 2500}, shared)]
         if spec.repeats > 1:
-            return [Form(group=1), Form(group=2), Form(group=4, threads=True), Form(group=10, threads=True)]
-        forms = [Form(), Form(by_row=True)]
-        if spec.data.samples > 20_000:
-            pieces = [(32_000, True), (8000, True), (64_000, True), (8000, False), (2000, False)]
-            forms = [Form(chunk=chunk, threads=threads) for chunk, threads in pieces] + forms[:1]
-            forms += [Form(by_row=True, chunk=16_000, threads=True)]
+            return [Form(group=5, threads=True), Form(group=2), Form(dots="unrolled", group=5, threads=True)]
+        if is_small(spec):
+            forms = [Form(), Form(by_row=True)]
+        else:
+            forms = [Form(chunk=chunk, threads=True) for chunk in (32_000, 8000, 2000)]
+            forms += [Form(chunk=8000), Form(by_row=True, chunk=16_000, threads=True)]
+            forms += [Form()] * (spec.data.dim > MOST_UNROLLED)  # BLAS has its own threads
         if spec.data.mode == "fresh":
-            stride = LONGEST_STRIDE if spec.data.samples < 1000 else 1
+            stride = LONGEST_STRIDE if is_small(spec) else 1
             return [replace(form, stride=stride, generator="SFC64") for form in forms]
         return forms
 

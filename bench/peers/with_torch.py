@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+import torch._inductor.config
 
-from bench.peers.case import Floats, size_of
-from bench.peers.library import Array, Arrays, Form, Library, Step
+from bench.peers.case import Floats, is_small
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
 
@@ -19,19 +20,29 @@ class Torch(Library):
         self._device = device
         torch.set_default_dtype(torch.float64)
         torch.set_num_threads(available_threads())
+        torch._inductor.config.cpp.enable_floating_point_contract_flag = "fast"  # fused multiply-add
+        torch._inductor.config.max_fusion_size = 512  # all of a large d's sums in one loop
+        torch._inductor.config.cpp.max_horizontal_fusion_size = 512
         torch._dynamo.config.recompile_limit = 256  # every form and size is a compilation of one function
 
     def forms(self, spec: Spec) -> list[Form]:
         if spec.data.mode == "population":
-            return [Form(), Form(autodiff=True)]
-        forms = [Form(dots="unrolled", sums=sums) for sums in ("unrolled", "stacked")]
-        forms += [Form(), Form(by_row=True), Form(dots="broadcast", sums="broadcast")]
-        if size_of(spec) < 20_000:
-            forms += [replace(forms[0], stride=10)]
-        elif spec.repeats == 1:
-            forms += [replace(form, chunk=800) for form in forms]
+            analytic = Form(dots="broadcast")
+            return [analytic, replace(analytic, cpp_wrapper=True), replace(analytic, autodiff=True)]
+        fused = Form(dots="unrolled", sums="unrolled")
+        if self._device != "cpu":
+            forms = [fused, replace(fused, sums="stacked"), Form(), Form(by_row=True)]
+            forms += [Form(dots="broadcast", sums="broadcast")]
+        elif is_small(spec):
+            forms = [fused, replace(fused, stride=10, cpp_wrapper=True)]
+        elif spec.data.dim <= MOST_UNROLLED:
+            forms = [fused, Form()]
+        else:
+            forms = [Form(), Form(by_row=True), Form(chunk=800), replace(fused, sums="matmul"), fused]
         if spec.data.mode == "fresh":
-            return [replace(form, generator=name) for form in forms for name in ("eager", "compiled")]
+            return [replace(form, generator="eager") for form in forms] + [
+                replace(fused, generator="compiled")
+            ]
         return forms
 
     def to_device(self, array: Floats) -> torch.Tensor:
@@ -49,10 +60,11 @@ class Torch(Library):
         return torch.compile(draw, dynamic=False) if form.generator == "compiled" else draw
 
     def compiled(self, step: Step, form: Form, fresh: bool) -> Step:
-        return torch.compile(super().compiled(step, form, fresh), fullgraph=True, dynamic=False)
+        steps, options = super().compiled(step, form, fresh), {"cpp_wrapper": form.cpp_wrapper}
+        return torch.compile(steps, fullgraph=True, dynamic=False, options=options)
 
     def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> torch.Tensor:
-        return function(*arrays)  # as a batch axis, which the compiler makes the outer loop
+        return function(*arrays)  # chunks are a batch axis, which the compiler makes the outer loop
 
     def gradient_of(self, function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Arrays]:
         return torch.func.grad(function, (0, 1))
