@@ -1,0 +1,194 @@
+"""`python -m bench.gpu`: check the CUDA path on this machine's GPU, and time it beside the peers."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+import numpy as np
+
+from bench.peers import Case, started_peers
+from bench.report import Table, count, duration, figure, machine, times, verdict
+from bench.runner import BenchFailure, timed_run
+from bench.timing import seconds_each
+from fastneuron.engine import Simulation
+from fastneuron.engine.contracts import STATUS
+from fastneuron.errors import FastneuronError
+from fastneuron.kernels.rule import MOVING
+from fastneuron.resources import available_threads
+from fastneuron.spec import Spec, load_spec
+
+PEERS = ("JAX", "torch.compile")
+LEAST_RATIO = 2
+LEAST_SHARE = 0.8
+MOST_MINUTES = 8
+TOLERANCE = 1e-10
+
+_CASES = Path(__file__).parents[1] / "tests" / "cuda_cases.py"
+_COMPARED = ("weights", "phase", "train_loss")
+_CHECKED_SAMPLES = 100_000
+_COPIED_BYTES = 2**31  # far past any GPU's cache
+_USABLE_SHARE = 0.85  # of the free memory, for the samples
+_MOST_HALVINGS = 4
+_SECONDS = 1.5
+
+
+def _spec(dim: int, samples: int) -> Spec:
+    return load_spec({"repeats": 1, "data": {"dim": dim, "samples": samples}})
+
+
+def _sample_bytes(spec: Spec) -> int:
+    return 8 * (2 * spec.data.dim + 1) * spec.data.samples
+
+
+def _run_cases() -> None:
+    command = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", str(_CASES)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise BenchFailure(f"the tests failed on this GPU:\n{done.stdout}{done.stderr}")
+    click.echo(f"{_CASES.name}: {done.stdout.splitlines()[-1]}\n")
+
+
+def _check_peer(name: str, case: Case, peer_device: str, forms: int) -> None:
+    with started_peers([name], peer_device) as peers:
+        peers[name].tune(case, forms)
+
+
+def _check(specs: Sequence[Spec], peer_device: str, forms: int) -> None:
+    """The tests, and each peer's forms against fastneuron. Nothing here is timed, so all compile at once."""
+    cases = [Case.of(_spec(spec.data.dim, min(spec.data.samples, _CHECKED_SAMPLES))) for spec in specs]
+    with ThreadPoolExecutor(available_threads()) as pool:
+        checks = [pool.submit(_run_cases)]
+        checks += [
+            pool.submit(_check_peer, name, case, peer_device, forms) for case in cases for name in PEERS
+        ]
+        for check in checks:
+            check.result()
+
+
+def _copy_bandwidth(size: int) -> float:
+    """Bytes read plus bytes written, a second."""
+    from fastneuron.kernels.cuda import device
+
+    source, target = device.empty(size, np.uint8), device.empty(size, np.uint8)
+
+    def copy(copies: int) -> None:
+        for _ in range(copies):
+            target.copy_to_device(source)
+        device.wait()
+
+    return 2 * size / min(seconds_each(copy, _SECONDS / 5) for _ in range(3))
+
+
+def _distance_from_cpu(spec: Spec) -> float:
+    """Over a step on all the samples. The CPU makes them again rather than hold them."""
+    step = load_spec(spec, {"descent.steps": 1, "descent.screening": False})
+    found, expected = timed_run(step, "cuda")[1], timed_run(load_spec(step, {"data.memory": "2GB"}))[1]
+    distance = np.max([np.abs(found[name] - expected[name]).values.max() for name in _COMPARED])
+    if not distance <= TOLERANCE:
+        raise BenchFailure(f"the GPU is {distance:.1e} from the CPU on\n{step.to_toml()}")
+    return float(distance)
+
+
+def _seconds_a_step(spec: Spec) -> float:
+    """In the course of a run, with all that the host does. Tiny steps keep the start moving."""
+    simulation = Simulation(load_spec(spec, {"descent.steps": 1e9, "descent.step_size": 1e-6}), device="cuda")
+    state = np.zeros((1, simulation.state_width))
+    with closing(simulation.advance(state)) as slices:
+        next(slices)  # makes the samples
+        began, first = time.perf_counter(), simulation.steps_done(state)[0]
+        while (seconds := time.perf_counter() - began) < _SECONDS:
+            next(slices)
+            if state[0, STATUS] != MOVING:
+                raise BenchFailure("the start stopped moving, so some passes were never made")
+    return seconds / float(simulation.steps_done(state)[0] - first)
+
+
+def _peer_seconds(name: str, spec: Spec, peer_device: str, forms: int) -> tuple[float, str]:
+    """Seconds a step, and how. A peer that cannot hold the samples is timed on fewer, and scaled up."""
+    for halvings in range(_MOST_HALVINGS + 1):
+        samples = spec.data.samples >> halvings
+        with started_peers([name], peer_device) as peers:
+            try:
+                tuned = peers[name].tune(Case.unchecked(_spec(spec.data.dim, samples)), forms)
+            except BenchFailure:  # an unchecked case fails only for want of memory
+                continue
+            form, trial = next(iter(tuned.items()))
+            seconds = min(trial, peers[name].seconds_a_step()) * spec.data.samples / samples
+        return seconds, f"{form}; scaled from n = {count(samples)}" if halvings else form
+    raise BenchFailure(f"{name} does not fit on the GPU even with n = {count(samples)}")
+
+
+def _tables(samples: int, dims: Sequence[int], peer_device: str, forms: int) -> list[Table]:
+    from fastneuron.kernels.cuda import device
+
+    gpu = device.current_device()
+    click.echo(f"{gpu.name}; {machine()}\n")
+    room = _USABLE_SHARE * gpu.free_bytes
+    specs = [_spec(dim, int(min(samples, room / _sample_bytes(_spec(dim, 1))))) for dim in dims]
+    _check(specs, peer_device, forms)
+    bandwidth = _copy_bandwidth(int(min(_COPIED_BYTES, room / 2, max(map(_sample_bytes, specs)))))
+    rows, ways = [], []
+    for spec in specs:
+        work = f"d = {spec.data.dim}, n = {count(spec.data.samples)}"
+        click.echo(f"Measuring {work}", err=True)
+        distance, step = _distance_from_cpu(spec), _seconds_a_step(spec)
+        device.free_unused()
+        peers = {name: _peer_seconds(name, spec, peer_device, forms) for name in PEERS}
+        ratio, speed = min(seconds for seconds, _ in peers.values()) / step, _sample_bytes(spec) / step
+        ways.append({"work": work} | {name: form for name, (_, form) in peers.items()})
+        rows.append(
+            {
+                "work": work,
+                "from the CPU": f"{distance:.0e}",
+                "fastneuron": duration(step),
+                **{name: duration(seconds) for name, (seconds, _) in peers.items()},
+                "over the fastest peer": times(ratio),
+                "target": verdict(f"{LEAST_RATIO}×", ratio >= LEAST_RATIO),
+                "GB/s": figure(speed / 1e9),
+                "share": f"{speed / bandwidth:.0%}",
+                "its target": verdict(f"{LEAST_SHARE:.0%}", speed / bandwidth >= LEAST_SHARE),
+            }
+        )
+    note = (
+        f"Copy bandwidth, read plus written: {figure(bandwidth / 1e9)} GB/s. The peers ran on {peer_device}."
+    )
+    return [Table("Full passes on the GPU: time a step", rows, note), Table("Each peer's fastest form", ways)]
+
+
+@click.command()
+@click.option(
+    "--samples", type=click.FloatRange(16), default=1e8, help="Fewer are taken where these do not fit."
+)
+@click.option("--dim", "dims", type=click.IntRange(1), multiple=True, default=(1, 5, 32), show_default=True)
+@click.option("--forms", type=click.IntRange(1), default=5, show_default=True, help="Tried for each peer.")
+@click.option(
+    "--peers-on", type=click.Choice(["cuda", "cpu"]), default="cuda", help="cpu tries the command out."
+)
+def main(samples: float, dims: tuple[int, ...], forms: int, peers_on: str) -> None:
+    """Check the GPU's results, then time a full pass beside JAX, torch.compile and the copy bandwidth.
+
+    Leave the GPU idle meanwhile. docs/gpu.md has the method.
+    """
+    began = time.monotonic()
+    if not all(map(find_spec, ("jax", "torch", "pytest"))):
+        raise click.UsageError("this needs pytest, and JAX and PyTorch for CUDA; see docs/gpu.md")
+    try:
+        Simulation(_spec(1, 1), device="cuda")  # says what is missing
+        for table in _tables(int(samples), dims, peers_on, forms):
+            click.echo(table)
+    except (BenchFailure, FastneuronError) as failure:
+        raise click.ClickException(str(failure)) from None
+    minutes = (time.monotonic() - began) / 60
+    click.echo(
+        f"This took {minutes:.1f} minutes. {verdict(f'{MOST_MINUTES} minutes', minutes <= MOST_MINUTES)}"
+    )
+
+
+if __name__ == "__main__":
+    main()
