@@ -66,4 +66,7 @@ def verdict(target: str, met: bool) -> str:
 
 
 def settings_text(settings: Iterable[tuple[str, object]]) -> str:
-    return ", ".join(f"{key} = {count(value) if type(value) is int else value}" for key, value in settings)
+    return (
+        ", ".join(f"{key} = {count(value) if type(value) is int else value}" for key, value in settings)
+        or "none"
+    )

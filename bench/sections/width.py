@@ -50,8 +50,8 @@ def tables(effort: Effort) -> Iterator[Table]:
         "Untuned sizes",
         [_untuned_row(effort, mode, change) for mode, (_, changes) in UNTUNED.items() for change in changes],
         "The last column divides the API's time by starts × steps × samples × 2d (exact dynamics have no "
-        "samples), so that a row which stands out from its mode's is a gap. Screened steps and resting starts "
-        "count as made. The command's time includes Python's start and the summary's fit.",
+        "samples), so that a row which stands out from its mode's is a gap. Screened steps and resting "
+        "starts count too. The command's time includes Python's start and the summary's fit.",
     )
     yield Table(
         "Screening beside full passes",
