@@ -91,4 +91,4 @@ if __name__ == "__main__":
     print("| curve | noise | law found | other law | coverage | margin | error |\n|" + " --- |" * 7)
     for shape in SHAPES:
         for noise in NOISES:
-            print(f"| {shape} | {noise} |", *(f"{share:.1%} |" for share in trial_shares(shape, noise, 400)))
+            print(f"| {shape} | {noise} |", *(f"{share:.1%} |" for share in trial_shares(shape, noise, 200)))

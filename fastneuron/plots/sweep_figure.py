@@ -90,10 +90,13 @@ def _draw_numbers(axes: Axes, title: str, values: list[float | None], rates: lis
     rows = [row for row, value in enumerate(values) if value]
     places = np.array([values[row] for row in rows], float)
     if title.startswith("floor"):
-        axes.semilogx(places, rows, **dots(0))
+        axes.plot(places, rows, **dots(0))
     else:
         margins = [np.ptp(rates[row].interval or 0) / 2 for row in rows]
         axes.errorbar(places, rows, xerr=margins, elinewidth=1, **dots(0))
-        axes.locator_params("x", nbins=4)
         axes.set_title("with 95% intervals")
+    if 0 < 30 * places.min() < places.max():
+        axes.set_xscale("log")
+    else:
+        axes.locator_params("x", nbins=3)
     axes.set(xlabel=title, ylim=(len(values) - 0.5, -0.5))

@@ -40,7 +40,7 @@ SECTIONS = [
         "Finite samples",
         samples,
         {
-            "paper-finite-samples": {"sweep.data.samples": [3e2, 1e3, 3e3], "descent.steps": 2e5},
+            "paper-finite-samples": {"sweep.data.samples": [3e2, 1e3, 3e3], "descent.steps": 5e4},
             "paper-sampling-floor": {"sweep.data.samples": [1e3, 1e4, 1e5]},
         },
     ),

@@ -39,7 +39,8 @@ def findings(basins: Experiment) -> Findings:
             elif count:
                 claims.append(Claim(subject, "ours", "", share))
             if count:
-                mark = dict(dots(number), marker=MARKS[fate], markersize=2.2, markeredgewidth=0.5)
+                mark = dots(number)
+                mark.update(marker=MARKS[fate], markersize=2.2, markeredgewidth=0.5)
                 if fate == "converged":
                     mark["color"] = "0.75"  # so that the failures stand out in grey too
                 (handles[fate],) = panel.plot(
