@@ -14,8 +14,8 @@ FORMATS = (".png", ".pdf", ".svg")
 PANEL_INCHES = (3.5, 2.9)  # one column of a journal
 GREY = "0.6"
 
-# Okabe and Ito's colours. Each has its own dashes, so that lines differ in grey too.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's colours, and a brown; black is for fits. Each has its own dashes, to differ in grey too.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#663300")
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 2.5)), (0, (6, 1, 1, 1, 1, 1)))
 _MARKERS = "os^Dv<>"
 

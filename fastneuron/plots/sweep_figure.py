@@ -15,6 +15,7 @@ from fastneuron.plots.lines import draw_law, draw_spread
 from fastneuron.plots.run_figure import shown_starts
 from fastneuron.plots.style import dots, literal, look, panels
 
+MOST_BANDS = 6
 MOST_IN_LEGEND = 12
 MOST_NAMED = 25
 MOST_LINES = 200
@@ -60,7 +61,7 @@ def _draw_losses(axes: Axes, groups: list[Group], rates: list[Rate], keys: str, 
     lines = []
     for number in range(0, len(groups), stride):
         line = look(number) if few else {"color": _shade(number, len(groups)), "linewidth": 0.6}
-        draw_cell(axes, groups[number], rates[number].loss, band=few, **line)
+        draw_cell(axes, groups[number], rates[number].loss, band=len(groups) <= MOST_BANDS, **line)
         lines.append(axes.lines[-1])
         if few:
             draw_law(axes, rates[number], alpha=0.7)
