@@ -27,7 +27,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 @functools.cache
 def _build_digest() -> bytes:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     versions = (sys.version, numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK)
     return hashlib.sha256(b"".join(sources) + repr(versions).encode()).digest()
 

@@ -23,7 +23,7 @@ GO, PAUSE, ABORT = range(3)
 # Shared counters, each on a cache line of its own.
 ARRIVED, CLAIMED, RELEASED, LEAVING, TORN = range(0, 80, 16)
 
-_SPINS, _YIELDS, _NAP_MICROSECONDS = 2_000, 20_000, 50
+_SPINS, _YIELDS, _NAP_MICROSECONDS = 20_000, 40_000, 50
 
 
 class Crew(NamedTuple):

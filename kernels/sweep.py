@@ -92,7 +92,10 @@ def sweep(
         stored = ensemble.lists[leader][ensemble.list_ends[level - 1] :]
         pieces, room = slot.segments[level] // chunks, segment_room(ensemble, leader, level)
 
-    for chunk in range(low, high):
+    # Every other pass goes backwards, and so begins with what the last one left in the cache.
+    backwards = int(ensemble.starts[leader].step) % 2
+    for turn in range(high - low):
+        chunk = high - 1 - turn if backwards else low + turn
         for index in members:
             if ensemble.slots[index].anchoring:
                 _clear_chunk(ensemble, index, chunk)

@@ -18,6 +18,8 @@ from fastneuron.kernels.primitives import Real, where
 
 Array = NDArray[Any]
 
+_ROWS_AHEAD = 1280 // LANES  # 10 kB of float64, the best distance measured
+
 
 class Recipe(NamedTuple):
     """All that it takes to make a data set, or any part of it, again."""
@@ -34,11 +36,11 @@ def tiles_for(samples: int) -> int:
 
 @inlined
 def fetch_ahead(tiles: Array, tile: int, row: int) -> None:
-    """Prefetch some 10 kB past this row.
+    """Prefetch well past this row, a tile at least.
 
     The forward pass does so for x_re and its caller for the other rows, which keeps the bus evenly busy.
     """
-    prefetch(tiles, (tile, row + max(tiles.shape[1], 10_240 // (LANES * tiles.itemsize))))
+    prefetch(tiles, (tile, row + max(tiles.shape[1], _ROWS_AHEAD)))
 
 
 @inlined
