@@ -12,11 +12,11 @@ import xarray as xr
 from toy_simulation import at_batch, contents, toy_spec, toy_sweep
 
 import fastneuron as fn
+from fastneuron import cells_of
 from fastneuron.single_run import run_single
 from fastneuron.store.layout import Variable
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.rawfile import RawFile
-from fastneuron.sweep import cells_of
 
 pytestmark = pytest.mark.usefixtures("toy")
 

@@ -1,0 +1,48 @@
+"""The examples in the README and the manual run, and their links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from fastneuron.sweep.grid import plan
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in blocks(page, "python"):
+        exec(compile(example, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
+def test_toml_examples_are_valid_specs(page, tmp_path):
+    for example in blocks(page, "toml"):
+        (tmp_path / "spec.toml").write_text(example)
+        plan(tmp_path / "spec.toml", (), tmp_path)
+
+
+def test_links_lead_to_files_and_headings():
+    for page in PAGES:
+        for file, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert heading in [
+                    re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
+                ]
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
