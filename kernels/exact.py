@@ -6,8 +6,9 @@ The loss sees w through three lengths: P + iQ, its complex coordinate along v, a
 import math
 from typing import NamedTuple
 
-from fastneuron.kernels.compiling import formula
+from fastneuron.kernels.compiling import formula, inlined
 from fastneuron.kernels.elementary import angle_of, larger, phase_sin_cos, sine_deficit, smaller
+from fastneuron.kernels.lanes import mask_bits
 from fastneuron.kernels.primitives import Real, fma, sqrt, where
 from fastneuron.kernels.rule import COLLAPSED_SIZE
 
@@ -48,7 +49,7 @@ def _inverse_of(size: Real) -> Real:
     return where(size < COLLAPSED_SIZE, 0.0, 1.0 / size)
 
 
-@formula
+@inlined
 def planar_terms(
     along: Real, gap: Real, lateral: Real, own: Phase, teacher: Teacher
 ) -> tuple[Real, Real, Real, Real]:
@@ -58,8 +59,6 @@ def planar_terms(
     """
     norm, other = teacher
     size = fma(along, along, lateral * lateral)
-    inverse, radius = _inverse_of(size), sqrt(size)
-    angle = angle_of(lateral, along)
 
     # D = |ψ − ψ_v| and Σ = ψ + ψ_v; `excess` is half of |s(ψ) − s(ψ_v)|.
     spread, wider = abs(own.angle - other.angle), own.angle > other.angle
@@ -78,7 +77,13 @@ def planar_terms(
     by_along = fma(shared, gap, where(wider, 2.0 * excess * along, 0.0))
     by_phase = own.cosine * (size - where(wider, 0.0, 2.0 * norm * along))
 
+    if not mask_bits(2.0 * lateral >= along * spread_sine):  # θ < D/2 in every lane, so the rest adds 0
+        by_lateral = own.power * lateral
+        by_phase = 2.0 * _PER_TURN * own.cosine * by_phase
+        return _PER_TURN * loss, _PER_TURN * by_along, _PER_TURN * by_lateral, by_phase
+
     # What changes when it sticks out by k = θ − D.
+    inverse, radius, angle = _inverse_of(size), sqrt(size), angle_of(lateral, along)
     outside, apart = angle >= spread, angle >= larger(own.angle + other.angle, _TINY)
     crossing = outside & ~apart
     height = fma(lateral, spread_cosine, -(along * spread_sine))  # |w|·sin k

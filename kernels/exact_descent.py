@@ -32,10 +32,11 @@ from fastneuron.kernels.tiles import Array
 STEP, STATUS, LOSS, PLACED, ALONG, ACROSS, REST, PHASE, SINCE, TOTAL, MOVES = range(SAVED := 11)
 # The rest: rows recorded and wanted, the next step to record, and what became of the last step evaluated.
 FILLED, WANTED, DUE, MOVED, BOUNDED, BEFORE = range(SAVED, SAVED + 6)
+KEPT = DUE  # between stints
 FIELDS = BEFORE + 4  # P, Q, ρ and ψ at that step
 
-_STEPS_BETWEEN_LOOKS = 4096
-_NEGLIGIBLE = 1e-100  # beside P; left to shrink, Q and ρ would turn subnormal and slow the CPU
+_FIRST_STINT, _LONGEST_STINT = 128, 4096  # steps of one tile, between regroupings
+_NEGLIGIBLE = 1e-20  # Q or ρ beside P: far under the weights' rounding, and at 0 cheaper formulas apply
 
 
 class Batch(NamedTuple):
@@ -57,11 +58,10 @@ def _next(value: Real, slope: Real, step_size: Real, along: Real, size: Real) ->
 
 
 @subroutine
-def _run(rule: Rule, teacher: Teacher, tile: Array, live: int) -> int:
-    """Step all lanes until one in the mask `live` needs attention. Returns the mask of those that do."""
+def _run(rule: Rule, teacher: Teacher, tile: Array, live: int, left: int) -> tuple[int, int]:
+    """Step all lanes until some in the mask `live` need attention. Returns those, and the steps left."""
     along, across, rest, phase = load(tile, ALONG), load(tile, ACROSS), load(tile, REST), load(tile, PHASE)
     step, due, total, moves = load(tile, STEP), load(tile, DUE), load(tile, TOTAL), load(tile, MOVES)
-    left = _STEPS_BETWEEN_LOOKS
     while True:
         before = along, across, rest, phase
         size = fma(along, along, fma(across, across, rest * rest))
@@ -88,10 +88,10 @@ def _run(rule: Rule, teacher: Teacher, tile: Array, live: int) -> int:
     store(tile, MOVES, moves)
     store(tile, MOVED, where(moved, 1.0, 0.0))
     store(tile, BOUNDED, where(bounded, 1.0, 0.0))
-    return events
+    return events, left
 
 
-@subroutine
+@inlined
 def _write_point(batch: Batch, norm: float, start: int, place: Array, point: Array) -> None:
     compose(place[0], place[1], place[2], batch.teacher, norm, batch.directions[start], point)
     inputs = len(batch.teacher) - POINT_EXTRAS
@@ -127,43 +127,62 @@ def _attend(batch: Batch, norm: float, start: int, lane: Array) -> bool:
     return True
 
 
-@subroutine
+@inlined
 def _save(batch: Batch, norm: float, start: int, lane: Array, saved: Array) -> None:
-    for field in range(SAVED):
+    for field in range(KEPT):
         saved[field] = lane[field]
     if lane[STEP] > 1 or lane[MOVED]:
         _write_point(batch, norm, start, lane[ALONG:], batch.points[start])
 
 
-@kernel
-def descend_exactly(
-    batch: Batch, saved: Array, wanted: Array, roster: Array, tile: Array, pace: Array
-) -> None:
-    """Advance the starts in `roster` and their rows of `saved`. `tile` is (FIELDS, LANES) scratch."""
-    teacher = teacher_of(batch.teacher)
-    for first in range(0, len(roster), LANES):
-        count = min(LANES, len(roster) - first)
-        for index in range(LANES):  # spare lanes copy the last start
-            start, lane = roster[first + min(index, count - 1)], tile[:, index]
-            for field in range(SAVED):
-                lane[field] = saved[start, field]
-            if not lane[PLACED]:
-                point = batch.points[start]
-                place = project(point, batch.teacher, teacher.norm, batch.directions[start])
-                lane[ALONG], lane[ACROSS], lane[REST], _ = place
-                lane[PLACED], lane[PHASE], lane[SINCE] = 1.0, point[len(point) - 1], lane[STEP]
-            lane[FILLED], lane[WANTED], lane[DUE] = 0.0, wanted[start], batch.due[start, 0]
+@subroutine
+def _stint(batch: Batch, teacher: Teacher, saved: Array, starts: Array, tile: Array, steps: int) -> None:
+    """Advance up to LANES starts by so many steps. One that has no more to do gets −1 as its entry."""
+    for index in range(LANES):  # spare lanes copy the last start
+        start, lane = starts[min(index, len(starts) - 1)], tile[:, index]
+        for field in range(KEPT):
+            lane[field] = saved[start, field]
+        if not lane[PLACED]:
+            point = batch.points[start]
+            place = project(point, batch.teacher, teacher.norm, batch.directions[start])
+            lane[ALONG], lane[ACROSS], lane[REST], _ = place
+            lane[PLACED], lane[PHASE], lane[SINCE] = 1.0, point[len(point) - 1], lane[STEP]
+        lane[DUE] = batch.due[start, int(lane[FILLED])]
 
-        live, paused = (1 << count) - 1, False
-        while live:
-            events = _run(batch.rule, teacher, tile, live)
-            paused = read(pace, 0) != GO
-            for index in range(count):
-                if live >> index & 1:
-                    start, lane = roster[first + index], tile[:, index]
-                    goes_on = not events >> index & 1 or _attend(batch, teacher.norm, start, lane)
-                    if paused or not goes_on:
-                        _save(batch, teacher.norm, start, lane, saved[start])
-                        live ^= 1 << index
-        if paused:
-            return
+    live = (1 << len(starts)) - 1
+    while live:
+        events, steps = _run(batch.rule, teacher, tile, live, steps)
+        for index in range(len(starts)):
+            if live >> index & 1:
+                start, lane = starts[index], tile[:, index]
+                goes_on = not events >> index & 1 or _attend(batch, teacher.norm, start, lane)
+                if not (goes_on and steps):
+                    _save(batch, teacher.norm, start, lane, saved[start])
+                    live ^= 1 << index
+                    starts[index] = start if goes_on else -1
+
+
+@inlined
+def _regroup(roster: Array, saved: Array) -> int:
+    """Keep and count the starts that go on, first those in line with v: a tile of them takes shortcuts."""
+    count, in_line = 0, 0
+    for start in roster:
+        if start >= 0:
+            roster[count] = start
+            if saved[start, ACROSS] == 0.0 and saved[start, REST] == 0.0:
+                roster[count], roster[in_line] = roster[in_line], start
+                in_line += 1
+            count += 1
+    return count
+
+
+@kernel
+def descend_exactly(batch: Batch, saved: Array, roster: Array, tile: Array, pace: Array) -> None:
+    """Advance the starts in `roster` and their rows of `saved`. `tile` is (FIELDS, LANES) scratch."""
+    teacher, steps = teacher_of(batch.teacher), _FIRST_STINT
+    while len(roster):
+        for first in range(0, len(roster), LANES):
+            if read(pace, 0) != GO:
+                return
+            _stint(batch, teacher, saved, roster[first : first + LANES], tile, steps)
+        roster, steps = roster[: _regroup(roster, saved)], min(steps + steps // 2, _LONGEST_STINT)

@@ -6,14 +6,11 @@ from fastneuron.engine.contracts import POINT, STATUS, Floats, Integers
 from fastneuron.engine.draws import teacher_point
 from fastneuron.engine.rules import rule_of
 from fastneuron.engine.team import Team
-from fastneuron.kernels.crew import GO
 from fastneuron.kernels.exact_descent import FIELDS, SAVED, Batch, descend_exactly
 from fastneuron.kernels.lane_memory import aligned_zeros
 from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.rule import MOVING
 from fastneuron.spec import Spec
-
-_PIECES_PER_THREAD = 4  # evens out tiles that finish early
 
 
 def population_memo_size(spec: Spec) -> int:
@@ -46,22 +43,21 @@ class PopulationDynamics:
     def advance(self, state: Floats, due: Integers, wanted: Integers, rows: Floats, team: Team) -> None:
         parts = np.split(state, np.cumsum([POINT, len(self._teacher), SAVED - POINT]), axis=1)
         head, points, memo, directions = parts
-        saved = np.hstack([head, memo])
+        saved = np.column_stack([head, memo, np.zeros(len(state)), wanted])
         batch = Batch(self._rule, self._teacher, points.copy(), directions.copy(), due, rows, self._off_grid)
         roster = np.flatnonzero((state[:, STATUS] == MOVING) & (wanted > 0))
 
         def descend(starts: Integers) -> None:
-            if team.pace[0] == GO:
-                descend_exactly(batch, saved, wanted, starts, aligned_zeros((FIELDS, LANES)), team.pace)
+            descend_exactly(batch, saved, starts, aligned_zeros((FIELDS, LANES)), team.pace)
 
         if len(roster):
-            piece = LANES * -(-len(roster) // (LANES * _PIECES_PER_THREAD * team.size))
+            piece = LANES * -(-len(roster) // (LANES * team.size))
             team.run(descend, np.split(roster, range(piece, len(roster), piece)))
         else:
             descend(roster)
         head[:], memo[:], points[:], directions[:] = (
             saved[:, :POINT],
-            saved[:, POINT:],
+            saved[:, POINT:SAVED],
             batch.points,
             batch.directions,
         )
