@@ -59,11 +59,16 @@ def residual_of(a: Real, c: Real, label: Real, sector: Sector) -> Real:
 
 
 @formula
+def in_window(a: Real, c: Real, sector: Sector, share: float) -> Truth:
+    """Whether z lies within this share of h of an edge."""
+    margin = margin_of(a, c, sector)
+    return margin * margin * (1.0 / (share * share)) < sector.window_squared * fma(a, a, c * c)
+
+
+@formula
 def edge_weight(a: Real, c: Real, sector: Sector, unit: float) -> Real:
     """K's shape: 3 units within h/2 of an edge, −1 from there to h. It cancels a flat window's O(h) bias."""
-    margin = margin_of(a, c, sector)
-    depth, window = margin * margin, sector.window_squared * fma(a, a, c * c)
-    return where(4.0 * depth < window, 3.0 * unit, where(depth < window, -unit, 0.0))
+    return where(in_window(a, c, sector, 0.5), 3.0 * unit, where(in_window(a, c, sector, 1.0), -unit, 0.0))
 
 
 @formula
@@ -73,11 +78,18 @@ def signed(value: Real, c: Real) -> Real:
 
 
 @formula
+def interior_terms(a: Real, c: Real, label: Real, sector: Sector) -> tuple[Real, Real]:
+    """One sample's ∂/∂a without the edges' share, and its residual."""
+    residual = residual_of(a, c, label, sector)
+    return where(gate_of(a, c, sector), residual, 0.0), residual
+
+
+@formula
 def sample_terms(a: Real, c: Real, label: Real, sector: Sector) -> tuple[Real, Real, Real, Real]:
     """One sample's ∂/∂a, ∂/∂c and ∂/∂ψ, with the moving edges' share, and its residual."""
-    residual = residual_of(a, c, label, sector)
+    interior, residual = interior_terms(a, c, label, sector)
     edge = residual * edge_weight(a, c, sector, sector.edge_unit)
-    along = fma(edge, sector.sine, where(gate_of(a, c, sector), residual, 0.0))
+    along = fma(edge, sector.sine, interior)
     across = edge * signed(-sector.cosine, c)
     return along, across, edge * fma(a, sector.cosine, abs(c) * sector.sine), residual
 

@@ -2,7 +2,7 @@
 
 from fastneuron.kernels.compiling import inlined, kernel, subroutine
 from fastneuron.kernels.lane_memory import load, store
-from fastneuron.kernels.lanes import broadcast, total
+from fastneuron.kernels.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.neuron import (
     BIAS_IM,
     BIAS_RE,
@@ -10,6 +10,8 @@ from fastneuron.kernels.neuron import (
     PHASE,
     Sector,
     add_weight_terms,
+    in_window,
+    interior_terms,
     residual_of,
     sample_terms,
     sector_of,
@@ -27,9 +29,13 @@ def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int
     phase, loss = load(sums, inputs + PHASE), load(sums, inputs + LOSS)
     for tile in range(len(tiles)):
         a, c = preactivation(point, tiles, tile, dim)
-        along, across, turn, residual = sample_terms(a, c, load(tiles, (tile, inputs)), sector)
-        bias_re, bias_im, phase = bias_re + along, bias_im + across, phase + turn
-        loss = fma(residual, residual, loss)
+        label, across = load(tiles, (tile, inputs)), broadcast(0.0)
+        if mask_bits(in_window(a, c, sector, 1.0)):  # rare, on many samples
+            along, across, turn, residual = sample_terms(a, c, label, sector)
+            bias_im, phase = bias_im + across, phase + turn
+        else:
+            along, residual = interior_terms(a, c, label, sector)
+        bias_re, loss = bias_re + along, fma(residual, residual, loss)
         x_re, x_im = load(tiles, (tile, 0)), load(tiles, (tile, dim))
         first_re, first_im = add_weight_terms(first_re, first_im, along, across, x_re, x_im)
         fetch_ahead(tiles, tile, dim)

@@ -31,6 +31,7 @@ WORKS = [
     *(Work(200, 1000, _LONG | _COMPLEX | {"data.dim": dim}) for dim in (1, 5)),
     *(Work(5, 10, _PAPER | {"teacher.kind": kind}) for kind in ("real", "complex")),
     *(Work(5, 10, _EXACT | teacher | {"data.dim": dim}) for teacher in ({}, _COMPLEX) for dim in (1, 5)),
+    *(Work(5, 10, _EXACT | {"data.dim": dim, "descent.steps": 1e5}) for dim in (1, 5)),
     Work(3, 5, _FRESH | {"data.samples": 32, "descent.steps": 1e6}),
     Work(3, 5, _FRESH | {"data.samples": 1e6, "descent.steps": 500}),
 ]
