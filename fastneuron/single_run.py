@@ -49,6 +49,7 @@ class RunReport:
     steps: int = 0  # evaluated by this call, summed over the starts
     threads: int = 0
     device_name: str = ""
+    compile_seconds: float = 0.0  # a part of `seconds`
 
     @property
     def samples(self) -> int:
@@ -77,8 +78,12 @@ def run_single(
                 _announce(plan, spec, path)
             if plan.action == "nothing" and plan.header:
                 return RunReport(path, plan.spec, plan.action, plan.header.outcomes)
+            from numba.core.event import install_timer
+
             from fastneuron.engine import Simulation
 
+            compiling: list[float] = []
+            cleanup.enter_context(install_timer("numba:compile", compiling.append))
             simulation = Simulation(plan.spec, threads=threads, device=device)
         target = Path(os.path.realpath(path))  # so that a symbolic link stays one
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -89,18 +94,22 @@ def run_single(
         with stop.at_once(_NOTHING_LOST):
             writer = _open_writer(plan, target, simulation, state, cleanup)
         before = int(simulation.steps_done(state).sum())
-        each = plan.spec.descent.steps + 1.0
-        show = cleanup.enter_context(progress_meter(path.name, each * len(state), before, shown=progress))
+        each, show = plan.spec.descent.steps + 1.0, None
         for _ in _advance(plan.spec, simulation, state, writer, stop):
             show_life()
-            show(np.where(simulation.diverged(state), each, simulation.steps_done(state)).sum())
+            done = np.where(simulation.diverged(state), each, simulation.steps_done(state)).sum()
+            if show:
+                show(done)
+            else:  # only now, so that compiling does not enter the estimate of the time to go
+                show = cleanup.enter_context(
+                    progress_meter(path.name, each * len(state), done, shown=progress)
+                )
         outcomes = count_outcomes(_counters(plan.spec, simulation, state)[1])
         if outcomes["running"]:
             stop.raise_if_requested(f"{path} is saved; run the same command again to resume")
     steps, seconds = int(simulation.steps_done(state).sum()) - before, time.perf_counter() - began
-    return RunReport(
-        path, plan.spec, plan.action, outcomes, seconds, steps, simulation.threads, simulation.device_name
-    )
+    machine = simulation.threads, simulation.device_name
+    return RunReport(path, plan.spec, plan.action, outcomes, seconds, steps, *machine, sum(compiling))
 
 
 def _announce(plan: Plan, asked: Spec, path: Path) -> None:

@@ -1,9 +1,12 @@
 import json
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
+import numba.core.event
 import pytest
 from click.testing import CliRunner
 
@@ -29,6 +32,7 @@ def cli(*arguments, status=0):
 def test_help_has_examples_and_loads_nothing_heavy():
     for name in main.commands:
         assert f"fastneuron {name}" in cli(name, "--help").stdout.partition("Example")[2]
+    assert "..." not in cli("--help").stdout.partition("Commands")[2]
     assert version("fastneuron") in cli("--version").stdout
     code = "import sys, fastneuron.cli; print({'numpy', 'pydantic', 'h5py'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
@@ -50,6 +54,23 @@ def test_run_summarises_then_does_nothing_extends_and_refuses():
     assert (
         cli("status", "real-learns-real.h5").stdout == "real-learns-real.h5: done, 100%; starts: 8 finished\n"
     )
+
+
+def test_compiling_does_not_count_as_throughput(toy, monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(numba.core.event, "timer", lambda: clock.now)
+    monkeypatch.setattr(time, "perf_counter", lambda: clock.now)
+    advance = toy.advance
+
+    def compile_and_advance(*arguments):
+        with numba.core.event.trigger_event("numba:compile"):
+            clock.now += 20
+        clock.now += 2
+        return advance(*arguments)
+
+    toy.advance = compile_and_advance
+    summary = cli("run", "template", "--set", "descent.steps=9", "--set", "repeats=1").stdout
+    assert "2.0 s on toy (after 20.0 s of compiling): 5 steps/s" in summary
 
 
 def test_a_sweep_with_a_failed_cell_from_run_to_collect():

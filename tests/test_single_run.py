@@ -202,4 +202,4 @@ def test_a_log_gets_lines_of_progress(path, monkeypatch, caplog):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     with caplog.at_level(logging.INFO):
         run_single(toy_spec(), path)
-    assert [line.split()[1] for line in caplog.messages] == ["38%", "86%", "100%"]
+    assert [line.split()[1] for line in caplog.messages] == ["86%", "100%"]  # the first starts the clock

@@ -12,7 +12,9 @@ from fastneuron.cli.rate import fit_options, window_of
 def plot(
     path: Path, out: str | None, loss: str | None, first: float | None, last: float | None, law: str | None
 ) -> None:
-    """Draw the loss with its fitted law, and the errors of the parameters; or the cells of a sweep.
+    """Draw a run or a sweep, with the fitted laws.
+
+    A run's figure shows its loss and the errors of its parameters; a sweep's shows its cells side by side.
 
     \b
     Example:

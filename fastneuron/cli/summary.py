@@ -26,10 +26,12 @@ def run_summary(report: "RunReport") -> str:
     lines = {"Outcome": f"{counted(report.outcomes)} ({size})"}
     lines |= _rate_lines(report)
     if report.steps:
-        samples = f", {report.samples / report.seconds:.3g} sample-steps/s" if report.samples else ""
+        seconds = report.seconds - report.compile_seconds
+        samples = f", {report.samples / seconds:.3g} sample-steps/s" if report.samples else ""
         where = amount(report.threads, "thread") if report.device_name == "cpu" else report.device_name
+        compiled = f" (after {report.compile_seconds:.1f} s of compiling)" if report.compile_seconds else ""
         lines["Speed"] = (
-            f"{report.seconds:.1f} s on {where}: {report.steps / report.seconds:,.0f} steps/s{samples}"
+            f"{seconds:.1f} s on {where}{compiled}: {report.steps / seconds:,.0f} steps/s{samples}"
         )
     return _aligned(lines | {"File": str(report.path)})
 
