@@ -7,20 +7,19 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from fastneuron.arguments import checked, checked_path
 from fastneuron.errors import BadInput
 from fastneuron.single_run import RunReport, run_single
-from fastneuron.slurm.options import JobOptions
+from fastneuron.slurm.options import DEVICES, JobOptions
 from fastneuron.slurm.submission import Submission, submit_sweep
 from fastneuron.spec import Overrides, Source, Spec
-from fastneuron.spec.values import choice, count, shown, switch
+from fastneuron.spec.values import choice, count, switch
 from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import plan
 from fastneuron.sweep.running import SweepReport, check_device, run_cells
 from fastneuron.sweep.update import fitted_to_folder, install
 
 Output = str | os.PathLike[str]
-
-_ARGUMENTS = {"threads": count(1, 4096), "device": choice("cpu", "cuda"), "overwrite": switch}
 
 
 def run(
@@ -58,10 +57,11 @@ def run_with_report(
     overwrite: bool,
     progress: bool = True,
 ) -> RunReport | SweepReport:
-    threads = None if threads is None else _checked("threads", threads)
-    device, overwrite = _checked("device", device), _checked("overwrite", overwrite)
+    threads = None if threads is None else checked("threads", count(1, 4096), threads)
+    device = checked("device", choice(*DEVICES), device)
+    overwrite, progress = checked("overwrite", switch, overwrite), checked("progress", switch, progress)
     planned = plan(spec, overrides, Path())
-    path = _default_output(spec, planned) if out is None else _output(out)
+    path = _default_output(spec, planned) if out is None else checked_path("the output", out)
     if isinstance(planned, Spec):
         return run_single(
             planned, path, threads=threads, device=device, overwrite=overwrite, progress=progress
@@ -88,26 +88,13 @@ def submit(
     """
     if unknown := options.keys() - (known := [field.name for field in fields(JobOptions)]):
         raise BadInput(f"submit has no option {min(unknown)}; it takes {', '.join(known)}")
-    job, folder = JobOptions(**options), _output(out)
-    _checked("device", job.task_device)
+    job, folder = JobOptions(**options), checked_path("the output", out)
+    overwrite, dry_run = checked("overwrite", switch, overwrite), checked("dry_run", switch, dry_run)
     planned = plan(spec, overrides, folder)
     if isinstance(planned, Spec):
         planned = plan(planned, {"sweep.seed": [planned.seed]}, folder)
     assert isinstance(planned, Sweep)
-    return submit_sweep(planned, job, overwrite=_checked("overwrite", overwrite), dry_run=dry_run)
-
-
-def _checked(name: str, value: Any) -> Any:
-    try:
-        return _ARGUMENTS[name](value.item() if getattr(value, "shape", None) == () else value)
-    except ValueError as error:
-        raise BadInput(f"{name} {error}") from None
-
-
-def _output(out: Output) -> Path:
-    if not isinstance(out, str | os.PathLike) or not str(out) or "\0" in str(out):
-        raise BadInput(f"the output must be a path, not {shown(out)}")
-    return Path(os.path.expanduser(out))  # noqa: PTH111 (Path's raises on ~typo)
+    return submit_sweep(planned, job, overwrite=overwrite, dry_run=dry_run)
 
 
 def _default_output(source: Source | Spec, planned: Spec | Sweep) -> Path:

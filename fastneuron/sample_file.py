@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 from fastneuron.errors import BadInput
 
 Floats = NDArray[np.float64]
+
+_BLOCK_VALUES = 2**20
+_FLOAT32_SIZES = (1e-30, 3e38)  # of the largest value, so that far smaller ones keep their digits too
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,31 @@ def read_samples(path: Path | str) -> SampleFile:
         if array is not None:
             digest.update(array.data)
     return SampleFile(x, y, x_test, y_test, digest.hexdigest())
+
+
+def check_fits_float32(path: Path) -> None:
+    """Else the samples would turn into infinities, or into zeros."""
+    facts = path.stat()
+    _check_fits_float32(path, facts.st_mtime_ns, facts.st_size)
+
+
+@lru_cache(16)  # the cells of a sweep share a file
+def _check_fits_float32(path: Path, *version: int) -> None:
+    with _opened(path) as arrays:
+        for name in (name for name in _NAMES if name in arrays):
+            array = arrays[name]
+            rows = max(1, _BLOCK_VALUES * len(array) // array.size)
+            blocks = (array[first : first + rows] for first in range(0, len(array), rows))
+            largest = max(
+                np.max(np.abs(part, dtype=np.longdouble), where=np.isfinite(part), initial=0)
+                for block in blocks
+                for part in (block.real, block.imag)
+            )
+            if largest and not _FLOAT32_SIZES[0] <= largest <= _FLOAT32_SIZES[1]:
+                raise BadInput(
+                    f"the largest value in {name} has the size {largest:.3g}, which float32 cannot hold; "
+                    'scale the samples, or set data.precision = "float64"'
+                )
 
 
 def checked_inputs(array: ArrayLike, name: str) -> Floats:

@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import h5py
 import numpy as np
 import pytest
@@ -86,6 +88,14 @@ def test_a_spec_takes_its_sizes_from_a_file_beside_it(path):
         load_spec(spec, ["data.samples=4"])
     path.unlink()
     assert Spec.from_toml(spec.to_toml()) == spec
+
+
+@pytest.mark.parametrize(("scale", "fits"), [(1e39, False), (1e-50, False), (1e30, True), (0, True)])
+def test_float32_is_refused_where_it_would_lose_the_samples(path, scale, fits):
+    keys = {"data.file": str(save(path, x=FOLDED.astype(complex) * scale, y=Y.astype(int)))}
+    assert load_spec(keys).data.samples == 5
+    with nullcontext() if fits else pytest.raises(BadInput, match=r"largest value in x .* float32 cannot"):
+        load_spec(keys | {"data.precision": "float32"})
 
 
 def test_arrays_from_python():

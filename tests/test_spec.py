@@ -108,6 +108,7 @@ def test_values(keys, key, expected):
         ("descent.lr=1", "did you mean descent.step_size?"),
         ("descent.momentum=1", "[descent] takes steps, step_size"),
         ("threads=2", "--threads"),
+        ("student.init_scale=1e308", "at most 1e100"),
         ("data=3", "data is a table"),
         ("seed", "KEY=VALUE"),
         ("student.kind=Complex", 'did you mean "complex"?'),

@@ -7,7 +7,9 @@ from numbers import Real
 import numpy as np
 
 from fastneuron.analysis.laws import FITTERS
+from fastneuron.arguments import checked
 from fastneuron.errors import BadInput
+from fastneuron.spec.values import choice, shown
 
 Window = tuple[float | None, float | None]
 
@@ -21,14 +23,14 @@ class Request:
     law: str | None = None
 
     def __post_init__(self) -> None:
-        if self.law not in (None, *FITTERS):
-            raise BadInput(f'law must be "power" or "exponential", not {self.law!r}')
+        if self.law is not None:
+            checked("law", choice(*FITTERS), self.law)
         if self.law and self.window is None:
             raise BadInput("naming the law needs the range of steps to fit too")
         if self.window is not None:
             ends = list(self.window) if np.iterable(self.window) else []
             if len(ends) != 2 or not all(end is None or isinstance(end, Real) for end in ends):
-                raise BadInput(f"window must be (first step, last step), not {self.window!r}")
+                raise BadInput(f"window must be (first step, last step), not {shown(self.window)}")
             if not 0 <= self.steps[0] < self.steps[1]:
                 raise BadInput("the range to fit must start at step 0 or later, and end after its start")
 

@@ -14,7 +14,7 @@ from fastneuron.analysis.rate import Rate
 from fastneuron.analysis.request import Request, Window
 from fastneuron.errors import BadInput
 from fastneuron.store import Result
-from fastneuron.store.unstacking import cells_of
+from fastneuron.store.unstacking import cells_of, is_sweep
 
 if TYPE_CHECKING:
     import pandas
@@ -28,12 +28,6 @@ class Group(NamedTuple):
 
     coordinates: dict[str, Any]
     runs: list[History]
-
-
-def is_sweep(results: Results) -> bool:
-    if not hasattr(results, "attrs"):
-        raise BadInput(f"results are what fastneuron.load(path) gives, not a {type(results).__name__}")
-    return "swept" in results.attrs
 
 
 def groups_of(results: Results) -> list[Group]:

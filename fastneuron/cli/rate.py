@@ -44,7 +44,8 @@ def rate(
       fastneuron rate complex-learns-real.h5 --from 1e3 --loss train --json
     """
     from fastneuron.analysis.request import Request
-    from fastneuron.analysis.results import is_sweep, rates_by_cell
+    from fastneuron.analysis.results import rates_by_cell
+    from fastneuron.store.unstacking import is_sweep
     from fastneuron.sweep.loading import read_any
 
     request = Request(loss, window_of(first, last), law)

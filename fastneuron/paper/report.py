@@ -12,6 +12,7 @@ from typing import NamedTuple
 import jinja2
 
 import fastneuron as fn
+from fastneuron.arguments import checked_path
 from fastneuron.paper.claims import VERDICTS, Claim
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.sections import SECTIONS, Section
@@ -41,7 +42,7 @@ def write_report(
     folder: str | os.PathLike[str], *, quick: bool = False, threads: int | None = None
 ) -> Report:
     """Run what `folder` still lacks, and write its figures and report.html anew."""
-    folder = Path(folder).expanduser()
+    folder = checked_path("the report's folder", folder)
     if folder.exists() and not folder.is_dir():
         raise fn.BadInput(f"{folder} is a file; the report needs a folder")
     # Apart, so that a quick report never disturbs a full one.

@@ -6,10 +6,11 @@ from matplotlib.figure import Figure
 
 from fastneuron.analysis.measure import measure
 from fastneuron.analysis.request import Request, Window
-from fastneuron.analysis.results import Results, groups_of, is_sweep
+from fastneuron.analysis.results import Results, groups_of
 from fastneuron.plots.run_figure import run_figure
 from fastneuron.plots.style import figure_path, save, styled
 from fastneuron.plots.sweep_figure import sweep_figure
+from fastneuron.store.unstacking import is_sweep
 
 
 def plot(

@@ -8,6 +8,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fastneuron.arguments import checked_path
 from fastneuron.errors import BadInput
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -61,9 +62,9 @@ def literal(text: str) -> str:
 
 
 def figure_path(out: str | os.PathLike[str]) -> Path:
-    if not isinstance(out, str | os.PathLike) or Path(out).suffix.lower() not in FORMATS:
+    if (path := checked_path("the figure", out)).suffix.lower() not in FORMATS:
         raise BadInput(f"a figure's name must end in .png, .pdf or .svg, unlike {str(out)!r}")
-    return Path(out)
+    return path
 
 
 @styled()

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from fastneuron.arguments import checked
 from fastneuron.errors import BadInput
-from fastneuron.spec.values import count
+from fastneuron.spec.values import choice, count, shown
 
+DEVICES = ("cpu", "cuda")
 WARNING_SECONDS = 120  # before the time limit, to save and requeue
 
 # Options of sbatch that the job's working rests on, and what to do instead.
@@ -39,18 +42,18 @@ class JobOptions:
     def __post_init__(self) -> None:
         for name, least in (("cpus", 1), ("tasks", 1), ("max_running", 1), ("max_requeues", 0)):
             if (value := getattr(self, name)) is not None:
-                try:
-                    object.__setattr__(self, name, count(least, 10**6)(value))
-                except ValueError as error:
-                    raise BadInput(f"--{name.replace('_', '-')} {error}") from None
+                option = f"--{name.replace('_', '-')}"
+                object.__setattr__(self, name, checked(option, count(least, 10**6), value))
         for name in ("setup", "sbatch"):
-            if isinstance(getattr(self, name), str):
-                object.__setattr__(self, name, [getattr(self, name)])
+            object.__setattr__(self, name, checked(f"--{name}", _texts, getattr(self, name)))
+        if self.device is not None:
+            checked("--device", choice(*DEVICES), self.device)
         if self.mem is not None and not re.fullmatch(r"\d+([KMGT]B?)?", str(self.mem), re.I):
-            raise BadInput(f"--mem must be a whole size such as 8G or 500M, not {self.mem!r}")
+            raise BadInput(f"--mem must be a whole size such as 8G or 500M, not {shown(self.mem)}")
         if self.gpus is not None and not re.fullmatch(r"([\w.-]+:)?[1-9]\d*", str(self.gpus)):
             raise BadInput(
-                f"--gpus must be a count such as 1, or a type and a count such as a100:1, not {self.gpus!r}"
+                "--gpus must be a count such as 1, or a type and a count such as a100:1, "
+                f"not {shown(self.gpus)}"
             )
 
     @property
@@ -78,13 +81,20 @@ class JobOptions:
         return min(WARNING_SECONDS, max(limit, 60) // 4) if limit else WARNING_SECONDS
 
 
+def _texts(value: Any) -> list[str]:
+    texts = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(text, str) and "\0" not in text for text in texts):
+        raise ValueError(f"must be text, or a list of texts, not {shown(value)}")
+    return texts
+
+
 def seconds_of(time: str) -> int:
     """A time limit in any of sbatch's forms; 0 is none."""
     if time.upper() in ("UNLIMITED", "INFINITE"):
         return 0
     if not (match := re.fullmatch(r"(?:(\d{1,6})-)?(\d{1,9}(?::\d{1,9}){0,2})", time)):
         raise BadInput(
-            f"--time must be minutes, hours:minutes:seconds or days-hours, such as 4:00:00, not {time!r}"
+            f"--time must be minutes, hours:minutes:seconds or days-hours, such as 4:00:00, not {shown(time)}"
         )
     parts = [int(part) for part in match[2].split(":")]
     units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)

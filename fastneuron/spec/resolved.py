@@ -9,7 +9,7 @@ import tomli_w
 
 from fastneuron.errors import BadInput
 from fastneuron.recording import Recording
-from fastneuron.sample_file import read_sizes
+from fastneuron.sample_file import check_fits_float32, read_sizes
 from fastneuron.spec import rules
 from fastneuron.spec.source import (
     Overrides,
@@ -34,6 +34,8 @@ class Spec(Tables):
         rules.check_all_apply(draft, given)
         if draft.data.file and open_file:
             given |= _sizes_in_file(draft.data.file, draft, given)
+            if draft.data.precision == "float32":
+                check_fits_float32(draft.data.file)
         spec = cls.read(rules.dependent_defaults(draft) | given)
         if spec.data.file:
             spec = spec.model_copy(update={"teacher": None})

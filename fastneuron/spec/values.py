@@ -31,7 +31,7 @@ def shown(value: Any) -> str:
     if isinstance(value, int) and abs(value) >= 10**30:
         return "a number of over 30 digits"
     with suppress(ValueError):  # an integer inside it may be too long to print
-        return reprlib.repr(value)
+        return " ".join(reprlib.repr(value).splitlines())
     return "this value"
 
 
@@ -89,6 +89,12 @@ def positive(value: Any) -> float:
     return number
 
 
+def init_scale(value: Any) -> float:
+    if (number := positive(value)) > 1e100:  # a start that large counts as diverged
+        raise _expected("at most 1e100", value)
+    return number
+
+
 def noise(value: Any) -> float:
     what = f"a number from 0 to {LARGEST_SCALE:g}"
     if not 0 <= (number := _finite(value, what)) <= LARGEST_SCALE:
@@ -104,7 +110,7 @@ def switch(value: Any) -> bool:
 
 def choice(*options: str) -> Callable[[Any], str]:
     def read(value: Any) -> str:
-        if value in options:
+        if isinstance(value, str) and value in options:
             return str(value)
         error = _expected(" or ".join(f'"{option}"' for option in options), value)
         if isinstance(value, str) and (near := get_close_matches(value.lower(), options, 1)):

@@ -17,13 +17,19 @@ if TYPE_CHECKING:
     import xarray
 
 
+def is_sweep(results: "Result | xarray.Dataset") -> bool:
+    if not hasattr(results, "attrs"):
+        raise BadInput(f"results are what fastneuron.load(path) gives, not a {type(results).__name__}")
+    return "swept" in results.attrs
+
+
 def cells_of(dataset: "xarray.Dataset") -> Iterator[tuple[dict[str, Any], "xarray.Dataset"]]:
     """The coordinates and the run of each cell that has a result, also after `.sel` or `.isel`.
 
     A run is as its own file would load, with its own steps, repeats, weights and teacher, and
     `state` among its attributes. A single run counts as one cell without coordinates.
     """
-    if "swept" not in dataset.attrs:
+    if not is_sweep(dataset):
         yield {}, dataset
         return
     if lacking := {"cell", "arrays", "state", "spec", "recorded", "outcome"} - set(dataset.variables):

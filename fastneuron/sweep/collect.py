@@ -7,8 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from fastneuron.arguments import checked, checked_path
 from fastneuron.errors import BadInput, FastneuronError
 from fastneuron.signals import stop_on_signals
+from fastneuron.spec.values import switch
 from fastneuron.store import Result
 from fastneuron.store.layout import SWEEP_FORMAT, Variable
 from fastneuron.store.lock import writer_lock
@@ -23,7 +25,8 @@ def collect(folder: str | os.PathLike[str], out: str | os.PathLike[str], *, over
 
     Without `overwrite`, only an earlier collection that holds nothing more than this one is replaced.
     """
-    folder, out = Path(folder), Path(out)
+    folder, out = checked_path("the sweep", folder), checked_path("the output", out)
+    overwrite = checked("overwrite", switch, overwrite)
     if out.exists() and not out.is_file():
         raise BadInput(f"{out} is not a file; name an output such as sweep.h5")
     with stop_on_signals() as stop, stop.at_once("run the same command again to collect"):

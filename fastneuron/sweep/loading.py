@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fastneuron.arguments import checked_path
 from fastneuron.store import Result, read_result
 from fastneuron.store.header import Header, header_of
 from fastneuron.store.reading import require_memory
@@ -27,7 +28,7 @@ def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
 
     It may still be running: rows that are not committed are NaN, and each cell has its `state`.
     """
-    return read_any(Path(path)).to_xarray()
+    return read_any(checked_path("the result", path)).to_xarray()
 
 
 def read_any(path: Path) -> Result:

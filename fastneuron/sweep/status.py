@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fastneuron.arguments import checked_path
 from fastneuron.errors import BadInput
 from fastneuron.store.header import Header, count_outcomes, read_header
 from fastneuron.store.layout import SWEEP_FORMAT
@@ -66,7 +67,7 @@ class Status:
 
 def status(path: str | os.PathLike[str]) -> Status:
     """The state of a run's file, of a sweep's folder, or of a sweep when it was collected."""
-    path = Path(path)
+    path = checked_path("the result", path)
     if path.is_dir():
         return Status(path, [cell_status(cell) for cell in Sweep.read(path).cells])
     running = is_locked(path)

@@ -1,0 +1,26 @@
+"""Checks of the arguments that several functions of the API share."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fastneuron.errors import BadInput
+from fastneuron.spec.values import shown
+
+Value = TypeVar("Value")
+
+
+def checked(name: str, read: Callable[[Any], Value], value: Any) -> Value:
+    """An argument, read as a spec's value is. NumPy's numbers and arrays count as Python's."""
+    try:
+        return read(value.tolist() if hasattr(value, "tolist") else value)
+    except ValueError as error:
+        raise BadInput(f"{name} {error}") from None
+
+
+def checked_path(name: str, path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded, so that what one function writes, another finds."""
+    if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
+        raise BadInput(f"{name} must be a path, not {shown(path)}")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~typo)
