@@ -63,6 +63,16 @@ def test_real_students_have_a_plateau_on_a_complex_teacher(results, student):
     assert share * (1 - share) / 8 * (1 - 1e-9) <= rate.floor < 0.01
 
 
+@pytest.mark.parametrize("data", [EXACT, {"data.samples": 1e4}])
+@pytest.mark.parametrize("phase", [0.8, 1.5])
+def test_a_slow_stage_is_neither_a_plateau_nor_a_floor(results, data, phase):
+    """The phase's gradient grows as |teacher|², so here the weights settle long before t⁻³ begins."""
+    start = {"teacher.weights": [0.01, 0], "student.weights": [0.02, 0.01], "student.phase": phase}
+    rate = fn.fit_rate(results(data | start))
+    assert (rate.law, rate.floor, rate.fates["stalled"]) == ("undetermined", None, 0)
+    assert "run longer" in rate.reason
+
+
 def test_label_noise_sets_a_floor(results):
     run = results({"student.kind": "real", "data.samples": 1e5, "data.noise": 0.01, "descent.steps": 2000})
     rate = fn.fit_rate(run)

@@ -82,7 +82,7 @@ def fates_of(history: History) -> NDArray[np.str_]:
         "converged": converged,
         "dead": dead,
         "collapsed": collapsed,
-        "stalled": end.settled,
+        "stalled": end.settled & ~history.creeping(),
     }
     return np.select(list(rules.values()), list(rules), "undecided")
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.errors import BadInput
 from fastneuron.spec import Spec
+from fastneuron.spec.values import shown
 from fastneuron.store import Result
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ LOSSES = ("population", "test", "train")
 MEAN_LOSS = "mean_population_loss"
 ROUNDING = 1e-13  # times |teacher|²: a smaller loss may be rounding,
 FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancellation
+STEADY = 0.75  # of its earlier pace; a loss that nears a floor as 1/√t keeps 0.35 of it
 
 
 class History:
@@ -43,7 +45,7 @@ class History:
     def loss_name(self, asked: str | None = None) -> str:
         name = self.losses[0] if asked is None else str(asked).removesuffix("_loss")
         if name not in self.losses:
-            raise BadInput(f"this result has no {asked!r} loss; choose {' or '.join(self.losses)}")
+            raise BadInput(f"this result has no {shown(asked)} loss; choose {' or '.join(self.losses)}")
         return name
 
     def loss(self, name: str | None = None) -> Floats:
@@ -63,6 +65,26 @@ class History:
         late = self.loss(name)[starts, np.searchsorted(self.steps, self.steps[-1] / 10) :]
         rises = (late[:, 1:] > 1.01 * late[:, :-1]) & (late[:, 1:] > self.rounding(name))
         return bool(rises.sum() > rises.size / 20)
+
+    def creeping(self) -> Flags:
+        """Whose loss, however level, falls at every row of the last three quarters, and keeps its pace."""
+        loss = self.loss()
+        last_rows = len(self.steps) - 1 - np.argmax(~np.isnan(loss[:, ::-1]), axis=1)
+        creeping = np.zeros(len(loss), bool)
+        for last in np.unique(last_rows):
+            rows = np.append(
+                np.searchsorted(self.steps, self.steps[last] / np.array([4, 2]), "right") - 1, last
+            )
+            if rows[0] < 0 or not np.diff(rows).all():
+                continue
+            own = loss[last_rows == last, rows[0] : last + 1]
+            earlier, later = (-np.diff(own[:, rows - rows[0]]) / np.diff(self.steps[rows])).T
+            creeping[last_rows == last] = (
+                (np.diff(own) < 0).all(axis=1)
+                & (later >= STEADY * earlier)
+                & (later * self.steps[last] > 1e-6 * own[:, -1] + self.rounding(self.loss_name()))
+            )
+        return creeping
 
     @cached_property
     def teacher_norm(self) -> float | None:

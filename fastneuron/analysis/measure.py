@@ -79,10 +79,18 @@ def _too_early(fates: NDArray[np.str_]) -> bool:
     return bool(np.sum(fates == "undecided") > np.sum(fates == "converged"))
 
 
+def _in_slow_stage(run: History, starts: Flags) -> bool:
+    return not run.cannot_represent and bool(run.creeping()[starts].mean() > 0.5)
+
+
+def _is_ready(run: History, fates: NDArray[np.str_]) -> bool:
+    return "converged" in fates and not _too_early(fates) and not _in_slow_stage(run, fates == "converged")
+
+
 def _of_seeds(seeds: list[Judged], request: Request) -> Estimate:
     """Each seed has its own range and floor. If that settles nothing, their curves are fitted together."""
     estimate = pooled([_of_run(run, fates, request) for run, fates in seeds])
-    ready = all("converged" in fates and not _too_early(fates) for _, fates in seeds)
+    ready = all(_is_ready(run, fates) for run, fates in seeds)
     if not ready or not (estimate.law == UNDETERMINED or estimate.is_vague):
         return estimate
     each = [curves for run, fates in seeds if (curves := _curves(run, fates == "converged", request))]
@@ -97,6 +105,8 @@ def _of_starts(run: History, starts: Flags, request: Request, limited_by: str | 
     if (curves := _curves(run, starts, request)) is None:
         return Estimate(UNDETERMINED, f"no recorded step lies in the range; the last is {run.steps[-1]:,.0f}")
     estimate = _of_curves(curves, request, limited_by)
+    if estimate.floor and request.window is None and _in_slow_stage(run, starts):
+        return Estimate(UNDETERMINED, "the loss looks level, but still falls at a steady pace; run longer")
     if run.oscillates(run.loss_name(request.loss), starts):
         return estimate.noting("the loss oscillates, so its means between rows are used")
     return estimate
