@@ -2,19 +2,20 @@
 
 import itertools
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import fastneuron
 from fastneuron.engine import Simulation, cuda_check, cuda_descent, cuda_plan, cuda_samples
-from fastneuron.engine.contracts import POINT, STATUS
+from fastneuron.engine.contracts import POINT
 from fastneuron.engine.draws import Purpose, teacher_point
 from fastneuron.engine.samples import Samples
 from fastneuron.errors import BadInput, FastneuronError
 from fastneuron.kernels.cuda import device, layout
 from fastneuron.kernels.cuda.compiling import SIMULATED
-from fastneuron.kernels.rule import DIVERGED
+from fastneuron.kernels.rule import DIVERGED, STATUS
 from fastneuron.spec import load_spec
 
 BASE = {
@@ -33,6 +34,37 @@ def quick(monkeypatch):
     """The start-up check would double each run, and simulated threads wait out Python's switch interval."""
     monkeypatch.setattr(cuda_check.StartupCheck, "run", lambda *_: None)
     sys.setswitchinterval(1e-5)
+
+
+class AllocatedOnce(dict):
+    """A thread that finds no array holds the others back until it has stored one."""
+
+    def __init__(self):
+        self.turn = threading.Lock()
+
+    def get(self, key):
+        self.turn.acquire()
+        if key in self:
+            self.turn.release()
+        return super().get(key)
+
+    def __setitem__(self, key, array):
+        super().__setitem__(key, array)
+        self.turn.release()
+
+
+@pytest.fixture(autouse=True)
+def one_shared_array(monkeypatch):
+    """The simulator looks for a shared array and makes it without a lock, so threads may get one each."""
+    if not SIMULATED:
+        return
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    def guarded(shared, size, original=FakeCUDAShared.__init__):
+        original(shared, size)
+        shared._allocations = AllocatedOnce()
+
+    monkeypatch.setattr(FakeCUDAShared, "__init__", guarded)
 
 
 @pytest.fixture
