@@ -17,9 +17,8 @@ from bench.report import Table, count, duration, figure, machine, times, verdict
 from bench.runner import BenchFailure, timed_run
 from bench.timing import seconds_each
 from fastneuron.engine import Simulation
-from fastneuron.engine.contracts import STATUS
 from fastneuron.errors import FastneuronError
-from fastneuron.kernels.rule import MOVING
+from fastneuron.kernels.rule import MOVING, STATUS
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec, load_spec
 

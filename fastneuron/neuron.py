@@ -72,7 +72,7 @@ class Neuron:
             fill_outputs(point, inputs[tiles.start * LANES : tiles.stop * LANES], block, out[tiles])
 
         with Team(thread_count(None)) as team:
-            team.finish(forward, len(out), tiles_for(_PIECE_VALUES // inputs.shape[1]))
+            team.finish(forward, len(out), tiles_for(max(1, _PIECE_VALUES // inputs.shape[1])))
         return out.reshape(-1)[: len(inputs)]
 
     @property
@@ -130,7 +130,7 @@ def sampled_gradient(
     )
     with np.errstate(all="ignore"):  # an overflow is reported below
         window = float(window_at(rule, 0.0, point))
-    piece = _PIECE_VALUES // width
+    piece = max(1, _PIECE_VALUES // width)
     partials = np.empty((-(-samples // piece), len(point) + 1))
 
     def backward(part: slice) -> None:

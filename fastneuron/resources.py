@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import psutil
+from pydantic import ByteSize
+
+PYTHON_BYTES = 500_000_000  # for the interpreter, the compiler and the row buffers
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -32,6 +35,10 @@ def available_memory() -> int:
         *(cpus * each for each in _slurm_value("SLURM_MEM_PER_CPU")),
     ]
     return min([free, *(limit for (limit,) in cgroups), *(_MEBIBYTE * limit for limit in slurm)])
+
+
+def size_text(size: float) -> str:
+    return ByteSize(int(size)).human_readable(decimal=True, separator=" ")
 
 
 def _slurm_value(name: str) -> list[int]:

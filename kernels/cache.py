@@ -22,26 +22,29 @@ import numba
 import platformdirs
 from numba.core import caching, compiler, serialize
 
+_SOURCES = Path(__file__).parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-@functools.cache
 def _build_digest() -> bytes:
-    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    sources = [path.read_bytes() for path in sorted(_SOURCES.glob("*.py"))]
     versions = (sys.version, numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK)
     return hashlib.sha256(b"".join(sources) + repr(versions).encode()).digest()
 
 
+_DIGEST_AT_IMPORT = _build_digest()
+
+
 def _folders() -> list[Path]:
     """Where to look and save, best first. The temporary one serves jobs with no writable home."""
-    chosen = os.environ.get("FASTNEURON_CACHE_DIR") or platformdirs.user_cache_dir("fastneuron")
-    private = Path(tempfile.gettempdir()) / f"fastneuron-{os.getuid()}"
+    chosen = Path(os.environ.get("FASTNEURON_CACHE_DIR") or platformdirs.user_cache_dir("fastneuron"))
     with contextlib.suppress(OSError):
+        private = Path(tempfile.gettempdir()) / f"fastneuron-{os.getuid()}"
         private.mkdir(mode=0o700, exist_ok=True)
         # Entries are code, so a folder that someone else planted in /tmp must not be read.
         if private.lstat().st_uid == os.getuid():
-            return [Path(chosen), private]
-    return [Path(chosen)]
+            return [chosen, private]
+    return [chosen]
 
 
 @functools.cache
@@ -55,7 +58,7 @@ class KernelCache(caching.NullCache):
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
         target = repr((tuple(signature), codegen.magic_tuple())).encode()
-        return f"{self._name}-{hashlib.sha256(_build_digest() + target).hexdigest()[:32]}"
+        return f"{self._name}-{hashlib.sha256(_DIGEST_AT_IMPORT + target).hexdigest()[:32]}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         for folder in _folders():
@@ -68,6 +71,8 @@ class KernelCache(caching.NullCache):
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
+        if _build_digest() != _DIGEST_AT_IMPORT:
+            return  # upgraded while running: this may be a mix of old and new code
         payload = serialize.dumps(cres._reduce())
         for folder in _folders():
             draft = folder / f".{uuid.uuid4().hex}"

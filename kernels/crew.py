@@ -17,8 +17,9 @@ from fastneuron.kernels.lane_memory import aligned_zeros
 from fastneuron.kernels.lanes import call_llvm
 from fastneuron.kernels.tiles import Array
 
-# The pace, which Python sets while kernels run: return after the pass in hand, or drop that pass too.
-GO, PAUSE, ABORT = range(3)
+# The pace, which Python sets while kernels run: return after the pass in hand; drop that pass too; or leave
+# at once and in any state, since an exception may have kept part of the crew from starting.
+GO, PAUSE, ABORT, ABANDON = range(4)
 
 # Shared counters, each on a cache line of its own.
 ARRIVED, CLAIMED, RELEASED, LEAVING, TORN = range(0, 80, 16)
@@ -77,16 +78,19 @@ def _give_way(_typer: Any, nap: Any) -> Any:
 
 
 @subroutine
-def meet(crew: Crew) -> None:
-    """Wait for the whole crew: spin at first, then leave the core to whoever needs it."""
+def meet(crew: Crew) -> bool:
+    """Wait for the whole crew: spin at first, then leave the core to others. False if abandoned."""
     if crew.size == 1:
-        return
+        return True
     everyone = (increment(crew.counters, ARRIVED) // crew.size + 1) * crew.size
     waits = 0
     while read(crew.counters, ARRIVED) < everyone:
         waits += 1
         if waits > _SPINS:
+            if read(crew.pace, 0) == ABANDON:
+                return False
             _give_way(waits > _YIELDS)
+    return True
 
 
 @inlined

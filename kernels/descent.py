@@ -120,11 +120,11 @@ def descend(crew: Crew, source: Source, ensemble: Ensemble, scratch: Scratch) ->
             place = crew.size + increment(crew.counters, CLAIMED) - (releases - len(roster))
         if crew.rank == 0 and read(crew.pace, 0) != GO:
             increment(crew.counters, LEAVING)  # one thread looks, so that all leave in the same round
-        meet(crew)
+        if not meet(crew):
+            return
         roster = roster[: _keep_waiting(ensemble, roster)]
         if len(roster) == 0 or read(crew.counters, LEAVING):
             return
         _serve(crew, source, ensemble, scratch, roster)
-        meet(crew)
-        if read(crew.counters, TORN):
+        if not meet(crew) or read(crew.counters, TORN):
             return

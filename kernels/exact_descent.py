@@ -19,6 +19,10 @@ from fastneuron.kernels.rule import (
     AT_REST,
     COLLAPSED_SIZE,
     DIVERGED,
+    HEAD,
+    LAST_LOSS,
+    STATUS,
+    STEP,
     Rule,
     is_bounded,
     next_phase,
@@ -29,7 +33,7 @@ from fastneuron.kernels.tiles import Array
 
 # A tile's rows that a checkpoint holds. The mean loss of the next row covers the steps from SINCE on, and
 # TOTAL and MOVES are the sum of losses and the count over those of them that moved the start.
-STEP, STATUS, LOSS, PLACED, ALONG, ACROSS, REST, PHASE, SINCE, TOTAL, MOVES = range(SAVED := 11)
+PLACED, ALONG, ACROSS, REST, PHASE, SINCE, TOTAL, MOVES = range(HEAD, SAVED := HEAD + 8)
 # The rest: rows recorded and wanted, the next step to record, and what became of the last step evaluated.
 FILLED, WANTED, DUE, MOVED, BOUNDED, BEFORE = range(SAVED, SAVED + 6)
 KEPT = DUE  # between stints
@@ -83,7 +87,7 @@ def _run(rule: Rule, teacher: Teacher, tile: Array, live: int, left: int) -> tup
         store(tile, ALONG + k, value)
         store(tile, BEFORE + k, before[k])
     store(tile, STEP, step)
-    store(tile, LOSS, terms.loss)
+    store(tile, LAST_LOSS, terms.loss)
     store(tile, TOTAL, total)
     store(tile, MOVES, moves)
     store(tile, MOVED, where(moved, 1.0, 0.0))
@@ -114,7 +118,7 @@ def _attend(batch: Batch, norm: float, start: int, lane: Array) -> bool:
     lane[STEP] = lane[DUE] + 1
     steps = lane[STEP] - lane[SINCE]
     row[len(row) - 1] = (
-        fma(steps - lane[MOVES], lane[LOSS], lane[TOTAL]) / steps if lane[MOVES] else lane[LOSS]
+        fma(steps - lane[MOVES], lane[LAST_LOSS], lane[TOTAL]) / steps if lane[MOVES] else lane[LAST_LOSS]
     )
     lane[FILLED] += 1
     if lane[DUE] != batch.off_grid:

@@ -10,11 +10,23 @@ from fastneuron.kernels.crew import ABORT, GO, Crew, meet, read, share_of
 from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.network import add_pulls, forward, update_units
 from fastneuron.kernels.network_exact import PairScratch, fill_exact_pulls, loss_in
-from fastneuron.kernels.rule import AT_REST, DIVERGED, MOVING, Rule, is_bounded, squared_norm, step_size_at
+from fastneuron.kernels.rule import (
+    AT_REST,
+    DIVERGED,
+    HEAD,
+    LAST_LOSS,
+    MOVING,
+    STATUS,
+    STEP,
+    Rule,
+    is_bounded,
+    squared_norm,
+    step_size_at,
+)
 from fastneuron.kernels.tiles import Array, Recipe, generate
 
 # A start's progress. In population mode, TOTAL sums the losses of the steps from SINCE on.
-STEP, STATUS, LOSS, SINCE, TOTAL, FILLED, WANTED = range(7)
+SINCE, TOTAL, FILLED, WANTED = range(HEAD, HEAD + 4)
 # What a crew tells itself between barriers.
 TORN, LEAVING = range(SIGNALS := 2)
 
@@ -51,7 +63,7 @@ def _sum_chunk(
     begin, end = count * chunk // len(pulls), count * (chunk + 1) // len(pulls)
     sums[:] = 0.0
     for first in range(begin, end, len(source.block)):
-        if read(pace, 0) == ABORT:
+        if read(pace, 0) >= ABORT:
             return False
         size = min(len(source.block), end - first)
         tiles = source.tiles[first : first + size] if len(source.tiles) else source.block[:size]
@@ -83,7 +95,7 @@ def _finish_step(networks: Networks, start: int, pulls: Array, averages: bool) -
     if not is_bounded(size, loss):
         progress[STATUS] = DIVERGED
         return
-    progress[LOSS], progress[STEP] = loss, step + 1
+    progress[LAST_LOSS], progress[STEP] = loss, step + 1
     if averages:
         progress[TOTAL] += loss
     if step == networks.due[start, int(progress[FILLED])]:
@@ -122,19 +134,19 @@ def descend_networks(
                         signals[TORN] = 1
             if pairs is not None:
                 for tile in range(*share_of(crew, (len(units) + LANES - 1) // LANES, 0)):
-                    if read(crew.pace, 0) == ABORT:
+                    if read(crew.pace, 0) >= ABORT:
                         signals[TORN] = 1
                         break
                     fill_exact_pulls(units, networks.teacher, tile * LANES, pairs, pulls[0])
-            meet(crew)
+            if not meet(crew):
+                return
             if crew.rank == 0:
                 if not signals[TORN]:
                     if source is not None:
                         _merge(pulls, source.recipe.samples)
                     _finish_step(networks, start, pulls[0], source is None)
                 signals[LEAVING] = signals[TORN] or read(crew.pace, 0) != GO
-            meet(crew)
-            if signals[LEAVING]:
+            if not meet(crew) or signals[LEAVING]:
                 return
             if progress[STATUS] != MOVING or progress[FILLED] == progress[WANTED]:
                 break

@@ -11,6 +11,8 @@ from fastneuron.kernels.primitives import Real, Truth, fma, sqrt, where
 AUTOMATIC = -1.0
 WINDOW_SCALE = 12.0  # over √n: a window with fewer samples traps the phase
 
+# Every back end's record of a start begins with these: the step to evaluate next, and the last one's loss.
+STEP, STATUS, LAST_LOSS = range(HEAD := 3)
 # A start's status. A row of zeros is a start that has not begun.
 NEW, MOVING, AT_REST, DIVERGED = 0.0, 1.0, 2.0, 3.0
 

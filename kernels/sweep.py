@@ -106,7 +106,7 @@ def sweep(
             else:
                 first, end = all_tiles * piece // chunks, all_tiles * (piece + 1) // chunks
             while first < end:
-                if read(pace, 0) == ABORT:
+                if read(pace, 0) >= ABORT:
                     return False
                 count = min(block, end - first)
                 tiles = scratch.block[:count] if made_again else stored[first : first + count]

@@ -24,10 +24,22 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_an_entry_is_reused_until_any_kernel_source_changes(folder, monkeypatch):
+def test_an_entry_is_reused_until_any_kernel_source_changes(folder, tmp_path, monkeypatch):
+    def import_anew():
+        monkeypatch.setattr(cache, "_DIGEST_AT_IMPORT", cache._build_digest())
+
+    monkeypatch.setattr(cache, "_SOURCES", tmp_path)
+    (tmp_path / "callee.py").write_text("old")
+    import_anew()
     assert [was_cached(), was_cached()] == [False, True]
-    monkeypatch.setattr(cache, "_build_digest", lambda: b"edited")
+    (tmp_path / "callee.py").write_text("new")
+    import_anew()
     assert not was_cached()
+
+
+def test_code_compiled_after_an_upgrade_in_a_running_process_is_not_kept(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_SOURCES", tmp_path)
+    assert [was_cached(), was_cached()] == [False, False]
 
 
 def test_each_kind_of_cpu_has_its_own_entry(folder, monkeypatch):

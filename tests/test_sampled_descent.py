@@ -1,4 +1,6 @@
+import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import naive
@@ -66,6 +68,7 @@ WORK = {
     "one start": {"data.samples": 100_000, "data.dim": 3, "teacher.kind": "complex", "repeats": 1},
     "full passes": {"data.samples": 50_000, "descent.screening": False, "descent.steps": 200},
     "shared passes": {"data.samples": 800_000, "descent.steps": 300, "repeats": 3, "data.noise": 0.1},
+    "short of memory": {"data.samples": 1_000_000, "descent.steps": 300, "repeats": 2, "data.memory": "20MB"},
     "large batches": {"data.mode": "fresh", "data.samples": 40_000, "descent.steps": 100, "repeats": 3},
     "small batches": {"data.mode": "fresh", "data.samples": 5, "descent.steps": 3000, "student.bias": True},
 }
@@ -104,7 +107,7 @@ def test_a_start_depends_on_no_other_start_nor_on_what_is_recorded():
 
 def test_samples_made_again_give_the_bits_of_stored_ones():
     keys = {"data.samples": 500_000, "descent.steps": 400, "repeats": 2}
-    tight = keys | {"data.memory": "24MB"}
+    tight = keys | {"data.memory": "26MB"}
     assert not Simulation(load_spec({}, tight), 2)._dynamics._workspace.stored
     assert_same_bits(simulate(keys), simulate(tight))
 
@@ -115,6 +118,45 @@ def test_lists_shrink_to_the_memory_given():
     assert Simulation(load_spec({}, tight), 2)._dynamics._workspace.list_tiles[0] > 0
     assert Simulation(load_spec({}, tight), 2)._dynamics._workspace.start_bytes < 2e6
     np.testing.assert_allclose(simulate(tight)["weights"], simulate(keys)["weights"], rtol=0, atol=1e-12)
+
+
+def test_screening_does_not_cost_the_samples_their_place_in_memory():
+    spec = load_spec({"data": {"samples": 1e6, "memory": "70MB"}})
+    workspace = Simulation(spec, 2)._dynamics._workspace
+    assert workspace.stored and workspace.list_tiles[0] > 0
+    assert workspace.samples.nbytes + workspace.starts * workspace.start_bytes <= 35e6
+
+
+def test_memory_and_screening_may_change_between_restarts(monkeypatch):
+    keys = {"data.samples": 300_000, "descent.steps": 2000, "repeats": 2, "teacher.kind": "complex"}
+    expected = simulate(keys)["weights"]
+    monkeypatch.setattr(simulation, "_BUFFER_VALUES", 100)
+    changes = itertools.cycle([{}, {"data.memory": "2MB"}, {}, {"descent.screening": False}])
+    found = np.full_like(expected, np.nan)
+    state = np.zeros((2, Simulation(load_spec({}, keys)).state_width))
+    while rows := next(Simulation(load_spec({}, keys | next(changes))).advance(state), None):
+        found[rows.repeat, rows.row] = rows.values["weights"]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
+def test_a_crew_that_cannot_all_start_ends_with_the_error(monkeypatch):
+    submit, calls = ThreadPoolExecutor.submit, itertools.count()
+
+    def fail_the_second(pool, *job):
+        if next(calls):
+            raise RuntimeError("can't start new thread")
+        return submit(pool, *job)
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", fail_the_second)
+    with pytest.raises(RuntimeError, match="new thread"):
+        simulate({"data.samples": 50_000})
+
+
+def test_a_file_past_the_range_of_float32_is_refused_in_that_precision(tmp_path):
+    np.savez(tmp_path / "large.npz", x=np.ones((3, 2)), y=[1, 1, -1e39])
+    spec = load_spec({"data": {"file": str(tmp_path / "large.npz"), "precision": "float32"}})
+    with pytest.raises(BadInput, match="y has a value past the range of float32 in row 2"):
+        Simulation(spec)
 
 
 def test_a_run_that_cannot_fit_is_refused_with_its_size():

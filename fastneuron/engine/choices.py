@@ -1,5 +1,7 @@
 """Which student and which source of gradients a spec asks for."""
 
+import numpy as np
+
 from fastneuron.engine.contracts import Dynamics, Floats, Student
 from fastneuron.engine.cuda import cuda_dynamics
 from fastneuron.engine.memory import Budget
@@ -49,9 +51,21 @@ def rows_in_file(spec: Spec, budget: Budget) -> tuple[Arrays, Arrays, str | None
     data = spec.data
     if data.file is None:
         return None, None, None
-    budget.spend(
-        8 * (2 * data.dim + 1) * (data.samples + data.test_samples), "data.file", "use fewer samples"
-    )
+    training_bytes = (8 + np.dtype(data.precision).itemsize) * data.samples  # as read, and again in tiles
+    size = (2 * data.dim + 1) * (training_bytes + 8 * data.test_samples)
+    budget.spend(size, "the samples of data.file", "use fewer")
     file = read_samples(data.file)
+    if data.precision == "float32":
+        for name in ("x", "y", "x_test", "y_test"):
+            _require_float32_range(getattr(file, name), name)
     testing = None if file.x_test is None or file.y_test is None else (file.x_test, file.y_test)
     return (file.x, file.y), testing, file.digest
+
+
+def _require_float32_range(values: Floats | None, name: str) -> None:
+    if values is not None and max(values.max(), -values.min()) > np.finfo(np.float32).max:
+        row = np.unravel_index(np.abs(values).argmax(), values.shape)[0]
+        raise BadInput(
+            f"data.file: {name} has a value past the range of float32 in row {row} (counting from 0); "
+            'scale it, or set data.precision = "float64"'
+        )

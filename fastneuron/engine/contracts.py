@@ -1,20 +1,18 @@
 """What a simulation needs of a student and of a source of gradients."""
 
-from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.engine.team import Team
+from fastneuron.kernels.rule import HEAD
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-# A start's state is one row: these three, the student's point, then the memo that its dynamics keep.
-STEP, STATUS, LAST_LOSS, POINT = range(4)
-
-SampleLoss = Callable[[Floats], Floats]
+# A start's state is one row: the kernels' head, the student's point, then the memo that its dynamics keep.
+POINT = HEAD
 
 
 class Student(Protocol):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastneuron.engine.contracts import LAST_LOSS, POINT, STATUS, Floats
+from fastneuron.engine.contracts import POINT, Floats
 from fastneuron.engine.cuda_descent import DeviceDescent
 from fastneuron.engine.cuda_plan import Plan
 from fastneuron.engine.draws import Purpose, normals
@@ -12,7 +12,7 @@ from fastneuron.engine.sampled import SampledDynamics
 from fastneuron.engine.team import Team
 from fastneuron.errors import FastneuronError
 from fastneuron.kernels.elementary import HALF_PI
-from fastneuron.kernels.rule import DIVERGED, MOVING
+from fastneuron.kernels.rule import DIVERGED, LAST_LOSS, MOVING, STATUS
 from fastneuron.spec import Spec
 
 _TOLERANCE = 1e-9

@@ -12,9 +12,9 @@ from fastneuron.engine.cuda_samples import source_of
 from fastneuron.engine.team import SLICE_SECONDS, Team
 from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.descent import descent_kernels
-from fastneuron.kernels.cuda.stepping import FILLED, MARKS, STATUS, STEP, WANTED, Ensemble
+from fastneuron.kernels.cuda.stepping import FILLED, MARKS, WANTED, Ensemble
 from fastneuron.kernels.neuron import POINT_EXTRAS
-from fastneuron.kernels.rule import MOVING, Rule
+from fastneuron.kernels.rule import MOVING, STATUS, STEP, Rule
 
 _BURST_SECONDS = 0.05  # of steps queued at once; a stop waits for no more
 _BURST_GROWTH = 4

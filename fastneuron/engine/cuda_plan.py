@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from fastneuron.engine.memory import size_text
 from fastneuron.engine.samples import Samples
 from fastneuron.errors import BadInput
 from fastneuron.kernels.cuda.device import Device
 from fastneuron.kernels.cuda.layout import MOST_HELD, Layout, layout_of
+from fastneuron.resources import size_text
 from fastneuron.spec import Spec
 
 SLAB_VALUES = 2**32  # of samples in one launch, some hundredths of a second for one start

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastneuron.engine.contracts import POINT, STATUS, Floats, Integers
+from fastneuron.engine.contracts import POINT, Floats, Integers
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.network_student import NetworkStudent
 from fastneuron.engine.population import off_grid_step
@@ -19,7 +19,7 @@ from fastneuron.kernels.network_descent import (
     SampleScratch,
     descend_networks,
 )
-from fastneuron.kernels.rule import MOVING
+from fastneuron.kernels.rule import MOVING, STATUS
 from fastneuron.kernels.tiles import tiles_for
 from fastneuron.spec import Spec
 
@@ -54,10 +54,6 @@ class NetworkDynamics:
         thread_bytes = (self._student.block_tiles + 12) * (samples.tile_bytes + 2 * width)
         needed = min(threads, spec.repeats) * start_bytes + threads * thread_bytes
         budget.spend(needed, "its sums", "lower student.width or --threads")
-        if samples.rows is not None:
-            budget.spend(
-                samples.nbytes, "the samples of data.file", 'use fewer, or data.precision = "float32"'
-            )
         self.stored = samples.rows is not None or (
             spec.data.mode == "fixed" and samples.nbytes <= budget.left
         )

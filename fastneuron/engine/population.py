@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fastneuron.engine.contracts import POINT, STATUS, Floats, Integers
+from fastneuron.engine.contracts import POINT, Floats, Integers
 from fastneuron.engine.draws import teacher_point
 from fastneuron.engine.rules import rule_of
 from fastneuron.engine.team import Team
 from fastneuron.kernels.exact_descent import FIELDS, SAVED, Batch, descend_exactly
 from fastneuron.kernels.lane_memory import aligned_zeros
 from fastneuron.kernels.lanes import LANES
-from fastneuron.kernels.rule import MOVING
+from fastneuron.kernels.rule import MOVING, STATUS
 from fastneuron.spec import Spec
 
 

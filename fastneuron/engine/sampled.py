@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastneuron.engine.contracts import POINT, STATUS, Floats, Integers
+from fastneuron.engine.contracts import POINT, Floats, Integers
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.rules import rule_of
 from fastneuron.engine.samples import Samples
@@ -12,7 +12,7 @@ from fastneuron.kernels.crew import Crew, make_crew
 from fastneuron.kernels.descent import descend
 from fastneuron.kernels.ensemble import LEVELS, START, Source
 from fastneuron.kernels.neuron import POINT_EXTRAS
-from fastneuron.kernels.rule import MOVING
+from fastneuron.kernels.rule import MOVING, STATUS
 from fastneuron.spec import Spec
 
 _SAVED_FIELDS = START.fields["unused"][1] // 8  # type: ignore[index]

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.engine import choices
-from fastneuron.engine.contracts import LAST_LOSS, POINT, STATUS, STEP, Floats, Integers
+from fastneuron.engine.contracts import POINT, Floats, Integers
 from fastneuron.engine.draws import Purpose, teacher_point
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.neuron_student import neuron_parts
 from fastneuron.engine.samples import Samples
 from fastneuron.engine.team import Interrupted, Team, thread_count
-from fastneuron.kernels.rule import AT_REST, DIVERGED, MOVING, NEW
+from fastneuron.kernels.rule import AT_REST, DIVERGED, LAST_LOSS, MOVING, NEW, STATUS, STEP
 from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**20  # numbers recorded between two yields
@@ -40,7 +40,9 @@ class Simulation:
 
         budget = Budget.of(spec)
         # The store keeps two more copies while it commits.
-        budget.spend(3 * 8 * spec.repeats * self.state_width, "the state of its starts", "lower repeats")
+        budget.spend(
+            3 * 8 * spec.repeats * self.state_width, "the state of its starts", "lower repeats", varies=True
+        )
         training, testing, self.data_digest = choices.rows_in_file(spec, budget)
         self._testing = Samples.of(spec, self._teacher, Purpose.TESTING, testing)
         budget.spend(self._testing.nbytes, "its test samples", "lower data.test_samples")

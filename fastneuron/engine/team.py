@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from fastneuron.errors import BadInput
-from fastneuron.kernels.crew import ABORT, GO, PAUSE
+from fastneuron.kernels.crew import ABANDON, ABORT, GO, PAUSE
 from fastneuron.resources import available_threads
 
 SLICE_SECONDS = 1.0
@@ -44,7 +44,7 @@ class Team:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.pace[0] = ABORT
+        self.pace[0] = ABANDON
         self._pool.shutdown(cancel_futures=True)
 
     def run(self, function: Callable[[Item], Any], items: Iterable[Item]) -> None:
@@ -67,6 +67,6 @@ class Team:
         for part in pieces[:1]:
             function(part)  # here, so that a signal can interrupt its compilation
         if len(pieces) > 1:
-            self.run(lambda part: self.pace[0] == ABORT or function(part), pieces[1:])
+            self.run(lambda part: self.pace[0] >= ABORT or function(part), pieces[1:])
             if self.pace[0] == ABORT:
                 raise Interrupted

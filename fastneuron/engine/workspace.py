@@ -20,6 +20,7 @@ from fastneuron.spec import Spec
 _LIST_SHARES = tuple(
     1 / 3 / 2**level for level in range(LEVELS)
 )  # each level's room, as a share of the data set
+_LEAST_LIST_SHARE = 0.1  # samples are stored if that leaves this much for lists
 _MOST_CHUNKS = 256
 _PARTIAL_FORM_BYTES = 2**28
 _CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
@@ -49,19 +50,13 @@ class Workspace:
     @classmethod
     def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget) -> "Workspace":
         plain = cls(samples, (0,) * LEVELS)
-        if samples.rows is not None:
-            budget.spend(
-                samples.nbytes, "the samples of data.file", 'use fewer, or data.precision = "float32"'
-            )
-        budget.spend(
-            threads * plain.thread_bytes + plain.start_bytes, "its sums", "lower data.dim or --threads"
-        )
-        room = budget.left + plain.start_bytes
-
-        plan = plain._screened(room) if spec.data.mode == "fixed" and spec.descent.screening else plain
-        stored = samples.rows is not None
-        if not stored and spec.data.mode == "fixed" and samples.nbytes + plan.start_bytes <= room:
-            stored, room = True, room - samples.nbytes
+        sums = threads * plain.thread_bytes + plain.start_bytes
+        budget.spend(sums, "its sums", "lower data.dim or --threads", varies=True)
+        fixed, from_file = spec.data.mode == "fixed", samples.rows is not None
+        stored = from_file or (fixed and (1 + _LEAST_LIST_SHARE) * samples.nbytes <= budget.for_samples)
+        change = plain.start_bytes - (samples.nbytes if stored and not from_file else 0)
+        plan = plain._screened(budget.for_samples + change) if fixed and spec.descent.screening else plain
+        room = budget.left + change
         shared = spec.repeats > 1 and (not stored or samples.nbytes > _CACHE_BYTES)
         if shared:
             # A few starts hide the wait for memory, and more would only touch more of it for their lists.

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
+from fastneuron.resources import PYTHON_BYTES
 from fastneuron.spec import Spec
 from fastneuron.sweep.folder import Cell
 
-_WORKER_BYTES = 500_000_000  # Python, the compiler and its code
 _POPULATION_STEP = 100  # an exact step costs about as much as this many samples
 
 
@@ -35,7 +35,7 @@ def share_out(cells: list[Cell], cores: int, memory: int) -> list[Share]:
     shares = []
     for place, cell in enumerate(largest_first(cells)):
         for_time = int(cores * work(cell.spec) / total)
-        for_memory = math.ceil(cores * (_WORKER_BYTES + _bytes_wanted(cell.spec)) / max(memory, 1))
+        for_memory = math.ceil(cores * (PYTHON_BYTES + _bytes_wanted(cell.spec)) / max(memory, 1))
         for_rounds = (cores + place) // left_over if place < left_over else 1
         shares.append(Share(cell, min(max(for_time, for_memory, for_rounds), cores)))
     return shares

@@ -24,11 +24,11 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import DeviceArray, device_function, device_kernel
 from fastneuron.kernels.cuda.layout import MOST_HELD, Layout
-from fastneuron.kernels.cuda.stepping import STEP, Ensemble, is_active, take_step
+from fastneuron.kernels.cuda.stepping import Ensemble, is_active, take_step
 from fastneuron.kernels.cuda.tiles import make_sample, read_sample
 from fastneuron.kernels.neuron import PHASE, Sector, add_weight_terms, sample_terms, sector_of
 from fastneuron.kernels.primitives import fma
-from fastneuron.kernels.rule import Rule, step_size_at, window_at
+from fastneuron.kernels.rule import STEP, Rule, step_size_at, window_at
 from fastneuron.kernels.tiles import Array, Recipe
 
 

@@ -6,10 +6,20 @@ from numba import cuda
 
 from fastneuron.kernels.cuda.compiling import DeviceArray, device_function
 from fastneuron.kernels.neuron import LOSS, POINT_EXTRAS
-from fastneuron.kernels.rule import DIVERGED, MOVING, Rule, is_bounded, squared_norm, update
+from fastneuron.kernels.rule import (
+    DIVERGED,
+    HEAD,
+    LAST_LOSS,
+    MOVING,
+    STATUS,
+    STEP,
+    Rule,
+    is_bounded,
+    squared_norm,
+    update,
+)
 
-MARKS = 5
-STEP, STATUS, LAST_LOSS, FILLED, WANTED = range(MARKS)  # the first three are a checkpoint's
+FILLED, WANTED = range(HEAD, MARKS := HEAD + 2)
 
 
 class Ensemble(NamedTuple):
