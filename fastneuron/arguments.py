@@ -14,9 +14,13 @@ Value = TypeVar("Value")
 def checked(name: str, read: Callable[[Any], Value], value: Any) -> Value:
     """An argument, read as a spec's value is. NumPy's numbers and arrays count as Python's."""
     try:
-        return read(value.tolist() if hasattr(value, "tolist") else value)
+        return read([*map(_plain, value)] if isinstance(value, list | tuple) else _plain(value))
     except ValueError as error:
         raise BadInput(f"{name} {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def checked_path(name: str, path: str | os.PathLike[str]) -> Path:

@@ -1,13 +1,13 @@
 """A single neuron from Python: its output, and its gradient on samples or exactly."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastneuron.arguments import checked
 from fastneuron.engine.contracts import Floats
 from fastneuron.engine.neuron_student import exact_gradients, neuron_parts
 from fastneuron.engine.team import Team, thread_count
@@ -23,14 +23,6 @@ from fastneuron.spec import values
 
 _PIECE_VALUES = 2**19  # input coordinates in one thread's call
 _BLOCK_VALUES = 2**11
-
-
-def _checked(name: str, read: Callable[[Any], Any], value: Any) -> Any:
-    """An argument, read as the spec's key of that name is."""
-    try:
-        return read(np.asarray(value).tolist())
-    except ValueError as error:
-        raise BadInput(f"{name} {error}") from None
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -53,13 +45,13 @@ class Neuron:
         if isinstance(bias, complex | np.complexfloating):
             bias = (bias.real, bias.imag)
         if bias is not None:
-            bias = _checked("bias", values.bias, bias)
+            bias = checked("bias", values.bias, bias)
             if isinstance(bias, bool):
                 raise BadInput("bias must be a number or (re, im); leave it out for none")
             if phase is None and bias[1]:
                 raise BadInput("a real neuron's bias has no imaginary part; give one number, or a phase")
         object.__setattr__(self, "weights", vector)
-        object.__setattr__(self, "phase", None if phase is None else _checked("phase", values.angle, phase))
+        object.__setattr__(self, "phase", None if phase is None else checked("phase", values.angle, phase))
         object.__setattr__(self, "bias", bias)
 
     def __call__(self, x: ArrayLike) -> Floats:
@@ -124,7 +116,7 @@ def sampled_gradient(
     inputs, point = student._inputs(x), student._point
     samples, width = inputs.shape
     labels = checked_labels(y, samples, "y")
-    edge_window = _checked("edge_window", values.edge_window, edge_window)
+    edge_window = checked("edge_window", values.edge_window, edge_window)
     rule = Rule(
         0.0, math.inf, AUTOMATIC if edge_window == "auto" else edge_window, samples, False, False, False
     )

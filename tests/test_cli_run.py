@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numba.core.event
 import pytest
 from click.testing import CliRunner
+from toy_simulation import toy_sweep
 
 import fastneuron as fn
 from fastneuron.cli import main
@@ -87,6 +88,14 @@ def test_a_sweep_with_a_failed_cell_from_run_to_collect():
     assert fn.load("grid.h5").state.values.tolist() == ["done", "failed"]
     script = cli("submit", "grid.toml", "-o", "grid", "--dry-run").stdout
     assert script.startswith("#!/bin/bash\n") and "--array=0-0\n" in script
+
+
+def test_status_tells_that_missing_cells_may_be_queued(toy, tmp_path):
+    folder = toy_sweep(tmp_path / "grid", {"seed": [0, 1]}, run=[0]).folder
+    assert "queue" not in cli("status", "grid").stdout
+    (folder / "slurm" / "1").mkdir(parents=True)
+    (folder / "slurm" / "1" / "job-id").write_text("7\n")
+    assert "queue counts as missing" in cli("status", "grid").stdout
 
 
 @pytest.mark.parametrize(

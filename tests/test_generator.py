@@ -77,5 +77,5 @@ def test_random_starts_are_paired_nested_and_as_stated():
     many = simulate(keys | {"repeats": 2000})
     few = simulate(keys | {"repeats": 3, "student.kind": "real"})
     np.testing.assert_array_equal(few["weights"][:, 0], many["weights"][:3, 0])
-    assert stats.kstest(many["weights"][:, 0].ravel(), "norm", (0, 1 / 4)).pvalue > 1e-4
-    assert stats.kstest(many["phase"][:, 0], "uniform", (0, np.pi / 2)).pvalue > 1e-4
+    assert stats.kstest(many["weights"][:, 0].ravel(), stats.norm(0, 1 / 4).cdf).pvalue > 1e-4
+    assert stats.kstest(many["phase"][:, 0], stats.uniform(0, np.pi / 2).cdf).pvalue > 1e-4

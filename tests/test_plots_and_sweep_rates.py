@@ -44,6 +44,11 @@ def test_a_sweep_is_pooled_over_seeds(sweep):
     assert fn.fit_rate(results.sel(seed=0, case="plain")).interval_over.eq("starts").all()
 
 
+def test_a_cell_that_lacks_the_loss_is_named(sweep):
+    with pytest.raises(fn.BadInput, match=r"step_size=0\.1, case=plain: this result has no 'test' loss"):
+        fn.fit_rate(fn.load(sweep), loss="test")
+
+
 def test_the_commands_take_a_folder_or_a_collected_file(sweep, tmp_path):
     fn.collect(sweep, tmp_path / "all.h5")
     one, other = (

@@ -101,7 +101,7 @@ def test_where_locks_are_refused_only_a_living_writer_blocks(path, monkeypatch):
 
 
 def test_a_run_too_large_for_the_disk_is_refused_with_its_size(path):
-    with pytest.raises(fn.FastneuronError, match=r"needs 16,004,000,000\.1 MB but its disk has"):
+    with pytest.raises(fn.FastneuronError, match=r"needs 16\.0 PB but its disk has"):
         run_single(toy_spec(10**12, 1000), path)
     assert not contents(path.parent)
 

@@ -15,6 +15,7 @@ from fastneuron.analysis.request import Request, Window
 from fastneuron.errors import BadInput
 from fastneuron.store import Result
 from fastneuron.store.unstacking import cells_of, is_sweep
+from fastneuron.sweep.folder import describe
 
 if TYPE_CHECKING:
     import pandas
@@ -28,6 +29,14 @@ class Group(NamedTuple):
 
     coordinates: dict[str, Any]
     runs: list[History]
+
+    def rate(self, request: Request) -> Rate:
+        try:
+            return measure(self.runs, request)
+        except BadInput as error:
+            if not self.coordinates:
+                raise
+            raise BadInput(f"in the cell {describe(self.coordinates)}: {error}") from None
 
 
 def groups_of(results: Results) -> list[Group]:
@@ -57,7 +66,7 @@ def fit_rate(
 
 
 def rates_by_cell(results: Results, request: Request) -> list[tuple[dict[str, Any], Rate]]:
-    return [(group.coordinates, measure(group.runs, request)) for group in groups_of(results)]
+    return [(group.coordinates, group.rate(request)) for group in groups_of(results)]
 
 
 def _table(rates: list[tuple[dict[str, Any], Rate]]) -> "pandas.DataFrame":

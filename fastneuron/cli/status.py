@@ -51,6 +51,8 @@ def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
             yield f"{'':18}log: {cell.log}"
     size = amount(len(found.cells), "cell")
     yield f"{found.path}: {counted(found.counts)}; {_percent(found.progress)} of {size}"
+    if found.counts["missing"] and any(found.path.glob("slurm/*/job-id")):
+        yield "A cell that waits in Slurm's queue counts as missing; `squeue --me` shows what waits."
 
 
 def _percent(share: float) -> str:

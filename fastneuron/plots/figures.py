@@ -4,7 +4,6 @@ import os
 
 from matplotlib.figure import Figure
 
-from fastneuron.analysis.measure import measure
 from fastneuron.analysis.request import Request, Window
 from fastneuron.analysis.results import Results, groups_of
 from fastneuron.plots.run_figure import run_figure
@@ -28,7 +27,7 @@ def plot(
     path = None if out is None else figure_path(out)
     request = Request(loss, window, law)
     groups = groups_of(results)
-    rates = [measure(group.runs, request) for group in groups]
+    rates = [group.rate(request) for group in groups]
     with styled():
         figure = sweep_figure(groups, rates) if is_sweep(results) else run_figure(groups[0].runs[0], rates[0])
     if path:

@@ -82,7 +82,7 @@ class JobOptions:
 
 
 def _texts(value: Any) -> list[str]:
-    texts = list(value) if isinstance(value, list | tuple) else [value]
+    texts = value if isinstance(value, list) else [value]
     if not all(isinstance(text, str) and "\0" not in text for text in texts):
         raise ValueError(f"must be text, or a list of texts, not {shown(value)}")
     return texts

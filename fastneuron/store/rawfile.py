@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.errors import FastneuronError
+from fastneuron.resources import size_text
 from fastneuron.store.layout import Skeleton, Variable
 
 
@@ -108,6 +109,6 @@ def _require_space(path: Path, needed: int) -> None:
     disk = shutil.disk_usage(path.parent)
     if disk.total and needed > disk.free:  # some network file systems report no size at all
         raise FastneuronError(
-            f"{path} needs {needed / 1e6:,.1f} MB but its disk has {disk.free / 1e6:,.1f} MB free; "
+            f"{path} needs {size_text(needed)} but its disk has {size_text(disk.free)} free; "
             "free some space, choose another output, or record less (repeats, record.every)"
         )

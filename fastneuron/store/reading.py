@@ -106,12 +106,10 @@ def read_array(file: h5py.File, name: str) -> NDArray[Any]:
 def require_memory(needed: int, path: Path, fix: str) -> None:
     if needed <= _ASK_ABOUT_MEMORY_FROM:
         return
-    from fastneuron.resources import available_memory
+    from fastneuron.resources import available_memory, size_text
 
     if needed > (free := available_memory()):
-        raise BadInput(
-            f"{path} needs {needed / 1e6:,.0f} MB of memory, with {free / 1e6:,.0f} MB free; {fix}"
-        )
+        raise BadInput(f"{path} needs {size_text(needed)} of memory, with {size_text(free)} free; {fix}")
 
 
 def read_result(path: str | os.PathLike[str]) -> Result:
