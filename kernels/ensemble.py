@@ -28,12 +28,13 @@ START = np.dtype(
         ("turn_speed", "f8"),  # radians a step, of the weights' direction
         ("reach_speed", "f8"),  # and of the window's outer end
         ("band_speed", "f8"),  # and of any threshold
+        ("outer_step", "f8"),  # at which level 1 was anchored
         ("density", "f8"),  # samples listed, over the number expected of Gaussian inputs
         ("banded", "f8", _BY_LEVEL),
         ("window", "f8", _BY_LEVEL),  # at the anchor
         ("reach", "f8", _BY_LEVEL),
         ("skin", "f8", _BY_LEVEL),
-        ("unused", "f8", (2,)),  # fills the cache line, which neighbours on other threads must not share
+        ("unused", "f8", (1,)),  # fills the cache line, which neighbours on other threads must not share
     ]
 )
 

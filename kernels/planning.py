@@ -11,12 +11,13 @@ from fastneuron.kernels.compiling import inlined, subroutine
 from fastneuron.kernels.ensemble import LEVELS
 from fastneuron.kernels.forms import FORMS
 from fastneuron.kernels.lanes import LANES
-from fastneuron.kernels.screening import ROUNDING
+from fastneuron.kernels.screening import ROUNDING, turn_between
 from fastneuron.kernels.tiles import Array
 
 ALLOWANCE = 0.1  # of a full pass, for each step
 NESTING = 6.0  # a list with levels left below it aims at this fraction of its parent
 WORTHWHILE = 0.7  # a step on a new list must cost at most this share of one now
+WANDERING = 4.0  # the most by which a speed is marked down for getting nowhere
 FILL = 0.75  # of a list's room, by the estimate
 _THRESHOLDS = 5.0  # on each edge, for a banded list: m = 0, ±h/2, ±h
 _PRIOR = 10.0  # samples that steady an estimate from a short list
@@ -60,8 +61,8 @@ def track_speeds(start: Any, turn: float, phase_change: float, window_change: fl
 
 
 @subroutine
-def plan_list(start: Any, slot: Any, coordinates: int, list_ends: Array) -> bool:
-    """Book this step's cost, and decide on a new innermost list. If True, its anchor is the current point."""
+def plan_list(start: Any, slot: Any, coordinates: int, list_ends: Array, point: Array, outer: Array) -> bool:
+    """Book this step's cost, and decide on a new innermost list, anchored at `point`. `outer` is anchor 1."""
     depth, everything = int(start.depth), slot.samples[0]
     cost, density = float(everything), start.density
     if depth:
@@ -74,7 +75,11 @@ def plan_list(start: Any, slot: Any, coordinates: int, list_ends: Array) -> bool
 
     parent = min(depth, LEVELS - 1)
     room = FILL * LANES * (list_ends[parent + 1] - list_ends[parent] - slot.chunks[parent])
-    turn_speed = (1.0 + slot.window) * start.turn_speed
+    turn_speed = start.turn_speed
+    if depth:  # a start that wanders gets less far than its speed suggests
+        drift = turn_between(point, outer) / (start.step - start.outer_step)
+        turn_speed = min(turn_speed, max(drift, turn_speed / WANDERING))
+    turn_speed *= 1.0 + slot.window
     # Bands triple the forms, so they wait until a parent is short and plain lists shrink it no further.
     for kind in range(int(start.banded[parent]), 2 if parent else 1):
         banded = kind == 1
@@ -93,6 +98,8 @@ def plan_list(start: Any, slot: Any, coordinates: int, list_ends: Array) -> bool
         saving = (cost - new_cost) * min(life, start.step)
         if life >= 2.0 and new_cost <= WORTHWHILE * cost and saving >= 1.2 * price and start.credit >= price:
             level = parent + 1
+            if level == 1:
+                start.outer_step = start.step
             start.credit, start.depth = start.credit - price, level
             start.banded[level], start.window[level] = banded, slot.window
             start.reach[level], start.skin[level] = reach_speed * life, turn_speed * life + 100.0 * ROUNDING

@@ -110,7 +110,8 @@ def _review_lists(ensemble: Ensemble, index: int, previous_window: float) -> Non
             start.depth = slot.built = level - 1
             start.calm_until = 0.0
             break
-    if plan_list(start, slot, inputs + ensemble.rule.learns_bias, ensemble.list_ends):
+    coordinates = inputs + ensemble.rule.learns_bias
+    if plan_list(start, slot, coordinates, ensemble.list_ends, point, point_of(ensemble, index, 1)):
         slot.built = int(start.depth) - 1
         _copy(point, point_of(ensemble, index, slot.built + 1))
 
