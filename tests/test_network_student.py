@@ -8,9 +8,8 @@ from exact_reference import assert_same_bits, simulate, simulate_with_stops
 
 from fastneuron import BadInput, Neuron, population_gradient
 from fastneuron.engine import Simulation
-from fastneuron.kernels.rule import STATUS
 from fastneuron.engine.draws import Purpose, normals
-from fastneuron.kernels.rule import AT_REST, DIVERGED
+from fastneuron.kernels.rule import AT_REST, DIVERGED, STATUS
 from fastneuron.spec import load_spec
 
 NETWORK = {"student.kind": "network", "repeats": 2}

@@ -8,8 +8,7 @@ from exact_reference import HALF_PI, assert_same_bits, simulate, simulate_with_s
 
 from fastneuron import Neuron, population_gradient
 from fastneuron.engine import Simulation
-from fastneuron.kernels.rule import STATUS
-from fastneuron.kernels.rule import AT_REST, DIVERGED
+from fastneuron.kernels.rule import AT_REST, DIVERGED, STATUS
 from fastneuron.spec import load_spec
 
 EXACT = {"data.mode": "population"}
