@@ -29,17 +29,18 @@ def progress_meter(
 
 
 def _line_writer(label: str, total: float, done: float, unit: str) -> Callable[[float], None]:
+    """The time to go follows the pace since the line before, as starts differ greatly in cost."""
     began = last_line = time.monotonic()
 
     def report(now_done: float) -> None:
-        nonlocal last_line
+        nonlocal last_line, done
         now = time.monotonic()
         if now - last_line >= SECONDS_BETWEEN_LINES:
             from tqdm import tqdm
 
-            last_line = now
+            rate, last_line, done = (now_done - done) / (now - last_line), now, now_done
             form = "{desc}: {percentage:.0f}% of {total:,.0f} {unit}s after {elapsed}, {remaining} to go"
-            look = {"prefix": label, "unit": unit, "bar_format": form, "initial": done}
+            look = {"prefix": label, "unit": unit, "bar_format": form, "rate": rate}
             logger.info("%s", tqdm.format_meter(now_done, total, now - began, **look))
 
     return report

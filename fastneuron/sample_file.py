@@ -1,16 +1,18 @@
 """A user's own samples: x and y, and perhaps x_test and y_test, from an HDF5 or .npz file."""
 
 import hashlib
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.errors import BadInput
@@ -68,8 +70,8 @@ def _check_fits_float32(path: Path, *version: int) -> None:
     with _opened(path) as arrays:
         for name in (name for name in _NAMES if name in arrays):
             array = arrays[name]
-            rows = max(1, _BLOCK_VALUES * len(array) // array.size)
-            blocks = (array[first : first + rows] for first in range(0, len(array), rows))
+            rows = max(1, _BLOCK_VALUES // math.prod(array.shape[1:]))
+            blocks = (array[first : first + rows] for first in range(0, array.shape[0], rows))
             largest = max(
                 np.max(np.abs(part, dtype=np.longdouble), where=np.isfinite(part), initial=0)
                 for block in blocks
@@ -96,6 +98,25 @@ def checked_labels(array: ArrayLike, n: int, name: str) -> Floats:
     return _finite(y.reshape(n), name)
 
 
+class _Zipped:
+    """An array of an .npz file. Like an HDF5 data set it tells its shape unread, for the memory check."""
+
+    def __init__(self, archive: zipfile.ZipFile, member: str) -> None:
+        self._open = lambda: archive.open(member)
+        with self._open() as file:
+            is_first_version = npy.read_magic(file) == (1, 0)
+            read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            self.shape, _, self.dtype = read_header(file)
+
+    @cached_property
+    def _values(self) -> NDArray[Any]:
+        with self._open() as file:
+            return npy.read_array(file)
+
+    def __getitem__(self, index: Any) -> NDArray[Any]:
+        return self._values[index]
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
     """The file's arrays by name. Whatever is wrong with it becomes a message that names it."""
@@ -107,8 +128,12 @@ def _opened(path: Path) -> Iterator[Mapping[str, Any]]:
                 with h5py.File(file) as arrays:
                     yield arrays
             elif zipfile.is_zipfile(path):
-                with np.load(file) as archive:
-                    yield {name: archive[name] if name in _NAMES else None for name in archive}
+                with zipfile.ZipFile(file) as archive:
+                    members = {member.removesuffix(".npy"): member for member in archive.namelist()}
+                    yield {
+                        name: _Zipped(archive, member) if name in _NAMES else None
+                        for name, member in members.items()
+                    }
             else:
                 raise BadInput(
                     "it is not a whole HDF5 or .npz file; write one with numpy.savez(path, x=x, y=y)"

@@ -87,7 +87,7 @@ def run_single(
             simulation = Simulation(plan.spec, threads=threads, device=device)
         target = Path(os.path.realpath(path))  # so that a symbolic link stays one
         target.parent.mkdir(parents=True, exist_ok=True)
-        show_life = cleanup.enter_context(writer_lock(target))
+        cleanup.enter_context(writer_lock(target))
         if plan_run(spec, path, overwrite) != plan:
             raise Locked(f"{path} was just written by another process; run the same command again")
         state = np.zeros((plan.spec.repeats, simulation.state_width))
@@ -96,7 +96,6 @@ def run_single(
         before = int(simulation.steps_done(state).sum())
         each, show = plan.spec.descent.steps + 1.0, None
         for _ in _advance(plan.spec, simulation, state, writer, stop):
-            show_life()
             done = np.where(simulation.diverged(state), each, simulation.steps_done(state)).sum()
             if show:
                 show(done)

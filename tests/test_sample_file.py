@@ -74,7 +74,7 @@ def test_missing_and_damaged_files_are_refused(path):
 
 
 def test_pickled_arrays_are_not_loaded(tmp_path):
-    with pytest.raises(BadInput, match="Object arrays"):
+    with pytest.raises(BadInput, match="numbers, not object"):
         read_samples(save(tmp_path / "a.npz", x=X.astype(object), y=Y))
 
 

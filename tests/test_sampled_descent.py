@@ -152,13 +152,6 @@ def test_a_crew_that_cannot_all_start_ends_with_the_error(monkeypatch):
         simulate({"data.samples": 50_000})
 
 
-def test_a_file_past_the_range_of_float32_is_refused_in_that_precision(tmp_path):
-    np.savez(tmp_path / "large.npz", x=np.ones((3, 2)), y=[1, 1, -1e39])
-    spec = load_spec({"data": {"file": str(tmp_path / "large.npz"), "precision": "float32"}})
-    with pytest.raises(BadInput, match="y has a value past the range of float32 in row 2"):
-        Simulation(spec)
-
-
 def test_a_run_that_cannot_fit_is_refused_with_its_size():
     with pytest.raises(BadInput, match=r"needs 24\.0 TB of memory for its test samples"):
         Simulation(load_spec({"data": {"test_samples": 1e12}}))

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import tracemalloc
 from types import SimpleNamespace
 
@@ -212,3 +213,11 @@ def test_memory_does_not_grow_with_the_rows(toy, path):
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 1e6  # one more column in memory would take 7 MB
     np.testing.assert_array_equal(fn.load(path).train_loss[0], np.arange(rows) / 2)
+
+
+def test_a_writer_shows_life_however_long_its_work_takes(path, monkeypatch):
+    touched = threading.Event()
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 0.01)
+    monkeypatch.setattr(os, "utime", lambda descriptor: touched.set())
+    with lock.writer_lock(path):
+        assert touched.wait(60)

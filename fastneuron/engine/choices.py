@@ -55,17 +55,5 @@ def rows_in_file(spec: Spec, budget: Budget) -> tuple[Arrays, Arrays, str | None
     size = (2 * data.dim + 1) * (training_bytes + 8 * data.test_samples)
     budget.spend(size, "the samples of data.file", "use fewer")
     file = read_samples(data.file)
-    if data.precision == "float32":
-        for name in ("x", "y", "x_test", "y_test"):
-            _require_float32_range(getattr(file, name), name)
     testing = None if file.x_test is None or file.y_test is None else (file.x_test, file.y_test)
     return (file.x, file.y), testing, file.digest
-
-
-def _require_float32_range(values: Floats | None, name: str) -> None:
-    if values is not None and max(values.max(), -values.min()) > np.finfo(np.float32).max:
-        row = np.unravel_index(np.abs(values).argmax(), values.shape)[0]
-        raise BadInput(
-            f"data.file: {name} has a value past the range of float32 in row {row} (counting from 0); "
-            'scale it, or set data.precision = "float64"'
-        )

@@ -38,7 +38,7 @@ class Student(Table):
     weights: Annotated[tuple[Vector, ...] | None, Read(values.weight_starts)] = None
     phase: Annotated[Vector | None, Read(values.phase_starts)] = None
     init_scale: Annotated[float | None, Read(values.init_scale)] = None
-    width: Annotated[int | None, Read(count(1, 100_000))] = None
+    width: Annotated[int | None, Read(count(1, 10_000))] = None
     bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
 
 

@@ -10,7 +10,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -30,8 +30,8 @@ class Locked(FastneuronError):
 
 
 @contextmanager
-def writer_lock(path: Path) -> Iterator[Callable[[], None]]:
-    """Hold the right to write `path`. Gives a function to call often, as a sign of life."""
+def writer_lock(path: Path) -> Iterator[None]:
+    """Hold the right to write `path`."""
     companion = beside(path.resolve(), "lock")
     with _guard:
         if companion in _held:
@@ -41,13 +41,33 @@ def writer_lock(path: Path) -> Iterator[Callable[[], None]]:
     try:
         os.ftruncate(descriptor, 0)
         os.pwrite(descriptor, _signature().encode(), 0)
-        yield lambda: os.utime(descriptor)
+        with _showing_life(descriptor):
+            yield
     finally:
         with _guard:
             _held.discard(companion)
             with suppress(OSError):  # one left behind blocks nobody
                 companion.unlink()
             os.close(descriptor)
+
+
+@contextmanager
+def _showing_life(descriptor: int) -> Iterator[None]:
+    """Touch the companion from a thread, since one pass over the samples may outlast the lease."""
+    done = threading.Event()
+
+    def touch() -> None:
+        while not done.wait(LEASE_SECONDS / 9):
+            with suppress(OSError):
+                os.utime(descriptor)
+
+    thread = threading.Thread(target=touch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def is_locked(path: Path) -> bool:
