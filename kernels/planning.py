@@ -14,7 +14,7 @@ from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.screening import ROUNDING, turn_between
 from fastneuron.kernels.tiles import Array
 
-ALLOWANCE = 0.1  # of a full pass, for each step
+ALLOWANCE = 0.07  # of a full pass, for each step
 NESTING = 6.0  # a list with levels left below it aims at this fraction of its parent
 WORTHWHILE = 0.7  # a step on a new list must cost at most this share of one now
 WANDERING = 4.0  # the most by which a speed is marked down for getting nowhere
@@ -43,7 +43,7 @@ def measured_density(start: Any, slot: Any, level: int, listed: int, coordinates
 def _anchor_cost(samples: float, coordinates: int, banded: bool) -> float:
     """Forms make an anchor dearer than a pass, more so in high dimension."""
     forms = FORMS if banded else 1
-    return samples * (1.6 + forms * (0.5 + coordinates / 14.0)) + forms * 100.0 * coordinates
+    return samples * (1.6 + forms * (0.5 + coordinates / 10.0)) + forms * 100.0 * coordinates
 
 
 @inlined

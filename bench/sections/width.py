@@ -28,7 +28,10 @@ _ORDINARY = {"repeats": 4, "data.samples": 300_000, "descent.steps": 500}
 AWKWARD = [
     {},
     {"descent.steps": 3, "data.samples": 10_000_000},
-    {"descent.steps": 30, "data.samples": 4_000_000},
+    # The worst: runs that end just after their first anchors.
+    {"descent.steps": 33, "data.samples": 4_000_000},
+    {"descent.steps": 46, "data.samples": 1_000_000, "data.dim": 5},
+    {"descent.steps": 125, "data.samples": 200_000, "data.dim": 32},
     {"data.samples": 100, "descent.steps": 30_000, "repeats": 32},
     {"data.samples": 7000, "descent.steps": 300, "repeats": 200},
     {"data.dim": 17, "data.samples": 50_000},
