@@ -165,4 +165,4 @@ def test_samples_that_do_not_fit_are_made_again():
     assert [Simulation(load_spec({}, each), 1)._dynamics.stored for each in (keys, tight)] == [True, False]
     assert_same_bits(simulate(tight)[0], simulate(keys)[0])
     with pytest.raises(BadInput, match="memory"):
-        Simulation(load_spec({}, tight | {"student.width": 100_000}))
+        Simulation(load_spec({}, tight | {"student.width": 10_000}))
