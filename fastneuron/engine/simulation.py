@@ -102,15 +102,17 @@ class Simulation:
         first = recording.rows_before(self.steps_done(batch))
         wanted = np.where(self._unfinished(batch), np.minimum(recording.rows - first, most_rows), 0)
         places = np.arange(wanted.max())
-        due = recording.steps(first[:, None] + places)
+        row = first[:, None] + places
+        due = recording.steps(row)
         buffer = np.empty((*due.shape, size + 1))
         self._dynamics.advance(batch, due, wanted, buffer, team)
         filled = recording.rows_before(self.steps_done(batch)) - first
         filled, repeated = _repeat_resting(batch, due, filled, wanted, buffer)
         taken = places < filled[:, None]
-        start, place = np.nonzero(taken)
-        rows = buffer.reshape(-1, size + 1).compress(taken.ravel(), axis=0)
-        return Rows(repeats[start], first[start] + place, self._columns_of(rows, repeated[taken], team))
+        rows = buffer.reshape(-1, size + 1)
+        if not taken.all():  # the copy would keep all but one core waiting
+            rows = rows.compress(taken.ravel(), axis=0)
+        return Rows(repeats.repeat(filled), row[taken], self._columns_of(rows, repeated[taken], team))
 
     def _columns_of(self, rows: Floats, repeated: NDArray[np.bool_], team: Team) -> dict[str, Floats]:
         """The recorded variables. A `repeated` row has the point of the one before, and so its losses."""

@@ -111,11 +111,12 @@ class RunWriter:
         if not len(row):
             return
         places = repeat * self._rows + row
+        strides = np.diff(places)
         for name, column in values.items():
             width = self._widths[name]
-            apart = np.diff(places) > 1 + _BRIDGED_GAP // width
-            apart |= np.diff(places // max(BLOCK // width, 1)) > 0
-            for start, end in pairwise([0, *(np.flatnonzero(apart) + 1).tolist(), len(places)]):
+            after_gaps = np.flatnonzero(strides > 1 + _BRIDGED_GAP // width) + 1
+            blocks = np.searchsorted(places, np.arange(places[0], places[-1] + 1, max(BLOCK // width, 1)))
+            for start, end in pairwise([*np.union1d(after_gaps, blocks).tolist(), len(places)]):
                 self._write_span(name, places[start:end], column[start:end].reshape(-1, width))
 
     def _write_span(self, name: str, places: NDArray[np.int64], rows: NDArray[np.float64]) -> None:
