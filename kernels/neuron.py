@@ -60,9 +60,9 @@ def residual_of(a: Real, c: Real, label: Real, sector: Sector) -> Real:
 
 @formula
 def in_window(a: Real, c: Real, sector: Sector, share: float) -> Truth:
-    """Whether z lies within this share of h of an edge."""
-    margin = margin_of(a, c, sector)
-    return margin * margin * (1.0 / (share * share)) < sector.window_squared * fma(a, a, c * c)
+    """Whether z lies within this share of h of an edge. The margin is small opposite an edge too."""
+    margin, facing = margin_of(a, c, sector), fma(a, sector.cosine, abs(c) * sector.sine) > 0.0
+    return facing & (margin * margin * (1.0 / (share * share)) < sector.window_squared * fma(a, a, c * c))
 
 
 @formula

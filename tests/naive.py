@@ -20,7 +20,7 @@ def gradient(weights, phase, bias, x, y, window):
     residual = out - y
     h = min(window, phase, np.pi / 2 - phase)
     to_edge = phase - np.abs(np.angle(z))
-    off = np.where(z == 0, np.inf, np.abs(np.sin(to_edge)))
+    off = np.where((z == 0) | (np.cos(to_edge) <= 0), np.inf, np.abs(np.sin(to_edge)))
     kernel = np.select([off < h / 2, off < h], [3 / (2 * h), -1 / (2 * h)]) if h else 0
     edge = residual * kernel * np.cos(phase)
     by_z = residual * (out > 0) + edge * (np.sin(phase) - 1j * np.sign(z.imag) * np.cos(phase))
