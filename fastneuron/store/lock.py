@@ -1,8 +1,11 @@
 """One writer at a time for each file.
 
-The lock is on a hidden companion, since HDF5's readers lock the file itself and it is replaced when
-extended. It is a POSIX lock: it ends with its process, and can be tested without being taken.
-Where the file system refuses locks, the companion's text and age tell whether its writer lives.
+The writer creates a hidden companion, since HDF5's readers lock the file itself and it is replaced when
+extended. It holds the companion in two ways:
+
+- by a POSIX lock, which ends with its process, and can be tested without being taken;
+- by a lease: it signs the companion and keeps touching it. Many cluster file systems keep locks local to each
+  node, or refuse them, so a lock that is free says nothing of other hosts.
 """
 
 import errno
@@ -11,7 +14,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from fastneuron.errors import FastneuronError
@@ -36,18 +39,19 @@ def writer_lock(path: Path) -> Iterator[None]:
     with _guard:
         if companion in _held:
             raise _locked(path, _signature())
-        descriptor = _acquire(companion, path)
+        descriptor = _create(companion, path)
         _held.add(companion)
     try:
-        os.ftruncate(descriptor, 0)
-        os.pwrite(descriptor, _signature().encode(), 0)
+        with suppress(OSError):  # the file system may refuse locks
+            os.lockf(descriptor, os.F_LOCK, 0)  # waits only for a rival that is looking at it
+        os.write(descriptor, _signature().encode())
         with _showing_life(descriptor):
             yield
     finally:
         with _guard:
             _held.discard(companion)
-            with suppress(OSError):  # one left behind blocks nobody
-                companion.unlink()
+            with suppress(OSError):  # one left behind lapses
+                _remove(companion, descriptor)
             os.close(descriptor)
 
 
@@ -81,42 +85,84 @@ def is_locked(path: Path) -> bool:
         except OSError:
             return False
         try:
-            return _in_use(descriptor, os.F_TEST)
+            return _in_use(descriptor, _lock_is_free(descriptor, os.F_TEST))
         finally:
             os.close(descriptor)
 
 
-def _acquire(companion: Path, path: Path) -> int:
+def _create(companion: Path, path: Path) -> int:
+    """Exclusive creation is what admits a writer: the file server decides it, whatever it does with locks."""
     while True:
-        try:
-            descriptor, ours = os.open(companion, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666), True
-        except FileExistsError:
-            descriptor, ours = os.open(companion, os.O_RDWR | os.O_CREAT, 0o666), False
-        if _in_use(descriptor, os.F_TLOCK, ours):
-            holder = _holder(descriptor)
-            os.close(descriptor)
-            raise _locked(path, holder)
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(descriptor), companion.stat()):
-                return descriptor
-        os.close(descriptor)  # its last holder removed it just after we opened it
+        with suppress(FileExistsError):
+            return os.open(companion, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+        with suppress(FileNotFoundError):  # its writer has just ended
+            _remove_if_abandoned(companion, path)
 
 
-def _in_use(descriptor: int, command: int, just_created: bool = False) -> bool:
+def _remove_if_abandoned(companion: Path, path: Path) -> None:
+    descriptor = os.open(companion, os.O_RDWR | os.O_NOFOLLOW)
+    try:
+        free = _lock_is_free(descriptor, os.F_TLOCK)
+        if _in_use(descriptor, free):
+            raise _locked(path, _holder(descriptor))
+        # The lock keeps this host's rivals off, and a fresh lease those of others.
+        with nullcontext() if free and _fresh(os.fstat(descriptor)) else _sole_heir(companion, path):
+            _remove(companion, descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _sole_heir(companion: Path, path: Path) -> Iterator[None]:
+    """Of two that find a lease lapsed, the slower must not remove the companion that the quicker has made."""
+    claim = companion.with_suffix(".heir")
+    with suppress(FileNotFoundError):
+        if not _fresh(claim.stat()):
+            claim.unlink()
+    try:
+        claim.touch(exist_ok=False)
+    except FileExistsError:
+        raise _locked(path, "") from None
+    try:
+        yield
+    finally:
+        claim.unlink()
+
+
+def _remove(companion: Path, descriptor: int) -> None:
+    """Unless another writer's has taken its place."""
+    if os.path.samestat(os.fstat(descriptor), companion.stat()):
+        companion.unlink()
+
+
+def _lock_is_free(descriptor: int, command: int) -> bool | None:
+    """None if the file system refuses locks."""
     try:
         os.lockf(descriptor, command, 0)
     except OSError as error:
-        return error.errno in _TAKEN or (not just_created and _shows_life(descriptor))
-    return False
+        return False if error.errno in _TAKEN else None
+    return True
 
 
-def _shows_life(descriptor: int) -> bool:
+def _in_use(descriptor: int, lock_is_free: bool | None) -> bool:
+    if lock_is_free is False:
+        return True
+    if (process := _local_process(_holder(descriptor))) is None:
+        return _fresh(os.fstat(descriptor))  # also if unsigned: its text may not have left its host yet
+    if lock_is_free:
+        return False
     import psutil
 
-    process, _, host = _holder(descriptor).removeprefix("process ").partition(" on ")
-    if host == socket.gethostname() and process.isdigit():
-        return psutil.pid_exists(int(process))
-    return time.time() - os.fstat(descriptor).st_mtime < LEASE_SECONDS
+    return psutil.pid_exists(process)
+
+
+def _fresh(lease: os.stat_result) -> bool:
+    return time.time() - lease.st_mtime < LEASE_SECONDS
+
+
+def _local_process(holder: str) -> int | None:
+    process, _, host = holder.removeprefix("process ").partition(" on ")
+    return int(process) if host == socket.gethostname() and process.isdecimal() else None
 
 
 def _signature() -> str:
@@ -128,6 +174,8 @@ def _holder(descriptor: int) -> str:
 
 
 def _locked(path: Path, holder: str) -> Locked:
+    lapse = "" if _local_process(holder) else f" (at most {LEASE_SECONDS} s, if it has died)"
     return Locked(
-        f"{path} is being written by {holder or 'another process'}; wait for it, or choose another output"
+        f"{path} is being written by {holder or 'another process'}; "
+        f"wait for it{lapse}, or choose another output"
     )

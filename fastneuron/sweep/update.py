@@ -1,7 +1,7 @@
 """Laying a sweep over a folder that may hold an earlier form of it, without losing results."""
 
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -120,9 +120,10 @@ def _another_sweep(sweep: Sweep, differences: str) -> BadInput:
 
 def _remove_results(old: Sweep, new: Sweep) -> None:
     runs = {fingerprint(cell.name) for cell in old.cells + new.cells}
-    files = [path for path in new.folder.glob("cells/[!.]*.h5") if fingerprint(path.stem) in runs]
-    with ExitStack() as locks:
-        for file in filter(is_locked, files):
-            locks.enter_context(writer_lock(file))  # raises, naming the writer, before anything is lost
-        for file in files:
-            file.unlink()
+    files = {path for path in new.folder.glob("cells/[!.]*.h5") if fingerprint(path.stem) in runs}
+    # A cell that has just begun has a writer but no file yet.
+    for file in filter(is_locked, files | {cell.file for cell in old.cells}):
+        with writer_lock(file):  # raises, naming the writer, before anything is lost
+            pass
+    for file in files:
+        file.unlink()
