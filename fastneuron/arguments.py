@@ -1,7 +1,7 @@
 """Checks of the arguments that several functions of the API share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,3 +28,9 @@ def checked_path(name: str, path: str | os.PathLike[str]) -> Path:
     if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
         raise BadInput(f"{name} must be a path, not {shown(path)}")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~typo)
+
+
+def check_not_an_input(out: Path, inputs: Iterable[Path], what: str) -> None:
+    """Under any of its names, and whether or not --overwrite is given."""
+    if out.is_file() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise BadInput(f"{out} is {what}, and an output never replaces an input; choose another output")

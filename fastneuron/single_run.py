@@ -22,7 +22,7 @@ from fastneuron.spec import Spec
 from fastneuron.store import DIVERGED, FINISHED, RUNNING, Locked, checkpoint
 from fastneuron.store.header import count_outcomes
 from fastneuron.store.lock import writer_lock
-from fastneuron.store.plan import Action, Plan, larger_in_file, plan_run
+from fastneuron.store.plan import Action, Plan, check_same_samples, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
 from fastneuron.store.reading import opened, read_array
 from fastneuron.store.writer import RunWriter, run_variables
@@ -71,6 +71,7 @@ def run_single(
     Without `progress` it neither shows progress nor logs what it is doing.
     """
     began, path = time.perf_counter(), Path(path)
+    again = "run it again without --overwrite" if overwrite else "run the same command again"
     with stop_on_signals() as stop, explained_write_errors(path), ExitStack() as cleanup:
         with stop.at_once(_NOTHING_LOST):
             plan = plan_run(spec, path, overwrite)
@@ -88,11 +89,14 @@ def run_single(
         target = Path(os.path.realpath(path))  # so that a symbolic link stays one
         target.parent.mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(writer_lock(target))
-        if plan_run(spec, path, overwrite) != plan:
+        if (now := plan_run(spec, path, overwrite)) != plan:
             raise Locked(f"{path} was just written by another process; run the same command again")
+        if now.header:
+            check_same_samples(path, now.header, spec, simulation.data_digest)
         state = np.zeros((plan.spec.repeats, simulation.state_width))
         with stop.at_once(_NOTHING_LOST):
             writer = _open_writer(plan, target, simulation, state, cleanup)
+        cleanup.enter_context(explained_write_errors(path, again))
         before = int(simulation.steps_done(state).sum())
         each, show = plan.spec.descent.steps + 1.0, None
         for _ in _advance(plan.spec, simulation, state, writer, stop):
@@ -105,7 +109,7 @@ def run_single(
                 )
         outcomes = count_outcomes(_counters(plan.spec, simulation, state)[1])
         if outcomes["running"]:
-            stop.raise_if_requested(f"{path} is saved; run the same command again to resume")
+            stop.raise_if_requested(f"{path} is saved; {again} to resume")
     steps, seconds = int(simulation.steps_done(state).sum()) - before, time.perf_counter() - began
     machine = simulation.threads, simulation.device_name
     return RunReport(path, plan.spec, plan.action, outcomes, seconds, steps, *machine, sum(compiling))

@@ -1,6 +1,7 @@
 """Files that released versions wrote must open whole, and resume. Never write them anew; add others."""
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import h5py
@@ -8,7 +9,9 @@ import numpy as np
 import pytest
 
 import fastneuron as fn
-from fastneuron.spec import Spec
+from fastneuron.spec import KEYS, Spec, load_spec
+from fastneuron.spec.tables import Key, Kind
+from fastneuron.sweep.grid import plan
 
 FOLDER = Path(__file__).parent / "data" / "format-1"
 RUNS = [
@@ -19,7 +22,7 @@ RUNS = [
 ]  # each stopped partway; `fixed` with screening lists in use
 
 
-@pytest.mark.parametrize("name", [*RUNS, "collected"])
+@pytest.mark.parametrize("name", [*RUNS, "wide", "collected"])
 def test_every_array_loads_as_it_was_written(name):
     loaded = fn.load(FOLDER / f"{name}.h5")
     with h5py.File(FOLDER / f"{name}.h5") as file:
@@ -42,3 +45,81 @@ def test_an_interrupted_run_resumes_to_what_a_new_one_gives(name, tmp_path):
         np.testing.assert_allclose(resumed[key], new[key], rtol=0, atol=1e-10, err_msg=key)
     kept = before.weights.notnull().values
     np.testing.assert_array_equal(resumed.weights.values[kept], before.weights.values[kept])
+
+
+SWEEP = FOLDER / "sweep.toml"  # made the folder `sweep`, and with ONE_WIDE the file `wide.h5`
+ONE_WIDE = ["sweep=none", "student.width=40"]
+OLD_SCALE = f"student.init_scale={2**-0.5}"
+
+
+@pytest.mark.parametrize(
+    ("keys", "name"),
+    [
+        ({}, "seed=1-6a216af3e40ccb84"),
+        (
+            {"teacher": {"kind": "complex", "bias": True}, "student.bias": True, "data.mode": "fresh"},
+            "seed=1-56a12d0f527b5a83",
+        ),
+        ({"student.kind": "real", "record.every": 5, "descent.decay": 20}, "seed=1-877288f556df94c8"),
+        (
+            {"student": {"kind": "network", "width": 64, "init_scale": 0.5}, "data.dim": 2},
+            "seed=1-8b02af303a1f85b9",
+        ),
+    ],
+)
+def test_cells_have_their_released_names_also_when_a_key_is_added(keys, name, monkeypatch):
+    monkeypatch.setitem(KEYS, "descent.added", Key(Kind.IDENTITY, "plain"))
+    monkeypatch.setattr(type(load_spec({}).descent), "added", "plain", raising=False)
+    assert load_spec(keys).settings()["descent.added"] == "plain"
+    assert plan(keys | {"sweep.seed": [1]}, (), Path()).cells[0].name == name
+
+
+def test_a_key_that_a_stored_spec_lacks_means_what_it_meant():
+    """To change one of these for new runs, see spec/editions.py."""
+    meant = {"seed": 0, "repeats": 8, "teacher.kind": "real", "student.kind": "complex", "data.dim": 1}
+    meant |= {"data.mode": "fixed", "descent.step_size": 0.1, "descent.edge_window": "auto"}
+    meant |= dict.fromkeys(["teacher.weights", "student.init_scale", "descent.decay", "record.every"])
+    assert {key: Spec.from_toml("").value(key) for key in meant} == meant
+    assert Spec.from_toml(fn.load(FOLDER / "wide.h5").spec).student.init_scale == 2**-0.5
+
+
+def test_a_wide_network_gains_starts_and_steps_with_its_old_scale(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path(shutil.copy(FOLDER / "wide.h5", "run-01c7e1be.h5"))  # the name that a dict got
+    source, more = tomllib.loads(SWEEP.read_text()), [*ONE_WIDE, "repeats=3", "descent.steps=9"]
+    assert fn.run(source, overrides=ONE_WIDE) == path
+    assert path.read_bytes() == (FOLDER / "wide.h5").read_bytes()
+    for _ in range(2):  # the second time, its spec names the scale
+        extended = fn.load(fn.run(SWEEP, path, overrides=more))
+    old = fn.load(fn.run(SWEEP, "old.h5", overrides=[*more, OLD_SCALE]))
+    np.testing.assert_allclose(extended.weights, old.weights, rtol=0, atol=1e-10)
+    assert extended.spec == old.spec
+    with pytest.raises(fn.BadInput, match=r"\(student.init_scale is 0.707\d+ there and 0.1 here\)"):
+        fn.run(SWEEP, path, overrides=[*more, "student.init_scale=0.1"])
+    anew = fn.load(fn.run(SWEEP, path, overrides=more, overwrite=True))
+    np.testing.assert_allclose(anew.weights[:, 0], old.weights[:, 0] * (32 / 40) ** 0.5, rtol=1e-15)
+
+
+def test_a_sweep_opens_extends_and_gains_cells(tmp_path):
+    folder = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
+    names, before = set(folder.glob("cells/*")), list(fn.cells_of(fn.load(folder)))
+    assert len(before) == 2 and fn.status(folder).state == "done"
+    fn.run(SWEEP, folder, overrides=["sweep.seed=[0,1]", "descent.steps=9", "repeats=2"], threads=1)
+    assert names < set(folder.glob("cells/*")) and len(list(folder.glob("cells/*"))) == 4
+    after = fn.load(folder)
+    for at, old in before:
+        ((_, run),) = fn.cells_of(after.sel(at))
+        assert run.weights.shape[:2] == (2, 10) and not run.weights.isnull().any()
+        np.testing.assert_array_equal(run.weights[:1, :3], old.weights)
+    gained = Spec.from_toml(after["spec"].sel({"student.width": 40, "seed": 1}).item())
+    assert gained.student.init_scale == 2**-0.5
+    for _ in range(2):  # with the manifest that this release wrote, and then with none
+        assert fn.submit(SWEEP, folder, overrides=["sweep.seed=[0,1]"], dry_run=True).cells == 0
+        (folder / "sweep.json").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("width", [256, 2000])
+def test_new_wide_networks_are_stable_by_default(width, tmp_path):
+    keys = {"student": {"kind": "network", "width": width}, "data.samples": 500, "descent.steps": 100}
+    run = fn.load(fn.run(keys, tmp_path / "a.h5", overrides=["record.every=100"]))
+    assert (run.outcome == 1).all() and (run.train_loss[:, -1] < run.train_loss[:, 0] / 10).all()

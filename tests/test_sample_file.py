@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fastneuron.errors import BadInput
-from fastneuron.sample_file import checked_inputs, checked_labels, read_samples
+from fastneuron.sample_file import check_fits_float32, checked_inputs, checked_labels, read_samples
 from fastneuron.spec import Spec, load_spec
 
 X = np.arange(20.0).reshape(5, 4)
@@ -95,7 +95,7 @@ def test_float32_is_refused_where_it_would_lose_the_samples(path, scale, fits):
     keys = {"data.file": str(save(path, x=FOLDED.astype(complex) * scale, y=Y.astype(int)))}
     assert load_spec(keys).data.samples == 5
     with nullcontext() if fits else pytest.raises(BadInput, match=r"largest value in x .* float32 cannot"):
-        load_spec(keys | {"data.precision": "float32"})
+        check_fits_float32(path)
 
 
 def test_arrays_from_python():

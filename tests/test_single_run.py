@@ -139,6 +139,22 @@ def test_a_sample_file_is_known_by_its_numbers(path):
         run_single(toy_spec(data__file=str(moved)), moved, overwrite=True)
 
 
+def test_an_output_never_replaces_its_spec(tmp_path):
+    spec, link = tmp_path / "q.toml", tmp_path / "link.h5"
+    spec.write_text("descent.steps = 3")
+    link.symlink_to(spec)
+    for out in (spec, link):
+        with pytest.raises(fn.BadInput, match="is the spec itself"):
+            fn.run(spec, out, overwrite=True)
+    assert spec.read_text() == "descent.steps = 3"
+
+
+def test_the_advice_after_a_stop_does_not_overwrite_again(toy, path):
+    toy.before_batch = at_batch(1, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(fn.Stopped, match="is saved; run it again without --overwrite to resume"):
+        run_single(toy_spec(30), path, overwrite=True)
+
+
 def test_extending_keeps_links_permissions_and_the_users_additions(path):
     run_single(toy_spec(), path)
     with h5py.File(path, "r+") as file:

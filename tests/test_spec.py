@@ -77,6 +77,23 @@ def test_kinds():
         ({"student.phase": "3/8*π"}, "student.phase", (3 * math.pi / 8,)),
         ({"student.phase": ["11*pi/22", "0.5*pi", 0]}, "student.phase", (math.pi / 2, math.pi / 2, 0)),
         ({"student.weights": np.eye(2)[::-1]}, "student.weights", ((0, 1), (1, 0))),
+        ({"student.kind": "Real"}, "student.kind", "real"),
+        ({"descent.edge_window": "Auto"}, "descent.edge_window", "auto"),
+        ({"teacher.weights": 1 + 2j}, "teacher.weights", (1, 2)),
+        ({"data.dim": 2, "teacher.weights": [1 + 2j, 3]}, "teacher.weights", (1, 3, 2, 0)),
+        ({"student.weights": [[2j], [1]]}, "student.weights", ((0, 2), (1, 0))),
+        ({"student.weights": np.array([[2j], [1]], "c8")}, "student.weights", ((0, 2), (1, 0))),
+        (
+            {
+                "student": {"kind": "network", "width": 2, "weights": [1 + 3j, 2 + 4j, 5 + 7j, 6 + 8j]},
+                "data.dim": 2,
+            },
+            "student.weights",
+            ((1, 2, 3, 4, 5, 6, 7, 8),),
+        ),
+        ({"student.bias": [1j, 2]}, "student.bias", ((0, 1), (2, 0))),
+        ({"student": {"kind": "network", "width": 32}}, "student.init_scale", None),
+        ({"student": {"kind": "network", "width": 128}, "data.dim": 2}, "student.init_scale", 0.25),
         ({"student.bias": 0}, "student.bias", ((0, 0),)),
         ({"teacher.kind": "complex", "teacher.bias": 1 + 2j}, "teacher.bias", (1, 2)),
         ({"student.kind": "network"}, "student.width", 8),
@@ -111,7 +128,11 @@ def test_values(keys, key, expected):
         ("student.init_scale=1e308", "at most 1e100"),
         ("data=3", "data is a table"),
         ("seed", "KEY=VALUE"),
-        ("student.kind=Complex", 'did you mean "complex"?'),
+        ("student.kind=Compelx", 'did you mean "complex"?'),
+        ("student.activation=relu", "[student] takes kind, weights"),
+        ("descent.beta=1", "[descent] takes"),
+        ("student.knid=real", "did you mean student.kind?"),
+        ("descent.learningrate=1", "did you mean descent.step_size?"),
         ("data.samples=0", "data.samples must be a whole number from 1"),
         ("data.samples=1.5", "data.samples must be a whole number"),
         ("data.samples=true", "data.samples must be a whole number"),
@@ -158,6 +179,18 @@ def test_overrides_go_in_order_and_can_unset():
     assert load_spec(base, changes) == load_spec({"seed": 2, "student": {"kind": "real"}})
     assert load_spec({}, ["descent.step_size=.5"]).descent.step_size == 0.5
     assert load_spec({}, {"data": {"dim": 3}}).data.dim == 3
+
+
+def test_overriding_the_mode_leaves_out_the_keys_of_samples(tmp_path):
+    exact = ["data.mode=population"]
+    base = {"seed": 3, "data": {"samples": 10, "noise": 1}, "descent": {"edge_window": 0.1}}
+    assert load_spec(base, exact) == load_spec(load_spec(base), exact) == load_spec({"seed": 3}, exact)
+    sweep = {"data.samples": [1, 2], "seed": [0, 1], "cases": [{"name": "a", "data.noise": 1}]}
+    assert plan({"sweep": sweep}, exact, tmp_path).dimensions == {"seed": [0, 1], "case": ["a"]}
+    assert load_spec("complex-learns-real", exact).data.mode == "population"
+    for source, more in [(base, ["data.samples=10"]), ({"teacher.bias": 1}, []), ({"data.file": "a.h5"}, [])]:
+        with pytest.raises(BadInput, match="does not apply in population mode"):
+            load_spec(source, exact + more)
 
 
 TEXT = '# Jérôme\nseed = 3\n\n[data]\nsamples = 1e3\n[student]\nphase = "pi/4"\n'

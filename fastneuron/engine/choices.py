@@ -12,7 +12,7 @@ from fastneuron.engine.population import PopulationDynamics, population_memo_siz
 from fastneuron.engine.sampled import SampledDynamics, screening_memo_size
 from fastneuron.engine.samples import Samples
 from fastneuron.errors import BadInput
-from fastneuron.sample_file import read_samples
+from fastneuron.sample_file import check_fits_float32, read_samples
 from fastneuron.spec import Spec
 
 Arrays = tuple[Floats, Floats] | None
@@ -54,6 +54,8 @@ def rows_in_file(spec: Spec, budget: Budget) -> tuple[Arrays, Arrays, str | None
     training_bytes = (8 + np.dtype(data.precision).itemsize) * data.samples  # as read, and again in tiles
     size = (2 * data.dim + 1) * (training_bytes + 8 * data.test_samples)
     budget.spend(size, "the samples of data.file", "use fewer")
+    if data.precision == "float32":
+        check_fits_float32(data.file)
     file = read_samples(data.file)
     testing = None if file.x_test is None or file.y_test is None else (file.x_test, file.y_test)
     return (file.x, file.y), testing, file.digest

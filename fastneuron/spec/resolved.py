@@ -1,5 +1,6 @@
 """One run's spec, checked and with every default filled in."""
 
+import logging
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +10,8 @@ import tomli_w
 
 from fastneuron.errors import BadInput
 from fastneuron.recording import Recording
-from fastneuron.sample_file import check_fits_float32, read_sizes
-from fastneuron.spec import rules
+from fastneuron.sample_file import read_sizes
+from fastneuron.spec import editions, rules, values
 from fastneuron.spec.source import (
     Overrides,
     Source,
@@ -22,21 +23,34 @@ from fastneuron.spec.source import (
 )
 from fastneuron.spec.tables import KEYS, Kind, Tables, check_known, nested
 
+# The first release named these in an identity even at their defaults. Never add to them.
+_ALWAYS_NAMED = frozenset(
+    {"seed", "teacher.kind", "teacher.bias", "student.kind", "student.bias", "record.per_decade"}
+    | {"data.mode", "data.dim", "data.samples", "data.test_samples", "data.noise", "data.precision"}
+    | {"descent.step_size", "descent.edge_window", "descent.phase_map"}
+)
+
 
 class Spec(Tables):
     """Make one with `load_spec` or `Spec.from_toml`. A key that does not apply keeps its default."""
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, Any], *, open_file: bool = True) -> Self:
+    def from_keys(
+        cls, keys: Mapping[str, Any], *, open_file: bool = True, edition: int = editions.LATEST
+    ) -> Self:
         """From dotted keys. Without `open_file`, the sizes of data.file are taken from the keys."""
         given = _set_keys(keys)
         draft = Tables.read(given)
         rules.check_all_apply(draft, given)
         if draft.data.file and open_file:
             given |= _sizes_in_file(draft.data.file, draft, given)
-            if draft.data.precision == "float32":
-                check_fits_float32(draft.data.file)
-        spec = cls.read(rules.dependent_defaults(draft) | given)
+        complete = rules.dependent_defaults(draft) | given
+        spec = cls.read(complete)
+        if spec.student.width and values.holds_complex(given.get("student.weights")):
+            starts = spec.student.weights or ()
+            given["student.weights"] = [values.unit_by_unit(start, spec.data.dim) for start in starts]
+        if (keys := complete | editions.defaults_of(edition, spec) | given) != complete:
+            spec = cls.read(keys)
         if spec.data.file:
             spec = spec.model_copy(update={"teacher": None})
         rules.check_agreement(spec)
@@ -44,8 +58,9 @@ class Spec(Tables):
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
-        """The inverse of `to_toml`. It does not open data.file."""
-        return cls.from_keys(flatten(parse_toml(text, "the stored spec"), Path()), open_file=False)
+        """The inverse of `to_toml` of any release. It does not open data.file."""
+        keys = flatten(parse_toml(text, "the stored spec"), Path())
+        return cls.from_keys(keys, open_file=False, edition=editions.FIRST)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(nested(self.settings()))
@@ -53,12 +68,20 @@ class Spec(Tables):
     def settings(self) -> dict[str, Any]:
         """The dotted keys that apply and are set, with values that TOML and JSON can hold."""
         idle = rules.keys_not_applying(self)
-        values = {key: self.value(key) for key in KEYS if key not in idle}
-        return {key: _plain(value) for key, value in values.items() if value is not None}
+        applying = {key: self.value(key) for key in KEYS if key not in idle}
+        return {key: _plain(value) for key, value in applying.items() if value is not None}
 
     def identity(self) -> dict[str, Any]:
-        """The settings that make this run what it is: two specs with the same may share a result file."""
-        return {key: value for key, value in self.settings().items() if KEYS[key].kind is Kind.IDENTITY}
+        """The settings that make this run what it is: two specs with the same may share a result file.
+
+        A key at its default is left out, so that adding one changes no identity, and no name made of it.
+        """
+        return {
+            key: value
+            for key, value in self.settings().items()
+            if KEYS[key].kind is Kind.IDENTITY
+            and (key in _ALWAYS_NAMED or self.value(key) != KEYS[key].default)
+        }
 
     @cached_property
     def recording(self) -> Recording:
@@ -71,14 +94,36 @@ class Spec(Tables):
 
 def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
     """The spec of one run, from a dict, a TOML file or a preset's name."""
-    keys = overridden(keys_of(source), read_overrides(overrides))
+    keys = keys_of(source, read_overrides(overrides))
     if any(key.startswith("sweep.") for key in keys):
         raise BadInput('this spec is a sweep, and one run is needed here; set sweep = "none"')
     return Spec.from_keys(keys)
 
 
-def keys_of(source: Source | Spec) -> dict[str, Any]:
-    return source.settings() if isinstance(source, Spec) else overridden({}, read_source(source))
+def keys_of(source: Source | Spec, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    keys = source.settings() if isinstance(source, Spec) else overridden({}, read_source(source))
+    if str(overrides.get("data.mode")).lower() == "population":
+        keys = _without_samples(keys, overrides)
+    return overridden(keys, overrides)
+
+
+def _without_samples(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Also in lists and cases. A bias or a file is part of the problem, so it stays, and is refused."""
+    dropped = set()
+
+    def kept(table: Mapping[str, Any]) -> dict[str, Any]:
+        idle = {key for key in table if key.removeprefix("sweep.") in rules.SAMPLE_KEYS}
+        dropped.update(idle)
+        return {key: value for key, value in table.items() if key not in idle}
+
+    keys = kept(keys)
+    if isinstance(cases := keys.get("sweep.cases"), list):
+        keys["sweep.cases"] = [kept(case) if isinstance(case, dict) else case for case in cases]
+    if told := sorted(dropped - overrides.keys()):
+        logging.getLogger("fastneuron").info(
+            "Population mode has no samples: leaving out %s", ", ".join(told)
+        )
+    return keys
 
 
 def _set_keys(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,13 +10,13 @@ from fastneuron.spec.tables import KEYS, Tables
 TEACHER_PHASE = 3 * math.pi / 8
 NETWORK_WIDTH = 8
 TEST_SAMPLES = (10_000, 100_000)
+SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
 
 
 def keys_not_applying(spec: Tables) -> dict[str, str]:
     """The keys that mean nothing beside the others, each with the reason."""
     student, data = spec.student, spec.data
     teacher_keys = [key for key in KEYS if key.startswith("teacher.")]
-    sample_keys = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
     rules = [
         (
             spec.value("teacher.kind") == "real",
@@ -35,7 +35,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         ),
         (student.weights is not None, ["student.init_scale"], "when student.weights gives the start"),
         (spec.record.every is not None, ["record.per_decade"], "when record.every is set"),
-        (data.mode == "population", sample_keys, "in population mode, which has no samples"),
+        (data.mode == "population", SAMPLE_KEYS, "in population mode, which has no samples"),
         (
             data.mode == "population",
             ["teacher.bias", "student.bias"],

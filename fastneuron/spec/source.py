@@ -25,11 +25,8 @@ def read_source(source: Source) -> dict[str, Any]:
         return flatten(source, Path())
     if not isinstance(source, str | os.PathLike):
         raise BadInput(f"a spec is a dict, a TOML file's path or a preset's name, not {shown(source)}")
-    path = Path(source)
     try:
-        # A sweep's folder may be named after its preset.
-        if not path.exists() or path.is_dir():
-            path = preset_path(str(source), "spec file or preset")
+        path = file_of(source)
         # Comments in an older encoding do no harm.
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(LARGEST_FILE + 1)
@@ -43,6 +40,12 @@ def read_source(source: Source) -> dict[str, Any]:
     if not keys:
         logging.getLogger("fastneuron").info("%s sets no keys, so the defaults hold", path)
     return keys
+
+
+def file_of(source: str | os.PathLike[str]) -> Path:
+    path = Path(source)
+    # A sweep's folder may be named after its preset.
+    return path if path.exists() and not path.is_dir() else preset_path(str(source), "spec file or preset")
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:

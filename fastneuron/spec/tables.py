@@ -1,4 +1,7 @@
-"""Every key of a spec, declared once: its form, its limits, its default and its kind."""
+"""Every key of a spec, declared once: its form, its limits, its default and its kind.
+
+A new key's default leaves every run as it was. To change a default, see `editions.py`.
+"""
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -112,6 +115,8 @@ def _declared(table: type[Table], prefix: str = "") -> Iterator[tuple[str, Key]]
 KEYS = dict(_declared(Tables))
 TABLES = list(dict.fromkeys(key.partition(".")[0] for key in KEYS if "." in key))
 
+_NEAR = 0.75  # the likeness of a four-letter word with two letters swapped
+
 # What other programs call these keys; spelling alone would not find them.
 _SYNONYMS = {
     "descent.step_size": ["lr", "learning_rate", "eta"],
@@ -150,11 +155,15 @@ def _suggestion(key: str) -> str:
     names = {known: [known.rpartition(".")[2], *_SYNONYMS.get(known, [])] for known in KEYS}
     meant = [known for known in KEYS if name in names[known]]
     if not meant:
-        near = get_close_matches(name, {other for known in KEYS for other in names[known]}, 1)
+        # Every short word is near some other, so short synonyms count only as they are.
+        spellings = {
+            word for own, *others in names.values() for word in (own, *others) if word == own or len(word) > 5
+        }
+        near = get_close_matches(name, spellings, 1, _NEAR)
         meant = [known for known in KEYS if near and near[0] in names[known]]
     if len(meant) > 1 and table:
         meant = get_close_matches(key, meant, 1, cutoff=0)
-    if meant := meant or get_close_matches(key, [*TABLES, "sweep"], 1, cutoff=0.75):
+    if meant := meant or get_close_matches(key, [*TABLES, "sweep"], 1, _NEAR):
         return f"did you mean {' or '.join(meant)}?"
     if table in TABLES:
         return f"[{table}] takes {', '.join(names[known][0] for known in KEYS if known.startswith(table))}"

@@ -110,8 +110,8 @@ def switch(value: Any) -> bool:
 
 def choice(*options: str) -> Callable[[Any], str]:
     def read(value: Any) -> str:
-        if isinstance(value, str) and value in options:
-            return str(value)
+        if isinstance(value, str) and value.lower() in options:
+            return value.lower()
         error = _expected(" or ".join(f'"{option}"' for option in options), value)
         if isinstance(value, str) and (near := get_close_matches(value.lower(), options, 1)):
             raise ValueError(f'{error}; did you mean "{near[0]}"?')
@@ -122,7 +122,7 @@ def choice(*options: str) -> Callable[[Any], str]:
 
 def angle(value: Any, what: str = 'an angle from 0 to "pi/2" in radians, such as 0.9 or "3*pi/8"') -> float:
     if isinstance(value, str) and (
-        match := _MULTIPLE_OF_PI.fullmatch(re.sub(r" *([*/]|pi|π) *", r"\1", value))
+        match := _MULTIPLE_OF_PI.fullmatch(re.sub(r" *([*/]|pi|π) *", r"\1", value.lower()))
     ):
         factor, divisor, late_factor, late_divisor = (Fraction(part or 1) for part in match.groups())
         if not divisor * late_divisor:
@@ -138,21 +138,38 @@ def angle(value: Any, what: str = 'an angle from 0 to "pi/2" in radians, such as
 
 
 def edge_window(value: Any) -> Literal["auto"] | float:
-    return "auto" if value == "auto" else angle(value, '"auto" or an angle from 0 to "pi/2" in radians')
+    if isinstance(value, str) and value.lower() == "auto":
+        return "auto"
+    return angle(value, '"auto" or an angle from 0 to "pi/2" in radians')
 
 
 def phase_starts(value: Any) -> Vector:
     return tuple(angle(start) for start in (value if isinstance(value, list) and value else [value]))
 
 
-def vector(value: Any) -> Vector:
-    if not isinstance(value, list) or not value:
+def holds_complex(value: Any) -> bool:
+    return any(map(holds_complex, value)) if isinstance(value, list) else isinstance(value, complex)
+
+
+def vector(value: Any, is_complex: bool = False) -> Vector:
+    """Complex numbers give their real parts, then their imaginary parts."""
+    entries = [value] if isinstance(value, complex) else value
+    if not isinstance(entries, list) or not entries:
         raise _expected("a list of numbers, such as [1, 0]", value)
-    return tuple(_finite(entry, "a list whose entries are finite real numbers") for entry in value)
+    if is_complex:
+        pairs = [(entry.real, entry.imag) if isinstance(entry, complex) else (entry, 0) for entry in entries]
+        entries = [part for parts in zip(*pairs, strict=True) for part in parts]
+    return tuple(_finite(entry, "a list whose entries are finite numbers") for entry in entries)
+
+
+def unit_by_unit(parts: Vector, dim: int) -> list[float]:
+    """From all real and then all imaginary parts to a network's order, in which each unit has its own."""
+    halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
+    return [part for at in range(0, len(halves[0]), dim) for half in halves for part in half[at : at + dim]]
 
 
 def teacher_weights(value: Any) -> Vector:
-    weights = vector(value)
+    weights = vector(value, holds_complex(value))
     if not 1 / LARGEST_SCALE <= (length := math.hypot(*weights)) <= LARGEST_SCALE:
         raise ValueError(
             f"must have a length from {1 / LARGEST_SCALE:g} to {LARGEST_SCALE:g}, not {length:g}"
@@ -166,7 +183,8 @@ def _starts(value: Any) -> list[Any]:
 
 
 def weight_starts(value: Any) -> tuple[Vector, ...]:
-    return tuple(vector(start) for start in _starts(value))
+    is_complex = holds_complex(value)
+    return tuple(vector(start, is_complex) for start in _starts(value))
 
 
 def _pair(value: Any) -> Pair:
@@ -187,7 +205,9 @@ def bias(value: Any) -> bool | Pair:
 
 
 def bias_starts(value: Any) -> bool | tuple[Pair, ...]:
-    return value if isinstance(value, bool) else tuple(_pair(start) for start in _starts(value))
+    if isinstance(value, bool):
+        return value
+    return tuple(map(_pair, value if isinstance(value, list) and holds_complex(value) else _starts(value)))
 
 
 def memory(value: Any) -> int:
@@ -203,5 +223,5 @@ def memory(value: Any) -> int:
 
 def path(value: Any) -> Path:
     if not is_one_line(value):
-        raise _expected("the path of an .h5 or .npz file", value)
+        raise _expected("the path of an HDF5 or .npz file", value)
     return Path(value)

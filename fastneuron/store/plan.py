@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from fastneuron.arguments import check_not_an_input
 from fastneuron.errors import BadInput
 from fastneuron.sample_file import read_samples
 from fastneuron.spec import KEYS, Kind, Spec
@@ -24,8 +25,8 @@ def plan_run(spec: Spec, path: Path, overwrite: bool) -> Plan:
     if path.exists():
         if not path.is_file():
             raise BadInput(f"{path} is not a file, and one run needs one; name an output such as result.h5")
-        if spec.data.file and spec.data.file.exists() and path.samefile(spec.data.file):
-            raise BadInput(f"{path} is data.file itself; choose another output")
+        if spec.data.file:
+            check_not_an_input(path, [spec.data.file], "data.file itself")
         if not overwrite:
             return _plan_for_kept(spec, path)
     return Plan("created", spec)
@@ -34,15 +35,11 @@ def plan_run(spec: Spec, path: Path, overwrite: bool) -> Plan:
 def _plan_for_kept(spec: Spec, path: Path) -> Plan:
     header = read_header(path)
     stored = header.spec
-    differences = identity_differences(stored, spec)
-    if not differences and spec.data.file and read_samples(spec.data.file).digest != header.data_digest:
-        differences = [f"the samples in data.file, {spec.data.file}, are not the ones it was run on"]
-    if differences:
-        raise BadInput(
-            f"{path} holds a different run ({'; '.join(differences)}); "
-            "choose another output, or replace it with --overwrite"
-        )
+    if differences := identity_differences(stored, spec):
+        raise _another_run(path, "; ".join(differences))
     if header.share_done(spec) == 1:
+        if spec.data.file:  # a run with work to do checks them as it reads them
+            check_same_samples(path, header, spec, read_samples(spec.data.file).digest)
         return Plan("nothing", stored, header)
     horizon = {key: max(spec.value(key), stored.value(key)) for key in _HORIZON}
     grows = any(value > stored.value(key) for key, value in horizon.items())
@@ -50,14 +47,27 @@ def _plan_for_kept(spec: Spec, path: Path) -> Plan:
     return Plan("extended" if grows else "resumed", whole, header)
 
 
+def check_same_samples(path: Path, header: Header, spec: Spec, digest: str | None) -> None:
+    if digest != header.data_digest:
+        raise _another_run(
+            path, f"the samples in data.file, {spec.data.file}, are not the ones it was run on"
+        )
+
+
+def _another_run(path: Path, difference: str) -> BadInput:
+    return BadInput(
+        f"{path} holds a different run ({difference}); choose another output, or replace it with --overwrite"
+    )
+
+
 def identity_differences(stored: Spec, asked: Spec) -> list[str]:
-    there, here = stored.identity(), asked.identity()
+    there, here = stored.settings(), asked.settings()
     if stored.data.file and asked.data.file:
         here["data.file"] = there["data.file"]  # samples are known by their digest, so their file may move
     return [
         f"{key} is {_short(there.get(key))} there and {_short(here.get(key))} here"
         for key in KEYS
-        if there.get(key) != here.get(key)
+        if KEYS[key].kind is Kind.IDENTITY and there.get(key) != here.get(key)
     ]
 
 

@@ -24,12 +24,12 @@ def beside(path: Path, ending: str) -> Path:
 
 
 @contextmanager
-def explained_write_errors(path: Path) -> Iterator[None]:
+def explained_write_errors(path: Path, again: str = "run the same command again") -> Iterator[None]:
     try:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        fix = "free some space and run the same command again" if full else "choose another output"
+        fix = f"free some space and {again}" if full else "choose another output"
         raise FastneuronError(f"cannot write {path}: {error.strerror or error}; {fix}") from error
 
 
