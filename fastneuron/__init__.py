@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from fastneuron.api import run, submit
     from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
     from fastneuron.plots import plot
+    from fastneuron.slurm.queue import status
     from fastneuron.store.unstacking import cells_of
     from fastneuron.sweep.collect import collect
     from fastneuron.sweep.loading import load
-    from fastneuron.sweep.status import status
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {
@@ -30,7 +30,7 @@ _HOMES = {
     "run": "api",
     "sampled_gradient": "neuron",
     "start_fates": "analysis",
-    "status": "sweep.status",
+    "status": "slurm.queue",
     "submit": "api",
 }
 

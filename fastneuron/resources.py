@@ -3,7 +3,11 @@
 import contextlib
 import math
 import os
+import re
+import subprocess
 from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -14,13 +18,27 @@ PYTHON_BYTES = 500_000_000  # for the interpreter, the compiler and the row buff
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEBIBYTE = 2**20
+# Slurm's ways to ask for memory, and how `scontrol show job` shows them.
+_MEMORY_REQUESTS = {"NODE": "MinMemoryNode=[1-9]", "CPU": "MinMemoryCPU=[1-9]", "GPU": "MemPerTres="}
+
+_memory_share: ContextVar[int] = ContextVar("memory_share")
 
 
 def available_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quotas = [*_cgroup_values("", "cpu.max"), *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     limits = [math.ceil(quota / period) for quota, period in quotas]
-    return min([cores, *limits, *_slurm_value("SLURM_CPUS_PER_TASK")])
+    return min([cores, *limits, *_slurm_cpus()])
+
+
+@contextlib.contextmanager
+def memory_share(size: int) -> Iterator[None]:
+    """Within this block at most `size` bytes are available. Unlike data.memory, no result records it."""
+    token = _memory_share.set(size)
+    try:
+        yield
+    finally:
+        _memory_share.reset(token)
 
 
 def available_memory() -> int:
@@ -29,16 +47,45 @@ def available_memory() -> int:
     step = machine.total // 8
     free = machine.available // step * step or machine.available
     cgroups = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
-    cpus = [*_slurm_value("SLURM_CPUS_PER_TASK"), *_slurm_value("SLURM_CPUS_ON_NODE"), 1][0]
-    slurm = [
-        *_slurm_value("SLURM_MEM_PER_NODE"),
-        *(cpus * each for each in _slurm_value("SLURM_MEM_PER_CPU")),
-    ]
-    return min([free, *(limit for (limit,) in cgroups), *(_MEBIBYTE * limit for limit in slurm)])
+    most = min([free, _memory_share.get(free), *(limit for (limit,) in cgroups)])
+    # Slurm is asked only about a variable that would bind, which under its own cgroups none does.
+    return min([most, *(limit for way, limit in _slurm_memory() if limit < most and _job_asked_by(way))])
+
+
+def slurm_restarts() -> int:
+    """How often Slurm has begun this job anew, for whatever reason."""
+    return sum(_slurm_value("SLURM_RESTART_COUNT"))
 
 
 def size_text(size: float) -> str:
     return ByteSize(int(size)).human_readable(decimal=True, separator=" ")
+
+
+def _slurm_cpus() -> list[int]:
+    return _slurm_value("SLURM_CPUS_PER_TASK") or _slurm_value("SLURM_CPUS_ON_NODE")
+
+
+def _slurm_memory() -> Iterator[tuple[str, int]]:
+    counts = {"NODE": [1], "CPU": _slurm_cpus() or [1], "GPU": _slurm_value("SLURM_GPUS_ON_NODE")}
+    for way in _MEMORY_REQUESTS:
+        for each in _slurm_value(f"SLURM_MEM_PER_{way}"):
+            yield from ((way, _MEBIBYTE * each * count) for count in counts[way])
+
+
+def _job_asked_by(way: str) -> bool:
+    """A job inherits the variables that Slurm does not set for it from the job that submitted it."""
+    facts = _job_facts(os.environ["SLURM_JOB_ID"]) if "SLURM_JOB_ID" in os.environ else ""
+    asked = [name for name, pattern in _MEMORY_REQUESTS.items() if re.search(pattern, facts)]
+    return not facts or asked[-1:] == [way]  # memory for each GPU outranks a default of the others
+
+
+@cache
+def _job_facts(job: str) -> str:
+    command = ["scontrol", "show", "job", job]
+    try:
+        return subprocess.run(command, capture_output=True, errors="replace", timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):  # as in a container
+        return ""
 
 
 def _slurm_value(name: str) -> list[int]:

@@ -1,30 +1,33 @@
-"""A real one-node Slurm in a network namespace of its own, so that it can reach no other cluster."""
+"""A real Slurm of two nodes in a network namespace of its own, so that it can reach no other cluster.
+
+Each node has its own host name and loopback address. All share this machine's files, processes and cores.
+"""
 
 import os
 import shlex
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-CLIENTS = ("sbatch", "scontrol", "squeue", "scancel", "sinfo")
-PROGRAMS = (*CLIENTS, "slurmctld", "slurmd", "munged", "ip", "nsenter")
+CLIENTS = ("sbatch", "scontrol", "squeue", "scancel", "sinfo", "srun")
+PROGRAMS = (*CLIENTS, "slurmctld", "slurmd", "munged", "ip", "nsenter", "unshare")
+NODES = {"node1": "127.0.0.2", "node2": "127.0.0.3"}
 MAX_ARRAY_SIZE = 3
 
 CONFIGURATION = """\
 ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
+SlurmctldHost=head(127.0.0.1)
 SlurmUser=root
 AuthType=auth/munge
 AuthInfo=socket={folder}/munge.socket
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/slurmd-%n.pid
 MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
@@ -33,7 +36,8 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MaxArraySize={max_array_size}
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
+GresTypes=gpu,lscratch
+NodeName={names} NodeAddr={addresses} CPUs=2 RealMemory=4000 Gres=gpu:1,lscratch:100
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
@@ -68,7 +72,7 @@ class Cluster:
 
 
 @contextmanager
-def one_node_cluster():
+def two_node_cluster():
     found = {name: shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin") for name in PROGRAMS}
     if missing := [name for name, path in found.items() if not path]:
         raise Unavailable(f"needs Slurm, munge and iproute2; not found: {', '.join(missing)}")
@@ -80,15 +84,20 @@ def one_node_cluster():
         folder.chmod(0o755)
         enter = _namespace(found, f"fastneuron-{folder.name}", cleanup)
         enter += ["env", f"SLURM_CONF={folder}/slurm.conf"]
-        cluster = _configured(folder, found, enter)
+        hosts = {name: [*enter, *_as_host(name, folder, found)] for name in ("head", *NODES)}
+        cluster = _configured(folder, found, hosts["head"])
         munge = [
             f"--{name}={folder}/munge.{name}" for name in ("socket", "key-file", "pid-file", "seed-file")
         ]
         _start([*enter, found["munged"], "--foreground", "--force", *munge], folder / "munged.log", cleanup)
         wait_until((folder / "munge.socket").exists)
-        for daemon in ("slurmctld", "slurmd"):
-            _start([*enter, found[daemon], "-D"], folder / f"{daemon}.log", cleanup)
-        wait_until(lambda: cluster.call("sinfo", "-h", "-o", "%T") == "idle")
+        for name, host in hosts.items():
+            _start(
+                [*host, found["slurmd" if name in NODES else "slurmctld"], "-D"],
+                folder / f"{name}.log",
+                cleanup,
+            )
+        wait_until(lambda: cluster.call("sinfo", "-h", "-N", "-o", "%T").split() == ["idle"] * len(NODES))
         cleanup.callback(cluster.empty_queue)
         yield cluster
 
@@ -105,13 +114,24 @@ def _namespace(found, name, cleanup):
     return enter
 
 
-def _configured(folder, found, enter):
-    for name in ("state", "spool", "bin"):
-        (folder / name).mkdir()
-    host = socket.gethostname().partition(".")[0]
-    (folder / "slurm.conf").write_text(
-        CONFIGURATION.format(host=host, folder=folder, max_array_size=MAX_ARRAY_SIZE)
+def _as_host(name, folder, found):
+    """The name and the hosts file change for that command and its children alone."""
+    become = (
+        f'hostname {name} && mount --no-mtab --bind {shlex.quote(str(folder))}/hosts /etc/hosts && exec "$@"'
     )
+    return [found["unshare"], "--uts", "--mount", "--propagation=private", "sh", "-c", become, "sh"]
+
+
+def _configured(folder, found, enter):
+    for name in ("state", "bin", *(f"spool-{node}" for node in NODES)):
+        (folder / name).mkdir()
+    addresses = {"localhost head": "127.0.0.1"} | NODES
+    (folder / "hosts").write_text("".join(f"{address} {name}\n" for name, address in addresses.items()))
+    nodes = {"names": ",".join(NODES), "addresses": ",".join(NODES.values())}
+    (folder / "slurm.conf").write_text(
+        CONFIGURATION.format(folder=folder, max_array_size=MAX_ARRAY_SIZE, **nodes)
+    )
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=lscratch Count=100 Flags=CountOnly\n")
     (folder / "munge.key-file").touch(0o600)
     (folder / "munge.key-file").write_bytes(os.urandom(128))
     for name in CLIENTS:

@@ -33,8 +33,24 @@ def test_version_1_limits_bind(cgroups):
 
 @pytest.mark.parametrize(
     ("memory", "mebibytes"),
-    [({"SLURM_MEM_PER_NODE": "7"}, 7), ({"SLURM_MEM_PER_CPU": "5", "SLURM_MEM_PER_NODE": "0"}, 20)],
+    [
+        ({"SLURM_MEM_PER_NODE": "7"}, 7),
+        ({"SLURM_MEM_PER_CPU": "5", "SLURM_MEM_PER_NODE": "0"}, 20),
+        ({"SLURM_MEM_PER_GPU": "6", "SLURM_GPUS_ON_NODE": "2"}, 12),
+    ],
 )
 def test_slurm_limits_bind(cgroups, memory, mebibytes):
     os.environ.update(memory, SLURM_CPUS_PER_TASK="4")
     assert (resources.available_memory(), resources.available_threads()) == (mebibytes * 2**20, 4)
+
+
+@pytest.mark.parametrize(
+    ("facts", "mebibytes"),
+    [("MinMemoryCPU=5M", 20), ("MinMemoryNode=7M", 7), ("MinMemoryNode=0", 100), ("", 7)],
+    ids=["by CPU", "by node", "no limit", "Slurm is silent"],
+)
+def test_an_inherited_memory_variable_is_not_believed(cgroups, monkeypatch, facts, mebibytes):
+    monkeypatch.setattr(resources, "_job_facts", {"9": facts}.get)
+    os.environ.update(SLURM_JOB_ID="9", SLURM_CPUS_ON_NODE="4", SLURM_MEM_PER_CPU="5", SLURM_MEM_PER_NODE="7")
+    with resources.memory_share(100 * 2**20):
+        assert resources.available_memory() == mebibytes * 2**20

@@ -1,30 +1,34 @@
 """Sweeps through a real Slurm. With FASTNEURON_REQUIRE_SLURM=1 its absence is a failure, not a skip."""
 
 import os
+import shlex
 import subprocess
+import sys
 import time
 
+import numpy as np
 import pytest
-from slurm_cluster import MAX_ARRAY_SIZE, Unavailable, one_node_cluster, wait_until
+from slurm_cluster import MAX_ARRAY_SIZE, NODES, Unavailable, two_node_cluster, wait_until
 
 import fastneuron as fn
 from fastneuron.slurm.script import _directive
 from fastneuron.store import read_result
 from fastneuron.sweep.folder import Sweep
 
-# Full passes from one start that goes on moving, so that the long cell lasts seconds.
+# Full passes from one start that goes on moving, so that a long cell outlasts the test.
 BASE = {
     "teacher": {"weights": [1, 0]},
     "student": {"weights": [0.8, 0.5], "phase": 0.9},
     "data": {"samples": 1e5, "noise": 0.1},
     "descent": {"screening": False},
+    "record": {"every": 100},
 }
 
 
 @pytest.fixture(scope="module")
 def cluster():
     try:
-        with one_node_cluster() as running:
+        with two_node_cluster() as running:
             yield running
     except Unavailable as reason:
         (pytest.fail if os.environ.get("FASTNEURON_REQUIRE_SLURM") == "1" else pytest.skip)(str(reason))
@@ -44,63 +48,104 @@ def sweep_of(steps):
     return BASE | {"sweep": {"descent.steps": steps}}
 
 
-def steps_that_last(seconds):
-    """On one core of this machine, so that a signal finds the cell mid-run however fast that is."""
-    fn.run(BASE, "trial.h5", overrides={"descent.steps": 1}, threads=1)  # loads the kernels
-    began = time.process_time()
-    fn.run(BASE, "trial.h5", overrides={"descent.steps": 5000}, threads=1)
-    return round(5000 * seconds / (time.process_time() - began))
+def rows_done(cell):
+    return read_result(cell.file)["rows_done"][0] if cell.file.exists() else 0
 
 
-def under_way(cell):
-    return cell.file.exists() and fn.status(cell.file).state == "running"
+def states(folder):
+    return [cell.state for cell in fn.status(folder).cells]
 
 
-def test_a_signalled_and_requeued_sweep_equals_a_local_one(slurm, tmp_path):
-    steps = [steps_that_last(3), 1, 2, 3]
-    spec, folder = sweep_of(steps), tmp_path / """it's "50%a" $HOME #1"""
-    local = Sweep.read(fn.run(spec, "local"))
-    first = fn.submit(spec, folder, overwrite=True, time="10", mem="1G", setup=["echo set up in $PWD"])
-    assert (first.cells, first.tasks) == (4, MAX_ARRAY_SIZE)
-    cells, task = Sweep.read(folder).cells, f"{first.job_id}_0"
+def test_srun_reaches_both_nodes(slurm):
+    assert sorted(slurm.call("srun", "--nodes=2", "hostname").split()) == list(NODES)
 
-    wait_until(lambda: under_way(cells[0]))
+
+def test_a_task_requeued_to_another_node_and_cancelled_there_equals_a_local_run(slurm, tmp_path):
+    spec, folder = sweep_of([10**7, 100]), tmp_path / """it's "50%a" $HOME #1"""
+    options = {"time": "10", "mem": "1G", "setup": ["echo set up in $PWD"], "sbatch": ["--quiet", "-w node1"]}
+    first = fn.submit(spec, folder, overwrite=True, **options)
+    (long, short), task = Sweep.read(folder).cells, f"{first.job_id}_0"
+
+    wait_until(lambda: rows_done(long))
+    assert states(folder)[0] == "running"
     slurm.call("scancel", "--batch", "--signal=USR1", task)
     wait_until(lambda: slurm.queue() == {task: "PENDING"})
-    saved = fn.status(cells[0].file)
-    assert saved.state == "interrupted" and saved.progress > 0
-
-    assert fn.submit(spec, folder).cells == 0  # the rest is in the queue
+    requeued_at, saved, inode = time.time(), rows_done(long), long.file.stat().st_ino
+    assert states(folder) == ["queued", "done"]
+    assert fn.submit(spec, folder).cells == 0
     with pytest.raises(fn.FastneuronError, match=f"scancel {first.job_id}"):
         fn.submit(spec, folder, overwrite=True)
-    inode = cells[0].file.stat().st_ino
-    slurm.call("scontrol", "update", f"jobid={task}", "StartTime=now")  # Slurm would hold it for two minutes
+
+    # Slurm would hold it for two minutes. It rejects a start in the second in which the last attempt ended.
+    wait_until(lambda: time.time() > int(requeued_at) + 1)
+    slurm.call("scontrol", "update", f"jobid={task}", "StartTime=now", "ReqNodeList=node2")
+    wait_until(lambda: rows_done(long) > saved)
+    slurm.call("scancel", first.job_id)
     wait_until(lambda: not slurm.queue())
 
     log = (first.folder / "task-0.log").read_text()
-    assert log.count(f"set up in {tmp_path}") == 2 and "attempt 2" in log, log
-    assert cells[0].file.stat().st_ino == inode  # resumed, though submitted with overwrite
-    assert fn.status(folder).state == "done"
-    for here, there in zip(local.cells, cells, strict=True):
-        expected, found = read_result(here.file), read_result(there.file)
-        assert found.attrs["spec"] == expected.attrs["spec"]
-        assert {name: array.tobytes() for name, array in found.arrays.items()} == {
-            name: array.tobytes() for name, array in expected.arrays.items()
-        }
-    assert fn.submit(sweep_of([*steps, 4]), folder, sbatch=["--hold"]).cells == 1
+    assert log.count(f"set up in {tmp_path}") == 2, log
+    assert "node2 (attempt 2)" in log and "Stopped by SIGTERM" in log, log
+    assert long.file.stat().st_ino == inode  # resumed, though submitted with overwrite
+    assert states(folder) == ["interrupted", "done"]
+    local = read_result(fn.run(BASE, "local.h5", overrides={"descent.steps": 100 * (rows_done(long) - 1)}))
+    for cell in (long, short):
+        found, rows = read_result(cell.file), rows_done(cell)
+        for name in ("weights", "phase", "train_loss"):
+            np.testing.assert_array_equal(found[name][:, :rows], local[name][:, :rows])
 
 
-def test_cancelling_and_the_last_requeue_both_end_the_task_with_progress_saved(slurm):
-    spec = BASE | {"descent": {"screening": False, "steps": 1e9}}
-    jobs = [fn.submit(spec, "cancelled"), fn.submit(spec, "capped", max_requeues=0)]
-    cells = [Sweep.read(name).cells[0] for name in ("cancelled", "capped")]
-    wait_until(lambda: all(map(under_way, cells)))
-    slurm.call("scancel", jobs[0].job_id)
-    slurm.call("scancel", "--batch", "--signal=USR1", jobs[1].job_id)
+def test_only_cells_that_are_not_in_the_queue_are_submitted(slurm):
+    first = fn.submit(sweep_of([1, 2, 3, 4]), "out", sbatch="--hold")
+    assert (first.cells, first.tasks) == (4, MAX_ARRAY_SIZE)
+    slurm.call("scancel", f"{first.job_id}_1")
+    os.chown(first.folder / "job-id", 54321, -1)  # as where a file server maps its users
+    assert states("out") == ["queued", "queued", "missing", "queued"]
+    assert fn.submit(sweep_of([1, 2, 3, 4, 5]), "out", sbatch="--hold").cells == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "facts"),
+    [
+        ({"gpus": 1, "sbatch": ["--gres=lscratch:10"]}, ["gpu:1", "lscratch:10"]),
+        ({"device": "cuda", "sbatch": ["--gres lscratch:10"]}, ["gpu:1", "lscratch:10"]),
+        ({"gpus": 1, "sbatch": ["--cpus-per-gpu=2"]}, ["gpu:1", "CpusPerTres=gres:gpu:2"]),
+        ({"device": "cuda", "sbatch": ["--gpus-per-task=1"]}, ["TresPerTask=gres:gpu:1"]),
+    ],
+)
+def test_slurm_takes_all_that_is_asked_of_it(slurm, options, facts):
+    job = fn.submit(sweep_of([1]), "out", **options | {"sbatch": [*options["sbatch"], "--hold"]}).job_id
+    shown = slurm.call("scontrol", "show", "job", job)
+    assert [fact for fact in facts if fact not in shown] == [], shown
+
+
+def test_a_job_from_within_a_job_knows_its_own_cores_and_memory(slurm, monkeypatch, tmp_path):
+    for name in ("SLURM_CPUS_PER_TASK", "SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"):
+        monkeypatch.setenv(name, "1")
+    code = (
+        "import os; from fastneuron.resources import *; os.sched_getaffinity = lambda _: range(64); "
+        "print(available_threads(), available_memory() >> 20)"
+    )
+    tell = shlex.join([sys.executable, "-c", code])
+    asked = {
+        "whole": (["--exclusive", "--mem=30"], "2 30"),
+        "tasks": (["--ntasks=2", "--mem-per-cpu=20"], "2 40"),
+        "gpu": (["--gres=gpu:1", "--cpus-per-gpu=2", "--mem-per-gpu=50"], "2 50"),
+    }
+    for name, (options, _) in asked.items():
+        fn.submit(sweep_of([1]), name, sbatch=options, setup=f"exec {tell} > {name}.txt")
+    # The user's own script does inherit the variables.
+    slurm.call("sbatch", "-c2", "--mem-per-cpu=30", f"--wrap={tell} > own.txt")
+    slurm.call("sbatch", "--mem=70", f"--wrap={tell} > own-node.txt")
     wait_until(lambda: not slurm.queue())
-    for job, cell, words in zip(jobs, cells, ("Stopped by SIGTERM", "Not requeued"), strict=True):
-        assert words in (job.folder / "task-0.log").read_text()
-        assert fn.status(cell.folder).state == "interrupted"
+    expected = {name: told for name, (_, told) in asked.items()} | {"own": "2 60", "own-node": "1 70"}
+    assert {path.stem: path.read_text().strip() for path in tmp_path.glob("*.txt")} == expected
+
+
+def test_a_job_that_is_waited_for_keeps_its_record_when_it_fails(slurm, tmp_path):
+    with pytest.raises(fn.FastneuronError, match="ended with 1 of 1 cells unfinished"):
+        fn.submit(sweep_of([1]), "out", sbatch="--wait", setup="echo no such module; exit 3")
+    assert "no such module" in (tmp_path / "out/slurm/1/task-0.log").read_text()
 
 
 def test_a_job_that_slurm_refuses_loses_nothing(slurm, tmp_path):

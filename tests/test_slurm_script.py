@@ -32,6 +32,7 @@ def test_a_dry_run_shows_every_option_and_writes_nothing(tmp_path):
         "--partition=p",
         "--account=a",
         "--time=2:00:00",
+        "--nodes=1",
         "--cpus-per-task=4",
         "--mem=8G",
         "--gres=gpu:a100:1",
@@ -41,6 +42,26 @@ def test_a_dry_run_shows_every_option_and_writes_nothing(tmp_path):
         "--exclusive",
     }
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("options", "added"),
+    [
+        ({"gpus": 1, "sbatch": ["--gres=a:1", "--gres b"]}, {"--gres=gpu:1,a:1,b"}),
+        ({"device": "cuda", "sbatch": ["--gres=gpumem:8"]}, {"--gres=gpu:1,gpumem:8"}),
+        ({"device": "cuda", "sbatch": ["--gres=a,gpu:v100:2"]}, {"--gres=a,gpu:v100:2"}),
+        ({"device": "cuda", "sbatch": ["-G 1"]}, {"-G1"}),
+        ({"sbatch": ["--exclusive", "-Q", "--qui", "--wait"]}, {"--exclusive"}),
+        ({"sbatch": ["--mail-type=END", "--mail-type=FAIL"]}, {"--mail-type=END", "--mail-type=FAIL"}),
+    ],
+)
+def test_options_passed_on_neither_replace_ours_nor_hide_the_job(options, added):
+    assert directives(**options) ^ directives() == added
+
+
+def test_gpus_that_would_stay_idle_are_pointed_out(caplog):
+    directives(sbatch="--gres=gpu:1")
+    assert "--device cuda" in caplog.text
 
 
 def test_cells_are_packed_within_the_array_limit():
@@ -86,6 +107,16 @@ def test_a_short_limit_is_not_all_warning():
         ({"sbatch": ["--qos=long --exclusive"]}, "repeat --sbatch"),
         ({"sbatch": ["--arr=1-5"]}, "--tasks"),
         ({"sbatch": ["-t 5"]}, "own --time"),
+        ({"sbatch": ["--vers"]}, "--dry-run"),
+        ({"sbatch": ["-HQ"]}, "one option"),
+        ({"sbatch": ["-C zen3", "--constraint=ib"]}, "would drop -Czen3"),
+        ({"sbatch": ["-pb"], "partition": "a"}, "give one"),
+        ({"sbatch": ["--mem-per-c=1G"], "mem": "8G"}, "give one"),
+        ({"sbatch": ["--cpus-per-gpu=2"], "cpus": 2}, "give one"),
+        ({"sbatch": ["--gres=lscratch:5,gpu:2"], "gpus": 1}, "give one"),
+        ({"sbatch": ["-G2"], "gpus": 1}, "give one"),
+        ({"sbatch": ["-N 2"]}, "idle"),
+        ({"sbatch": ["--ntasks=4"], "cpus": 2}, "idle"),
     ],
 )
 def test_refusals(options, words):

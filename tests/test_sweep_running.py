@@ -16,6 +16,7 @@ from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import plan
 from fastneuron.sweep.shares import share_out
 from fastneuron.sweep.update import fitted_to_folder, install
+from fastneuron.sweep.worker import Job, Worker
 
 TINY = {"repeats": 2, "data": {"samples": 100}, "descent": {"steps": 10}}
 ENDLESS = {
@@ -61,10 +62,12 @@ def test_a_failed_cell_is_reported_and_a_locked_one_left_alone(tmp_path):
     damaged, locked, _ = sweep.cells
     damaged.file.parent.mkdir()
     damaged.file.write_text("not HDF5")
-    with writer_lock(locked.file), pytest.raises(fn.FastneuronError, match="2 of 3 cells failed"):
+    with writer_lock(locked.file), pytest.raises(fn.FastneuronError, match="2 of 3 cells failed") as failed:
         fn.run(over(seed=[0, 1, 2]), tmp_path, threads=1)
     assert [cell.state for cell in fn.status(tmp_path).cells] == ["failed", "missing", "done"]
     assert "not an HDF5 file" in damaged.failure() and damaged.file.read_text() == "not HDF5"
+    assert "again without --overwrite retries them" in str(failed.value)
+    assert "away" in damaged.failure() and "with --overwrite" not in str(failed.value)
     damaged.file.unlink()
     fn.run(over(seed=[0, 1, 2]), tmp_path, threads=1)
     assert fn.status(tmp_path).state == "done"
@@ -101,6 +104,7 @@ def test_workers_save_and_end_when_the_sweep_is_stopped_or_killed(script, number
     output, errors = process.communicate()  # the workers hold these pipes too
     assert output == "top\n"
     assert ("stopped by SIGINT; 0 of 2 cells" in errors) if number == signal.SIGINT else errors == ""
+    assert ("again without --overwrite resumes" in errors) == (number == signal.SIGINT)
     assert states(tmp_path / "out") == ["interrupted", "interrupted"]
 
 
@@ -109,6 +113,19 @@ def test_a_killed_worker_fails_only_its_cell(script, tmp_path):
     os.kill(process.children()[0].pid, signal.SIGKILL)
     wait_until(lambda: states(tmp_path / "out") == ["failed", "running"])
     assert "memory" in fn.status(tmp_path / "out").cells[0].reason
+
+
+def test_a_worker_plans_within_the_memory_of_each_job_and_stores_none_of_it(tmp_path):
+    spec, worker, answers = load_spec(TINY, {"data.test_samples": 10**5}), Worker(), []
+    for memory in (10**6, 10**9):
+        worker.start(Job(spec, str(tmp_path / "run.h5"), 1, memory, "cpu"))
+        while isinstance(answer := worker.receive(), str):
+            pass
+        answers.append(answer)
+    worker.dismiss()
+    worker.wait()
+    assert "1.0 MB" in answers[0].reason and answers[1].action == "created"
+    assert read_result(tmp_path / "run.h5").attrs["spec"] == spec.to_toml()
 
 
 def lay(folder, spec, *overrides, overwrite=False):
@@ -144,6 +161,17 @@ def test_another_sweep_is_refused_unless_it_overwrites(tmp_path):
     (tmp_path / "cells" / "mine.h5").touch()
     assert len(lay(tmp_path, spec, "data.noise=1", overwrite=True)) == 2
     assert len(stamps(tmp_path)) == 3 and "mine.h5" in stamps(tmp_path)
+
+
+def test_a_requeued_job_script_does_not_overwrite_its_first_attempt(tmp_path, monkeypatch):
+    def cells_begun_anew(job, restarts, *overrides):
+        monkeypatch.setenv("SLURM_JOB_ID", job)
+        monkeypatch.setenv("SLURM_RESTART_COUNT", restarts)
+        return len(lay(tmp_path, over(seed=[0, 1]), *overrides, overwrite=True))
+
+    assert [cells_begun_anew("7", restarts) for restarts in "0012"] == [2, 2, 0, 0]
+    assert cells_begun_anew("8", "1") == 2  # its first attempt never got this far
+    assert cells_begun_anew("8", "1", "descent.steps=5") == 2
 
 
 def test_a_sweep_s_samples_may_move_but_not_change(tmp_path):

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 def status(path: str, as_json: bool, unfinished: bool) -> None:
     """Show how far a run or each cell of a sweep has come.
 
-    The states are done, running, interrupted, failed and missing.
+    The states are done, running, queued (in Slurm), interrupted, failed and missing.
 
     \b
     Example:
       fastneuron status results --unfinished
     """
-    from fastneuron.sweep.status import status as read_status
+    from fastneuron.slurm.queue import status as read_status
 
     found = read_status(path)
     if as_json:
@@ -51,8 +51,6 @@ def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
             yield f"{'':18}log: {cell.log}"
     size = amount(len(found.cells), "cell")
     yield f"{found.path}: {counted(found.counts)}; {_percent(found.progress)} of {size}"
-    if found.counts["missing"] and any(found.path.glob("slurm/*/job-id")):
-        yield "A cell that waits in Slurm's queue counts as missing; `squeue --me` shows what waits."
 
 
 def _percent(share: float) -> str:

@@ -16,7 +16,7 @@ from fastneuron.cli.summary import amount
 @click.option("-p", "--partition", help="Slurm's partition.")
 @click.option("-A", "--account", help="The account to charge.")
 @click.option("-t", "--time", help="Time limit of a task, as in 4:00:00. It saves and requeues before that.")
-@click.option("-c", "--cpus", default=1, show_default=True, help="CPUs of a task.")
+@click.option("-c", "--cpus", type=int, help="CPUs of a task.  [default: what Slurm gives, mostly 1]")
 @click.option("--mem", metavar="SIZE", help="Memory of a task, as in 8G.")
 @click.option("--gpus", metavar="[TYPE:]N", help="GPUs of a task; implies --device cuda.")
 @click.option("--device", type=options.DEVICES, help="Where the cells run.")

@@ -8,14 +8,27 @@ from fastneuron.errors import FastneuronError
 
 DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
 
+# A user's SQUEUE_STATES and the like would hide jobs from us, and SBATCH_WAIT the new job's number. The rest
+# describe the job that we may be running in: the new one would inherit those that Slurm does not set for it.
+_WITHHELD = re.compile(
+    r"SQUEUE_|SBATCH_WAIT$|SLURM_(MEM_PER_|CPUS_|GPUS|TRES_PER_TASK|NTASKS|NPROCS|RESTART_COUNT)"
+)
 
-def _call(*command: str, text: str = "") -> str:
-    # A user's SQUEUE_STATES and the like would hide jobs from us.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+
+class NoSlurm(FastneuronError):
+    """This machine is no part of a cluster."""
+
+
+def _call(*command: str, text: str = "", timeout: float | None = None) -> str:
+    environment = {name: value for name, value in os.environ.items() if not _WITHHELD.match(name)}
     try:
-        done = subprocess.run(command, input=text, capture_output=True, errors="replace", env=environment)
+        done = subprocess.run(
+            command, input=text, capture_output=True, errors="replace", env=environment, timeout=timeout
+        )
+    except subprocess.TimeoutExpired:
+        raise FastneuronError(f"{command[0]} gave no answer in {timeout} s") from None
     except FileNotFoundError:
-        raise FastneuronError(
+        raise NoSlurm(
             f"Slurm's {command[0]} is not on the PATH; submit from a cluster's login node, "
             "see the script with --dry-run, or use `fastneuron run`"
         ) from None
@@ -31,20 +44,28 @@ def largest_array() -> int:
     return max(min(map(int, limits), default=DEFAULT_ARRAY_SIZE), 1)
 
 
+def rehearse(script: str, options: list[str]) -> None:
+    """Raise if Slurm would refuse the job."""
+    _call("sbatch", "--test-only", *options, text=script)
+
+
 def sbatch(script: str, options: list[str]) -> str:
     """Submit, and give the job as `ID` or `ID;CLUSTER`.
 
     The script's options are passed again because SBATCH_* variables outrank a script, but not a command line.
     """
-    return _call("sbatch", "--parsable", *options, text=script).strip().rpartition("\n")[2]
+    answer = _call("sbatch", "--parsable", *options, text=script)
+    if not (jobs := re.findall(r"^\d+(?:;\S+)?$", answer, re.M)):  # a site's wrapper may print more
+        raise FastneuronError(f"sbatch gave no job's number, but: {' '.join(answer.split()) or 'nothing'}")
+    return jobs[-1]
 
 
-def queued_tasks(cluster: str) -> set[tuple[str, str]]:
-    """The (job, task) of each of the user's array tasks that waits or runs."""
+def queued_tasks(cluster: str, owner: int, timeout: float | None = None) -> set[tuple[str, str]]:
+    """The (job, task) of each array task that waits or runs, of this user or of `owner`."""
     elsewhere = [f"--clusters={cluster}"] if cluster else []
-    queue = _call(
-        "squeue", "--noheader", "--all", "--array", f"--user={os.getuid()}", "--format=%F %K", *elsewhere
-    )
+    users = ",".join(map(str, {os.getuid(), owner}))
+    options = ["--noheader", "--all", "--array", f"--user={users}", "--format=%F %K", *elsewhere]
+    queue = _call("squeue", *options, timeout=timeout)
     return set(re.findall(r"^(\d+) (\d+)$", queue, re.M))
 
 

@@ -3,23 +3,25 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from fastneuron.arguments import checked
 from fastneuron.errors import BadInput
+from fastneuron.slurm.passed_on import GPU_COUNTS, MEMORY_SIZES, TASK_COUNTS, Option, read_options
 from fastneuron.spec.values import choice, count, shown
 
 DEVICES = ("cpu", "cuda")
 WARNING_SECONDS = 120  # before the time limit, to save and requeue
 
-# Options of sbatch that the job's working rests on, and what to do instead.
-_RESERVED = {
-    ("--array", "-a"): "use --tasks and --max-running",
-    ("--time", "-t"): "use submit's own --time",
-    ("--output", "-o", "--open-mode"): "the logs go into the sweep's folder",
-    ("--signal",): "tasks use it to save before the time limit",
-    ("--wrap", "--test-only"): "use --dry-run to see the script",
+# Each of our options, and those of sbatch that would replace it or be refused beside it.
+_RIVALS = {
+    "partition": ("partition",),
+    "account": ("account",),
+    "cpus": ("cpus-per-task", "cpus-per-gpu"),
+    "mem": MEMORY_SIZES,
 }
+_WITHHELD = ("quiet", "wait")  # they would hide the job's number; submit itself does the waiting
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class JobOptions:
     partition: str | None = None
     account: str | None = None
     time: str | None = None
-    cpus: int = 1
+    cpus: int | None = None  # by default a task uses all that Slurm gives it
     mem: str | None = None
     gpus: str | None = None  # "1", or with a type, "a100:1"
     device: str | None = None  # by default cuda if there are GPUs
@@ -55,26 +57,63 @@ class JobOptions:
                 "--gpus must be a count such as 1, or a type and a count such as a100:1, "
                 f"not {shown(self.gpus)}"
             )
+        self._refuse_conflicts()
 
     @property
     def task_device(self) -> str:
         return self.device or ("cuda" if self.gpus else "cpu")
 
+    @property
+    def leaves_gpus_idle(self) -> bool:
+        return not self.device and not self.gpus and bool(self._passed_gpus())
+
+    @property
+    def waits(self) -> bool:
+        return bool(self._passed("wait"))
+
     def for_sbatch(self, tasks: int) -> list[str]:
-        others = [_other_option(text) for text in self.sbatch]
-        has_gpus = any(option.startswith(("--gres=", "--gpus", "-G")) for option in others)
-        gpus = self.gpus or (1 if self.task_device == "cuda" and not has_gpus else None)
+        gpus = self.gpus or (1 if self.task_device == "cuda" and not self._passed_gpus() else None)
+        # sbatch keeps only the last --gres.
+        resources = [f"gpu:{gpus}" if gpus else None, *(option.value for option in self._passed("gres"))]
         named = {
             "array": f"0-{tasks - 1}" + (f"%{self.max_running}" if self.max_running else ""),
             "partition": self.partition,
             "account": self.account,
             "time": self.time,
+            "nodes": None if self._passed("nodes") else 1,
+            "ntasks": 1 if self._passed("gpus-per-task") and not self._passed(*TASK_COUNTS) else None,
             "cpus-per-task": self.cpus,
             "mem": self.mem,
-            "gres": gpus and f"gpu:{gpus}",
+            "gres": ",".join(filter(None, resources)) or None,
             "signal": f"B:USR1@{self._warning_seconds()}",  # B: to the script's own process
         }
+        others = [option.argument for option in self._passed_on if option.name not in ("gres", *_WITHHELD)]
         return [f"--{name}={value}" for name, value in named.items() if value is not None] + others
+
+    @cached_property
+    def _passed_on(self) -> list[Option]:
+        return read_options(self.sbatch)
+
+    def _passed(self, *names: str) -> list[Option]:
+        return [option for option in self._passed_on if option.name in names]
+
+    def _passed_gpus(self) -> list[Option]:
+        generic = [one for one in self._passed("gres") if re.search(r"(^|[,:/])gpu([:,]|$)", one.value or "")]
+        return generic + self._passed(*GPU_COUNTS)
+
+    def _refuse_conflicts(self) -> None:
+        rivals = {ours: self._passed(*theirs) for ours, theirs in _RIVALS.items()}
+        for ours, theirs in (rivals | {"gpus": self._passed_gpus()}).items():
+            if getattr(self, ours) is not None and theirs:
+                raise BadInput(f"--{ours} and --sbatch={theirs[0].argument} set the same thing; give one")
+        # Without a size for each, the CPUs of several of Slurm's tasks all go to our one process.
+        sized = self.cpus or self._passed("cpus-per-task")
+        for option in self._passed("nodes", *(TASK_COUNTS if sized else ())):
+            if option.value not in ("1", "1-1"):
+                raise BadInput(
+                    f"--sbatch={option.argument} would leave CPUs idle, as a task is one process on one "
+                    "node; size it with --cpus, and spread the cells with --tasks"
+                )
 
     def _warning_seconds(self) -> int:
         limit = 0 if self.time is None else seconds_of(str(self.time))
@@ -99,16 +138,3 @@ def seconds_of(time: str) -> int:
     parts = [int(part) for part in match[2].split(":")]
     units = (3600, 60, 1) if match[1] or len(parts) == 3 else (60, 1)
     return int(match[1] or 0) * 86400 + sum(part * unit for part, unit in zip(parts, units, strict=False))
-
-
-def _other_option(text: str) -> str:
-    """One option as one argument, whether written `--qos=long`, `--qos long` or `-q long`."""
-    if not (match := re.fullmatch(r"(--[a-z][\w-]*)(?:[= ](.*))?|(-[A-Za-z]) ?(.*)", str(text), re.S)):
-        raise BadInput(f"--sbatch takes one option of sbatch, such as --sbatch=--qos=long, not {text!r}")
-    name, value = (match[1], match[2]) if match[1] else (match[3], match[4])
-    for names, fix in _RESERVED.items():
-        if any(reserved.startswith(name) for reserved in names):  # sbatch takes abbreviations
-            raise BadInput(f"--sbatch cannot set {name}: {fix}")
-    if value and re.search(r" --[a-z]", value) and "comment" not in name:
-        raise BadInput(f"--sbatch takes one option, not {text!r}; repeat --sbatch for each")
-    return name if value is None else f"{name}={value}" if match[1] else name + value

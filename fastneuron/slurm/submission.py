@@ -4,26 +4,31 @@ job.sh         the script
 job-id         the array job's number
 task-N.json    the cells of task N, as they were when submitted
 task-N.log     what task N printed
+task-N.count   a stroke for each time that it has requeued itself
 """
 
 import logging
 import shutil
+import time
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 
 from fastneuron.errors import FastneuronError
 from fastneuron.slurm import commands
 from fastneuron.slurm.options import JobOptions
+from fastneuron.slurm.queue import queued_cells, task_file
 from fastneuron.slurm.script import batch_script, sbatch_options
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.rawfile import explained_write_errors
-from fastneuron.sweep.folder import Cell, Sweep, write_whole
+from fastneuron.sweep.folder import Cell, Sweep, describe, write_whole
 from fastneuron.sweep.grid import fingerprint
 from fastneuron.sweep.shares import largest_first
+from fastneuron.sweep.status import fault_of
 from fastneuron.sweep.update import fitted_to_folder, install, unfinished
 
 logger = logging.getLogger("fastneuron")
+
+_LONGEST_PAUSE_SECONDS = 32  # between looks at the queue, as in sbatch's own --wait
 
 
 @dataclass(frozen=True)
@@ -42,22 +47,46 @@ def submit_sweep(sweep: Sweep, options: JobOptions, *, overwrite: bool, dry_run:
     trial = _next_folder(sweep)
     script = batch_script(trial, 1, options)  # refuses what a script cannot hold, before Slurm is asked
     cells = sweep.cells if overwrite else unfinished(sweep.cells)
+    if not overwrite:
+        _warn_of_unusable_files(cells)
+    if options.leaves_gpus_idle:
+        logger.warning("The job asks for GPUs, but its cells run on the CPU; --device cuda would use them")
     if dry_run:
         return _planned(sweep, cells, commands.DEFAULT_ARRAY_SIZE, options)
     largest_array = commands.largest_array()
     if overwrite:  # results are not given up for a job that Slurm will not take
-        commands.sbatch(script, ["--test-only", *sbatch_options(trial, 1, options)])
+        commands.rehearse(script, sbatch_options(trial, 1, options))
     with explained_write_errors(sweep.folder):
         (sweep.folder / "slurm").mkdir(parents=True, exist_ok=True)
         with writer_lock(sweep.folder / "slurm"):
             cells = _not_queued(sweep, cells, overwrite)
             install(sweep, overwrite)
             submission = _planned(sweep, cells, largest_array, options)
-            return _hand_over(submission, sweep, largest_first(cells), options) if cells else submission
+            if cells:
+                submission = _hand_over(submission, sweep, largest_first(cells), options)
+    if options.waits:
+        _wait_for(sweep)
+    return submission
 
 
-def task_file(submission: Path, task: int | str) -> Path:
-    return submission / f"task-{task}.json"
+def _warn_of_unusable_files(cells: list[Cell]) -> None:
+    """Now, rather than after a wait in the queue."""
+    for cell in cells:
+        if fault := fault_of(cell):
+            logger.warning("The cell %s will fail: %s", describe(cell.coordinates), fault)
+
+
+def _wait_for(sweep: Sweep) -> None:
+    """In place of sbatch's --wait, which would keep us from recording the job until it had ended."""
+    pause = 0.5
+    while queued_cells(sweep.folder):
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+    if left := unfinished(sweep.cells):
+        raise FastneuronError(
+            f"the job has ended with {len(left)} of {len(sweep.cells)} cells unfinished; "
+            "`fastneuron status` lists them"
+        )
 
 
 def _next_folder(sweep: Sweep) -> Path:
@@ -74,18 +103,12 @@ def _planned(sweep: Sweep, cells: list[Cell], largest_array: int, options: JobOp
 
 def _not_queued(sweep: Sweep, cells: list[Cell], overwrite: bool) -> list[Cell]:
     """The cells that no waiting or running task of an earlier submission has."""
-    queue, taken, jobs = cache(commands.queued_tasks), set(), set()
-    for record in sweep.folder.glob("slurm/*/job-id"):
-        job, _, cluster = record.read_text().strip().partition(";")
-        for task in (task for queued_job, task in queue(cluster) if queued_job == job):
-            jobs.add(job)
-            theirs = Sweep.read(sweep.folder, task_file(record.parent, task)).cells
-            taken |= {fingerprint(cell.name) for cell in theirs}
-    numbers = " ".join(sorted(jobs))
+    jobs = queued_cells(sweep.folder)
+    numbers = " ".join(sorted(job.partition(";")[0] for job in jobs))
     if jobs and overwrite:
-        raise FastneuronError(
-            f"Slurm still works on {sweep.folder}; `scancel {numbers}` before overwriting it"
-        )
+        cancel = "; ".join(f"scancel {job.replace(';', ' --clusters=')}" for job in sorted(jobs))
+        raise FastneuronError(f"Slurm still works on {sweep.folder}; `{cancel}` before overwriting it")
+    taken = set().union(*jobs.values())
     free = [cell for cell in cells if fingerprint(cell.name) not in taken]
     if len(free) < len(cells):
         logger.info(

@@ -4,12 +4,13 @@ import logging
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 import click
 
 from fastneuron.errors import FastneuronError, Stopped
-from fastneuron.signals import stop_on_signals
+from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.slurm import commands
 
 logger = logging.getLogger("fastneuron")
@@ -25,37 +26,46 @@ logger = logging.getLogger("fastneuron")
 def main(submission: Path, task: str, job: str, restarts: int, device: str, max_requeues: int) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logger.setLevel(logging.INFO)
-    with stop_on_signals():
+    with stop_on_signals() as stop:
         logger.info("Task %s_%s begins on %s (attempt %d)", job, task, socket.gethostname(), restarts + 1)
         try:
-            _run(submission, task, device)
+            _run(submission, task, device, stop)
         except Stopped as stopped:
             logger.info("Stopped by %s, with progress saved", signal.Signals(stopped.signal_number).name)
             # SIGTERM is scancel, which must hold, or a preemption, which Slurm requeues by itself.
             if stopped.signal_number == signal.SIGUSR1:
-                _requeue(job, task, restarts, max_requeues)
+                _requeue(submission, job, task, max_requeues)
             sys.exit(stopped.exit_status)
         except FastneuronError as error:
             logger.info("Error: %s", error)
             sys.exit(error.exit_status)
 
 
-def _requeue(job: str, task: str, restarts: int, max_requeues: int) -> None:
+def _requeue(submission: Path, job: str, task: str, max_requeues: int) -> None:
+    tally = submission / f"task-{task}.count"  # Slurm's own count includes preemptions and failed nodes
     try:
-        if restarts >= max_requeues:
-            raise FastneuronError(f"--max-requeues is {max_requeues}")
+        with tally.open("ab") as marks:
+            if marks.tell() >= max_requeues:
+                raise FastneuronError(f"--max-requeues is {max_requeues}")
+            marks.write(b"|")
         commands.requeue(job, task)
-    except FastneuronError as error:
-        logger.info("Not requeued (%s); submit the sweep again to go on", error)
+    except (FastneuronError, OSError) as error:
+        logger.info("Not requeued (%s); to go on, submit the sweep again without --overwrite", error)
 
 
-def _run(submission: Path, task: str, device: str) -> None:
+def _run(submission: Path, task: str, device: str, stop: StopRequest) -> None:
     # Slow on a shared file system, so imported only once signals are caught.
-    from fastneuron.slurm.submission import task_file
+    from fastneuron.slurm.queue import task_file
+    from fastneuron.store.lock import LEASE_SECONDS, is_locked
     from fastneuron.sweep.folder import Sweep
     from fastneuron.sweep.running import run_cells
 
     mine = Sweep.read(submission.parent.parent, task_file(submission, task))
+    # A job killed on another node a moment ago still has its leases, and this one should not fail for that.
+    lapsed_by = time.monotonic() + LEASE_SECONDS
+    for cell in mine.cells:
+        while is_locked(cell.file) and time.monotonic() < lapsed_by and not stop():
+            time.sleep(0.5)
     run_cells(mine, threads=None, device=device, progress=True).raise_if_failed()
     logger.info("All %d cells of this task are done", len(mine.cells))
 

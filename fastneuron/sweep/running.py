@@ -16,6 +16,7 @@ from fastneuron.single_run import RunReport
 from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Cell, Sweep, describe
 from fastneuron.sweep.shares import Share, largest_first, share_out
+from fastneuron.sweep.status import reason_for_a_cell
 from fastneuron.sweep.update import unfinished
 from fastneuron.sweep.worker import Answer, Failure, Job, Worker
 
@@ -23,6 +24,7 @@ logger = logging.getLogger("fastneuron")
 
 _TICK_SECONDS = 0.2  # how soon a signal is noticed
 _LOOK_SECONDS = 2.0  # between looks at the files of running cells, for the progress shown
+_AGAIN = "running it again without --overwrite"
 
 
 @dataclass
@@ -37,7 +39,7 @@ class SweepReport:
             cell, reason = self.failures[0]
             raise FastneuronError(
                 f"{len(self.failures)} of {len(self.sweep.cells)} cells failed (`fastneuron status` lists "
-                f"them, and running again retries them), first {describe(cell.coordinates)}: {reason}"
+                f"them, and {_AGAIN} retries them), first {describe(cell.coordinates)}: {reason}"
             )
 
 
@@ -58,7 +60,7 @@ def check_device(sweep: Sweep, device: str) -> None:
 def run_cells(sweep: Sweep, *, threads: int | None, device: str, progress: bool) -> SweepReport:
     """Run the unfinished cells. One that fails does not stop the others; a signal saves all, then raises."""
     began = time.perf_counter()
-    with stop_on_signals() as stop, stop.at_once("run the same command again to go on"):
+    with stop_on_signals() as stop, stop.at_once(f"{_AGAIN} resumes the sweep"):
         pending = unfinished(sweep.cells)
     report = SweepReport(sweep, Counter(nothing=len(sweep.cells) - len(pending)))
     pool = _Pool(pending, threads or available_threads(), device, report)
@@ -82,7 +84,7 @@ def run_cells(sweep: Sweep, *, threads: int | None, device: str, progress: bool)
         number = stop.signal_number or pool.stopped_by or signal.SIGTERM
         raise Stopped(
             f"stopped by {signal.Signals(number).name}; {report.actions.total()} of {len(sweep.cells)} cells "
-            "are done and the others are saved; run the same command again to resume",
+            f"are done and the others are saved; {_AGAIN} resumes the sweep",
             number,
         )
     report.seconds = time.perf_counter() - began
@@ -157,8 +159,9 @@ class _Pool:
         elif share.threads < self.cores:  # it may only have lacked memory: once more, with the whole machine
             self.waiting.append(Share(share.cell, self.cores))
         else:
-            self.report.failures.append((share.cell, answer.reason))
-            logger.info("The cell %s failed: %s", describe(share.cell.coordinates), answer.reason)
+            reason = reason_for_a_cell(answer.reason)
+            self.report.failures.append((share.cell, reason))
+            logger.info("The cell %s failed: %s", describe(share.cell.coordinates), reason)
             if not answer.locked:
                 with suppress(OSError):  # the disk may be what failed
-                    share.cell.record_failure(answer.reason, answer.details)
+                    share.cell.record_failure(reason, answer.details)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,12 @@ from fastneuron.store.plan import identity_differences
 from fastneuron.store.reading import opened, read_array
 from fastneuron.sweep.folder import Cell, Label, Sweep
 
-STATES = ("done", "running", "interrupted", "failed", "missing")
+STATES = ("done", "running", "queued", "interrupted", "failed", "missing")  # slurm/ knows what is queued
+
+_ADVICE_ON_A_CELL = (
+    "; copy that one file again, or move it away and run the sweep without --overwrite, "
+    "which runs only this cell anew"
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,9 @@ class Status:
 
     @property
     def state(self) -> str:
-        """The whole in a word: running if any cell is, else failed if any has, else what all are."""
+        """In a word: the first of running, queued and failed that any cell is, else what all are."""
         found = [state for state, count in self.counts.items() if count]
-        first = next((state for state in ("running", "failed") if state in found), None)
+        first = next((state for state in ("running", "queued", "failed") if state in found), None)
         return first or (found[0] if len(found) == 1 else "interrupted")
 
     @property
@@ -65,7 +71,7 @@ class Status:
         return whole | {"cells": [cell.to_dict() for cell in self.cells]}
 
 
-def status(path: str | os.PathLike[str]) -> Status:
+def status_of_files(path: str | os.PathLike[str]) -> Status:
     """The state of a run's file, of a sweep's folder, or of a sweep when it was collected."""
     path = checked_path("the result", path)
     if path.is_dir():
@@ -85,16 +91,7 @@ def cell_status(cell: Cell, read: Callable[[Path], Header] = read_header) -> Cel
     """A cell is done once its file holds all that the sweep now asks of it."""
     file = cell.file
     running = is_locked(file)  # asked first, so that a run which ends meanwhile is not called interrupted
-    progress, outcomes, fault = 0.0, {}, None
-    if file.exists():
-        try:
-            header = read(file)
-            wanted = header.spec if header.spec_text == cell.spec_text else cell.spec
-            if wanted is not header.spec and (differences := identity_differences(header.spec, wanted)):
-                raise BadInput(f"{file} holds a different run ({'; '.join(differences)})")
-            progress, outcomes = header.share_done(wanted), header.outcomes
-        except BadInput as error:
-            fault = str(error)
+    progress, outcomes, fault = _look_into(cell, read)
     logged = cell.failure()
     if running:
         state = "running"
@@ -105,12 +102,42 @@ def cell_status(cell: Cell, read: Callable[[Path], Header] = read_header) -> Cel
             "failed",
             progress,
             outcomes,
-            logged or fault,
+            reason_for_a_cell(logged) if logged else fault,
             cell.log if logged else None,
         )
     else:
         state = "done" if progress == 1 else "interrupted" if outcomes else "missing"
     return CellStatus(file, cell.coordinates, state, progress, outcomes)
+
+
+def fault_of(cell: Cell) -> str | None:
+    """Why the cell's file cannot be used, if so."""
+    return _look_into(cell, read_header)[2]
+
+
+def _look_into(cell: Cell, read: Callable[[Path], Header]) -> tuple[float, dict[str, int], str | None]:
+    """The progress, the outcomes and the fault of the cell's file."""
+    if not cell.file.exists():
+        return 0.0, {}, None
+    try:
+        header = read(cell.file)
+        wanted = header.spec if header.spec_text == cell.spec_text else cell.spec
+    except BadInput as error:
+        return 0.0, {}, reason_for_a_cell(str(error))
+    if wanted is not header.spec and (differences := identity_differences(header.spec, wanted)):
+        return 0.0, {}, f"{cell.file} holds a different run ({'; '.join(differences)}){_ADVICE_ON_A_CELL}"
+    return header.share_done(wanted), header.outcomes, None
+
+
+def reason_for_a_cell(reason: str) -> str:
+    """A run's failure as it is told of a cell: --overwrite, which suits one run, would discard every cell.
+
+    It works on text, as the logs and collected files of earlier releases hold that advice too.
+    """
+    if reason.endswith(" the same command again"):  # after a full disk, say
+        return reason.removesuffix("the same command again") + "the sweep again without --overwrite"
+    unusable = r";[^;]*with --overwrite[^;]*$|(?<=HDF5 file)$|(?<=not one run)$"
+    return re.sub(unusable, _ADVICE_ON_A_CELL, reason, count=1)
 
 
 def _collected_cells(path: Path) -> list[CellStatus] | None:
@@ -128,7 +155,7 @@ def _collected_cells(path: Path) -> list[CellStatus] | None:
             state.item(index),
             progress.item(index),
             count_outcomes(outcome[index]),
-            reason.item(index) or None,
+            reason_for_a_cell(reason.item(index)) or None,
         )
         for index in np.ndindex(state.shape)
     ]

@@ -1,7 +1,8 @@
 """A process that runs cells one after another, and the handle by which a sweep drives it.
 
-It is a fresh interpreter started as a module: a fork would die under OpenMP, and multiprocessing's spawn
-would run the user's script again. One process a cell at a time means that a crash fails that cell alone.
+It is a fresh interpreter started as a module. The kernels would survive a fork, but the caller's own threads
+and CUDA context may not; and multiprocessing's spawn would run the user's script again. One process a cell at
+a time means that a crash fails that cell alone.
 """
 
 import logging
@@ -18,6 +19,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.resources import memory_share
 from fastneuron.signals import STOP_SIGNALS, stop_on_signals
 from fastneuron.single_run import RunReport, run_single
 from fastneuron.spec import Spec
@@ -107,7 +109,9 @@ def serve(descriptor: int) -> None:
         threading.Thread(target=_stop_when_input_closes, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         while True:
-            connection.send(_run(connection.recv()))
+            job = connection.recv()
+            with memory_share(job.memory):
+                connection.send(_run(job))
 
 
 def _stop_when_input_closes() -> None:
@@ -117,8 +121,6 @@ def _stop_when_input_closes() -> None:
 
 
 def _run(job: Job) -> Answer:
-    # The engine learns of its share as it does from Slurm. data.memory would end up in the stored spec.
-    os.environ["SLURM_MEM_PER_NODE"] = str(max(job.memory // 2**20, 1))
     try:
         if job.path is None:
             from fastneuron.engine import Simulation
