@@ -1,0 +1,67 @@
+"""The population loss of units with biases, for standard normal inputs."""
+
+import math
+
+import numpy as np
+
+from fastneuron.engine.contracts import Floats
+from fastneuron.kernels.lane_memory import aligned_zeros
+from fastneuron.kernels.lanes import LANES
+from fastneuron.kernels.line_plan import Plan
+from fastneuron.kernels.line_span import UNIT_FIELDS, Span
+from fastneuron.kernels.lines import COSETS, EVENT_FIELDS, Bundle, fewest_lines, line_losses
+
+# The relative standard error at which no more lines are added. It overstates the error in few dimensions.
+_NEURON_TOLERANCE, _NETWORK_TOLERANCE = 0.003, 0.005
+
+
+class LineLoss:
+    """Models are arrays of units `[w_re (d), w_im (d), b_re, b_im, ψ, o]`. Threads may share an instance."""
+
+    def __init__(self, teacher: Floats, width: int) -> None:
+        self._teacher = np.array(teacher, np.float64, order="C")
+        self._shape = (width, self._teacher.shape[1])
+        self._units, self._inputs = width + len(self._teacher), self._teacher.shape[1] - 4
+        self._rank = min(2 * self._units, self._inputs)
+        self._tolerance = _NEURON_TOLERANCE if self._units == 2 else _NETWORK_TOLERANCE
+        lines = fewest_lines(self._rank - 1) * min(max(self._rank // 2, 1), 32)
+        per_unit = 100 + 3 * self._rank + 8 * math.log2(2 * self._units) ** 2
+        self.cost = int(self._units * (lines * per_unit + 6 * self._rank * self._inputs))
+        """Roughly the multiplications for one student."""
+
+    def __call__(self, students: Floats) -> Floats:
+        """The losses of (k, width, 2d + 4) students."""
+        students = np.require(students, np.float64, ["C", "W"])
+        if students.shape[1:] != self._shape:
+            raise ValueError(f"each student must have the shape {self._shape}, not {students.shape[1:]}")
+        losses = np.empty(len(students))
+        line_losses(students, self._teacher, self._tolerance, *self._scratch(), losses)
+        return losses
+
+    def _scratch(self) -> tuple[Span, Plan, Bundle]:
+        units, columns, forms = self._units, 1 + self._rank, 5 * self._units + 3
+        vectors = aligned_zeros((2 * units, -(-self._inputs // LANES), LANES))
+        span = Span(
+            units=np.zeros((units, UNIT_FIELDS)),
+            parts=np.zeros((2 * units, columns)),
+            vectors=vectors,
+            flat=vectors.reshape(2 * units, -1),
+            sizes=np.zeros((2 * units, 2)),
+        )
+        plan = Plan(
+            forms=np.zeros((forms, columns)),
+            first_form=np.zeros(units, np.int64),
+            rises=np.zeros((units, 3)),
+            normals=np.zeros((2 * units, columns)),
+            nearest=np.zeros((2 * units, columns)),
+            shares=np.zeros(2 * units),
+            directions=np.zeros((3, columns)),
+        )
+        bundle = Bundle(
+            point=aligned_zeros((columns, LANES)),
+            values=aligned_zeros((forms, LANES)),
+            events=aligned_zeros((2 * units, EVENT_FIELDS, LANES)),
+            fresh=aligned_zeros((COSETS // LANES, LANES)),
+            sums=np.zeros((2, COSETS)),
+        )
+        return span, plan, bundle
