@@ -88,9 +88,9 @@ def test_a_task_requeued_to_another_node_and_cancelled_there_equals_a_local_run(
     assert "node2 (attempt 2)" in log and "Stopped by SIGTERM" in log, log
     assert long.file.stat().st_ino == inode  # resumed, though submitted with overwrite
     assert states(folder) == ["interrupted", "done"]
-    local = read_result(fn.run(BASE, "local.h5", overrides={"descent.steps": 100 * (rows_done(long) - 1)}))
-    for cell in (long, short):
-        found, rows = read_result(cell.file), rows_done(cell)
+    local = read_result(fn.run(BASE, "local.h5", overrides={"descent.steps": 100 * saved}))
+    for cell, rows in ((long, saved + 1), (short, 2)):  # the last of the long cell's is from after the break
+        found = read_result(cell.file)
         for name in ("weights", "phase", "train_loss"):
             np.testing.assert_array_equal(found[name][:, :rows], local[name][:, :rows])
 

@@ -78,6 +78,7 @@ def _warn_of_unusable_files(cells: list[Cell]) -> None:
 
 def _wait_for(sweep: Sweep) -> None:
     """In place of sbatch's --wait, which would keep us from recording the job until it had ended."""
+    logger.info("Waiting for Slurm to finish %s; Ctrl-C leaves the job running", sweep.folder)
     pause = 0.5
     while queued_cells(sweep.folder):
         time.sleep(pause)
