@@ -57,10 +57,8 @@ def _gap(units: Array, parts: Array, vectors: Array, unit: int, other: int) -> f
     for chunk in range(vectors.shape[1]):
         rest = fma(-multiple, load(vectors, (2 * other, chunk)), load(vectors, (2 * unit, chunk)))
         sums = fma(rest, rest, sums)
-    re, im = (
-        parts[2 * unit, 0] - multiple * parts[2 * other, 0],
-        parts[2 * unit + 1, 0] - multiple * parts[2 * other + 1, 0],
-    )
+    re = parts[2 * unit, 0] - multiple * parts[2 * other, 0]
+    im = parts[2 * unit + 1, 0] - multiple * parts[2 * other + 1, 0]
     distance = sqrt(total(sums) + re * re + im * im) / units[unit, NORM]
     return float(distance + abs(units[unit, ANGLE] - units[other, ANGLE]))
 
@@ -79,10 +77,8 @@ def pair_units(count: int, span: Span) -> None:
             can_lead = other < unit and units[other, TWIN] < 0.0 and units[other, COSINE] != 0.0
             if gap < _TWINS_WITHIN and can_lead and not is_real:
                 units[unit, TWIN], units[unit, MULTIPLE] = other, units[unit, NORM] / units[other, NORM]
-        units[unit, GAP] = least
-        units[unit, STAKE] = own * own * (least * least if is_real else least) + min(
-            unmatched * unmatched, own * own
-        )
+        wedge = own * own * (least * least if is_real else least)
+        units[unit, GAP], units[unit, STAKE] = least, wedge + min(unmatched * unmatched, own * own)
     for unit in range(count):
         twin, multiple = int(units[unit, TWIN]), units[unit, MULTIPLE]
         for part in range(2 if twin >= 0 else 0):
@@ -113,10 +109,8 @@ def add_units(model: Array, sign: float, count: int, span: Span) -> tuple[int, f
             store(vectors, (row + part, vectors.shape[1] - 1), broadcast(0.0))
         for k in range(dim):
             flat[row, k], flat[row, dim + k] = model[j, k], model[j, dim + k]
-            flat[row + 1, k], flat[row + 1, dim + k] = (
-                is_complex * model[j, dim + k],
-                -is_complex * model[j, k],
-            )
+            flat[row + 1, k] = is_complex * model[j, dim + k]
+            flat[row + 1, dim + k] = -is_complex * model[j, k]
         parts[row, 0], parts[row + 1, 0] = model[j, 2 * dim + BIAS_RE], model[j, 2 * dim + BIAS_IM]
         norm = sqrt(_dot(vectors, row, row))
         if not math.isfinite(gain + angle + norm + parts[row, 0] + parts[row + 1, 0]):

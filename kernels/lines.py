@@ -244,39 +244,18 @@ def _absorb(fresh: Array, sums: Array, between: bool) -> tuple[float, float]:
 
 
 @inlined
-def _loss(student: Array, teacher: Array, tolerance: float, span: Span, plan: Plan, bundle: Bundle) -> float:
-    count, taught = add_units(teacher, -1.0, 0, span)
-    count, learnt = add_units(student, 1.0, count, span)
-    if math.isnan(taught + learnt):
-        return math.nan
-    pair_units(count, span)
-    columns = find_coordinates(count, span, plan.shares)
-    edges = list_edges(span.units, span.parts, count, columns, plan)
-    choose_direction(edges, columns, plan.normals, plan.shares, plan.directions)
-    align(span.parts, 2 * count, columns, plan.directions)
-    align(plan.nearest, edges, columns, plan.directions)
-    spread = sqrt(1.0 + 4.0 / max(columns - ACROSS, 3))
-    unit_forms = write_unit_forms(span.units, span.parts, count, columns, plan)
-    forms = write_far_forms(edges, columns, spread, unit_forms, plan)
-
-    layout = Layout(count, columns, unit_forms, forms, taught + learnt, spread)
-
-    lines, between = fewest_lines(columns - ACROSS), False
-    while lines < COSETS * (forms - unit_forms):
+def _share_lines(layout: Layout, forms: Array) -> int:
+    """The central family's first lines. Each far family's share is rounded up to what a lattice can have."""
+    families = layout.forms - layout.unit_forms
+    lines = fewest_lines(layout.columns - ACROSS) * (2 if families else 1)
+    while lines < COSETS * families:
         lines *= 2
-    for row in range(unit_forms, forms):  # round each far family's share up to what a lattice can have
+    for row in range(layout.unit_forms, layout.forms):
         share = COSETS / lines
-        while share < plan.forms[row, ALONG]:
+        while share < forms[row, ALONG]:
             share *= 2.0
-        plan.forms[row, ALONG] = share
-    while True:
-        for family in range(1 + forms - unit_forms):
-            share = plan.forms[unit_forms + family - 1, ALONG] if family else 1.0
-            _add_family(family, int(share * lines), between, layout, span.units, plan, bundle)
-        result, error = _absorb(bundle.fresh, bundle.sums, between)
-        lines, between = 2 * lines if between else lines, True
-        if not error > tolerance or lines >= _MOST_LINES:
-            return float(larger(0.5 * result / lines, 0.0))
+        forms[row, ALONG] = share
+    return lines
 
 
 @kernel
@@ -284,5 +263,31 @@ def line_losses(
     students: Array, teacher: Array, tolerance: float, span: Span, plan: Plan, bundle: Bundle, losses: Array
 ) -> None:
     """The scratch arrays are one thread's own, zeroed at first. A student that is not finite gets NaN."""
+    units, parts = span.units, span.parts
     for index in range(len(students)):
-        losses[index] = _loss(students[index], teacher, tolerance, span, plan, bundle)
+        count, taught = add_units(teacher, -1.0, 0, span)
+        count, learnt = add_units(students[index], 1.0, count, span)
+        if math.isnan(taught + learnt):
+            losses[index] = math.nan
+            continue
+        pair_units(count, span)
+        columns = find_coordinates(count, span, plan.shares)
+        edges = list_edges(units, parts, count, columns, plan)
+        choose_direction(edges, columns, plan.normals, plan.shares, plan.directions)
+        align(parts, 2 * count, columns, plan.directions)
+        align(plan.nearest, edges, columns, plan.directions)
+        spread = sqrt(1.0 + 4.0 / max(columns - ACROSS, 3))
+        unit_forms = write_unit_forms(units, parts, count, columns, plan)
+        forms = write_far_forms(edges, columns, spread, unit_forms, plan)
+        layout = Layout(count, columns, unit_forms, forms, taught + learnt, spread)
+
+        lines, between = _share_lines(layout, plan.forms), False
+        while True:
+            for family in range(1 + forms - unit_forms):
+                share = plan.forms[unit_forms + family - 1, ALONG] if family else 1.0
+                _add_family(family, int(share * lines), between, layout, units, plan, bundle)
+            result, error = _absorb(bundle.fresh, bundle.sums, between)
+            lines, between = 2 * lines if between else lines, True
+            if not error > tolerance or lines >= _MOST_LINES:
+                break
+        losses[index] = larger(0.5 * result / lines, 0.0)

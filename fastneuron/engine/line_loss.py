@@ -12,7 +12,7 @@ from fastneuron.kernels.line_span import UNIT_FIELDS, Span
 from fastneuron.kernels.lines import COSETS, EVENT_FIELDS, Bundle, fewest_lines, line_losses
 
 # The relative standard error at which no more lines are added. It overstates the error in few dimensions.
-_NEURON_TOLERANCE, _NETWORK_TOLERANCE = 0.003, 0.005
+_NEURON_TOLERANCE, _NETWORK_TOLERANCE = 0.0025, 0.005
 
 
 class LineLoss:
