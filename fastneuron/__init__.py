@@ -11,9 +11,8 @@ if TYPE_CHECKING:
     from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
     from fastneuron.plots import plot
     from fastneuron.slurm.queue import status
-    from fastneuron.store.unstacking import cells_of
     from fastneuron.sweep.collect import collect
-    from fastneuron.sweep.loading import load
+    from fastneuron.sweep.loading import cells_of, load
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {
@@ -21,7 +20,7 @@ _HOMES = {
     "Gradient": "neuron",
     "Neuron": "neuron",
     "Rate": "analysis",
-    "cells_of": "store.unstacking",
+    "cells_of": "sweep.loading",
     "collect": "sweep.collect",
     "fit_rate": "analysis",
     "load": "sweep.loading",

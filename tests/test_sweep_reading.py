@@ -2,21 +2,23 @@
 
 import json
 import os
+import resource
 import shutil
-from contextlib import closing
+import signal
+import tracemalloc
 
 import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from toy_simulation import at_batch, contents, toy_spec, toy_sweep
+from toy_simulation import ToySimulation, at_batch, contents, toy_spec, toy_sweep
 
 import fastneuron as fn
 from fastneuron import cells_of
 from fastneuron.single_run import run_single
-from fastneuron.store.layout import Variable
 from fastneuron.store.lock import writer_lock
-from fastneuron.store.rawfile import RawFile
+from fastneuron.sweep.folder import Sweep
+from fastneuron.sweep.loading import Snapshot
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -68,7 +70,7 @@ def test_a_cell_is_done_only_for_the_horizon_it_has_reached(tmp_path):
         assert fn.status(tmp_path).state == fn.load(tmp_path).state.item() == state
 
 
-def test_a_half_finished_sweep_names_what_it_lacks(half_done, tmp_path, caplog):
+def test_a_half_finished_sweep_names_what_it_lacks(half_done, tmp_path, caplog, either_size):
     collected = fn.collect(half_done.folder, tmp_path / "all.h5")
     for path in (half_done.folder, collected):
         caplog.clear()
@@ -77,10 +79,11 @@ def test_a_half_finished_sweep_names_what_it_lacks(half_done, tmp_path, caplog):
         assert "seed=5 (missing)" in caplog.text
         assert loaded.train_loss.count(["repeat", "step"]).values.tolist() == [20, 9, 0, 0, 0, 0]
         assert (loaded.outcome.sel(seed=5) == -1).all()
-        assert [(at, run.state) for at, run in cells_of(loaded)] == [
-            ({"seed": 0}, "done"),
-            ({"seed": 1}, "interrupted"),
-        ]
+        caplog.clear()
+        for results in (loaded, path):
+            found = [(at, run.state) for at, run in cells_of(results)]
+            assert found == [({"seed": 0}, "done"), ({"seed": 1}, "interrupted")]
+        assert "5 of 6 cells are not done" in caplog.text
     facts = [
         [(cell.coordinates, cell.state, cell.progress, cell.reason) for cell in fn.status(path).cells]
         for path in (half_done.folder, collected)
@@ -108,30 +111,30 @@ def test_cells_of_one_shape_are_stacked_whole(tmp_path):
         np.testing.assert_array_equal(stacked.teacher_weights, own.teacher_weights)
 
 
-def test_a_collected_file_alone_gives_back_every_cell(tmp_path):
+@pytest.fixture(params=["small", "large"])
+def either_size(request, monkeypatch):
+    """Large sweeps are read twice, and written and read in parts."""
+    if request.param == "large":
+        for name in ("sweep.loading._KEPT_BYTES", "store.collected.SMALL_ARRAY", "store.reading.SMALL_ARRAY"):
+            monkeypatch.setattr(f"fastneuron.{name}", 0)
+        for name, size in (("_BLOCK_BYTES", 200), ("_CHUNK_COST", 16), ("_BRIDGED_GAP", 16)):
+            monkeypatch.setattr(f"fastneuron.store.padded.{name}", size)
+
+
+def test_a_collected_file_alone_gives_back_every_cell(tmp_path, either_size):
     sweep = toy_sweep(tmp_path / "sweep", RAGGED)
     runs, from_folder = [fn.load(cell.file) for cell in sweep.cells], fn.load(sweep.folder)
     out = fn.collect(sweep.folder, tmp_path / "all.h5")
-    shutil.rmtree(sweep.folder)
+    shutil.move(sweep.folder, tmp_path / "moved")
     xr.testing.assert_identical(fn.load(out), from_folder)
     with h5py.File(out) as file:
         assert file["weights_unit2_input6"].shape == (2, 3, from_folder.sizes["step"], 2, 6)
     with xr.open_dataset(out, engine="h5netcdf") as plain:
         assert plain["descent.screening"].dtype == bool
-        for dataset in (from_folder, plain):
+        for dataset in (from_folder, plain, out, str(tmp_path / "moved")):
             for (at, run), cell, own in zip(cells_of(dataset), sweep.cells, runs, strict=True):
                 assert (at, run.attrs) == (cell.coordinates, own.attrs | {"state": "done"})
                 xr.testing.assert_equal(run, own)
-
-
-def test_more_text_than_hdf5_keeps_in_its_cache_is_written_right(tmp_path):
-    texts = np.array([f"{number:é>600}" for number in range(8000)], object)
-    variables = {"n": Variable(("n",), texts.shape)}
-    variables |= {name: Variable(("n",), texts.shape, text=texts) for name in "ab"}
-    with closing(RawFile.drafted(tmp_path / "texts.h5", variables, {})) as file:
-        file.publish()
-    with h5py.File(file.path) as plain:
-        assert plain["a"].asstr()[()].tolist() == plain["b"].asstr()[()].tolist() == texts.tolist()
 
 
 def test_cells_of_follows_a_selection(tmp_path):
@@ -163,3 +166,85 @@ def test_collect_replaces_only_what_it_supersedes(tmp_path):
         run_single(toy_spec(), out)
     assert contents(tmp_path) == before
     assert fn.status(fn.collect(sweep.folder, out, overwrite=True)).counts["missing"] == 1
+
+
+def test_collect_never_replaces_a_part_of_its_sweep(tmp_path):
+    np.savez(tmp_path / "mine.npz", x=np.ones((4, 2)), y=np.ones(4))
+    sweep = toy_sweep(tmp_path / "sweep", {"seed": [0, 1]}, run=[0], data__file=str(tmp_path / "mine.npz"))
+    (tmp_path / "link.h5").symlink_to(sweep.cells[0].file)
+    before = contents(tmp_path)
+    for out in [*(cell.file for cell in sweep.cells), "link.h5", "sweep/sweep.json", "mine.npz"]:
+        with pytest.raises(fn.BadInput, match=r"choose another output$"):
+            fn.collect(sweep.folder, tmp_path / out, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_collected_file_has_each_starts_fate(tmp_path):
+    sweep = toy_sweep(tmp_path / "sweep", {"repeats": [2, 4, 5]}, run=[0, 1])
+    with h5py.File(fn.collect(sweep.folder, tmp_path / "all.h5")) as file:
+        fate = file["fate"]
+        meaning = dict(zip(fate.attrs["flag_values"], fate.attrs["flag_meanings"].split(), strict=True))
+        words = [[meaning[code] for code in cell] for cell in fate[()]]
+    own = [[*fn.start_fates(fn.load(cell.file))] for cell in sweep.cells[:2]]
+    assert words == [[*own[0], "absent", "absent"], own[1], ["absent"] * 4]
+    assert words[1][2] == "diverged"
+
+
+def test_arrays_over_any_axes_come_back(toy, tmp_path, either_size):
+    """`gate` has a unit in some cells only, and two arrays disagree on the number of units."""
+
+    def more_arrays(self, spec, **options):
+        ToySimulation.__init__(self, spec)
+        more = [{"gate": {"unit": 2}, "a": {"unit": 2}}, {"b": {"unit": 3}}, {"gate": {}}][spec.seed]
+        self.columns |= more | {"teacher_like": {"teacher_unit": spec.seed + 1, "input": 2}}
+
+    toy.__init__ = more_arrays
+    sweep = toy_sweep(tmp_path / "sweep", {"seed": [0, 1, 2]})
+    for results in (fn.load(sweep.folder), fn.collect(sweep.folder, tmp_path / "all.h5")):
+        for (_, run), cell in zip(cells_of(results), sweep.cells, strict=True):
+            xr.testing.assert_equal(run, fn.load(cell.file))
+
+
+def test_unlike_cells_take_the_room_and_the_memory_of_their_numbers(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastneuron.store.padded._BLOCK_BYTES", 2**18)
+    toy.steps_per_batch = 10**4
+    cases = [
+        {"name": "many", "repeats": 400, "descent.steps": 20, "record.every": 1},
+        {"name": "long", "repeats": 1, "descent.steps": 10**4, "record.every": 1},
+    ]
+    sweep, out = toy_sweep(tmp_path / "sweep", {"cases": cases}), tmp_path / "all.h5"
+    fn.start_fates(fn.load(sweep.cells[0].file))  # imports
+    tracemalloc.start()
+    fn.collect(sweep.folder, out)
+    shapes = [run.weights.shape for path in (out, sweep.folder) for _, run in cells_of(path)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert shapes == [(400, 21, 2), (1, 10_001, 2)] * 2
+    assert peak < 8e6  # one padded loss alone has 64 MB
+    assert out.stat().st_size < 1.2 * sum(cell.file.stat().st_size for cell in sweep.cells)
+
+
+def test_a_cell_that_goes_on_while_it_is_read_stays_as_it_was(half_done, monkeypatch):
+    monkeypatch.setattr("fastneuron.sweep.loading._KEPT_BYTES", 0)
+    before, cell = fn.load(half_done.folder), half_done.cells[1]
+    snapshot = Snapshot(Sweep.read(half_done.folder))
+    run_single(cell.spec, cell.file)
+    xr.testing.assert_identical(snapshot.stack.in_memory(snapshot.runs()).to_xarray(), before)
+    run_single(toy_spec(20, seed=1), cell.file)
+    with pytest.raises(fn.FastneuronError, match="extended or replaced while it was read"):
+        list(snapshot.runs())
+
+
+def test_a_failed_write_leaves_the_earlier_collection(tmp_path, either_size):
+    sweep = toy_sweep(tmp_path / "sweep", {"descent.steps": [5, 50]})
+    out = fn.collect(sweep.folder, tmp_path / "all.h5")
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    assert signal.getsignal(signal.SIGXFSZ) == signal.SIG_IGN
+    for size in (1000, out.stat().st_size // 2, out.stat().st_size - 1):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            with pytest.raises(fn.FastneuronError, match=r"cannot write .* too large"):
+                fn.collect(sweep.folder, out)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert contents(tmp_path) == before

@@ -1,6 +1,6 @@
 """The HDF5 structure of a file, worked out in memory.
 
-Every array is contiguous and has its place from the start. HDF5 itself never touches the disk, so
+Every array of a run is contiguous and has its place from the start. HDF5 itself never touches the disk, so
 no kill or full disk can leave its structures half updated.
 """
 
@@ -14,7 +14,6 @@ from typing import Any
 import h5py
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t
-from numpy.typing import NDArray
 
 FORMAT_VERSION = 1
 RUN_FORMAT = "fastneuron run"
@@ -32,7 +31,6 @@ class Variable:
     shape: tuple[int, ...]
     dtype: str = "<f8"
     attrs: Mapping[str, Any] | None = None
-    text: NDArray[np.object_] | None = None  # strings live in HDF5's own heap, so they are given at once
 
     @property
     def nbytes(self) -> int:
@@ -40,9 +38,14 @@ class Variable:
 
 
 def outcome_flags(meanings: tuple[str, ...] = OUTCOMES, first: int = RUNNING) -> dict[str, Any]:
-    """The attributes that explain `outcome`, by the CF conventions."""
+    """The attributes that explain `outcome` or `fate`, by the CF conventions."""
     values = np.arange(first, first + len(meanings), dtype=np.int8)
     return {"flag_values": values, "flag_meanings": " ".join(meanings)}
+
+
+def new_file(stream: io.RawIOBase) -> h5py.File:
+    # Aligned, so that a write torn between two disk blocks never splits a number.
+    return h5py.File(stream, "w", libver=("earliest", "v108"), alignment_interval=8)
 
 
 class Skeleton(io.RawIOBase):
@@ -53,13 +56,10 @@ class Skeleton(io.RawIOBase):
     ) -> None:
         self._pieces: list[tuple[int, bytes]] = []
         self.size = self._position = 0
-        # Aligned, so that a write torn between two disk blocks never splits a number.
-        with h5py.File(self, "w", libver=("earliest", "v108"), alignment_interval=8) as file:
-            in_root = {name: variable for name, variable in variables.items() if "/" not in name}
-            dimensions = json.dumps({name: variable.dimensions for name, variable in in_root.items()})
-            file.attrs.update({**attrs, "format_version": FORMAT_VERSION, "dimensions": dimensions})
+        with new_file(self) as file:
             datasets = {name: _create(file, name, variable) for name, variable in variables.items()}
-            _attach_scales(datasets, in_root)
+            in_root = {name: variable.dimensions for name, variable in variables.items() if "/" not in name}
+            describe(file, attrs, in_root, datasets)
             if old:
                 _keep_additions(old, file)
             self.offsets: dict[str, int] = {name: made.get_offset() for name, made in datasets.items()}
@@ -103,8 +103,6 @@ class Skeleton(io.RawIOBase):
 
 
 def _create(file: h5py.File, name: str, variable: Variable) -> h5d.DatasetID:
-    if variable.text is not None:
-        return file.create_dataset(name, data=variable.text, dtype=h5py.string_dtype()).id
     # The low-level calls take a third of the time, which counts in a sweep of tiny cells.
     creation, links = h5p.create(h5p.DATASET_CREATE), h5p.create(h5p.LINK_CREATE)
     creation.set_alloc_time(h5d.ALLOC_TIME_EARLY)
@@ -126,11 +124,18 @@ def _keep_additions(old: h5py.File, file: h5py.File) -> None:
             old.copy(name, file)
 
 
-def _attach_scales(datasets: Mapping[str, h5d.DatasetID], variables: Mapping[str, Variable]) -> None:
-    scales = {name for name, variable in variables.items() if variable.dimensions == (name,)}
+def describe(
+    file: h5py.File,
+    attrs: Mapping[str, Any],
+    dimensions: Mapping[str, tuple[str, ...]],
+    datasets: Mapping[str, h5d.DatasetID],
+) -> None:
+    """Write the attributes, and name each array's dimensions, both in JSON and by scales."""
+    file.attrs.update({**attrs, "format_version": FORMAT_VERSION, "dimensions": json.dumps(dimensions)})
+    scales = {name for name, axes in dimensions.items() if axes == (name,)}
     for name in sorted(scales):
         h5py.h5ds.set_scale(datasets[name], name.encode())
-    for name, variable in variables.items():
+    for name, axes in dimensions.items():
         if name not in scales:
-            for axis, dimension in enumerate(variable.dimensions):
+            for axis, dimension in enumerate(axes):
                 h5py.h5ds.attach_scale(datasets[name], datasets[dimension], axis)

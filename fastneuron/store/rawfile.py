@@ -1,6 +1,7 @@
 """Numbers written straight to their place in a file, and new files that appear whole or not at all."""
 
 import errno
+import io
 import os
 import shutil
 import stat
@@ -33,6 +34,33 @@ def explained_write_errors(path: Path, again: str = "run the same command again"
         raise FastneuronError(f"cannot write {path}: {error.strerror or error}; {fix}") from error
 
 
+class Stream(io.FileIO):
+    """HDF5 cannot close a file after a failed write, so a failure is kept from it until `check`."""
+
+    _failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        size = len(rest)
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._failure = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self._failure = error
+            return size or 0
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
+
+
 class RawFile:
     """An HDF5 file whose arrays are addressed as flat runs of numbers. The caller holds the lock."""
 
@@ -55,13 +83,10 @@ class RawFile:
         old: h5py.File | None = None,
     ) -> Self:
         """A new file, which stays hidden and leaves any old one alone until `publish`."""
-        beside(path, "partial").unlink(missing_ok=True)  # a killed writer's
-        _require_space(path, sum(variable.nbytes for variable in variables.values()))
-        skeleton = Skeleton(variables, attrs, old)
-        file = cls(path, variables, skeleton.offsets, draft=True)
+        file = cls.empty_draft(path, sum(variable.nbytes for variable in variables.values()))
         try:
-            with suppress(FileNotFoundError, PermissionError):
-                os.fchmod(file._descriptor, stat.S_IMODE(path.stat().st_mode))
+            skeleton = Skeleton(variables, attrs, old)
+            file.variables, file._offsets = variables, skeleton.offsets
             os.ftruncate(file._descriptor, skeleton.size)
             for offset, data in skeleton.extents():
                 file._write_bytes(offset, memoryview(data))
@@ -69,6 +94,24 @@ class RawFile:
             file.close()
             raise
         return file
+
+    @classmethod
+    def empty_draft(cls, path: Path, needed: int) -> Self:
+        beside(path, "partial").unlink(missing_ok=True)  # a killed writer's
+        _require_space(path, needed)
+        file = cls(path, {}, {}, draft=True)
+        with suppress(OSError):  # there may be no old file, or no modes on this file system
+            os.fchmod(file._descriptor, stat.S_IMODE(path.stat().st_mode))
+        return file
+
+    @contextmanager
+    def stream(self) -> Iterator["Stream"]:
+        """For HDF5 to write a draft through."""
+        with Stream(self._descriptor, "r+", closefd=False) as stream:
+            try:
+                yield stream
+            finally:
+                stream.check()
 
     def write(self, name: str, values: ArrayLike, start: int = 0) -> None:
         """Put values into an array, from the flat index `start` on."""

@@ -1,7 +1,6 @@
 """Result files as plain NumPy arrays. Reading takes no lock, so it never holds a writer up."""
 
 import json
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +18,10 @@ from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, SWEEP_FORMAT
 if TYPE_CHECKING:
     import xarray
 
+_NETCDF = "_NCProperties"  # the attribute that netCDF libraries leave
+SMALL_ARRAY = 2**22  # bytes, up to which a sweep's array is handled whole
+_IN_PARTS = "read parts of it with h5py or xarray.open_dataset"
+ONE_AT_A_TIME = "fastneuron.cells_of(path) gives its cells one at a time"
 _ASK_ABOUT_MEMORY_FROM = 2**26  # bytes; asking takes longer than reading a small file
 
 
@@ -51,14 +54,22 @@ class Result:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[h5py.File]:
-    """One of our files, open for reading. Any fault in it becomes a message that names it."""
+def opened(path: Path, *, copies: bool = False) -> Iterator[h5py.File]:
+    """One of our files, open for reading. Any fault in it becomes a message that names it.
+
+    With `copies` it may also be one that xarray saved again.
+    """
     if not path.is_file():
         raise BadInput(f"{path} is not a file" if path.exists() else f"{path} does not exist")
     try:
         # Through a Python file, HDF5 takes no lock and shares no cache with handles that the user holds.
         with path.open("rb", buffering=0) as stream, h5py.File(stream, "r") as file:
             _check_format(file, path)
+            if not copies and _is_copy(file):
+                raise BadInput(
+                    f"{path} is a copy that another program saved: it can be loaded, fitted and plotted, "
+                    "but only the original has a state and can be continued"
+                )
             yield file
     except BadInput:
         raise
@@ -77,14 +88,43 @@ def _fault(error: Exception) -> str:
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
-    if str(file.attrs.get("format")) not in (RUN_FORMAT, SWEEP_FORMAT):
+    if _text(file.attrs.get("format")) not in (RUN_FORMAT, SWEEP_FORMAT):
+        if "step" in file and any(name.endswith("_loss") for name in file) and _NETCDF in file.attrs:
+            return  # one array of a result, which xarray saves without the result's attributes
         raise BadInput(f"{path} is not a fastneuron result: it is some other HDF5 file")
-    version = int(file.attrs["format_version"])
+    version = int(np.asarray(file.attrs["format_version"]).item())
     if version > FORMAT_VERSION:
         raise BadInput(
             f"{path} has format_version {version}, and this release reads up to {FORMAT_VERSION}; "
             "upgrade fastneuron"
         )
+
+
+def _text(attribute: Any) -> str:
+    return attribute.decode(errors="replace") if isinstance(attribute, bytes) else str(attribute)
+
+
+def _is_copy(file: h5py.File) -> bool:
+    """A run to which netCDF only added still has its checkpoint. A copy's `dimensions` may be stale."""
+    return _NETCDF in file.attrs and "checkpoint" not in file
+
+
+def is_collected(path: Path) -> bool:
+    """Whether the file is a sweep as `collect` wrote it."""
+    with opened(path, copies=True) as file:
+        return not _is_copy(file) and file.attrs["format"] == SWEEP_FORMAT
+
+
+@contextmanager
+def lazy_arrays(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, tuple[tuple[str, ...], Any]]]]:
+    """A collected file's attributes, and each array with its axes. Large ones stay on disk."""
+    with opened(path) as file:
+        arrays = {}
+        for name, axes in dimensions_in(file).items():
+            stored = file[name]
+            stays = stored.nbytes > SMALL_ARRAY and len(axes) > 1 and not stored.dtype.hasobject
+            arrays[name] = axes, stored if stays else read_array(file, name)
+        yield dict(file.attrs), arrays
 
 
 def dimensions_in(file: h5py.File) -> dict[str, tuple[str, ...]]:
@@ -112,27 +152,59 @@ def require_memory(needed: int, path: Path, fix: str) -> None:
         raise BadInput(f"{path} needs {size_text(needed)} of memory, with {size_text(free)} free; {fix}")
 
 
-def read_result(path: str | os.PathLike[str]) -> Result:
+def read_result(path: str | os.PathLike[str], *, copies: bool = True) -> Result:
     """A run's file or a collected sweep. Rows that were not committed read as NaN."""
     path = Path(path)
-    with opened(path) as file:
-        if file.id.get_filesize() > _ASK_ABOUT_MEMORY_FROM:
-            needed = sum(math.prod(file[name].shape) * 8 for name in dimensions_in(file))
-            require_memory(needed, path, "read parts of it with h5py or xarray.open_dataset")
-        result = Result({key: file.attrs[key] for key in file.attrs if key != "dimensions"})
-        dimensions = dimensions_in(file)
-        # In the reverse of the writer's order, so that what these two promise is there.
-        counters = {name: read_array(file, name) for name in ("outcome", "rows_done")}
-        for name, axes in dimensions.items():
-            result.add(name, axes, counters[name] if name in counters else read_array(file, name))
-        flags = file["outcome"].attrs
-        result.array_attrs["outcome"] = {key: flags[key] for key in ("flag_values", "flag_meanings")}
-    if result.attrs["format"] == RUN_FORMAT:
-        _blank_uncommitted(result)
+    with opened(path, copies=copies) as file:
+        return _in_our_order(_read_copy(path)) if _is_copy(file) else _read_original(file, path)
+
+
+def _read_original(file: h5py.File, path: Path) -> Result:
+    result = Result({key: file.attrs[key] for key in file.attrs if key != "dimensions"})
+    dimensions, is_run = dimensions_in(file), result.attrs["format"] == RUN_FORMAT
+    if not is_run or file.id.get_filesize() > _ASK_ABOUT_MEMORY_FROM:
+        needed = sum(file[name].nbytes for name in dimensions)
+        require_memory(needed, path, _IN_PARTS if is_run else ONE_AT_A_TIME)
+    # In the reverse of the writer's order, so that what these two promise is there.
+    counters = {name: read_array(file, name) for name in ("outcome", "rows_done")}
+    for name, axes in dimensions.items():
+        result.add(name, axes, counters[name] if name in counters else read_array(file, name))
+    for name in {"outcome", "fate"} & dimensions.keys():
+        flags = file[name].attrs
+        result.array_attrs[name] = {key: flags[key] for key in ("flag_values", "flag_meanings")}
+    if is_run:
+        blank_uncommitted(result)
     return result
 
 
-def _blank_uncommitted(result: Result) -> None:
+def read_dataset(path: Path) -> "xarray.Dataset":
+    with opened(path, copies=True) as file:
+        return _read_copy(path) if _is_copy(file) else _read_original(file, path).to_xarray()
+
+
+def _read_copy(path: Path) -> "xarray.Dataset":
+    import xarray
+
+    with path.open("rb") as stream, xarray.open_dataset(stream, engine="h5netcdf") as saved:
+        require_memory(saved.nbytes, path, _IN_PARTS)
+        saved.attrs.pop("dimensions", None)
+        return saved.load()
+
+
+def _in_our_order(saved: "xarray.Dataset") -> Result:
+    """A copy may be any selection, with its axes in any order."""
+    result = Result(dict(saved.attrs))
+    for name, variable in saved.variables.items():
+        of_starts = name in ("repeat", "outcome", "rows_done") or ("step" in variable.dims and name != "step")
+        if "swept" not in saved.attrs and of_starts:
+            if "repeat" not in variable.dims:
+                variable = variable.set_dims(("repeat", *variable.dims))
+            variable = variable.transpose("repeat", "step", "unit", ..., missing_dims="ignore")
+        result.add(str(name), tuple(map(str, variable.dims)), variable.values)
+    return result
+
+
+def blank_uncommitted(result: Result) -> None:
     rows = len(result["step"])
     if result["rows_done"].min() < rows:
         uncommitted = np.arange(rows) >= result["rows_done"][:, None]

@@ -7,19 +7,22 @@ differ between cells is stacked once for each shape, as `weights_input10`, over 
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.store.layout import FORMAT_VERSION, OUTCOMES, SWEEP_FORMAT, outcome_flags
-from fastneuron.store.reading import Result, require_memory
+from fastneuron.store.padded import Part, write_part
+from fastneuron.store.reading import Result
 
-ABSENT = -1  # the outcome of a start that a cell does not have
-_PADDED = ("repeat", "step")
-_FILLERS = {"rows_done": 0, "outcome": ABSENT}
+ABSENT = -1  # the outcome and the fate of a start that a cell does not have
+PADDED = ("repeat", "step")
+NOT_OF_A_RUN = ("recorded", "fate")  # stacked like a run's arrays, but only a sweep has them
+_FILLERS = {"rows_done": 0, "outcome": ABSENT, "fate": ABSENT, "recorded": False}
 PROVENANCE = ("host", "device", "data_digest", "fastneuron_version", "numba_version", "numpy_version")
 
 
@@ -29,77 +32,162 @@ class _Form(NamedTuple):
     name: str
     padded: tuple[str, ...]
     own_axes: tuple[tuple[str, int], ...]
+    dtype: str
 
 
-def stack(
-    labels: Mapping[str, Sequence[Any]],
-    runs: Sequence[Result | None],
-    facts: Mapping[str, Sequence[Any]],
-    path: Path,
-) -> Result:
-    """`runs` and each of `facts` (`cell`, the names, among them) list the cells in C order over `labels`."""
-    swept, grid = tuple(labels), tuple(map(len, labels.values()))
-    present = {number: run for number, run in enumerate(runs) if run is not None}
-    steps = np.unique(np.concatenate([np.empty(0, np.int64), *(run["step"] for run in present.values())]))
-    sizes = {"repeat": max((len(run["repeat"]) for run in present.values()), default=0), "step": len(steps)}
-    forms = _cells_by_form(present)
-    shapes_of = Counter(form.name for form in forms)
-    shapes = {
-        form: (
-            len(runs) if shapes_of[form.name] == 1 else len(cells),
-            *(sizes[axis] for axis in form.padded),
-            *(size for _, size in form.own_axes),
-        )
-        for form, cells in forms.items()
-    }
-    require_memory(8 * sum(map(math.prod, shapes.values())), path, "load its cells' files one at a time")
-
-    attrs = {"format": SWEEP_FORMAT, "format_version": FORMAT_VERSION, "swept": json.dumps(swept)}
-    stacked = Result(attrs, array_attrs={"outcome": outcome_flags(("absent", *OUTCOMES), ABSENT)})
-    for key, values in labels.items():
-        stacked.add(key, (key,), _array_of(values))
-    stacked.add("repeat", ("repeat",), np.arange(sizes["repeat"]))
-    stacked.add("step", ("step",), steps)
-    for name, filler in _FILLERS.items():  # replaced below, unless no cell has begun
-        stacked.add(name, (*swept, "repeat"), np.full((*grid, sizes["repeat"]), filler))
-    rows = {number: np.searchsorted(steps, run["step"]) for number, run in present.items()}
-    held: list[list[str]] = [[] for _ in runs]
-    for form, cells in forms.items():
-        alike = shapes_of[form.name] == 1
-        array = np.full(shapes[form], _FILLERS.get(form.name, np.nan), present[cells[0]][form.name].dtype)
-        own = {axis if alike else f"{axis}{size}": size for axis, size in form.own_axes}
-        name = form.name if alike else "_".join([form.name, *own])
-        for slot, number in zip(cells if alike else range(len(cells)), cells, strict=True):
-            place: dict[str, Any] = {"repeat": slice(len(present[number]["repeat"])), "step": rows[number]}
-            array[slot, ...][tuple(place[axis] for axis in form.padded)] = present[number][form.name]
-            held[number].append(name)
-        for axis, size in own.items():
-            stacked.add(axis, (axis,), np.arange(size))
-        if alike:
-            stacked.add(name, (*swept, *form.padded, *own), array.reshape(grid + array.shape[1:]))
-        else:
-            stacked.add(f"{name}_cell", (f"{name}_cell",), _array_of([facts["cell"][n] for n in cells]))
-            stacked.add(name, (f"{name}_cell", *form.padded, *own), array)
-
-    recorded = np.zeros((len(runs), len(steps)), bool)
-    for number, own_rows in rows.items():
-        recorded[number, own_rows] = True
-    stacked.add("recorded", (*swept, "step"), recorded.reshape(*grid, len(steps)))
-    origins = {key: [str(run.attrs.get(key, "")) if run else "" for run in runs] for key in PROVENANCE}
-    for name, values in {**facts, "arrays": [" ".join(names) for names in held], **origins}.items():
-        stacked.add(name, swept, _array_of(values).reshape(grid))
-    return stacked
+_ALWAYS = [
+    _Form("rows_done", ("repeat",), (), "<i8"),
+    _Form("outcome", ("repeat",), (), "|i1"),
+    _Form("fate", ("repeat",), (), "|i1"),
+    _Form("recorded", ("step",), (), "|b1"),
+]
 
 
-def _cells_by_form(runs: Mapping[int, Result]) -> dict[_Form, list[int]]:
-    forms = defaultdict(list)
-    for number, run in runs.items():
+class Outline(NamedTuple):
+    """A run without its numbers."""
+
+    steps: bytes  # so that cells with the same steps can be told at once
+    repeats: int
+    forms: list[_Form]
+    origins: dict[str, str]
+
+    @classmethod
+    def of(cls, run: Result) -> Self:
+        forms = []
         for name, axes in run.dimensions.items():
             if axes != (name,):
-                padded = tuple(axis for axis in axes if axis in _PADDED)
+                padded = tuple(axis for axis in axes if axis in PADDED)
                 own = tuple(zip(axes, run[name].shape, strict=True))[len(padded) :]
-                forms[_Form(name, padded, own)].append(number)
+                forms.append(_Form(name, padded, own, run[name].dtype.str))
+        origins = {key: str(run.attrs.get(key, "")) for key in PROVENANCE}
+        return cls(run["step"].astype(np.int64).tobytes(), len(run["repeat"]), forms, origins)
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """One array of the sweep, yet to be filled."""
+
+    form: _Form
+    dimensions: tuple[str, ...]
+    shape: tuple[int, ...]
+    parts: dict[int, Part]  # by the number of the cell
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.form.dtype)
+
+    @property
+    def filler(self) -> Any:
+        return _FILLERS.get(self.form.name, np.nan)
+
+    @property
+    def own_shape(self) -> tuple[int, ...]:
+        return tuple(size for _, size in self.form.own_axes)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def filled_bytes(self) -> int:
+        rows = sum((p.repeats or 1) * (1 if p.rows is None else len(p.rows)) for p in self.parts.values())
+        return rows * math.prod(self.own_shape) * self.dtype.itemsize
+
+    def blank(self) -> NDArray[Any]:
+        return np.full(self.shape, self.filler, self.dtype)
+
+
+class Stack:
+    """Where each cell's numbers go. `frame` holds the rest: the axes, and the facts of each cell."""
+
+    def __init__(
+        self,
+        labels: Mapping[str, Sequence[Any]],
+        outlines: Sequence[Outline | None],
+        facts: Mapping[str, Sequence[Any]],
+        fates: tuple[str, ...],
+    ) -> None:
+        """`outlines` and each of `facts` (`cell`, the names, among them) go in C order over `labels`."""
+        swept, grid = tuple(labels), tuple(map(len, labels.values()))
+        present = {number: outline for number, outline in enumerate(outlines) if outline}
+        own_steps = {outline.steps: np.frombuffer(outline.steps, np.int64) for outline in present.values()}
+        steps = np.unique(np.concatenate([np.empty(0, np.int64), *own_steps.values()]))
+        rows = {key: np.searchsorted(steps, own) for key, own in own_steps.items()}
+        sizes = {"repeat": max((o.repeats for o in present.values()), default=0), "step": len(steps)}
+
+        attrs = {"format": SWEEP_FORMAT, "format_version": FORMAT_VERSION, "swept": json.dumps(swept)}
+        explained = {"outcome": OUTCOMES, "fate": fates}
+        self.frame = frame = Result(
+            attrs,
+            array_attrs={
+                name: outcome_flags(("absent", *words), ABSENT) for name, words in explained.items()
+            },
+        )
+        for key, values in labels.items():
+            frame.add(key, (key,), _array_of(values))
+        frame.add("repeat", ("repeat",), np.arange(sizes["repeat"]))
+        frame.add("step", ("step",), steps)
+
+        self.arrays: dict[str, Stacked] = {}
+        held: list[list[str]] = [[] for _ in outlines]
+        places, forms = list(np.ndindex(grid)), _cells_by_form(present)
+        whole = _stacked_whole(forms)
+        for form, cells in forms.items():
+            own = {axis if form in whole else f"{axis}{size}": size for axis, size in form.own_axes}
+            if form in whole:
+                name, leading = form.name, dict(zip(swept, grid, strict=True))
+            else:
+                name = "_".join([form.name, *own])
+                leading = {f"{name}_cell": len(cells)}
+                frame.add(f"{name}_cell", (*leading,), _array_of([facts["cell"][n] for n in cells]))
+            for axis, size in own.items():
+                frame.add(axis, (axis,), np.arange(size))
+            parts = {
+                number: Part(
+                    places[number] if form in whole else (slot,),
+                    present[number].repeats if "repeat" in form.padded else None,
+                    rows[present[number].steps] if "step" in form.padded else None,
+                )
+                for slot, number in enumerate(cells)
+            }
+            axes = leading | {axis: sizes[axis] for axis in form.padded} | own
+            self.arrays[name] = Stacked(form, tuple(axes), tuple(axes.values()), parts)
+            for number in cells if name not in NOT_OF_A_RUN else ():
+                held[number].append(name)
+
+        origins = {key: [o.origins[key] if o else "" for o in outlines] for key in PROVENANCE}
+        for name, values in {**facts, "arrays": [" ".join(names) for names in held], **origins}.items():
+            frame.add(name, swept, _array_of(values).reshape(grid))
+
+    def put(self, targets: Mapping[str, h5py.Dataset | NDArray[Any]], number: int, run: Result) -> None:
+        """Write one cell into arrays that began blank."""
+        for name, stacked in self.arrays.items():
+            if number in stacked.parts:
+                write_part(targets[name], stacked.parts[number], run[stacked.form.name])
+
+    def in_memory(self, runs: Iterable[tuple[int, Result]]) -> Result:
+        targets = {name: stacked.blank() for name, stacked in self.arrays.items()}
+        for number, run in runs:
+            self.put(targets, number, run)
+        for name, stacked in self.arrays.items():
+            self.frame.add(name, stacked.dimensions, targets[name])
+        return self.frame
+
+
+def _cells_by_form(outlines: Mapping[int, Outline]) -> dict[_Form, list[int]]:
+    forms = defaultdict[_Form, list[int]](list, {form: [] for form in _ALWAYS})
+    for number, outline in outlines.items():
+        for form in outline.forms:
+            forms[form].append(number)
     return forms
+
+
+def _stacked_whole(forms: Iterable[_Form]) -> set[_Form]:
+    """Those with one shape in all cells, unless two of them give an axis different sizes."""
+    shapes = Counter(form.name for form in forms)
+    alike = [form for form in forms if shapes[form.name] == 1]
+    sizes = Counter(axis for axis, _ in {pair for form in alike for pair in form.own_axes})
+    return {form for form in alike if all(sizes[axis] == 1 for axis, _ in form.own_axes)}
 
 
 def _array_of(values: Sequence[Any]) -> NDArray[Any]:

@@ -1,23 +1,23 @@
 """A sweep as one self-contained HDF5 file."""
 
 import os
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from fastneuron.arguments import checked, checked_path
+from fastneuron.arguments import check_not_an_input, checked, checked_path
 from fastneuron.errors import BadInput, FastneuronError
 from fastneuron.signals import stop_on_signals
 from fastneuron.spec.values import switch
-from fastneuron.store import Result
-from fastneuron.store.layout import SWEEP_FORMAT, Variable
+from fastneuron.store.collected import write_collected
 from fastneuron.store.lock import writer_lock
-from fastneuron.store.rawfile import RawFile, explained_write_errors
-from fastneuron.store.reading import opened, read_array
+from fastneuron.store.rawfile import explained_write_errors
+from fastneuron.store.reading import is_collected, lazy_arrays
+from fastneuron.sweep.folder import MANIFEST, Sweep
 from fastneuron.sweep.grid import fingerprint
-from fastneuron.sweep.loading import read_sweep, warn_of_unfinished
+from fastneuron.sweep.loading import Snapshot, warn_of_unfinished
+
+_AGAIN = "run the same command again to collect"
 
 
 def collect(folder: str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
@@ -29,50 +29,47 @@ def collect(folder: str | os.PathLike[str], out: str | os.PathLike[str], *, over
     overwrite = checked("overwrite", switch, overwrite)
     if out.exists() and not out.is_file():
         raise BadInput(f"{out} is not a file; name an output such as sweep.h5")
-    with stop_on_signals() as stop, stop.at_once("run the same command again to collect"):
-        result = read_sweep(folder)
-        if not len(result["step"]):
+    target = Path(os.path.realpath(out))
+    with stop_on_signals() as stop:
+        with stop.at_once(_AGAIN):
+            sweep = Sweep.read(folder)
+            _check_apart(sweep, out, target)
+            snapshot = Snapshot(sweep)
+        if not len(snapshot.stack.frame["step"]):
             raise FastneuronError(f"no cell of {folder} has a result yet; see `fastneuron status`")
         with explained_write_errors(out):
-            target = Path(os.path.realpath(out))
             target.parent.mkdir(parents=True, exist_ok=True)
             with writer_lock(target):
-                if target.exists() and not overwrite and not _supersedes(result, target):
+                if target.exists() and not overwrite and not _supersedes(sweep, snapshot, target):
                     raise BadInput(
                         f"{out} holds something that {folder} does not; "
                         "choose another output, or replace it with --overwrite"
                     )
-                _write(result, target)
-    warn_of_unfinished(result, folder)
+                # A signal waits for the end of a cell, as HDF5 must not be interrupted.
+                write_collected(
+                    target, snapshot.stack, snapshot.runs(), lambda: stop.raise_if_requested(_AGAIN)
+                )
+    warn_of_unfinished(snapshot.stack.frame, folder)
     return out
 
 
-def _supersedes(result: Result, path: Path) -> bool:
-    with opened(path) as old:
-        if old.attrs["format"] != SWEEP_FORMAT:
-            return False
-        before = _rows_by_cell(read_array(old, "cell"), read_array(old, "rows_done"))
-    now = _rows_by_cell(result["cell"], result["rows_done"])
-    return all(rows <= now.get(cell, 0) for cell, rows in before.items())
+def _check_apart(sweep: Sweep, out: Path, target: Path) -> None:
+    """Nor may it take the place of a cell that is yet to run, or that the lists now leave out."""
+    if target.parent == (sweep.folder / "cells").resolve():
+        raise BadInput(f"{out} is among the sweep's own cells; choose another output")
+    own = [sweep.folder / MANIFEST, *(cell.file for cell in sweep.cells)]
+    check_not_an_input(out, own, "a part of the sweep")
+    samples = (cell.spec.data.file for cell in sweep.cells if "file" in cell.spec_text)
+    check_not_an_input(out, filter(None, samples), "the sweep's data.file")
 
 
-def _rows_by_cell(names: NDArray[Any], rows_done: NDArray[Any]) -> dict[str, int]:
-    return dict(zip(map(fingerprint, names.flat), rows_done.sum(-1).flat, strict=True))
-
-
-def _write(result: Result, path: Path) -> None:
-    variables = {name: _variable(result, name) for name in result.arrays}
-    with closing(RawFile.drafted(path, variables, result.attrs)) as file:
-        for name, variable in variables.items():
-            if variable.text is None:
-                file.write(name, result[name])
-        file.publish()
-
-
-def _variable(result: Result, name: str) -> Variable:
-    array, axes = result[name], result.dimensions[name]
-    if array.dtype.hasobject:
-        return Variable(axes, array.shape, text=array)
-    if array.dtype == bool:
-        return Variable(axes, array.shape, "i1", {"dtype": "bool"})  # as xarray stores them
-    return Variable(axes, array.shape, array.dtype.str, result.array_attrs.get(name))
+def _supersedes(sweep: Sweep, snapshot: Snapshot, path: Path) -> bool:
+    if not is_collected(path):
+        return False
+    now = dict(zip((fingerprint(cell.name) for cell in sweep.cells), snapshot.rows_done(), strict=True))
+    with lazy_arrays(path) as (_, old):
+        rows_done = old["rows_done"][1]
+        return all(
+            rows_done[index].sum() <= now.get(fingerprint(str(name)), 0)
+            for index, name in np.ndenumerate(old["cell"][1])
+        )

@@ -1,0 +1,75 @@
+"""Writing a sweep as one file, a cell at a time."""
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.store.layout import describe, new_file
+from fastneuron.store.padded import chunk_shape
+from fastneuron.store.rawfile import RawFile
+from fastneuron.store.reading import SMALL_ARRAY, Result
+from fastneuron.store.stacking import Stack, Stacked
+
+_MOST_PADDING = 1.1  # an array's size over its numbers', up to which it stays contiguous
+_COMPRESSED = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+
+
+def write_collected(
+    path: Path, stack: Stack, runs: Iterable[tuple[int, Result]], between_cells: Callable[[], None]
+) -> None:
+    """The file appears whole or not at all. The caller holds the lock."""
+    frame, needed = stack.frame, sum(stacked.filled_bytes for stacked in stack.arrays.values())
+    with closing(RawFile.empty_draft(path, needed)) as draft:
+        with draft.stream() as stream, new_file(stream) as file:
+            for name, array in frame.arrays.items():
+                _store(file, name, array)
+            # Small arrays are put together in memory, as a call to HDF5 for each cell would take longer.
+            targets = {
+                name: stacked.blank() if stacked.nbytes <= SMALL_ARRAY else _create(file, name, stacked)
+                for name, stacked in stack.arrays.items()
+            }
+            for number, run in runs:
+                stack.put(targets, number, run)
+                del run  # before the next is read
+                stream.check()
+                between_cells()
+            for name, stacked in stack.arrays.items():
+                if isinstance(array := targets[name], np.ndarray):
+                    _store(file, name, array, **(_COMPRESSED if _is_padded(stacked) else {}))
+                file[name].attrs.update(frame.array_attrs.get(name, {}))
+            dimensions = frame.dimensions | {name: each.dimensions for name, each in stack.arrays.items()}
+            describe(file, frame.attrs, dimensions, {name: file[name].id for name in dimensions})
+        draft.publish()
+
+
+def _is_padded(stacked: Stacked) -> bool:
+    return stacked.nbytes > _MOST_PADDING * stacked.filled_bytes
+
+
+def _create(file: h5py.File, name: str, stacked: Stacked) -> h5py.Dataset:
+    options: dict[str, Any] = {}
+    if _is_padded(stacked):
+        chunks = chunk_shape([*stacked.parts.values()], stacked.own_shape, stacked.dtype.itemsize)
+        options = _COMPRESSED | {"chunks": chunks}
+    if stacked.filled_bytes < stacked.nbytes:
+        options["fillvalue"] = stacked.filler
+    return _dataset(file, name, stacked.shape, stacked.dtype, **options)
+
+
+def _store(file: h5py.File, name: str, array: NDArray[Any], **options: Any) -> None:
+    _dataset(file, name, array.shape, array.dtype, **options)[...] = array
+
+
+def _dataset(
+    file: h5py.File, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], **options: Any
+) -> h5py.Dataset:
+    stored = h5py.string_dtype() if dtype.hasobject else np.int8 if dtype.kind == "b" else dtype
+    dataset = file.create_dataset(name, shape, stored, **options)
+    if dtype.kind == "b":
+        dataset.attrs["dtype"] = "bool"  # as xarray stores them
+    return dataset
