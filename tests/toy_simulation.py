@@ -8,7 +8,7 @@ import pytest
 
 import fastneuron.engine
 from fastneuron import single_run
-from fastneuron.sample_file import read_samples
+from fastneuron.sample_file import digest_of
 from fastneuron.spec import load_spec
 from fastneuron.store import read_result
 from fastneuron.sweep.grid import plan
@@ -24,7 +24,7 @@ class ToySimulation:
 
     def __init__(self, spec, threads=None, device="cpu"):
         self.spec = spec
-        self.data_digest = spec.data.file and read_samples(spec.data.file).digest
+        self.data_digest = spec.data.file and digest_of(spec.data.file)
         inputs = {"input": 2 * spec.data.dim}
         self.teacher = {"teacher_weights": np.arange(2.0 * spec.data.dim) + spec.seed % 7}
         self.columns = {"weights": inputs, "train_loss": {}}

@@ -1,6 +1,8 @@
 """A data set, whether a seed makes it or a file holds it."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,57 @@ from numpy.typing import NDArray
 
 from fastneuron.engine.contracts import Floats
 from fastneuron.engine.draws import Purpose, stream_of
+from fastneuron.engine.memory import Budget
 from fastneuron.engine.team import Team
+from fastneuron.errors import BadInput
 from fastneuron.kernels.lane_memory import aligned_zeros
 from fastneuron.kernels.lanes import LANES
 from fastneuron.kernels.rows import fill_from_rows
 from fastneuron.kernels.tiles import Recipe, fill_generated, tiles_for
+from fastneuron.sample_file import open_samples
 from fastneuron.spec import Spec
 
 _PIECE_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class InTiles:
+    """A file's x or y, which lives in tiles alone. A slice gives those samples as rows again."""
+
+    tiles: NDArray[Any]
+    count: int
+    columns: slice | int
+
+    def __getitem__(self, span: slice) -> Floats:
+        tile, lane = np.divmod(np.arange(*span.indices(self.count)), LANES)
+        return np.ascontiguousarray(self.tiles[tile, self.columns, lane], np.float64)
+
+
+Arrays = tuple[Any, Any] | None  # x and y: InTiles, or slices of them
+
+
+def tiles_in_file(spec: Spec, path: Path, budget: Budget) -> tuple[Arrays, Arrays, str]:
+    """One reading of data.file. Whoever takes the test samples spends their memory."""
+    data, dtype = spec.data, np.dtype(spec.data.precision)
+    counts = data.samples, data.test_samples
+    shapes = [(tiles_for(count), 2 * data.dim + 1, LANES) for count in counts]
+    training, testing = (math.prod(shape) * dtype.itemsize for shape in shapes)
+    with open_samples(path) as file:
+        if file.sizes != (data.dim, *counts):
+            raise BadInput("its sizes have changed since the spec was read")
+        replace(budget).spend(training + testing + file.block_bytes, "these samples", "use fewer")
+        budget.spend(training, "these samples", "use fewer")
+        both = [aligned_zeros(shape, dtype) for shape in shapes]
+        for is_test, first, x, y in file.pieces(LANES, data.precision):
+            tiles = both[is_test][first // LANES :][: tiles_for(len(y))]
+            if blanks := -len(y) % LANES:
+                x, y = np.pad(x, ((0, blanks), (0, 0))), np.pad(y, (0, blanks), constant_values=np.nan)
+            tiles[:, :-1], tiles[:, -1] = x.reshape(len(tiles), LANES, -1).mT, y.reshape(-1, LANES)
+    rows = [
+        (InTiles(tiles, count, slice(-1)), InTiles(tiles, count, -1)) if count else None
+        for tiles, count in zip(both, counts, strict=True)
+    ]
+    return rows[0], rows[1], file.digest
 
 
 @dataclass(frozen=True)
@@ -23,12 +68,10 @@ class Samples:
     recipe: Recipe  # with `rows`, only its count matters
     dim: int
     dtype: np.dtype[Any]
-    rows: tuple[Floats, Floats] | None = None  # a file's x and y
+    rows: Arrays = None  # a file's x and y
 
     @classmethod
-    def of(
-        cls, spec: Spec, teacher: Floats, purpose: Purpose, rows: tuple[Floats, Floats] | None
-    ) -> "Samples":
+    def of(cls, spec: Spec, teacher: Floats, purpose: Purpose, rows: Arrays) -> "Samples":
         count = spec.data.samples if purpose is Purpose.TRAINING else spec.data.test_samples
         recipe = Recipe(stream_of(spec.seed, purpose), teacher, float(spec.data.noise), count)
         return cls(recipe, spec.data.dim, np.dtype(spec.data.precision), rows)
@@ -57,6 +100,8 @@ class Samples:
             fill_from_rows(self.rows[0][span], self.rows[1][span], tiles)
 
     def as_tiles(self, team: Team) -> NDArray[Any]:
+        if self.rows and isinstance(self.rows[0], InTiles):
+            return self.rows[0].tiles
         tiles = self.empty_tiles(tiles_for(self.count))
         piece = max(1, _PIECE_BYTES // self.tile_bytes, len(tiles) // 4096)
         team.finish(lambda part: self.fill(tiles[part], part.start), len(tiles), piece)

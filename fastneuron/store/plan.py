@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fastneuron.arguments import check_not_an_input
 from fastneuron.errors import BadInput
-from fastneuron.sample_file import read_samples
+from fastneuron.sample_file import digest_of, files_of
 from fastneuron.spec import KEYS, Kind, Spec
 from fastneuron.store.header import Header, read_header
 
@@ -27,6 +27,7 @@ def plan_run(spec: Spec, path: Path, overwrite: bool) -> Plan:
             raise BadInput(f"{path} is not a file, and one run needs one; name an output such as result.h5")
         if spec.data.file:
             check_not_an_input(path, [spec.data.file], "data.file itself")
+            check_not_an_input(path, files_of(spec.data.file), "a file that data.file links to")
         if not overwrite:
             return _plan_for_kept(spec, path)
     return Plan("created", spec)
@@ -39,7 +40,7 @@ def _plan_for_kept(spec: Spec, path: Path) -> Plan:
         raise _another_run(path, "; ".join(differences))
     if header.share_done(spec) == 1:
         if spec.data.file:  # a run with work to do checks them as it reads them
-            check_same_samples(path, header, spec, read_samples(spec.data.file).digest)
+            check_same_samples(path, header, spec, digest_of(spec.data.file))
         return Plan("nothing", stored, header)
     horizon = {key: max(spec.value(key), stored.value(key)) for key in _HORIZON}
     grows = any(value > stored.value(key) for key, value in horizon.items())

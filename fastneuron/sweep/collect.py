@@ -1,12 +1,14 @@
 """A sweep as one self-contained HDF5 file."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from fastneuron.arguments import check_not_an_input, checked, checked_path
 from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.sample_file import files_of
 from fastneuron.signals import stop_on_signals
 from fastneuron.spec.values import switch
 from fastneuron.store.collected import write_collected
@@ -59,8 +61,14 @@ def _check_apart(sweep: Sweep, out: Path, target: Path) -> None:
         raise BadInput(f"{out} is among the sweep's own cells; choose another output")
     own = [sweep.folder / MANIFEST, *(cell.file for cell in sweep.cells)]
     check_not_an_input(out, own, "a part of the sweep")
-    samples = (cell.spec.data.file for cell in sweep.cells if "file" in cell.spec_text)
-    check_not_an_input(out, filter(None, samples), "the sweep's data.file")
+    if out.exists():
+        for samples in filter(
+            None, {cell.spec.data.file for cell in sweep.cells if "file" in cell.spec_text}
+        ):
+            files = {samples}
+            with suppress(BadInput):  # collecting does not need the samples
+                files = files_of(samples)
+            check_not_an_input(out, files, "a file of the sweep's samples")
 
 
 def _supersedes(sweep: Sweep, snapshot: Snapshot, path: Path) -> bool:

@@ -9,7 +9,7 @@ from functools import cache
 
 from fastneuron.errors import BadInput, FastneuronError
 from fastneuron.resources import slurm_restarts
-from fastneuron.sample_file import read_samples
+from fastneuron.sample_file import digest_of
 from fastneuron.spec import KEYS
 from fastneuron.store.header import read_header
 from fastneuron.store.lock import is_locked, writer_lock
@@ -95,7 +95,7 @@ def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
 
 def _check_same_samples(sweep: Sweep, cells: list[Cell]) -> None:
     """Else new cells would run on the changed samples, beside the results of the old."""
-    digest = cache(lambda path: read_samples(path).digest)
+    digest = cache(digest_of)
     for cell in cells:
         if cell.spec.data.file and cell.file.exists():
             try:

@@ -1,0 +1,69 @@
+"""What samples must be, whether they come from a file or from Python."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastneuron.errors import BadInput
+
+Floats = NDArray[np.float64]
+
+
+def checked_inputs(array: ArrayLike, name: str, first_row: int = 0) -> Floats:
+    """Real (n, 2d) or complex (n, d) inputs as finite, contiguous float64 of shape (n, 2d)."""
+    x = _as_array(array, name, first_row)
+    input_size(x.shape, x.dtype, name)
+    return _finite(np.column_stack([x.real, x.imag]) if x.dtype.kind == "c" else x, name, first_row)
+
+
+def checked_labels(array: ArrayLike, n: int, name: str, first_row: int = 0) -> Floats:
+    """Labels of shape (n,) or (n, 1) as finite, contiguous float64 of shape (n,)."""
+    y = _as_array(array, name, first_row)
+    check_label_type(y.dtype, name)
+    if y.shape not in ((n,), (n, 1)):
+        raise BadInput(
+            f"{name} has shape {y.shape}; it must be ({n},) or ({n}, 1), one label for each input row"
+        )
+    return _finite(y.reshape(n), name, first_row)
+
+
+def input_size(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> tuple[int, int]:
+    """n and d."""
+    if dtype.kind not in "biufc":
+        raise BadInput(f"{name} must hold real or complex numbers, not {dtype}")
+    if dtype.kind == "c" and len(shape) == 1 and shape[0]:
+        return shape[0], 1
+    if len(shape) != 2 or 0 in shape or (dtype.kind != "c" and shape[1] % 2):
+        raise BadInput(
+            f"{name} has shape {shape}; it must be (n, 2d) if real or (n, d) if complex, and not empty"
+        )
+    return shape[0], shape[1] if dtype.kind == "c" else shape[1] // 2
+
+
+def check_label_type(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "biuf":
+        raise BadInput(f"{name} must hold real numbers, not {dtype}")
+
+
+def _as_array(array: ArrayLike, name: str, first_row: int) -> NDArray[Any]:
+    try:
+        values = np.asarray(array)
+    except (ValueError, TypeError):
+        raise BadInput(f"{name} must be an array of numbers, with rows of one length") from None
+    if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array) and values.ndim:
+        row = first_row + np.argwhere(np.ma.getmaskarray(array))[0, 0]
+        raise BadInput(f"{name} has a masked value in row {row} (counting from 0); remove or fill that row")
+    return values
+
+
+def _finite(array: NDArray[Any], name: str, first_row: int) -> Floats:
+    with np.errstate(over="ignore"):  # a long double past float64 is reported below
+        values = np.ascontiguousarray(array, np.float64)
+    if not (finite := np.isfinite(values)).all():
+        place = np.unravel_index(finite.argmin(), values.shape)
+        raise BadInput(
+            f"{name} has {values[place]} in row {first_row + place[0]} (counting from 0); "
+            "remove or repair that row"
+        )
+    return values

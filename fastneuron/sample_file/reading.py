@@ -1,0 +1,220 @@
+"""A file's samples, checked and in pieces."""
+
+import hashlib
+import logging
+import math
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.errors import BadInput
+from fastneuron.sample_file.checks import Floats, check_label_type, checked_inputs, checked_labels, input_size
+from fastneuron.sample_file.npz import npz_arrays
+from fastneuron.sample_file.stored import PAIRS, Stored
+
+_PIECE_VALUES = 2**18
+_KEPT_LABELS = 2**22
+_FLOAT32_SIZES = (1e-30, 3e38)  # of the largest value, so that far smaller ones keep their digits too
+_SETTLED_SECONDS = 3  # a file changed more lately than this may change again under the same time stamp
+
+
+class Sizes(NamedTuple):
+    dim: int
+    samples: int
+    test_samples: int
+
+
+class Piece(NamedTuple):
+    is_test: bool
+    first: int  # the number of its first sample, among the training or the test samples
+    x: Floats  # (rows, 2d): the real parts, then the imaginary parts
+    y: Floats  # (rows,)
+
+
+class _Rows(NamedTuple):
+    """An array with the axis along which its samples lie."""
+
+    name: str
+    stored: Stored
+    axis: int
+
+    @property
+    def samples(self) -> int:
+        return self.stored.shape[self.axis]
+
+    @property
+    def block_bytes(self) -> int:
+        values = math.prod(self.stored.shape) // self.samples
+        return min(self.stored.least_block(self.axis), self.samples) * values * self.stored.dtype.itemsize
+
+    def pieces(self, rows: int) -> Iterator[NDArray[Any]]:
+        """So many samples at a time, however many the file gives at once."""
+        least, rest = self.stored.least_block(self.axis), None
+        for block in self.stored.blocks(self.axis, -(-rows // least) * least):
+            if rest is not None:
+                join = np.ma.concatenate if np.ma.isMaskedArray(block) else np.concatenate
+                rest, block = join([rest, block[: rows - len(rest)]]), block[rows - len(rest) :]
+                yield rest
+            whole = len(block) // rows * rows
+            yield from (block[first : first + rows] for first in range(0, whole, rows))
+            rest = block[whole:].copy() if whole < len(block) else None
+        if rest is not None:
+            yield rest
+
+
+class SampleFile:
+    """Made by `open_samples`, which checks all that can be told from names, types and shapes."""
+
+    digest: str  # set once all pieces are read: of the numbers, so that their form in the file does not count
+
+    def __init__(self, path: Path, arrays: Mapping[str, Stored], files: set[Path]) -> None:
+        self.files = files
+        self._pairs = _oriented(path, arrays)
+        (samples, dim), *test = (
+            input_size(x.stored.shape[:: -1 if x.axis else 1], x.stored.dtype, x.name) for x, _ in self._pairs
+        )
+        if test and test[0][1] != dim:
+            raise BadInput(
+                f"x_test has {2 * test[0][1]} real coordinates and x has {2 * dim}; they must agree"
+            )
+        self.sizes = Sizes(dim, samples, test[0][0] if test else 0)
+
+    @property
+    def block_bytes(self) -> int:
+        """The memory that reading takes beside a few pieces, where the file only comes in large blocks."""
+        return max(x.block_bytes + y.block_bytes for x, y in self._pairs)
+
+    def pieces(self, multiple: int = 1, precision: str = "float64") -> Iterator[Piece]:
+        """The training and then the test samples. Each piece but their last has a `multiple` of rows."""
+        rows = max(1, _PIECE_VALUES // (2 * self.sizes.dim * multiple)) * multiple
+        digest = hashlib.sha256(repr(tuple(self.sizes)).encode())
+        for is_test, (inputs, labels) in enumerate(self._pairs):
+            # The digest takes all of x before y. Many labels are read again for it, rather than kept.
+            kept: list[Floats] | None = [] if labels.samples <= _KEPT_LABELS else None
+            largest = dict.fromkeys((inputs.name, labels.name), 0.0)
+            firsts = range(0, inputs.samples, rows)
+            for first, raw, y in zip(firsts, inputs.pieces(rows), _labels(labels, rows), strict=True):
+                x = checked_inputs(raw, inputs.name, first)
+                digest.update(x.data)
+                if kept is not None:
+                    kept.append(y)
+                if precision == "float32":
+                    for name, values in zip(largest, (x, y), strict=True):
+                        largest[name] = max(largest[name], values.max(), -values.min())
+                        _check_float32(name, largest[name], is_all=first == firsts[-1])
+                yield Piece(bool(is_test), first, x, y)
+            for y in kept or _labels(labels, rows):
+                digest.update(y.data)
+        self.digest = digest.hexdigest()
+
+
+@contextmanager
+def open_samples(path: Path) -> Iterator[SampleFile]:
+    """Whatever is wrong with the file becomes a message that names it."""
+    import h5py
+
+    from fastneuron.sample_file.hdf5 import hdf5_arrays
+
+    try:
+        path.open("rb").close()  # for the system's own reason
+        if not (is_hdf5 := h5py.is_hdf5(path)) and not zipfile.is_zipfile(path):
+            raise BadInput(
+                "it is not a whole HDF5 or .npz file; write one with numpy.savez(path, x=x, y=y), "
+                "as netCDF-4, or with MATLAB's save -v7.3"
+            )
+        with (hdf5_arrays if is_hdf5 else npz_arrays)(path) as (arrays, files):
+            yield SampleFile(path, arrays, files)
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise BadInput(f"data.file {str(path)!r}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_sizes(path: Path) -> Sizes:
+    with open_samples(path) as file:
+        return file.sizes
+
+
+def files_of(path: Path) -> set[Path]:
+    """The file, and those that its arrays link to."""
+    with open_samples(path) as file:
+        return file.files
+
+
+def digest_of(path: Path) -> str:
+    """The cells of a sweep share a file, so it is read again only if it may have changed."""
+    facts = [file.stat() for file in sorted(files_of(path)) if file.exists()]
+    if any(time.time() - fact.st_mtime < _SETTLED_SECONDS for fact in facts):
+        return _digest.__wrapped__(path)
+    return _digest(path, *((fact.st_ino, fact.st_size, fact.st_ctime_ns) for fact in facts))
+
+
+@lru_cache(16)
+def _digest(path: Path, *version: tuple[int, ...]) -> str:
+    with open_samples(path) as file:
+        for _ in file.pieces():
+            pass
+        return file.digest
+
+
+def _labels(labels: _Rows, rows: int) -> Iterator[Floats]:
+    for number, y in enumerate(labels.pieces(rows)):
+        yield checked_labels(y, len(y), labels.name, number * rows)
+
+
+def _check_float32(name: str, largest: float, is_all: bool) -> None:
+    """Else the samples would turn into infinities, or into zeros."""
+    if largest > _FLOAT32_SIZES[1] or (is_all and 0 < largest < _FLOAT32_SIZES[0]):
+        raise BadInput(
+            f"the largest value in {name} has the size {largest:.3g}, which float32 cannot hold; "
+            'scale the samples, or set data.precision = "float64"'
+        )
+
+
+def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_Rows, _Rows]]:
+    """The number of labels tells whether the samples are the rows or the columns of x."""
+    labels, axes = {}, {}
+    for x, y in (pair for pair in PAIRS if pair[0] in arrays):
+        shape, label_shape = arrays[x].shape, arrays[y].shape
+        check_label_type(arrays[y].dtype, y)
+        if len(shape) != 2 or 0 in shape or arrays[x].dtype.kind not in "biufc":
+            input_size(shape, arrays[x].dtype, x)
+        if len(label_shape) not in (1, 2) or max(label_shape) != math.prod(label_shape):
+            raise BadInput(
+                f"{y} has shape {label_shape}; it must be a vector, with one label for each sample"
+            )
+        labels[x] = _Rows(y, arrays[y], int(np.argmax(label_shape)))
+        has_parts = arrays[x].dtype.kind != "c"
+        axes[x] = [0] * (shape[0] == labels[x].samples)
+        if len(shape) == 2 and shape[1] == labels[x].samples and shape != (1, 1):
+            axes[x] += [1] * (not has_parts or shape[0] % 2 == 0)
+        if not axes[x]:
+            raise BadInput(
+                f"{x} has shape {shape} and {y} has shape {label_shape}; for n labels, {x} must be "
+                "(n, 2d) if real or (n, d) if complex, or the transpose of that"
+            )
+    known = next((found for found in axes.values() if len(found) == 1), None)
+    if known is None:
+        if labels["x"].axis:
+            raise BadInput(
+                "x is square and y is a row, so the samples could be the rows or the columns of x; "
+                "save x with a sample in each row, and y as a column"
+            )
+        _say_rows_are_samples(path)
+    return [
+        (_Rows(x, arrays[x], (found if len(found) == 1 else known or found)[0]), labels[x])
+        for x, found in axes.items()
+    ]
+
+
+@cache
+def _say_rows_are_samples(path: Path) -> None:
+    logging.getLogger("fastneuron").warning(
+        "x in %s is square; its rows are taken as the samples, so transpose it if they are its columns", path
+    )

@@ -1,0 +1,43 @@
+"""An array that is still in its file, and the names by which ours are found there."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.errors import BadInput
+
+PAIRS = (("x", "y"), ("x_test", "y_test"))
+
+
+class Stored(Protocol):
+    shape: tuple[int, ...]  # as the program that saved it shows it
+    dtype: np.dtype[Any]
+
+    def least_block(self, axis: int) -> int:
+        """How many samples along this axis have to be read together."""
+
+    def blocks(self, axis: int, samples: int) -> Iterator[NDArray[Any]]:
+        """Its values in order, so many samples at a time, with that axis first."""
+
+
+def names_in(held: Collection[str]) -> dict[str, str]:
+    """Our names, each with the file's. Capitals, separators, the order of words and "train" do not count."""
+    names = {}
+    for ours in (name for pair in PAIRS for name in pair):
+        letter, word = ours[0], ours[2:] or "(train)?"
+        pattern = re.compile(f"{letter}[-_ ]?{word}|{word}[-_ ]?{letter}", re.IGNORECASE)
+        found = [ours] if ours in held else sorted(filter(pattern.fullmatch, held))
+        if len(found) > 1:
+            raise BadInput(
+                f"both {found[0]!r} and {found[1]!r} could be {ours}; name the one you mean {ours}"
+            )
+        if found:
+            names[ours] = found[0]
+    for pair in PAIRS if names.keys() & PAIRS[1] else PAIRS[:1]:
+        for ours in (name for name in pair if name not in names):
+            listed = ", ".join(map(repr, list(held)[:10])) or "nothing"
+            raise BadInput(f"it has no array named {ours} (it holds {listed}); save one under that name")
+    return names
