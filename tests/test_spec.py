@@ -210,11 +210,12 @@ def test_files_as_people_save_them(encoding, newline, tmp_path):
         (TEXT.encode("utf-16"), "saved as UTF-8"),
         (b"[student]\nkind = real\n", "line 2.*kind = real"),
         (b'"data.dim" = 1\n[data]\ndim = 2\n', "given twice"),
+        ("seed =\u00a03\n".encode(), "only looks like a space"),
         (b"[studnet]\n", "did you mean student?"),
         (b"seed = " + b"[" * 5000, "not valid TOML"),
         (b"seed = " + b"9" * 5000, "not valid TOML"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_unreadable_files_name_the_cause(content, words, tmp_path):
     (tmp_path / "a.toml").write_bytes(content)

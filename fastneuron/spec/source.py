@@ -55,6 +55,8 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
         hint = 'write key = value, with words in "straight quotes" and numbers as 0.5 or 1e6, each key once'
+        if space := re.search(r"[^\S \t]|\u200b", line):  # it comes with text pasted from a page
+            hint = f"the line holds {space[0]!r}, which only looks like a space; type a plain one"
         raise BadInput(f"{name} is not valid TOML: {error}: {line[:60]!r}; {hint}") from None
 
 
