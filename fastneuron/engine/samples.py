@@ -31,6 +31,10 @@ class InTiles:
     count: int
     columns: slice | int
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.count, *self[:0].shape[1:]
+
     def __getitem__(self, span: slice) -> Floats:
         tile, lane = np.divmod(np.arange(*span.indices(self.count)), LANES)
         return np.ascontiguousarray(self.tiles[tile, self.columns, lane], np.float64)
