@@ -10,6 +10,7 @@ from typing import Any
 
 from fastneuron.arguments import check_not_an_input, checked, checked_path
 from fastneuron.errors import BadInput
+from fastneuron.sample_file import digest_of
 from fastneuron.single_run import RunReport, run_single
 from fastneuron.slurm.options import DEVICES, JobOptions
 from fastneuron.slurm.submission import Submission, submit_sweep
@@ -75,6 +76,7 @@ def run_with_report(
         return run_single(
             planned, path, threads=threads, device=device, overwrite=overwrite, progress=progress
         )
+    _check_samples(planned)
     sweep = fitted_to_folder(_moved(planned, path), overwrite)
     if device != "cpu":
         check_device(sweep, device)
@@ -104,7 +106,14 @@ def submit(
     if not overwrite:
         planned = with_defaults_of(folder, planned, partial(plan_in, folder))
     assert isinstance(planned, Sweep)
+    _check_samples(planned)
     return submit_sweep(planned, job, overwrite=overwrite, dry_run=dry_run)
+
+
+def _check_samples(sweep: Sweep) -> None:
+    """Before any result is overwritten or any cell is queued."""
+    for path, precision in sorted(sweep.sample_files()):
+        digest_of(path, precision)
 
 
 def _default_output(source: Source | Spec, planned: Spec | Sweep) -> Path:

@@ -47,6 +47,14 @@ def test_an_interrupted_run_resumes_to_what_a_new_one_gives(name, tmp_path):
     np.testing.assert_array_equal(resumed.weights.values[kept], before.weights.values[kept])
 
 
+def test_a_collected_file_gives_its_cells_one_at_a_time(monkeypatch):
+    monkeypatch.setattr("fastneuron.store.reading.SMALL_ARRAY", 0)
+    cells = list(fn.cells_of(FOLDER / "collected.h5"))
+    assert cells
+    for (at, run), (where, loaded) in zip(cells, fn.cells_of(fn.load(FOLDER / "collected.h5")), strict=True):
+        assert at == where and run.identical(loaded)
+
+
 SWEEP = FOLDER / "sweep.toml"  # made the folder `sweep`, and with ONE_WIDE the file `wide.h5`
 ONE_WIDE = ["sweep=none", "student.width=40"]
 OLD_SCALE = f"student.init_scale={2**-0.5}"

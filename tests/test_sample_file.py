@@ -236,6 +236,13 @@ def test_the_digest_is_that_of_the_first_release(path, monkeypatch):
         assert digest_of(path) == "81e1c1ae7739814b15bb5833dbd249ef81203836801e4b88264cd50580ee7a87"
 
 
+def test_a_sweep_on_bad_samples_is_refused_before_anything_is_written(path):
+    spec = {"data.file": save(path, x=X * 1e40, y=Y), "sweep": {"data.precision": ["float64", "float32"]}}
+    with pytest.raises(BadInput, match="float32 cannot hold"):
+        fn.run(spec, path.with_name("sweep"), overwrite=True)
+    assert not path.with_name("sweep").exists()
+
+
 def test_an_output_never_replaces_a_linked_file(beside_part):
     spec = {"data.file": virtual(beside_part, "part.h5", "x")}
     with pytest.raises(BadInput, match=r"a file that data\.file links to"):

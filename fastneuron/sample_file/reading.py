@@ -147,18 +147,18 @@ def files_of(path: Path) -> set[Path]:
         return file.files
 
 
-def digest_of(path: Path) -> str:
-    """The cells of a sweep share a file, so it is read again only if it may have changed."""
+def digest_of(path: Path, precision: str = "float64") -> str:
+    """It checks every value. A sweep's cells share a file, which is read again only if it changed."""
     facts = [file.stat() for file in sorted(files_of(path)) if file.exists()]
     if any(time.time() - fact.st_mtime < _SETTLED_SECONDS for fact in facts):
-        return _digest.__wrapped__(path)
-    return _digest(path, *((fact.st_ino, fact.st_size, fact.st_ctime_ns) for fact in facts))
+        return _digest.__wrapped__(path, precision)
+    return _digest(path, precision, *((fact.st_ino, fact.st_size, fact.st_ctime_ns) for fact in facts))
 
 
 @lru_cache(16)
-def _digest(path: Path, *version: tuple[int, ...]) -> str:
+def _digest(path: Path, precision: str, *version: tuple[int, ...]) -> str:
     with open_samples(path) as file:
-        for _ in file.pieces():
+        for _ in file.pieces(precision=precision):
             pass
         return file.digest
 

@@ -16,7 +16,7 @@ from fastneuron.store.reading import SMALL_ARRAY, Result
 from fastneuron.store.stacking import Stack, Stacked
 
 _MOST_PADDING = 1.1  # an array's size over its numbers', up to which it stays contiguous
-_COMPRESSED = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+_COMPRESSED = {"compression": "gzip"}  # without shuffling, which scatters the padding
 
 
 def write_collected(

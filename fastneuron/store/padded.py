@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 _BLOCK_BYTES = 2**22  # handled at once
 _LARGEST_CHUNK = 2**20  # bytes, so that one fits HDF5's cache
-_CHUNK_COST = 2**12  # bytes that take as long to compress as one more chunk takes to store
+_CHUNK_COST = 2**14  # bytes that take as long to compress as one more chunk takes to store
 _BRIDGED_GAP = 2**15  # bytes; going through a gap this small is quicker than one more call
 
 

@@ -62,9 +62,7 @@ def _check_apart(sweep: Sweep, out: Path, target: Path) -> None:
     own = [sweep.folder / MANIFEST, *(cell.file for cell in sweep.cells)]
     check_not_an_input(out, own, "a part of the sweep")
     if out.exists():
-        for samples in filter(
-            None, {cell.spec.data.file for cell in sweep.cells if "file" in cell.spec_text}
-        ):
+        for samples, _ in sweep.sample_files():
             files = {samples}
             with suppress(BadInput):  # collecting does not need the samples
                 files = files_of(samples)

@@ -83,6 +83,11 @@ class Sweep:
             ) from None
         raise BadInput(f"{folder} was written by a newer fastneuron; upgrade to read it")
 
+    def sample_files(self) -> set[tuple[Path, str]]:
+        """Each data.file, with each precision that it is read in."""
+        tables = (cell.spec.data for cell in self.cells if "file" in cell.spec_text)  # parsing is slow
+        return {(data.file, data.precision) for data in tables if data.file}
+
     def write(self, manifest: Path | None = None) -> None:
         cells = [{"name": cell.name, "at": cell.coordinates, "spec": cell.spec_text} for cell in self.cells]
         stored = {
