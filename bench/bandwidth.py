@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from bench.runner import BenchFailure
 from bench.timing import Timer, seconds_each, wait_until_quiet
-from fastneuron.kernels.lane_memory import aligned_zeros, load, prefetch, store
-from fastneuron.kernels.lanes import LANES, broadcast
+from fastneuron.kernels.simd.lanes import LANES, broadcast
+from fastneuron.kernels.simd.memory import aligned_zeros, load, prefetch, store
 from fastneuron.resources import available_threads
 
 Floats = NDArray[np.float64]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from fastneuron.kernels.rule import MOVING, STATUS
 
 from bench.peers import Case, started_peers
 from bench.report import Table, count, duration, figure, machine, times, verdict
@@ -18,7 +19,6 @@ from bench.runner import BenchFailure, timed_run
 from bench.timing import seconds_each
 from fastneuron.engine import Simulation
 from fastneuron.errors import FastneuronError
-from fastneuron.kernels.rule import MOVING, STATUS
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec, load_spec
 

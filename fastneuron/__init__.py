@@ -8,7 +8,8 @@ from fastneuron.errors import BadInput, FastneuronError, Stopped
 if TYPE_CHECKING:
     from fastneuron.analysis import FATES, Rate, fit_rate, start_fates
     from fastneuron.api import run, submit
-    from fastneuron.neuron import Gradient, Neuron, population_gradient, sampled_gradient
+    from fastneuron.gradients import Gradient, population_gradient, sampled_gradient
+    from fastneuron.models import Network, Neuron
     from fastneuron.plots import plot
     from fastneuron.slurm.queue import status
     from fastneuron.sweep.collect import collect
@@ -17,17 +18,18 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {
     "FATES": "analysis",
-    "Gradient": "neuron",
-    "Neuron": "neuron",
+    "Gradient": "gradients",
+    "Network": "models",
+    "Neuron": "models",
     "Rate": "analysis",
     "cells_of": "sweep.loading",
     "collect": "sweep.collect",
     "fit_rate": "analysis",
     "load": "sweep.loading",
     "plot": "plots",
-    "population_gradient": "neuron",
+    "population_gradient": "gradients",
     "run": "api",
-    "sampled_gradient": "neuron",
+    "sampled_gradient": "gradients",
     "start_fates": "analysis",
     "status": "slurm.queue",
     "submit": "api",
@@ -38,6 +40,7 @@ __all__ = [
     "BadInput",
     "FastneuronError",
     "Gradient",
+    "Network",
     "Neuron",
     "Rate",
     "Stopped",

@@ -20,11 +20,12 @@ from fastneuron.progress import progress_meter
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.spec import Spec
 from fastneuron.store import DIVERGED, FINISHED, RUNNING, Locked, checkpoint
+from fastneuron.store.checkpoint import State
 from fastneuron.store.header import count_outcomes
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.plan import Action, Plan, check_same_samples, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
-from fastneuron.store.reading import opened, read_array
+from fastneuron.store.reading import opened
 from fastneuron.store.writer import RunWriter, run_variables
 
 if TYPE_CHECKING:
@@ -93,7 +94,7 @@ def run_single(
             raise Locked(f"{path} was just written by another process; run the same command again")
         if now.header:
             check_same_samples(path, now.header, spec, simulation.data_digest)
-        state = np.zeros((plan.spec.repeats, simulation.state_width))
+        state = np.zeros(plan.spec.repeats, simulation.state_type)
         with stop.at_once(_NOTHING_LOST):
             writer = _open_writer(plan, target, simulation, state, cleanup)
         cleanup.enter_context(explained_write_errors(path, again))
@@ -126,7 +127,7 @@ def _announce(plan: Plan, asked: Spec, path: Path) -> None:
 
 
 def _open_writer(
-    plan: Plan, path: Path, simulation: "Simulation", state: NDArray[np.float64], cleanup: ExitStack
+    plan: Plan, path: Path, simulation: "Simulation", state: State, cleanup: ExitStack
 ) -> RunWriter:
     """A writer for the planned file. If an old one is kept, `state` gets its checkpoint."""
     recording = plan.spec.recording
@@ -137,23 +138,21 @@ def _open_writer(
         writer.blank(recording, simulation.teacher)
         return writer
     with opened(path) as old, explained_write_errors(path):
-        saved = checkpoint.newest(read_array(old, checkpoint.SLOTS), plan.header.spec.repeats)
-        if saved is None or saved.state.shape[1] != simulation.state_width:
+        if (serial := checkpoint.restore(old, plan.header.spec, state)) is None:
             raise BadInput(
-                f"{path} can be read but not continued: its checkpoint is damaged or from another release; "
+                f"{path} can be read but not continued: its checkpoint is damaged; "
                 "choose another output, or run it anew with --overwrite"
             )
-        state[: len(saved.state)] = saved.state
-        if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, saved.serial)):
+        if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, serial)):
             return cleanup.enter_context(closing(kept))
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs, old)))
         writer.blank(recording, simulation.teacher)
-        writer.copy_rows(old, recording.rows_before(simulation.steps_done(saved.state)))
+        writer.copy_rows(old, recording.rows_before(simulation.steps_done(state)), simulation.completed)
         return writer
 
 
 def _advance(
-    spec: Spec, simulation: "Simulation", state: NDArray[np.float64], writer: RunWriter, stop: StopRequest
+    spec: Spec, simulation: "Simulation", state: State, writer: RunWriter, stop: StopRequest
 ) -> Iterator[None]:
     """Step to the end or to a stop, with a commit every few seconds and a last one.
 
@@ -179,7 +178,7 @@ def _advance(
 
 
 def _counters(
-    spec: Spec, simulation: "Simulation", state: NDArray[np.float64]
+    spec: Spec, simulation: "Simulation", state: State
 ) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
     """The file's `rows_done` and `outcome` for this state."""
     steps_done = simulation.steps_done(state)

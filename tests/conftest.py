@@ -1,3 +1,21 @@
 """Fixtures that several test files use."""
 
+import os
+
+import pytest
+from slurm_cluster import CLIENTS
 from toy_simulation import toy  # noqa: F401
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_outside_slurm(tmp_path_factory):
+    """Outside the test cluster, Slurm's commands would look for a controller on other hosts."""
+    folder = tmp_path_factory.mktemp("refusals")
+    for name in {*CLIENTS, "sbatch", "squeue", "scontrol", "srun"}:
+        (folder / name).write_text(
+            "#!/bin/sh\necho 'Slurm was called outside the test cluster' >&2\nexit 1\n"
+        )
+        (folder / name).chmod(0o755)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+        yield

@@ -6,16 +6,16 @@ import threading
 
 import numpy as np
 import pytest
+from fastneuron.engine.contracts import POINT
+from fastneuron.engine.samples import Samples
+from fastneuron.kernels.rule import DIVERGED, STATUS
 
 import fastneuron
 from fastneuron.engine import Simulation, cuda_check, cuda_descent, cuda_plan, cuda_samples
-from fastneuron.engine.contracts import POINT
 from fastneuron.engine.draws import Purpose, teacher_point
-from fastneuron.engine.samples import Samples
 from fastneuron.errors import BadInput, FastneuronError
 from fastneuron.kernels.cuda import device, layout
 from fastneuron.kernels.cuda.compiling import SIMULATED
-from fastneuron.kernels.rule import DIVERGED, STATUS
 from fastneuron.spec import load_spec
 
 BASE = {

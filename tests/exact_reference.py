@@ -82,7 +82,7 @@ def simulate(keys, threads=1, state=None, stop=lambda: False, into=None):
     """The columns (repeat, row, …), NaN where no row came, and the state. `into` holds earlier rows."""
     spec = load_spec({}, keys)
     simulation = Simulation(spec, threads)
-    full = np.zeros((spec.repeats, simulation.state_width))
+    full = np.zeros(spec.repeats, simulation.state_type)
     shape = (spec.repeats, spec.recording.rows)
     columns = {name: np.full((*shape, *dims.values()), np.nan) for name, dims in simulation.columns.items()}
     if state is not None:
@@ -98,7 +98,7 @@ def simulate(keys, threads=1, state=None, stop=lambda: False, into=None):
 def simulate_with_stops(keys, monkeypatch, buffer_values):
     """The same run, stopped again and again: between rows, and within kernels as the clock falls."""
     monkeypatch.setattr("fastneuron.engine.simulation._BUFFER_VALUES", buffer_values)
-    monkeypatch.setattr("fastneuron.engine.team._POLL_SECONDS", 0.0005)
+    monkeypatch.setattr("fastneuron.engine.pool._POLL_SECONDS", 0.0005)
     columns = state = None
     for stops in range(1000):
         answers = iter([False] * (1 + stops))

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 CLIENTS = ("sbatch", "scontrol", "squeue", "scancel", "sinfo", "srun")
+REAL_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"  # read before conftest.py hides Slurm's commands
 PROGRAMS = (*CLIENTS, "slurmctld", "slurmd", "munged", "ip", "nsenter", "unshare")
 NODES = {"node1": "127.0.0.2", "node2": "127.0.0.3"}
 MAX_ARRAY_SIZE = 3
@@ -73,7 +74,7 @@ class Cluster:
 
 @contextmanager
 def two_node_cluster():
-    found = {name: shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin:/sbin") for name in PROGRAMS}
+    found = {name: shutil.which(name, path=REAL_PATH) for name in PROGRAMS}
     if missing := [name for name, path in found.items() if not path]:
         raise Unavailable(f"needs Slurm, munge and iproute2; not found: {', '.join(missing)}")
     if os.geteuid():

@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import numba.core.event
 import pytest
 from click.testing import CliRunner
-from toy_simulation import toy_sweep
 
 import fastneuron as fn
 from fastneuron.cli import main
@@ -88,50 +87,6 @@ def test_a_sweep_with_a_failed_cell_from_run_to_collect():
     assert fn.load("grid.h5").state.values.tolist() == ["done", "failed"]
     script = cli("submit", "grid.toml", "-o", "grid", "--dry-run").stdout
     assert script.startswith("#!/bin/bash\n") and "--array=0-0\n" in script
-
-
-def test_status_tells_that_missing_cells_may_be_queued(toy, tmp_path):
-    folder = toy_sweep(tmp_path / "grid", {"seed": [0, 1]}, run=[0]).folder
-    assert "queue" not in cli("status", "grid").stdout
-    (folder / "slurm" / "1").mkdir(parents=True)
-    (folder / "slurm" / "1" / "job-id").write_text("7\n")
-    assert "queue counts as missing" in cli("status", "grid").stdout
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["run", "no-such-preset"],
-        ["run", *SMALL, "--set", "data.smaples=1"],
-        ["run", *SMALL, "--threads", "0"],
-        ["run", *SMALL, "-o", "."],
-        ["run", "sweep-samples", "-o", "a.h5"],
-        ["presets", "no-such-preset"],
-        ["status", "."],
-        ["collect", "nowhere", "-o", "a.h5"],
-    ],
-)
-def test_bad_input_is_one_line_and_writes_nothing(arguments, tmp_path):
-    result = cli(*arguments, status=2)
-    assert result.stderr.startswith("Error: ") and result.stderr.count("\n") == 1
-    assert not result.stdout and not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("error", "status"),
-    [
-        (fn.Stopped("saved"), 75),
-        (fn.Stopped("saved", 2), 130),
-        (KeyboardInterrupt(), 130),
-        (KeyError("a\nb"), 1),
-    ],
-)
-def test_every_ending_is_one_line_and_a_status(error, status, monkeypatch):
-    def fail(*arguments, **options):
-        raise error
-
-    monkeypatch.setattr("fastneuron.api.run_single", fail)
-    assert cli("run", *SMALL, status=status).stderr.count("\n") == 1
 
 
 def test_a_dict_is_named_by_its_identity():

@@ -2,8 +2,8 @@ import tempfile
 
 import pytest
 
-from fastneuron.kernels import cache
-from fastneuron.kernels.compiling import kernel
+from fastneuron.kernels.simd import cache
+from fastneuron.kernels.simd.compiling import kernel
 
 
 def triple(x):

@@ -8,10 +8,10 @@ import numba
 import numpy as np
 import pytest
 from cuda_tools import installed
-
-from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.rules import rule_of
 from fastneuron.kernels.tiles import Recipe
+
+from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.spec import load_spec
 
 ARCHITECTURES = (80, 90)
@@ -91,6 +91,7 @@ def test_a_full_pass_does_not_spill(compiled, dim, precision, stored):
 
 def test_the_largest_dim_stays_within_the_local_memory_set_aside(compiled):
     from fastneuron.engine.cuda_plan import LOCAL_BYTES_PER_HELD
+
     from fastneuron.kernels.cuda.layout import layout_of
 
     for _, report in compiled("run_alone", 100_000, DOUBLE, False):

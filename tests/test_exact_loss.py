@@ -9,8 +9,8 @@ import pytest
 from exact_reference import HALF_PI, exact_loss, exact_slopes
 
 from fastneuron import BadInput, Neuron, population_gradient
-from fastneuron.engine.neuron_student import exact_gradients
-from fastneuron.kernels.elementary import angle_of
+from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.kernels.formulas.elementary import angle_of
 
 CASES = json.loads((Path(__file__).parent / "data" / "population.json").read_text())
 
@@ -142,11 +142,12 @@ def test_a_teacher_of_zero_leaves_the_students_own_power():
 
 def test_a_points_bits_do_not_depend_on_its_neighbours():
     rng = np.random.default_rng(0)
-    teacher = np.array([1.0, 0, 0, 0, 0, 0, HALF_PI])
+    teacher = np.array([[1.0, 0, 0, 0, 0, 0, HALF_PI, 1]])
     points = np.column_stack([rng.normal(size=(53, 4)), np.zeros((53, 2)), rng.uniform(0, HALF_PI, 53)])
     points[::3, -1], points[::4, 1:4:2] = HALF_PI, 0  # all three forms within one tile
-    alone = np.vstack([exact_gradients(point[None], teacher) for point in points])
-    np.testing.assert_array_equal(exact_gradients(points, teacher), alone)
+    points, exact = np.column_stack([points, np.ones(53)])[:, None], ExactGradients(teacher, 1, False)
+    for together, *alone in zip(exact(points), *(exact(point[None]) for point in points), strict=True):
+        np.testing.assert_array_equal(together, np.concatenate(alone))
 
 
 def test_what_has_no_exact_loss_is_refused():

@@ -4,9 +4,10 @@ import pytest
 from in_memory import samples_of, simulate
 from scipy import stats
 
-from fastneuron.engine.draws import Purpose, normals, teacher_point
-from fastneuron.kernels.elementary import log, phase_sin_cos
-from fastneuron.kernels.generator import philox
+from fastneuron.engine.draws import Purpose, normals
+from fastneuron.engine.models import teacher_point
+from fastneuron.kernels.formulas.elementary import log, phase_sin_cos
+from fastneuron.kernels.formulas.generator import philox
 from fastneuron.spec import load_spec
 
 
@@ -37,7 +38,7 @@ def test_inputs_and_noise_are_independent_standard_normals():
     keys = {"data.dim": 2, "data.samples": 200_000}
     x, clean = samples_of(keys)
     noise = (samples_of(keys | {"data.noise": 0.3})[1] - clean) / 0.3
-    others = [samples_of(keys, batch=1), samples_of(keys | {"seed": 1})]
+    others = [samples_of(keys | {"data.mode": "fresh"}, batch=1), samples_of(keys | {"seed": 1})]
     others += [samples_of(keys | {"data.test_samples": 200_000}, purpose=Purpose.TESTING)]
     columns = np.column_stack([x, noise, np.roll(x[:, 0], 1), *(other[0][:, 0] for other in others)])
     for column in columns.T:
@@ -47,7 +48,7 @@ def test_inputs_and_noise_are_independent_standard_normals():
 
 
 def test_the_compiled_generator_is_the_formula():
-    x, _ = samples_of({"seed": 2**80, "data.dim": 3, "data.samples": 101}, batch=2**33)
+    x, _ = samples_of({"seed": 2**80, "data.dim": 3, "data.samples": 101, "data.mode": "fresh"}, batch=2**33)
     np.testing.assert_allclose(x, normals(2**80, Purpose.TRAINING, np.arange(101), 3, 2**33), atol=1e-14)
 
 
@@ -60,7 +61,7 @@ def test_indices_past_32_bits_do_not_wrap():
 def test_labels_are_the_teachers_outputs(precision, error):
     keys = {"teacher.kind": "complex", "teacher.bias": True, "data.dim": 3, "data.samples": 5000}
     x, y = samples_of(keys | {"data.precision": precision})
-    teacher = teacher_point(load_spec({}, keys))
+    (teacher,) = teacher_point(load_spec({}, keys))
     assert np.linalg.norm(teacher[:6]) == pytest.approx(1)
     np.testing.assert_allclose(y, naive.output(teacher[:6], teacher[8], teacher[6:8], x), rtol=0, atol=error)
 

@@ -10,7 +10,7 @@ from line_reference import closed_form, closed_form_of_real_units, monte_carlo, 
 from scipy import special
 
 from fastneuron.engine.line_loss import LineLoss
-from fastneuron.kernels import gaussian
+from fastneuron.kernels.lines import gaussian
 
 NEURON, NETWORK = 0.005, 0.02
 WEIGHTS, B_RE, B_IM, PHASE, OUTPUT = slice(-4), -4, -3, -2, -1

@@ -9,7 +9,7 @@ from exact_reference import assert_same_bits, simulate, simulate_with_stops
 from fastneuron import BadInput, Neuron, population_gradient
 from fastneuron.engine import Simulation
 from fastneuron.engine.draws import Purpose, normals
-from fastneuron.kernels.rule import AT_REST, DIVERGED, STATUS
+from fastneuron.kernels.descent.starts import AT_REST, BLOWN_UP
 from fastneuron.spec import load_spec
 
 NETWORK = {"student.kind": "network", "repeats": 2}
@@ -116,17 +116,19 @@ def test_random_starts_nest_and_pair_with_a_neurons():
     keys = {"data.mode": "population", "data.dim": 2, "descent.steps": 1, "repeats": 3}
     narrow, wide = (simulate(EXACT | keys | {"student.width": width})[0] for width in (4, 400))
     np.testing.assert_array_equal(narrow["weights"][:, 0, 0], simulate(keys)[0]["weights"][:, 0])
-    np.testing.assert_array_equal(narrow["weights"][:, 0], wide["weights"][:, 0, :4])
+    np.testing.assert_allclose(
+        narrow["weights"][:, 0] * (32 / 400) ** 0.5, wide["weights"][:, 0, :4], rtol=1e-15
+    )
     np.testing.assert_allclose(narrow["output_weights"][:, 0], 10 * wide["output_weights"][:, 0, :4])
     assert wide["output_weights"][:, 0].var() == pytest.approx(1 / 400, rel=0.15)
-    assert wide["weights"][:, 0].var() == pytest.approx(1 / 4, rel=0.1)
+    assert wide["weights"][:, 0].var() == pytest.approx(32 / 400 / 4, rel=0.1)
 
 
 @pytest.mark.parametrize("mode", [EXACT, TAUGHT | {"data.samples": 100}], ids=["exact", "samples"])
 def test_one_start_diverges_and_a_silent_one_rests(mode):
     starts = {"student.width": 2, "student.weights": [[30, 1, 2, -40], [0, 0, 0, 0]]}
     columns, state = simulate(mode | starts | {"descent.steps": 1000})
-    assert list(state[:, STATUS]) == [DIVERGED, AT_REST]
+    assert list(state["status"]) == [BLOWN_UP, AT_REST]
     assert np.isnan(columns["population_loss"][0, -1]) and not columns["weights"][1].any()
 
 
@@ -162,7 +164,10 @@ def test_threads_stops_and_extending_change_no_bit(choice, monkeypatch):
 def test_samples_that_do_not_fit_are_made_again():
     keys = TAUGHT | {"data.samples": 200_000, "descent.steps": 3}
     tight = keys | {"data.memory": "2MB"}
-    assert [Simulation(load_spec({}, each), 1)._dynamics.stored for each in (keys, tight)] == [True, False]
+    assert [Simulation(load_spec({}, each), 1)._source.workspace.stored for each in (keys, tight)] == [
+        True,
+        False,
+    ]
     assert_same_bits(simulate(tight)[0], simulate(keys)[0])
     with pytest.raises(BadInput, match="memory"):
         Simulation(load_spec({}, tight | {"student.width": 10_000}))

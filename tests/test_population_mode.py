@@ -8,7 +8,7 @@ from exact_reference import HALF_PI, assert_same_bits, simulate, simulate_with_s
 
 from fastneuron import Neuron, population_gradient
 from fastneuron.engine import Simulation
-from fastneuron.kernels.rule import AT_REST, DIVERGED, STATUS
+from fastneuron.kernels.descent.starts import AT_REST, BLOWN_UP
 from fastneuron.spec import load_spec
 
 EXACT = {"data.mode": "population"}
@@ -69,7 +69,7 @@ def test_the_mean_covers_the_steps_since_the_previous_row(kind):
     steps = recorded_steps(keys | {"record.per_decade": 3})
     means = [part.mean(axis=1) for part in np.split(every_step, steps[:-1] + 1, axis=1)]
     np.testing.assert_allclose(columns["mean_population_loss"], np.transpose(means), rtol=1e-12)
-    assert (state[:, STATUS] == AT_REST).any()
+    assert (state["status"] == AT_REST).any()
 
 
 @pytest.mark.parametrize("dim", [1, 5])
@@ -122,13 +122,13 @@ def test_failed_starts_end_where_they_must():
         assert (columns["phase"][start] == starts["student.phase"][start]).all()
     assert not columns["mean_population_loss"][at_teacher].any()
     assert (columns["phase"][real] == HALF_PI).all()
-    assert (state[:, STATUS] == AT_REST).all()
+    assert (state["status"] == AT_REST).all()
 
 
 def test_a_diverging_start_does_not_stop_the_others():
     keys = EXACT | {"student.kind": "real", "student.weights": [[0.3, 1], [0, 0]], "descent.step_size": 10}
     columns, state = simulate(keys)
-    assert list(state[:, STATUS]) == [DIVERGED, AT_REST]
+    assert list(state["status"]) == [BLOWN_UP, AT_REST]
     losses = columns["mean_population_loss"]
     done = load_spec({}, keys).recording.rows_before(Simulation(load_spec({}, keys)).steps_done(state))[0]
     assert np.isfinite(losses[0, :done]).all() and np.isnan(losses[0, done:]).all() and done > 10

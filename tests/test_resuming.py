@@ -77,8 +77,8 @@ def test_the_command_stops_on_each_signal_and_goes_on_as_if_unbroken(tmp_path):
     spec_file.write_text(load_spec({}, keys | {"descent.steps": 10**8}).to_toml())
     # Shorter slices and commits than a user's, so that each signal need not wait for seconds.
     program = (
-        "from fastneuron import cli, single_run; from fastneuron.engine import team;"
-        "team.SLICE_SECONDS = single_run.FIRST_COMMIT_SECONDS = 0.05; cli.main()"
+        "from fastneuron import cli, single_run; from fastneuron.engine import pool;"
+        "pool.SLICE_SECONDS = single_run.FIRST_COMMIT_SECONDS = 0.05; cli.main()"
     )
     command = [sys.executable, "-c", program, "run", spec_file, "-o", path, "--threads", "1"]
     endings = {signal.SIGTERM: 75, signal.SIGKILL: -signal.SIGKILL, signal.SIGUSR1: 75, signal.SIGINT: 130}

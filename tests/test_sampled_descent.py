@@ -7,9 +7,10 @@ import naive
 import numpy as np
 import pytest
 from in_memory import recorded, samples_of, simulate
+from numpy.lib.recfunctions import require_fields
 
 from fastneuron import BadInput
-from fastneuron.engine import Simulation, simulation, team
+from fastneuron.engine import Simulation, pool, simulation
 from fastneuron.engine.draws import Purpose
 from fastneuron.spec import load_spec
 
@@ -57,8 +58,7 @@ def test_trajectories_match_numpy(seed):
         for step, (weights, phase, bias, loss) in enumerate(path):
             test_loss = np.mean((naive.output(weights, phase, bias, x_test) - y_test) ** 2) / 2
             expected = {"weights": weights, "phase": phase, "bias": bias, "test_loss": test_loss}
-            if not (fresh and phase == 0):  # a dead start repeats its last batch's loss
-                expected["train_loss"] = loss
+            expected["train_loss"] = loss
             for name in expected.keys() & result.keys():
                 np.testing.assert_allclose(result[name][start, step], expected[name], rtol=0, atol=1e-11)
 
@@ -90,8 +90,8 @@ def test_threads_change_no_bit(keys):
 @pytest.mark.parametrize("keys", WORK.values(), ids=WORK)
 def test_restarting_at_any_moment_changes_no_bit(keys, monkeypatch):
     unbroken = simulate(keys)
-    monkeypatch.setattr(team, "SLICE_SECONDS", 0.02)
-    monkeypatch.setattr(team, "_POLL_SECONDS", 0.001)
+    monkeypatch.setattr(pool, "SLICE_SECONDS", 0.02)
+    monkeypatch.setattr(pool, "_POLL_SECONDS", 0.001)
     monkeypatch.setattr(simulation, "_BUFFER_VALUES", 200)
     restarted = simulate(keys, restart=True)
     assert restarted["restarts"] > 3
@@ -108,21 +108,21 @@ def test_a_start_depends_on_no_other_start_nor_on_what_is_recorded():
 def test_samples_made_again_give_the_bits_of_stored_ones():
     keys = {"data.samples": 500_000, "descent.steps": 400, "repeats": 2}
     tight = keys | {"data.memory": "26MB"}
-    assert not Simulation(load_spec({}, tight), 2)._dynamics._workspace.stored
+    assert not Simulation(load_spec({}, tight), 2)._source.workspace.stored
     assert_same_bits(simulate(keys), simulate(tight))
 
 
 def test_lists_shrink_to_the_memory_given():
     keys = {"data.samples": 1_000_000, "descent.steps": 400, "repeats": 1, "seed": 1}
     tight = keys | {"data.memory": "4MB"}
-    assert Simulation(load_spec({}, tight), 2)._dynamics._workspace.list_tiles[0] > 0
-    assert Simulation(load_spec({}, tight), 2)._dynamics._workspace.start_bytes < 2e6
+    assert Simulation(load_spec({}, tight), 2)._source.workspace.list_tiles[0] > 0
+    assert Simulation(load_spec({}, tight), 2)._source.workspace.start_bytes < 2e6
     np.testing.assert_allclose(simulate(tight)["weights"], simulate(keys)["weights"], rtol=0, atol=1e-12)
 
 
 def test_screening_does_not_cost_the_samples_their_place_in_memory():
     spec = load_spec({"data": {"samples": 1e6, "memory": "70MB"}})
-    workspace = Simulation(spec, 2)._dynamics._workspace
+    workspace = Simulation(spec, 2)._source.workspace
     assert workspace.stored and workspace.list_tiles[0] > 0
     assert workspace.samples.nbytes + workspace.starts * workspace.start_bytes <= 35e6
 
@@ -133,13 +133,16 @@ def test_memory_and_screening_may_change_between_restarts(monkeypatch):
     monkeypatch.setattr(simulation, "_BUFFER_VALUES", 100)
     changes = itertools.cycle([{}, {"data.memory": "2MB"}, {}, {"descent.screening": False}])
     found = np.full_like(expected, np.nan)
-    state = np.zeros((2, Simulation(load_spec({}, keys)).state_width))
-    while rows := next(Simulation(load_spec({}, keys | next(changes))).advance(state), None):
+    state = np.zeros(2, [("step", "f8")])
+    while np.isnan(found).any():
+        changed = Simulation(load_spec({}, keys | next(changes)))
+        state = require_fields(state, changed.state_type)
+        rows = next(changed.advance(state))
         found[rows.repeat, rows.row] = rows.values["weights"]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
 
-def test_a_crew_that_cannot_all_start_ends_with_the_error(monkeypatch):
+def test_threads_that_cannot_all_start_end_with_the_error(monkeypatch):
     submit, calls = ThreadPoolExecutor.submit, itertools.count()
 
     def fail_the_second(pool, *job):

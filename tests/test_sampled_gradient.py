@@ -117,7 +117,7 @@ def test_bad_arguments_are_named(call, named):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 CPU")
 def test_narrower_vectors_give_the_reference_values_too():
     check = (
-        "from fastneuron.kernels.lanes import LANES; assert LANES == 8\n"
+        "from fastneuron.kernels.simd.lanes import LANES; assert LANES == 8\n"
         "import test_sampled_gradient as tests\n"
         "for case in tests.CASES: tests.test_reference_values(case)"
     )

@@ -4,22 +4,23 @@ import numpy as np
 import pytest
 from in_memory import recorded, simulate
 
-from fastneuron.kernels.ensemble import START
+from fastneuron.kernels.screening.records import plan_fields
+from fastneuron.kernels.simd.structs import Records
+from fastneuron.spec import load_spec
 
 
 def assert_screening_changes_nothing(keys):
-    """Returns the screened starts' counters."""
     screened, full = simulate(keys), simulate(keys | {"descent.screening": False})
     for name, values in recorded(full).items():
         np.testing.assert_allclose(screened[name], values, rtol=0, atol=1e-10, err_msg=name)
     return screened
 
 
-def counter(result, name, keys):
-    """A field of START, which follows the first three numbers and the point in a state."""
-    kind, offset = START.fields[name]
-    first = offset // 8 + 2 * keys.get("data.dim", 1) + 3
-    return result["state"][:, first : first + kind.itemsize // 8]
+def plans_of(result, keys):
+    spec, state = load_spec({}, keys), result["state"]
+    fields = plan_fields(spec.student.width or 1, spec.data.dim)
+    layout = Records(0, {name: ("f8", shape) for name, shape in fields.items()}).array.dtype
+    return np.ascontiguousarray(state[state.dtype.names[-1]]).view(layout)[:, 0]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -63,10 +64,10 @@ def test_nested_and_banded_lists_are_used_and_save_most_of_the_work(teacher, dim
     keys = {"teacher.kind": teacher, "teacher.weights": [1] + [0] * (2 * dim - 1), "student.bias": bias}
     keys |= {"student.weights": [0.8] + [0.2] * (2 * dim - 1), "student.phase": 0.9, "data.dim": dim}
     keys |= {"data.samples": 100_000, "descent.steps": 5000, "data.noise": 0.01 * bias}
-    result = assert_screening_changes_nothing(keys)
-    assert counter(result, "depth", keys) >= 3
-    assert counter(result, "banded", keys).any()
-    assert counter(result, "credit", keys) > 100_000 * counter(result, "calm_until", keys) / 2
+    (plan,) = plans_of(assert_screening_changes_nothing(keys), keys)
+    assert plan["depth"] >= 3
+    assert plan["banded"].any()
+    assert plan["credit"] > 100_000 * 5000 / 2
 
 
 def test_tiny_training_losses_keep_their_relative_accuracy():

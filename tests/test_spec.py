@@ -19,19 +19,23 @@ def test_defaults():
     assert tomllib.loads(load_spec({}).to_toml()) == {
         "seed": 0,
         "repeats": 8,
-        "teacher": {"kind": "real", "bias": False},
+        "teacher": {"kind": "real", "norm": 1, "bias": False},
         "student": {"kind": "complex", "bias": False},
         "data": {
             "mode": "fixed",
             "dim": 1,
             "samples": 1_000_000,
             "test_samples": 0,
+            "inputs": "gaussian",
             "noise": 0,
             "precision": "float64",
         },
         "descent": {
             "steps": 10_000,
             "step_size": 0.1,
+            "optimizer": "gd",
+            "weight_decay": 0,
+            "phase_speed": 1,
             "edge_window": "auto",
             "phase_map": "identity",
             "screening": True,
@@ -123,14 +127,14 @@ def test_values(keys, key, expected):
         ("data.seed=1", "did you mean seed?"),
         ("studnet.kind=real", "did you mean student.kind?"),
         ("descent.lr=1", "did you mean descent.step_size?"),
-        ("descent.momentum=1", "[descent] takes steps, step_size"),
+        ("descent.dampening=1", "[descent] takes steps, step_size"),
         ("threads=2", "--threads"),
         ("student.init_scale=1e308", "at most 1e100"),
         ("data=3", "data is a table"),
         ("seed", "KEY=VALUE"),
         ("student.kind=Compelx", 'did you mean "complex"?'),
-        ("student.activation=relu", "[student] takes kind, weights"),
-        ("descent.beta=1", "[descent] takes"),
+        ("student.activation=relu", "[student] takes kind, units"),
+        ("descent.gamma=1", "[descent] takes"),
         ("student.knid=real", "did you mean student.kind?"),
         ("descent.learningrate=1", "did you mean descent.step_size?"),
         ("data.samples=0", "data.samples must be a whole number from 1"),
@@ -229,6 +233,7 @@ def test_a_missing_source_suggests_a_preset():
 
 
 WORDS = ["real", "complex", "network", "fresh", "population", "float32", "power", "none", "pi/3", "2GB"]
+WORDS += ["momentum", "adam", "uniform"]
 plausible = st.sampled_from([*WORDS, True, False, 0, 1, 2, 0.5, 1e3, [1, 0], [0.5, 1], [[1, 0], [2, 0]]])
 anything = st.recursive(
     plausible | st.none() | st.integers() | st.floats() | st.text() | st.binary() | st.just(10**2000),
@@ -267,8 +272,9 @@ def test_any_override_gives_a_plan_or_one_line(key, text):
 def test_a_stored_spec_is_the_same_spec():
     generator = np.random.default_rng(0)
     values = [*WORDS, True, False, 0, 1, 2, 0.3, 1e3, 2**70, [1, 0], [0.5, 1], [[1, 0], [2, 0]]]
+    values += [[0.5, 0.9]]
     keys, seen = {}, set()
-    for _ in range(4000):  # a random walk that keeps each change that leaves the spec valid
+    for _ in range(10_000):  # a random walk that keeps each change that leaves the spec valid
         key = list(KEYS)[generator.integers(len(KEYS))]
         changed = keys | {
             key: "none" if generator.random() < 0.2 else values[generator.integers(len(values))]

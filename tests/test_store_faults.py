@@ -136,7 +136,7 @@ def test_short_writes_are_completed(path, monkeypatch):
 
 def set_version(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
 
 
 def replace_by_foreign(path):
@@ -157,7 +157,7 @@ def drop_counter(path):
         (lambda path: os.truncate(path, 0), "not an HDF5 file"),
         (lambda path: path.write_text("my notes"), "not an HDF5 file"),
         (replace_by_foreign, "some other HDF5 file"),
-        (set_version, "format_version 2.*upgrade"),
+        (set_version, "format_version 3.*upgrade"),
         (drop_counter, "is damaged"),
     ],
 )
@@ -197,8 +197,10 @@ def test_one_spoilt_checkpoint_is_survived_and_two_are_reported(toy, path):
 
 def test_memory_does_not_grow_with_the_rows(toy, path):
     def advance(self, state, stop):
-        for first, end in itertools.pairwise(range(int(state[0, 0]), self.spec.descent.steps + 2, 10_000)):
-            state[0, 0], row = end, np.arange(first, end)
+        for first, end in itertools.pairwise(
+            range(int(state["step"][0]), self.spec.descent.steps + 2, 10_000)
+        ):
+            state["step"][0], row = end, np.arange(first, end)
             yield SimpleNamespace(repeat=0 * row, row=row, values={"train_loss": row / 2})
 
     toy.advance = advance

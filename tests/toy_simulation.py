@@ -17,7 +17,7 @@ from fastneuron.sweep.grid import plan
 class ToySimulation:
     """Each start iterates a chaotic map, so that any slip in its state shows. Start 2 diverges at step 7."""
 
-    state_width = 3  # steps done, diverged, the iterate
+    state_type = np.dtype([("step", "f8"), ("diverged", "f8"), ("iterate", "f8")])
     threads = 1
     device_name = "toy"
     steps_per_batch = 5
@@ -26,11 +26,11 @@ class ToySimulation:
         self.spec = spec
         self.data_digest = spec.data.file and digest_of(spec.data.file)
         inputs = {"input": 2 * spec.data.dim}
-        self.teacher = {"teacher_weights": np.arange(2.0 * spec.data.dim) + spec.seed % 7}
+        self.teacher = {"teacher_weights": (("input",), np.arange(2.0 * spec.data.dim) + spec.seed % 7)}
         self.columns = {"weights": inputs, "train_loss": {}}
         if spec.student.kind == "complex":
             self.columns["phase"] = {}
-            self.teacher["teacher_phase"] = np.array(0.5)
+            self.teacher["teacher_phase"] = (), np.array(0.5)
         if spec.student.kind == "network":
             self.columns["weights"] = {"unit": spec.student.width, **inputs}
 
@@ -39,16 +39,19 @@ class ToySimulation:
         """A place for a test to act in the middle of a run."""
 
     def steps_done(self, state):
-        return state[:, 0].astype(np.int64)
+        return state["step"].astype(np.int64)
+
+    def completed(self, values):
+        return values
 
     def diverged(self, state):
-        return state[:, 1] > 0
+        return state["diverged"] > 0
 
     def advance(self, state, stop):
         recording = self.spec.recording
         row_of = {step: row for row, step in enumerate(recording.steps(np.arange(recording.rows)))}
         number = 0
-        while len(live := np.flatnonzero((state[:, 0] <= recording.last_step) & ~self.diverged(state))):
+        while len(live := np.flatnonzero((state["step"] <= recording.last_step) & ~self.diverged(state))):
             if stop():
                 return
             self.before_batch(number)
@@ -63,15 +66,19 @@ class ToySimulation:
             yield SimpleNamespace(repeat=repeat.astype(np.int64), row=row.astype(np.int64), values=values)
 
     def _step(self, repeat, start, row_of):
-        first = int(start[0])
+        first = int(start["step"])
         for step in range(first, min(first + self.steps_per_batch + repeat % 2, self.spec.descent.steps + 1)):
             if (repeat, step) == (2, 7):
-                start[1] = 1
+                start["diverged"] = 1
                 return
-            start[2] = 3.9 * start[2] * (1 - start[2]) if step else 1 / (3 + repeat + self.spec.seed % 97)
-            start[0] = step + 1
+            start["iterate"] = (
+                3.9 * start["iterate"] * (1 - start["iterate"])
+                if step
+                else 1 / (3 + repeat + self.spec.seed % 97)
+            )
+            start["step"] = step + 1
             if step in row_of:
-                yield repeat, row_of[step], start[2]
+                yield repeat, row_of[step], start["iterate"]
 
 
 @pytest.fixture

@@ -36,13 +36,13 @@ class Case:
 
     def samples(self, batch: int = 0) -> Floats:
         """fastneuron's samples by coordinate, (2d + 1, n), with the labels last."""
-        from fastneuron.engine.draws import Purpose, teacher_point
-        from fastneuron.engine.samples import Samples
-        from fastneuron.kernels.tiles import tiles_for
+        from fastneuron.engine.draws import Purpose
+        from fastneuron.engine.pool import Pool
+        from fastneuron.engine.sampled.samples import Samples
 
-        samples = Samples.of(self.spec, teacher_point(self.spec), Purpose.TRAINING, None)
-        tiles = samples.empty_tiles(tiles_for(samples.count))
-        samples.fill(tiles, 0, batch)
+        samples = Samples.of(self.spec, Purpose.TRAINING)
+        with Pool(1) as pool:
+            tiles = samples.as_tiles(pool, step=batch)
         return tiles.transpose(1, 0, 2).reshape(tiles.shape[1], -1)[:, : samples.count]
 
 

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from fastneuron.engine.contracts import Floats
-from fastneuron.kernels.lane_memory import aligned_zeros
-from fastneuron.kernels.lanes import LANES
-from fastneuron.kernels.line_plan import Plan
-from fastneuron.kernels.line_span import UNIT_FIELDS, Span
-from fastneuron.kernels.lines import COSETS, EVENT_FIELDS, Bundle, fewest_lines, line_losses
+from fastneuron.engine.source import Floats
+from fastneuron.kernels.lines.integration import COSETS, EVENT_FIELDS, Bundle, fewest_lines, line_losses
+from fastneuron.kernels.lines.plan import Plan
+from fastneuron.kernels.lines.span import UNIT_FIELDS, Span
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import aligned_zeros
 
 # The relative standard error at which no more lines are added. It overstates the error in few dimensions.
 _NEURON_TOLERANCE, _NETWORK_TOLERANCE = 0.0025, 0.005

@@ -1,25 +1,38 @@
-"""One spec's starts, advanced in batches and turned into rows."""
+"""One spec's starts, advanced in groups and turned into rows."""
 
 import contextlib
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.engine import choices
-from fastneuron.engine.contracts import POINT, Floats, Integers
-from fastneuron.engine.draws import Purpose, teacher_point
+from fastneuron.engine.exact.source import ExactSource
+from fastneuron.engine.losses import population_loss_of, sample_loss
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.neuron_student import neuron_parts
-from fastneuron.engine.samples import Samples
-from fastneuron.engine.team import Interrupted, Team, thread_count
-from fastneuron.kernels.rule import AT_REST, DIVERGED, LAST_LOSS, MOVING, NEW, STATUS, STEP
+from fastneuron.engine.models import Model, start_points, teacher_point
+from fastneuron.engine.pool import Interrupted, Pool, thread_count
+from fastneuron.engine.sampled.samples import Samples, samples_of
+from fastneuron.engine.sampled.source import SampledSource
+from fastneuron.engine.source import Floats, Integers, Order, Source, State
+from fastneuron.engine.stepper import optimizer_of
+from fastneuron.errors import BadInput
+from fastneuron.kernels.descent.starts import (
+    BLOWN_UP,
+    MOVING,
+    NEW,
+    ROW_LOSS,
+    ROW_MEAN,
+    ROW_POINT,
+    Shapes,
+    trajectory_fields,
+)
 from fastneuron.spec import Spec
 
-_BUFFER_VALUES = 2**20  # numbers recorded between two yields
+_BUFFER_VALUES = 2**21  # numbers recorded between two yields
 _STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
-_TEST_VALUES = 2**32  # test coordinates read between two yields, about a second's worth
+_TEST_VALUES = 2**34  # multiplications for test losses between two yields, about a second's worth
 
 
 class Rows(NamedTuple):
@@ -28,111 +41,131 @@ class Rows(NamedTuple):
     values: dict[str, Floats]
 
 
+def _state_type(fields: Shapes) -> np.dtype[np.void]:
+    return np.dtype([(name, "<f8", shape) for name, shape in fields.items()])
+
+
 class Simulation:
-    """Making one checks that the run can be done. It compiles and allocates nothing."""
+    """Making one checks that the run can be done. It reads data.file, and allocates nothing else."""
 
     def __init__(self, spec: Spec, threads: int | None = None, device: str = "cpu") -> None:
-        self._spec = spec
-        self.threads = thread_count(threads)
-        self._student = choices.student_of(spec)
-        self._teacher = teacher_point(spec)
-        self.state_width = POINT + self._student.point_size + choices.memo_size(spec)
+        self._spec, self._model = spec, Model.of(spec.student, spec.data.dim)
+        self.threads, self.device_name = thread_count(threads), "cpu"
+        model, budget = self._model, Budget.of(spec)
 
-        budget = Budget.of(spec)
-        # The store keeps two more copies while it commits.
-        budget.spend(
-            3 * 8 * spec.repeats * self.state_width, "the state of its starts", "lower repeats", varies=True
-        )
-        training, testing, self.data_digest = choices.rows_in_file(spec, budget)
-        self._testing = Samples.of(spec, self._teacher, Purpose.TESTING, testing)
-        budget.spend(self._testing.nbytes, "its test samples", "lower data.test_samples")
-        samples = Samples.of(spec, self._teacher, Purpose.TRAINING, training)
-        self._dynamics, self.device_name = choices.dynamics_of(spec, samples, self.threads, device, budget)
+        def spend_on_state(fields: Shapes) -> None:
+            size = 3 * spec.repeats * _state_type(fields).itemsize  # the store keeps two copies as it commits
+            budget.spend(size, "the state of its starts", "lower repeats", varies=True)
 
-        losses = [self._dynamics.loss_name]
-        losses += ["test_loss"] * bool(self._testing.count) + ["population_loss"] * spec.has_population_loss
-        self.columns: dict[str, dict[str, int]] = self._student.columns | {name: {} for name in losses}
+        trajectory = trajectory_fields(model.width, model.dim, optimizer_of(spec).moments)
+        spend_on_state(trajectory)
+        training, self._testing, self.data_digest = samples_of(spec, budget)
+        self._source = self._source_for(training, device, budget)
+        spend_on_state(self._source.fields)
+        self.state_type = _state_type(trajectory | self._source.fields)
+
+        self._recorded = {"train_loss": ROW_LOSS}
+        if spec.data.mode == "population":
+            self._recorded = {"mean_population_loss": ROW_MEAN, "population_loss": ROW_LOSS}
+        losses = [*self._recorded, *["test_loss"] * bool(self._testing.count)]
+        losses += ["population_loss"] * spec.has_population_loss
+        self.columns: dict[str, dict[str, int]] = model.dimensions() | {name: {} for name in losses}
+
+    def _source_for(self, samples: Samples, device: str, budget: Budget) -> Source:
+        if device == "cuda":
+            from fastneuron.engine.cuda import cuda_source
+
+            source, self.device_name = cuda_source(self._spec, samples, self.threads, budget)
+            return source
+        if device != "cpu":
+            raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
+        if self._spec.data.mode == "population":
+            return ExactSource(self._spec, self.threads, budget)
+        return SampledSource(self._spec, samples, self.threads, budget)
 
     @property
-    def teacher(self) -> dict[str, Floats]:
-        if (teacher := self._spec.teacher) is None:
+    def teacher(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        """Its arrays, each with its dimensions."""
+        if self._spec.teacher is None:
             return {}
-        parts = neuron_parts(
-            self._teacher, is_complex=teacher.kind == "complex", has_bias=teacher.bias is not False
-        )
-        return {f"teacher_{name}": np.asarray(value) for name, value in parts.items()}
+        model = Model.of(self._spec.teacher, self._spec.data.dim)
+        dimensions, parts = model.dimensions("teacher_unit"), model.parts(teacher_point(self._spec))
+        return {f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts}
 
-    def steps_done(self, state: Floats) -> Integers:
-        return state[:, STEP].astype(np.int64)
+    def steps_done(self, state: State) -> Integers:
+        return state["step"].astype(np.int64)
 
-    def diverged(self, state: Floats) -> NDArray[np.bool_]:
-        return state[:, STATUS] == DIVERGED
+    def diverged(self, state: State) -> NDArray[np.bool_]:
+        return state["status"] == BLOWN_UP
 
-    def _unfinished(self, state: Floats) -> NDArray[np.bool_]:
-        return (state[:, STEP] <= self._spec.descent.steps) & ~self.diverged(state)
+    def _unfinished(self, state: State) -> NDArray[np.bool_]:
+        return (state["step"] <= self._spec.descent.steps) & ~self.diverged(state)
 
-    def advance(self, state: Floats, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
-        """Advance `state` (repeats, state_width) in place. At each yield it is a checkpoint for all rows."""
-        todo = np.flatnonzero(self._unfinished(state))
+    def advance(self, state: State, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
+        """Advance `state`, one of `state_type` for each start, in place. At each yield it is a checkpoint."""
+        todo, size = np.flatnonzero(self._unfinished(state)), self._model.size
         if len(todo) == 0:
             return
-        test_values = max(1, self._testing.count * self._student.point_size)
-        most_rows = max(1, min(_BUFFER_VALUES // (self._student.point_size + 1), _TEST_VALUES // test_values))
-        # Where it can, a batch finishes in one go: whole starts are one stretch of the file.
+        most_rows = max(
+            1, min(_BUFFER_VALUES // (ROW_POINT + size), _TEST_VALUES // max(1, self._testing.count * size))
+        )
+        # Where it can, a group finishes in one go: whole starts are one stretch of the file.
         whole = most_rows // self._spec.recording.rows
-        size = min(self._dynamics.batch_size, most_rows, max(whole, _STARTS_PER_THREAD * self.threads))
-        with Team(self.threads, stop) as team, contextlib.suppress(Interrupted):
-            self._dynamics.prepare(team)
-            self._test_tiles = self._testing.as_tiles(team)
-            for repeats in np.array_split(todo, -(-len(todo) // size)):
-                batch = state[repeats]
-                if (new := batch[:, STATUS] == NEW).any():
-                    batch[new, POINT : POINT + self._student.point_size] = self._student.starts(repeats[new])
-                    batch[new, STATUS] = MOVING
-                self._dynamics.begin(batch)
-                while self._unfinished(batch).any():
+        group_size = min(self._source.group_size, most_rows, max(whole, _STARTS_PER_THREAD * self.threads))
+        with Pool(self.threads, stop) as pool, contextlib.suppress(Interrupted):
+            self._source.prepare(pool)
+            self._test_tiles = self._testing.as_tiles(pool)
+            for repeats in np.array_split(todo, -(-len(todo) // group_size)):
+                group = state[repeats]
+                if (new := group["status"] == NEW).any():
+                    group["point"][new], group["status"][new] = start_points(self._spec, repeats[new]), MOVING
+                self._source.begin(repeats, group)
+                while self._unfinished(group).any():
                     if stop():
                         return
-                    rows = self._advance_batch(repeats, batch, most_rows // len(batch), team)
-                    state[repeats] = batch
+                    rows = self._advance_group(repeats, group, most_rows // len(group), pool)
+                    state[repeats] = group
                     yield rows
 
-    def _advance_batch(self, repeats: Integers, batch: Floats, most_rows: int, team: Team) -> Rows:
-        recording, size = self._spec.recording, self._student.point_size
-        first = recording.rows_before(self.steps_done(batch))
-        wanted = np.where(self._unfinished(batch), np.minimum(recording.rows - first, most_rows), 0)
+    def _advance_group(self, repeats: Integers, group: State, most_rows: int, pool: Pool) -> Rows:
+        recording = self._spec.recording
+        first = recording.rows_before(self.steps_done(group))
+        wanted = np.where(self._unfinished(group), np.minimum(recording.rows - first, most_rows), 0)
         places = np.arange(wanted.max())
         row = first[:, None] + places
-        due = recording.steps(row)
-        buffer = np.empty((*due.shape, size + 1))
-        self._dynamics.advance(batch, due, wanted, buffer, team)
-        filled = recording.rows_before(self.steps_done(batch)) - first
-        filled, repeated = _repeat_resting(batch, due, filled, wanted, buffer)
-        taken = places < filled[:, None]
-        rows = buffer.reshape(-1, size + 1)
+        order = Order(recording.steps(row), wanted, np.empty((*row.shape, ROW_POINT + self._model.size)))
+        self._source.advance(group, order, pool)
+        filled = recording.rows_before(self.steps_done(group)) - first
+        taken, rows = places < filled[:, None], order.rows.reshape(row.size, -1)
         if not taken.all():  # the copy would keep all but one core waiting
             rows = rows.compress(taken.ravel(), axis=0)
-        return Rows(repeats.repeat(filled), row[taken], self._columns_of(rows, repeated[taken], team))
+        points = rows[:, ROW_POINT:].reshape(len(rows), *self._model.shape)
+        values = self._model.parts(points) | {name: rows[:, place] for name, place in self._recorded.items()}
+        return Rows(repeats.repeat(filled), row[taken], values | self._losses(points, values, pool))
 
-    def _columns_of(self, rows: Floats, repeated: NDArray[np.bool_], team: Team) -> dict[str, Floats]:
-        """The recorded variables. A `repeated` row has the point of the one before, and so its losses."""
-        values = self._student.split(rows[:, :-1]) | {self._dynamics.loss_name: rows[:, -1]}
-        points, source = rows.compress(~repeated, axis=0)[:, :-1], np.cumsum(~repeated) - 1
-        if self._testing.count:
-            losses = self._student.sample_loss(points, self._test_tiles, self._testing.count, team)
-            values["test_loss"] = losses[source]
-        if self._spec.has_population_loss:
-            values["population_loss"] = self._student.population_loss(points, self._teacher, team)[source]
-        return values
+    def _losses(self, points: Floats, known: Mapping[str, Floats], pool: Pool) -> dict[str, Floats]:
+        """The columns that are not known. A start at rest repeats its point, and so its losses."""
+        if not (missing := self.columns.keys() - known.keys()):
+            return {}
+        is_new = np.ones(len(points), bool)
+        is_new[1:] = (points[1:] != points[:-1]).any(axis=(1, 2))
+        points, source, losses = points[is_new], np.cumsum(is_new) - 1, {}
+        if "test_loss" in missing:
+            losses["test_loss"] = sample_loss(
+                self._model, points, self._test_tiles, self._testing.count, pool
+            )
+        if "population_loss" in missing:
+            losses["population_loss"] = self._population_loss(points, pool)
+        return {name: values[source] for name, values in losses.items()}
 
+    @cached_property
+    def _population_loss(self) -> Callable[[Floats, Pool], Floats]:
+        return population_loss_of(self._spec)
 
-def _repeat_resting(
-    batch: Floats, due: Integers, filled: Integers, wanted: Integers, buffer: Floats
-) -> tuple[Integers, NDArray[np.bool_]]:
-    """Give the starts at rest their remaining rows. Returns the new counts, and the rows that repeat one."""
-    resting = (batch[:, STATUS] == AT_REST) & (filled < wanted)
-    behind = np.arange(due.shape[1]) - np.where(resting, filled, due.shape[1])[:, None]
-    last_state = np.column_stack([batch[:, POINT : POINT + buffer.shape[2] - 1], batch[:, LAST_LOSS]])
-    buffer[behind >= 0] = last_state.repeat((behind >= 0).sum(axis=1), axis=0)
-    batch[resting, STEP] = due[resting, wanted[resting] - 1] + 1
-    return np.where(resting, wanted, filled), behind > 0
+    def completed(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
+        """Rows of an older file, with the population loss that it did not record."""
+        if self.columns.keys() == values.keys():
+            return dict(values)
+        with Pool(self.threads) as pool:
+            points = self._model.points(values, len(values["weights"]))
+            return {**values, **self._losses(points, values, pool)}

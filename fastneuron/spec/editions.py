@@ -17,7 +17,7 @@ FULL_SCALE_WIDTH = 32
 def unset_values(spec: Tables) -> dict[str, Any]:
     """What keys stood for that earlier editions left unset, where a change has made them worth writing."""
     student = spec.student
-    is_wide = student.weights is None and (student.width or 0) > FULL_SCALE_WIDTH
+    is_wide = not (student.weights or student.output_weights) and (student.width or 0) > FULL_SCALE_WIDTH
     return {"student.init_scale": (2 * spec.data.dim) ** -0.5} if is_wide else {}
 
 

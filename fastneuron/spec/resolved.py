@@ -44,11 +44,12 @@ class Spec(Tables):
         rules.check_all_apply(draft, given)
         if draft.data.file and open_file:
             given |= _sizes_in_file(draft.data.file, draft, given)
+            draft = Tables.read(given)
+        if unit_by_unit := _unit_by_unit(draft, given):
+            given |= unit_by_unit
+            draft = Tables.read(given)
         complete = rules.dependent_defaults(draft) | given
         spec = cls.read(complete)
-        if spec.student.width and values.holds_complex(given.get("student.weights")):
-            starts = spec.student.weights or ()
-            given["student.weights"] = [values.unit_by_unit(start, spec.data.dim) for start in starts]
         if (keys := complete | editions.defaults_of(edition, spec) | given) != complete:
             spec = cls.read(keys)
         if spec.data.file:
@@ -91,6 +92,15 @@ class Spec(Tables):
     def has_population_loss(self) -> bool:
         return rules.has_population_loss(self)
 
+    @property
+    def has_closed_form(self) -> bool:
+        return rules.has_closed_form(self)
+
+    @property
+    def mini_batch(self) -> int:
+        """Its size, or 0. A batch of all the samples is the full batch."""
+        return self.data.batch if self.data.batch and self.data.batch < self.data.samples else 0
+
 
 def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
     """The spec of one run, from a dict, a TOML file or a preset's name."""
@@ -102,17 +112,17 @@ def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
 
 def keys_of(source: Source | Spec, overrides: Mapping[str, Any]) -> dict[str, Any]:
     keys = source.settings() if isinstance(source, Spec) else overridden({}, read_source(source))
-    if str(overrides.get("data.mode")).lower() == "population":
-        keys = _without_samples(keys, overrides)
+    if (mode := str(overrides.get("data.mode")).lower()) in rules.IDLE_IN_MODE:
+        keys = _without_idle_keys(keys, overrides, mode)
     return overridden(keys, overrides)
 
 
-def _without_samples(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _without_idle_keys(keys: Mapping[str, Any], overrides: Mapping[str, Any], mode: str) -> dict[str, Any]:
     """Also in lists and cases. A bias or a file is part of the problem, so it stays, and is refused."""
     dropped = set()
 
     def kept(table: Mapping[str, Any]) -> dict[str, Any]:
-        idle = {key for key in table if key.removeprefix("sweep.") in rules.SAMPLE_KEYS}
+        idle = {key for key in table if key.removeprefix("sweep.") in rules.IDLE_IN_MODE[mode]}
         dropped.update(idle)
         return {key: value for key, value in table.items() if key not in idle}
 
@@ -121,8 +131,21 @@ def _without_samples(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> d
         keys["sweep.cases"] = [kept(case) if isinstance(case, dict) else case for case in cases]
     if told := sorted(dropped - overrides.keys()):
         logging.getLogger("fastneuron").info(
-            "Population mode has no samples: leaving out %s", ", ".join(told)
+            "Leaving out what %s mode does not use: %s", mode, ", ".join(told)
         )
+    return keys
+
+
+def _unit_by_unit(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A network's flat lists, in the form that they are stored in."""
+    student, dim, keys = draft.student, draft.data.dim, dict[str, Any]()
+    if student.kind == "network" and values.holds_complex(given.get("student.weights")):
+        keys["student.weights"] = [values.unit_by_unit(start, dim) for start in student.weights or ()]
+    if student.kind == "network" and student.phase and all(isinstance(each, float) for each in student.phase):
+        keys["student.phase"] = [list(student.phase)]
+    taught = given.get("teacher.weights")
+    if isinstance(taught, list) and values.holds_complex(taught) and not isinstance(taught[0], list):
+        keys["teacher.weights"] = values.unit_by_unit(draft.value("teacher.weights"), dim)
     return keys
 
 

@@ -5,47 +5,72 @@ from collections.abc import Collection
 from typing import Any
 
 from fastneuron.errors import BadInput
-from fastneuron.spec.tables import KEYS, Tables
+from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teacher
 
 TEACHER_PHASE = 3 * math.pi / 8
-NETWORK_WIDTH = 8
+NETWORK_WIDTH, TEACHER_WIDTH = 8, 2
 TEST_SAMPLES = (10_000, 100_000)
-SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
+_SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
+# Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
+IDLE_IN_MODE = {"fresh": ["data.batch"], "population": [*_SAMPLE_KEYS, "data.batch"]}
+
+Rule = tuple[bool, list[str], str]
+
+
+def _described(table: Student | Teacher, name: str) -> str:
+    return f"a {name} of {table.units} units" if table.kind == "network" else f"a {table.kind} {name}"
+
+
+def _unit_rules(table: Student | Teacher, name: str, phase_keys: list[str]) -> list[Rule]:
+    network_keys = [f"{name}.{key}" for key in ("units", "width", "output_weights", "learn_outputs")]
+    way = "units" if table.kind == "network" else "kind"
+    return [
+        (
+            not table.is_complex,
+            [f"{name}.phase", *phase_keys],
+            f'to {_described(table, name)}, which has no phase ({name}.{way} = "complex" has one)',
+        ),
+        (
+            table.kind != "network",
+            [key for key in network_keys if key in KEYS],
+            f'to {_described(table, name)} ({name}.kind = "network" has it)',
+        ),
+    ]
 
 
 def keys_not_applying(spec: Tables) -> dict[str, str]:
     """The keys that mean nothing beside the others, each with the reason."""
-    student, data = spec.student, spec.data
+    student, data, optimizer = spec.student, spec.data, spec.descent.optimizer
     teacher_keys = [key for key in KEYS if key.startswith("teacher.")]
+    own_keys = {key for keys in OPTIMIZER_KEYS.values() for key in keys}
     rules = [
-        (
-            spec.value("teacher.kind") == "real",
-            ["teacher.phase"],
-            'to a real teacher (teacher.kind = "complex" has one)',
-        ),
-        (
-            student.kind != "complex",
-            ["student.phase", "descent.edge_window", "descent.phase_map"],
-            f"to a {student.kind} student, which has no phase",
-        ),
-        (
-            student.kind != "network",
-            ["student.width"],
-            f'to a {student.kind} student (student.kind = "network" has one)',
-        ),
+        *(_unit_rules(spec.teacher, "teacher", []) if spec.teacher else []),
+        *_unit_rules(student, "student", ["descent.edge_window", "descent.phase_map", "descent.phase_speed"]),
+        (spec.value("teacher.weights") is not None, ["teacher.norm"], "when teacher.weights is given"),
         (student.weights is not None, ["student.init_scale"], "when student.weights gives the start"),
         (spec.record.every is not None, ["record.per_decade"], "when record.every is set"),
-        (data.mode == "population", SAMPLE_KEYS, "in population mode, which has no samples"),
+        (spec.descent.decay is None, ["descent.decay_power"], "without descent.decay"),
+        (
+            True,
+            [f"descent.{key}" for key in own_keys.difference(OPTIMIZER_KEYS[optimizer])],
+            f'to descent.optimizer = "{optimizer}"',
+        ),
+        (
+            data.mode == "fresh",
+            IDLE_IN_MODE["fresh"],
+            "in fresh mode, where data.samples is the batch's size",
+        ),
+        (data.mode == "population", IDLE_IN_MODE["population"], "in population mode, which has no samples"),
         (
             data.mode == "population",
-            ["teacher.bias", "student.bias"],
-            "in population mode, as no exact loss is known with a bias",
+            ["teacher.bias", "student.bias", "data.inputs"],
+            "in population mode, which needs Gaussian inputs and no bias for its closed form",
         ),
         (data.mode != "fixed", ["data.file"], f'in {data.mode} mode (data.mode = "fixed" takes a file)'),
         (
             data.mode == "fixed" and data.file is not None,
-            [*teacher_keys, "data.noise"],
-            "when data.file gives the labels",
+            [*teacher_keys, "data.noise", "data.inputs", "data.scales"],
+            "when data.file gives the samples",
         ),
     ]
     return {key: reason for holds, keys, reason in rules if holds for key in keys}
@@ -59,36 +84,66 @@ def check_all_apply(spec: Tables, given: Collection[str]) -> None:
 
 
 def has_population_loss(spec: Tables) -> bool:
-    return not (spec.data.file or spec.value("teacher.bias") or spec.student.bias)
+    return not spec.data.file and spec.data.inputs == "gaussian"
+
+
+def has_closed_form(spec: Tables) -> bool:
+    return has_population_loss(spec) and not (spec.value("teacher.bias") or spec.student.bias)
 
 
 def dependent_defaults(spec: Tables) -> dict[str, Any]:
-    student = spec.student
+    student, teacher = spec.student, spec.teacher
     defaults: dict[str, Any] = {}
-    if spec.value("teacher.kind") == "complex":
+    stiffness = [1 / KEYS["descent.step_size"].default]  # a step past some 4 over these is unstable
+    if teacher and teacher.is_complex:
         defaults["teacher.phase"] = TEACHER_PHASE
+    if teacher and teacher.kind == "network":
+        width = teacher.width or max(1, len(teacher.weights or ()) // (2 * spec.data.dim))
+        defaults["teacher.width"] = width = width if teacher.width or teacher.weights else TEACHER_WIDTH
+        defaults["teacher.output_weights"] = 1
+        outputs = teacher.output_weights or (1,)
+        stiffness.append(sum(map(abs, outputs)) * width / len(outputs) / 2)
     if student.kind == "network":
-        defaults["student.width"] = NETWORK_WIDTH
-    if not has_population_loss(spec) and not spec.data.file:
+        defaults["student.width"] = width = student.width or NETWORK_WIDTH
+        stiffness += [
+            sum(o * o for o in start) * width / len(start) for start in student.output_weights or ()
+        ]
+        if student.output_weights and not student.weights:
+            defaults["student.init_scale"] = (2 * spec.data.dim * width) ** -0.5
+    if max(stiffness) > stiffness[0]:
+        defaults["descent.step_size"] = 1 / max(stiffness)
+    if not has_closed_form(spec) and not spec.data.file:
         defaults["data.test_samples"] = min(max(spec.data.samples, TEST_SAMPLES[0]), TEST_SAMPLES[1])
+    is_given = student.weights and (student.phase or not student.is_complex)
     if listed := _listed_starts(spec):
         defaults["repeats"] = next(iter(listed.values()))
-    elif student.weights and (student.kind == "real" or student.phase):
+    elif is_given and (student.output_weights or student.kind != "network") and not spec.data.batch:
         defaults["repeats"] = 1
     return defaults
 
 
 def _listed_starts(spec: Tables) -> dict[str, int]:
-    starts = {key: spec.value(key) for key in ("student.weights", "student.phase", "student.bias")}
-    return {key: len(value) for key, value in starts.items() if isinstance(value, tuple) and len(value) > 1}
+    keys = (f"student.{name}" for name in ("weights", "phase", "bias", "output_weights"))
+    return {
+        key: len(starts) for key in keys if isinstance(starts := spec.value(key), tuple) and len(starts) > 1
+    }
 
 
 def check_agreement(spec: Tables) -> None:
     student, teacher = spec.student, spec.teacher
     if teacher and teacher.weights:
-        _check_length("teacher.weights", len(teacher.weights), spec)
+        _check_length("teacher.weights", len(teacher.weights), spec, teacher.width or 1)
     for start in student.weights or ():
         _check_length("student.weights", len(start), spec, student.width or 1)
+    for name in ("phase", "output_weights"):
+        _check_each_unit(f"teacher.{name}", spec.value(f"teacher.{name}"), spec.value("teacher.width"))
+        for start in spec.value(f"student.{name}") or ():
+            _check_each_unit(f"student.{name}", start, student.width)
+    if len(spec.data.scales or "1") not in (1, spec.data.dim):
+        raise BadInput(
+            f"data.scales has {len(spec.data.scales or ())} numbers, but data.dim is {spec.data.dim}; "
+            "give one for each complex coordinate"
+        )
     listed = _listed_starts(spec)
     for key, starts in listed.items():
         if starts != spec.repeats:
@@ -97,13 +152,21 @@ def check_agreement(spec: Tables) -> None:
                 f"{key} lists {starts} starts, but {next(others, f'repeats is {spec.repeats}')}; "
                 "give one start for all, or one for each repeat"
             )
-    if teacher and teacher.kind == "real" and isinstance(teacher.bias, tuple) and teacher.bias[1]:
-        raise BadInput("teacher.bias of a real teacher has no imaginary part; give one number")
-    if student.kind != "complex" and isinstance(student.bias, tuple) and any(im for _, im in student.bias):
+    if teacher and not teacher.is_complex and isinstance(teacher.bias, tuple) and teacher.bias[1]:
         raise BadInput(
-            f"student.bias of a {student.kind} student has no imaginary part; "
+            f"teacher.bias of {_described(teacher, 'teacher')} has no imaginary part; give one number"
+        )
+    if not student.is_complex and isinstance(student.bias, tuple) and any(im for _, im in student.bias):
+        raise BadInput(
+            f"student.bias of {_described(student, 'student')} has no imaginary part; "
             "give one number, or [[b1, 0], [b2, 0], ...] for one each start"
         )
+
+
+def _check_each_unit(key: str, value: Any, width: int | None) -> None:
+    if isinstance(value, tuple) and len(value) not in (1, width):
+        wanted = f"or one for each of the {width} units" if width else "as only a network has units"
+        raise BadInput(f"{key} has {len(value)} numbers for one model; give one number, {wanted}")
 
 
 def _check_length(key: str, length: int, spec: Tables, width: int = 1) -> None:

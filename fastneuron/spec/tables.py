@@ -29,19 +29,31 @@ class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Teacher(Table):
-    kind: Annotated[str, Read(choice("real", "complex"))] = "real"
+class Units(Table):
+    kind: Annotated[str, Read(choice("real", "complex", "network"))] = "real"
+    units: Annotated[str, Read(choice("real", "complex"))] = "real"
+    width: Annotated[int | None, Read(count(1, 10_000))] = None
+
+    @property
+    def is_complex(self) -> bool:
+        return (self.units if self.kind == "network" else self.kind) == "complex"
+
+
+class Teacher(Units):
     weights: Annotated[Vector | None, Read(values.teacher_weights)] = None
-    phase: Annotated[float | None, Read(values.angle)] = None
+    norm: Annotated[float, Read(values.scale)] = 1.0
+    phase: Annotated[float | Vector | None, Read(values.angles)] = None
+    output_weights: Annotated[Vector | None, Read(values.output_weights)] = None
     bias: Annotated[bool | Pair, Read(values.bias)] = False
 
 
-class Student(Table):
+class Student(Units):
     kind: Annotated[str, Read(choice("real", "complex", "network"))] = "complex"
     weights: Annotated[tuple[Vector, ...] | None, Read(values.weight_starts)] = None
-    phase: Annotated[Vector | None, Read(values.phase_starts)] = None
+    phase: Annotated[tuple[float | Vector, ...] | None, Read(values.phase_starts)] = None
     init_scale: Annotated[float | None, Read(values.init_scale)] = None
-    width: Annotated[int | None, Read(count(1, 10_000))] = None
+    output_weights: Annotated[tuple[Vector, ...] | None, Read(values.output_starts)] = None
+    learn_outputs: Annotated[bool, Read(values.switch)] = True
     bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
 
 
@@ -50,16 +62,29 @@ class Data(Table):
     dim: Annotated[int, Read(count(1, 100_000))] = 1
     samples: Annotated[int, Read(count(1, 10**12))] = 1_000_000
     test_samples: Annotated[int, Read(count(0, 10**12))] = 0
-    noise: Annotated[float, Read(values.noise)] = 0.0
+    batch: Annotated[int | None, Read(count(1, 10**12))] = None
+    inputs: Annotated[str, Read(choice("gaussian", "uniform"))] = "gaussian"
+    scales: Annotated[Vector | None, Read(values.scales)] = None
+    noise: Annotated[float, Read(values.not_negative)] = 0.0
     precision: Annotated[str, Read(choice("float64", "float32"))] = "float64"
     file: Annotated[Path | None, Read(values.path)] = None
     memory: Annotated[int | None, Read(values.memory), Kind.EXECUTION] = None
+
+
+# Each optimizer's own keys under [descent].
+OPTIMIZER_KEYS = {"gd": [], "momentum": ["momentum"], "nesterov": ["momentum"], "adam": ["betas"]}
 
 
 class Descent(Table):
     steps: Annotated[int, Read(count(1, 10**12)), Kind.HORIZON] = 10_000
     step_size: Annotated[float, Read(values.positive)] = 0.1
     decay: Annotated[float | None, Read(values.positive)] = None
+    decay_power: Annotated[float, Read(values.decay_power)] = 1.0
+    optimizer: Annotated[str, Read(choice(*OPTIMIZER_KEYS))] = "gd"
+    momentum: Annotated[float, Read(values.fraction)] = 0.9
+    betas: Annotated[Pair, Read(values.fractions)] = (0.9, 0.999)
+    weight_decay: Annotated[float, Read(values.not_negative)] = 0.0
+    phase_speed: Annotated[float, Read(values.not_negative)] = 1.0
     edge_window: Annotated[Literal["auto"] | float, Read(values.edge_window)] = "auto"
     phase_map: Annotated[str, Read(choice("identity", "power"))] = "identity"
     screening: Annotated[bool, Read(values.switch), Kind.EXECUTION] = True
@@ -121,7 +146,8 @@ _NEAR = 0.75  # the likeness of a four-letter word with two letters swapped
 _SYNONYMS = {
     "descent.step_size": ["lr", "learning_rate", "eta"],
     "descent.steps": ["epochs", "iterations"],
-    "data.samples": ["n", "batch_size"],
+    "data.samples": ["n"],
+    "data.batch": ["batch_size"],
     "data.dim": ["d", "dimension"],
     "data.precision": ["dtype"],
     "repeats": ["starts"],

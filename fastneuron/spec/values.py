@@ -95,11 +95,57 @@ def init_scale(value: Any) -> float:
     return number
 
 
-def noise(value: Any) -> float:
+def not_negative(value: Any) -> float:
     what = f"a number from 0 to {LARGEST_SCALE:g}"
     if not 0 <= (number := _finite(value, what)) <= LARGEST_SCALE:
         raise _expected(what, value)
     return number
+
+
+def scale(value: Any) -> float:
+    what = f"a number from {1 / LARGEST_SCALE:g} to {LARGEST_SCALE:g}"
+    if not 1 / LARGEST_SCALE <= (number := _finite(value, what)) <= LARGEST_SCALE:
+        raise _expected(what, value)
+    return number
+
+
+def decay_power(value: Any) -> float:
+    if (number := positive(value)) > 10:
+        raise _expected("at most 10", value)
+    return number
+
+
+def fraction(value: Any) -> float:
+    what = "a number from 0 to below 1"
+    if not 0 <= (number := _finite(value, what)) < 1:
+        raise _expected(what, value)
+    return number
+
+
+def fractions(value: Any) -> Pair:
+    if not isinstance(value, list) or len(value) != 2:
+        raise _expected("two numbers from 0 to below 1, such as [0.9, 0.999]", value)
+    return fraction(value[0]), fraction(value[1])
+
+
+def _one_or_more(value: Any) -> list[Any]:
+    return value if isinstance(value, list) and value else [value]
+
+
+def scales(value: Any) -> Vector:
+    return tuple(map(scale, _one_or_more(value)))
+
+
+def output_weights(value: Any) -> Vector:
+    what = f"a number, or one for each unit, each at most {LARGEST_SCALE:g} in size"
+    weights = tuple(_finite(entry, what) for entry in _one_or_more(value))
+    if max(map(abs, weights)) > LARGEST_SCALE:
+        raise _expected(what, value)
+    return weights
+
+
+def output_starts(value: Any) -> tuple[Vector, ...]:
+    return tuple(map(output_weights, _starts(value)))
 
 
 def switch(value: Any) -> bool:
@@ -143,8 +189,12 @@ def edge_window(value: Any) -> Literal["auto"] | float:
     return angle(value, '"auto" or an angle from 0 to "pi/2" in radians')
 
 
-def phase_starts(value: Any) -> Vector:
-    return tuple(angle(start) for start in (value if isinstance(value, list) and value else [value]))
+def angles(value: Any) -> float | Vector:
+    return tuple(map(angle, value)) if isinstance(value, list) and value else angle(value)
+
+
+def phase_starts(value: Any) -> tuple[float | Vector, ...]:
+    return tuple(map(angles, _one_or_more(value)))
 
 
 def holds_complex(value: Any) -> bool:
@@ -169,7 +219,8 @@ def unit_by_unit(parts: Vector, dim: int) -> list[float]:
 
 
 def teacher_weights(value: Any) -> Vector:
-    weights = vector(value, holds_complex(value))
+    """A network's may be a list for each unit."""
+    weights = tuple(weight for unit in weight_starts(value) for weight in unit)
     if not 1 / LARGEST_SCALE <= (length := math.hypot(*weights)) <= LARGEST_SCALE:
         raise ValueError(
             f"must have a length from {1 / LARGEST_SCALE:g} to {LARGEST_SCALE:g}, not {length:g}"

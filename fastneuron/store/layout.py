@@ -15,7 +15,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUN_FORMAT = "fastneuron run"
 SWEEP_FORMAT = "fastneuron sweep"
 

@@ -1,7 +1,7 @@
 """Writing one run's file so that a kill at any instant loses nothing committed."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -12,20 +12,22 @@ from numpy.typing import NDArray
 
 from fastneuron.recording import Recording
 from fastneuron.store import checkpoint
-from fastneuron.store.checkpoint import SLOTS, Checkpoint
+from fastneuron.store.checkpoint import SLOTS, Checkpoint, State
 from fastneuron.store.layout import RUN_FORMAT, Variable, outcome_flags
 from fastneuron.store.rawfile import RawFile
 
 BLOCK = 2**17  # numbers handled at once, which bounds the memory used
 _BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one more write
-_TEACHER_AXES = {"teacher_weights": ("input",), "teacher_phase": (), "teacher_bias": ("part",)}
+
+Columns = Mapping[str, NDArray[np.float64]]
+Teacher = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # its arrays, each with its dimensions
 
 
 def run_variables(
     recording: Recording,
-    state: NDArray[np.float64],
+    state: State,
     columns: Mapping[str, Mapping[str, int]],
-    teacher: Mapping[str, NDArray[np.float64]],
+    teacher: Teacher,
 ) -> dict[str, Variable]:
     """Every array in a run's file."""
     repeats, rows = len(state), recording.rows
@@ -33,7 +35,7 @@ def run_variables(
         name: Variable(("repeat", "step", *axes), (repeats, rows, *axes.values()))
         for name, axes in columns.items()
     }
-    arrays |= {name: Variable(_TEACHER_AXES[name], np.shape(value)) for name, value in teacher.items()}
+    arrays |= {name: Variable(axes, value.shape) for name, (axes, value) in teacher.items()}
     arrays["rows_done"] = Variable(("repeat",), (repeats,), "<i8")
     arrays["outcome"] = Variable(("repeat",), (repeats,), "i1", outcome_flags())
     scales = {
@@ -71,19 +73,21 @@ class RunWriter:
     def in_place(
         cls, path: Path, variables: Mapping[str, Variable], old: h5py.File, serial: int
     ) -> Self | None:
-        """The file as it is, unless its arrays are too small or were compressed since."""
+        """The file as it is, unless its arrays are too small, laid out otherwise or compressed since."""
+        if variables.keys() - {SLOTS} - old.keys() or dict(old[SLOTS].attrs) != variables[SLOTS].attrs:
+            return None
         offsets = {name: old[name].id.get_offset() for name in variables}
         same = all((old[name].shape, old[name].dtype) == (v.shape, v.dtype) for name, v in variables.items())
         return (
             cls(RawFile(path, variables, offsets), serial) if same and None not in offsets.values() else None
         )
 
-    def blank(self, recording: Recording, teacher: Mapping[str, NDArray[np.float64]]) -> None:
+    def blank(self, recording: Recording, teacher: Teacher) -> None:
         """Write all of a draft, with NaN for the rows. That also claims its space on the disk."""
         for name, variable in self._file.variables.items():
             size = math.prod(variable.shape)
             if name in teacher:
-                self._file.write(name, teacher[name])
+                self._file.write(name, teacher[name][1])
             elif variable.dimensions == (name,):
                 for start, end in _blocks(size, BLOCK):
                     index = np.arange(start, end)
@@ -93,20 +97,20 @@ class RunWriter:
                 for start, end in _blocks(size, BLOCK):
                     self._file.write(name, filler[: end - start], start)
 
-    def copy_rows(self, old: h5py.File, rows_done: NDArray[np.int64]) -> None:
-        """Take over each start's first `rows_done` rows from an earlier file."""
-        for name, width in self._widths.items():
-            dataset = old[name]
-            repeats, rows = dataset.shape[:2]
-            for first, last in _blocks(repeats, BLOCK // (rows * width)):
-                for start, end in _blocks(int(rows_done[first:last].max()), BLOCK // width):
-                    kept = np.arange(start, end) < rows_done[first:last, None]
-                    repeat, row = np.nonzero(kept)
-                    self.write_rows(first + repeat, start + row, {name: dataset[first:last, start:end][kept]})
-
-    def write_rows(
-        self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Mapping[str, NDArray[np.float64]]
+    def copy_rows(
+        self, old: h5py.File, rows_done: NDArray[np.int64], completed: Callable[[Columns], Columns]
     ) -> None:
+        """Take over each start's first `rows_done` rows from an earlier file, which may lack a column."""
+        datasets = {name: old[name] for name in self._widths if name in old}
+        (repeats, rows), width = datasets["weights"].shape[:2], max(self._widths.values())
+        for first, last in _blocks(repeats, BLOCK // (rows * width)):
+            for start, end in _blocks(int(rows_done[first:last].max()), BLOCK // width):
+                kept = np.arange(start, end) < rows_done[first:last, None]
+                repeat, row = np.nonzero(kept)
+                values = {name: dataset[first:last, start:end][kept] for name, dataset in datasets.items()}
+                self.write_rows(first + repeat, start + row, completed(values))
+
+    def write_rows(self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Columns) -> None:
         """Write rows, sorted by repeat and then by row. They count for nothing until `commit`."""
         if not len(row):
             return
@@ -128,9 +132,7 @@ class RunWriter:
             rows = merged
         self._file.write(name, rows, first * width)
 
-    def commit(
-        self, state: NDArray[np.float64], rows_done: NDArray[np.int64], outcome: NDArray[np.int8]
-    ) -> None:
+    def commit(self, state: State, rows_done: NDArray[np.int64], outcome: NDArray[np.int8]) -> None:
         """Make the rows so far count. Each part reaches the disk before the part that vouches for it."""
         file = self._file
         settle = (lambda: None) if file.draft else file.sync  # nobody sees a draft, so one sync will do

@@ -6,12 +6,12 @@ rows are its complex coordinates. The extras follow, as in a point: (b_re, b_im)
 """
 
 import numpy as np
+from fastneuron.kernels.tiles import Array
 from numba import cuda
 
 from fastneuron.kernels.cuda.compiling import device_function
 from fastneuron.kernels.cuda.layout import Layout
-from fastneuron.kernels.neuron import BIAS_IM, BIAS_RE, add_coordinate
-from fastneuron.kernels.tiles import Array
+from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, add_coordinate
 
 BIAS_ROW, PHASE_ROW = range(2)
 EXTRA_ROWS = 2

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, cast
 from numba import cuda
 from numba.cuda.core import config
 
-from fastneuron.kernels.compiling import Function
+from fastneuron.kernels.simd.compiling import Function
 
 DeviceArray: TypeAlias = Any
 

@@ -9,6 +9,8 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from fastneuron.kernels.rule import STEP, Rule, step_size_at, window_at
+from fastneuron.kernels.tiles import Array, Recipe
 from numba import cuda
 
 from fastneuron.kernels.cuda.block import (
@@ -26,10 +28,8 @@ from fastneuron.kernels.cuda.compiling import DeviceArray, device_function, devi
 from fastneuron.kernels.cuda.layout import MOST_HELD, Layout
 from fastneuron.kernels.cuda.stepping import Ensemble, is_active, take_step
 from fastneuron.kernels.cuda.tiles import make_sample, read_sample
-from fastneuron.kernels.neuron import PHASE, Sector, add_weight_terms, sample_terms, sector_of
-from fastneuron.kernels.primitives import fma
-from fastneuron.kernels.rule import STEP, Rule, step_size_at, window_at
-from fastneuron.kernels.tiles import Array, Recipe
+from fastneuron.kernels.formulas.unit import PHASE, Sector, add_weight_terms, sample_terms, sector_of
+from fastneuron.kernels.simd.primitives import fma
 
 
 class Source(NamedTuple):

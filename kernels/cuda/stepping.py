@@ -2,10 +2,6 @@
 
 from typing import NamedTuple
 
-from numba import cuda
-
-from fastneuron.kernels.cuda.compiling import DeviceArray, device_function
-from fastneuron.kernels.neuron import LOSS, POINT_EXTRAS
 from fastneuron.kernels.rule import (
     DIVERGED,
     HEAD,
@@ -18,6 +14,10 @@ from fastneuron.kernels.rule import (
     squared_norm,
     update,
 )
+from numba import cuda
+
+from fastneuron.kernels.cuda.compiling import DeviceArray, device_function
+from fastneuron.kernels.formulas.unit import LOSS, POINT_EXTRAS
 
 FILLED, WANTED = range(HEAD, MARKS := HEAD + 2)
 

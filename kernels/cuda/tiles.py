@@ -9,14 +9,14 @@ import math
 from typing import Any
 
 import numpy as np
+from fastneuron.kernels.tiles import Array, Recipe
 from numba import cuda
 
 from fastneuron.kernels.cuda.block import EXTRA_ROWS, coordinate_of, load_point, preactivation, seat
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import Layout
-from fastneuron.kernels.generator import normal_pair, with_noise
-from fastneuron.kernels.neuron import PHASE, output_of, sector_of
-from fastneuron.kernels.tiles import Array, Recipe
+from fastneuron.kernels.formulas.generator import normal_pair, with_noise
+from fastneuron.kernels.formulas.unit import PHASE, output_of, sector_of
 
 
 @device_function

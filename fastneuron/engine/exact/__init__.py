@@ -1,0 +1,1 @@
+"""The exact loss and gradient, and descent on them."""

@@ -1,0 +1,72 @@
+"""The threads that run kernels, while the main thread stays free for signals and the clock."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from fastneuron.errors import BadInput
+from fastneuron.kernels.simd.threads import ABANDON, ABORT, GO, PAUSE
+from fastneuron.resources import available_threads
+
+SLICE_SECONDS = 1.0
+_POLL_SECONDS = 0.05
+_MOST_THREADS = 4096
+
+Item = TypeVar("Item")
+
+
+class Interrupted(Exception):
+    """A stop was asked for in the middle of work that is of no use unfinished."""
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        return available_threads()
+    if (
+        isinstance(threads, bool)
+        or not isinstance(threads, int | np.integer)
+        or not 1 <= threads <= _MOST_THREADS
+    ):
+        raise BadInput(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
+    return int(threads)
+
+
+class Pool:
+    def __init__(self, size: int, stop: Callable[[], bool] = lambda: False) -> None:
+        self.size, self.stop = size, stop
+        self.pace = np.array([GO], np.int64)
+        self._executor = ThreadPoolExecutor(size, "fastneuron")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.pace[0] = ABANDON
+        self._executor.shutdown(cancel_futures=True)
+
+    def run(self, function: Callable[[Item], Any], items: Iterable[Item]) -> None:
+        """Call `function` on each item, `size` at a time. `pace` is PAUSE after a slice, ABORT on a stop."""
+        self.pace[0] = GO
+        pause_at = time.monotonic() + SLICE_SECONDS
+        pending = {self._executor.submit(function, item) for item in items}
+        while pending:
+            done, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
+            for future in done:
+                future.result()
+            if self.stop():
+                self.pace[0] = ABORT
+            elif time.monotonic() > pause_at:
+                self.pace[0] = PAUSE
+
+    def finish(self, function: Callable[[slice], Any], count: int, piece: int) -> None:
+        """Call `function` on slices that cover `count` items. Raises Interrupted unless all were done."""
+        pieces = [slice(first, min(first + piece, count)) for first in range(0, count, piece)]
+        for part in pieces[:1]:
+            function(part)  # here, so that a signal can interrupt its compilation
+        if len(pieces) > 1:
+            self.run(lambda part: self.pace[0] >= ABORT or function(part), pieces[1:])
+            if self.pace[0] == ABORT:
+                raise Interrupted

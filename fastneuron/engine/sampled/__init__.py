@@ -1,0 +1,1 @@
+"""Descent on samples: what is stored, who makes the passes, and the kernels' arrays."""

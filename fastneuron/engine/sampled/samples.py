@@ -1,0 +1,106 @@
+"""A data set, whether a seed makes it or a file holds it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastneuron.engine.draws import Purpose, stream_of
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.models import input_scales, teacher_point
+from fastneuron.engine.pool import Pool
+from fastneuron.errors import BadInput
+from fastneuron.kernels.formulas.elementary import phase_sin_cos
+from fastneuron.kernels.formulas.unit import EXTRAS, PHASE
+from fastneuron.kernels.passes.arrays import lay_out
+from fastneuron.kernels.passes.making import Maker, Recipe, make_stretch
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import Array, aligned_zeros
+from fastneuron.sample_file import open_samples
+from fastneuron.spec import Spec
+
+_PIECE_PRODUCTS = 2**19  # of samples' numbers and the teacher's units, in one call
+_MOST_PIECES = 4096
+MOST_BLOCK_TILES = 32
+
+
+def sectors_of(point: Array) -> Array:
+    """With no windows."""
+    return np.pad(np.column_stack(phase_sin_cos(point[:, PHASE - EXTRAS])), ((0, 0), (0, 2)))
+
+
+@dataclass(frozen=True)
+class Samples:
+    recipe: Recipe  # for a file's, only its count matters
+    dtype: np.dtype[Any]
+    from_file: Array | None = None  # its tiles
+
+    @classmethod
+    def of(cls, spec: Spec, purpose: Purpose) -> "Samples":
+        data, teacher, training = spec.data, teacher_point(spec), purpose is Purpose.TRAINING
+        recipe = Recipe(
+            stream=stream_of(spec.seed, purpose),
+            samples=data.samples if training else data.test_samples,
+            fresh=data.mode == "fresh",
+            uniform=data.inputs == "uniform",
+            scales=input_scales(spec),
+            noise=float(data.noise),
+            dim=data.dim,
+            teacher=teacher,
+            sectors=sectors_of(teacher),
+        )
+        return cls(recipe, np.dtype(data.precision))
+
+    @property
+    def count(self) -> int:
+        return self.recipe.samples
+
+    @property
+    def dim(self) -> int:
+        return self.recipe.dim
+
+    @property
+    def tile_bytes(self) -> int:
+        return (2 * self.dim + 1) * LANES * self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return tiles_for(self.count) * self.tile_bytes
+
+    def empty_tiles(self, *shape: int) -> Array:
+        return aligned_zeros((*shape, 2 * self.dim + 1, LANES), self.dtype)
+
+    def maker(self) -> Maker:
+        return Maker(self.recipe, aligned_zeros((MOST_BLOCK_TILES, LANES), np.uint64))
+
+    def as_tiles(self, pool: Pool, first: int = 0, end: int | None = None, step: int = 0) -> Array:
+        """The data set's tiles from `first` to `end`; or, if they are fresh, those of this step."""
+        if self.from_file is not None:
+            return self.from_file[first:end]
+        tiles = self.empty_tiles((tiles_for(self.count) if end is None else end) - first)
+        products = (2 * self.dim + 1) * LANES * len(self.recipe.teacher)
+        piece = max(1, _PIECE_PRODUCTS // products, min(len(tiles) // _MOST_PIECES, 2**28 // products))
+        pool.finish(
+            lambda part: make_stretch(self.maker(), 0, step, first + part.start, tiles[part]),
+            len(tiles),
+            piece,
+        )
+        return tiles
+
+
+def samples_of(spec: Spec, budget: Budget) -> tuple[Samples, Samples, str | None]:
+    """The training and the test samples, and the digest of data.file, which is read here and only once."""
+    both = training, testing = Samples.of(spec, Purpose.TRAINING), Samples.of(spec, Purpose.TESTING)
+    budget.spend(testing.nbytes, "its test samples", "lower data.test_samples")
+    if spec.data.file is None:
+        return training, testing, None
+    with open_samples(spec.data.file) as file:
+        if file.sizes != (training.dim, training.count, testing.count):
+            raise BadInput("its sizes have changed since the spec was read")
+        replace(budget).spend(training.nbytes + file.block_bytes, "these samples", "use fewer")
+        budget.spend(training.nbytes, "these samples", "use fewer")
+        tiles = [samples.empty_tiles(tiles_for(samples.count)) for samples in both]
+        for is_test, first, x, y in file.pieces(LANES, spec.data.precision):
+            lay_out(x, y, tiles[is_test][first // LANES :])
+    return replace(training, from_file=tiles[0]), replace(testing, from_file=tiles[1]), file.digest

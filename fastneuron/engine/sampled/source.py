@@ -1,0 +1,172 @@
+"""Descent on fixed or fresh samples or on mini-batches, with every pass made by this process's threads."""
+
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from fastneuron.engine.draws import Purpose, stream_of
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.pool import Pool
+from fastneuron.engine.sampled import screening, sums
+from fastneuron.engine.sampled.samples import Samples
+from fastneuron.engine.sampled.workspace import Workspace
+from fastneuron.engine.source import Integers, Order, State
+from fastneuron.engine.stepper import (
+    UNLIMITED,
+    Stepper,
+    no_order,
+    put_starts,
+    run_workers,
+    take_starts,
+    working_fields,
+)
+from fastneuron.kernels.descent.loop import Worker, descend
+from fastneuron.kernels.descent.starts import make_starts
+from fastneuron.kernels.formulas.shuffle import range_for
+from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
+from fastneuron.kernels.passes.making import BatchMaker, make_mini_batch, make_stretch
+from fastneuron.kernels.passes.source import Sampled, evaluate, serve
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.passes.work import work_fields
+from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.structs import Part, Records
+from fastneuron.kernels.simd.threads import Thread, make_threads
+from fastneuron.spec import Spec
+
+_LONE_BLOCKS = 64  # between looks at the pace, where nothing needs blocks short
+_INDICES = np.zeros(0, np.int64)
+
+
+class _Parts(NamedTuple):
+    """One thread's."""
+
+    passes: Passes
+    evaluate: Part
+    serve: Part
+
+
+class SampledSource:
+    remote = False  # whether passes over spread levels are made outside the kernel, by `_descend`
+
+    def __init__(self, spec: Spec, samples: Samples, threads: int, budget: Budget) -> None:
+        self._spec, self._samples = spec, samples
+        self.workspace = Workspace.plan(spec, samples, threads, budget)
+        self.fields, self.group_size = screening.saved_fields(self.workspace), self.workspace.starts
+        self._stepper = Stepper(spec, sums.shape_of(self.workspace.model))
+
+    def prepare(self, pool: Pool) -> None:
+        workspace, model, stepper = self.workspace, self.workspace.model, self._stepper
+        self._starts = make_starts(workspace.starts, model.width, model.dim, stepper.optimizer.moments)
+        self._work = Records(workspace.starts, work_fields(model.width, model.dim, workspace.chunks))
+        self._tiles = self._samples.as_tiles(pool) if workspace.stored else self._samples.empty_tiles(0)
+        self._storage, self._screen = self._make_storage(), None
+        if workspace.has_lists:
+            self._screen = screening.Screen(workspace, stepper.rule, self._starts, self._work, self._storage)
+        self._parts = [self._make_parts(pool) for _ in range(pool.size)]
+        # With no starts this only compiles, here where a signal can interrupt it.
+        descend(*self._jobs(_INDICES, no_order(), pool)[0])
+
+    def _make_storage(self) -> Storage:
+        workspace = self.workspace
+        packed = 2 * tiles_for(workspace.longest_packed)
+        return Storage(
+            first_chunk=0,
+            first_tile=0,
+            tiles=self._tiles[:0] if self._spec.mini_batch else self._tiles,
+            lists=self._samples.empty_tiles(workspace.starts, sum(workspace.list_tiles)),
+            offsets=np.array([0, *accumulate(workspace.list_tiles, initial=0)]),
+            rooms=np.array([(min(room, packed), room) for room in (0, *workspace.list_tiles)]),
+        )
+
+    def _make(self, block: Array) -> Part:
+        spec, maker = self._spec, self._samples.maker()
+        if spec.mini_batch:
+            order = stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(spec.data.samples)
+            return Part(
+                make_mini_batch, BatchMaker(maker, self._tiles, *order, spec.mini_batch), 0, 0, 0, block
+            )
+        return Part(None if self.workspace.stored else make_stretch, maker, 0, 0, 0, block)
+
+    def _make_parts(self, pool: Pool) -> _Parts:
+        workspace, model, records = self.workspace, self.workspace.model, (self._starts, self._work)
+        members, block = (
+            workspace.starts if workspace.shared else 1,
+            self._samples.empty_tiles(sums.block_tiles(model)),
+        )
+        sift, adopt, add_frozen = (
+            Part(None, None, 0, 0, False, block),
+            Part(None, None, 0),
+            Part(None, None, 0),
+        )
+        if self._screen:
+            (sift, adopt), add_frozen = self._screen.anchoring_parts(self.remote), self._screen.add_frozen
+        passes = Passes(
+            self._storage,
+            *records,
+            sums.make_sums(model, members, *records),
+            self._make(block),
+            sift,
+            block,
+            lone_blocks=_LONE_BLOCKS if sums.is_fused(model) else 1,
+            pace=pool.pace,
+        )
+        source = Sampled(
+            self._stepper.rule,
+            self._stepper.shape,
+            *records,
+            samples=self._samples.count,
+            batch=self._spec.mini_batch,
+            shared=workspace.shared,
+            remote=self.remote,
+            members=np.zeros(members + 16, np.int64)[:members],
+            make_pass=Part(make_pass, passes, _INDICES, 0, 0),
+            adopt=adopt,
+            add_frozen=add_frozen,
+        )
+        thread = make_threads(1, pool.pace)[0]
+        return _Parts(passes, Part(evaluate, source, 0, False, False), Part(serve, source, _INDICES, thread))
+
+    def begin(self, repeats: Integers, state: State) -> None:
+        work = self._work.array[: len(state)]
+        work["repeat"], work["level"], work["anchoring"], work["aimed"] = repeats, 0, 0, -1
+        work["samples"][:, 0], work["chunks"][:, 0], work["spread"][:, 0] = (
+            self.workspace.count,
+            self.workspace.chunks,
+            1,
+        )
+        if self._screen:
+            (name,) = self.fields
+            self._screen.saved(len(state))[:] = state[name]
+            work["anchoring"] = self._screen.plans.array["depth"][: len(state)] > 0
+
+    def advance(self, state: State, order: Order, pool: Pool) -> None:
+        fields = working_fields(state, order)
+        put_starts(self._starts, fields)
+        self._descend(np.flatnonzero(order.wanted), order, pool)
+        take_starts(self._starts, fields)
+        if self._screen:
+            (name,) = self.fields
+            state[name] = self._screen.saved(len(state))
+
+    def _descend(self, indices: Integers, order: Order, pool: Pool) -> None:
+        run_workers(self._jobs(indices, order, pool), pool)
+
+    def _jobs(self, indices: Integers, order: Order, pool: Pool) -> list[tuple[Worker, Integers]]:
+        count = len(order.wanted)
+        step = self._stepper.part(self._starts, count, 1, order)
+        moved = self._screen.review if self._screen else Part(None, None, 0)
+        progress = np.zeros(count, np.int64), np.full(count, UNLIMITED)
+        return [
+            (Worker(thread, parts.evaluate, parts.serve, step, moved, *progress), share)
+            for (thread, share), parts in zip(self._shares(indices, pool), self._parts, strict=False)
+        ]
+
+    def _shares(self, indices: Integers, pool: Pool) -> list[tuple[Thread, Integers]]:
+        """All threads on all starts; or, where a shared pass is too short to divide, one for each few."""
+        chunks, most = self.workspace.chunks, min(pool.size, len(indices))
+        if self.workspace.shared and chunks < most:
+            return [(make_threads(1, pool.pace)[0], share) for share in np.array_split(indices, most)]
+        return [
+            (thread, indices) for thread in make_threads(max(1, min(pool.size, chunks * most)), pool.pace)
+        ]

@@ -1,0 +1,83 @@
+"""Which kernel sums a model's gradient over a block of samples, and one thread's room for it."""
+
+import math
+
+from fastneuron.engine.models import Model
+from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES
+from fastneuron.kernels.descent.starts import Shape
+from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.passes.blocked import BlockedSums, Forward
+from fastneuron.kernels.passes.fused import FusedSums
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.matrix import FULL_ROWS
+from fastneuron.kernels.simd.memory import aligned_zeros
+from fastneuron.kernels.simd.structs import Constant, Records
+
+LARGEST_FUSED_DIM = 7
+_FIRST_CACHE_ROWS, _SECOND_CACHE_ROWS = 2**12 // LANES, 2**17 // LANES
+_LEAST_BLOCK_TILES = 8  # to outweigh totalling the lanes
+
+
+def is_fused(model: Model) -> bool:
+    """It decides the rounding, so it depends on the model alone."""
+    return not model.is_network and model.dim <= LARGEST_FUSED_DIM
+
+
+def shape_of(model: Model) -> Shape:
+    """The paper's neuron gets kernels of its own, with no loop left over units or coordinates."""
+    if model.width == model.dim == 1:
+        return Shape(Constant(1), Constant(1))
+    return Shape(model.width, model.dim)
+
+
+def lines_of(model: Model) -> int:
+    return model.width * (1 + model.is_complex)
+
+
+def block_tiles(model: Model) -> int:
+    """Tiles that stay in the cache while they are used."""
+    if is_fused(model):
+        return MOST_BLOCK_TILES
+    wanted = max(_LEAST_BLOCK_TILES, _FIRST_CACHE_ROWS // (lines_of(model) + 2 * model.dim))
+    return max(1, min(MOST_BLOCK_TILES, wanted, _SECOND_CACHE_ROWS // (2 * model.dim)))
+
+
+def together(model: Model) -> int:
+    """How many starts fill the registers of a matrix product."""
+    return FULL_ROWS // math.gcd(FULL_ROWS, lines_of(model)) if lines_of(model) < 2 * FULL_ROWS else 1
+
+
+def member_bytes(model: Model) -> int:
+    """Of one thread, for each start that shares a pass."""
+    if is_fused(model):
+        return 8 * LANES * model.size
+    return 8 * (2 * lines_of(model) * model.shape[1] + EXTRAS * LANES * model.width)
+
+
+def thread_bytes(model: Model) -> int:
+    rows = together(model) * lines_of(model) + 2 * model.dim + 2
+    return member_bytes(model) + 8 * LANES * block_tiles(model) * rows
+
+
+def make_forward(model: Model, members: int) -> Forward:
+    return Forward(
+        shape=Shape(model.width, model.dim),
+        lines=Constant(1 + model.is_complex),
+        together=together(model),
+        weights=aligned_zeros((members * lines_of(model), 2 * model.dim + 1)),
+        staged=aligned_zeros((block_tiles(model), min(members, together(model)) * lines_of(model), LANES)),
+        outputs=aligned_zeros((block_tiles(model), LANES)),
+    )
+
+
+def make_sums(model: Model, members: int, starts: Records, work: Records) -> FusedSums | BlockedSums:
+    if is_fused(model):
+        return FusedSums(shape_of(model), starts, work, aligned_zeros((members, model.size, LANES)))
+    return BlockedSums(
+        make_forward(model, members),
+        starts,
+        work,
+        products=aligned_zeros((members * lines_of(model), 2 * model.dim)),
+        extras=aligned_zeros((members, model.width, EXTRAS, LANES)),
+        squares=aligned_zeros((members, LANES)),
+    )

@@ -1,0 +1,136 @@
+"""The sizes of a descent on samples: what is stored, how passes are cut, how many starts fit."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.models import Model
+from fastneuron.engine.sampled import sums
+from fastneuron.engine.sampled.samples import Samples
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.screening.forms import BANDED_KINDS
+from fastneuron.kernels.screening.records import form_size
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.spec import Spec
+
+LARGEST_FORM, LARGEST_BANDED_FORM = 1028, 260
+
+_LIST_SHARES = tuple(1 / 3 / 2**level for level in range(LEVELS))  # each level's room, of the data set
+_LEAST_LIST_SHARE = 0.1  # samples are stored if that leaves this much for lists
+_USUAL_CHUNKS, _MOST_CHUNKS, _LONGEST_USUAL_CHUNK = 256, 2**14, 2**22
+_SUMS_BYTES, _PARTS_BYTES = 2**24, 2**28  # of one start, for all chunks
+_CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
+_MOST_SHARING = 64
+_GROUP_BYTES = 2**25  # of workspace, for starts that gain nothing from being together
+
+
+def _power_of_two_below(limit: float) -> int:
+    return 2 ** max(0, math.floor(math.log2(max(limit, 1))))
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Only `list_tiles` can change a result's rounding, and memory touches it only when lists do not fit."""
+
+    model: Model
+    samples: Samples
+    count: int  # of level 0
+    screened: bool  # if memory allows
+    list_tiles: tuple[int, ...] = (0,) * LEVELS  # each level's room
+    stored: bool = False
+    shared: bool = False
+    starts: int = 1
+
+    @classmethod
+    def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget) -> "Workspace":
+        model, whole = (
+            Model.of(spec.student, spec.data.dim),
+            spec.data.mode == "fixed" and not spec.mini_batch,
+        )
+        size = form_size(model.width, 2 * model.dim + model.has_bias)
+        screened = (
+            whole and spec.descent.screening and size <= LARGEST_FORM and samples.count >= 2048 + 16 * size
+        )
+        plain = cls(model, samples, spec.mini_batch or samples.count, screened)
+        needed = threads * plain.thread_bytes + plain.start_bytes
+        budget.spend(needed, "its sums", "lower data.dim, student.width or --threads", varies=True)
+
+        from_file = samples.from_file is not None
+        fits = (1 + _LEAST_LIST_SHARE) * samples.nbytes <= budget.for_samples
+        # A mini-batch is made quicker than it is fetched from main memory.
+        stored = from_file or (fits and (whole or (bool(spec.mini_batch) and samples.nbytes <= _CACHE_BYTES)))
+        change = plain.start_bytes - (samples.nbytes if stored and not from_file else 0)
+        plan = plain._with_lists(budget.for_samples + change) if screened else plain
+        room = budget.left + change
+
+        fills_registers = sums.is_fused(model) or sums.together(model) == 1
+        gains = not stored or samples.nbytes > _CACHE_BYTES or not fills_registers
+        if shared := spec.repeats > 1 and gains and not spec.mini_batch:
+            # A few starts hide the wait for memory, and more would only touch more of it for their lists.
+            most = min(_MOST_SHARING, max(4, 2 * threads)) if stored and fills_registers else _MOST_SHARING
+            starts = min(most, room // (plan.start_bytes + threads * sums.member_bytes(model)))
+        else:
+            starts = min(max(4 * threads, _GROUP_BYTES // plan.start_bytes), room // plan.start_bytes)
+        return replace(
+            plan, stored=stored, shared=shared and starts > 1, starts=max(1, min(starts, spec.repeats))
+        )
+
+    def _with_lists(self, room: int) -> "Workspace":
+        """This plan with lists that fit in `room` bytes, if they can pay."""
+        wanted = [share * tiles_for(self.count) for share in _LIST_SHARES]
+        spare = room - replace(self, list_tiles=(1,) + (0,) * (LEVELS - 1)).start_bytes
+        scale = min(1.0, spare / (sum(wanted) * self.samples.tile_bytes))
+        list_tiles = tuple(int(scale * tiles) for tiles in wanted)
+        return replace(self, list_tiles=list_tiles) if list_tiles[0] > self.chunks else self
+
+    @property
+    def has_lists(self) -> bool:
+        return self.list_tiles[0] > 0
+
+    @property
+    def coordinates(self) -> int:
+        return 2 * self.model.dim + self.model.has_bias
+
+    @property
+    def form_size(self) -> int:
+        return form_size(self.model.width, self.coordinates)
+
+    @property
+    def form_kinds(self) -> int:
+        return BANDED_KINDS if self.model.is_complex and self.form_size <= LARGEST_BANDED_FORM else 1
+
+    @property
+    def _form_bytes(self) -> int:
+        return 8 * self.form_size * tiles_for(self.form_kinds * self.form_size) * LANES
+
+    @property
+    def chunk_samples(self) -> int:
+        """Some microseconds of work: enough to outweigh totalling the lanes and handing it to a thread."""
+        return max(
+            512 if self.model.is_network else 1024, 16384 // (self.model.width * (2 * self.model.dim + 2))
+        )
+
+    @cached_property
+    def chunks(self) -> int:
+        """Of level 0. They decide the rounding, so threads, ranks and memory have no say in them."""
+        most = min(_MOST_CHUNKS, max(_USUAL_CHUNKS, self.count / _LONGEST_USUAL_CHUNK))
+        most = min(most, self.count / self.chunk_samples, _SUMS_BYTES / (8 * self.model.size))
+        return _power_of_two_below(min(most, _PARTS_BYTES / self._form_bytes if self.screened else most))
+
+    @property
+    def longest_packed(self) -> int:
+        return max(32 * self.chunk_samples, 512 * self.chunks)
+
+    @property
+    def thread_bytes(self) -> int:
+        rows = (self.form_kinds * self.form_size + 3 * self.model.width) * self.screened
+        return sums.thread_bytes(self.model) + 8 * LANES * sums.block_tiles(self.model) * rows
+
+    @property
+    def start_bytes(self) -> int:
+        size = 8 * ((self.chunks + 4) * self.model.size + (LEVELS + 2) * (self.chunks + 8))
+        if self.has_lists:
+            size += (LEVELS + 1 + self.chunks) * self._form_bytes + 8 * (LEVELS + 1) * self.model.size
+        return size + sum(self.list_tiles) * self.samples.tile_bytes

@@ -1,0 +1,37 @@
+"""What a simulation needs of a source of gradients."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.engine.pool import Pool
+from fastneuron.kernels.descent.starts import Shapes
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+State = NDArray[Any]  # a structured array of float64, with one entry for each start
+
+
+class Order(NamedTuple):
+    """The rows that a group of starts should record next."""
+
+    due: Integers  # (start, row): their steps
+    wanted: Integers  # (start): how many of those
+    rows: Floats  # (start, row, ·): where to
+
+
+class Source(Protocol):
+    """Making one checks sizes, and compiles and allocates nothing."""
+
+    fields: Shapes  # what it adds to a start's state; zeros must be valid
+    group_size: int  # the most starts that it advances together
+
+    def prepare(self, pool: Pool) -> None:
+        """Compile, allocate and make the samples."""
+
+    def begin(self, repeats: Integers, state: State) -> None:
+        """Take on a group of starts, and forget the last one."""
+
+    def advance(self, state: State, order: Order, pool: Pool) -> None:
+        """Advance the group in place, until the order is filled or the pool's pace asks for a return."""

@@ -1,0 +1,97 @@
+"""A spec's descent as the kernels take it, and the threads that run it."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from fastneuron.engine.pool import Pool
+from fastneuron.engine.source import Floats, Integers, Order, State
+from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, Worker, descend
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.descent.rule import AUTOMATIC, Rule
+from fastneuron.kernels.descent.starts import Shape, trajectory_fields
+from fastneuron.kernels.descent.step import Descent, take_step
+from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, OUTPUT, PHASE
+from fastneuron.kernels.simd.structs import Constant, Part, Records
+from fastneuron.spec import Spec
+
+UNLIMITED = 2**62  # steps
+TRAJECTORY = tuple(trajectory_fields(1, 1, 0))
+
+
+def optimizer_of(spec: Spec) -> Optimizer:
+    kind = OPTIMIZERS[spec.descent.optimizer]
+    return kind(**{field.name: getattr(spec.descent, field.name) for field in dataclasses.fields(kind)})
+
+
+def rule_of(spec: Spec) -> Rule:
+    descent, data = spec.descent, spec.data
+    batch = data.samples if data.mode == "fresh" else spec.mini_batch
+    window = descent.edge_window if spec.student.is_complex and data.mode != "population" else 0
+    return Rule(
+        step_size=float(descent.step_size),
+        decay=float(descent.decay or math.inf),
+        decay_power=float(descent.decay_power),
+        phase_speed=float(descent.phase_speed),
+        power_map=descent.phase_map == "power",
+        edge_window=AUTOMATIC if window == "auto" else float(window),
+        per_sample=1 / data.samples if data.mode == "fixed" else 0.0,
+        per_batch=optimizer_of(spec).gain / batch if batch else 0.0,
+    )
+
+
+class Stepper:
+    """The step, on points of this shape. `weights` are the columns of a unit's that can move."""
+
+    def __init__(self, spec: Spec, shape: Shape, weights: Sequence[int] | None = None) -> None:
+        student, descent, inputs = spec.student, spec.descent, 2 * shape.dim
+        self.rule, self.optimizer, self.shape = rule_of(spec), optimizer_of(spec), shape
+        self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
+        decays = dict.fromkeys(range(inputs) if weights is None else weights, descent.weight_decay)
+        if student.bias is not False:
+            decays |= dict.fromkeys([inputs + BIAS_RE, inputs + BIAS_IM][: 1 + student.is_complex], 0.0)
+        if student.is_complex and descent.phase_speed:
+            decays[inputs + PHASE] = 0.0
+        if student.kind == "network" and student.learn_outputs:
+            decays[inputs + OUTPUT] = descent.weight_decay
+        self._learned = np.array(list(decays), np.int64), np.array(list(decays.values()), np.float64)
+
+    def part(self, starts: Records, count: int, bundle: int, order: Order) -> Part:
+        model = self.rule, self.optimizer, Constant(self.optimizer.moments), self.shape, *self._learned
+        rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
+        return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
+
+
+def working_fields(state: State, order: Order) -> dict[str, Floats]:
+    """The state's own trajectory fields, and the places of the rows that each start is to record."""
+    first = np.arange(len(state), dtype=np.float64) * order.due.shape[1]
+    due = np.where(order.wanted > 0, order.due[:, 0], -1.0)
+    return {name: state[name] for name in TRAJECTORY} | {
+        "due": due,
+        "row": first,
+        "end": first + order.wanted,
+    }
+
+
+def put_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
+    for name, values in fields.items():
+        starts.array[name][: len(values)] = values
+
+
+def take_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
+    for name, values in fields.items():
+        values[...] = starts.array[name][: len(values)]
+
+
+def run_workers(jobs: Sequence[tuple[Worker, Integers]], pool: Pool) -> None:
+    """Run each worker on its starts. Passes that were asked of the threads and never made are forgotten."""
+    pool.run(lambda job: descend(job[0], job[1].copy()), jobs)
+    for worker, _ in jobs[:1]:
+        worker.asked[worker.asked == ASKS_THREADS] = NOTHING
+
+
+def no_order() -> Order:
+    """With it, advancing only compiles."""
+    return Order(np.zeros((0, 1), np.int64), np.zeros(0, np.int64), np.zeros((0, 1, 1)))

@@ -1,0 +1,76 @@
+"""The loss and gradient of one neuron or network, on samples or exactly."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastneuron.arguments import checked
+from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.sampled.given import gradient_on
+from fastneuron.engine.source import Floats
+from fastneuron.errors import BadInput
+from fastneuron.kernels.descent.rule import AUTOMATIC
+from fastneuron.models import Network, Neuron
+from fastneuron.sample_file import checked_labels
+from fastneuron.spec import values
+
+
+@dataclass(frozen=True, eq=False)
+class Gradient:
+    """The loss and its derivatives, in the shapes of the student's own. What it does not have is None."""
+
+    loss: float
+    weights: Floats
+    phase: float | Floats | None = None
+    bias: Floats | None = None
+    output_weights: Floats | None = None
+
+    @property
+    def phases(self) -> float | Floats | None:
+        """`phase`, as a network calls it."""
+        return self.phase
+
+
+def _gradient(student: Neuron | Network, loss: float, slopes: Floats) -> Gradient:
+    parts: dict[str, Any] = student.model.parts(slopes)
+    if not math.isfinite(loss) or not all(np.isfinite(part).all() for part in parts.values()):
+        raise BadInput("the loss overflows float64; scale the weights or the samples down")
+    shaped: dict[str, Any] = {name: part.copy() if part.ndim else float(part) for name, part in parts.items()}
+    return Gradient(float(loss), **shaped)
+
+
+def _require_model(name: str, model: object) -> None:
+    if not isinstance(model, Neuron | Network):
+        raise BadInput(f"{name} must be a fastneuron.Neuron or Network, not {type(model).__name__}")
+
+
+def sampled_gradient(
+    student: Neuron | Network, x: ArrayLike, y: ArrayLike, edge_window: float | Literal["auto"] = "auto"
+) -> Gradient:
+    """The loss on these samples and its gradient, with the term for the sectors' moving edges.
+
+    `edge_window` is in radians: "auto" is 12/√n, and 0 is plain autodiff.
+    """
+    _require_model("student", student)
+    inputs = student.inputs_in(x)
+    labels = checked_labels(y, len(inputs), "y")
+    edge_window = checked("edge_window", values.edge_window, edge_window)
+    window = AUTOMATIC if edge_window == "auto" else float(edge_window)
+    return _gradient(student, *gradient_on(student.model, student.point, inputs, labels, window))
+
+
+def population_gradient(student: Neuron | Network, teacher: Neuron | Network) -> Gradient:
+    """The exact loss over standard normal inputs, and its gradient (at a kink, a subgradient)."""
+    for name, model in (("student", student), ("teacher", teacher)):
+        _require_model(name, model)
+        if model.bias is not None:
+            raise BadInput(f"{name} has a bias, for which no exact gradient is known; use sampled_gradient")
+    own, other = 2 * student.model.dim, 2 * teacher.model.dim
+    if own != other:
+        raise BadInput(f"student has {own} weights and teacher has {other}; they must have the same number")
+    exact = ExactGradients(teacher.point, student.model.width, not student.model.is_complex)
+    (loss,), (slopes,) = exact(student.point[None])
+    return _gradient(student, loss, slopes)

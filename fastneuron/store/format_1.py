@@ -1,0 +1,46 @@
+"""The migration from format 1, whose checkpoint had one row of numbers without names for each start.
+
+A row is the step, the status and the last loss; the point; then what its kind of run kept besides.
+"""
+
+import math
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.spec import Spec
+
+Floats = NDArray[np.float64]
+
+
+def named_fields(rows: Floats, spec: Spec, file: h5py.File) -> dict[str, Floats]:
+    inputs, width, is_exact = 2 * spec.data.dim, spec.student.width, spec.data.mode == "population"
+    step, status, loss = rows[:, :3].T
+    fields = {"step": step, "status": status, "loss": loss}
+    if width:  # a unit was its weights, bias and output weight; then came the mean loss's first step and sum
+        units = rows[:, 3:-2].reshape(len(rows), width, inputs + 2)
+        fields["point"] = np.insert(units, [inputs + 1] * 2, (0.0, math.pi / 2), axis=2)
+        since, total = rows[:, -2:].T
+        return fields | ({"since": since, "total": total, "moves": step - since} if is_exact else {})
+    point, rest = np.split(rows[:, 3:], [inputs + 3], axis=1)  # what screening planned is dropped
+    fields["point"] = np.column_stack([point, np.ones(len(rows))])[:, None]
+    return fields | (_in_span(rest, file["teacher_weights"][()]) if is_exact else {})
+
+
+def _in_span(rest: Floats, teacher: Floats) -> dict[str, Floats]:
+    """A neuron's weights were (P + iQ)·v/|v| + ρ·u, once it was placed."""
+    placed, along, across, length, phase, since, total, moves = rest[:, :8].T
+    zero, direction = np.zeros(len(rest)), placed[:, None] * teacher / math.hypot(*teacher)
+    if len(teacher) == 2:
+        weights, basis = [along, across], [direction]
+    else:
+        weights, basis = [along, length, across, zero], [direction, rest[:, 8:]]
+    point = np.column_stack([*weights, zero, zero, phase, zero + 1])[:, None]
+    return {
+        "basis": np.stack(basis, axis=1),
+        "span_point": point,
+        "since": since,
+        "total": total,
+        "moves": moves,
+    }

@@ -1,0 +1,66 @@
+"""The descent's rule: step size, edge window and the phase's projection."""
+
+import math
+
+from fastneuron.kernels.formulas.elementary import HALF_PI, larger, phase_sin_cos, power, smaller
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Struct
+
+AUTOMATIC = -1.0
+WINDOW_SCALE = 12.0  # over √n: a window with fewer samples traps the phase
+
+_LARGEST_POWER = HALF_PI * math.sqrt(HALF_PI)
+
+
+class Rule(Struct):
+    step_size: float = 0.0
+    decay: float = math.inf
+    decay_power: float = 1.0
+    phase_speed: float = 1.0
+    power_map: bool = False
+    edge_window: float = 0.0  # or AUTOMATIC
+    per_sample: float = 0.0  # 1/n of a fixed set
+    per_batch: float = 0.0  # the optimizer's gain over the size of a random batch; 0 without such batches
+
+
+@inlined
+def step_size_at(rule: Rule, step: Real) -> Real:
+    """The size of the update that leaves this step. It never grows, which resting relies on."""
+    time = step + 1.0
+    if rule.decay_power != 1.0:
+        time = power(time, rule.decay_power)
+    return smaller(rule.step_size, rule.decay / time)
+
+
+@inlined
+def window_at(rule: Rule, step_size: Real, phase: Real, strength: Real) -> Real:
+    """The half-width h, where `strength` is Σ o²·|w|². A real unit, at ψ = π/2, gets 0."""
+    cosine = phase_sin_cos(phase)[1]
+    populated = WINDOW_SCALE * sqrt(larger(rule.per_sample, step_size * rule.per_batch))
+    stable = step_size * cosine * cosine * larger(1.0, rule.phase_speed * strength)
+    window = where(rule.edge_window == AUTOMATIC, larger(populated, stable), rule.edge_window)
+    return smaller(window, smaller(phase, HALF_PI - phase))
+
+
+@inlined
+def mapped_slope(rule: Rule, phase: Real, slope: Real) -> Real:
+    """The slope in what descends: ψ, or u = (π/2 − ψ)^(3/2)."""
+    if not rule.power_map:
+        return slope
+    root = sqrt(HALF_PI - phase)
+    return where(root > 0.0, -(2.0 / 3.0) * slope / root, 0.0)
+
+
+@inlined
+def next_phase(rule: Rule, phase: Real, direction: Real, step_size: Real) -> Real:
+    """Descend, and project."""
+    rate = -step_size * rule.phase_speed
+    if rule.power_map:
+        mapped = (HALF_PI - phase) * sqrt(HALF_PI - phase)
+        moved = larger(fma(rate, direction, mapped), 0.0)
+        back = where(moved >= _LARGEST_POWER, 0.0, HALF_PI - power(moved, 2.0 / 3.0))
+        phase = where(moved == mapped, phase, back)  # the round trip must not move a phase at rest
+    else:
+        phase = fma(rate, direction, phase)
+    return smaller(larger(phase, 0.0), HALF_PI)

@@ -1,0 +1,45 @@
+"""The record of a start, which a source and the step share. It may hold one start in each lane."""
+
+from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.simd.structs import Records, Struct
+
+# A start's status. A state of zeros is a start that has not begun.
+NEW, MOVING, AT_REST, BLOWN_UP = 0.0, 1.0, 2.0, 3.0
+
+# A recorded row: the loss, its mean since the row before, then the point.
+ROW_LOSS, ROW_MEAN, ROW_POINT = range(3)
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Shape(Struct):
+    """A model's size. A `Constant` among these compiles a version for it."""
+
+    width: int
+    dim: int
+
+
+def trajectory_fields(width: int, dim: int, moments: int) -> Shapes:
+    """All that a start's future depends on."""
+    point = (width, 2 * dim + EXTRAS)
+    return {
+        "step": (),  # the next to evaluate
+        "status": (),
+        "loss": (),  # at the last step evaluated
+        "since": (),  # the next row's mean loss covers the steps from this one on
+        "moves": (),  # how many of those moved the start,
+        "total": (),  # and the sum of their losses
+        "point": point,
+        "moments": (moments, *point),
+    }
+
+
+def make_starts(count: int, width: int, dim: int, moments: int, lanes: int = 0) -> Records:
+    fields = trajectory_fields(width, dim, moments)
+    working: Shapes = {
+        "due": (),  # the next step to record, or −1 if no more is wanted
+        "row": (),  # where to record it
+        "end": (),  # the first row that is not this start's
+    }
+    shapes = working | fields | {"gradient": fields["point"]}
+    return Records(count, {name: ("f8", shape) for name, shape in shapes.items()}, lanes)

@@ -1,0 +1,175 @@
+"""What a start does with its loss and gradient: check, record, update, and come to rest.
+
+It is written without branches on one start's numbers, and so serves one start or one in each lane.
+"""
+
+import math
+
+from fastneuron.kernels.descent.optimizers import Optimizer
+from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_phase, step_size_at, window_at
+from fastneuron.kernels.descent.starts import (
+    AT_REST,
+    BLOWN_UP,
+    MOVING,
+    ROW_LOSS,
+    ROW_MEAN,
+    ROW_POINT,
+    Shape,
+)
+from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, EXTRAS, LARGEST_SIZE, OUTPUT, PHASE
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, with_lane
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
+from fastneuron.kernels.simd.structs import Record, Records, Struct
+
+_NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
+
+
+class Descent(Struct):
+    rule: Rule
+    optimizer: Optimizer
+    moments: int
+    shape: Shape
+    learned: Array  # the columns of a unit that move
+    weight_decays: Array  # for each of them
+    starts: Records
+    count: int
+    bundle: int  # records that step together, so that one's work hides another's latency
+    due: Array  # (row): the step to record there
+    rows: Array
+    off_grid: int  # the last step if a longer run would not record it, else −1
+
+
+@inlined
+def squared_size(point: Array, unit: int, count: int) -> Real:
+    """Of a unit's first so many numbers."""
+    size = load(point, (unit, 0)) * load(point, (unit, 0))
+    for k in range(1, count):
+        size = fma(load(point, (unit, k)), load(point, (unit, k)), size)
+    return size
+
+
+@inlined
+def strength_of(shape: Shape, point: Array) -> Real:
+    """Σ o²·|w|², which says how fast a step can move an edge."""
+    strength = like(load(point, (0, 0)), 0.0)
+    for unit in range(shape.width):
+        output = load(point, (unit, 2 * shape.dim + OUTPUT))
+        strength = fma(output * output, squared_size(point, unit, 2 * shape.dim), strength)
+    return strength
+
+
+@inlined
+def _record(descent: Descent, start: Record, lanes: int) -> None:
+    width, size, rows = descent.shape.width, 2 * descent.shape.dim + EXTRAS, descent.rows
+    # Steps at rest are never added up one by one, so the mean does not depend on where a run was stopped.
+    steps, loss = start.step + 1.0 - start.since, start.loss
+    mean = where(start.moves > 0.0, fma(steps - start.moves, loss, start.total) / steps, loss)
+    places, ends, due = start.row, start.end, start.due
+    while lanes:
+        lane = lowest_lane(lanes)
+        row = int(lane_of(places, lane))
+        store(rows, (row, ROW_LOSS), lane_of(loss, lane))
+        store(rows, (row, ROW_MEAN), lane_of(mean, lane))
+        for unit in range(width):
+            for k in range(size):
+                store(rows, (row, ROW_POINT + unit * size + k), lane_of(load(start.point, (unit, k)), lane))
+        due = with_lane(due, lane, descent.due[row + 1] if row + 1 < lane_of(ends, lane) else -1)
+        lanes &= lanes - 1
+    start.row, start.due = places + where(start.step == start.due, 1.0, 0.0), due
+
+
+@inlined
+def _keep_moment(start: Record, place: tuple[int, int, int], moment: Real, moving: Truth) -> Truth:
+    old = load(start.moments, place)
+    kept = where(moving, where(abs(moment) < _NEGLIGIBLE_MOMENT, 0.0, moment), old)
+    store(start.moments, place, kept)
+    return kept != old
+
+
+@inlined
+def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
+    """Returns where anything changed."""
+    rule, point, inputs, step = descent.rule, start.point, 2 * descent.shape.dim, start.step
+    step_size, zero, moved = step_size_at(rule, step), like(step, 0.0), moving & ~moving
+    for unit in range(descent.shape.width):
+        size = zero
+        for place in range(len(descent.learned)):
+            k = descent.learned[place]
+            old, slope = load(point, (unit, k)), load(start.gradient, (unit, k))
+            slope = fma(load(descent.weight_decays, place), old, slope)
+            if k == inputs + PHASE:
+                slope = mapped_slope(rule, old, slope)
+            first = load(start.moments, (0, unit, k)) if descent.moments > 0 else zero
+            second = load(start.moments, (1, unit, k)) if descent.moments > 1 else zero
+            direction, first, second = descent.optimizer.direction(step, slope, first, second)
+            if descent.moments > 0:
+                moved |= _keep_moment(start, (0, unit, k), first, moving)
+            if descent.moments > 1:
+                moved |= _keep_moment(start, (1, unit, k), second, moving)
+            if k == inputs + PHASE:
+                new = where(moving, next_phase(rule, old, direction, step_size), old)
+            else:
+                new = where(moving, fma(-step_size, direction, old), old)
+            if k < inputs + PHASE:
+                size = fma(new, new, size)
+            store(point, (unit, k), new)
+            moved |= new != old
+        if mask_bits((size < COLLAPSED_SIZE) & (size > 0.0) | (size == 0.0) & moved):
+            for k in range(inputs + PHASE):
+                store(point, (unit, k), where(moving & (size < COLLAPSED_SIZE), 0.0, load(point, (unit, k))))
+    return moved
+
+
+@inlined
+def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
+    """Where a start that this step left as it was will never move again."""
+    rule, shape, point = descent.rule, descent.shape, start.point
+    step_size, strength = step_size_at(rule, start.step), strength_of(shape, point)
+    last_size = like(step_size, rule.step_size if rule.decay == math.inf else 0.0)
+    for unit in range(shape.width):
+        phase = load(point, (unit, 2 * shape.dim + PHASE))
+        if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can open its gate
+            still &= (phase == 0.0) | (squared_size(point, unit, 2 * shape.dim + PHASE) == 0.0)
+        else:  # a shrinking step narrows the automatic window, and with it the gradient may change
+            still &= window_at(rule, step_size, phase, strength) == window_at(
+                rule, last_size, phase, strength
+            )
+    return still
+
+
+@inlined
+def _step(descent: Descent, start: Record) -> Truth:
+    step, loss, size = start.step, start.loss, like(start.step, 0.0)
+    for unit in range(descent.shape.width):
+        size += squared_size(start.point, unit, 2 * descent.shape.dim + EXTRAS)
+    wanted = start.due >= step
+    live = wanted & (size < LARGEST_SIZE) & (loss < math.inf)
+    if mask_bits(wanted & ~live):
+        start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
+    recorded = step == start.due
+    if mask_bits(recorded):
+        _record(descent, start, mask_bits(recorded))
+
+    moving = live & (start.status == MOVING)
+    moved = _update(descent, start, moving)
+    if mask_bits(moving & ~moved):
+        start.status = where(_stays(descent, start, moving & ~moved), AT_REST, start.status)
+
+    closes_mean = recorded & (step != descent.off_grid)
+    start.since = where(closes_mean, step + 1.0, start.since)
+    start.total = where(closes_mean, 0.0, start.total + where(moved, loss, 0.0))
+    start.moves = where(closes_mean, 0.0, start.moves + where(moved, 1.0, 0.0))
+    goes_on = start.due > step
+    start.step = where(goes_on & (start.status == AT_REST), start.due, where(live, step + 1.0, step))
+    return goes_on
+
+
+@kernel
+def take_step(descent: Descent, index: int) -> bool:
+    """Step a bundle of starts. One at rest goes straight to its next row. Returns whether any wants more."""
+    going_on = 0
+    for place in range(index * descent.bundle, min((index + 1) * descent.bundle, descent.count)):
+        going_on |= mask_bits(_step(descent, descent.starts[place]))
+    return going_on != 0

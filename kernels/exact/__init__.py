@@ -1,0 +1,1 @@
+"""The sources that give the exact gradient, for Gaussian inputs."""

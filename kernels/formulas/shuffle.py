@@ -1,0 +1,49 @@
+"""A random order of n things, as a function of a key and a position, so that no order is ever stored.
+
+It is a Feistel network on a range a little larger than n. A result past n goes through it again, which keeps
+it a bijection (Black and Rogaway, "Ciphers with arbitrary finite domains", CT-RSA 2002).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.simd.primitives import Truth, Word, from_bits, to_bits, where
+
+_LOW, _ONE, _32 = np.uint64(2**32 - 1), np.uint64(1), np.uint64(32)
+_MULTIPLIERS = (np.uint64(0x9E3779B1), np.uint64(0x85EBCA6B))
+
+
+class Range(NamedTuple):
+    """The numbers below highs·2^low_bits."""
+
+    highs: np.uint64
+    low_bits: np.uint64
+
+
+def range_for(count: int) -> Range:
+    low_bits = max(1, (count - 1).bit_length() // 2)
+    return Range(np.uint64(max(2, -(-count // 2**low_bits))), np.uint64(low_bits))
+
+
+@formula
+def choose(condition: Truth, if_true: Word, if_false: Word) -> Word:
+    return to_bits(where(condition, from_bits(if_true), from_bits(if_false)))
+
+
+@formula
+def _scrambled(half: Word, key: Word) -> Word:
+    product = ((half ^ key) & _LOW) * _MULTIPLIERS[0]
+    return (((product ^ (product >> _32)) & _LOW) * _MULTIPLIERS[1]) & _LOW
+
+
+@formula
+def permuted(position: Word, keys: tuple[Word, ...], span: Range) -> Word:
+    """A bijection of the range, for any 32-bit keys."""
+    high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
+    for key in keys:
+        high = high + ((_scrambled(low, key) * span.highs) >> _32)
+        high = choose(high >= span.highs, high - span.highs, high)
+        low = low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
+    return (high << span.low_bits) | low

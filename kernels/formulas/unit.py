@@ -1,0 +1,105 @@
+"""One unit on one sample, forward and backward.
+
+A *unit* is a row `[w_re (d), w_im (d), b_re, b_im, ψ, o]`, and a model's *point* is an array of them, with
+the output Σ o·f(x). A neuron is one unit with o = 1. A real unit has ψ = π/2 and b_im = 0. A gradient has the
+layout of its point. The pre-activation is z = a + i·c.
+"""
+
+from typing import NamedTuple
+
+from fastneuron.kernels.formulas.elementary import phase_sin_cos
+from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
+
+# Positions after the 2·d weights.
+BIAS_RE, BIAS_IM, PHASE, OUTPUT = range(EXTRAS := 4)
+
+# Bounds on the squared size of a unit's weights and bias, inside which |z|² neither overflows nor underflows.
+LARGEST_SIZE = 1e200
+COLLAPSED_SIZE = 1e-280
+
+
+class Sector(NamedTuple):
+    """The sector |arg z| ≤ ψ, and the window of half-width h about its edges."""
+
+    sine: float
+    cosine: float
+    window: float
+    edge_unit: float  # cos ψ / 2h
+
+
+@formula
+def sector_of(phase: float, window: float) -> Sector:
+    sine, cosine = phase_sin_cos(phase)
+    return Sector(sine, cosine, window, cosine / (2.0 * window) if window > 0.0 else 0.0)
+
+
+@formula
+def add_coordinate(a: Real, c: Real, w_re: Real, w_im: Real, x_re: Real, x_im: Real) -> tuple[Real, Real]:
+    """z + w·conj(x)."""
+    return fma(w_im, x_im, fma(w_re, x_re, a)), fma(-w_re, x_im, fma(w_im, x_re, c))
+
+
+@formula
+def margin_of(a: Real, c: Real, sector: Sector) -> Real:
+    """How far inside the nearer edge z lies: |z|·sin(ψ − |arg z|)."""
+    return fma(a, sector.sine, -(abs(c) * sector.cosine))
+
+
+@formula
+def gate_of(a: Real, c: Real, sector: Sector) -> Truth:
+    return (margin_of(a, c, sector) >= 0.0) & (a > 0.0)
+
+
+@formula
+def output_of(a: Real, c: Real, sector: Sector) -> Real:
+    return where(gate_of(a, c, sector), a, 0.0)
+
+
+@formula
+def residual_of(output: Real, label: Real) -> Real:
+    """A label of NaN marks a blank that pads a tile. Its residual, and so every term of it, is 0."""
+    return where(label == label, output - label, 0.0)
+
+
+@formula
+def in_window(a: Real, c: Real, sector: Sector, share: float) -> Truth:
+    """Whether z lies within this share of h of an edge. The margin is small opposite an edge too."""
+    margin, facing = margin_of(a, c, sector), fma(a, sector.cosine, abs(c) * sector.sine) > 0.0
+    reach = share * sector.window
+    return facing & (margin * margin < reach * reach * fma(a, a, c * c))
+
+
+@formula
+def edge_weight(a: Real, c: Real, sector: Sector, unit: float) -> Real:
+    """K's shape: 3 units within h/2 of an edge, −1 from there to h. It cancels a flat window's O(h) bias."""
+    return where(in_window(a, c, sector, 0.5), 3.0 * unit, where(in_window(a, c, sector, 1.0), -unit, 0.0))
+
+
+@formula
+def signed(value: Real, c: Real) -> Real:
+    """value·sign(c)."""
+    return where(c > 0.0, value, where(c < 0.0, -value, 0.0))
+
+
+@formula
+def interior_term(a: Real, c: Real, residual: Real, sector: Sector) -> Real:
+    """One sample's ∂/∂a without the edges' share."""
+    return where(gate_of(a, c, sector), residual, 0.0)
+
+
+@formula
+def sample_terms(a: Real, c: Real, residual: Real, sector: Sector) -> tuple[Real, Real, Real]:
+    """One sample's ∂/∂a, ∂/∂c and ∂/∂ψ with the moving edges' share, all over the unit's output weight."""
+    edge = residual * edge_weight(a, c, sector, sector.edge_unit)
+    along = fma(edge, sector.sine, interior_term(a, c, residual, sector))
+    across = edge * signed(-sector.cosine, c)
+    return along, across, edge * fma(a, sector.cosine, abs(c) * sector.sine)
+
+
+@formula
+def add_weight_terms(
+    re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
+) -> tuple[Real, Real]:
+    """One coordinate's sums for ∂w, plus (along + i·across)·x."""
+    return fma(-across, x_im, fma(along, x_re, re)), fma(across, x_re, fma(along, x_im, im))

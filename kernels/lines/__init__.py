@@ -1,0 +1,1 @@
+"""The population loss with biases, by integration along lines."""

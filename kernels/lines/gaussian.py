@@ -1,0 +1,63 @@
+"""The standard normal density, its tails, its quantiles and its integral against a squared line."""
+
+import math
+from typing import NamedTuple
+
+from fastneuron.kernels.formulas.elementary import exp, larger, log, polynomial, smaller
+from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
+
+REACH = 16.0  # the density is 1e-56 there, and a line is cut off
+_THIN = 0.01  # below this length, differences of tails would cancel
+
+_LOG_PEAK = -0.5 * math.log(2 * math.pi)
+
+# Chebyshev fits, highest power first. The tail over the density, in 4/(4 + t) − 0.6, for t in [0, REACH]:
+_MILLS_RATIO = (
+    -0.0005261994543796313, 0.023385445778919167, -0.0076083092372577115, -0.054231168528674316,
+    0.025311740598193536, 0.11060854558653242, -0.04023504130146906, -0.27226413898291196,
+    -0.0893723577690352, 0.6811626190062043, 1.5827372864822424, 2.0020632083008656, 1.7596349782851461,
+    1.1520994624823602, 0.3361166431400514,
+)  # fmt: skip
+# The quantile over 2p − 1, in √(2 − log(4p·(1 − p))), for p at least 2⁻³³ from 0 and 1:
+_QUANTILE = (
+    0.00023595805693834716, -0.007557583321176083, 0.10651938183307698, -0.8669543790604947,
+    4.492880544760222, -15.41291512620683, 35.26678796479242, -53.03814940703551, 50.69379236516711,
+    -27.517219282885932, 7.241536484524156,
+)  # fmt: skip
+
+
+class Cut(NamedTuple):
+    """An end of an interval."""
+
+    place: Real
+    density: Real
+    tail: Real  # the distribution function, less 1 for a positive place
+
+
+@formula
+def quantile(share: Real) -> Real:
+    """Within 1e-5."""
+    return fma(2.0, share, -1.0) * polynomial(sqrt(2.0 - log(4.0 * share * (1.0 - share))), _QUANTILE)
+
+
+@formula
+def cut_at(place: Real) -> Cut:
+    place = larger(smaller(place, REACH), -REACH)
+    density = exp(fma(-0.5 * place, place, _LOG_PEAK))
+    tail = density * polynomial(4.0 / (4.0 + abs(place)) - 0.6, _MILLS_RATIO)
+    return Cut(place, density, where(place > 0.0, -tail, tail))
+
+
+@formula
+def squared_line_between(low: Cut, high: Cut, length: Real, level: Real, rise: Real) -> Real:
+    """∫ (level + rise·t)²·φ(t) dt. The caller may know `length` far better than the ends themselves."""
+    first, last = fma(rise, low.place, level), fma(rise, high.place, level)
+    mass = high.tail - low.tail + where((low.place <= 0.0) & (high.place > 0.0), 1.0, 0.0)
+    ends = (level + first) * low.density - (level + last) * high.density
+    thick = fma(fma(level, level, rise * rise), mass, rise * ends)
+    # The trapezoid rule, corrected by the slopes at the ends.
+    left, right = first * low.density, last * high.density
+    bend = left * fma(-low.place, first, 2.0 * rise) - right * fma(-high.place, last, 2.0 * rise)
+    thin = length * fma(length * (1 / 12), bend, 0.5 * fma(left, first, right * last))
+    return where(length < _THIN, thin, thick)

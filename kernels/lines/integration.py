@@ -1,0 +1,292 @@
+"""The population loss with biases, integrated along parallel lines, one in each lane. See docs/exact.md.
+
+On a line the residual is linear between *events*, where a unit switches on or off, so its square has a closed
+integral. The lines pass through the points of a lattice, which is doubled until their mean has settled.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastneuron.kernels.formulas.elementary import exp, larger, log, smaller
+from fastneuron.kernels.formulas.generator import Stream, normal_pair, uniform
+from fastneuron.kernels.lines.gaussian import REACH, cut_at, quantile, squared_line_between
+from fastneuron.kernels.lines.plan import (
+    ACROSS,
+    ALONG,
+    Plan,
+    align,
+    choose_direction,
+    list_edges,
+    write_far_forms,
+    write_unit_forms,
+)
+from fastneuron.kernels.lines.span import COSINE, TIE, TWIN, Span, add_units, find_coordinates, pair_units
+from fastneuron.kernels.simd.compiling import formula, inlined, kernel
+from fastneuron.kernels.simd.lanes import LANES, broadcast, count_from
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import Real, Word, fma, sqrt, where
+
+_MOST_LINES = 2**20
+COSETS = 16  # the lattice splits into this many shifted copies of a coarser one, whose scatter is watched
+
+# An event lies at PLACE + NUDGE, and adds LEVEL + RISE·t to the residual.
+EVENT_FIELDS = 4
+_PLACE, _NUDGE, _LEVEL, _RISE = range(EVENT_FIELDS)
+
+# Point k of n is k·_LATTICE/n, shifted, modulo 1. Each number is the best of some hundreds by the P₂
+# criterion for n from 2⁷ to 2¹⁵, given those before it. Further coordinates are pseudo-random.
+_LATTICE = np.array((
+    1, 209559, 974565, 560885, 581011, 920759, 241213, 666467, 742197, 428547, 915959, 253073, 841513,
+    16475, 754011, 283685, 377127, 476471, 772009, 98917, 875013, 763193, 529463, 347855,
+), np.uint64)  # fmt: skip
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_STREAM = Stream(np.uint64(0), np.uint64(0), np.uint64(255))
+_HALF_WORD, _HALFWAY = np.uint64(32), np.uint64(2**31)
+
+
+class Bundle(NamedTuple):
+    """LANES lines."""
+
+    point: Array  # (columns, LANES)
+    values: Array  # (forms, LANES)
+    events: Array  # (2·units, EVENT_FIELDS, LANES)
+    fresh: Array  # (COSETS / LANES, LANES): sums over the latest lines
+    sums: Array  # (2, COSETS): over all lines, and room to regroup them
+
+
+class Layout(NamedTuple):
+    """One family of lines is centred on the origin, and one on each far edge."""
+
+    units: int
+    columns: int
+    unit_forms: int
+    forms: int
+    constant: float
+    spread: float  # the lines' standard deviation; above 1, since the square weighs the tails
+
+
+@formula
+def fewest_lines(across: int) -> int:
+    return 2048 if across > 1 else 1024
+
+
+@inlined
+def _place_lines(position: Word, family: int, layout: Layout, forms: Array, point: Array) -> Real:
+    """`position` is k/n in units of 2⁻³². Returns the points' squared lengths."""
+    size, spare = broadcast(0.0), broadcast(0.0)
+    for k in range(layout.columns - ACROSS):
+        if k < len(_LATTICE):
+            label = np.uint64(1 + k + family * len(_LATTICE))
+            word = ((position * _LATTICE[k]) << _HALF_WORD) + label * label * label * _GOLDEN
+            normal = quantile(uniform(word >> _HALF_WORD, _HALFWAY))
+        elif k % 2 == 0:
+            normal, spare = normal_pair(_STREAM, family, position, k)
+        else:
+            normal = spare
+        centre = forms[layout.unit_forms + family - 1, ACROSS + k] if family else 0.0
+        coordinate = fma(layout.spread, normal, centre)
+        store(point, ACROSS + k, coordinate)
+        size = fma(coordinate, coordinate, size)
+    return size
+
+
+@inlined
+def _evaluate(layout: Layout, forms: Array, point: Array, values: Array) -> None:
+    """Four forms at a time, to hide latency."""
+    for row in range(0, layout.forms, 4):
+        p, q = broadcast(forms[row, 0]), broadcast(forms[row + 1, 0])
+        r, s = broadcast(forms[row + 2, 0]), broadcast(forms[row + 3, 0])
+        for k in range(ACROSS, layout.columns):
+            x = load(point, k)
+            p, q = fma(forms[row, k], x, p), fma(forms[row + 1, k], x, q)
+            r, s = fma(forms[row + 2, k], x, r), fma(forms[row + 3, k], x, s)
+        store(values, row, p)
+        store(values, row + 1, q)
+        store(values, row + 2, r)
+        store(values, row + 3, s)
+
+
+@inlined
+def _weight(size: Real, layout: Layout, forms: Array, values: Array) -> Real:
+    """The inputs' density over that of all families together."""
+    per_variance, crowding = 1.0 / (layout.spread * layout.spread), broadcast(1.0)
+    for row in range(layout.unit_forms, layout.forms):
+        exponent = larger(smaller(load(values, row) * per_variance, 600.0), -600.0)
+        crowding = fma(forms[row, ALONG], exp(exponent), crowding)
+    widening = (layout.columns - ACROSS) * log(layout.spread)
+    return exp(fma(0.5 * (per_variance - 1.0), size, widening)) / crowding
+
+
+@inlined
+def _put(events: Array, index: int, place: Real, nudge: Real, level: Real, rise: Real) -> None:
+    store(events, (index, _PLACE), place)
+    store(events, (index, _NUDGE), nudge)
+    store(events, (index, _LEVEL), level)
+    store(events, (index, _RISE), rise)
+
+
+@inlined
+def _list_events(
+    layout: Layout, units: Array, plan: Plan, values: Array, events: Array
+) -> tuple[int, Real, Real]:
+    """Returns their number, and the residual's level and rise before the first."""
+    count, zero = 0, broadcast(0.0)
+    start_level, start_rise = broadcast(layout.constant), zero
+    for unit in range(layout.units):
+        row, twin = plan.first_form[unit], int(units[unit, TWIN])
+        rise, opens = broadcast(plan.rises[unit, 0]), plan.rises[unit, 1] > 0.0
+        sign = 1.0 if opens else -1.0
+        if units[unit, COSINE] == 0.0:
+            place, nudge = load(values, row), zero
+            level = -(rise * place)
+        else:
+            level, place, other = load(values, row), load(values, row + 1), load(values, row + 2)
+            nudge = other_nudge = zero
+            if twin >= 0:
+                nudge, other_nudge, row = place, other, plan.first_form[twin]
+                place, other = load(values, row + 1), load(values, row + 2)
+            beyond = sign * ((other - place) + (other_nudge - nudge)) > 0.0
+            if opens != (
+                plan.rises[unit, 2] > 0.0
+            ):  # in through one edge and out through the other, if at all
+                level, rise = where(beyond, sign * level, 0.0), where(beyond, sign * rise, 0.0)
+                _put(events, count, place, nudge, level, rise)
+                _put(events, count + 1, other, other_nudge, -level, -rise)
+                count += 2
+                continue
+            place, nudge = where(beyond, other, place), where(beyond, other_nudge, nudge)
+        if not opens:
+            start_level, start_rise = start_level + level, start_rise + rise
+        _put(events, count, place, nudge, sign * level, sign * rise)
+        count += 1
+    return count, start_level, start_rise
+
+
+@inlined
+def _gap(events: Array, first: int, second: int) -> Real:
+    places = load(events, (second, _PLACE)) - load(events, (first, _PLACE))
+    return places + (load(events, (second, _NUDGE)) - load(events, (first, _NUDGE)))
+
+
+@inlined
+def _sort(events: Array, count: int) -> None:
+    """Batcher's merge exchange (Knuth's Algorithm 5.2.2M), whose comparisons are the same in every lane."""
+    top = 1
+    while 2 * top < count:
+        top *= 2
+    bit = top
+    while bit:
+        span, wanted, distance = top, 0, bit
+        while distance:
+            first = wanted
+            while first + distance < count:
+                swap = _gap(events, first, first + distance) < 0.0
+                for field in range(EVENT_FIELDS):
+                    low, high = load(events, (first, field)), load(events, (first + distance, field))
+                    store(events, (first, field), where(swap, high, low))
+                    store(events, (first + distance, field), where(swap, low, high))
+                first += 1
+                if first & bit != wanted:
+                    first += bit
+            span, wanted, distance = span // 2, bit, span - bit
+        bit //= 2
+
+
+@inlined
+def _integrate(events: Array, count: int, level: Real, rise: Real) -> Real:
+    result, low, whole = broadcast(0.0), cut_at(broadcast(-REACH)), broadcast(REACH)
+    for index in range(count):
+        high = cut_at(load(events, (index, _PLACE)) + load(events, (index, _NUDGE)))
+        length = _gap(events, index - 1, index) if index else whole
+        result += squared_line_between(low, high, length, level, rise)
+        low, level, rise = high, level + load(events, (index, _LEVEL)), rise + load(events, (index, _RISE))
+    return result + squared_line_between(low, cut_at(whole), whole, level, rise)
+
+
+@inlined
+def _add_family(
+    family: int, lines: int, between: bool, layout: Layout, units: Array, plan: Plan, bundle: Bundle
+) -> None:
+    """Add to `fresh` a lattice of this many lines, or as many that lie between those."""
+    point, values, events, fresh, _ = bundle
+    stride = 2**32 // lines
+    for first in range(0, lines, LANES):
+        position = count_from(first) * np.uint64(stride) + np.uint64(stride // 2 if between else 0)
+        size = _place_lines(position, family, layout, plan.forms, point)
+        _evaluate(layout, plan.forms, point, values)
+        count, level, rise = _list_events(layout, units, plan, values, events)
+        _sort(events, count)
+        row, weight = first % COSETS // LANES, _weight(size, layout, plan.forms, values)
+        store(fresh, row, fma(weight, _integrate(events, count, level, rise), load(fresh, row)))
+
+
+@inlined
+def _absorb(fresh: Array, sums: Array, between: bool) -> tuple[float, float]:
+    """Move `fresh` into the cosets' sums. Returns their total, and its relative standard error."""
+    for coset in range(COSETS):
+        sums[1, coset] = 0.0
+    for coset in range(COSETS):
+        if between:
+            sums[1, 2 * coset % COSETS] += sums[0, coset]
+        sums[1, (2 * coset + 1) % COSETS if between else coset] += fresh[coset // LANES, coset % LANES]
+        fresh[coset // LANES, coset % LANES] = 0.0
+    result = scatter = 0.0
+    for coset in range(COSETS):
+        sums[0, coset] = sums[1, coset]
+        result += sums[0, coset]
+    for coset in range(COSETS):
+        deviation = sums[0, coset] / result - 1.0 / COSETS
+        scatter = fma(deviation, deviation, scatter)
+    return result, sqrt(scatter * COSETS / (COSETS - 1))
+
+
+@inlined
+def _share_lines(layout: Layout, forms: Array) -> int:
+    """The central family's first lines. Each far family's share is rounded up to what a lattice can have."""
+    families = layout.forms - layout.unit_forms
+    lines = fewest_lines(layout.columns - ACROSS) * (2 if families else 1)
+    while lines < COSETS * families:
+        lines *= 2
+    for row in range(layout.unit_forms, layout.forms):
+        share = COSETS / lines
+        while share * (1.0 + TIE) < forms[row, ALONG]:
+            share *= 2.0
+        forms[row, ALONG] = share
+    return lines
+
+
+@kernel
+def line_losses(
+    students: Array, teacher: Array, tolerance: float, span: Span, plan: Plan, bundle: Bundle, losses: Array
+) -> None:
+    """The scratch arrays are one thread's own, zeroed at first. A student that is not finite gets NaN."""
+    units, parts = span.units, span.parts
+    for index in range(len(students)):
+        count, taught = add_units(teacher, -1.0, 0, span)
+        count, learnt = add_units(students[index], 1.0, count, span)
+        if math.isnan(taught + learnt):
+            losses[index] = math.nan
+            continue
+        pair_units(count, span)
+        columns = find_coordinates(count, span, plan.shares)
+        edges = list_edges(units, parts, count, columns, plan)
+        choose_direction(edges, columns, plan.normals, plan.shares, plan.directions)
+        align(parts, 2 * count, columns, plan.directions)
+        align(plan.nearest, edges, columns, plan.directions)
+        spread = sqrt(1.0 + 4.0 / max(columns - ACROSS, 3))
+        unit_forms = write_unit_forms(units, parts, count, columns, plan)
+        forms = write_far_forms(edges, columns, spread, unit_forms, plan)
+        layout = Layout(count, columns, unit_forms, forms, taught + learnt, spread)
+
+        lines, between = _share_lines(layout, plan.forms), False
+        while True:
+            for family in range(1 + forms - unit_forms):
+                share = plan.forms[unit_forms + family - 1, ALONG] if family else 1.0
+                _add_family(family, int(share * lines), between, layout, units, plan, bundle)
+            result, error = _absorb(bundle.fresh, bundle.sums, between)
+            lines, between = 2 * lines if between else lines, True
+            if not error > tolerance or lines >= _MOST_LINES:
+                break
+        losses[index] = larger(0.5 * result / lines, 0.0)

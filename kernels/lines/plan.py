@@ -1,0 +1,184 @@
+"""Which way the lines run, and all that a line needs as affine functions, *forms*, of where it lies.
+
+A form is a row like those of `parts`: a constant, the rise along the line, and the coordinates across it.
+"""
+
+from typing import NamedTuple
+
+from fastneuron.kernels.formulas.elementary import exp
+from fastneuron.kernels.lines.span import (
+    ANGLE,
+    COSINE,
+    GAIN,
+    MULTIPLE,
+    NORM,
+    SINE,
+    STAKE,
+    TIE,
+    TWIN,
+    share_out,
+)
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.primitives import fma, sqrt
+
+ALONG, ACROSS = 1, 2  # columns of a form
+
+_OUT_OF_REACH = 13.0  # standard deviations; an edge beyond them has no say
+_WELL_CROSSED = 1.6  # the mean of 1/|cos|
+_TURNS = 16
+_LEAST_RISE = 1e-14  # of |w|, so that an edge parallel to the lines is still met, far away
+_FAR = 1.5  # in spreads of the lines
+
+
+class Plan(NamedTuple):
+    """A real unit has one form: where the line meets its edge. A complex unit has three: its output, and
+    where the line meets each edge, or how far that is past its twin's. The far edges' forms come last.
+    """
+
+    forms: Array  # (5·units + 3, columns)
+    first_form: Array  # (units,), integers
+    rises: Array  # (units, 3): along a line, of the unit's output and of the margins of its two edges
+    normals: Array  # (2·units, columns)
+    nearest: Array  # (2·units, columns): each edge's stake, and its point that is nearest to the origin
+    shares: Array  # (2·units,): of the effort, for each edge
+    directions: Array  # (3, columns): the best so far, the one on trial, and a turn
+
+
+@inlined
+def _inner(left: Array, row: int, right: Array, other: int, start: int, stop: int) -> float:
+    result = 0.0
+    for k in range(start, stop):
+        result = fma(left[row, k], right[other, k], result)
+    return result
+
+
+@inlined
+def _mix(
+    to: Array, row: int, p: float, left: Array, i: int, q: float, right: Array, j: int, stop: int
+) -> None:
+    """to[row] = p·left[i] + q·right[j]."""
+    for k in range(stop):
+        to[row, k] = fma(p, left[i, k], q * right[j, k])
+
+
+@inlined
+def _away_from_zero(value: float, least: float) -> float:
+    return max(value, least) if value >= -least else min(value, -least)
+
+
+@inlined
+def list_edges(units: Array, parts: Array, count: int, columns: int, plan: Plan) -> int:
+    """Fill `normals`, `nearest` and `shares` for the edges within reach, and count them."""
+    edges = 0
+    for unit in range(count):
+        if units[unit, TWIN] >= 0.0:
+            continue
+        a, c, cosine, per_norm = 2 * unit, 2 * unit + 1, units[unit, COSINE], 1.0 / units[unit, NORM]
+        for edge in range(1 if cosine == 0.0 else 2):
+            sine = (1 - 2 * edge) * units[unit, SINE]
+            radius = max(parts[a, 0] * cosine + parts[c, 0] * sine, 0.0)
+            re, im = (radius * cosine - parts[a, 0]) * per_norm, (radius * sine - parts[c, 0]) * per_norm
+            if re * re + im * im < _OUT_OF_REACH * _OUT_OF_REACH:
+                _mix(plan.normals, edges, sine * per_norm, parts, a, -cosine * per_norm, parts, c, columns)
+                _mix(plan.nearest, edges, re * per_norm, parts, a, im * per_norm, parts, c, columns)
+                plan.nearest[edges, 0] = units[unit, STAKE] * exp(-0.5 * (re * re + im * im))
+                edges += 1
+    share_out(plan.nearest, edges, 0, plan.shares)
+    return edges
+
+
+@inlined
+def choose_direction(edges: int, columns: int, normals: Array, shares: Array, directions: Array) -> None:
+    """Lower the mean of 1/|cos| over the edges' normals, with which the variance from thin wedges grows."""
+    best, trial, turn = 0, 1, 2
+    for k in range(columns):
+        directions[best, k] = directions[trial, k] = directions[turn, k] = 0.0
+    directions[trial, ALONG] = 1e-3
+    for edge in range(edges):
+        sign = 1.0 if _inner(normals, edge, directions, trial, ALONG, columns) >= -TIE else -1.0
+        _mix(directions, trial, 1.0, directions, trial, sign * sqrt(shares[edge]), normals, edge, columns)
+    lowest, step = 1e300, 0.0
+    for attempt in range(_TURNS):
+        _mix(directions, trial, 1.0, directions, trial, step, directions, turn, columns)
+        per_length = 1.0 / sqrt(_inner(directions, trial, directions, trial, ALONG, columns))
+        _mix(directions, trial, per_length, directions, trial, 0.0, directions, trial, columns)
+        _mix(directions, turn, 0.0, directions, trial, 0.0, directions, trial, columns)
+        score = 0.0
+        for edge in range(edges):
+            cosine = _away_from_zero(_inner(normals, edge, directions, trial, ALONG, columns), 1e-9)
+            score += shares[edge] / abs(cosine)
+            _mix(directions, turn, 1.0, directions, turn, shares[edge] / cosine, normals, edge, columns)
+        if score < lowest * (1.0 - TIE):
+            lowest = score
+            _mix(directions, best, 1.0, directions, trial, 0.0, directions, trial, columns)
+        if score < _WELL_CROSSED:
+            return
+        step = 0.9 / (
+            (1 + attempt) * sqrt(_inner(directions, turn, directions, turn, ALONG, columns) + 1e-300)
+        )
+
+
+@inlined
+def align(rows: Array, count: int, columns: int, directions: Array) -> None:
+    """Reflect the coordinates so that the chosen direction is the axis ALONG."""
+    lead = directions[0, ALONG]
+    sign = 1.0 if lead >= -TIE else -1.0
+    for row in range(count):
+        along = _inner(rows, row, directions, 0, ALONG, columns)
+        share = (along + sign * rows[row, ALONG]) / (1.0 + sign * lead)
+        for k in range(ACROSS, columns):
+            rows[row, k] = fma(-share, directions[0, k], rows[row, k])
+        rows[row, ALONG] = along
+
+
+@inlined
+def write_unit_forms(units: Array, parts: Array, count: int, columns: int, plan: Plan) -> int:
+    """Returns the number of forms."""
+    forms, rises, row = plan.forms, plan.rises, 0
+    for unit in range(count):
+        a, c, twin = 2 * unit, 2 * unit + 1, int(units[unit, TWIN])
+        gain, sine, least = units[unit, GAIN], units[unit, SINE], _LEAST_RISE * units[unit, NORM]
+        plan.first_form[unit] = row
+        if units[unit, COSINE] == 0.0:
+            rise = _away_from_zero(parts[a, ALONG], least)
+            rises[unit, 0], rises[unit, 1] = gain * rise, rise
+            _mix(forms, row, -1.0 / rise, parts, a, 0.0, parts, a, columns)
+            row += 1
+            continue
+        base, multiple = (twin, units[unit, MULTIPLE]) if twin >= 0 else (unit, 0.0)
+        _mix(forms, row, gain * multiple, parts, 2 * base, gain, parts, a, columns)
+        rises[unit, 0] = forms[row, ALONG]
+        half_gap = 0.5 * multiple * (units[unit, ANGLE] - units[base, ANGLE])
+        for edge in range(1, 3):
+            side, at = 2 * edge - 3, row + edge
+            _mix(forms, at, sine, parts, a, side * units[unit, COSINE], parts, c, columns)
+            rise = forms[at, ALONG]
+            if twin >= 0:  # what the margin has beyond the twin's, where the line meets the twin's edge
+                more_sine = half_gap * (units[unit, COSINE] + units[twin, COSINE])
+                more_cosine = -half_gap * (sine + units[twin, SINE])
+                _mix(forms, at, 1.0, forms, at, more_sine, parts, 2 * twin, columns)
+                _mix(forms, at, 1.0, forms, at, side * more_cosine, parts, 2 * twin + 1, columns)
+                rise = fma(multiple, rises[twin, edge], forms[at, ALONG])
+                _mix(
+                    forms, at, 1.0, forms, at, forms[at, ALONG], forms, plan.first_form[twin] + edge, columns
+                )
+            rises[unit, edge] = _away_from_zero(rise, least)
+            _mix(forms, at, -1.0 / rises[unit, edge], forms, at, 0.0, forms, at, columns)
+        row += 3
+    return row
+
+
+@inlined
+def write_far_forms(edges: int, columns: int, spread: float, row: int, plan: Plan) -> int:
+    """μ·x − |μ|²/2 for each edge whose nearest point μ few lines would pass. Returns the number of forms.
+
+    In place of a rise, such a form has its edge's share.
+    """
+    for edge in range(edges):
+        size = _inner(plan.nearest, edge, plan.nearest, edge, ACROSS, columns)
+        if sqrt(size) > _FAR * spread:
+            _mix(plan.forms, row, 1.0, plan.nearest, edge, 0.0, plan.nearest, edge, columns)
+            plan.forms[row, 0], plan.forms[row, ALONG] = -0.5 * size, plan.shares[edge]
+            row += 1
+    return row

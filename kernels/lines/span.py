@@ -1,0 +1,156 @@
+"""The units of a student and its teacher, as one signed sum, in coordinates of the space that they span.
+
+Unit j has the rows 2j and 2j + 1 of `parts`: a and c of its z = a + i·c, as a bias and then the coordinates.
+A complex unit jumps at its edges, so a loss of 1e-16 is a wedge as thin as rounding. A unit that nearly is a
+multiple of an earlier one, its *twin*, is therefore held as the difference from that multiple.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PHASE, output_of, sector_of
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import broadcast, total
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import fma, sqrt
+
+# Columns of `units`. GAIN is the output weight, negated for the teacher; TWIN is −1 for none. GAP is the
+# relative distance to the most similar unit. STAKE is a guess at the loss due to it, to steer effort.
+UNIT_FIELDS = 9
+GAIN, ANGLE, SINE, COSINE, NORM, TWIN, MULTIPLE, GAP, STAKE = range(UNIT_FIELDS)
+
+TIE = 1e-6  # symmetry makes exact ties, which rounding must not decide
+_NO_WEIGHTS = 1e-140
+_TWINS_WITHIN = 1e-6
+_HEDGE = 0.1  # the effort that is spread evenly, in case the stakes mislead
+_SPENT = 1e-14  # of a vector's length; what is left of it then is rounding
+
+
+class Span(NamedTuple):
+    units: Array  # (units, UNIT_FIELDS)
+    parts: Array  # (2·units, 1 + the largest rank)
+    vectors: Array  # (2·units, chunks, LANES): the parts' weights, padded with zeros
+    flat: Array  # the same memory, (2·units, chunks·LANES)
+    sizes: Array  # (2·units, 2): a vector's squared length at first, and now
+
+
+@inlined
+def _dot(vectors: Array, first: int, second: int) -> float:
+    sums = broadcast(0.0)
+    for chunk in range(vectors.shape[1]):
+        sums = fma(load(vectors, (first, chunk)), load(vectors, (second, chunk)), sums)
+    return total(sums)
+
+
+@inlined
+def _subtract(vectors: Array, row: int, multiple: float, other: int) -> None:
+    for chunk in range(vectors.shape[1]):
+        store(
+            vectors, (row, chunk), fma(-multiple, load(vectors, (other, chunk)), load(vectors, (row, chunk)))
+        )
+
+
+@inlined
+def _gap(units: Array, parts: Array, vectors: Array, unit: int, other: int) -> float:
+    """From `unit` to the multiple of `other` that has its norm."""
+    multiple, sums = units[unit, NORM] / units[other, NORM], broadcast(0.0)
+    for chunk in range(vectors.shape[1]):
+        rest = fma(-multiple, load(vectors, (2 * other, chunk)), load(vectors, (2 * unit, chunk)))
+        sums = fma(rest, rest, sums)
+    re = parts[2 * unit, 0] - multiple * parts[2 * other, 0]
+    im = parts[2 * unit + 1, 0] - multiple * parts[2 * other + 1, 0]
+    distance = sqrt(total(sums) + re * re + im * im) / units[unit, NORM]
+    return float(distance + abs(units[unit, ANGLE] - units[other, ANGLE]))
+
+
+@inlined
+def pair_units(count: int, span: Span) -> None:
+    """Set GAP, STAKE, TWIN and MULTIPLE, and turn each unit that has a twin into its difference."""
+    units, parts, vectors, _, _ = span
+    for unit in range(count):
+        own, is_real = units[unit, GAIN] * units[unit, NORM], units[unit, COSINE] == 0.0
+        least, unmatched, units[unit, TWIN] = 1.0, own, -1.0
+        for other in range(count):
+            gap = _gap(units, parts, vectors, unit, other) if other != unit else 1.0
+            if gap < least:
+                least, unmatched = gap, own + units[other, GAIN] * units[other, NORM]
+            can_lead = other < unit and units[other, TWIN] < 0.0 and units[other, COSINE] != 0.0
+            if gap < _TWINS_WITHIN and can_lead and not is_real:
+                units[unit, TWIN], units[unit, MULTIPLE] = other, units[unit, NORM] / units[other, NORM]
+        wedge = own * own * (least * least if is_real else least)
+        units[unit, GAP], units[unit, STAKE] = least, wedge + min(unmatched * unmatched, own * own)
+    for unit in range(count):
+        twin, multiple = int(units[unit, TWIN]), units[unit, MULTIPLE]
+        for part in range(2 if twin >= 0 else 0):
+            _subtract(vectors, 2 * unit + part, multiple, 2 * twin + part)
+            parts[2 * unit + part, 0] = fma(-multiple, parts[2 * twin + part, 0], parts[2 * unit + part, 0])
+
+
+@inlined
+def share_out(table: Array, rows: int, column: int, shares: Array) -> None:
+    """Shares of the effort for a column of stakes."""
+    whole = 1e-300
+    for row in range(rows):
+        whole += table[row, column]
+    for row in range(rows):
+        shares[row] = (1.0 - _HEDGE) * table[row, column] / whole + _HEDGE / rows
+
+
+@inlined
+def add_units(model: Array, sign: float, count: int, span: Span) -> tuple[int, float]:
+    """Append the units whose output varies. Returns the new count, and the output of the others."""
+    units, parts, vectors, flat, _ = span
+    dim, constant = (model.shape[1] - EXTRAS) // 2, 0.0
+    for j in range(len(model)):
+        gain, angle = sign * model[j, 2 * dim + OUTPUT], model[j, 2 * dim + PHASE]
+        sector, row = sector_of(angle, 0.0), 2 * count
+        is_complex = 1.0 if sector.cosine != 0.0 else 0.0  # a real unit's c plays no part
+        for part in range(2):  # the padding, whatever an earlier student left there
+            store(vectors, (row + part, vectors.shape[1] - 1), broadcast(0.0))
+        for k in range(dim):
+            flat[row, k], flat[row, dim + k] = model[j, k], model[j, dim + k]
+            flat[row + 1, k] = is_complex * model[j, dim + k]
+            flat[row + 1, dim + k] = -is_complex * model[j, k]
+        parts[row, 0], parts[row + 1, 0] = model[j, 2 * dim + BIAS_RE], model[j, 2 * dim + BIAS_IM]
+        norm = sqrt(_dot(vectors, row, row))
+        if not math.isfinite(gain + angle + norm + parts[row, 0] + parts[row + 1, 0]):
+            return count, math.nan
+        if norm < _NO_WEIGHTS:
+            constant += gain * output_of(parts[row, 0], parts[row + 1, 0], sector)
+        elif gain != 0.0 and angle > 0.0:
+            units[count, GAIN], units[count, ANGLE], units[count, NORM] = gain, angle, norm
+            units[count, SINE], units[count, COSINE] = sector.sine, sector.cosine
+            count += 1
+    return count, constant
+
+
+@inlined
+def find_coordinates(count: int, span: Span, shares: Array) -> int:
+    """Gram–Schmidt, weightiest vector first, since the points are most even in their first coordinates.
+
+    Returns the number of columns of `parts` in use, which is at least 2.
+    """
+    units, parts, vectors, _, sizes = span
+    share_out(units, count, STAKE, shares)
+    for row in range(2 * count):
+        sizes[row, 0] = sizes[row, 1] = _dot(vectors, row, row)
+    for column in range(1, parts.shape[1]):
+        pivot, most = -1, -1.0
+        for row in range(2 * count):
+            parts[row, column] = 0.0
+            unit, left = row // 2, sqrt(sizes[row, 1] / sizes[row, 0])
+            # What parts two similar units matters as much as they do.
+            gap = 1.0 if units[unit, TWIN] >= 0.0 else max(units[unit, GAP], _TWINS_WITHIN)
+            weight = shares[unit] * left / (left + gap)
+            if left > _SPENT and weight > most * (1.0 + TIE):
+                pivot, most = row, weight
+        if pivot < 0:
+            return max(column, 2)
+        size, sizes[pivot, 1] = sizes[pivot, 1], 0.0
+        parts[pivot, column] = length = sqrt(size)
+        for row in range(2 * count):
+            if sizes[row, 1] > 0.0:
+                multiple = _dot(vectors, row, pivot) / size
+                _subtract(vectors, row, multiple, pivot)
+                parts[row, column], sizes[row, 1] = multiple * length, _dot(vectors, row, row)
+    return int(parts.shape[1])

@@ -1,0 +1,1 @@
+"""The source that sums the gradient over samples."""

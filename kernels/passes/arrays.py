@@ -1,0 +1,42 @@
+"""A user's own arrays, x (n, 2d) and y (n,), laid out as tiles."""
+
+from fastneuron.kernels.passes.tiles import blank_from, output_at
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.structs import Struct
+
+
+class Given(Struct):
+    x: Array
+    y: Array
+
+
+@inlined
+def _lay_out(x: Array, y: Array, tiles: Array) -> None:
+    inputs = x.shape[1]
+    for tile in range((len(x) + LANES - 1) // LANES):
+        for lane in range(min(LANES, len(x) - tile * LANES)):
+            for k in range(inputs):
+                store(tiles, (tile, k, lane), load(x, (tile * LANES + lane, k)))
+            store(tiles, (tile, inputs, lane), load(y, tile * LANES + lane))
+    blank_from(tiles, len(x))
+
+
+@kernel
+def lay_out(x: Array, y: Array, tiles: Array) -> None:
+    _lay_out(x, y, tiles)
+
+
+@kernel
+def make_given(given: Given, _repeat: int, _step: int, first_tile: int, tiles: Array) -> None:
+    first, end = first_tile * LANES, (first_tile + len(tiles)) * LANES
+    _lay_out(given.x[first:end], given.y[first:end], tiles)
+
+
+@kernel
+def fill_outputs(point: Array, sectors: Array, x: Array, block: Array, out: Array) -> None:
+    """The forward pass, into `out` (tile, LANES). `block` is room for one tile."""
+    for tile in range(len(out)):
+        _lay_out(x[tile * LANES : (tile + 1) * LANES], out[tile], block)  # the labels are not read
+        store(out, tile, output_at(point, sectors, block, 0, x.shape[1] // 2))

@@ -1,0 +1,90 @@
+"""One pass over a range of a level's chunks, for one start or for several that share the reading."""
+
+from fastneuron.kernels.passes.blocked import BlockedSums
+from fastneuron.kernels.passes.fused import FusedSums
+from fastneuron.kernels.passes.tiles import tiles_holding
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
+from fastneuron.kernels.simd.threads import ABORT, read
+
+
+class Storage(Struct):
+    """Where samples lie. A process may hold only some chunks of the spread levels, from `first_chunk` on."""
+
+    first_chunk: int
+    first_tile: int
+    tiles: Array  # of level 0; none if each pass makes them
+    lists: Array  # (start, tile, 2d + 1, LANES)
+    offsets: Array  # (level): its first tile in `lists`
+    rooms: Array  # (level, whether the level before is spread): tiles for all its segments
+
+
+class Passes(Struct):
+    """One thread's own."""
+
+    storage: Storage
+    starts: Records
+    work: Records
+    sums: FusedSums | BlockedSums
+    make: Part  # (repeat, step, first tile, tiles): fill them with level 0's
+    sift: Part  # (index, chunk, whether these are its first, tiles): their share of an anchor pass
+    block: Array  # room for the tiles that stay in the cache while they are used
+    lone_blocks: int  # that one start's sums may take at once
+    pace: Array
+
+
+@inlined
+def segment_of(storage: Storage, work: Record, level: int, chunk: int) -> tuple[int, int]:
+    """The first tile and the room of the segment that this chunk of the level before fills."""
+    spread = work.spread[level - 1]
+    room = storage.rooms[level, spread] // work.chunks[level - 1]
+    return storage.offsets[level] + (chunk - spread * storage.first_chunk) * room, room
+
+
+@inlined
+def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
+    level = work.level
+    if level and work.spread[level]:
+        first = segment_of(storage, work, level, chunk)[0]
+        return first, first + tiles_holding(work.segments[level, chunk])
+    first, count, chunks = storage.offsets[level], tiles_holding(work.samples[level]), work.chunks[level]
+    if chunks == 1:
+        return first, first + count
+    return first + count * chunk // chunks, first + count * (chunk + 1) // chunks
+
+
+@kernel
+def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
+    """Make chunks `low` to `high` of the members' pass. False if aborted.
+
+    Several members must share their samples, and those that are anchoring must come last.
+    """
+    storage, work, step = passes.storage, passes.work[members[0]], int(passes.starts[members[0]].step)
+    count = len(members)
+    while count and passes.work[members[count - 1]].anchoring:
+        count -= 1
+    summing, made = members[:count], work.level == 0 and len(storage.tiles) == 0
+    stored, skipped = (storage.lists[members[0]], 0) if work.level else (storage.tiles, storage.first_tile)
+    block = len(passes.block) * (passes.lone_blocks if len(members) == count == 1 and not made else 1)
+    passes.sums.begin(summing)
+    for turn in range(high - low):
+        # Every other pass goes backwards, and so begins with what the last one left in the cache.
+        chunk = high - 1 - turn if step & 1 else low + turn
+        begin, end = _tiles_of(storage, work, chunk)
+        first = begin
+        while first < end or first == begin:  # an empty chunk still has its segment and form to clear
+            size = min(block, end - first)
+            tiles = passes.block[:size] if made else stored[first - skipped : first - skipped + size]
+            if made:
+                call(passes.make, work.repeat, step, first, tiles)
+            passes.sums.add(summing, tiles)
+            for index in members[count:]:
+                call(passes.sift, index, chunk, first == begin, tiles)
+            first += block
+            if first < end and read(passes.pace, 0) >= ABORT:
+                return False
+        passes.sums.drain(summing, chunk)
+        if read(passes.pace, 0) >= ABORT:
+            return False
+    return True

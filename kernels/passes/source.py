@@ -1,0 +1,112 @@
+"""The gradient on samples as a source for the descent's loop: full, screened, fresh or by mini-batches."""
+
+from fastneuron.kernels.descent.loop import ASKS_CALLER, ASKS_THREADS, NOTHING, READY
+from fastneuron.kernels.descent.rule import Rule
+from fastneuron.kernels.descent.starts import AT_REST, Shape
+from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT
+from fastneuron.kernels.passes.making import batch_at
+from fastneuron.kernels.passes.work import aim
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
+from fastneuron.kernels.simd.threads import Thread, share_of
+
+
+class Sampled(Struct):
+    """One thread's own."""
+
+    rule: Rule
+    shape: Shape
+    starts: Records
+    work: Records
+    samples: int
+    batch: int  # the size of a mini-batch, or 0
+    shared: bool  # whether starts should wait to make a pass over level 0 together
+    remote: bool  # whether passes over spread levels are the caller's to make
+    members: Array  # scratch, as long as the most starts that one pass serves
+    make_pass: Part  # (members, first chunk, end)
+    adopt: Part  # (index): finish an anchor pass
+    add_frozen: Part  # (index): add to the sums for the samples that its list leaves out
+
+
+@inlined
+def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
+    width, inputs, gradient = source.shape.width, 2 * source.shape.dim, start.gradient
+    squares = 0.0
+    for chunk in range(work.chunks[work.level]):
+        squares += load(work.squares, chunk)
+        for unit in range(width):
+            for k in range(inputs + EXTRAS):
+                before = load(gradient, (unit, k)) if chunk else 0.0
+                store(gradient, (unit, k), before + load(work.sums, (chunk, unit, k)))
+    start.loss = squares
+    call(source.add_frozen, index)
+    per_sample = 1.0 / work.samples[0]
+    start.loss *= 0.5 * per_sample
+    for unit in range(width):
+        output = load(start.point, (unit, inputs + OUTPUT))
+        for k in range(inputs + EXTRAS):
+            factor = per_sample if k == inputs + OUTPUT else output * per_sample
+            store(gradient, (unit, k), load(gradient, (unit, k)) * factor)
+
+
+@kernel
+def evaluate(source: Sampled, index: int, served: bool, idle: bool) -> int:
+    start, work = source.starts[index], source.work[index]
+    if start.status == AT_REST and source.rule.per_batch == 0.0:
+        return READY
+    if work.aimed != start.step:
+        aim(source.rule, source.shape, start, work)
+    if source.batch:
+        _, first, end = batch_at(source.samples, source.batch, int(start.step))
+        work.samples[0] = end - first
+    while True:
+        if not served:
+            chunks = work.chunks[work.level]
+            if source.remote and work.spread[work.level]:
+                return ASKS_CALLER
+            if (idle and chunks > 1) or (source.shared and work.level == 0):
+                return ASKS_THREADS
+            source.members[0] = index
+            if not call(source.make_pass, source.members[:1], 0, chunks):
+                return NOTHING
+        if not work.anchoring:
+            _gather(source, index, start, work)
+            return READY
+        call(source.adopt, index)
+        served = False
+
+
+@inlined
+def _shares_samples(source: Sampled, index: int, other: int) -> bool:
+    same_step = source.starts[index].step == source.starts[other].step
+    same_batch = source.batch == 0 and (source.rule.per_batch == 0.0 or same_step)
+    return same_batch and source.work[index].level == 0 and source.work[other].level == 0
+
+
+@inlined
+def _sort(source: Sampled, waiting: Array) -> None:
+    """First the starts that sum over level 0, then those that anchor on it, then the rest."""
+    done = 0
+    for anchoring in range(2):
+        for place in range(done, len(waiting)):
+            work = source.work[waiting[place]]
+            if work.level == 0 and work.anchoring == anchoring:
+                waiting[done], waiting[place] = waiting[place], waiting[done]
+                done += 1
+
+
+@kernel
+def serve(source: Sampled, waiting: Array, thread: Thread) -> None:
+    """Make this thread's share of the passes that these starts wait for. Many read the data set as one."""
+    _sort(source, waiting)
+    first = 0
+    while first < len(waiting):
+        end, most = first + 1, min(len(waiting), first + len(source.members))
+        while end < most and _shares_samples(source, waiting[first], waiting[end]):
+            end += 1
+        work = source.work[waiting[first]]
+        low, high = share_of(thread, work.chunks[work.level], first)
+        if not call(source.make_pass, waiting[first:end], low, high):
+            return
+        first = end

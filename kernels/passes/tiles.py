@@ -1,0 +1,86 @@
+"""Samples in tiles, the layout that every CPU pass reads.
+
+`tiles[t]` holds LANES samples by coordinate: rows `x_re (d)`, `x_im (d)`, then the label. Lanes past the last
+sample are blanks, with a label of NaN.
+"""
+
+import numpy as np
+
+from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, OUTPUT, Sector, add_coordinate, output_of
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import LANES, broadcast
+from fastneuron.kernels.simd.memory import Array, load, prefetch, store
+from fastneuron.kernels.simd.primitives import Real, fma
+
+_ROWS_AHEAD = 1280 // LANES  # 10 kB of float64, the best distance measured
+_LANE_BITS = LANES.bit_length() - 1
+
+
+def tiles_for(samples: int) -> int:
+    return -(-samples // LANES)
+
+
+@inlined
+def tiles_holding(samples: int) -> int:
+    return (samples + LANES - 1) >> _LANE_BITS
+
+
+@inlined
+def sector_in(sectors: Array, unit: int) -> Sector:
+    return Sector(
+        load(sectors, (unit, 0)), load(sectors, (unit, 1)), load(sectors, (unit, 2)), load(sectors, (unit, 3))
+    )
+
+
+@inlined
+def put_sector(sectors: Array, unit: int, sector: Sector) -> None:
+    for k in range(4):
+        store(sectors, (unit, k), sector[k])
+
+
+@inlined
+def fetch_ahead(tiles: Array, tile: int, row: int) -> None:
+    """Prefetch well past this row, a tile at least.
+
+    The forward pass does so for x_re and its caller for the other rows, which keeps the bus evenly busy.
+    """
+    prefetch(tiles, (tile, row + max(tiles.shape[1], _ROWS_AHEAD)))
+
+
+@inlined
+def preactivation(point: Array, unit: int, tiles: Array, tile: int, dim: int) -> tuple[Real, Real]:
+    a, c = (
+        broadcast(load(point, (unit, 2 * dim + BIAS_RE))),
+        broadcast(load(point, (unit, 2 * dim + BIAS_IM))),
+    )
+    for k in range(dim):
+        fetch_ahead(tiles, tile, k)
+        x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
+        a, c = add_coordinate(a, c, load(point, (unit, k)), load(point, (unit, dim + k)), x_re, x_im)
+    return a, c
+
+
+@inlined
+def output_at(point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -> Real:
+    output = broadcast(0.0)
+    for unit in range(len(point)):
+        a, c = preactivation(point, unit, tiles, tile, dim)
+        output = fma(load(point, (unit, 2 * dim + OUTPUT)), output_of(a, c, sector_in(sectors, unit)), output)
+    return output
+
+
+@inlined
+def copy_sample(source: Array, sample: int, target: Array, position: int, rows: int) -> None:
+    for row in range(rows):
+        value = load(source, (sample >> _LANE_BITS, row, sample & (LANES - 1)))
+        store(target, (position >> _LANE_BITS, row, position & (LANES - 1)), value)
+
+
+@inlined
+def blank_from(tiles: Array, position: int) -> None:
+    """Make blanks of the lanes from sample `position` to the end of its tile."""
+    tile, inputs = position >> _LANE_BITS, tiles.shape[1] - 1
+    for lane in range(position & (LANES - 1) or LANES, LANES):
+        for k in range(inputs):
+            store(tiles, (tile, k, lane), 0.0)
+        store(tiles, (tile, inputs, lane), np.nan)

@@ -1,0 +1,47 @@
+"""A start's working record in a descent on samples.
+
+Level 0 is the whole data set, or a step's batch. Level ℓ ≥ 1 is the list that screening sifted out of level
+ℓ − 1. A pass cuts its level into *chunks*, sums each alone and adds the sums in order, so who sums a chunk
+changes no bit.
+
+A *spread* level has one *segment* for each chunk of level 0, which stays with whoever holds that chunk.
+A list that is not spread is one unbroken run of tiles.
+"""
+
+from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
+from fastneuron.kernels.descent.starts import Shape
+from fastneuron.kernels.descent.step import strength_of
+from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, sector_of
+from fastneuron.kernels.passes.tiles import put_sector
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.memory import load
+from fastneuron.kernels.simd.structs import Declared, Record
+
+LEVELS = 6
+
+
+def work_fields(width: int, dim: int, chunks: int) -> Declared:
+    by_level = (LEVELS + 1,)
+    return {
+        "repeat": ("i8", ()),
+        "level": ("i8", ()),  # the deepest that is ready: the next pass reads it
+        "anchoring": ("i8", ()),  # whether that pass builds the next level
+        "aimed": ("f8", ()),  # the step that the sectors are for
+        "sectors": ("f8", (width, 4)),
+        "samples": ("i8", by_level),
+        "chunks": ("i8", by_level),
+        "spread": ("i8", by_level),
+        "segments": ("i8", (*by_level, chunks)),  # the samples in each
+        "sums": ("f8", (chunks, width, 2 * dim + EXTRAS)),  # a gradient, but for the factors o and 1/n
+        "squares": ("f8", (chunks,)),  # of the residuals
+    }
+
+
+@inlined
+def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
+    """Work out the units' sectors and windows for the start's next step."""
+    step_size, strength = step_size_at(rule, start.step), strength_of(shape, start.point)
+    for unit in range(shape.width):
+        phase = load(start.point, (unit, 2 * shape.dim + PHASE))
+        put_sector(work.sectors, unit, sector_of(phase, window_at(rule, step_size, phase, strength)))
+    work.aimed = start.step

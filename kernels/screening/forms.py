@@ -1,0 +1,126 @@
+"""Forms: the samples left off a list, summed up so that a step need not visit them.
+
+While a sample keeps its gates, its residual is linear in v = (o·θ − o₀·θ₀ of each unit, 1), with the features
+φ = (gate·x of each unit, the residual at the anchor). So for any fixed weights, Σ weight·residual·x is
+v times a matrix. Its first `size` columns are Σ φ·φ, whose corner is the sum of squared residuals there.
+A banded list has two more such sets of columns, with K's level, and that times sign(c), in place of the gate.
+"""
+
+from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PHASE, add_coordinate
+from fastneuron.kernels.passes.tiles import sector_in
+from fastneuron.kernels.screening.records import WINDOW, Screening
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import LANES, broadcast
+from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_run
+from fastneuron.kernels.simd.primitives import fma
+from fastneuron.kernels.simd.structs import Record
+
+BANDED_KINDS = 3
+
+
+@inlined
+def columns_of(screening: Screening, plan: Record, level: int) -> int:
+    return screening.size * (BANDED_KINDS if load(plan.banded, level) else 1)
+
+
+@inlined
+def _evaluate(screening: Screening, plan: Record, held: Record, level: int, point: Array) -> float:
+    """Write v times the level's form to `slopes`, and return the sum of squared residuals."""
+    width, count, output = screening.shape.width, screening.coordinates, 2 * screening.shape.dim + OUTPUT
+    offsets, forms, anchors = held.offsets, held.forms, plan.anchors
+    for unit in range(width):
+        now, then = load(point, (unit, output)), load(anchors, (level, unit, output))
+        for k in range(count):
+            offset = now * load(point, (unit, k)) - then * load(anchors, (level, unit, k))
+            store(offsets, unit * count + k, offset)
+    store(offsets, width * count, 1.0)
+    for column in range(0, columns_of(screening, plan, level), LANES):
+        even = odd = broadcast(0.0)
+        for row in range(0, screening.size, 2):
+            even = fma(load(offsets, row), load_run(forms, (level, row, column)), even)
+            odd = fma(load(offsets, row + 1), load_run(forms, (level, row + 1, column)), odd)
+        store_run(held.slopes, column, even + odd)
+    squares = 0.0
+    for row in range(width * count + 1):
+        squares = fma(load(offsets, row), load(held.slopes, row), squares)
+    return max(squares, 0.0)
+
+
+@inlined
+def nest_form(screening: Screening, plan: Record, held: Record, level: int, chunks: int) -> None:
+    """Make a level's form: its parent's, moved to its own anchor, plus the parts from its anchor pass."""
+    forms, last = held.forms, screening.shape.width * screening.coordinates
+    inherited = columns_of(screening, plan, level - 1) if level > 1 else 0
+    columns = columns_of(screening, plan, level)
+    for row in range(last + 1):
+        for column in range(0, columns, LANES):
+            added = load_run(held.parts, (0, row, column))
+            for chunk in range(1, chunks):
+                added += load_run(held.parts, (chunk, row, column))
+            store_run(forms, (level, row, column), added)
+    if inherited:
+        squares = _evaluate(screening, plan, held, level - 1, plan.anchors[level])
+        store(held.slopes, last, squares)
+        for row in range(last + 1):
+            for column in range(inherited):
+                value = load(forms, (level - 1, row, column)) if row < last else load(held.slopes, column)
+                store(forms, (level, row, column), load(forms, (level, row, column)) + value)
+    for row in range(last + 1):
+        for column in range(row):
+            store(forms, (level, column, row), load(forms, (level, row, column)))
+
+
+@inlined
+def _add(gradient: Array, unit: int, k: int, value: float) -> None:
+    store(gradient, (unit, k), load(gradient, (unit, k)) + value)
+
+
+@inlined
+def _add_bands(screening: Screening, start: Record, work: Record, slopes: Array, unit: int) -> None:
+    """The edge terms of `sample_terms`, summed over the bands: they are linear in the forms' slopes."""
+    dim, point, gradient, sector = (
+        screening.shape.dim,
+        start.point,
+        start.gradient,
+        sector_in(work.sectors, unit),
+    )
+    along, across = sector.edge_unit * sector.sine, -sector.edge_unit * sector.cosine
+    band = screening.size + unit * screening.coordinates
+    signed, a, c = band + screening.size, 0.0, 0.0
+    for k in range(dim):
+        band_re, band_im = load(slopes, band + k), load(slopes, band + dim + k)
+        signed_re, signed_im = load(slopes, signed + k), load(slopes, signed + dim + k)
+        _add(gradient, unit, k, along * band_re - across * signed_im)
+        _add(gradient, unit, dim + k, along * band_im + across * signed_re)
+        w_re, w_im = load(point, (unit, k)), load(point, (unit, dim + k))
+        a = add_coordinate(a, 0.0, w_re, w_im, band_re, band_im)[0]
+        c = add_coordinate(0.0, c, w_re, w_im, signed_re, signed_im)[1]
+    if screening.coordinates > 2 * dim:
+        band_one, signed_one = load(slopes, band + 2 * dim), load(slopes, signed + 2 * dim)
+        _add(gradient, unit, 2 * dim + BIAS_RE, along * band_one)
+        _add(gradient, unit, 2 * dim + BIAS_IM, across * signed_one)
+        a = fma(load(point, (unit, 2 * dim + BIAS_RE)), band_one, a)
+        c = fma(load(point, (unit, 2 * dim + BIAS_IM)), signed_one, c)
+    _add(gradient, unit, 2 * dim + PHASE, sector.edge_unit * (a * sector.cosine + c * sector.sine))
+
+
+@kernel
+def add_frozen(screening: Screening, index: int) -> None:
+    """Add the forms' share to the start's sums, and note where it stands before it steps."""
+    start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
+    held, point, inputs = screening.forms[index], start.point, 2 * screening.shape.dim
+    if work.level:
+        start.loss += _evaluate(screening, plan, held, work.level, point)
+        for unit in range(screening.shape.width):
+            by_output = 0.0
+            for k in range(screening.coordinates):
+                slope = load(held.slopes, unit * screening.coordinates + k)
+                _add(start.gradient, unit, k, slope)
+                by_output = fma(load(point, (unit, k)), slope, by_output)
+            _add(start.gradient, unit, inputs + OUTPUT, by_output)
+            if load(plan.banded, work.level):
+                _add_bands(screening, start, work, held.slopes, unit)
+    for unit in range(screening.shape.width):
+        store(plan.margins, (0, unit, WINDOW), sector_in(work.sectors, unit).window)
+        for k in range(inputs + EXTRAS):
+            store(plan.anchors, (0, unit, k), load(point, (unit, k)))

@@ -1,0 +1,53 @@
+"""What screening keeps for a start: its plan, which a checkpoint holds, and the forms made from it."""
+
+from fastneuron.kernels.descent.rule import Rule
+from fastneuron.kernels.descent.starts import Shape, Shapes
+from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.structs import Declared, Records, Struct
+
+# A unit's margins: a sample is listed within reach·|z| + skin·|θ|·|x| of a threshold on m.
+WINDOW, REACH, SKIN = range(3)
+# Its speeds, in radians a step: of the weights' direction, of the window's outer end, and of any threshold.
+TURN_SPEED, REACH_SPEED, BAND_SPEED = range(3)
+
+
+def plan_fields(width: int, dim: int) -> Shapes:
+    return {
+        "depth": (),  # the levels of lists in use
+        "credit": (),  # work saved over full passes, in samples
+        "calm_until": (),  # no new list before this step
+        "outer_step": (),  # at which level 1 was anchored
+        "density": (),  # samples listed, over the number expected of Gaussian inputs; 0 until measured
+        "banded": (LEVELS + 1,),
+        "speeds": (width, 3),
+        "margins": (LEVELS + 1, width, 3),  # level 0 has the window of the step before,
+        "anchors": (LEVELS + 1, width, 2 * dim + EXTRAS),  # and its point
+    }
+
+
+def form_size(width: int, coordinates: int) -> int:
+    """Each unit's gated coordinates, the residual, and zeros up to a multiple of 4."""
+    return (width * coordinates + 4) // 4 * 4
+
+
+def form_fields(size: int, kinds: int, chunks: int) -> Declared:
+    columns = -(-kinds * size // LANES) * LANES
+    return {
+        "offsets": ("f8", (size,)),
+        "slopes": ("f8", (columns,)),
+        "forms": ("f8", (LEVELS + 1, size, columns)),  # all samples that a level leaves out, about its anchor
+        "parts": ("f8", (chunks, size, columns)),  # what each chunk of an anchor pass adds
+    }
+
+
+class Screening(Struct):
+    rule: Rule
+    shape: Shape
+    coordinates: int  # of x, with a last one of 1 if there is a bias
+    size: int  # of a form
+    starts: Records
+    work: Records
+    plans: Records
+    forms: Records

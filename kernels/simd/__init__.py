@@ -1,0 +1,1 @@
+"""Compiling, SIMD lanes, structs and threads. Only it uses Numba's private API."""

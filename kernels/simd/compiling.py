@@ -1,0 +1,75 @@
+"""How functions are compiled. Nothing compiled allocates, so reference counting is off throughout."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.extending import register_jitable
+
+from fastneuron.kernels.simd import lanes  # noqa: F401  (teaches Numba the primitives)
+from fastneuron.kernels.simd.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _KernelLibrary(JITCodeLibrary):
+    """Optimized once. Loops are vectorized by hand, and LLVM's versions only slow the short ones."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        manager, builder = self._codegen._module_pass_manager(loop_vectorize=False)
+        manager.run(self._final_module, builder)
+
+
+class _PieceLibrary(_KernelLibrary):
+    """Numba would optimize each callee and make machine code for it, only to do so again in every caller."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _KernelCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _PieceCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _PieceLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        # A piece has no entry point. Numba only needs a built-in function of its own to know it by.
+        self.state.targetctx = self.state.targetctx.subtarget(get_executable=lambda *_: object().__dir__)
+        return super().compile_extra(function)
+
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+PIECE_OPTIONS = _OPTIONS | {"forceinline": True, "pipeline_class": _PieceCompiler}
+
+
+def formula(function: Function) -> Function:
+    """Maths for every back end. It stays a Python function, and is inlined where compiled code calls it."""
+    return cast(Function, register_jitable(**PIECE_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A piece of a CPU kernel. Python cannot call it."""
+    dispatcher = njit(no_cpython_wrapper=True, **PIECE_OPTIONS)(function)
+    # Otherwise Numba compiles the function again for each constant that it is called with.
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: typed([types.unliteral(arg) for arg in args], kws)
+    return cast(Function, dispatcher)
+
+
+def kernel(function: Function) -> Function:
+    """Called from Python without the GIL, or from another kernel as a `Part`. It is cached on disk."""
+    dispatcher = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function.__qualname__)
+    return cast(Function, dispatcher)

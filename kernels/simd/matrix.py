@@ -1,0 +1,178 @@
+"""Matrix products with tiles (tile, row, LANES), blocked in registers.
+
+BLAS would round by the matrices' sizes and its threads. Here each number has one order of sums, whatever the
+block that it falls in.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import LANES, llvm_math, shuffle, spread, totals
+from fastneuron.kernels.simd.memory import Array, element_at, emit_prefetch
+
+_HALF = LANES // 2  # one register
+_REGISTER = ir.VectorType(ir.DoubleType(), _HALF)
+FULL_ROWS = _HALF  # of a product that keeps the multipliers busy; fewer wait for memory
+_WIDEST = _HALF // 2
+_fma, _index = llvm_math("fma"), cgutils.intp_t
+
+
+class _Matrix:
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self._place, self._builder = (context, builder, kind, value), builder
+        self._element, self._bytes = context.get_value_type(kind.dtype), kind.dtype.bitwidth // 8
+        self.shape = cgutils.unpack_tuple(builder, context.make_array(kind)(context, builder, value).shape)
+
+    def at(self, first: Any, second: Any, offset: int) -> Any:
+        return element_at(*self._place, [first, self._builder.add(second, _index(offset))])
+
+    def _half(self, start: Any, half: int) -> Any:
+        place = self._builder.gep(start, [_index(half * _HALF)])
+        return self._builder.bitcast(place, ir.VectorType(self._element, _HALF).as_pointer())
+
+    def load(self, tile: Any, row: Any, offset: int, half: int) -> Any:
+        value = self._builder.load(self._half(self.at(tile, row, offset), half), align=4)
+        return self._builder.fpext(value, _REGISTER)
+
+    def store(self, tile: Any, row: Any, offset: int, half: int, value: Any) -> None:
+        self._builder.store(value, self._half(self.at(tile, row, offset), half), align=8)
+
+    def fetch_next(self, half_row: Any, count: int, later: bool) -> None:
+        """Prefetch from the as many tiles that follow these. Each of a pass's two products fetches half."""
+        builder, rows = self._builder, self._builder.mul(*self.shape[:2])
+        place = builder.add(builder.mul(rows, _index(2 + later)), half_row)
+        first = element_at(*self._place, [_index(0), _index(0)], checked=False)
+        emit_prefetch(
+            builder, builder.gep(first, [builder.mul(place, _index(_HALF))]), count * _HALF * self._bytes, 2
+        )
+
+
+def _sums(builder: Any, values: list[Any]) -> list[Any]:
+    slots = [cgutils.alloca_once(builder, _REGISTER) for _ in values]
+    for slot, value in zip(slots, values, strict=True):
+        builder.store(value, slot)
+    return slots
+
+
+def _add_product(builder: Any, slot: Any, left: Any, right: Any) -> None:
+    builder.store(_fma(builder, left, right, builder.load(slot)), slot)
+
+
+def _multiplier(rows: int) -> Any:
+    @intrinsic
+    def multiply_rows(_typer: Any, weights: Any, tiles: Any, out: Any, first: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            weights, tiles, out = (_Matrix(context, builder, signature.args[k], args[k]) for k in range(3))
+            first, inputs = args[3], builder.sub(tiles.shape[1], _index(1))
+
+            def weight(row: int, column: Any) -> Any:
+                return spread(
+                    builder, builder.load(weights.at(builder.add(first, _index(row)), column, 0)), _HALF
+                )
+
+            with cgutils.for_range(builder, tiles.shape[0]) as tile:
+                sums = [_sums(builder, [weight(row, inputs)] * 2) for row in range(rows)]
+                with cgutils.for_range(builder, inputs) as k:
+                    if rows < FULL_ROWS:
+                        tiles.fetch_next(
+                            builder.add(builder.mul(tile.index, tiles.shape[1]), k.index), 1, False
+                        )
+                    halves = [tiles.load(tile.index, k.index, 0, half) for half in range(2)]
+                    for row in range(rows):
+                        factor = weight(row, k.index)
+                        for slot, x in zip(sums[row], halves, strict=True):
+                            _add_product(builder, slot, factor, x)
+                for row in range(rows):
+                    for half, slot in enumerate(sums[row]):
+                        out.store(tile.index, first, row, half, builder.load(slot))
+            return context.get_dummy_value()
+
+        return types.none(weights, tiles, out, types.intp), emit
+
+    return multiply_rows
+
+
+def _adder(rows: int, columns: int) -> Any:
+    @intrinsic
+    def add_block(_typer: Any, left: Any, right: Any, out: Any, row: Any, column: Any, shift: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            left, right, out = (_Matrix(context, builder, signature.args[k], args[k]) for k in range(3))
+            row, column, shift = args[3:]
+            sums = _sums(builder, [ir.Constant(_REGISTER, None)] * (rows * columns))
+            with cgutils.for_range(builder, right.shape[0]) as tile:
+                if rows < 4:
+                    done = builder.add(
+                        builder.mul(column, right.shape[0]), builder.mul(tile.index, _index(columns))
+                    )
+                    right.fetch_next(done, columns, True)
+                for half in range(2):
+                    xs = [right.load(tile.index, column, j, half) for j in range(columns)]
+                    for i in range(rows):
+                        factor = left.load(tile.index, row, i, half)
+                        for j, x in enumerate(xs):
+                            _add_product(builder, sums[i * columns + j], factor, x)
+            block = totals(builder, [builder.load(slot) for slot in sums])
+            for i in range(rows):
+                line = shuffle(builder, block, range(i * columns, (i + 1) * columns))
+                place = out.at(builder.add(row, _index(i)), builder.add(column, shift), 0)
+                place = builder.bitcast(place, line.type.as_pointer())
+                builder.store(builder.fadd(builder.load(place, align=8), line), place, align=8)
+            return context.get_dummy_value()
+
+        return types.none(left, right, out, types.intp, types.intp, types.intp), emit
+
+    return add_block
+
+
+_multiply_full, _multiply_two, _multiply_one = (_multiplier(rows) for rows in (FULL_ROWS, 2, 1))
+_add_wide, _add_two_wide, _add_one_wide = (_adder(rows, _WIDEST) for rows in (4, 2, 1))
+_add_narrow, _add_one_narrow = (_adder(rows, 2) for rows in (4, 1))
+
+
+@inlined
+def multiply(weights: Array, tiles: Array, out: Array) -> None:
+    """out[t, i] = Σ_k weights[i, k]·tiles[t, k], with 1 in place of each tile's last row."""
+    first = 0
+    while first + FULL_ROWS <= len(weights):
+        _multiply_full(weights, tiles, out, first)
+        first += FULL_ROWS
+    while first + 2 <= len(weights):
+        _multiply_two(weights, tiles, out, first)
+        first += 2
+    if first < len(weights):
+        _multiply_one(weights, tiles, out, first)
+
+
+@inlined
+def add_products(left: Array, right: Array, columns: int, out: Array) -> None:
+    """out[i, j] += Σ left[t, i]·right[t, j] over tiles and lanes, for an even number of columns j."""
+    fours, column = len(out) // 4 * 4, 0
+    while column + _WIDEST <= columns:
+        for row in range(0, fours, 4):
+            _add_wide(left, right, out, row, column, 0)
+        if len(out) - fours >= 2:
+            _add_two_wide(left, right, out, fours, column, 0)
+        if len(out) % 2:
+            _add_one_wide(left, right, out, len(out) - 1, column, 0)
+        column += _WIDEST
+    if column < columns:
+        for row in range(0, fours, 4):
+            _add_narrow(left, right, out, row, column, 0)
+        for row in range(fours, len(out)):
+            _add_one_narrow(left, right, out, row, column, 0)
+
+
+@inlined
+def add_square_products(left: Array, right: Array, out: Array, shift: int, lower: bool) -> None:
+    """Likewise for all rows of both, whose numbers are multiples of 4, into the columns from `shift` on.
+
+    With `lower`, blocks above the diagonal are left out.
+    """
+    for row in range(0, left.shape[1], 4):
+        for column in range(0, row + 4 if lower else right.shape[1], _WIDEST):
+            _add_wide(left, right, out, row, column, shift)

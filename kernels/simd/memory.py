@@ -1,0 +1,149 @@
+"""Moving lanes to and from C-contiguous arrays whose last axis has length LANES.
+
+An index names all axes but the last. One that names them all gives a scalar, so that the same code serves
+one start or one in each lane. No index counts from the end, and only NUMBA_BOUNDSCHECK=1 checks them.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
+
+from fastneuron.kernels.simd.lanes import LANES, REALS, TRUTHS, WORDS, call_llvm, convert, spread
+
+Array = NDArray[Any]
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """Zeros that start on a cache line, since a vector that straddles two lines costs two loads."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % CACHE_LINE)
+
+
+def element_at(
+    context: Any, builder: Any, kind: Any, value: Any, index: list[Any], checked: bool = True
+) -> Any:
+    """A pointer to the first element under this index."""
+    assert kind.layout == "C"
+    array, offset = context.make_array(kind)(context, builder, value), cgutils.intp_t(0)
+    shape = cgutils.unpack_tuple(builder, array.shape)
+    for length, position in zip(shape, index, strict=False):
+        if checked and config.BOUNDSCHECK:
+            cgutils.do_boundscheck(context, builder, position, length)
+        offset = builder.add(builder.mul(offset, length), position)
+    return builder.gep(
+        array.data, [builder.mul(offset, offset.type(LANES)) if len(index) < kind.ndim else offset]
+    )
+
+
+def _value_type(array: Any, index: Any) -> Any:
+    spare_axes = array.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
+    lanes = WORDS if array.dtype == types.uint64 else REALS
+    return {0: lanes.element, 1: lanes}[spare_axes]
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, checked: bool = True) -> Any:
+    array, index = signature.args[:2]
+    positions = cgutils.unpack_tuple(builder, args[1]) if isinstance(index, types.BaseTuple) else [args[1]]
+    first = element_at(context, builder, array, args[0], positions, checked)
+    if len(positions) == array.ndim:
+        return first
+    return builder.bitcast(first, ir.VectorType(context.get_value_type(array.dtype), LANES).as_pointer())
+
+
+@intrinsic
+def load(_typer: Any, array: Any, index: Any) -> Any:
+    """`array[index]`, with float32 widened."""
+    gives = _value_type(array, index)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, signature, args), align=4)
+        return builder.fpext(value, context.get_value_type(gives))
+
+    return gives(array, index), emit
+
+
+@intrinsic
+def store(_typer: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, rounded to the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args)
+        wide = convert(context, builder, args[2], value, _value_type(array, index))
+        narrow = wide.type if array.dtype != types.float32 else ir.FloatType()
+        if isinstance(wide.type, ir.VectorType) and array.dtype == types.float32:
+            narrow = ir.VectorType(narrow, LANES)
+        builder.store(builder.fptrunc(wide, narrow), address, align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, index, value), emit
+
+
+def _run_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(
+        _address(context, builder, signature, args), context.get_value_type(REALS).as_pointer()
+    )
+
+
+@intrinsic
+def load_run(_typer: Any, array: Any, index: Any) -> Any:
+    """The LANES numbers of a float64 array from `array[index]` on."""
+    return REALS(array, index), lambda *site: site[1].load(_run_address(*site), align=8)
+
+
+@intrinsic
+def store_run(_typer: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _run_address(context, builder, signature, args), align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, index, REALS), emit
+
+
+def emit_prefetch(builder: Any, start: Any, size: int, level: int = 1) -> None:
+    """Start fetching so many bytes into this level of the cache. A wrong address is harmless."""
+    for_reading, nearness, as_data = (cgutils.int32_t(flag) for flag in (0, 4 - level, 1))
+    for offset in range(0, size, CACHE_LINE):
+        line = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [cgutils.int32_t(offset)])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, nearness, as_data)
+
+
+@intrinsic
+def prefetch(_typer: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array[index]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = _address(context, builder, signature, args, checked=False)
+        emit_prefetch(builder, start, LANES * array.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(array, index), emit
+
+
+@intrinsic
+def append_where(_typer: Any, places: Any, count: Any, chosen: Any, first: Any) -> Any:
+    """Append `first` plus each chosen lane's number to the `count` int32 in `places`. Returns the new count.
+
+    Up to LANES more are overwritten. Wider numbers would take two registers, which LLVM 22 gets wrong.
+    """
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        array, count, chosen, first = args
+        kind = ir.VectorType(cgutils.int32_t, LANES)
+        numbers = builder.add(spread(builder, first, LANES), kind(list(range(LANES))))
+        name = f"llvm.experimental.vector.compress.v{LANES}i32"
+        packed = call_llvm(builder, name, kind, numbers, chosen, kind(None))
+        place = element_at(context, builder, places, array, [count])
+        builder.store(packed, builder.bitcast(place, kind.as_pointer()), align=4)
+        bits = builder.zext(builder.bitcast(chosen, ir.IntType(LANES)), count.type)
+        return builder.add(count, builder.ctpop(bits))
+
+    return types.int64(places, types.int64, TRUTHS, types.int32), emit

@@ -1,0 +1,309 @@
+"""Named fields behind one pointer, and kernels that call each other through one.
+
+Numba passes a tuple of arrays as hundreds of numbers, and compiles a callee anew into each caller. Here
+a call is cheap, and each part of a descent is compiled once, whatever it is joined to.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import operator
+import struct
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple, TypeAlias, dataclass_transform
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, typeof, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    overload_method,
+    register_model,
+    type_callable,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+
+from fastneuron.kernels.simd.compiling import PIECE_OPTIONS, Function
+from fastneuron.kernels.simd.lanes import REALS, convert
+from fastneuron.kernels.simd.memory import CACHE_LINE, Array, aligned_zeros
+
+_WORD = ir.IntType(64)
+_FLOAT_BITS = struct.Struct("d")
+
+Declared = dict[str, tuple[str, tuple[int, ...]]]
+Record: TypeAlias = Any  # one of some `Records`, in compiled code
+
+
+class Constant(int):
+    """A field whose value is compiled in, so that loops over it unroll. Each value compiles anew."""
+
+
+class _Field(NamedTuple):
+    kind: types.Type
+    word: int  # where its value, or its address or offset and its shape, begin
+    constant: int | None = None
+
+
+class _Fields(types.Type):
+    def __init__(self, owner: Any, fields: tuple[tuple[str, _Field], ...]) -> None:
+        self.owner, self.fields = owner, dict(fields)
+        digest = hashlib.sha256(repr((owner, fields)).encode()).hexdigest()[:12]
+        super().__init__(f"{getattr(owner, '__name__', 'Part')}_{digest}")
+
+
+class _StructType(_Fields):
+    """The address of its words."""
+
+
+class _RecordsType(_Fields):
+    """The address of the words that describe a record, and of the record."""
+
+
+@functools.cache
+def _interned(kind: Any, owner: Any, fields: tuple[tuple[str, _Field], ...]) -> _Fields:
+    return kind(owner, fields)
+
+
+@functools.cache
+def _array_type(dtype: np.dtype[Any], ndim: int) -> types.Type:
+    return types.Array(from_dtype(dtype), ndim, "C")
+
+
+def _word_of(number: Any) -> int:
+    return int.from_bytes(_FLOAT_BITS.pack(number), "little") if isinstance(number, float) else int(number)
+
+
+_SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
+
+
+class _Packed:
+    def _pack(self, kind: Any, owner: Any, fields: dict[str, _Field], words: list[int]) -> None:
+        self._words = np.array([word % 2**64 for word in words], np.uint64)
+        self._address = self._words.ctypes.data
+        self._numba_type_ = _interned(kind, owner, tuple(fields.items()))
+
+
+@dataclass_transform()
+class Struct(_Packed):
+    """A dataclass that kernels can read: numbers, tuples of them, contiguous arrays, and the classes here.
+
+    Compiled code sees the fields as they were at its making, and the arrays' present contents.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(eq=False)(cls)
+
+    def __post_init__(self) -> None:
+        fields, words = {}, list[int]()
+        for name, value in vars(self).items():
+            first = len(words)
+            if isinstance(value, _Packed):
+                kind = value._numba_type_
+                words += [value._address] if isinstance(kind, _StructType) else value._addresses  # type: ignore[attr-defined]
+            elif isinstance(value, np.ndarray):
+                assert value.flags.c_contiguous, name
+                kind = _array_type(value.dtype, value.ndim)
+                words += [value.ctypes.data, *value.shape]
+            else:
+                kind = (
+                    types.int64 if isinstance(value, Constant) else _SCALARS.get(type(value)) or typeof(value)
+                )
+                words += map(_word_of, value if isinstance(value, tuple) else [value])
+            fields[name] = _Field(kind, first, int(value) if isinstance(value, Constant) else None)
+        self._pack(_StructType, type(self), fields, words)
+
+
+class Records(_Packed):
+    """A structured array whose fields' shapes are not compiled in. Kernels read and write `records[i].name`.
+
+    A field is given as a dtype and a shape. With `lanes`, each has a last axis of that length, and one
+    without other axes is read and written as lanes. Records share no cache line, so threads may own them.
+    """
+
+    def __init__(self, count: int, declared: Declared, lanes: int = 0) -> None:
+        fields, words, formats, offsets, end = {}, [0], [], [], 0
+        for name, (kind, shape) in declared.items():
+            dtype = np.dtype((kind, (*shape, lanes) if lanes else shape))
+            end += -end % CACHE_LINE if dtype.shape else 0
+            seen_as = _array_type(dtype.base, dtype.ndim) if shape else REALS if lanes else from_dtype(dtype)
+            fields[name] = _Field(seen_as, len(words))
+            words += [end, *dtype.shape]
+            formats.append(dtype)
+            offsets.append(end)
+            end += dtype.itemsize
+        words[0] = end + -end % CACHE_LINE
+        layout = {"names": list(declared), "formats": formats, "offsets": offsets, "itemsize": words[0]}
+        self.array: Array = aligned_zeros((count,), np.dtype(layout))  # type: ignore[call-overload]
+        self._pack(_RecordsType, Records, fields, words)
+        self._addresses = [self._address, self.array.ctypes.data]
+
+    def __getitem__(self, index: int) -> Any:
+        raise NotImplementedError("only in compiled code; use .array")
+
+
+class Part(_Packed):
+    """A kernel and its first argument, for other kernels to `call`. Making one compiles it.
+
+    `examples` are values of the other arguments' types. Without a kernel, calling it does nothing.
+    """
+
+    def __init__(self, kernel: Any, first: Struct | None, *examples: Any) -> None:
+        self._first, takes = first, tuple(_SCALARS.get(type(each)) or typeof(each) for each in examples)
+        words, gives = [0, 0], types.none
+        if kernel is not None and first is not None:
+            address, gives = _compiled(kernel, (first._numba_type_, *takes))
+            words = [address, first._address]
+        self._pack(_StructType, (gives, *takes), {}, words)
+
+
+@functools.cache
+def _compiled(kernel: Any, takes: tuple[types.Type, ...]) -> tuple[int, types.Type]:
+    kernel.compile(takes)
+    result = kernel.overloads[takes]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), result.signature.return_type
+
+
+@intrinsic
+def call(_typer: Any, part: Any, *arguments: Any) -> Any:
+    """Call a `Part`."""
+    gives, *takes = part.owner
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1], takes, strict=True)
+        values = [_word(builder, args[0], 1), *(context.cast(builder, *each) for each in given)]
+        kind = context.call_conv.get_function_type(gives, [part, *takes])
+        address, optional = _word(builder, args[0], 0), gives == types.none
+        with builder.if_then(builder.icmp_unsigned("!=", address, _WORD(0))) if optional else nullcontext():
+            function = builder.inttoptr(address, kind.as_pointer())
+            status, result = context.call_conv.call_function(builder, function, gives, [part, *takes], values)
+            with cgutils.if_unlikely(builder, status.is_error):
+                context.call_conv.return_status_propagate(builder, status)
+        return context.get_dummy_value() if optional else result
+
+    return gives(part, types.StarArgTuple.from_types(arguments)), emit
+
+
+_METHODS: set[str] = set()
+
+
+def method(function: Function) -> Function:
+    """A Struct's method for kernels. Methods of one name must name their parameters alike."""
+    name = function.__name__
+    if name not in _METHODS:
+        _METHODS.add(name)
+        choose: Callable[..., Any] = functools.wraps(function)(lambda self, *_: getattr(self.owner, name))
+        overload_method(_StructType, name, jit_options=PIECE_OPTIONS, strict=False)(choose)
+    return function
+
+
+@register_model(_StructType)
+class _StructModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Fields) -> None:
+        super().__init__(manager, kind, _WORD)
+
+
+@register_model(_RecordsType)
+class _RecordsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Fields) -> None:
+        super().__init__(manager, kind, ir.ArrayType(_WORD, 2))
+
+
+@unbox(_StructType)
+def _unbox(_kind: Any, packed: Any, unboxer: Any) -> Any:
+    address = unboxer.pyapi.object_getattr_string(packed, "_address")
+    value = unboxer.pyapi.long_as_ulonglong(address)
+    unboxer.pyapi.decref(address)
+    return NativeValue(value)
+
+
+@infer_getattr
+class _FieldTyping(AttributeTemplate):
+    key = _Fields
+
+    def generic_resolve(self, owner: _Fields, name: str) -> types.Type | None:
+        return owner.fields[name].kind if name in owner.fields else None
+
+
+def _word(builder: Any, address: Any, index: int) -> Any:
+    value = builder.load(builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [_WORD(index)]))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+def _number(context: Any, builder: Any, word: Any, kind: types.Type) -> Any:
+    target = context.get_value_type(kind)
+    return builder.bitcast(word, target) if isinstance(kind, types.Float) else builder.trunc(word, target)
+
+
+def _array(context: Any, builder: Any, field: _Field, words: Any, address: Any) -> Any:
+    array = context.make_array(field.kind)(context, builder)
+    shape = [_word(builder, words, field.word + 1 + axis) for axis in range(field.kind.ndim)]
+    strides = [_WORD(field.kind.dtype.bitwidth // 8)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    populate_array(array, builder.inttoptr(address, array.data.type), shape, strides, strides[-1], None)
+    return array._getvalue()
+
+
+@lower_getattr_generic(_StructType)
+def _read_struct(context: Any, builder: Any, owner: _Fields, words: Any, name: str) -> Any:
+    field = owner.fields[name]
+    kind, first = field.kind, _word(builder, words, field.word)
+    if field.constant is not None:
+        return _WORD(field.constant)
+    if isinstance(kind, types.Array):
+        return _array(context, builder, field, words, first)
+    if isinstance(kind, _RecordsType):
+        return cgutils.pack_array(builder, [first, _word(builder, words, field.word + 1)])
+    if isinstance(kind, types.BaseTuple):
+        members = [(_word(builder, words, field.word + k), member) for k, member in enumerate(kind)]
+        return context.make_tuple(builder, kind, [_number(context, builder, *each) for each in members])
+    return _number(context, builder, first, kind)
+
+
+def _locate(context: Any, builder: Any, field: _Field, record: Any) -> tuple[Any, Any]:
+    """The record's words, and a pointer to its field."""
+    words, base = cgutils.unpack_tuple(builder, record, 2)
+    address = builder.add(base, _word(builder, words, field.word))
+    if isinstance(field.kind, types.Array):
+        return words, address
+    return words, builder.inttoptr(address, context.get_value_type(field.kind).as_pointer())
+
+
+@lower_getattr_generic(_RecordsType)
+def _read_record(context: Any, builder: Any, owner: _Fields, record: Any, name: str) -> Any:
+    field = owner.fields[name]
+    words, place = _locate(context, builder, field, record)
+    if isinstance(field.kind, types.Array):
+        return _array(context, builder, field, words, place)
+    return builder.load(place, align=8)
+
+
+@lower_setattr_generic(_RecordsType)
+def _write_record(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    field = signature.args[0].fields[name]
+    value = convert(context, builder, args[1], signature.args[1], field.kind)
+    builder.store(value, _locate(context, builder, field, args[0])[1], align=8)
+
+
+@type_callable(operator.getitem)
+def _type_record(_context: Any) -> Any:
+    return lambda records, index: records if isinstance(records, _RecordsType) else None
+
+
+@lower_builtin(operator.getitem, _RecordsType, types.Integer)
+def _nth_record(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    words, base = cgutils.unpack_tuple(builder, args[0], 2)
+    return cgutils.pack_array(
+        builder, [words, builder.add(base, builder.mul(args[1], _word(builder, words, 0)))]
+    )
