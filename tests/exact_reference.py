@@ -1,12 +1,9 @@
-"""The exact loss by routes that share nothing with the kernels, and a simulation's rows as arrays."""
+"""The exact loss by routes that share nothing with the kernels."""
 
 import math
 
 import mpmath as mp
 import numpy as np
-
-from fastneuron.engine import Simulation
-from fastneuron.spec import load_spec
 
 HALF_PI = math.pi / 2
 DIGITS = 60
@@ -76,40 +73,3 @@ def exact_slopes(student, teacher):
         return _loss(weights, phase, teacher.weights, _exact_phase(teacher.phase))
 
     return np.array([float((moved(k, step) - moved(k, -step)) / (2 * step)) for k in range(len(point))])
-
-
-def simulate(keys, threads=1, state=None, stop=lambda: False, into=None):
-    """The columns (repeat, row, …), NaN where no row came, and the state. `into` holds earlier rows."""
-    spec = load_spec({}, keys)
-    simulation = Simulation(spec, threads)
-    full = np.zeros(spec.repeats, simulation.state_type)
-    shape = (spec.repeats, spec.recording.rows)
-    columns = {name: np.full((*shape, *dims.values()), np.nan) for name, dims in simulation.columns.items()}
-    if state is not None:
-        full[: len(state)] = state
-        for name, earlier in into.items():
-            columns[name][: earlier.shape[0], : earlier.shape[1]] = earlier
-    for rows in simulation.advance(full, stop):
-        for name, values in rows.values.items():
-            columns[name][rows.repeat, rows.row] = values
-    return columns, full
-
-
-def simulate_with_stops(keys, monkeypatch, buffer_values):
-    """The same run, stopped again and again: between rows, and within kernels as the clock falls."""
-    monkeypatch.setattr("fastneuron.engine.simulation._BUFFER_VALUES", buffer_values)
-    monkeypatch.setattr("fastneuron.engine.pool._POLL_SECONDS", 0.0005)
-    columns = state = None
-    for stops in range(1000):
-        answers = iter([False] * (1 + stops))
-        columns, state = simulate(keys, 2, state, lambda a=answers: next(a, True), columns)
-        if not np.isnan(columns["weights"][:, -1]).any():
-            assert stops > 0
-            return columns
-    raise AssertionError("the run made no progress")
-
-
-def assert_same_bits(first, second):
-    assert first.keys() == second.keys()
-    for name in first:
-        np.testing.assert_array_equal(first[name], second[name], err_msg=name)

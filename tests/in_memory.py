@@ -1,6 +1,9 @@
 """Runs of the engine without a result file."""
 
+from itertools import islice
+
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from fastneuron.engine import Simulation
 from fastneuron.engine.draws import Purpose
@@ -9,26 +12,48 @@ from fastneuron.engine.sampled.samples import Samples
 from fastneuron.spec import load_spec
 
 
-def simulate(keys, threads=2, restart=False):
-    """Each variable as (repeat, row, ...), and the final `state`. `restart` starts anew after every yield."""
+class Run(dict):
+    """Each variable as (repeat, row, …), NaN where no row came. It has `state`, `diverged` and `finished`."""
+
+
+def simulate(keys, threads=2, earlier=None, stop=lambda: False, yields=None):
+    """Run, or carry on from an `earlier` run, until the end, a stop, or so many yields."""
     spec = load_spec({}, keys)
-    simulation = Simulation(spec, threads)
-    state = np.zeros(spec.repeats, simulation.state_type)
-    shape = (spec.repeats, spec.recording.rows)
-    result = {name: np.full((*shape, *dims.values()), np.nan) for name, dims in simulation.columns.items()}
-    more, restarts = True, -1
-    while more:
-        more, restarts = False, restarts + 1
-        for rows in Simulation(spec, threads).advance(state):
-            for name, values in rows.values.items():
-                result[name][rows.repeat, rows.row] = values
-            if more := restart:
-                break
-    return result | {"state": state, "restarts": restarts, "diverged": simulation.diverged(state)}
+    simulation, shape = Simulation(spec, threads), (spec.repeats, spec.recording.rows)
+    run = Run({name: np.full((*shape, *dims.values()), np.nan) for name, dims in simulation.columns.items()})
+    run.state = np.zeros(spec.repeats, simulation.state_type)
+    if earlier is not None:
+        run.state[: len(earlier.state)] = require_fields(earlier.state, simulation.state_type)
+        for name, values in earlier.items():
+            run[name][: values.shape[0], : values.shape[1]] = values
+    for rows in islice(simulation.advance(run.state, stop), yields):
+        for name, values in rows.values.items():
+            run[name][rows.repeat, rows.row] = values
+    run.diverged = simulation.diverged(run.state)
+    run.finished = (run.diverged | (simulation.steps_done(run.state) > spec.descent.steps)).all()
+    return run
 
 
-def recorded(result):
-    return {name: result[name] for name in result if name not in ("state", "restarts", "diverged")}
+def simulate_with_stops(keys, monkeypatch, buffer_values):
+    """The same run, begun anew again and again: between rows, and within kernels as the clock falls."""
+    monkeypatch.setattr("fastneuron.engine.simulation._BUFFER_VALUES", buffer_values)
+    monkeypatch.setattr("fastneuron.engine.pool.SLICE_SECONDS", 0.02)
+    monkeypatch.setattr("fastneuron.engine.pool._POLL_SECONDS", 0.0005)
+    run = None
+    for stops in range(1000):
+        answers = iter([False] * (1 + stops))
+        run = simulate(keys, 2, run, lambda a=answers: next(a, True), yields=1 + stops // 4)
+        if run.finished:
+            assert stops > 1
+            return run
+    raise AssertionError("the run made no progress")
+
+
+def assert_same_bits(first, second):
+    assert first.keys() == second.keys()
+    for name in first:
+        assert np.isfinite(first[name]).all()
+        np.testing.assert_array_equal(first[name], second[name], err_msg=name)
 
 
 def samples_of(keys, batch=0, purpose=Purpose.TRAINING):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from exact_reference import assert_same_bits, simulate, simulate_with_stops
+from in_memory import assert_same_bits, simulate, simulate_with_stops
 
 from fastneuron import BadInput, Neuron, population_gradient
 from fastneuron.engine import Simulation
@@ -51,7 +51,7 @@ def test_steps_on_a_file_match_numpy(tmp_path, samples, dim, width, bias):
     x, y = rng.normal(size=(samples + 50, 2 * dim)), rng.normal(size=samples + 50)
     np.savez(tmp_path / "own.npz", x=x[50:], y=y[50:], x_test=x[:50], y_test=y[:50])
     keys = {"data.file": str(tmp_path / "own.npz"), "student.width": width, "student.bias": bias}
-    columns, _ = simulate(NETWORK | keys | {"descent.steps": 6, "descent.decay": 0.3, "record.every": 1})
+    columns = simulate(NETWORK | keys | {"descent.steps": 6, "descent.decay": 0.3, "record.every": 1})
     assert_follows(columns, lambda _: (x[50:], y[50:]), lambda step: min(0.1, 0.3 / (step + 1)))
     expected = loss_and_slopes(x[:50], y[:50], *parameters(columns, 1, -1))[0]
     assert columns["test_loss"][1, -1] == pytest.approx(expected, rel=1e-12)
@@ -62,7 +62,7 @@ def test_steps_on_a_file_match_numpy(tmp_path, samples, dim, width, bias):
 def test_steps_on_seeded_samples_match_numpy(mode):
     teacher = Neuron([1, -0.5, 0.3, 0.2], 0.9)
     keys = {"data.mode": mode, "data.dim": 2, "data.samples": 100, "descent.steps": 5, "record.every": 1}
-    columns, _ = simulate(TAUGHT | keys | {"teacher.weights": teacher.weights.tolist(), "teacher.phase": 0.9})
+    columns = simulate(TAUGHT | keys | {"teacher.weights": teacher.weights.tolist(), "teacher.phase": 0.9})
 
     def batch_at(step):
         x = normals(0, Purpose.TRAINING, np.arange(100), 2, step if mode == "fresh" else 0)
@@ -84,7 +84,7 @@ def exact_network_loss(weights, outputs, teacher):
 def test_exact_steps_follow_the_slope_of_the_exact_loss(dim, width, phase):
     teacher = Neuron(np.linspace(-1, 0.5, 2 * dim), phase)
     keys = {"teacher.weights": teacher.weights.tolist(), "teacher.phase": phase, "student.width": width}
-    columns, _ = simulate(EXACT | keys | {"data.dim": dim, "descent.steps": 1})
+    columns = simulate(EXACT | keys | {"data.dim": dim, "descent.steps": 1})
     (weights, _, outputs), (next_weights, _, next_outputs) = (parameters(columns, 1, row) for row in (0, 1))
     for name in ("population_loss", "mean_population_loss"):
         assert columns[name][1, 0] == pytest.approx(exact_network_loss(weights, outputs, teacher), abs=1e-13)
@@ -98,24 +98,22 @@ def test_exact_steps_follow_the_slope_of_the_exact_loss(dim, width, phase):
 
 
 def test_the_exact_loss_is_the_mean_over_many_samples():
-    columns, _ = simulate(TAUGHT | {"data.dim": 3, "data.samples": 400_000, "descent.steps": 3})
+    columns = simulate(TAUGHT | {"data.dim": 3, "data.samples": 400_000, "descent.steps": 3})
     np.testing.assert_allclose(columns["train_loss"], columns["population_loss"], rtol=0.02)
 
 
 def test_the_loss_falls_with_width_but_never_under_the_floor():
     keys = EXACT | {"student.init_scale": 0.1, "teacher.phase": "pi/4", "repeats": 4}
     keys |= {"descent.steps": 3000, "descent.step_size": 0.3}
-    narrow, wide = (
-        simulate(keys | {"student.width": width})[0]["population_loss"].min() for width in (2, 32)
-    )
+    narrow, wide = (simulate(keys | {"student.width": width})["population_loss"].min() for width in (2, 32))
     share = (math.pi / 2 + 1) / math.pi
     assert share * (1 - share) / 8 <= wide < narrow
 
 
 def test_random_starts_nest_and_pair_with_a_neurons():
     keys = {"data.mode": "population", "data.dim": 2, "descent.steps": 1, "repeats": 3}
-    narrow, wide = (simulate(EXACT | keys | {"student.width": width})[0] for width in (4, 400))
-    np.testing.assert_array_equal(narrow["weights"][:, 0, 0], simulate(keys)[0]["weights"][:, 0])
+    narrow, wide = (simulate(EXACT | keys | {"student.width": width}) for width in (4, 400))
+    np.testing.assert_array_equal(narrow["weights"][:, 0, 0], simulate(keys)["weights"][:, 0])
     np.testing.assert_allclose(
         narrow["weights"][:, 0] * (32 / 400) ** 0.5, wide["weights"][:, 0, :4], rtol=1e-15
     )
@@ -127,16 +125,16 @@ def test_random_starts_nest_and_pair_with_a_neurons():
 @pytest.mark.parametrize("mode", [EXACT, TAUGHT | {"data.samples": 100}], ids=["exact", "samples"])
 def test_one_start_diverges_and_a_silent_one_rests(mode):
     starts = {"student.width": 2, "student.weights": [[30, 1, 2, -40], [0, 0, 0, 0]]}
-    columns, state = simulate(mode | starts | {"descent.steps": 1000})
-    assert list(state["status"]) == [BLOWN_UP, AT_REST]
+    columns = simulate(mode | starts | {"descent.steps": 1000})
+    assert list(columns.state["status"]) == [BLOWN_UP, AT_REST]
     assert np.isnan(columns["population_loss"][0, -1]) and not columns["weights"][1].any()
 
 
 def test_the_mean_covers_the_steps_since_the_previous_row():
     keys = EXACT | {"descent.steps": 250}
-    losses = simulate(keys | {"record.every": 1})[0]["population_loss"]
+    losses = simulate(keys | {"record.every": 1})["population_loss"]
     means = [part.mean(axis=1) for part in np.split(losses, [1, 101, 201], axis=1)]
-    recorded = simulate(keys | {"record.every": 100})[0]["mean_population_loss"]
+    recorded = simulate(keys | {"record.every": 100})["mean_population_loss"]
     np.testing.assert_allclose(recorded, np.transpose(means), rtol=1e-13)
 
 
@@ -151,12 +149,12 @@ def test_the_mean_covers_the_steps_since_the_previous_row():
 )
 def test_threads_stops_and_extending_change_no_bit(choice, monkeypatch):
     keys = choice | {"descent.steps": 150, "record.per_decade": 3}
-    unbroken, _ = simulate(keys)
+    unbroken = simulate(keys)
     for threads in (2, 5):
-        assert_same_bits(simulate(keys, threads)[0], unbroken)
+        assert_same_bits(simulate(keys, threads), unbroken)
 
-    columns, state = simulate(keys | {"descent.steps": 57, "repeats": 1}, threads=2)
-    assert_same_bits(simulate(keys, 1, state, into=columns)[0], unbroken)
+    columns = simulate(keys | {"descent.steps": 57, "repeats": 1}, threads=2)
+    assert_same_bits(simulate(keys, 1, columns), unbroken)
 
     assert_same_bits(simulate_with_stops(keys, monkeypatch, buffer_values=1), unbroken)
 
@@ -168,6 +166,6 @@ def test_samples_that_do_not_fit_are_made_again():
         True,
         False,
     ]
-    assert_same_bits(simulate(tight)[0], simulate(keys)[0])
+    assert_same_bits(simulate(tight), simulate(keys))
     with pytest.raises(BadInput, match="memory"):
         Simulation(load_spec({}, tight | {"student.width": 10_000}))

@@ -6,11 +6,10 @@ from pathlib import Path
 import naive
 import numpy as np
 import pytest
-from in_memory import recorded, samples_of, simulate
-from numpy.lib.recfunctions import require_fields
+from in_memory import assert_same_bits, samples_of, simulate, simulate_with_stops
 
 from fastneuron import BadInput
-from fastneuron.engine import Simulation, pool, simulation
+from fastneuron.engine import Simulation, simulation
 from fastneuron.engine.draws import Purpose
 from fastneuron.spec import load_spec
 
@@ -74,12 +73,6 @@ WORK = {
 }
 
 
-def assert_same_bits(result, other):
-    for name, values in recorded(result).items():
-        assert np.isfinite(values).all()
-        np.testing.assert_array_equal(other[name], values, err_msg=name)
-
-
 @pytest.mark.parametrize("keys", WORK.values(), ids=WORK)
 def test_threads_change_no_bit(keys):
     alone = simulate(keys, threads=1)
@@ -89,20 +82,14 @@ def test_threads_change_no_bit(keys):
 
 @pytest.mark.parametrize("keys", WORK.values(), ids=WORK)
 def test_restarting_at_any_moment_changes_no_bit(keys, monkeypatch):
-    unbroken = simulate(keys)
-    monkeypatch.setattr(pool, "SLICE_SECONDS", 0.02)
-    monkeypatch.setattr(pool, "_POLL_SECONDS", 0.001)
-    monkeypatch.setattr(simulation, "_BUFFER_VALUES", 200)
-    restarted = simulate(keys, restart=True)
-    assert restarted["restarts"] > 3
-    assert_same_bits(unbroken, restarted)
+    assert_same_bits(simulate(keys), simulate_with_stops(keys, monkeypatch, buffer_values=200))
 
 
 def test_a_start_depends_on_no_other_start_nor_on_what_is_recorded():
     keys = {"data.samples": 30_000, "descent.steps": 1000, "teacher.kind": "complex"}
     few = simulate(keys | {"repeats": 2, "record.every": 500})
     many = simulate(keys | {"repeats": 9, "record.every": 1, "descent.steps": 1200})
-    assert_same_bits(few, {name: values[:2, ::500] for name, values in recorded(many).items()})
+    assert_same_bits(few, {name: values[:2, ::500] for name, values in many.items()})
 
 
 def test_samples_made_again_give_the_bits_of_stored_ones():
@@ -132,14 +119,10 @@ def test_memory_and_screening_may_change_between_restarts(monkeypatch):
     expected = simulate(keys)["weights"]
     monkeypatch.setattr(simulation, "_BUFFER_VALUES", 100)
     changes = itertools.cycle([{}, {"data.memory": "2MB"}, {}, {"descent.screening": False}])
-    found = np.full_like(expected, np.nan)
-    state = np.zeros(2, [("step", "f8")])
-    while np.isnan(found).any():
-        changed = Simulation(load_spec({}, keys | next(changes)))
-        state = require_fields(state, changed.state_type)
-        rows = next(changed.advance(state))
-        found[rows.repeat, rows.row] = rows.values["weights"]
-    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
+    run = None
+    while not (run and run.finished):
+        run = simulate(keys | next(changes), earlier=run, yields=1)
+    np.testing.assert_allclose(run["weights"], expected, rtol=0, atol=1e-12)
 
 
 def test_threads_that_cannot_all_start_end_with_the_error(monkeypatch):
@@ -169,14 +152,14 @@ def test_a_bad_thread_count_is_refused(threads):
 def test_a_diverging_start_does_not_stop_the_others():
     keys = {"student.weights": [[1e120, 0], [0.8, 0.5]], "student.phase": 0.9, "teacher.weights": [1, 0]}
     result = simulate(keys | {"repeats": 2, "data.samples": 3000, "descent.steps": 500})
-    assert list(result["diverged"]) == [True, False]
+    assert list(result.diverged) == [True, False]
     assert result["train_loss"][1, -1] < 1e-3
 
 
 def test_rows_after_a_divergence_stay_empty():
     result = simulate({"student.kind": "real", "descent.step_size": 10, "data.samples": 3000, "repeats": 1})
     finite = np.isfinite(result["train_loss"][0])
-    assert result["diverged"].all()
+    assert result.diverged.all()
     assert finite[0] and not finite[-1] and (np.diff(finite.astype(int)) <= 0).all()
 
 

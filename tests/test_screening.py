@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from in_memory import recorded, simulate
+from in_memory import simulate
 
 from fastneuron.kernels.screening.records import plan_fields
 from fastneuron.kernels.simd.structs import Records
@@ -11,13 +11,13 @@ from fastneuron.spec import load_spec
 
 def assert_screening_changes_nothing(keys):
     screened, full = simulate(keys), simulate(keys | {"descent.screening": False})
-    for name, values in recorded(full).items():
+    for name, values in full.items():
         np.testing.assert_allclose(screened[name], values, rtol=0, atol=1e-10, err_msg=name)
     return screened
 
 
 def plans_of(result, keys):
-    spec, state = load_spec({}, keys), result["state"]
+    spec, state = load_spec({}, keys), result.state
     fields = plan_fields(spec.student.width or 1, spec.data.dim)
     layout = Records(0, {name: ("f8", shape) for name, shape in fields.items()}).array.dtype
     return np.ascontiguousarray(state[state.dtype.names[-1]]).view(layout)[:, 0]
