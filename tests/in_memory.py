@@ -64,3 +64,11 @@ def samples_of(keys, batch=0, purpose=Purpose.TRAINING):
         tiles = samples.as_tiles(pool, step=batch)
     rows = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: samples.count].astype(float)
     return rows[:, :-1], rows[:, -1]
+
+
+def orders_of(folder, samples, epochs, repeats, seed=0):
+    """The (start, epoch, place) orders, read off a dead neuron's loss on batches of one numbered sample."""
+    np.savez(folder / "numbered.npz", x=np.ones((samples, 2)), y=np.arange(samples))
+    keys = {"data.file": str(folder / "numbered.npz"), "data.batch": 1, "student.weights": [0, 0]}
+    keys |= {"seed": seed, "repeats": repeats, "descent.steps": samples * epochs - 1, "record.every": 1}
+    return np.sqrt(2 * simulate(keys)["train_loss"]).astype(int).reshape(repeats, epochs, samples)

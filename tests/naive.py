@@ -33,20 +33,90 @@ def gradient(weights, phase, bias, x, y, window):
     )
 
 
-def descend(weights, phase, bias, batch_at, steps, step_size, decay=np.inf, fresh=False, power_map=False):
-    """Yields (weights, phase, bias, loss) at each step. A bias of None is not learned."""
-    weights, learns_bias = np.array(weights, float), bias is not None
-    bias = np.array(bias if learns_bias else (0.0, 0.0))
-    for t in range(1, steps + 2):
-        x, y = batch_at(t - 1)
-        eta = min(step_size, decay / t)
-        n = len(y) / eta if fresh else len(y)
-        window = max(12 / np.sqrt(n), eta * np.cos(phase) ** 2 * max(1, weights @ weights))
-        loss, by_weights, by_phase, by_bias = gradient(weights, phase, bias, x, y, window)
-        yield weights, phase, bias, loss
-        weights, bias = weights - eta * by_weights, bias - eta * by_bias * learns_bias
-        if not power_map:
-            phase = np.clip(phase - eta * by_phase, 0, np.pi / 2)
-        elif (u := (np.pi / 2 - phase) ** 1.5) > 0:
-            u = np.clip(u + eta * 2 / 3 * u ** (-1 / 3) * by_phase, 0, (np.pi / 2) ** 1.5)
-            phase = max(np.pi / 2 - u ** (2 / 3), 0)
+def as_units(arrays, prefix=""):
+    """A neuron's or a network's named arrays, as all four with a first axis over units."""
+    weights = np.atleast_2d(arrays[prefix + "weights"])
+    width = len(weights)
+    bias = np.reshape(arrays.get(prefix + "bias", np.zeros(width)), (width, -1))
+    return {
+        "weights": weights,
+        "phase": np.zeros(width) + arrays.get(prefix + "phase", np.pi / 2),
+        "bias": np.pad(bias, ((0, 0), (0, 2 - bias.shape[1]))),
+        "output_weights": np.zeros(width) + arrays.get(prefix + "output_weights", 1),
+    }
+
+
+def unit_outputs(units, x):
+    each = zip(units["weights"], units["phase"], units["bias"], strict=True)
+    return np.array([output(*unit, x) for unit in each])
+
+
+def network_output(units, x):
+    return units["output_weights"] @ unit_outputs(units, x)
+
+
+def network_gradient(units, x, y, windows):
+    """The loss and the slopes. Each unit is a neuron whose labels leave it the residual o·res."""
+    hidden, outputs = unit_outputs(units, x), units["output_weights"]
+    residual = outputs @ hidden - y
+    each = [
+        gradient(units["weights"][j], units["phase"][j], units["bias"][j], x, hidden[j] - o * residual, h)[1:]
+        for j, (o, h) in enumerate(zip(outputs, np.broadcast_to(windows, len(outputs)), strict=True))
+    ]
+    slopes = dict(zip(("weights", "phase", "bias"), map(np.array, zip(*each, strict=True)), strict=True))
+    return np.mean(residual**2) / 2, slopes | {"output_weights": hidden @ residual / len(y)}
+
+
+def step_size(descent, t):
+    return min(descent.step_size, (descent.decay or np.inf) / t**descent.decay_power)
+
+
+def windows(spec, units, t):
+    """Before they are narrowed to fit the sector."""
+    data, descent, eta = spec.data, spec.descent, step_size(spec.descent, t)
+    if descent.edge_window != "auto":
+        return descent.edge_window
+    gain = 1 / (1 - descent.momentum) if descent.optimizer in ("momentum", "nesterov") else 1
+    seen = data.samples / (eta * gain) if data.mode == "fresh" else data.samples
+    if spec.mini_batch:
+        seen = min(seen, data.batch / (eta * gain))
+    strength = np.sum((units["output_weights"][:, None] * units["weights"]) ** 2)
+    stable = eta * np.cos(units["phase"]) ** 2 * max(1, descent.phase_speed * strength)
+    return np.maximum(12 / np.sqrt(seen), stable)
+
+
+def direction(descent, t, slope, kept):
+    """`kept` holds one array's moments from step to step."""
+    if descent.optimizer == "adam":
+        first, second = descent.betas
+        kept["mean"] = first * kept.get("mean", 0) + (1 - first) * slope
+        kept["square"] = second * kept.get("square", 0) + (1 - second) * slope**2
+        return kept["mean"] / (1 - first**t) / (np.sqrt(kept["square"] / (1 - second**t)) + 1e-8)
+    velocity = kept["velocity"] = descent.momentum * kept.get("velocity", 0) + slope
+    return {"gd": slope, "momentum": velocity, "nesterov": slope + descent.momentum * velocity}[
+        descent.optimizer
+    ]
+
+
+def descend(spec, units, gradient_at):
+    """Yields the units and the loss at each step. `gradient_at(units, t)` serves update t."""
+    student, descent, units = spec.student, spec.descent, dict(units)
+    kept = {name: {} for name in units}
+    learned = {"weights": True, "phase": student.is_complex, "bias": student.bias is not False}
+    learned["output_weights"] = student.kind == "network" and student.learn_outputs
+    for t in range(1, descent.steps + 2):
+        loss, slopes = gradient_at(units, t)
+        yield dict(units), loss
+        for name in filter(learned.get, learned):
+            old, slope, eta = units[name], slopes[name], step_size(descent, t)
+            if name != "phase":
+                slope = slope + descent.weight_decay * old * (name != "bias")
+                units[name] = old - eta * direction(descent, t, slope, kept[name])
+            elif descent.phase_map == "power":
+                u = (np.pi / 2 - old) ** 1.5
+                slope = np.divide(-2 / 3 * slope, np.cbrt(u), np.zeros_like(u), where=u > 0)
+                u = u - eta * descent.phase_speed * direction(descent, t, slope, kept[name])
+                units[name] = np.maximum(np.pi / 2 - np.maximum(u, 0) ** (2 / 3), 0)
+            else:
+                moved = old - eta * descent.phase_speed * direction(descent, t, slope, kept[name])
+                units[name] = np.clip(moved, 0, np.pi / 2)

@@ -3,14 +3,12 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import naive
 import numpy as np
 import pytest
-from in_memory import assert_same_bits, samples_of, simulate, simulate_with_stops
+from in_memory import assert_same_bits, simulate, simulate_with_stops
 
 from fastneuron import BadInput
 from fastneuron.engine import Simulation, simulation
-from fastneuron.engine.draws import Purpose
 from fastneuron.spec import load_spec
 
 CASES = json.loads((Path(__file__).parent / "data" / "sampled.json").read_text())
@@ -25,41 +23,6 @@ def test_twenty_steps_reach_the_reference_values(case, tmp_path):
     for name, expected in case["after_20_steps"].items():
         if expected is not None:
             np.testing.assert_allclose(result[name][0, -1], expected, rtol=0, atol=1e-13)
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_trajectories_match_numpy(seed):
-    rng = np.random.default_rng(seed)
-    fresh, has_bias, power_map = seed % 2 == 1, seed % 3 == 0, seed % 8 > 5
-    decay = 2.0 if seed % 5 < 2 else None
-    keys = {
-        "seed": seed,
-        "repeats": 2,
-        "teacher.kind": str(rng.choice(["real", "complex"])),
-        "student.bias": has_bias,
-        "data.mode": "fresh" if fresh else "fixed",
-        "data.dim": int(rng.choice([1, 2, 5])),
-        "data.samples": int(rng.choice([1, 33, 500, 9001])),
-        "data.test_samples": 70,
-        "data.noise": float(rng.choice([0, 0.1])),
-        "data.precision": "float32" if seed % 7 == 0 else "float64",
-        "descent.steps": 60,
-        "descent.decay": decay,
-        "descent.phase_map": "power" if power_map else "identity",
-        "record.every": 1,
-    }
-    result = simulate(keys)
-    fixed, (x_test, y_test) = samples_of(keys), samples_of(keys, purpose=Purpose.TESTING)
-    for start in range(2):
-        first = result["weights"][start, 0], result["phase"][start, 0], (0, 0) if has_bias else None
-        batch_at = (lambda step: samples_of(keys, step)) if fresh else (lambda step: fixed)
-        path = naive.descend(*first, batch_at, 60, 0.1, decay or np.inf, fresh, power_map)
-        for step, (weights, phase, bias, loss) in enumerate(path):
-            test_loss = np.mean((naive.output(weights, phase, bias, x_test) - y_test) ** 2) / 2
-            expected = {"weights": weights, "phase": phase, "bias": bias, "test_loss": test_loss}
-            expected["train_loss"] = loss
-            for name in expected.keys() & result.keys():
-                np.testing.assert_allclose(result[name][start, step], expected[name], rtol=0, atol=1e-11)
 
 
 WORK = {
