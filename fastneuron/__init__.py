@@ -6,14 +6,18 @@ from typing import TYPE_CHECKING, Any
 from fastneuron.errors import BadInput, FastneuronError, Stopped
 
 if TYPE_CHECKING:
-    from fastneuron.analysis import FATES, Rate, fit_rate, start_fates
+    from fastneuron.analysis import FATES, Rate, errors, fit_rate, fit_starts, hitting_times, start_fates
     from fastneuron.api import run, submit
     from fastneuron.gradients import Gradient, population_gradient, sampled_gradient
     from fastneuron.models import Network, Neuron
     from fastneuron.plots import plot
+    from fastneuron.presets import preset_path
     from fastneuron.slurm.queue import status
     from fastneuron.sweep.collect import collect
     from fastneuron.sweep.loading import cells_of, load
+
+# `fastneuron.errors` is the function below; `from fastneuron.errors import ...` still finds the module.
+del globals()["errors"]
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {
@@ -24,10 +28,14 @@ _HOMES = {
     "Rate": "analysis",
     "cells_of": "sweep.loading",
     "collect": "sweep.collect",
+    "errors": "analysis",
     "fit_rate": "analysis",
+    "fit_starts": "analysis",
+    "hitting_times": "analysis",
     "load": "sweep.loading",
     "plot": "plots",
     "population_gradient": "gradients",
+    "preset_path": "presets",
     "run": "api",
     "sampled_gradient": "gradients",
     "start_fates": "analysis",
@@ -46,10 +54,14 @@ __all__ = [
     "Stopped",
     "cells_of",
     "collect",
+    "errors",
     "fit_rate",
+    "fit_starts",
+    "hitting_times",
     "load",
     "plot",
     "population_gradient",
+    "preset_path",
     "run",
     "sampled_gradient",
     "start_fates",

@@ -1,11 +1,11 @@
-"""Loss curves with known laws. Run this file to print the coverage table of docs/rates.md."""
+"""Loss curves with known laws."""
 
 import numpy as np
 from scipy.signal import lfilter
 
-from fastneuron.analysis.history import History
-from fastneuron.analysis.measure import measure
 from fastneuron.analysis.request import Request
+from fastneuron.analysis.results import rates_of
+from fastneuron.analysis.sources import subjects_of
 from fastneuron.store import Result
 
 STEPS = np.unique(np.append(0, np.rint(10 ** (np.arange(301) / 50)))).astype(np.int64)
@@ -18,6 +18,11 @@ def result_of(losses, steps=STEPS, name="population_loss", **arrays):
     for key, values in {name: np.atleast_2d(losses), **arrays}.items():
         result.add(key, ("repeat", "step"), values)
     return result
+
+
+def pooled_rate(seeds):
+    ((_, rate),) = rates_of((each for seed in seeds for each in subjects_of(seed, Request())), Request())
+    return rate
 
 
 def _power(rng):
@@ -78,17 +83,10 @@ def trial_shares(shape, noise, trials):
     errors, margins, wrong = [], [], 0
     for _ in range(trials):
         law, exponent, curve = SHAPES[shape](rng)
-        rate = measure([History(result_of(curve * factors)) for factors in NOISES[noise](rng)], Request())
+        rate = pooled_rate([result_of(curve * factors) for factors in NOISES[noise](rng)])
         if rate.law == law:
             errors.append(abs(rate.exponent / exponent - 1))
             margins.append(np.ptp(rate.interval) / 2 / -exponent)
         wrong += rate.law != law and rate.exponent is not None
     coverage = np.mean(np.less_equal(errors, margins))
     return len(errors) / trials, wrong / trials, coverage, np.median(margins), np.quantile(errors, 0.95)
-
-
-if __name__ == "__main__":
-    print("| curve | noise | law found | other law | coverage | margin | error |\n|" + " --- |" * 7)
-    for shape in SHAPES:
-        for noise in NOISES:
-            print(f"| {shape} | {noise} |", *(f"{share:.1%} |" for share in trial_shares(shape, noise, 200)))

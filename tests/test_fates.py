@@ -70,3 +70,29 @@ def test_small_weights_that_fit_small_labels_have_not_collapsed():
 def test_without_a_teacher_a_start_is_judged_against_the_best():
     losses = np.exp(-T / 50) + np.array([[0.01], [0.015], [0.1]])
     assert list(fn.start_fates(result_of(losses))) == ["converged", "converged", "stalled"]
+
+
+def network_of(losses, **keys):
+    """A network of real units on a real teacher of length 1, which it can represent."""
+    result = result_of(losses)
+    result.add("teacher_weights", ("input",), np.array([1.0, 0.0]))
+    result.attrs["spec"] = load_spec({"student.kind": "network"} | keys).to_toml()
+    return result
+
+
+def test_a_network_that_can_represent_its_teacher_is_judged_against_zero():
+    fall = np.exp(-T / 50)
+    jitter = 1e-3 * (1.5 + np.sin(np.arange(len(T))))
+    losses = [fall + 1e-3, fall + 0.02, fall + 0.05 * (T + 1) ** -0.03, fall + 1 / (T + 100), fall + jitter]
+    assert list(fn.start_fates(network_of(losses))) == [
+        "stalled",
+        "stalled",
+        "undecided",
+        "converged",
+        "converged",
+    ]
+    assert list(fn.start_fates(network_of(losses[:2], **{"data.noise": 0.1}))) == ["converged", "stalled"]
+
+
+def test_a_perfect_fit_has_converged_wherever_its_phase_is():
+    assert list(fn.start_fates(run_towards([1, 0], 1.5, 0))) == ["converged"]

@@ -49,7 +49,9 @@ def test_inputs_and_noise_are_independent_standard_normals():
 
 def test_the_compiled_generator_is_the_formula():
     x, _ = samples_of({"seed": 2**80, "data.dim": 3, "data.samples": 101, "data.mode": "fresh"}, batch=2**33)
-    np.testing.assert_allclose(x, normals(2**80, Purpose.TRAINING, np.arange(101), 3, 2**33), atol=1e-14)
+    np.testing.assert_allclose(
+        x, normals(2**80, Purpose.TRAINING, np.arange(101), 3, 2**33), rtol=0, atol=1e-14
+    )
 
 
 def test_indices_past_32_bits_do_not_wrap():

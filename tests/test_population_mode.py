@@ -57,7 +57,7 @@ def test_each_step_is_a_projected_gradient_step(dim, choice):
         else:
             phase -= size * gradient.phase
         np.testing.assert_allclose(
-            columns["weights"][start, step + 1], w - size * gradient.weights, atol=1e-13
+            columns["weights"][start, step + 1], w - size * gradient.weights, rtol=0, atol=1e-13
         )
         assert phases[start, step + 1] == pytest.approx(np.clip(phase, 0, HALF_PI), abs=1e-13)
 

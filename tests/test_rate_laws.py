@@ -8,13 +8,10 @@ import numpy as np
 import pytest
 import xarray
 from scipy.stats import binomtest
-from synthetic_curves import STEPS, T, result_of, scatter
+from synthetic_curves import STEPS, T, pooled_rate, result_of, scatter
 
 import fastneuron as fn
-from fastneuron.analysis.history import History
 from fastneuron.analysis.intervals import share_interval
-from fastneuron.analysis.measure import measure
-from fastneuron.analysis.request import Request
 from fastneuron.spec import load_spec
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -64,10 +61,26 @@ def test_a_short_fall_to_a_level_is_a_plateau(noise):
     assert (rate.law, rate.exponent, rate.floor) == ("plateau", None, pytest.approx(0.01, rel=0.2))
 
 
-def test_exact_dynamics_have_no_sampling_floor():
+def test_only_noise_makes_an_exponential_before_a_floor_the_last_stage():
     curve = np.exp(-T / 50) + 1e-7
-    assert rate_of(curve, {}).law == "exponential"
-    assert rate_of(curve, {"data": {"mode": "population"}}).law == "plateau"
+    assert rate_of(curve, {"data": {"noise": 0.1}}).law == "exponential"
+    assert rate_of(curve, {}).law == rate_of(curve, {"data": {"mode": "population"}}).law == "plateau"
+
+
+def test_a_law_that_ends_is_reported_with_its_end():
+    rate = rate_of(np.where(T < 2e5, POWER, 1e-6 * POWER))
+    assert (rate.law, rate.exponent, rate.sequel) == ("power", pytest.approx(-1.6, abs=0.005), "faster")
+    assert 1.5e5 < rate.end < 2.5e5
+    assert f"ends near step {rate.end:,}" in str(rate)
+
+
+@pytest.mark.parametrize("last", [1e4, 1e6])
+def test_a_drifting_exponent_is_named_and_a_slow_law_is_no_plateau(last):
+    t = T[(T >= 2) & (last >= T)]
+    drifting = fn.fit_rate(xarray.DataArray(np.log(t) / t, {"step": t}))
+    assert (drifting.law, "drifts" in drifting.reason) == ("undetermined", True)
+    slow = fn.fit_rate(xarray.DataArray(t**-0.08, {"step": t}))
+    assert (slow.law, slow.floor, slow.exponent) == ("power", None, pytest.approx(-0.08, rel=1e-3))
 
 
 @pytest.mark.parametrize(
@@ -90,11 +103,9 @@ def test_curves_that_cannot_tell_are_undetermined(curve):
 
 
 @pytest.mark.parametrize("rows", range(1, 10))
-def test_a_few_rows_give_no_law(rows):
-    assert (
-        fn.fit_rate(result_of(10.0 ** -np.arange(rows) * [[1], [2]], np.arange(rows))).exponent is None
-        or rows > 8
-    )
+def test_a_law_needs_six_rows_after_the_first(rows):
+    rate = fn.fit_rate(result_of(10.0 ** -np.arange(rows) * [[1], [2]], np.arange(rows)))
+    assert rate.exponent == (pytest.approx(-np.log(10)) if rows >= 7 else None)
 
 
 def test_an_oscillating_loss_is_fitted_through_its_means():
@@ -106,23 +117,74 @@ def test_an_oscillating_loss_is_fitted_through_its_means():
     assert (rate.law, rate.exponent) == ("power", pytest.approx(-1, abs=0.03))
 
 
-def test_seeds_together_settle_a_law_that_noise_hides_in_each():
-    rng, curve = np.random.default_rng(0), np.exp(-T / 10) + 1e-3 / np.maximum(T, 200)
-    runs = [History(result_of(curve * scatter(rng, 1.2, 0.4))) for _ in range(16)]
-    rate = measure(runs, Request())
-    assert (rate.law, rate.interval_over) == ("power", "seeds")
-    assert rate.interval[0] < -1 < rate.interval[1]
+def test_seeds_narrow_the_interval():
+    rng = np.random.default_rng(0)
+    seeds = [result_of(POWER * scatter(rng, 0.3)) for _ in range(16)]
+    rate = pooled_rate(seeds)
+    assert (rate.law, rate.interval_over, rate.fitted) == ("power", "seeds", 16)
+    assert rate.interval[0] < -1.6 < rate.interval[1]
+    assert np.ptp(rate.interval) < np.median([np.ptp(fn.fit_rate(seed).interval) for seed in seeds]) / 2
 
 
 def test_the_first_start_to_converge_does_not_speak_for_all():
     assert rate_of([np.exp(-T / 5e4), np.exp(-T / 1e6), np.exp(-T / 2e6)]).law == "undetermined"
 
 
-def test_failed_and_late_starts_stay_out_of_the_fit():
-    late = np.where(T < 2e5, POWER[0], POWER)
-    rate = rate_of([POWER, 2 * POWER, POWER / 2, np.full_like(T, 0.25), late])
+def test_each_start_has_its_own_range_and_failed_ones_have_none():
+    late = 7 * (np.maximum(T - 3000, 0) + 40) ** -1.6
+    result = result_of([POWER, 2 * POWER, POWER / 2, np.full_like(T, 0.25), late])
+    rate, starts = fn.fit_rate(result), fn.fit_starts(result)
     assert rate.exponent == pytest.approx(-1.6, abs=0.005)
-    assert (rate.interval_over, rate.fates["converged"], rate.fates["stalled"]) == ("starts", 4, 1)
+    assert (rate.interval_over, rate.fitted, rate.laws, rate.fates["stalled"]) == (
+        "starts",
+        4,
+        {"power": 4},
+        1,
+    )
+    assert list(starts.law) == ["power"] * 3 + ["undetermined", "power"]
+    assert starts["first"][0] < 100 < 3000 < starts["first"][4]
+
+
+def test_no_start_is_left_out_for_its_exponent():
+    rate = rate_of([np.exp(-T / time) for time in (20, 100, 100, 2500)])
+    assert (rate.law, rate.fitted, rate.spread) == ("exponential", 4, pytest.approx((-0.05, -0.0004)))
+    assert rate.exponent == pytest.approx(np.mean([-0.05, -0.01, -0.01, -0.0004]), rel=1e-3)
+
+
+@pytest.mark.parametrize(("powers", "law"), [(8, "mixed"), (9, "power")])
+def test_more_than_a_tenth_with_another_law_is_mixed(powers, law):
+    rate = rate_of([POWER] * powers + [np.exp(-T / 50)])
+    assert (rate.law, rate.laws) == (law, {"power": powers, "exponential": 1})
+    assert rate.fitted == 9
+    exponents = {name: group.exponent for name, group in rate.groups.items()}
+    assert exponents == (
+        pytest.approx({"power": -1.6, "exponential": -0.02}, rel=1e-3) if powers == 8 else {}
+    )
+
+
+def test_a_held_exponent_gives_the_prefactor_and_says_if_it_is_wrong():
+    curve = POWER * scatter(np.random.default_rng(0), 0.1)
+    free, held = rate_of(curve), rate_of(curve, exponent=-1.6)
+    assert (held.exponent, held.interval) == (-1.6, (-1.6, -1.6))
+    assert held.prefactor_interval[0] < 7 < held.prefactor_interval[1]
+    assert np.ptp(held.prefactor_interval) < np.ptp(free.prefactor_interval) / 2
+    assert "outside" not in held.reason
+    assert "outside" in rate_of(curve, exponent=-2).reason
+    assert rate_of(3 * np.exp(-T / 50), exponent=-0.02).prefactor == pytest.approx(3)
+
+
+def test_starts_are_fitted_alike_alone_and_among_thousands():
+    rng = np.random.default_rng(0)
+    losses = (1 + T / rng.uniform(10, 100, (2500, 1))) ** -rng.uniform(0.5, 2, (2500, 1))
+    together, alone = fn.fit_starts(result_of(losses)), fn.fit_starts(result_of(losses[[0, 1500, 2499]]))
+    np.testing.assert_allclose(together.exponent[[0, 1500, 2499]], alone.exponent, rtol=1e-9)
+
+
+def test_hitting_times_are_the_first_steps_at_the_level():
+    times = fn.hitting_times(result_of([[9, 2, 1, 3], [9, 9, 9, 9], [1, 0, 0, 0]], np.array([0, 1, 5, 9])), 1)
+    np.testing.assert_array_equal(times, [5, np.nan, 0])
+    with pytest.raises(fn.BadInput, match="positive number"):
+        fn.hitting_times(result_of(POWER), -1)
 
 
 def test_the_density_of_rows_does_not_matter():
@@ -132,14 +194,14 @@ def test_the_density_of_rows_does_not_matter():
 
 
 def test_the_user_can_set_the_range_the_loss_and_the_law():
-    result = result_of(np.exp(-T / 20) + 1e-9 / (T + 1) ** 0.5, train_loss=POWER[None])
+    result = result_of(np.exp(-T / 20) + 1e-9 / (T + 1) ** 0.5, test_loss=POWER[None])
     early = fn.fit_rate(result, window=(None, 200))
     assert (early.law, early.window, early.exponent) == (
         "exponential",
         (1, 200),
         pytest.approx(-0.05, rel=1e-3),
     )
-    assert fn.fit_rate(result, loss="train").exponent == pytest.approx(-1.6, abs=0.005)
+    assert fn.fit_rate(result, loss="test").exponent == pytest.approx(-1.6, abs=0.005)
     assert fn.fit_rate(result, window=(100, 1e4)).law == "undetermined"
     assert fn.fit_rate(result, window=(100, 1e4), law="power").law == "power"
     assert "no recorded step" in fn.fit_rate(result, window=(2e6, None)).reason
@@ -156,6 +218,8 @@ def test_the_user_can_set_the_range_the_loss_and_the_law():
         ({"window": "ab"}, "first step, last step"),
         ({"law": "power"}, "needs the range"),
         ({"law": "cubic", "window": (1, 100)}, "law must be"),
+        ({"exponent": 3}, "negative number"),
+        ({"of": "phase"}, "single neuron"),
     ],
 )
 def test_bad_options_are_refused(options, message):
@@ -164,7 +228,15 @@ def test_bad_options_are_refused(options, message):
 
 
 @pytest.mark.parametrize(
-    "results", ["a.h5", None, xarray.Dataset(), xarray.DataArray([1.0]), result_of(POWER, STEPS[::-1])]
+    "results",
+    [
+        "a.h5",
+        None,
+        xarray.Dataset(),
+        xarray.DataArray([1.0]),
+        xarray.DataArray(-POWER, {"step": T}),
+        result_of(POWER, STEPS[::-1]),
+    ],
 )
 def test_what_is_no_result_is_refused(results):
     with pytest.raises(fn.BadInput):
@@ -177,6 +249,7 @@ def test_a_dataset_may_be_transposed_or_cut():
     assert fn.fit_rate(dataset.transpose()) == fn.fit_rate(result)
     assert fn.fit_rate(dataset.isel(repeat=0)) == rate_of(POWER)
     assert fn.fit_rate(dataset.sel(step=slice(1e4))).window[1] == 1e4
+    assert fn.fit_rate(dataset.population_loss).interval == pytest.approx(fn.fit_rate(result).interval)
 
 
 def test_a_rate_is_strict_json():

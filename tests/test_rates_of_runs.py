@@ -1,7 +1,9 @@
 """The real engine, at reduced size, shows the predicted laws; without the edge term it does not."""
 
+import csv
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,8 +53,11 @@ def test_a_complex_teacher_needs_a_vanishing_step(results):
 
 
 def test_the_power_phase_map_converges_linearly(results):
-    rate = fn.fit_rate(results(EXACT | {"descent.phase_map": "power", "descent.steps": 2000}))
-    assert (rate.law, rate.exponent) == ("exponential", pytest.approx(-0.4 / (3 * math.pi), rel=0.05))
+    run = results(EXACT | {"descent.phase_map": "power", "descent.steps": 2000})
+    starts = fn.fit_starts(run).query("fate == 'converged'")
+    assert fn.fit_rate(run).laws == {"exponential": len(starts)}
+    expected = np.where(starts.reached_half_pi, 2 * math.log(0.95), -0.4 / (3 * math.pi))
+    np.testing.assert_allclose(starts.exponent, expected, rtol=0.05)
 
 
 @pytest.mark.parametrize("student", ["real", "network"])
@@ -80,7 +85,7 @@ def test_label_noise_sets_a_floor(results):
         "exponential",
         pytest.approx(run.population_loss[0, -1].item(), rel=0.01),
     )
-    assert fn.fit_rate(run, loss="train").floor == pytest.approx(0.01**2 / 2, rel=0.05)
+    np.testing.assert_allclose(fn.fit_starts(run, loss="train").floor, 0.01**2 / 2, rtol=0.05)
 
 
 def test_fates_match_where_the_starts_ended(results):
@@ -101,3 +106,104 @@ def test_the_command_prints_a_run(tmp_path):
     for wrong in ([path, "--loss", "test"], [path, "--from", "9", "--to", "3"], [path + "x"]):
         failure = CliRunner().invoke(main, ["rate", *wrong])
         assert (failure.exit_code, len(failure.stderr.splitlines())) == (2, 1)
+
+
+def printed(*words):
+    done = CliRunner().invoke(main, list(map(str, words)))
+    assert done.exit_code == 0, done.stderr
+    return done.stdout
+
+
+def covers(rate, truth):
+    return rate.interval[0] <= truth <= rate.interval[1]
+
+
+def test_network_starts_with_different_laws_are_mixed(tmp_path):
+    keys = ["student.kind=network", "data.mode=population", "data.dim=5", "descent.steps=1e5"]
+    path = fn.run({}, tmp_path / "a.h5", overrides=keys, progress=False)
+    rate = fn.fit_rate(path)
+    assert (rate.law, rate.exponent, rate.laws) == ("mixed", None, {"power": 3, "exponential": 5})
+    assert covers(rate.groups["power"], -3)
+    assert rate.groups["exponential"].spread == pytest.approx((-0.0101, -0.00228), rel=0.02)
+    assert "3 of 8 converged starts" in printed("rate", path)
+    (row,) = csv.DictReader(printed("rate", path, "--csv").splitlines())
+    assert (row["law"], float(row["power_exponent"])) == ("mixed", rate.groups["power"].exponent)
+    assert not any(" " in cell for cell in row.values())
+    labels = [text.get_text() for text in fn.plot(path).axes[0].get_legend().texts]
+    assert {"3 power starts", "5 exponential starts"} <= {label.split(":")[0] for label in labels}
+
+
+def test_starts_thrown_to_half_pi_are_told_from_those_with_the_cubic_law(results):
+    run = results(EXACT | {"teacher.weights": [20, 0]})
+    rate, starts = fn.fit_rate(run), fn.fit_starts(run)
+    assert (rate.law, rate.groups["power"].fitted) == ("mixed", 2)
+    assert covers(rate.groups["power"], -3)
+    np.testing.assert_array_equal(starts.reached_half_pi, run.phase[:, -1] == math.pi / 2)
+    assert set(starts.law[starts.reached_half_pi]) == {"exponential"}
+    assert f"in {starts.reached_half_pi.sum()} starts a phase reached π/2" in rate.causes[0]
+
+
+def test_the_readme_shows_what_its_run_prints_and_that_rests_on_every_converged_start(tmp_path):
+    lines = printed("run", "complex-learns-real", "-o", tmp_path / "a.h5").splitlines()
+    assert "\n".join(lines[:3]) in (Path(__file__).parent.parent / "README.md").read_text()
+    run = fn.load(tmp_path / "a.h5")
+    rate = fn.fit_rate(run)
+    assert rate.fitted == rate.fates["converged"] == (run.population_loss[:, -1] < 1e-9).sum()
+    assert covers(rate, -3)
+    low, high = fn.fit_rate(run, exponent=-3).prefactor_interval
+    assert 2900 < low < math.pi**2 / 3 / 0.1**3 < high < 3700
+
+    phase = fn.fit_rate(fn.errors(run).phase, exponent=-1)
+    assert phase.prefactor_interval[0] < math.pi / 0.1 < phase.prefactor_interval[1]
+    free = json.loads(printed("rate", tmp_path / "a.h5", "--of", "phase", "--json"))
+    assert free["interval"] == pytest.approx(fn.fit_rate(fn.errors(run).phase).interval)
+    assert free["interval"][0] < -1 < free["interval"][1]
+    rows = list(csv.DictReader(printed("rate", tmp_path / "a.h5", "--starts", "--csv").splitlines()))
+    assert [row["fate"] for row in rows] == list(fn.start_fates(run))
+
+
+def test_an_interval_covers_the_error_that_the_starts_share(results):
+    run = results({"teacher.weights": [3, 0], "seed": 4})
+    rate = fn.fit_rate(run)
+    assert rate.spread[1] < -3, "every start errs to one side"
+    assert covers(rate, -3)
+    assert "cannot cover" in fn.fit_rate(run.drop_vars("train_loss")).causes[0]
+
+
+def test_a_step_too_large_for_the_teacher_is_named_and_the_advice_helps(results):
+    keys = EXACT | COMPLEX_TEACHER | {"teacher.weights": [10, 0]}
+    rate = fn.fit_rate(results(keys))
+    assert (rate.law, rate.fates["converged"]) == ("plateau", 0)
+    assert "too large for a teacher of norm 10" in rate.causes[1]
+    assert "under 1/norm² = 0.01" in rate.causes[1]
+    assert fn.fit_rate(results(keys | {"descent.step_size": 0.005})).fates["converged"] >= 4
+
+
+def test_a_law_that_the_window_ends_is_reported_with_its_end(results):
+    starts = {
+        "student.weights": [[0.7, 0.2], [0.8, -0.3], [0.6, 0.1], [1.2, 0.3]],
+        "student.phase": [0.8, 0.7, 1, 0.9],
+    }
+    descent = {"edge_window": 5e-5, "step_size": 0.5, "decay": 20, "steps": 4000}
+    keys = {"teacher.weights": [1, 0], "data.samples": 4e6, "record.per_decade": 200, "descent": descent}
+    rate = fn.fit_rate(results(COMPLEX_TEACHER | starts | keys))
+    assert (rate.law, rate.fitted) == ("power", 4)
+    assert covers(rate, -1)
+    assert rate.window[1] <= rate.end < 4000
+    assert "edge window" in rate.causes[0]
+
+
+def test_diverged_starts_are_not_called_finished(tmp_path):
+    keys = ["student.kind=real", "data.mode=population", "descent.step_size=6", "descent.steps=40"]
+    summary = printed("run", "template", "-o", tmp_path / "a.h5", *(f"--set={key}" for key in keys))
+    run = fn.load(tmp_path / "a.h5")
+    assert (run.outcome == 1).all(), "the engine stopped none of them"
+    assert summary.startswith("Outcome: 8 diverged (")
+
+
+def test_errors_are_those_of_the_parameters(results):
+    run = results(EXACT | {"teacher.weights": [0, 2], "descent.steps": 20})
+    errors, weights = fn.errors(run), run.weights.values @ [1, 1j]
+    np.testing.assert_allclose(errors.angle, np.abs(np.angle(weights / 2j)), rtol=1e-10)
+    np.testing.assert_allclose(errors.norm, np.abs(np.abs(weights) - 2), rtol=1e-10)
+    np.testing.assert_array_equal(errors.phase, math.pi / 2 - run.phase)

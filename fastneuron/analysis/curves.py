@@ -1,68 +1,112 @@
-"""Loss curves reduced to bins of steps, so that no fit depends on how densely a run was recorded."""
+"""Curves reduced to bins of steps, so that no fit depends on how densely a run was recorded."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.analysis.thresholds import BINS_PER_DECADE, CLEARANCE, UNRESOLVED
+
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-BINS_PER_DECADE = 20
-FEWEST_BINS = 40  # a short range gets narrower bins
+_FEWEST_DECADES = 3  # a shorter run gets narrower bins
+_VALUES_AT_ONCE = 2**18
 
 
-@dataclass(frozen=True)
-class Curves:
-    """`log_loss[start, bin]` is the mean of ln(loss); -inf where that is rounding, NaN where not reached."""
+def blocks(starts: int, rows: int) -> Iterator[slice]:
+    """Of starts. Working through them bounds the memory, and lets a large run stay on disk."""
+    size = max(_VALUES_AT_ONCE // rows, 1)
+    return (slice(begin, min(begin + size, starts)) for begin in range(0, starts, size))
 
-    log_loss: Floats
-    first: Floats  # the first and last step of each bin
-    last: Floats
-    # The mean over a bin of a power law belongs to the geometric mean of its steps, and that of an
-    # exponential to the arithmetic mean.
-    geometric: Floats
-    arithmetic: Floats
 
-    @classmethod
-    def binned(cls, steps: Floats, losses: Floats, rounding: float) -> Self:
-        """From increasing positive steps, and losses of shape (start, step)."""
-        decades = np.log10(steps / steps[0])
-        density = max(BINS_PER_DECADE, FEWEST_BINS / (decades[-1] or 1))
-        begins = np.flatnonzero(np.diff(np.floor(decades * density * (1 - 1e-9)), prepend=-1))
-        sizes = np.diff(begins, append=len(steps))
+class Bins:
+    """Of increasing positive steps. Runs with the same steps share one, through `bins_of`."""
 
-        def means(values: Floats) -> Floats:
-            return np.add.reduceat(values, begins, axis=-1) / sizes
-
-        with np.errstate(divide="ignore", invalid="ignore"):
-            log_loss = means(np.log(np.where(losses < rounding, 0, losses)))
-        return cls(
-            log_loss, steps[begins], steps[begins + sizes - 1], np.exp(means(np.log(steps))), means(steps)
-        )
+    def __init__(self, steps: Floats) -> None:
+        decades = np.log10(steps[-1] / steps)
+        density = BINS_PER_DECADE * max(1, _FEWEST_DECADES / (decades[0] or 1))
+        self._begins = np.flatnonzero(np.diff(np.floor(decades * density * (1 - 1e-9)), prepend=-1))
+        self._sizes = np.diff(self._begins, append=len(steps))
+        self.first, self.last = steps[self._begins], steps[self._begins + self._sizes - 1]
+        # The mean over a bin of a power law belongs to the geometric mean of its steps, and that of an
+        # exponential to the arithmetic mean.
+        self.geometric, self.arithmetic = np.exp(self.means(np.log(steps))), self.means(steps)
 
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, bins: slice | Flags) -> Self:
-        fields = (self.log_loss, self.first, self.last, self.geometric, self.arithmetic)
-        return type(self)(*(field[..., bins] for field in fields))
+    def means(self, values: Floats) -> Floats:
+        return np.add.reduceat(values, self._begins, axis=-1) / self._sizes
 
-    def less(self, floor: float) -> Self:
-        """With a floor taken off the loss; -inf where the loss is under twice the floor."""
-        loss = np.exp(self.log_loss)
-        with np.errstate(divide="ignore"):
-            return replace(self, log_loss=np.log(np.where(loss < 2 * floor, 0, loss - floor)))
+    @cached_property
+    def kinks(self) -> Floats:
+        """`y @ kinks` is what is left of five bins in a row once any smooth mix of the laws is taken out.
 
-    def typical(self) -> Floats:
-        return middle_of_starts(self.log_loss)
+        Independent noise keeps its size.
+        """
+        kinks = np.zeros((len(self), len(self)))
+        for middle in range(2, len(self) - 2):
+            near = slice(middle - 2, middle + 3)
+            x = np.log(self.geometric[near] / self.geometric[middle])
+            smooth = [x**0, x, x**2, self.arithmetic[near] / self.arithmetic[middle]]
+            kinks[near, middle] = np.linalg.svd(smooth)[2][-1]
+        return kinks
 
 
-def middle_of_starts(values: Floats, share: float = 0.5) -> Floats:
-    """The median or another quantile of `values[start, ...]`, without NaNs.
+def bins_of(steps: Floats) -> Bins:
+    return _bins_of(steps.tobytes())
 
-    It is one start's value, never a mean of two, which would blend their laws.
-    """
-    known = np.sum(~np.isnan(values), axis=0, keepdims=True)
-    return np.take_along_axis(np.sort(values, axis=0), (share * known).astype(int), axis=0)[0]
+
+@lru_cache(maxsize=8)
+def _bins_of(steps: bytes) -> Bins:
+    return Bins(np.frombuffer(steps))
+
+
+class Curves(NamedTuple):
+    """Each of shape (start, bin)."""
+
+    log: Floats  # the mean of the logarithm; NaN where that is rounding, or was not reached
+    roughness: Floats  # the variance of its noise from bin to bin
+    sampling: Floats  # the variance of the samples' relative error
+    resolved: Flags
+
+    @classmethod
+    @np.errstate(all="ignore")  # zeros, and diverging starts
+    def binned(
+        cls, bins: Bins, values: Floats, lowest: float, pair: tuple[Floats, Floats] | None, wanders: bool
+    ) -> Self:
+        """`pair` holds a loss and the training loss, whose falls differ by the samples' error.
+
+        A curve that `wanders`, as on fresh samples, shows that error in its own roughness.
+        """
+        log = bins.means(np.log(np.where(values > lowest, values, np.nan)))
+        known = np.isfinite(log)
+        log[~known] = np.nan
+        roughness = (np.where(known, log, 0) @ bins.kinks) ** 2 * (~known @ (bins.kinks != 0) == 0)
+        error = np.zeros_like(log)
+        if pair is not None:
+            # Falls are compared, since label noise adds a constant to the training loss.
+            loss, gap = bins.means(pair[0]), bins.means(pair[1] - pair[0])
+            error[:, 1:] = np.diff(gap) / np.maximum(loss[:, 1:], loss[:, :-1])
+            error[~(known & np.isfinite(error))] = 0
+        return cls(log, roughness, error**2 + wanders * roughness, known).cut(np.abs(error) > UNRESOLVED)
+
+    def cut(self, unresolved: Flags) -> Self:
+        """From the first such bin on."""
+        return self._replace(resolved=self.resolved & ~np.logical_or.accumulate(unresolved, axis=1))
+
+    def above(self, floor: Floats) -> Self:
+        """With each start's floor taken off, if it has one, and only the bins that lie well above it."""
+        share = np.exp(np.log(np.nan_to_num(floor, nan=1)[:, None]) - self.log) * ~np.isnan(floor)[:, None]
+        clear = share < 1 / CLEARANCE
+        return self._replace(
+            log=self.log + np.log1p(-np.where(clear, share, 0)), resolved=self.resolved & clear
+        )
+
+    def of_starts(self, starts: Flags | slice) -> Self:
+        return type(self)(
+            self.log[starts], self.roughness[starts], self.sampling[starts], self.resolved[starts]
+        )

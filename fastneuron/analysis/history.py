@@ -1,13 +1,15 @@
 """One run as the analysis sees it, from a loaded Dataset or from a file's plain arrays."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Flags, Floats
+from fastneuron.analysis.curves import Flags, Floats, blocks
+from fastneuron.analysis.endings import Endings, endings_of
 from fastneuron.errors import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.values import shown
@@ -20,20 +22,22 @@ LOSSES = ("population", "test", "train")
 MEAN_LOSS = "mean_population_loss"
 ROUNDING = 1e-13  # times |teacher|²: a smaller loss may be rounding,
 FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancellation
-STEADY = 0.75  # of its earlier pace; a loss that nears a floor as 1/√t keeps 0.35 of it
+HALF_PI = math.pi / 2
 
 
 class History:
-    """`history[name]` has the axes (repeat, step, ...). Only `step` and one loss are required."""
+    """`history[name]` has the axes (repeat, step, ...). Only `step` and one loss are required.
+
+    Such an array may be on disk, so it is only ever sliced.
+    """
 
     def __init__(self, results: "Result | xarray.Dataset") -> None:
-        self._arrays = results.arrays if isinstance(results, Result) else _plain_arrays(results)
+        self._arrays = results.arrays if isinstance(results, Result) else plain_arrays(results)
         self.losses = [name for name in LOSSES if f"{name}_loss" in self]
         if "step" not in self or not self.losses:
             raise BadInput("these results lack `step`, or all of population_loss, test_loss and train_loss")
-        self.steps = self["step"].astype(float)
-        if not self.loss().size or np.any(np.diff(self.steps) <= 0):
-            raise BadInput("these results need at least one start, and steps that increase")
+        self.steps = checked_steps(self["step"], self.loss())
+        self.repeats = np.atleast_1d(self._arrays.get("repeat", np.arange(len(self.loss()))))
         self.spec = Spec.from_toml(results.attrs["spec"]) if "spec" in results.attrs else None
 
     def __contains__(self, name: str) -> bool:
@@ -41,6 +45,44 @@ class History:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
+
+    def by_blocks(self, of_starts: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+        return np.concatenate([of_starts(some) for some in blocks(len(self.repeats), len(self.steps))])
+
+    @cached_property
+    def first_loss(self) -> Floats:
+        return self.by_blocks(lambda some: self.loss()[some][:, 0].copy())
+
+    @cached_property
+    def endings(self) -> Endings:
+        """Of the first loss, or of its means between rows."""
+        loss = self[MEAN_LOSS] if MEAN_LOSS in self else self.loss()
+        parts = [endings_of(self.steps, loss[some]) for some in blocks(*loss.shape)]
+        return Endings(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def creeping(self) -> Flags:
+        """On samples the loss falls unevenly, and a slow stage shows better in the error of the phase."""
+        if not (self.has_target and "phase" in self):
+            return self.endings.creeping
+        return self.endings.creeping | self.by_blocks(
+            lambda some: endings_of(self.steps, np.abs(self["phase"][some] - self.teacher_phase)).creeping
+        )
+
+    @cached_property
+    def jittering(self) -> Flags:
+        rises = self.endings.jittering
+        if MEAN_LOSS in self:
+            rises = self.by_blocks(lambda some: endings_of(self.steps, self.loss()[some]).jittering)
+        return rises & (self.endings.mean > self.rounding(self.loss_name()))
+
+    @cached_property
+    def reached_half_pi(self) -> Flags:
+        """Whose phase was carried to π/2, which makes a unit a ReLU for good; in a network, any unit's."""
+        if "phase" not in self:
+            return np.zeros(len(self.repeats), bool)
+        other_axes = tuple(range(1, self["phase"].ndim))
+        return self.by_blocks(lambda some: (self["phase"][some] == HALF_PI).any(axis=other_axes))
 
     def loss_name(self, asked: str | None = None) -> str:
         name = self.losses[0] if asked is None else str(asked).removesuffix("_loss")
@@ -51,69 +93,58 @@ class History:
     def loss(self, name: str | None = None) -> Floats:
         return self[f"{self.loss_name(name)}_loss"]
 
-    def curve(self, name: str, starts: Flags) -> tuple[Floats, Floats]:
-        """Steps and losses. Where the exact loss oscillates, its means between rows stand in for it."""
-        if self.oscillates(name, starts):
-            middles = np.append(self.steps[0], (self.steps[:-1] + 1 + self.steps[1:]) / 2)
-            return middles, self[MEAN_LOSS][starts]
-        return self.steps, self.loss(name)[starts]
+    @property
+    def mode(self) -> str | None:
+        return self.spec.data.mode if self.spec else None
 
-    def oscillates(self, name: str, starts: Flags) -> bool:
-        """Whether means were recorded, and the loss often rises in the last nine tenths of the run."""
-        if name != "population" or MEAN_LOSS not in self:
-            return False
-        late = self.loss(name)[starts, np.searchsorted(self.steps, self.steps[-1] / 10) :]
-        rises = (late[:, 1:] > 1.01 * late[:, :-1]) & (late[:, 1:] > self.rounding(name))
-        return bool(rises.sum() > rises.size / 20)
-
-    def creeping(self) -> Flags:
-        """Whose loss, however level, falls at every row of the last three quarters, and keeps its pace."""
-        loss = self.loss()
-        last_rows = len(self.steps) - 1 - np.argmax(~np.isnan(loss[:, ::-1]), axis=1)
-        creeping = np.zeros(len(loss), bool)
-        for last in np.unique(last_rows):
-            rows = np.append(
-                np.searchsorted(self.steps, self.steps[last] / np.array([4, 2]), "right") - 1, last
-            )
-            if rows[0] < 0 or not np.diff(rows).all():
-                continue
-            own = loss[last_rows == last, rows[0] : last + 1]
-            earlier, later = (-np.diff(own[:, rows - rows[0]]) / np.diff(self.steps[rows])).T
-            creeping[last_rows == last] = (
-                (np.diff(own) < 0).all(axis=1)
-                & (later >= STEADY * earlier)
-                & (later * self.steps[last] > 1e-6 * own[:, -1] + self.rounding(self.loss_name()))
-            )
-        return creeping
+    @property
+    def is_noise_free(self) -> bool:
+        return bool(self.spec and self.spec.teacher and not self.spec.data.noise)
 
     @cached_property
     def teacher_norm(self) -> float | None:
-        return float(np.linalg.norm(self["teacher_weights"])) if "teacher_weights" in self else None
+        """The length of its weights; for a network, of all its units' weights times their outputs."""
+        if "teacher_weights" not in self:
+            return None
+        outputs = np.asarray(self._arrays.get("teacher_output_weights", 1))
+        return float(np.linalg.norm(self["teacher_weights"] * outputs[..., None]))
 
     @property
-    def teacher_phase(self) -> float:
-        return float(self["teacher_phase"]) if "teacher_phase" in self else math.pi / 2
+    def teacher_phase(self) -> Floats:
+        return np.asarray(self._arrays.get("teacher_phase", HALF_PI))
 
     @property
     def teacher_bias(self) -> Floats:
         return self._arrays.get("teacher_bias", np.zeros(2))
 
+    @cached_property
+    def teacher_is_complex(self) -> bool:
+        if "teacher_phase" not in self and self.spec and self.spec.teacher:
+            return self.spec.teacher.kind == "complex"
+        return bool(np.any(self.teacher_phase < HALF_PI))
+
+    @property
+    def student_is_complex(self) -> bool:
+        return "phase" in self or (self.spec is not None and self.spec.student.kind == "complex")
+
     def bias_miss(self, bias: Floats) -> Floats:
         """A student's bias less the teacher's. The imaginary part does nothing in a real neuron."""
-        return (bias - self.teacher_bias)[..., : 1 if self.teacher_phase == math.pi / 2 else 2]
+        return (bias - self.teacher_bias)[..., : 2 if self.teacher_is_complex else 1]
 
     def rounding(self, name: str) -> float:
         """The level under which this loss means nothing."""
         spec = self.spec
         fine = (
             spec is not None
+            and spec.teacher is not None
             and name == "population"
             and spec.data.precision == "float64"
-            and self.teacher_phase == math.pi / 2
+            and not (self.teacher_is_complex or spec.teacher.kind == "network")
+            and not (spec.student.bias or spec.teacher.bias)
             and (spec.student.kind == "real" or (spec.student.kind == "complex" and spec.data.dim == 1))
         )
         # Without a teacher, the first loss gives the scale of the labels.
-        size = self.teacher_norm**2 if self.teacher_norm else np.fmin.reduce(self.loss(name)[:, 0])
+        size = self.teacher_norm**2 if self.teacher_norm else np.fmin.reduce(self.first_loss)
         return float((FINE_ROUNDING if fine else ROUNDING) * size)
 
     @cached_property
@@ -121,17 +152,29 @@ class History:
         """Whether the teacher is known to be beyond the student."""
         if self.spec is None or self.spec.teacher is None:
             return False
-        lacks_phase = self.spec.student.kind != "complex" and self.teacher_phase < math.pi / 2
-        lacks_bias = not self.spec.student.bias and self.teacher_bias.any()
-        return bool(lacks_phase or lacks_bias)
+        lacks_phase = self.teacher_is_complex and not self.student_is_complex
+        lacks_bias = bool(self.spec.teacher.bias) and self.teacher_bias.any() and not self.spec.student.bias
+        teacher_units = len(np.atleast_2d(self._arrays.get("teacher_weights", 0)))
+        return bool(lacks_phase or lacks_bias or (self.spec.student.width or 1) < teacher_units)
 
     @property
     def is_neuron(self) -> bool:
         """Whether the weights of a single neuron were recorded."""
         return "weights" in self and self["weights"].ndim == 3
 
+    @property
+    def has_target(self) -> bool:
+        """Whether student and teacher are single neurons, whose parameters can be compared."""
+        return self.is_neuron and "teacher_weights" in self and self["teacher_weights"].ndim == 1
 
-def _plain_arrays(dataset: "xarray.Dataset") -> dict[str, NDArray[Any]]:
+
+def checked_steps(steps: NDArray[Any], values: Floats) -> Floats:
+    if not values.size or np.any(np.diff(steps.astype(float)) <= 0):
+        raise BadInput("these results need at least one start, and steps that increase")
+    return steps.astype(float)
+
+
+def plain_arrays(dataset: "xarray.Dataset") -> dict[str, NDArray[Any]]:
     if not hasattr(dataset, "data_vars"):
         raise BadInput(f"results are what fastneuron.load gives, not a {type(dataset).__name__}")
     if "step" not in dataset.dims:
@@ -144,7 +187,10 @@ def _plain_arrays(dataset: "xarray.Dataset") -> dict[str, NDArray[Any]]:
             and ("step" in variable.dims or name == "outcome")
         ):
             variable = variable.set_dims(("repeat", *variable.dims))  # one start was selected
-        arrays[str(name)] = variable.transpose("repeat", "step", ..., missing_dims="ignore").values
+        leading = tuple(axis for axis in ("repeat", "step") if axis in variable.dims)
+        if variable.dims[: len(leading)] != leading:
+            variable = variable.transpose(*leading, ...)
+        arrays[str(name)] = variable.values
         if str(name).endswith("_loss") and variable.ndim != 2:
             raise BadInput(f"{name} has the dimensions {variable.dims}; it must have repeat and step alone")
     return arrays

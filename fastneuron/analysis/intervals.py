@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 from scipy.special import betaincinv, stdtrit
 
 from fastneuron.analysis.curves import Floats
@@ -10,16 +9,14 @@ from fastneuron.analysis.curves import Floats
 UPPER = 0.975
 
 
-def mean_margin(values: Floats) -> float:
-    """Half the width of Student's interval for the mean; 0 for one value, which shows no spread."""
-    count = len(values)
-    return float(stdtrit(count - 1, UPPER) * np.std(values, ddof=1) / math.sqrt(count)) if count > 1 else 0.0
-
-
-def jackknife_margin(changes: Floats) -> float:
-    """Half the width of an interval, from how an estimate changes as each block of its data is left out."""
-    blocks = len(changes)
-    return float(stdtrit(blocks - 1, UPPER) * math.sqrt((blocks - 1) * np.mean(changes**2)))
+def mean_margin(values: Floats, weights: Floats, margins: Floats) -> float:
+    """Half the width of Student's interval for a weighted mean, from the spread of the values that their
+    own margins do not explain. The weights sum to 1."""
+    if (count := len(values)) < 2:
+        return 0.0
+    variance = weights @ (values - weights @ values) ** 2 / (count - 1)
+    explained = weights @ (margins / 2) ** 2 / count
+    return float(stdtrit(count - 1, UPPER) * math.sqrt(max(float(variance - explained), 0)))
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:

@@ -1,33 +1,180 @@
-"""One estimate from those of several seeds."""
+"""One rate from the table of a run's starts, or from those of several seeds."""
 
+import math
+import sys
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastneuron.analysis.estimate import Estimate
-from fastneuron.analysis.laws import PLATEAU, UNDETERMINED
+from fastneuron.analysis import thresholds
+from fastneuron.analysis.causes import Causes, texts_of
+from fastneuron.analysis.curves import Floats
+from fastneuron.analysis.fates import FATES
+from fastneuron.analysis.intervals import mean_margin
+from fastneuron.analysis.laws import EXPONENTIAL, MIXED, PLATEAU, POWER, UNDETERMINED
+from fastneuron.analysis.rate import Rate, curve_name
+from fastneuron.analysis.starts import REMARKS, Starts
+
+LAWS = (POWER, EXPONENTIAL, PLATEAU)
+_LOG_OF_LARGEST = math.log(sys.float_info.max)
 
 
-def pooled(estimates: list[Estimate]) -> Estimate:
-    """Each seed counts once, however many of its starts converged."""
-    laws = Counter(one.law for one in estimates)
-    law, votes = laws.most_common(1)[0]
-    agreeing = [one for one in estimates if one.law == law]
-    if 2 * votes <= len(estimates):
-        return Estimate(
-            UNDETERMINED, f"the seeds disagree: {', '.join(f'{n} {law}' for law, n in laws.items())}"
+class _Group(NamedTuple):
+    """The starts that follow one law."""
+
+    mean: Starts  # one row
+    starts: int
+    spread: tuple[float, float]  # of their exponents, or of their plateaus
+    sequels: Counter[str]  # what follows their laws
+
+
+@dataclass(frozen=True)
+class Tally:
+    """All that a rate needs of one run, however many starts it has."""
+
+    fates: Counter[str]
+    fitted_fate: str
+    groups: dict[str, _Group]
+    lacks: Counter[str]  # why starts have no law
+    averaged: int
+    disagreeing: int
+
+    @classmethod
+    def of(cls, starts: Starts) -> Self:
+        fates, starts = Counter(starts["fate"].tolist()), starts[starts["remark"] != "failed"]
+        groups = {}
+        for law in LAWS:
+            if len(own := starts[starts["law"] == law]):
+                numbers = own["floor" if law == PLATEAU else "exponent"]
+                spread = float(numbers.min()), float(numbers.max())
+                groups[law] = _Group(_mean(own, False), len(own), spread, Counter(own["remark"].tolist()))
+        lacks = Counter(starts["remark"][starts["law"] == UNDETERMINED].tolist())
+        return cls(
+            fates,
+            min(set(starts["fate"].tolist()), key=FATES.index, default=""),
+            groups,
+            lacks,
+            int(starts["averaged"].sum()),
+            int(starts["disagrees"].sum()),
         )
-    if law == UNDETERMINED:
-        return Estimate(law, f"in {votes} of {len(estimates)} seeds; in the first, {agreeing[0].reason}")
-    first, last = np.median([one.window or () for one in agreeing], axis=0)
-    floors = [one.floor for one in estimates if one.floor]
-    return Estimate(
-        law,
-        f"{votes} of {len(estimates)} seeds follow this law; the range is the median of theirs",
-        (int(first), int(last)),
-        float(np.median(floors)) if 2 * len(floors) > len(estimates) else None,
-        np.array([one.exponent for one in agreeing if law != PLATEAU]),
-        float(np.mean([one.intercept for one in agreeing])),
-        float(np.mean([one.shift for one in agreeing])),
-        np.mean([one.changes for one in agreeing], axis=0),
+
+
+def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool) -> Rate:
+    """Of runs that differ in their seed alone."""
+    fates = sum((tally.fates for tally in tallies), Counter[str]())
+    # A seed none of whose starts converged says nothing about the law of those that did.
+    fitted_fate = min((tally.fitted_fate for tally in tallies), key=(*FATES, "").index)
+    tallies = [tally for tally in tallies if tally.fitted_fate == fitted_fate]
+    lacks = sum((tally.lacks for tally in tallies), Counter[str]())
+    seeds = {law: own for law in LAWS if (own := [one.groups[law] for one in tallies if law in one.groups])}
+    laws = {law: sum(group.starts for group in own) for law, own in seeds.items()}
+    remarks = [
+        f"{count:,} {'has' if count == 1 else 'have'} no law: {REMARKS[why].format(curve_name(name))}"
+        for why, count in lacks.most_common()
+    ]
+    rate = Rate(
+        law=UNDETERMINED,
+        loss=name,
+        fates={fate: fates[fate] for fate in FATES},
+        laws=laws | ({UNDETERMINED: lacks.total()} if lacks else {}),
+        reason="; ".join(remarks),
+        causes=texts_of(causes),
     )
+    fitted = sum(laws.values())
+    # The first starts to show a law are the lucky ones, and may still be in an earlier stage.
+    if not any_range and fates["undecided"] > fates[fitted_fate] and fitted_fate != "undecided":
+        return replace(rate, reason="too few starts have converged yet; run longer")
+    if not fitted_fate or (fitted_fate == "stalled" and not fitted):
+        return replace(rate, reason="no start converged")
+    if not fitted or (POWER not in laws and lacks["slow stage"] > fitted):
+        only = REMARKS[next(iter(lacks))].format(curve_name(name))
+        return replace(rate, reason=only if not fitted and len(lacks) == 1 else rate.reason)
+
+    how = "the range was given" if any_range else "each start was fitted on its own range"
+    if fitted_fate != "converged":
+        how = f"no start converged, and these are {fitted_fate}"
+    if averaged := sum(tally.averaged for tally in tallies):
+        how += f"; in {averaged:,} the loss oscillates, so its means between rows are used"
+    if disagreeing := sum(tally.disagreeing for tally in tallies):
+        how += f"; the held exponent lies outside the own interval of {disagreeing:,}"
+    rate = replace(rate, reason="; ".join([how, *remarks]))
+    groups = {law: _described(rate, law, own) for law, own in seeds.items()}
+    law = max(laws, key=laws.__getitem__)
+    if fitted - laws[law] > thresholds.MIXED * fitted:
+        return replace(rate, law=MIXED, fitted=fitted, groups=groups)
+    return groups[law]
+
+
+def _described(rate: Rate, law: str, seeds: list[_Group]) -> Rate:
+    (row,) = _mean(np.concatenate([group.mean for group in seeds]), True)
+    fitted, sequels = (
+        sum(group.starts for group in seeds),
+        sum((one.sequels for one in seeds), Counter[str]()),
+    )
+    sequel = max(sequels.keys() - {""}, key=lambda name: (sequels[name], name), default="")
+    numbers: dict[str, Any] = {name: float(row[name]) for name in ("shift", "floor")}
+    numbers = {name: number for name, number in numbers.items() if not math.isnan(number)}
+    if law != PLATEAU:
+        exponent, low, high, *prefactors = (float(number) for number in intervals(row))
+        numbers |= {
+            "exponent": exponent,
+            "interval": (low, high),
+            "interval_over": "seeds" if len(seeds) > 1 else "starts" if fitted > 1 else "steps",
+            "prefactor": prefactors[0],
+            "prefactor_interval": tuple(prefactors[1:]),
+        }
+    if not math.isnan(row["end"]):
+        numbers |= {"end": int(row["end"]), "sequel": sequel}
+    return replace(
+        rate,
+        law=law,
+        fitted=fitted,
+        window=(int(row["first"]), int(row["last"])),
+        spread=(min(group.spread[0] for group in seeds), max(group.spread[1] for group in seeds)),
+        **numbers,
+    )
+
+
+def intervals(starts: Any) -> tuple[Any, ...]:
+    """The exponent with the ends of its interval, and the prefactor likewise, of a row or a table."""
+    margin = np.hypot(starts["bias"], starts["chance"])
+    log = starts["height"] - starts["exponent"] * starts["pivot"]
+    log_margin = np.hypot(np.hypot(starts["height_bias"], starts["height_chance"]), margin * starts["pivot"])
+    return (
+        *(starts["exponent"] + side * margin for side in (0, -1, 1)),
+        *(np.exp(np.minimum(log + side * log_margin, _LOG_OF_LARGEST)) for side in (0, -1, 1)),
+    )
+
+
+def _mean(rows: Starts, independent: bool) -> Starts:
+    """One row for all. The starts of a run share their data set's error, and seeds are `independent`."""
+    if len(rows) == 1:
+        return rows
+    mean = rows[:1].copy()
+    for name in ("first", "last", "shift", "end", "floor"):
+        known = np.sort(rows[name][~np.isnan(rows[name])])
+        mean[name] = known[(len(known) - 1) // 2] if 2 * len(known) > len(rows) else np.nan
+    if rows["law"][0] == PLATEAU:
+        return mean
+
+    def average(values: Floats, bias: str, chance: str) -> tuple[float, Floats]:
+        # A vaguely known value counts less, but only as far as the values agree with each other.
+        margins = np.hypot(rows[bias], rows[chance])
+        weights = 1 / (margins**2 + np.var(values) + sys.float_info.epsilon**2)
+        weights /= weights.sum()
+        shared = np.linalg.norm(weights * rows[chance]) if independent else weights @ rows[chance]
+        mean[bias], mean[chance] = (
+            weights @ rows[bias],
+            math.hypot(shared, mean_margin(values, weights, margins)),
+        )
+        return weights @ values, weights
+
+    if not rows["held"][0]:
+        mean["exponent"], weights = average(rows["exponent"], "bias", "chance")
+        mean["pivot"] = weights @ rows["pivot"]
+    heights = rows["height"] + rows["exponent"] * (mean["pivot"] - rows["pivot"])
+    mean["height"], _ = average(heights, "height_bias", "height_chance")
+    return mean

@@ -1,15 +1,22 @@
 """A measured rate of convergence."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastneuron.analysis.curves import Floats
+from fastneuron.analysis.history import LOSSES
 from fastneuron.analysis.intervals import share_interval
-from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER
+from fastneuron.analysis.laws import EXPONENTIAL, MIXED, PLATEAU, POWER, UNDETERMINED
+from fastneuron.analysis.quantities import ERRORS
+from fastneuron.analysis.starts import REMARKS
+
+
+def curve_name(name: str) -> str:
+    return f"{name} loss" if name in LOSSES else f"{name} error" if name in ERRORS else name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +26,7 @@ class Rate:
     power:        loss = prefactor·(t + shift)^exponent + floor
     exponential:  loss = prefactor·exp(exponent·t) + floor
     plateau:      loss = floor
+    mixed:        the starts follow different laws, and `groups` has a rate for each
     undetermined: `reason` says why
     """
 
@@ -26,13 +34,21 @@ class Rate:
     exponent: float | None = None
     interval: tuple[float, float] | None = None  # 95%, of the exponent
     interval_over: str | None = None  # "steps", "starts" or "seeds": the widest variation that it covers
+    spread: tuple[float, float] | None = None  # the range of the starts' own exponents, or of their plateaus
     prefactor: float | None = None
+    prefactor_interval: tuple[float, float] | None = None  # 95%
     shift: float | None = None
-    window: tuple[int, int] | None = None  # the first and last step fitted
+    window: tuple[int, int] | None = None  # the first and last step fitted: medians over the starts
+    end: int | None = None  # the step after which the loss has left the law, if most starts have,
+    sequel: str | None = None  # and what follows: "floor", "faster" or "slower"
     floor: float | None = None  # the level at which the loss stopped falling; never rounding
-    loss: str  # "population", "test" or "train"
+    loss: str  # "population", "test" or "train"; or the name of the error or curve
     fates: dict[str, int]
+    fitted: int = 0  # how many starts these numbers rest on
+    laws: dict[str, int] = field(default_factory=dict)  # the converged starts, by their own law
+    groups: dict[str, "Rate"] = field(default_factory=dict)
     reason: str
+    causes: tuple[str, ...] = ()  # where the settings decide the answer
 
     @property
     def starts(self) -> int:
@@ -60,13 +76,44 @@ class Rate:
         shares = {"converged_share": self.converged_share, "converged_interval": self.converged_interval}
         return asdict(self) | shares
 
+    @property
+    def is_held(self) -> bool:
+        return self.interval is not None and self.interval[0] == self.interval[1]
+
     def exponent_text(self) -> str:
         """The exponent and its margin, to the digits that the margin supports."""
         if self.exponent is None or self.interval is None:
             return ""
+        if self.is_held:
+            return f"{self.exponent:g} (held)"
         margin = max(self.interval[1] - self.exponent, 1e-4 * abs(self.exponent), 1e-15)
         digits = max(1 - math.floor(math.log10(margin)), 0)
         return f"{self.exponent:.{digits}f} ± {margin:.{digits}f}"
+
+    def prefactor_text(self) -> str:
+        if self.prefactor is None or self.prefactor_interval is None:
+            return ""
+        return "{:.4g} (95%: {:.4g} to {:.4g})".format(self.prefactor, *self.prefactor_interval)
+
+    def spread_text(self) -> str:
+        """Empty if the starts agree to the digits shown."""
+        low, high = (f"{end:.3g}" for end in self.spread or (0, 0))
+        return f"{low} to {high}" if low != high else ""
+
+    def end_text(self) -> str:
+        if self.end is None:
+            return ""
+        sequel = f"then a floor at {self.floor:.3g}" if self.floor else REMARKS[self.sequel or ""]
+        return f"the law ends near step {self.end:,}, {sequel}"
+
+    def basis_text(self) -> str:
+        """How many starts the numbers rest on, of those that could have had a law."""
+        known = sum(self.laws.values()) or self.fitted
+        fate = "converged " if known == self.fates.get("converged") else ""
+        return f"{self.fitted:,} of {known:,} {fate}start{'s' * (known != 1)}"
+
+    def laws_text(self) -> str:
+        return ", ".join(f"{count:,} {law}" for law, count in self.laws.items())
 
     def window_text(self) -> str:
         return f"{self.window[0]:,} to {self.window[1]:,}" if self.window else ""
@@ -81,15 +128,18 @@ class Rate:
 
     def law_text(self) -> str:
         """One line, without the fates."""
-        if self.law == PLATEAU:
-            return f"plateau at a {self.loss} loss of {self.floor:.3g}"
-        if self.window is None:
+        if self.law == UNDETERMINED:
             return f"undetermined: {self.reason}"
-        name = {POWER: "power law, exponent", EXPONENTIAL: "exponential, exponent per step"}[self.law]
-        floor = f", then a floor at {self.floor:.3g}" if self.floor else ""
-        return (
-            f"{name} {self.exponent_text()} (95%, over {self.interval_over}), "
-            f"{self.loss} loss, steps {self.window_text()}{floor}"
+        if self.law == MIXED:
+            return "mixed: " + "; and ".join(group.law_text() for group in self.groups.values())
+        name, basis, spread = curve_name(self.loss), f"from {self.basis_text()}", self.spread_text()
+        if self.law == PLATEAU:
+            return f"plateau at a {name} of {self.floor:.3g}, {basis}" + (spread and f" ({spread})")
+        law = {POWER: "power law, exponent", EXPONENTIAL: "exponential, exponent per step"}[self.law]
+        certainty = f", prefactor {self.prefactor_text()}" if self.is_held else " (95%)"
+        parts = [f"{law} {self.exponent_text()}{certainty}", basis + (spread and f" ({spread})"), name]
+        return ", ".join([*parts, f"steps {self.window_text()}"]) + (
+            f"; {self.end_text()}" if self.end else ""
         )
 
     def fates_text(self) -> str:

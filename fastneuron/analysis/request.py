@@ -6,7 +6,7 @@ from numbers import Real
 
 import numpy as np
 
-from fastneuron.analysis.laws import FITTERS
+from fastneuron.analysis.laws import FALLING
 from fastneuron.arguments import checked
 from fastneuron.errors import BadInput
 from fastneuron.spec.values import choice, shown
@@ -21,11 +21,19 @@ class Request:
     loss: str | None = None
     window: Window | None = None
     law: str | None = None
+    exponent: float | None = None
+    of: str | None = None
 
     def __post_init__(self) -> None:
         if self.law is not None:
-            checked("law", choice(*FITTERS), self.law)
-        if self.law and self.window is None:
+            checked("law", choice(*FALLING), self.law)
+        if self.exponent is not None and not (
+            isinstance(self.exponent, Real) and -math.inf < self.exponent < 0
+        ):
+            raise BadInput(f"the exponent to hold must be a negative number, not {shown(self.exponent)}")
+        if self.of is not None and self.loss is not None:
+            raise BadInput("choose a loss or an error to fit, not both")
+        if self.law and self.window is None and self.exponent is None:
             raise BadInput("naming the law needs the range of steps to fit too")
         if self.window is not None:
             ends = list(self.window) if np.iterable(self.window) else []

@@ -1,110 +1,99 @@
-"""Which law a curve follows, and over which range. Nothing here knows what theory predicts."""
+"""For each start and each law, the range that pins the exponent best. Nothing here knows any theory.
 
-from typing import NamedTuple
+Every fit of every range is linear in the curve, so all starts are tried in a few matrix products.
+"""
+
+from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Curves, Flags, Floats
-from fastneuron.analysis.laws import EXPONENTIAL, FITTERS, POWER, Fits
+from fastneuron.analysis import thresholds
+from fastneuron.analysis.curves import Bins, Curves, Flags, Floats
+from fastneuron.analysis.laws import EXPONENTIAL, OLDEST, POWER, YOUNGEST, Errors, Weights, power_terms
 
-FEWEST_BINS = 8
-MOST_ENDS = 32  # candidates for each end of the range
-POWER_SPAN = 9.5  # a power law must hold over a decade of steps,
-LEAST_FALL = {POWER: np.log(2), EXPONENTIAL: np.log(1000)}  # and either must lower the loss this much
-# As shares of the fall of ln(loss) over the range:
-WORST_MISFIT = 0.025
-WORST_DEPARTURE = 0.15  # of the steps after the range, from the law
-GOOD_ENOUGH = 0.01  # a scatter in ln(loss) that is not worth a shorter range
-LUCK = 0.03  # how much misfit a rough curve can hide by chance
+_MOST_ENDS = 28  # candidates for each end of a range
+_AGES = 16  # candidates for a power law's shift; between them the fit is linearised
+_STARTS_AT_ONCE = 64  # so that the products stay in the cache
 
 
-class Found(NamedTuple):
-    law: str
-    bins: slice
+class _Ranges:
+    def __init__(self, bins: Bins) -> None:
+        ends = np.unique(np.linspace(0, len(bins) - 1, _MOST_ENDS).round().astype(int))
+        first, last = (grid.ravel() for grid in np.meshgrid(ends, ends))
+        wanted = last - first + 1 >= thresholds.FEWEST_BINS
+        first, self.last = first[wanted], last[wanted]
+        numbers = np.arange(len(bins))
+        self.used = (numbers >= first[:, None]) & (numbers <= self.last[:, None])
+        over = Weights(self.used)
+        self.count, self.means = over.count, over.values.T
+        begin, end = bins.geometric[first], bins.geometric[self.last]
+        self.log_span = np.log(end / begin)
+
+        time = over.centred(bins.arithmetic)
+        self.time = (time / over.size(time) * over.values).T
+        self.time_lever, self.time_reach = over.size(time)[:, 0], bins.arithmetic[self.last]
+        self.duration = bins.arithmetic[self.last] - bins.arithmetic[first]
+
+        # The axes are (range, age, bin).
+        ages = np.geomspace(YOUNGEST * begin, np.maximum(OLDEST * end, begin), _AGES, axis=1)
+        over = Weights(self.used[:, None])
+        elapsed = np.maximum(bins.geometric - begin[:, None], 0)[:, None]
+        x, bend = map(over.centred, power_terms(elapsed, ages[..., None]))
+        self.age_terms = [
+            np.ascontiguousarray((term / over.size(term) * over.values).reshape(-1, len(bins)).T)
+            for term in (x, over.without(bend, x))
+        ]
+        self.spread, self.lever = (over.size(term).ravel() for term in (x, over.without(x, bend)))
+        spans = np.minimum(1 + (end - begin)[:, None] / ages, (end / begin)[:, None])
+        spans[:, 0] = 0  # a shift at its bound was not fitted
+        self.is_long = (spans >= thresholds.POWER_SPAN).ravel()
 
 
-class _Judged(NamedTuple):
-    law: str
-    fits: Fits
-    fall: Floats
-    noise: Floats  # the part of the scatter that changes from bin to bin,
-    misfit: Floats  # and the smooth rest
-    bins: NDArray[np.int64]
-
-    def doubt(self) -> Floats:
-        """How far the scatter could move the exponent, up to a factor; noise averages out in part.
-
-        Among many short ranges, one always fits well by luck, so length counts once more.
-        """
-        with np.errstate(divide="ignore"):
-            leverage = np.abs(self.fits.exponent) * self.fits.lever * self.bins
-            return (self.misfit + self.noise / 3 + np.minimum(self.noise, LUCK) + GOOD_ENOUGH) / leverage
+_ranges_of = lru_cache(maxsize=8)(_Ranges)
 
 
-def find_law(curves: Curves, log_loss: Floats) -> Found | str:
-    """The best determined of the laws that describe the curve's last stage, or why there is none."""
-    count = len(curves)
-    if count < FEWEST_BINS:
-        return "too few recorded steps lie above the floor; record more of them, or run longer"
-    ends = np.unique(np.linspace(0, count - 1, MOST_ENDS).round().astype(int))
-    first, last = (grid.ravel() for grid in np.meshgrid(ends, ends))
-    wanted = (last - first + 1 >= FEWEST_BINS) & (last >= count // 2)
-    first, last = first[wanted], last[wanted]
-    bins = np.arange(count)
-    used = (bins >= first[:, None]) & (bins <= last[:, None])
-    judged = _judge(curves, log_loss, used)
-
-    doubts, held = [], False
-    for one in judged:
-        holds = _describes(one, judged, used) & (one.fall >= LEAST_FALL[one.law])
-        if one.law == POWER:
-            shift = np.maximum(one.fits.shift, 0)
-            holds &= curves.last[last] + shift >= POWER_SPAN * (curves.first[first] + shift)
-            # Long before the shift has passed, any curve is flat, and fits without showing the law.
-            holds &= shift <= curves.first[first]
-        departure = np.where(bins > last[:, None], np.abs(log_loss - one.fits.fitted), 0).max(axis=1)
-        lasts = departure <= WORST_DEPARTURE * one.fall + 3 * one.noise
-        held |= bool(holds.any())
-        doubts.append(np.where(holds & lasts, one.doubt(), np.inf))
-    which, best = np.unravel_index(np.argmin(doubts), np.shape(doubts))
-    if np.isfinite(doubts[which][best]):
-        return Found(judged[which].law, slice(first[best], last[best] + 1))
-    if held:
-        return "the loss has left an earlier law and follows no new one yet; run longer, or set the range"
-    return "no power law holds over a decade of steps, and no exponential over a thousandfold fall"
+def best_ranges(bins: Bins, curves: Curves) -> dict[str, Flags]:
+    """For each law, the bins of each start's best range; none where the law holds nowhere."""
+    best = {law: np.zeros(curves.log.shape, bool) for law in (POWER, EXPONENTIAL)}
+    if len(bins) < thresholds.FEWEST_BINS:
+        return best
+    ranges = _ranges_of(bins)
+    for begin in range(0, len(curves.log), _STARTS_AT_ONCE):
+        starts = slice(begin, begin + _STARTS_AT_ONCE)
+        for law, margins in _margins(ranges, curves.of_starts(starts)).items():
+            best[law][starts] = (
+                ranges.used[margins.argmin(axis=1)] & np.isfinite(margins.min(axis=1))[:, None]
+            )
+    return best
 
 
-def law_of_all(curves: Curves, log_loss: Floats) -> str | None:
-    """The law that describes all the bins, if one does."""
-    used = np.ones((1, len(curves)), bool)
-    judged = _judge(curves, log_loss, used)
-    return next((one.law for one in judged if _describes(one, judged, used)[0]), None)
+@np.errstate(divide="ignore", invalid="ignore")  # a constant curve
+def _margins(ranges: _Ranges, curves: Curves) -> dict[str, Floats]:
+    """As shares of the exponent, by start and range; infinite where the law does not hold."""
+    y = np.where(curves.resolved, curves.log, 0)
+    variance = y**2 @ ranges.means - (y @ ranges.means) ** 2
+    roughness, sampling = curves.roughness @ ranges.means, curves.sampling @ ranges.means
+    whole = (~curves.resolved).astype(float) @ ranges.means == 0
 
+    def margins(
+        scatter: Floats, exponent: Floats, lever: Floats, reach: Floats | int, holds: Flags
+    ) -> Floats:
+        errors = Errors.of(np.maximum(scatter, 0), roughness, sampling, -exponent * reach, ranges.count)
+        holds = holds & whole & errors.allow(-exponent * lever, scatter - roughness)
+        # Among many short ranges one always fits well by luck, so length counts once more.
+        return np.where(holds, errors.total / (-exponent * lever * np.sqrt(ranges.count)), np.inf)
 
-def leeway(curves: Curves, log_loss: Floats, law: str) -> float:
-    """How far the exponent would move if a drift of twice the smooth misfit hid in the law itself."""
-    one = next(one for one in _judge(curves, log_loss, np.ones((1, len(curves)), bool)) if one.law == law)
-    return float(2 * one.misfit[0] / one.fits.lever[0])
+    along_time = y @ ranges.time
+    rate, time_scatter = along_time / ranges.time_lever, variance - along_time**2
+    falls_far = -rate * ranges.duration >= np.log(thresholds.EXPONENTIAL_FALL)
 
-
-def _judge(curves: Curves, log_loss: Floats, used: Flags) -> list[_Judged]:
-    inner = used[:, :-2] & used[:, 2:]
-    judged = []
-    for law, fit in FITTERS.items():
-        fits = fit(curves, log_loss, used)
-        # Second differences of independent noise have six times its variance.
-        kinks = np.diff(log_loss - fits.fitted, 2)
-        noise = np.minimum(np.sqrt(np.mean(kinks**2, axis=1, where=inner) / 6), fits.scatter)
-        fall = np.max(fits.fitted, axis=1, where=used, initial=-np.inf)
-        fall -= np.min(fits.fitted, axis=1, where=used, initial=np.inf)
-        misfit = np.sqrt(fits.scatter**2 - noise**2)
-        judged.append(_Judged(law, fits, -np.sign(fits.exponent) * fall, noise, misfit, used.sum(axis=1)))
-    return judged
-
-
-def _describes(one: _Judged, judged: list[_Judged], used: Flags) -> Flags:
-    """Whether the law fits closely, and clearly better than the other."""
-    rival = next(other.fits.scatter for other in judged if other.law != one.law)
-    margin = 3 * one.misfit**2 + 16 * one.noise**2 / used.sum(axis=1)
-    return (one.misfit <= WORST_MISFIT * one.fall + one.noise) & (rival**2 - one.fits.scatter**2 > margin)
+    along, across = (y @ term for term in ranges.age_terms)
+    ages = along.reshape(len(y), -1, _AGES).argmin(axis=2) + _AGES * np.arange(len(ranges.count))
+    along, across = (np.take_along_axis(of, ages, axis=1) for of in (along, across))
+    is_long = ranges.is_long[ages]
+    power_scatter = variance - along**2 - across**2 * is_long
+    is_power = power_scatter < time_scatter
+    return {
+        POWER: margins(power_scatter, along / ranges.spread[ages], ranges.lever[ages], 1, is_long & is_power),
+        EXPONENTIAL: margins(time_scatter, rate, ranges.time_lever, ranges.time_reach, falls_far & ~is_power),
+    }

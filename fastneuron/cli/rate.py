@@ -1,18 +1,19 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from fastneuron.analysis import Rate
-
 _FIT_OPTIONS = [
     click.option("--loss", metavar="NAME", help="population, test or train.  [default: the first recorded]"),
+    click.option(
+        "--of", metavar="NAME", help="Fit an error in place of the loss: phase, angle, norm or bias."
+    ),
     click.option("--from", "first", type=float, metavar="STEP", help="The first step to fit."),
     click.option("--to", "last", type=float, metavar="STEP", help="The last step to fit."),
     click.option("--law", type=click.Choice(["power", "exponential"]), help="Impose it on the given range."),
+    click.option("--exponent", type=float, metavar="P", help="Hold the exponent, to measure the prefactor."),
 ]
 
 
@@ -22,76 +23,49 @@ def fit_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def window_of(first: float | None, last: float | None) -> tuple[float | None, float | None] | None:
-    return None if first is None and last is None else (first, last)
+def fit_arguments(first: float | None, last: float | None, **others: Any) -> dict[str, Any]:
+    """Those of `fit_rate`, from the options."""
+    return others | {"window": None if first is None and last is None else (first, last)}
 
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
 @fit_options
-@click.option("--json", "as_json", is_flag=True, help="Print one object; for a sweep, a list of them.")
-def rate(
-    path: Path, loss: str | None, first: float | None, last: float | None, law: str | None, as_json: bool
-) -> None:
+@click.option("--starts", is_flag=True, help="A row for each start, with its fate and its own law.")
+@click.option("--json", "as_json", is_flag=True, help="Print one object; for a table, a list of them.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print a table with one number or word in each cell.")
+def rate(path: Path, starts: bool, as_json: bool, as_csv: bool, **options: Any) -> None:
     """Measure the law by which the loss falls, in a file or a sweep.
 
-    Without --from and --to, the range to fit is found from the data. A sweep gets a row for each cell,
+    Without --from and --to, each start's range is found from the data. A sweep gets a row for each cell,
     pooled over seed.
 
     \b
     Example:
       fastneuron rate complex-learns-real.h5
-      fastneuron rate complex-learns-real.h5 --from 1e3 --loss train --json
+      fastneuron rate complex-learns-real.h5 --exponent -3
+      fastneuron rate complex-learns-real.h5 --of phase --starts --csv
     """
     from fastneuron.analysis.request import Request
-    from fastneuron.analysis.results import rates_by_cell
-    from fastneuron.store.unstacking import is_sweep
-    from fastneuron.sweep.loading import read_any
+    from fastneuron.analysis.results import rates_of, start_columns
+    from fastneuron.analysis.sources import holds_sweep, subjects_of
+    from fastneuron.cli import rate_tables as tables
+    from fastneuron.errors import BadInput
 
-    request = Request(loss, window_of(first, last), law)
-    results = read_any(path)
-    rates = rates_by_cell(results, request)
-    if not is_sweep(results):
-        click.echo(json.dumps(rates[0][1].to_dict()) if as_json else _in_full(rates[0][1]))
+    if as_json and as_csv:
+        raise BadInput("choose --json or --csv, not both")
+    request = Request(**fit_arguments(**options))
+    subjects = subjects_of(path, request)
+    if starts:
+        rows = tables.start_rows(start_columns(subjects, request), with_remarks=not as_csv)
+        (tables.print_csv if as_csv else tables.print_json if as_json else tables.print_starts)(rows)
+        return
+    rates = rates_of(subjects, request)
+    if as_csv:
+        tables.print_csv(tables.flat_row(cell, its_rate) for cell, its_rate in rates)
+    elif not holds_sweep(path):
+        click.echo(json.dumps(rates[0][1].to_dict()) if as_json else tables.in_full(rates[0][1]))
     elif as_json:
-        click.echo(json.dumps([cell | its_rate.to_dict() for cell, its_rate in rates]))
+        tables.print_json(cell | its_rate.to_dict() for cell, its_rate in rates)
     else:
-        click.echo(_table(rates))
-
-
-def _in_full(rate: "Rate") -> str:
-    low, high = rate.converged_interval
-    lines = {
-        "law": rate.law,
-        "exponent": rate.interval and f"{rate.exponent_text()} (95%, over {rate.interval_over})",
-        "fit": rate.interval and rate.formula(),
-        "range": rate.window and f"steps {rate.window_text()}",
-        "floor": rate.floor and f"{rate.floor:.3g}",
-        "loss": rate.loss,
-        "fates": f"{rate.fates_text()}; share {rate.converged_share:.0%} (95%: {low:.0%} to {high:.0%})",
-        "reason": rate.reason,
-    }
-    return "\n".join(f"{name:10}{text}" for name, text in lines.items() if text)
-
-
-def _table(rates: "list[tuple[dict[str, Any], Rate]]") -> str:
-    from fastneuron.analysis.laws import UNDETERMINED
-    from fastneuron.sweep.folder import label_text
-
-    rows = [[*rates[0][0], "law", "exponent (95%)", "over", "steps", "floor", "loss", "converged", ""]]
-    for cell, rate in rates:
-        rows.append(
-            [
-                *map(label_text, cell.values()),
-                rate.law,
-                rate.exponent_text() or "-",
-                rate.interval_over or "-",
-                rate.window_text() or "-",
-                f"{rate.floor:.3g}" if rate.floor else "-",
-                rate.loss,
-                f"{rate.fates['converged']}/{rate.starts}",
-                rate.reason if rate.law == UNDETERMINED else "",
-            ]
-        )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        click.echo(tables.by_cell(rates))

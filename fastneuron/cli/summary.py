@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from fastneuron.single_run import RunReport
     from fastneuron.sweep.running import SweepReport
 
-_LARGEST_FITTED = 200_000_000  # bytes; fitting a larger file is left to `fastneuron rate`
-
 
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
@@ -23,8 +21,8 @@ def amount(count: int, noun: str) -> str:
 
 def run_summary(report: "RunReport") -> str:
     size = f"{amount(report.spec.repeats, 'start')} of {amount(report.spec.descent.steps, 'step')}"
-    lines = {"Outcome": f"{counted(report.outcomes)} ({size})"}
-    lines |= _rate_lines(report)
+    outcomes, rate_lines = _fitted(report)
+    lines = {"Outcome": f"{counted(outcomes)} ({size})"} | rate_lines
     if report.steps:
         seconds = report.seconds - report.compile_seconds
         samples = f", {report.samples / seconds:.3g} sample-steps/s" if report.samples else ""
@@ -36,17 +34,25 @@ def run_summary(report: "RunReport") -> str:
     return _aligned(lines | {"File": str(report.path)})
 
 
-def _rate_lines(report: "RunReport") -> dict[str, str]:
+def _fitted(report: "RunReport") -> tuple[dict[str, int], dict[str, str]]:
+    """The outcomes, and the lines on fates and rates."""
     from fastneuron.analysis import fit_rate
-    from fastneuron.store import read_result
 
-    if report.path.stat().st_size > _LARGEST_FITTED:
-        return {"Rate": f"fastneuron rate {shlex.quote(str(report.path))}"}
+    outcomes = dict(report.outcomes)
     try:
-        rate = fit_rate(read_result(report.path))
+        rate = fit_rate(report.path)
     except BadInput as error:  # the run itself is done
-        return {"Rate": f"not fitted: {error}"}
-    return {"Starts": rate.fates_text(), "Rate": rate.law_text()}
+        return outcomes, {"Rate": f"not fitted: {error}"}
+    # A start whose loss has exploded did not finish, even if the engine never had to stop it.
+    outcomes["finished"] -= rate.fates["diverged"] - outcomes["diverged"]
+    outcomes["diverged"] = rate.fates["diverged"]
+    laws = (
+        ["mixed", *(group.law_text() for group in rate.groups.values())] if rate.groups else [rate.law_text()]
+    )
+    lines = {"Starts": rate.fates_text(), "Rate": "\n".join(laws)}
+    if len(rate.laws) > 1:
+        lines["Laws"] = rate.laws_text()
+    return outcomes, lines | ({"Note": "\n".join(rate.causes)} if rate.causes else {})
 
 
 def sweep_summary(report: "SweepReport") -> str:
@@ -62,4 +68,4 @@ def sweep_summary(report: "SweepReport") -> str:
 
 
 def _aligned(lines: Mapping[str, str]) -> str:
-    return "\n".join(f"{name + ':':9}{text}" for name, text in lines.items())
+    return "\n".join(f"{name + ':':9}{text}".replace("\n", "\n" + " " * 9) for name, text in lines.items())

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-from fastneuron.analysis import Rate
-from fastneuron.analysis.intervals import UPPER, mean_margin
-from fastneuron.analysis.laws import UNDETERMINED
+from fastneuron import Rate
 
 AGREES, DISAGREES, INCONCLUSIVE, MEASURED = "agrees", "disagrees", "inconclusive", "measured"
 VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE, MEASURED)
 
+UPPER = 0.975
+
 Range = tuple[float, float]
+Floats = NDArray[np.float64]
 
 
 class Measured(NamedTuple):
@@ -88,8 +89,8 @@ def missing(why: str, contrary: bool = False) -> Measured:
 def exponent_of(rate: Rate, law: str | None = None) -> Measured:
     """Of the given law, or of whichever was found."""
     if rate.exponent is None or rate.interval is None or law not in (None, rate.law):
-        return missing(rate.law_text(), rate.law != UNDETERMINED)
-    basis = f"{rate.law} law, over {rate.interval_over}, steps {rate.window_text()}"
+        return missing(rate.law_text(), rate.law != "undetermined" and law not in rate.groups)
+    basis = f"{rate.law} law, over {rate.interval_over}, from {rate.basis_text()}, steps {rate.window_text()}"
     return Measured(rate.exponent, rate.interval, basis)
 
 
@@ -98,7 +99,7 @@ def mean(values: ArrayLike, over: str) -> Measured:
     known = np.asarray(values, float)
     if len(known) < 2:
         return missing(f"too few {over}")
-    middle, margin = float(known.mean()), mean_margin(known)
+    middle, margin = float(known.mean()), stats.t.ppf(UPPER, len(known) - 1) * stats.sem(known)
     return Measured(middle, (middle - margin, middle + margin), f"over {len(known)} {over}")
 
 

@@ -1,19 +1,18 @@
 """The results of one preset, and the few questions that the report asks of them."""
 
+import tomllib
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas
 import xarray
 from matplotlib.axes import Axes
 
 import fastneuron as fn
-from fastneuron.analysis.curves import Floats
-from fastneuron.analysis.results import groups_of
-from fastneuron.plots.lines import draw_law
-from fastneuron.plots.sweep_figure import draw_cell
-from fastneuron.spec import Spec
+from fastneuron.paper.claims import Floats
+from fastneuron.plots import draw_rate
 
 
 class Experiment:
@@ -33,9 +32,13 @@ class Experiment:
     def runs(self) -> list[xarray.Dataset]:
         return [run for _, run in fn.cells_of(self.results)]
 
-    @property
-    def spec(self) -> Spec:
-        return Spec.from_toml(self.runs[0].attrs["spec"])
+    def setting(self, key: str) -> Any:
+        table, name = key.split(".")
+        return tomllib.loads(self.runs[0].attrs["spec"])[table][name]
+
+    @cached_property
+    def starts(self) -> pandas.DataFrame:
+        return fn.fit_starts(self.results)
 
     @cached_property
     def rate(self) -> fn.Rate:
@@ -49,10 +52,5 @@ class Experiment:
             [run[name].values[np.isin(fn.start_fates(run), fates or fn.FATES), -1] for run in self.runs]
         )
 
-    def draw(self, axes: Axes, *, fit: bool = True, **line: Any) -> None:
-        """The loss against the step."""
-        (group,) = groups_of(self.results)
-        axes.set(yscale="log", xlabel="step $t$", ylabel=f"{self.rate.loss} loss")
-        draw_cell(axes, group, self.rate.loss, **line)
-        if fit:
-            draw_law(axes, self.rate, linestyle="--")
+    def draw(self, axes: Axes, **line: Any) -> None:
+        draw_rate(axes, self.results, **line)

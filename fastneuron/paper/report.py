@@ -12,12 +12,10 @@ from typing import NamedTuple
 import jinja2
 
 import fastneuron as fn
-from fastneuron.arguments import checked_path
 from fastneuron.paper.claims import VERDICTS, Claim
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.sections import SECTIONS, Section
-from fastneuron.plots.style import save, styled
-from fastneuron.presets import preset_path
+from fastneuron.plots import save, styled
 
 logger = logging.getLogger("fastneuron")
 
@@ -42,7 +40,7 @@ def write_report(
     folder: str | os.PathLike[str], *, quick: bool = False, threads: int | None = None
 ) -> Report:
     """Run what `folder` still lacks, and write its figures and report.html anew."""
-    folder = checked_path("the report's folder", folder)
+    folder = Path(folder).expanduser()
     if folder.exists() and not folder.is_dir():
         raise fn.BadInput(f"{folder} is a file; the report needs a folder")
     # Apart, so that a quick report never disturbs a full one.
@@ -53,7 +51,7 @@ def write_report(
         paths = [
             # By its path, since a file in the working folder would take the place of a preset's name.
             fn.run(
-                preset_path(name),
+                fn.preset_path(name),
                 folder / f"results{suffix}" / name,
                 overrides=smaller if quick else (),
                 threads=threads,

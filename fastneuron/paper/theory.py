@@ -6,6 +6,7 @@ from fastneuron.paper.claims import Claim, around, exponent_of
 from fastneuron.paper.experiment import Experiment
 
 CUBIC_CONSTANT = math.pi**2 / 3  # the limit of loss·(step_size·t)³ for a complex student of a real teacher
+ROUNDING = 1e-13  # a smaller loss may be rounding
 TOLERANCE = 0.05  # of an exponent or a constant, as a share
 OSCILLATING_TOLERANCE = 0.1
 
@@ -22,7 +23,7 @@ def rate_claim(pair: str, cell: Experiment, subject: str, source: str) -> Claim:
     law, exponent, predicted, tolerance = {
         "real-real": (
             "exponential",
-            2 * math.log(1 - cell.spec.descent.step_size / 2),
+            2 * math.log(1 - cell.setting("descent.step_size") / 2),
             "a linear rate; ours: 2·ln(1 − η/2) a step",
             TOLERANCE,
         ),

@@ -1,5 +1,8 @@
-"""Figures of results. They use no pyplot, so they need no display and leave no global state."""
+"""Figures of results, and the parts to build your own from. They use no pyplot, so they need no display
+and leave no global state."""
 
-from fastneuron.plots.figures import plot
+from fastneuron.plots.figures import draw_rate, plot
+from fastneuron.plots.lines import draw_spread
+from fastneuron.plots.style import GREY, dots, look, panels, save, styled
 
-__all__ = ["plot"]
+__all__ = ["GREY", "dots", "draw_rate", "draw_spread", "look", "panels", "plot", "save", "styled"]

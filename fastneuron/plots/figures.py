@@ -1,15 +1,23 @@
 """The figure of a run or of a sweep."""
 
 import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.request import Request, Window
-from fastneuron.analysis.results import Results, groups_of
+from fastneuron.analysis.results import rate_and_starts, rates_of
+from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
+from fastneuron.analysis.subjects import Subject
+from fastneuron.errors import BadInput
+from fastneuron.plots.lines import Spread, draw_law, shown_starts
 from fastneuron.plots.run_figure import run_figure
 from fastneuron.plots.style import figure_path, save, styled
-from fastneuron.plots.sweep_figure import sweep_figure
-from fastneuron.store.unstacking import is_sweep
+from fastneuron.plots.sweep_figure import Cell, sweep_figure
 
 
 def plot(
@@ -19,17 +27,51 @@ def plot(
     loss: str | None = None,
     window: Window | None = None,
     law: str | None = None,
+    exponent: float | None = None,
+    of: str | None = None,
 ) -> Figure:
-    """Draw what `fastneuron.load` gave, and save it if `out` is a .png, .pdf or .svg path.
+    """Draw a run or a sweep, and save it if `out` is a .png, .pdf or .svg path.
 
     The other arguments are those of `fit_rate`.
     """
     path = None if out is None else figure_path(out)
-    request = Request(loss, window, law)
-    groups = groups_of(results)
-    rates = [group.rate(request) for group in groups]
+    request = Request(loss, window, law, exponent, of)
     with styled():
-        figure = sweep_figure(groups, rates) if is_sweep(results) else run_figure(groups[0].runs[0], rates[0])
+        if holds_sweep(results):
+            figure = sweep_figure(_cells(results, request))
+        else:
+            for _, subject in subjects_of(results, request):
+                figure = run_figure(subject, *rate_and_starts(subject, request))
     if path:
         save(figure, path)
     return figure
+
+
+def draw_rate(axes: Axes, results: Results, *, fit: bool = True, **line: Any) -> Rate:
+    """Draw the loss of a run, or of one cell's seeds, with its law. `line` goes to `Axes.plot`."""
+    cell, *others = _cells(results, Request())
+    if others:
+        raise BadInput("draw_rate takes one cell of a sweep; select it with .sel")
+    axes.set(yscale="log", xlabel="step $t$", ylabel=curve_name(cell.rate.loss))
+    cell.spread.draw(axes, **line)
+    if fit:
+        draw_law(axes, cell.rate, linestyle="--")
+    return cell.rate
+
+
+def _cells(results: Results, request: Request) -> list[Cell]:
+    """Only the lines of each run are kept."""
+    seeds = defaultdict(list)
+
+    def sketched() -> Iterator[tuple[Coordinates, Subject]]:
+        for coordinates, subject in subjects_of(results, request):
+            starts, fate = shown_starts(subject)
+            seeds[tuple(without_seed(coordinates).items())].append((fate, Spread.of_subject(subject, starts)))
+            yield coordinates, subject
+
+    cells = []
+    for coordinates, rate in rates_of(sketched(), request):
+        own = seeds[tuple(coordinates.items())]
+        spreads = [spread for fate, spread in own if fate == "converged"] or [spread for _, spread in own]
+        cells.append(Cell(coordinates, rate, Spread.of_seeds(spreads)))
+    return cells

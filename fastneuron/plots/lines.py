@@ -1,19 +1,88 @@
-"""The lines of a panel: a quantity over the starts, a fitted law, and the errors of the parameters."""
+"""The lines of a panel: a quantity over the starts, and a fitted law."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from fastneuron.analysis.curves import Flags, Floats, middle_of_starts
-from fastneuron.analysis.history import History
+from fastneuron.analysis.curves import Flags, Floats, blocks
 from fastneuron.analysis.rate import Rate
-from fastneuron.plots.style import GREY, look
+from fastneuron.analysis.subjects import Subject
+from fastneuron.plots.style import GREY
 
 MOST_POINTS = 1000  # of a line, on either scale
 MOST_FAILED = 50
+_SHARES = np.array([[0.1], [0.5], [0.9]])
+
+
+class Spread(NamedTuple):
+    """The median of some starts, in a band of the middle 80%. Nothing under `lowest` is drawn."""
+
+    steps: Floats
+    quantiles: Floats  # (share, step)
+    lowest: float
+    has_band: bool
+
+    @classmethod
+    def of(cls, steps: Floats, values: Callable[[slice], Floats], starts: Flags, lowest: float) -> Self:
+        """Each quantile is one start's value, never a mean of two, which would blend their laws."""
+        rows, filled = drawn_rows(steps), 0
+        chosen = np.empty((len(rows), np.count_nonzero(starts)))
+        for some in blocks(len(starts), len(steps)):
+            own = values(some)[starts[some]][:, rows]
+            chosen[:, filled : filled + len(own)] = own.T
+            filled += len(own)
+        chosen.sort(axis=1)
+        known = np.count_nonzero(chosen == chosen, axis=1)
+        return cls(
+            steps[rows], chosen[np.arange(len(rows)), (_SHARES * known).astype(int)], lowest, filled > 1
+        )
+
+    @classmethod
+    def of_subject(cls, subject: Subject, starts: Flags) -> Self:
+        if subject.means is not None and is_averaged(subject, starts):
+            return cls.of(subject.middles, subject.means.__getitem__, starts, subject.lowest)
+        return cls.of(subject.run.steps, subject.values, starts, subject.lowest)
+
+    @classmethod
+    def of_seeds(cls, seeds: list[Self]) -> Self:
+        """Over their middle starts."""
+        longest = max(seeds, key=lambda seed: len(seed.steps))
+        if len(seeds := [seed for seed in seeds if len(seed.steps)]) < 2:
+            return longest
+        middles = np.array(
+            [np.interp(longest.steps, one.steps, one.quantiles[1], right=np.nan) for one in seeds]
+        )
+        return cls.of(longest.steps, middles.__getitem__, np.ones(len(seeds), bool), longest.lowest)
+
+    def draw(self, axes: Axes, *, band: bool = True, **line: Any) -> None:
+        low, middle, high = self.quantiles
+        (drawn,) = axes.plot(self.steps, np.where(middle > self.lowest, middle, np.nan), **line)
+        if band and self.has_band and np.any(shown := high > self.lowest):
+            low = np.maximum(low, self.lowest or high[shown].min() / 10)
+            axes.fill_between(self.steps, low, high, shown, color=drawn.get_color(), alpha=0.2, linewidth=0)
+
+
+def draw_spread(axes: Axes, steps: ArrayLike, values: ArrayLike, *, lowest: float = 0, **line: Any) -> None:
+    """The median of `values[start, step]`, in a band of the middle 80% unless `band=False`."""
+    known = np.asarray(values, float)
+    Spread.of(np.asarray(steps, float), known.__getitem__, np.ones(len(known), bool), lowest).draw(
+        axes, **line
+    )
+
+
+def shown_starts(subject: Subject) -> tuple[Flags, str]:
+    """The converged starts; if there are none, those of the most hopeful fate."""
+    hopeful = ("converged", "undecided", "stalled", "collapsed", "dead", "diverged")
+    fate = next(fate for fate in hopeful if fate in subject.fates)
+    return subject.fates == fate, fate
+
+
+def is_averaged(subject: Subject, starts: Flags) -> bool:
+    return bool(subject.averaged[starts].mean() > 0.5)
 
 
 def drawn_rows(steps: Floats) -> NDArray[np.int64]:
@@ -25,51 +94,23 @@ def drawn_rows(steps: Floats) -> NDArray[np.int64]:
     return np.unique(np.rint(spread).astype(np.int64)) - 1
 
 
-def draw_spread(
-    axes: Axes, steps: Floats, values: Floats, *, band: bool = True, lowest: float = 0, **line: Any
-) -> None:
-    """The median of `values[start, step]`, in a band of the middle 80%. Nothing under `lowest` is drawn."""
-    rows = drawn_rows(steps)
-    low, middle, high = (middle_of_starts(values[:, rows], share) for share in (0.1, 0.5, 0.9))
-    (drawn,) = axes.plot(steps[rows], np.where(middle > lowest, middle, np.nan), **line)
-    if band and len(values) > 1 and np.any(shown := high > lowest):
-        low = np.maximum(low, lowest or high[shown].min() / 10)
-        axes.fill_between(steps[rows], low, high, shown, color=drawn.get_color(), alpha=0.2, linewidth=0)
-
-
-def draw_failed(axes: Axes, steps: Floats, values: Floats, label: str) -> None:
+def draw_others(axes: Axes, subject: Subject, starts: Flags) -> None:
     """They do not widen the axes: a diverging start would hide everything else."""
+    steps, numbers = subject.run.steps, np.flatnonzero(starts)
     rows = drawn_rows(steps)
-    segments = [np.column_stack([steps[rows], start[rows]]) for start in values[:MOST_FAILED]]
-    axes.add_collection(LineCollection(segments, colors=GREY, linewidths=0.6, label=label), autolim=False)
+    lines = [
+        np.column_stack([steps[rows], subject.values(slice(n, n + 1))[0, rows]])
+        for n in numbers[:MOST_FAILED]
+    ]
+    label = f"{len(numbers):,} other start{'s' * (len(numbers) > 1)}"
+    label += f" ({MOST_FAILED} drawn)" * (len(numbers) > MOST_FAILED)
+    axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, label=label), autolim=False)
 
 
 def draw_law(axes: Axes, rate: Rate, **line: Any) -> None:
-    """Over the fitted range, with a tick at each end."""
-    if rate.window:
-        steps = np.geomspace(max(rate.window[0], 1), rate.window[1], 100)
-        ticks: dict[str, Any] = {"marker": "|", "markevery": [0, -1], "markersize": 8}
-        axes.plot(steps, rate.predict(steps), color="black", linewidth=0.9, **ticks, **line)
-
-
-def parameter_errors(run: History, starts: Flags) -> dict[str, Floats]:
-    """Each of shape (start, row), for the rows of `drawn_rows`."""
-    chosen = np.ix_(np.flatnonzero(starts), drawn_rows(run.steps))
-    direction = run["teacher_weights"] / np.linalg.norm(run["teacher_weights"])
-    miss = run["weights"][chosen] - run["teacher_weights"]
-    along = miss @ direction
-    errors = {"phase": np.abs(run["phase"][chosen] - run.teacher_phase)} if "phase" in run else {}
-    errors["weights along the teacher"] = np.abs(along)
-    errors["weights across the teacher"] = np.linalg.norm(miss - along[..., None] * direction, axis=-1)
-    if "bias" in run:
-        errors["bias"] = np.linalg.norm(run.bias_miss(run["bias"][chosen]), axis=-1)
-    return errors
-
-
-@np.errstate(over="ignore", invalid="ignore")  # a diverging start
-def draw_errors(axes: Axes, run: History, starts: Flags) -> None:
-    steps = run.steps[drawn_rows(run.steps)]
-    for number, (name, error) in enumerate(parameter_errors(run, starts).items()):
-        draw_spread(axes, steps, error, lowest=1e-14, label=name, **look(number))
-    axes.set(xlabel="step $t$", ylabel="error of the parameters")
-    axes.legend()
+    """Over the fitted range, with a tick at each end; for mixed starts, each of their laws."""
+    for group in rate.groups.values() or [rate]:
+        if group.window:
+            steps = np.geomspace(max(group.window[0], 1), group.window[1], 100)
+            ticks: dict[str, Any] = {"marker": "|", "markevery": [0, -1], "markersize": 8}
+            axes.plot(steps, group.predict(steps), color="black", linewidth=0.9, **ticks, **line)

@@ -1,72 +1,85 @@
-"""One run: its loss with the fitted law, and the errors of its parameters."""
+"""One run: its loss with the fitted laws, and the errors of its parameters."""
 
 import textwrap
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fastneuron.analysis.curves import Flags
-from fastneuron.analysis.fates import fates_of
 from fastneuron.analysis.history import History
 from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER
-from fastneuron.analysis.rate import Rate
-from fastneuron.plots.lines import draw_errors, draw_failed, draw_law, draw_spread
-from fastneuron.plots.style import GREY, look, panels
+from fastneuron.analysis.quantities import error_names, error_of
+from fastneuron.analysis.rate import Rate, curve_name
+from fastneuron.analysis.starts import Starts
+from fastneuron.analysis.subjects import Subject
+from fastneuron.plots.lines import Spread, draw_law, draw_others, is_averaged, shown_starts
+from fastneuron.plots.style import GREY, literal, look, panels
 
 
-def run_figure(run: History, rate: Rate) -> Figure:
-    has_errors = run.is_neuron and "teacher_weights" in run
-    figure, axes = panels(1 + has_errors, sharex=True)
+def run_figure(subject: Subject, rate: Rate, table: Starts) -> Figure:
+    run = subject.run
+    figure, axes = panels(1 + run.has_target, sharex=True)
     axes[0].set_xscale("linear" if rate.law == EXPONENTIAL else "log")
     for panel in axes:
         panel.set_yscale("log")
-    starts, kind = shown_starts(run)
-    _draw_loss(axes[0], run, rate, starts, kind)
-    if has_errors:
-        draw_errors(axes[1], run, starts)
+    starts, fate = shown_starts(subject)
+    # A median over starts with different laws would follow none of them.
+    groups = {law: table["law"] == law for law in rate.groups} or {fate: starts}
+    _draw_curves(axes[0], subject, rate, groups)
+    if run.has_target:
+        kind = max(groups, key=lambda name: groups[name].sum())
+        _draw_errors(axes[1], run, groups[kind], kind)
     if rate.law == EXPONENTIAL and rate.window:
         axes[0].set_xlim(0, min(1.5 * rate.window[1], run.steps[-1]))
     figure.suptitle("\n".join(textwrap.wrap(_title(run), 55 * len(axes))), fontsize="medium")
     return figure
 
 
-def shown_starts(run: History) -> tuple[Flags, str]:
-    """The converged starts; if there are none, those of the most hopeful fate."""
-    fates = fates_of(run)
-    kind = next(
-        f for f in ("converged", "undecided", "stalled", "collapsed", "dead", "diverged") if f in fates
-    )
-    return fates == kind, kind
+def _counted(starts: Flags, kind: str) -> str:
+    return f"{starts.sum():,} {kind} start{'s' * int(starts.sum() > 1)}"
 
 
-def _draw_loss(axes: Axes, run: History, rate: Rate, starts: Flags, kind: str) -> None:
-    count = int(starts.sum())
-    label = f"{count:,} {kind} starts:\nmedian, middle 80%" if count > 1 else f"1 {kind} start"
-    steps, losses = run.curve(rate.loss, starts)
-    draw_spread(axes, steps, losses, lowest=run.rounding(rate.loss), label=label, linewidth=2.2, **look(0))
-    if others := len(starts) - count:
-        label = f"{others:,} other start{'s' * (others > 1)}"
-        draw_failed(axes, run.steps, run.loss(rate.loss)[~starts], label)
-    draw_law(axes, rate, linestyle="--", label=_law_label(rate))
+def _draw_curves(axes: Axes, subject: Subject, rate: Rate, groups: dict[str, Flags]) -> None:
+    for number, (kind, starts) in enumerate(groups.items()):
+        label = _counted(starts, kind) + ":\nmedian, middle 80%" * int(starts.sum() > 1 and not number)
+        Spread.of_subject(subject, starts).draw(axes, label=label, linewidth=2.2, **look(number))
+    shown = np.any(list(groups.values()), axis=0)
+    if not shown.all():
+        draw_others(axes, subject, ~shown)
+    for group in rate.groups.values() or [rate]:
+        draw_law(axes, group, linestyle="--", label=_law_label(group))
     if rate.window:
-        axes.axvspan(*rate.window, color="0.94", zorder=0, label="fitted range")
+        axes.axvspan(*rate.window, color="0.94", zorder=0, label="median fitted range")
     if rate.floor and rate.law != PLATEAU:
         axes.axhline(rate.floor, color=GREY, linestyle=":", label=f"floor: {rate.floor:.3g}")
-    averaged = ", mean between rows" if run.oscillates(rate.loss, starts) else ""
-    axes.set(xlabel="step $t$", ylabel=f"{rate.loss} loss{averaged}")
+    averaged = ", mean between rows" * is_averaged(subject, shown)
+    axes.set(xlabel="step $t$", ylabel=literal(curve_name(rate.loss)) + averaged)
     if np.isfinite(axes.dataLim.ymax):
         axes.set_ylim(top=max(axes.get_ylim()[1], 3 * axes.dataLim.ymax))
-    axes.legend(title=None if rate.window else "law undetermined", title_fontsize="small")
+    axes.legend(title=None if rate.window else f"law {rate.law}", title_fontsize="small")
+
+
+def _draw_errors(axes: Axes, run: History, starts: Flags, kind: str) -> None:
+    for number, name in enumerate(error_names(run)):
+        Spread.of(run.steps, partial(error_of, run, name), starts, 1e-14).draw(
+            axes, label=name, **look(number)
+        )
+    axes.set(xlabel="step $t$", ylabel="error of the parameters")
+    axes.legend(title=_counted(starts, kind), title_fontsize="small")
 
 
 def _law_label(rate: Rate) -> str:
-    exponent = rate.exponent_text().replace("-", "−")
+    exponent, basis = (
+        rate.exponent_text().replace("-", "−"),
+        f"{rate.fitted:,} start{'s' * (rate.fitted > 1)}",
+    )
     if rate.law == POWER:
-        return f"fit of $C(t + t_0)^p$:\n$p$ = {exponent}"
+        return f"$C(t + t_0)^p$, from {basis}:\n$p$ = {exponent}"
     if rate.law == EXPONENTIAL:
-        return f"fit of $Ce^{{kt}}$:\n$k$ = {exponent}"
-    return f"plateau at {rate.floor:.3g}" if rate.law == PLATEAU else rate.law
+        return f"$Ce^{{kt}}$, from {basis}:\n$k$ = {exponent}"
+    return f"plateau at {rate.floor:.3g}, from {basis}" if rate.law == PLATEAU else rate.law
 
 
 def _title(run: History) -> str:

@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+import h5py
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fastneuron.arguments import checked_path
 from fastneuron.errors import BadInput
+from fastneuron.store.rawfile import beside, explained_write_errors
 
 FORMATS = (".png", ".pdf", ".svg")
 PANEL_INCHES = (3.5, 2.9)  # one column of a journal
@@ -64,10 +66,23 @@ def literal(text: str) -> str:
 def figure_path(out: str | os.PathLike[str]) -> Path:
     if (path := checked_path("the figure", out)).suffix.lower() not in FORMATS:
         raise BadInput(f"a figure's name must end in .png, .pdf or .svg, unlike {str(out)!r}")
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder; the figure needs a file's name")
+    if path.is_file() and h5py.is_hdf5(path):
+        raise BadInput(f"{path} holds results, and a figure never replaces them; choose another output")
     return path
 
 
 @styled()
-def save(figure: Figure, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path)
+def save(figure: Figure, out: str | os.PathLike[str]) -> None:
+    """An earlier figure of that name is replaced only once the new one is whole."""
+    path = figure_path(out)
+    target = path.resolve()
+    partial = beside(target, f"{os.getpid()}.partial")
+    with explained_write_errors(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            figure.savefig(partial, format=path.suffix[1:].lower())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)

@@ -12,6 +12,7 @@ from fastneuron.paper.sections import (
     rates,
     samples,
     stages,
+    window,
 )
 
 
@@ -42,6 +43,20 @@ SECTIONS = [
         {
             "paper-finite-samples": {"sweep.data.samples": [3e2, 1e3, 3e3], "descent.steps": 5e4},
             "paper-sampling-floor": {"sweep.data.samples": [1e3, 1e4, 1e5]},
+        },
+    ),
+    Section(
+        "The t⁻¹ law from samples",
+        window,
+        {
+            "paper-narrow-window": {
+                "sweep.seed": [0],
+                "sweep.cases": [
+                    {"name": "narrow window", "data.samples": 4e6, "descent.edge_window": 5e-5},
+                    {"name": "automatic window", "data.samples": 1e5, "descent.edge_window": "auto"},
+                ],
+                "descent.steps": 4e3,
+            }
         },
     ),
     Section("Other gradients", gradients, {"paper-gradients": {"sweep.seed": [0, 1]}}),

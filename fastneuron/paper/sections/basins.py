@@ -6,12 +6,12 @@ Each dot is a start. The map hides the length of its weights, so the basins over
 import math
 
 import numpy as np
+from scipy import stats
 
 import fastneuron as fn
-from fastneuron.analysis.intervals import share_interval
 from fastneuron.paper.claims import Claim, Findings, Measured, at_least
 from fastneuron.paper.experiment import Experiment
-from fastneuron.plots.style import dots, panels
+from fastneuron.plots import dots, panels
 
 SOURCES = {"real": "Theorem 1", "complex": "Theorem 2"}
 LEAST_SHARE = 0.01  # the theorems name no constant
@@ -30,7 +30,9 @@ def findings(basins: Experiment) -> Findings:
             chosen = fates == fate
             count, subject = int(chosen.sum()), f"{teacher.capitalize()} teacher: share {fate}"
             share = Measured(
-                count / len(fates), share_interval(count, len(fates)), f"of {len(fates):,} starts"
+                count / len(fates),
+                tuple(stats.binomtest(count, len(fates)).proportion_ci()),
+                f"of {len(fates):,} starts",
             )
             if fate == "converged":
                 claims.append(

@@ -1,13 +1,13 @@
 """The paper proves its rates for complex students at d = 1 and without bias. Here they are measured beyond.
 
-The top row follows the exact loss. With a bias there is none, so the bottom row learns from fixed
-samples and shows the loss on held-out ones.
+The top row descends on the exact loss. With a bias there is no exact gradient, so the bottom row learns
+from fixed samples.
 """
 
 from fastneuron.paper.claims import Claim, Findings, exponent_of
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import PAIRS, rate_claim
-from fastneuron.plots.style import look, panels
+from fastneuron.plots import look, panels
 
 
 def findings(dimensions: Experiment, bias: Experiment) -> Findings:
@@ -20,7 +20,7 @@ def findings(dimensions: Experiment, bias: Experiment) -> Findings:
         panel.set(xscale="linear" if pair == "real-real" else "log", title=PAIRS[pair].capitalize())
         panel.legend()
     for panel, (pair, cell) in zip(axes[3:], bias.along("case"), strict=True):
-        subject = f"{PAIRS[pair].capitalize()}, with bias, on {cell.spec.data.samples:,} samples"
+        subject = f"{PAIRS[pair].capitalize()}, with bias, on {cell.setting('data.samples'):,} samples"
         claims.append(Claim(subject, "open", "", exponent_of(cell.rate)))
         cell.draw(panel, **look(0))
         panel.set(xscale="linear" if pair == "real-real" else "log", title="The same with a bias")

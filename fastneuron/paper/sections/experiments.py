@@ -7,11 +7,10 @@ constant step and so few samples, a loss that “vanishes” may stop at a small
 import numpy as np
 
 import fastneuron as fn
-from fastneuron.analysis.history import ROUNDING
 from fastneuron.paper.claims import Claim, Findings, at_least, geometric_mean
 from fastneuron.paper.experiment import Experiment
-from fastneuron.plots.lines import draw_spread
-from fastneuron.plots.style import look, panels
+from fastneuron.paper.theory import ROUNDING
+from fastneuron.plots import draw_spread, look, panels
 
 PREDICTED = {"real": "the real student is faster", "complex": "only the complex student's loss vanishes"}
 LEAST_GAP = 10

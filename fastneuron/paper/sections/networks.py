@@ -10,7 +10,7 @@ import numpy as np
 from fastneuron.paper.claims import Claim, Findings, at_least, extremes, log_slope
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import network_bound
-from fastneuron.plots.style import GREY, dots, look, panels
+from fastneuron.plots import GREY, dots, look, panels
 
 ROUNDING = 1e-9  # a wide network may sit on the bound itself
 

@@ -7,13 +7,13 @@ import numpy as np
 from fastneuron.paper.claims import Claim, Findings, around, at_least, extremes, log_slope
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT, PAIRS, TOLERANCE, network_bound, rate_claim
-from fastneuron.plots.style import dots, look, panels
+from fastneuron.plots import dots, look, panels
 
 
 def findings(rates: Experiment, constant_step: Experiment) -> Findings:
     cubic, near, beyond = (rates.case(name) for name in ("complex-real", "complex-real-near", "real-complex"))
-    time = cubic.spec.descent.step_size * cubic.spec.descent.steps
-    near_time = near.spec.descent.step_size * near.spec.descent.steps
+    time = cubic.setting("descent.step_size") * cubic.setting("descent.steps")
+    near_time = near.setting("descent.step_size") * near.setting("descent.steps")
     bound = network_bound(float(beyond.runs[0]["teacher_phase"]))
     stalls = {
         step: cell.rate.floor
@@ -69,7 +69,7 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
         rates.case(pair).draw(panel, **look(0))
         panel.set(xscale="linear" if pair == "real-real" else "log", title=title.capitalize())
     steps = near.runs[0]["step"].values[1:]
-    scaled = near.runs[0]["population_loss"].values[:, 1:] * (near.spec.descent.step_size * steps) ** 3
+    scaled = near.runs[0]["population_loss"].values[:, 1:] * (near.setting("descent.step_size") * steps) ** 3
     axes[4].loglog(steps, scaled.T, color="0.4", linewidth=0.8)
     axes[4].axhline(CUBIC_CONSTANT, label=r"$\pi^2/3$", **look(1))
     axes[4].set(xlabel="step $t$", ylabel=r"loss $\cdot\,(\eta t)^3$", title="Starts near a real teacher")

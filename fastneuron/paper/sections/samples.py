@@ -8,12 +8,10 @@ import numpy as np
 import xarray
 from matplotlib.axes import Axes
 
-from fastneuron.analysis.curves import Floats
-from fastneuron.analysis.history import ROUNDING
-from fastneuron.paper.claims import Claim, Findings, Measured, around, at_most, geometric_mean, mean
+from fastneuron.paper.claims import Claim, Findings, Floats, Measured, around, at_most, geometric_mean, mean
 from fastneuron.paper.experiment import Experiment
-from fastneuron.paper.theory import CUBIC_CONSTANT
-from fastneuron.plots.style import GREY, dots, look, panels
+from fastneuron.paper.theory import CUBIC_CONSTANT, ROUNDING
+from fastneuron.plots import GREY, dots, look, panels
 
 DEPARTED = 3
 FLOOR_CONSTANT = 0.1
@@ -53,17 +51,17 @@ def _by_seed(axes: Axes, samples: Floats, values: Floats, number: int, label: st
 
 
 def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
-    samples, descent = finite.results["data.samples"].values, finite.spec.descent
+    samples, steps = finite.results["data.samples"].values, finite.setting("descent.steps")
     claims, ends = [], {}
     for number, (noise, cells) in enumerate(finite.along("data.noise")):
         ends[noise] = np.array(
             [
-                [_law_end(run, descent.step_size) for run in cell.runs]
+                [_law_end(run, finite.setting("descent.step_size")) for run in cell.runs]
                 for _, cell in cells.along("data.samples")
             ]
         )
         _by_seed(axes, samples, ends[noise], number, f"noise {noise:g}")
-        unended = int(np.sum(ends[noise] == descent.steps))
+        unended = int(np.sum(ends[noise] == steps))
         over = f"seeds ({unended} runs never left the law, and count as ending last)" if unended else "seeds"
         slope = _slope(samples, ends[noise], over)
         subject = f"Label noise {noise:g}: the p of (the step where t⁻³ ends) ∝ n^p"

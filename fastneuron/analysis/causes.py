@@ -1,0 +1,56 @@
+"""Where the settings decide the answer, a sentence that says so."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastneuron.analysis.curves import Flags
+from fastneuron.analysis.fates import Words
+from fastneuron.analysis.history import History
+from fastneuron.store import RUNNING
+
+Causes = Counter[str]  # each sentence with the number of starts that it concerns, which add up over seeds
+
+_UNFINISHED = "the run is not finished for {}"
+_ABSORBED = "in {} a phase reached π/2, which makes a neuron a ReLU for good"
+_DIVERGED = "{} diverged, which a smaller descent.step_size may prevent"
+_HIDDEN = (
+    "the edge window rounds the loss's kink once the error is inside it, and hides the law of the exact "
+    'dynamics from there on; a narrower descent.edge_window or data.mode = "population" shows more of it'
+)
+_RESTLESS = (
+    "a constant step keeps {} jittering about a level, and never at rest; descent.decay would lower it"
+)
+_ONE_LOSS = "with only one loss recorded, the interval cannot cover the error of the data set"
+
+
+def causes_of(run: History, fates: Words) -> Causes:
+    return Counter({text: count for text, starts in _causes(run, fates) if (count := int(np.sum(starts)))})
+
+
+def texts_of(causes: Causes) -> tuple[str, ...]:
+    return tuple(text.format(f"{count:,} start{'s' * (count != 1)}") for text, count in causes.items())
+
+
+def _causes(run: History, fates: Words) -> Iterator[tuple[str, Flags]]:
+    if "outcome" in run:
+        yield _UNFINISHED, run["outcome"] == RUNNING
+    yield _ABSORBED, run.reached_half_pi
+    yield _DIVERGED, fates == "diverged"
+    if run.spec is None:
+        return
+    descent, norm, converged = run.spec.descent, run.teacher_norm or 0, fates == "converged"
+    # The phase's gradient grows as |teacher|², and the weights' curvature does not.
+    if run.student_is_complex and descent.step_size * norm**2 > 1:
+        too_large = (
+            f"descent.step_size = {descent.step_size:g} is too large for a teacher of norm {norm:.3g}, "
+            f"and throws the phase about; keep it under 1/norm² = {norm**-2:.2g}"
+        )
+        yield too_large, run.reached_half_pi | (fates == "stalled")
+    if run.student_is_complex and run.teacher_is_complex and run.mode != "population" and descent.edge_window:
+        yield _HIDDEN, converged
+    if descent.decay is None:
+        yield _RESTLESS, converged & run.endings.level & run.jittering
+    if run.mode == "fixed" and len(run.losses) == 1:
+        yield _ONE_LOSS, converged

@@ -1,0 +1,88 @@
+"""The runs in whatever a user passes: a path, a loaded run or sweep, or a curve of their own."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from fastneuron.analysis.history import History
+from fastneuron.analysis.request import Request
+from fastneuron.analysis.subjects import Subject
+from fastneuron.arguments import checked_path
+from fastneuron.errors import BadInput
+from fastneuron.store import Result, read_result
+from fastneuron.store.reading import is_collected, lazy_arrays, opened
+from fastneuron.store.unstacking import is_sweep
+from fastneuron.sweep.folder import describe
+from fastneuron.sweep.loading import cells_of
+
+if TYPE_CHECKING:
+    import xarray
+
+Run: TypeAlias = "Result | xarray.Dataset"
+Results: TypeAlias = "Result | xarray.Dataset | xarray.DataArray | str | os.PathLike[str]"
+Coordinates: TypeAlias = dict[str, Any]
+
+_LARGEST_READ_WHOLE = 2**25  # bytes
+
+
+def holds_sweep(results: Any) -> bool:
+    if not isinstance(results, str | os.PathLike):
+        return is_sweep(results)
+    if (path := checked_path("the result", results)).is_dir():
+        return True
+    with opened(path, copies=True) as file:
+        return "swept" in file.attrs
+
+
+def subjects_of(results: Any, request: Request) -> Iterator[tuple[Coordinates, Subject]]:
+    """One for a run, and one for each cell of a sweep. Each is valid until the next is asked for."""
+    if hasattr(results, "to_dataset"):
+        if request.loss or request.of:
+            raise BadInput("a curve of your own has no loss or error to choose")
+        yield {}, Subject.of_array(results)
+        return
+    coordinates, any_range = None, request.window is not None
+    for coordinates, run in _runs(results):
+        try:
+            subject = Subject.of_run(History(run), request.loss, request.of, any_range)
+        except BadInput as error:
+            if not coordinates:
+                raise
+            cell = describe(without_seed(coordinates) or coordinates)
+            raise BadInput(f"in the cell {cell}: {error}") from None
+        yield coordinates, subject
+    if coordinates is None:
+        raise BadInput("no cell of this sweep has a result yet; `fastneuron status` shows why")
+
+
+def without_seed(coordinates: Coordinates) -> Coordinates:
+    return {key: value for key, value in coordinates.items() if key != "seed"}
+
+
+def _runs(results: Any) -> Iterator[tuple[Coordinates, Run]]:
+    if isinstance(results, str | os.PathLike):
+        path = checked_path("the result", results)
+        if path.is_dir() or is_collected(path):
+            yield from cells_of(path)
+        elif _can_stay_on_disk(path):
+            with lazy_arrays(path) as (attrs, arrays):
+                yield {}, Result(attrs, {name: _small_or_stored(*entry) for name, entry in arrays.items()})
+        else:
+            yield from _runs(read_result(path))
+    elif is_sweep(results):
+        yield from cells_of(results.to_xarray() if isinstance(results, Result) else results)
+    else:
+        yield {}, results
+
+
+def _can_stay_on_disk(path: Path) -> bool:
+    """Whether it is a large run in its own file, with no rows that a reader must blank."""
+    if path.stat().st_size <= _LARGEST_READ_WHOLE:
+        return False
+    with opened(path, copies=True) as file:
+        return "checkpoint" in file and bool(file["outcome"][()].all())
+
+
+def _small_or_stored(axes: tuple[str, ...], array: Any) -> Any:
+    return array if axes[:2] == ("repeat", "step") else array[()]

@@ -1,0 +1,34 @@
+"""Every tuned number of the fates and the fit. docs/rates.md says what each decides."""
+
+# How a curve ends
+FLAT_SLOPE = 0.1  # a curve that falls more slowly than t^-0.1 is level,
+STEADY = 0.9  # unless it keeps this share of its pace against ln t; nearing a floor as 1/√t keeps 0.84
+JITTER = 0.01  # a rise by this share from one row to the next is no rounding
+
+# Fates
+NEAR = 0.1  # of the teacher, in radians or as a share of its size; NEAR² is "vanished", NEAR⁴ a tiny loss
+HUGE = 1e6  # a loss that grew this much has diverged
+AS_GOOD = 2  # times the best start's loss
+
+# The range of a law
+BINS_PER_DECADE = 12
+FEWEST_BINS = 6
+POWER_SPAN = 8  # a power law holds while t + shift grows this much,
+EXPONENTIAL_FALL = 1000  # and an exponential while the loss falls this much
+UNRESOLVED = 0.5  # the sampling error at which a curve is cut
+CLEARANCE = 10  # a fitted loss is this many times its floor
+DEPARTED = 3  # a curve has left its law when it is this many times above or below
+VAGUEST = 0.2  # the widest margin from the curve alone, as a share of the exponent
+WORST_MISFIT = 0.15  # likewise, how far the smooth residuals may move it, whatever explains them
+DRIFT = 0.05  # likewise, the largest drift,
+EXPLAINED = 5  # which counts only if it is this many times the residuals that it leaves
+
+# The margin: how many times each error of ln(loss) counts
+MISFIT_WEIGHT = 4
+ROUGHNESS_WEIGHT = 3
+SAMPLING_WEIGHT = 1.1
+LEAST_MISFIT = 0.004  # a closer fit is not worth a shorter range
+CAUTION = 2  # on the curve's own errors where they stand alone: the range was chosen to make them small
+
+# The summary
+MIXED = 0.1  # the share of starts with another law that makes a run mixed
