@@ -14,6 +14,7 @@ SECTIONS = {
     "width": "width",
     "billion": "billion",
     "paper": "paper",
+    "calibration": "calibration",
 }
 DEFAULT = ("pass", "runs", "sweep", "startup", "width")
 WITH_PEERS = {"pass", "runs"}
@@ -25,7 +26,7 @@ WITH_PEERS = {"pass", "runs"}
 def main(sections: tuple[str, ...], quick: bool) -> None:
     """Time fastneuron, and print each figure beside its target. Leave the machine idle meanwhile.
 
-    Without a section, all but billion and paper are run. docs/benchmarks.md has the method.
+    Without a section, all but billion, paper and calibration are run. docs/benchmarks.md has the method.
 
     \b
     Example:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,3 +87,12 @@ def test_without_the_edge_term_the_report_disagrees_and_it_resumes(tmp_path, mon
     assert report.write_report(tmp_path, quick=True, threads=1).tally() == first.tally()
     assert stamps() == before
     assert len(before) == len(cases)
+
+
+def test_the_report_uses_the_public_api_alone():
+    sources = "".join(path.read_text() for path in Path(report.__file__).parent.rglob("*.py"))
+    modules = set(re.findall(r"(?:from|import) (fastneuron[\w.]*)", sources))
+    assert {name for name in modules if not name.startswith("fastneuron.paper")} == {
+        "fastneuron",
+        "fastneuron.plots",
+    }

@@ -1,17 +1,18 @@
-"""On curves with known laws, the law is found and the 95% interval holds the true exponent."""
+"""On curves with known laws, the law is found and the 95% interval holds the true exponent.
 
+`python -m bench calibration` measures the same on real runs.
+"""
+
+import numpy as np
 import pytest
-from synthetic_curves import SHAPES, trial_shares
+from synthetic_curves import NOISES, SHAPES, trial_shares
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(
-    ("noise", "trials"), [("3% noise", 40), ("30% noise", 40), ("8 starts", 40), ("4 seeds", 20)]
-)
-def test_intervals_cover_the_true_exponent(shape, noise, trials):
-    found, wrong, coverage, margin, error = trial_shares(shape, noise, trials)
+@pytest.mark.parametrize("noise", NOISES)
+def test_intervals_cover_the_true_exponent(noise):
+    found, wrong, coverage, margin, error = np.mean([trial_shares(shape, noise, 40) for shape in SHAPES], 0)
     assert wrong == 0
-    assert found >= 0.8
-    # With true coverage of 95%, chance takes 20 trials under 80% once in 400.
-    assert coverage >= 0.8
+    assert found >= 0.9
+    # With a true coverage of 95%, chance takes 200 trials under 90% once in 900.
+    assert coverage >= 0.9
     assert margin < 3 * error, "a wide interval covers anything"

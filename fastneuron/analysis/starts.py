@@ -118,8 +118,9 @@ def _judged(law: str, bins: Bins, curves: Curves, used: Flags, otherwise: Starts
     starts["remark"] = np.select([~np.isnan(floor), ~has_ended, is_slower], ["floor", "", "slower"], "faster")
 
     if law == EXPONENTIAL:  # whatever is slower decides the rate in the end
+        is_far = gap > thresholds.VAGUEST * (fits.height[:, None] - fits.fitted)  # more than a nearby rate
         near_floor = curves.log < np.log(thresholds.DEPARTED * floor)[:, None]
-        early, drifts = (left & (gap > 0) & ~near_floor).any(axis=1), np.zeros(len(gap), bool)
+        early, drifts = (left & is_far & ~near_floor).any(axis=1), np.zeros(len(gap), bool)
     else:  # it must have held for more decades than follow it
         last = np.max(np.where(left & above.resolved, bins.last, 0), axis=1)
         early, drifts = last / starts["last"] > starts["last"] / starts["first"], _drifts(bins, above, used)

@@ -15,6 +15,7 @@ from fastneuron.plots.style import GREY
 
 MOST_POINTS = 1000  # of a line, on either scale
 MOST_FAILED = 50
+HIGHEST = 1e100  # the margins of a taller axis overflow
 _SHARES = np.array([[0.1], [0.5], [0.9]])
 
 
@@ -59,7 +60,7 @@ class Spread(NamedTuple):
         return cls.of(longest.steps, middles.__getitem__, np.ones(len(seeds), bool), longest.lowest)
 
     def draw(self, axes: Axes, *, band: bool = True, **line: Any) -> None:
-        low, middle, high = self.quantiles
+        low, middle, high = np.where(self.quantiles < HIGHEST, self.quantiles, np.nan)
         (drawn,) = axes.plot(self.steps, np.where(middle > self.lowest, middle, np.nan), **line)
         if band and self.has_band and np.any(shown := high > self.lowest):
             low = np.maximum(low, self.lowest or high[shown].min() / 10)
