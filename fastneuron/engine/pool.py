@@ -1,7 +1,7 @@
 """The threads that run kernels, while the main thread stays free for signals and the clock."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
@@ -60,6 +60,14 @@ class Pool:
                 self.pace[0] = ABORT
             elif time.monotonic() > pause_at:
                 self.pace[0] = PAUSE
+
+    def run_whole(self, function: Callable[[Item], Any], items: Sequence[Item]) -> None:
+        """The same for brief work, which no pause or stop cuts short. This thread takes the first item."""
+        self.pace[0] = GO
+        others = [self._executor.submit(function, item) for item in items[1:]]
+        function(items[0])
+        for future in others:
+            future.result()
 
     def finish(self, function: Callable[[slice], Any], count: int, piece: int) -> None:
         """Call `function` on slices that cover `count` items. Raises Interrupted unless all were done."""

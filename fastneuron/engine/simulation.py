@@ -15,6 +15,7 @@ from fastneuron.engine.models import Model, start_points, teacher_point
 from fastneuron.engine.pool import Interrupted, Pool, thread_count
 from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
+from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats, Integers, Order, Source, State
 from fastneuron.engine.stepper import optimizer_of
 from fastneuron.errors import BadInput
@@ -81,7 +82,7 @@ class Simulation:
             raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
         if self._spec.data.mode == "population":
             return ExactSource(self._spec, self.threads, budget)
-        return SampledSource(self._spec, samples, self.threads, budget)
+        return SampledSource(self._spec, samples, Workspace.plan(self._spec, samples, self.threads, budget))
 
     @property
     def teacher(self) -> dict[str, tuple[tuple[str, ...], Floats]]:

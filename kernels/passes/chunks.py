@@ -10,9 +10,10 @@ from fastneuron.kernels.simd.threads import ABORT, read
 
 
 class Storage(Struct):
-    """Where samples lie. A process may hold only some chunks of the spread levels, from `first_chunk` on."""
+    """Where samples lie. A process may hold only some chunks of the spread levels."""
 
     first_chunk: int
+    end_chunk: int
     first_tile: int
     tiles: Array  # of level 0; none if each pass makes them
     lists: Array  # (start, tile, 2d + 1, LANES)

@@ -27,6 +27,10 @@ class Sampled(Struct):
     make_pass: Part  # (members, first chunk, end)
     adopt: Part  # (index): finish an anchor pass
     add_frozen: Part  # (index): add to the sums for the samples that its list leaves out
+    held: tuple[int, int] = (
+        0,
+        0,
+    )  # if remote: the first and the end of the chunks that `serve` makes of those
 
 
 @inlined
@@ -107,6 +111,9 @@ def serve(source: Sampled, waiting: Array, thread: Thread) -> None:
             end += 1
         work = source.work[waiting[first]]
         low, high = share_of(thread, work.chunks[work.level], first)
+        if source.remote and work.spread[work.level]:
+            low, high = share_of(thread, source.held[1] - source.held[0], 0)
+            low, high = low + source.held[0], high + source.held[0]
         if not call(source.make_pass, waiting[first:end], low, high):
             return
         first = end

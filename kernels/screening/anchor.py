@@ -169,14 +169,13 @@ def adopt(anchors: Anchors, index: int) -> None:
 
     nest_form(screening, plan, screening.forms[index], level, chunks)
     work.spread[level] = work.spread[level - 1] and listed > anchors.longest_packed
-    if not (anchors.remote and work.spread[level - 1]):
-        if work.spread[level]:
-            for chunk in range(chunks):
-                first = segment_of(storage, work, level, chunk)[0]
-                blank_from(lists, first * LANES + work.segments[level, chunk])
-        else:
+    if work.spread[level]:
+        for chunk in range(storage.first_chunk, storage.end_chunk):
+            first = segment_of(storage, work, level, chunk)[0]
+            blank_from(lists, first * LANES + work.segments[level, chunk])
+    else:
+        if not (anchors.remote and work.spread[level - 1]):
             _pack(storage, work, lists, level, 2 * screening.shape.dim + 1)
-    if not work.spread[level]:
         blank_from(lists, storage.offsets[level] * LANES + listed)
         while chunks > 1 and listed < chunks * anchors.chunk_samples:
             chunks //= 2

@@ -43,7 +43,7 @@ def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float
     starts.array["point"], work.array["aimed"] = point, -1
     work.array["samples"], work.array["chunks"], work.array["spread"] = len(x), chunks, 1
     none, members, nothing = np.zeros((0, x.shape[1] + 1, LANES)), np.zeros(1, np.int64), Part(None, None, 0)
-    storage = Storage(0, 0, none, none[None], np.zeros(1, np.int64), np.zeros((1, 2), np.int64))
+    storage = Storage(0, chunks, 0, none, none[None], np.zeros(1, np.int64), np.zeros((1, 2), np.int64))
 
     with Pool(thread_count(None)) as pool:
 

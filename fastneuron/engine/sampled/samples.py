@@ -68,6 +68,10 @@ class Samples:
     def nbytes(self) -> int:
         return tiles_for(self.count) * self.tile_bytes
 
+    def tiles_of(self, chunks: range, of: int) -> range:
+        """Those that these chunks cover, where the data set is cut into so many."""
+        return range(tiles_for(self.count) * chunks.start // of, tiles_for(self.count) * chunks.stop // of)
+
     def empty_tiles(self, *shape: int) -> Array:
         return aligned_zeros((*shape, 2 * self.dim + 1, LANES), self.dtype)
 

@@ -1,12 +1,12 @@
 """Descent on fixed or fresh samples or on mini-batches, with every pass made by this process's threads."""
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from fastneuron.engine.draws import Purpose, stream_of
-from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import screening, sums
 from fastneuron.engine.sampled.samples import Samples
@@ -27,7 +27,6 @@ from fastneuron.kernels.formulas.shuffle import range_for
 from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
 from fastneuron.kernels.passes.making import BatchMaker, make_mini_batch, make_stretch
 from fastneuron.kernels.passes.source import Sampled, evaluate, serve
-from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import work_fields
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Records
@@ -35,13 +34,14 @@ from fastneuron.kernels.simd.threads import Thread, make_threads
 from fastneuron.spec import Spec
 
 _LONE_BLOCKS = 64  # between looks at the pace, where nothing needs blocks short
+Progress = tuple[Integers, Integers]  # a worker's `asked` and `steps_left`
 _INDICES = np.zeros(0, np.int64)
 
 
 class _Parts(NamedTuple):
     """One thread's."""
 
-    passes: Passes
+    source: Sampled
     evaluate: Part
     serve: Part
 
@@ -49,9 +49,9 @@ class _Parts(NamedTuple):
 class SampledSource:
     remote = False  # whether passes over spread levels are made outside the kernel, by `_descend`
 
-    def __init__(self, spec: Spec, samples: Samples, threads: int, budget: Budget) -> None:
-        self._spec, self._samples = spec, samples
-        self.workspace = Workspace.plan(spec, samples, threads, budget)
+    def __init__(self, spec: Spec, samples: Samples, workspace: Workspace) -> None:
+        self._spec, self._samples, self.workspace = spec, samples, workspace
+        self._held = range(workspace.chunks)  # the chunks of the spread levels that lie in the storage
         self.fields, self.group_size = screening.saved_fields(self.workspace), self.workspace.starts
         self._stepper = Stepper(spec, sums.shape_of(self.workspace.model))
 
@@ -59,24 +59,29 @@ class SampledSource:
         workspace, model, stepper = self.workspace, self.workspace.model, self._stepper
         self._starts = make_starts(workspace.starts, model.width, model.dim, stepper.optimizer.moments)
         self._work = Records(workspace.starts, work_fields(model.width, model.dim, workspace.chunks))
-        self._tiles = self._samples.as_tiles(pool) if workspace.stored else self._samples.empty_tiles(0)
+        tiles = self._tiles_of(self._held) if workspace.stored else range(0)
+        self._tiles = self._samples.as_tiles(pool, tiles.start, tiles.stop)
         self._storage, self._screen = self._make_storage(), None
         if workspace.has_lists:
             self._screen = screening.Screen(workspace, stepper.rule, self._starts, self._work, self._storage)
         self._parts = [self._make_parts(pool) for _ in range(pool.size)]
         # With no starts this only compiles, here where a signal can interrupt it.
-        descend(*self._jobs(_INDICES, no_order(), pool)[0])
+        descend(*self._jobs(_INDICES, no_order(), pool, self._progress(no_order()))[0])
+
+    def _tiles_of(self, chunks: range) -> range:
+        return self._samples.tiles_of(chunks, self.workspace.chunks)
 
     def _make_storage(self) -> Storage:
-        workspace = self.workspace
-        packed = 2 * tiles_for(workspace.longest_packed)
+        workspace, held = self.workspace, self._held
+        list_tiles = workspace.list_tiles_for(len(held))
         return Storage(
-            first_chunk=0,
-            first_tile=0,
+            first_chunk=held.start,
+            end_chunk=held.stop,
+            first_tile=self._tiles_of(held).start,
             tiles=self._tiles[:0] if self._spec.mini_batch else self._tiles,
-            lists=self._samples.empty_tiles(workspace.starts, sum(workspace.list_tiles)),
-            offsets=np.array([0, *accumulate(workspace.list_tiles, initial=0)]),
-            rooms=np.array([(min(room, packed), room) for room in (0, *workspace.list_tiles)]),
+            lists=self._samples.empty_tiles(workspace.starts, sum(list_tiles)),
+            offsets=np.array([0, *accumulate(list_tiles, initial=0)]),
+            rooms=np.array([(workspace.packed_room(room), room) for room in (0, *workspace.list_tiles)]),
         )
 
     def _make(self, block: Array) -> Part:
@@ -123,9 +128,10 @@ class SampledSource:
             make_pass=Part(make_pass, passes, _INDICES, 0, 0),
             adopt=adopt,
             add_frozen=add_frozen,
+            held=(self._held.start, self._held.stop),
         )
         thread = make_threads(1, pool.pace)[0]
-        return _Parts(passes, Part(evaluate, source, 0, False, False), Part(serve, source, _INDICES, thread))
+        return _Parts(source, Part(evaluate, source, 0, False, False), Part(serve, source, _INDICES, thread))
 
     def begin(self, repeats: Integers, state: State) -> None:
         work = self._work.array[: len(state)]
@@ -150,17 +156,24 @@ class SampledSource:
             state[name] = self._screen.saved(len(state))
 
     def _descend(self, indices: Integers, order: Order, pool: Pool) -> None:
-        run_workers(self._jobs(indices, order, pool), pool)
+        run_workers(self._jobs(indices, order, pool, self._progress(order)), pool)
 
-    def _jobs(self, indices: Integers, order: Order, pool: Pool) -> list[tuple[Worker, Integers]]:
-        count = len(order.wanted)
-        step = self._stepper.part(self._starts, count, 1, order)
+    def _progress(self, order: Order) -> Progress:
+        return np.zeros(len(order.wanted), np.int64), np.full(len(order.wanted), UNLIMITED)
+
+    def _workers(self, threads: Sequence[Thread], order: Order, progress: Progress) -> list[Worker]:
+        step = self._stepper.part(self._starts, len(order.wanted), 1, order)
         moved = self._screen.review if self._screen else Part(None, None, 0)
-        progress = np.zeros(count, np.int64), np.full(count, UNLIMITED)
         return [
-            (Worker(thread, parts.evaluate, parts.serve, step, moved, *progress), share)
-            for (thread, share), parts in zip(self._shares(indices, pool), self._parts, strict=False)
+            Worker(thread, parts.evaluate, parts.serve, step, moved, *progress)
+            for thread, parts in zip(threads, self._parts, strict=False)
         ]
+
+    def _jobs(
+        self, indices: Integers, order: Order, pool: Pool, progress: Progress
+    ) -> list[tuple[Worker, Integers]]:
+        threads, shares = zip(*self._shares(indices, pool), strict=True)
+        return list(zip(self._workers(threads, order, progress), shares, strict=True))
 
     def _shares(self, indices: Integers, pool: Pool) -> list[tuple[Thread, Integers]]:
         """All threads on all starts; or, where a shared pass is too short to divide, one for each few."""

@@ -123,6 +123,14 @@ class Workspace:
     def longest_packed(self) -> int:
         return max(32 * self.chunk_samples, 512 * self.chunks)
 
+    def packed_room(self, room: int) -> int:
+        """The tiles for a list that is sifted from a packed one, on a level with this room."""
+        return min(room, 2 * tiles_for(self.longest_packed))
+
+    def list_tiles_for(self, chunks: int) -> list[int]:
+        """Each level's tiles in a process that holds so many chunks of the spread lists."""
+        return [max(room // self.chunks * chunks, self.packed_room(room)) for room in self.list_tiles]
+
     @property
     def thread_bytes(self) -> int:
         rows = (self.form_kinds * self.form_size + 3 * self.model.width) * self.screened
