@@ -10,6 +10,7 @@ from fastneuron.engine.models import Model, input_scales, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.source import Floats
+from fastneuron.kernels.formulas.unit import SECTOR_SIZE
 from fastneuron.kernels.passes.blocked import add_squared_errors
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
@@ -58,7 +59,7 @@ def sample_loss(model: Model, points: Floats, tiles: Array, samples: int, pool: 
     def add_errors(job: slice) -> None:
         first, place = divmod(job.start, stretches)
         part = slice(first * piece, (first + 1) * piece)
-        forward, sectors = sums.make_forward(model, piece), np.empty((piece, model.width, 4))
+        forward, sectors = sums.make_forward(model, piece), np.empty((piece, model.width, SECTOR_SIZE))
         add_squared_errors(
             forward, points[part], sectors, tiles[place * stretch :][:stretch], errors[place, part]
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fastneuron.kernels.formulas.elementary import phase_sin_cos
 from fastneuron.kernels.simd.compiling import formula
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 
 # Positions after the 2·d weights.
 BIAS_RE, BIAS_IM, PHASE, OUTPUT = range(EXTRAS := 4)
@@ -26,12 +26,18 @@ class Sector(NamedTuple):
     cosine: float
     window: float
     edge_unit: float  # cos ψ / 2h
+    outer: float  # the tangents of the angles whose sines are h
+    inner: float  # and h/2
+
+
+SECTOR_SIZE = len(Sector._fields)
 
 
 @formula
 def sector_of(phase: float, window: float) -> Sector:
     sine, cosine = phase_sin_cos(phase)
-    return Sector(sine, cosine, window, cosine / (2.0 * window) if window > 0.0 else 0.0)
+    unit, square = cosine / (2.0 * window) if window > 0.0 else 0.0, window * window
+    return Sector(sine, cosine, window, unit, window / sqrt(1.0 - square), window / sqrt(4.0 - square))
 
 
 @formula
@@ -63,17 +69,22 @@ def residual_of(output: Real, label: Real) -> Real:
 
 
 @formula
-def in_window(a: Real, c: Real, sector: Sector, share: float) -> Truth:
-    """Whether z lies within this share of h of an edge. The margin is small opposite an edge too."""
-    margin, facing = margin_of(a, c, sector), fma(a, sector.cosine, abs(c) * sector.sine) > 0.0
-    reach = share * sector.window
-    return facing & (margin * margin < reach * reach * fma(a, a, c * c))
+def radius_of(a: Real, c: Real, sector: Sector) -> Real:
+    """How far along the nearer edge z lies: |z|·cos(ψ − |arg z|)."""
+    return fma(a, sector.cosine, abs(c) * sector.sine)
+
+
+@formula
+def in_window(a: Real, c: Real, sector: Sector) -> Truth:
+    """Whether |m| < h·|z| on the edge's own side. Opposite it m is small too, but the radius is negative."""
+    return abs(margin_of(a, c, sector)) < sector.outer * radius_of(a, c, sector)
 
 
 @formula
 def edge_weight(a: Real, c: Real, sector: Sector, unit: float) -> Real:
     """K's shape: 3 units within h/2 of an edge, −1 from there to h. It cancels a flat window's O(h) bias."""
-    return where(in_window(a, c, sector, 0.5), 3.0 * unit, where(in_window(a, c, sector, 1.0), -unit, 0.0))
+    is_inner = abs(margin_of(a, c, sector)) < sector.inner * radius_of(a, c, sector)
+    return where(is_inner, 3.0 * unit, where(in_window(a, c, sector), -unit, 0.0))
 
 
 @formula
@@ -94,7 +105,7 @@ def sample_terms(a: Real, c: Real, residual: Real, sector: Sector) -> tuple[Real
     edge = residual * edge_weight(a, c, sector, sector.edge_unit)
     along = fma(edge, sector.sine, interior_term(a, c, residual, sector))
     across = edge * signed(-sector.cosine, c)
-    return along, across, edge * fma(a, sector.cosine, abs(c) * sector.sine)
+    return along, across, edge * radius_of(a, c, sector)
 
 
 @formula

@@ -17,7 +17,7 @@ from fastneuron.kernels.formulas.unit import (
     sample_terms,
     sector_of,
 )
-from fastneuron.kernels.passes.tiles import put_sector, sector_in
+from fastneuron.kernels.passes.tiles import is_crowded, put_sector, sector_in
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.simd.matrix import add_products, multiply
@@ -92,7 +92,7 @@ def _fill_slopes(forward: Forward, first_line: int, sectors: Array, tiles: int, 
             if forward.lines == 2:
                 c, across = load(staged, (tile, line + 1)), zero
                 along = interior = interior_term(a, c, residual, sector)
-                if mask_bits(in_window(a, c, sector, 1.0)):
+                if is_crowded(sector) or mask_bits(in_window(a, c, sector)):
                     along, across, turn = sample_terms(a, c, residual, sector)
                     bias_im, phase = bias_im + across, phase + turn
                 store(staged, (tile, line + 1), across)
@@ -164,7 +164,7 @@ class BlockedSums(Struct):
 def add_squared_errors(forward: Forward, points: Array, sectors: Array, tiles: Array, errors: Array) -> None:
     """Add each point's squared residuals on these samples to its entry of `errors`.
 
-    `sectors` (point, unit, 4) is scratch.
+    `sectors` (point, unit, ·) is scratch.
     """
     shape, lines = forward.shape, forward.shape.width * forward.lines
     for place in range(len(points)):

@@ -39,7 +39,7 @@ class Passes(Struct):
 def segment_of(storage: Storage, work: Record, level: int, chunk: int) -> tuple[int, int]:
     """The first tile and the room of the segment that this chunk of the level before fills."""
     spread = work.spread[level - 1]
-    room = storage.rooms[level, spread] // work.chunks[level - 1]
+    room = min(work.rooms[level], storage.rooms[level, spread] // work.chunks[level - 1])
     return storage.offsets[level] + (chunk - spread * storage.first_chunk) * room, room
 
 

@@ -14,7 +14,7 @@ from fastneuron.kernels.formulas.unit import (
     residual_of,
     sample_terms,
 )
-from fastneuron.kernels.passes.tiles import fetch_ahead, preactivation, sector_in
+from fastneuron.kernels.passes.tiles import fetch_ahead, is_crowded, preactivation, sector_in
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -25,7 +25,9 @@ _SQUARES = OUTPUT  # a neuron's output weight is held, so its row of sums is fre
 
 
 @inlined
-def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int) -> None:
+def _add_tiles(
+    point: Array, sector: Sector, tiles: Array, sums: Array, dim: int, has_bias: int, crowded: bool
+) -> None:
     inputs = 2 * dim
     # The first coordinate's sums stay in registers, with the four that every dimension has.
     first_re, first_im = load(sums, 0), load(sums, dim)
@@ -34,7 +36,7 @@ def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int
     for tile in range(len(tiles)):
         a, c = preactivation(point, 0, tiles, tile, dim)
         residual, across = residual_of(output_of(a, c, sector), load(tiles, (tile, inputs))), broadcast(0.0)
-        if mask_bits(in_window(a, c, sector, 1.0)):  # rare, on many samples
+        if crowded or mask_bits(in_window(a, c, sector)):
             along, across, turn = sample_terms(a, c, residual, sector)
             bias_im, phase = bias_im + across, phase + turn
         else:
@@ -52,8 +54,9 @@ def _add_tiles(point: Array, sector: Sector, tiles: Array, sums: Array, dim: int
             store(sums, dim + k, im)
     store(sums, 0, first_re)
     store(sums, dim, first_im)
-    store(sums, inputs + BIAS_RE, bias_re)
-    store(sums, inputs + BIAS_IM, bias_im)
+    if has_bias:
+        store(sums, inputs + BIAS_RE, bias_re)
+        store(sums, inputs + BIAS_IM, bias_im)
     store(sums, inputs + PHASE, phase)
     store(sums, inputs + _SQUARES, squares)
 
@@ -62,6 +65,7 @@ class FusedSums(Struct):
     """One thread's own. Each lane keeps its sums, so how a chunk is cut into blocks changes no bit."""
 
     shape: Shape
+    has_bias: int
     starts: Records
     work: Records
     sums: Array  # (member, 2d + 4, LANES), zero between chunks
@@ -73,8 +77,14 @@ class FusedSums(Struct):
     @method
     def add(self, members: Array, tiles: Array) -> None:
         for place in range(len(members)):
-            point, sector = self.starts[members[place]].point, sector_in(self.work[members[place]].sectors, 0)
-            _add_tiles(point, sector, tiles, self.sums[place], self.shape.dim)
+            point, work, dim = self.starts[members[place]].point, self.work[members[place]], self.shape.dim
+            sector = sector_in(work.sectors, 0)
+            if is_crowded(sector) or (
+                work.level and sector.window
+            ):  # two copies of the loop, with the same bits
+                _add_tiles(point, sector, tiles, self.sums[place], dim, self.has_bias, True)
+            else:
+                _add_tiles(point, sector, tiles, self.sums[place], dim, self.has_bias, False)
 
     @method
     def drain(self, members: Array, chunk: int) -> None:

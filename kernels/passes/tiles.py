@@ -6,10 +6,18 @@ sample are blanks, with a label of NaN.
 
 import numpy as np
 
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, OUTPUT, Sector, add_coordinate, output_of
+from fastneuron.kernels.formulas.unit import (
+    BIAS_IM,
+    BIAS_RE,
+    OUTPUT,
+    SECTOR_SIZE,
+    Sector,
+    add_coordinate,
+    output_of,
+)
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import LANES, broadcast
-from fastneuron.kernels.simd.memory import Array, load, prefetch, store
+from fastneuron.kernels.simd.memory import Array, flat, load, prefetch, store
 from fastneuron.kernels.simd.primitives import Real, fma
 
 _ROWS_AHEAD = 1280 // LANES  # 10 kB of float64, the best distance measured
@@ -27,15 +35,20 @@ def tiles_holding(samples: int) -> int:
 
 @inlined
 def sector_in(sectors: Array, unit: int) -> Sector:
-    return Sector(
-        load(sectors, (unit, 0)), load(sectors, (unit, 1)), load(sectors, (unit, 2)), load(sectors, (unit, 3))
-    )
+    row = sectors[unit]
+    return Sector(load(row, 0), load(row, 1), load(row, 2), load(row, 3), load(row, 4), load(row, 5))
 
 
 @inlined
 def put_sector(sectors: Array, unit: int, sector: Sector) -> None:
-    for k in range(4):
+    for k in range(SECTOR_SIZE):
         store(sectors, (unit, k), sector[k])
+
+
+@inlined
+def is_crowded(sector: Sector) -> bool:
+    """Whether so many tiles have a sample in the window that looking for one costs more than it saves."""
+    return sector.window > 0.12 / LANES
 
 
 @inlined
@@ -71,9 +84,10 @@ def output_at(point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -
 
 @inlined
 def copy_sample(source: Array, sample: int, target: Array, position: int, rows: int) -> None:
+    first = (sample >> _LANE_BITS) * rows * LANES + (sample & (LANES - 1))
+    place = (position >> _LANE_BITS) * rows * LANES + (position & (LANES - 1))
     for row in range(rows):
-        value = load(source, (sample >> _LANE_BITS, row, sample & (LANES - 1)))
-        store(target, (position >> _LANE_BITS, row, position & (LANES - 1)), value)
+        store(flat(target), place + row * LANES, load(flat(source), first + row * LANES))
 
 
 @inlined

@@ -11,7 +11,7 @@ A list that is not spread is one unbroken run of tiles.
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.descent.step import strength_of
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, sector_of
+from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, SECTOR_SIZE, sector_of
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import load
@@ -27,10 +27,11 @@ def work_fields(width: int, dim: int, chunks: int) -> Declared:
         "level": ("i8", ()),  # the deepest that is ready: the next pass reads it
         "anchoring": ("i8", ()),  # whether that pass builds the next level
         "aimed": ("f8", ()),  # the step that the sectors are for
-        "sectors": ("f8", (width, 4)),
+        "sectors": ("f8", (width, SECTOR_SIZE)),
         "samples": ("i8", by_level),
         "chunks": ("i8", by_level),
         "spread": ("i8", by_level),
+        "rooms": ("i8", by_level),  # the most tiles that each segment was planned to need
         "segments": ("i8", (*by_level, chunks)),  # the samples in each
         "sums": ("f8", (chunks, width, 2 * dim + EXTRAS)),  # a gradient, but for the factors o and 1/n
         "squares": ("f8", (chunks,)),  # of the residuals

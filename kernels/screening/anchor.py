@@ -4,8 +4,6 @@ A plain anchor lists the whole edge window and a margin around it. A *banded* on
 the edge or a step of K, and sums up the bands between them too.
 """
 
-import numpy as np
-
 from fastneuron.kernels.descent.step import squared_size
 from fastneuron.kernels.formulas.elementary import smaller
 from fastneuron.kernels.formulas.unit import (
@@ -19,10 +17,17 @@ from fastneuron.kernels.formulas.unit import (
     signed,
 )
 from fastneuron.kernels.passes.chunks import Storage, segment_of
-from fastneuron.kernels.passes.tiles import blank_from, copy_sample, fetch_ahead, preactivation
+from fastneuron.kernels.passes.tiles import (
+    blank_from,
+    copy_sample,
+    fetch_ahead,
+    preactivation,
+    put_sector,
+    sector_in,
+)
 from fastneuron.kernels.screening.forms import columns_of, nest_form
 from fastneuron.kernels.screening.planning import note_density
-from fastneuron.kernels.screening.records import REACH, SKIN, WINDOW, Screening
+from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
 from fastneuron.kernels.simd.compiling import formula, inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.matrix import add_square_products
@@ -30,8 +35,8 @@ from fastneuron.kernels.simd.memory import Array, append_where, load, store, sto
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Record, Struct
 
-# A sample's marks: |x|², and its residual, which becomes NaN once it is listed.
-_LENGTH, _RESIDUAL = range(2)
+# A unit's limits: its reach, (skin·|θ₀|)² or −1 without weights, and the bound on 1 + h or 0 without a lead.
+_REACH, _SQUARED_SKIN, _WIDENED = range(LIMITS := 3)
 
 
 class Anchors(Struct):
@@ -42,67 +47,110 @@ class Anchors(Struct):
     chunk_samples: int  # the least that is worth a chunk
     longest_packed: int  # a longer list stays spread
     remote: bool  # whether the caller packs the lists that it sifts
-    marks: Array  # (tile, 2, LANES)
-    weights: Array  # (tile, unit, 3, LANES): the gate, K's level, and that times sign(c)
+    sectors: Array  # (unit, ·), at the anchor
+    limits: Array  # (unit, LIMITS)
+    weights: Array  # (unit, 3, LANES): the gate, K's level, and that times sign(c)
     features: Array  # (tile, size, LANES)
     bands: Array  # (tile, 2·size, LANES)
     chosen: Array  # the places of the samples to list, with LANES to spare
 
 
 @formula
-def is_far(a: Real, c: Real, sector: Sector, reach: float, squared_skin: Real, banded: bool) -> Truth:
-    """Whether z keeps clear of every threshold. `squared_skin` is (skin·|θ|·|x|)²."""
+def is_far(
+    a: Real, c: Real, sector: Sector, reach: float, swing: Real, squared_skin: Real, banded: bool
+) -> Truth:
+    """Whether z clears every threshold. `swing` is (1 + h)·|z(λ)|; `squared_skin` is (skin·|θ₀|·|x|)²."""
     depth, modulus = abs(margin_of(a, c, sector)), sqrt(fma(a, a, c * c))
     distance = fma(-sector.window, modulus, depth)
     if banded:  # inside the window: to K's steps, the edge, and the change of sign(c)
         to_steps = smaller(-distance, abs(fma(-0.5 * sector.window, modulus, depth)))
         distance = where(distance < 0.0, smaller(to_steps, smaller(depth, abs(c))), distance)
-    slack = fma(-reach, modulus, distance)
+    slack = fma(-reach, modulus, distance) - swing
     return (slack > 0.0) & (slack * slack > squared_skin)
 
 
 @inlined
-def _mark(anchors: Anchors, plan: Record, level: int, tiles: Array) -> None:
-    screening, marks, weights = anchors.screening, anchors.marks, anchors.weights
-    dim, anchor, banded = screening.shape.dim, plan.anchors[level], load(plan.banded, level) > 0.0
-    for unit in range(screening.shape.width):
-        sector = sector_of(load(anchor, (unit, 2 * dim + PHASE)), load(plan.margins, (level, unit, WINDOW)))
-        reach, skin = load(plan.margins, (level, unit, REACH)), load(plan.margins, (level, unit, SKIN))
-        size, output = squared_size(anchor, unit, 2 * dim + PHASE), load(anchor, (unit, 2 * dim + OUTPUT))
-        for tile in range(len(tiles)):
-            a, c = preactivation(anchor, unit, tiles, tile, dim)
-            if unit:
-                length, residual = load(marks, (tile, _LENGTH)), load(marks, (tile, _RESIDUAL))
-            else:
-                length, residual = broadcast(screening.coordinates - 2 * dim), -load(tiles, (tile, 2 * dim))
-                for k in range(dim):
-                    fetch_ahead(tiles, tile, dim + k)
-                    x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
-                    length += fma(x_re, x_re, x_im * x_im)
-                fetch_ahead(tiles, tile, 2 * dim)
-                store(marks, (tile, _LENGTH), length)
-            far = is_far(a, c, sector, reach, skin * skin * size * length, banded) | (size == 0.0)
-            gate = where(gate_of(a, c, sector), 1.0, 0.0)
-            store(marks, (tile, _RESIDUAL), where(far, fma(output * gate, a, residual), np.nan))
-            store(weights, (tile, unit, 0), gate)
-            if banded:
-                band = edge_weight(a, c, sector, 1.0)
-                store(weights, (tile, unit, 1), band)
-                store(weights, (tile, unit, 2), signed(band, c))
+def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
+    anchor, phase = plan.anchors[level], 2 * anchors.screening.shape.dim + PHASE
+    for unit in range(anchors.screening.shape.width):
+        margins, size = plan.margins[level, unit], squared_size(anchor, unit, phase)
+        window, reach, skin = load(margins, WINDOW), load(margins, REACH), load(margins, SKIN)
+        put_sector(anchors.sectors, unit, sector_of(load(anchor, (unit, phase)), window))
+        store(anchors.limits, (unit, _REACH), reach)
+        store(anchors.limits, (unit, _SQUARED_SKIN), skin * skin * size if size else -1.0)
+        store(anchors.limits, (unit, _WIDENED), 1.0 + window + reach + skin if load(margins, LEAD) else 0.0)
 
 
 @inlined
-def _stage(anchors: Anchors, tiles: Array, kind: int, staged: Array, first_row: int) -> None:
+def _weigh(
+    anchors: Anchors, anchor: Array, leads: Array, tiles: Array, tile: int, banded: bool
+) -> tuple[Truth, Real]:
+    """Fill `weights`. Returns where the samples are far from every unit's thresholds, and their residuals."""
+    screening, dim = anchors.screening, anchors.screening.shape.dim
+    length, residual = broadcast(screening.coordinates - 2 * dim), -load(tiles, (tile, 2 * dim))
+    far = residual == residual
+    for k in range(dim):
+        fetch_ahead(tiles, tile, dim + k)
+        x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
+        length = fma(x_re, x_re, fma(x_im, x_im, length))
+    fetch_ahead(tiles, tile, 2 * dim)
+    for unit in range(screening.shape.width):
+        sector, limits = sector_in(anchors.sectors, unit), anchors.limits[unit]
+        a, c = preactivation(anchor, unit, tiles, tile, dim)
+        squared_skin, swing = load(limits, _SQUARED_SKIN) * length, broadcast(0.0)
+        if screening.coordinates > 2 and load(limits, _WIDENED):
+            lead_a, lead_c = preactivation(leads, unit, tiles, tile, dim)
+            swing = (
+                load(limits, _WIDENED) * sqrt(fma(lead_a, lead_a, lead_c * lead_c))
+                if screening.is_complex
+                else abs(lead_a)
+            )
+        if screening.is_complex:
+            clear, gate = (
+                is_far(a, c, sector, load(limits, _REACH), swing, squared_skin, banded),
+                gate_of(a, c, sector),
+            )
+        else:
+            clear, gate = (abs(a) > swing) & ((abs(a) - swing) * (abs(a) - swing) > squared_skin), a > 0.0
+        if load(limits, _SQUARED_SKIN) >= 0.0:
+            far &= clear
+        residual = where(gate, fma(load(anchor, (unit, 2 * dim + OUTPUT)), a, residual), residual)
+        store(anchors.weights, (unit, 0), where(gate, 1.0, 0.0))
+        if banded:
+            band = edge_weight(a, c, sector, 1.0)
+            store(anchors.weights, (unit, 1), band)
+            store(anchors.weights, (unit, 2), signed(band, c))
+    return far, residual
+
+
+@inlined
+def _stage(
+    anchors: Anchors, tiles: Array, tile: int, far: Truth, kind: int, staged: Array, first: int
+) -> None:
     """Each unit's weight of this kind times x, for the samples that are not listed."""
     inputs, count = 2 * anchors.screening.shape.dim, anchors.screening.coordinates
+    for unit in range(anchors.screening.shape.width):
+        weight = where(far, load(anchors.weights, (unit, kind)), 0.0)
+        for k in range(inputs):
+            store(staged, (tile, first + unit * count + k), weight * load(tiles, (tile, k)))
+        if count > inputs:
+            store(staged, (tile, first + unit * count + inputs), weight)
+
+
+@inlined
+def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: bool) -> int:
+    """Stage the far samples' features, and note the others in `chosen`. Returns how many those are."""
+    screening, anchor, leads, found = anchors.screening, plan.anchors[level], plan.leads[level], 0
     for tile in range(len(tiles)):
-        residual = load(anchors.marks, (tile, _RESIDUAL))
-        for unit in range(anchors.screening.shape.width):
-            weight = where(residual == residual, load(anchors.weights, (tile, unit, kind)), 0.0)
-            for k in range(inputs):
-                store(staged, (tile, first_row + unit * count + k), weight * load(tiles, (tile, k)))
-            if count > inputs:
-                store(staged, (tile, first_row + unit * count + inputs), weight)
+        far, residual = _weigh(anchors, anchor, leads, tiles, tile, banded)
+        found = append_where(anchors.chosen, found, ~far & (residual == residual), tile * LANES)
+        store(
+            anchors.features, (tile, screening.shape.width * screening.coordinates), where(far, residual, 0.0)
+        )
+        _stage(anchors, tiles, tile, far, 0, anchors.features, 0)
+        for kind in range(1, 3 if banded else 0):
+            _stage(anchors, tiles, tile, far, kind, anchors.bands, (kind - 1) * screening.size)
+    return found
 
 
 @kernel
@@ -110,35 +158,27 @@ def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array)
     """Append these samples to the chunk's segment of the next list, or add them to its part of the form."""
     screening, storage = anchors.screening, anchors.storage
     work, plan, part = screening.work[index], screening.plans[index], screening.forms[index].parts[chunk]
-    level, rows, features = work.level + 1, 2 * screening.shape.dim + 1, anchors.features[: len(tiles)]
+    level, features = work.level + 1, anchors.features[: len(tiles)]
     if is_first:
         work.segments[level, chunk] = 0
         for row in range(screening.size):
             for column in range(0, columns_of(screening, plan, level), LANES):
                 store_run(part, (row, column), broadcast(0.0))
-    _mark(anchors, plan, level, tiles)
+    _note_limits(anchors, plan, level)
+    if load(plan.banded, level):  # two copies of the loop
+        found = _sort_out(anchors, plan, level, tiles, True)
+        add_square_products(features, anchors.bands[: len(tiles)], part, screening.size, False)
+    else:
+        found = _sort_out(anchors, plan, level, tiles, False)
+    add_square_products(features, features, part, 0, True)
 
-    found, residuals = 0, screening.shape.width * screening.coordinates
-    for tile in range(len(tiles)):
-        residual, label = load(anchors.marks, (tile, _RESIDUAL)), load(tiles, (tile, rows - 1))
-        near = (residual != residual) & (label == label)
-        found = append_where(anchors.chosen, found, near, tile * LANES)
-        store(features, (tile, residuals), where(residual == residual, residual, 0.0))
     count = work.segments[level, chunk]
     work.segments[level, chunk] = count + found
     first, room = segment_of(storage, work, level, chunk)
     if count + found <= room * LANES:  # if not, the list will be refused
-        listed = storage.lists[index][first:]
+        lists, position = storage.lists[index], first * LANES + count
         for place in range(found):
-            copy_sample(tiles, anchors.chosen[place], listed, count + place, rows)
-
-    _stage(anchors, tiles, 0, features, 0)
-    add_square_products(features, features, part, 0, True)
-    if load(plan.banded, level):
-        bands = anchors.bands[: len(tiles)]
-        for kind in range(2):
-            _stage(anchors, tiles, kind + 1, bands, kind * screening.size)
-        add_square_products(features, bands, part, screening.size, False)
+            copy_sample(tiles, anchors.chosen[place], lists, position + place, 2 * screening.shape.dim + 1)
 
 
 @inlined
@@ -164,7 +204,7 @@ def adopt(anchors: Anchors, index: int) -> None:
         note_density(screening, plan, work.samples[0], listed)
     if longest > segment_of(storage, work, level, 0)[1] * LANES:
         plan.depth, plan.calm_until = level - 1, 1.25 * screening.starts[index].step + 4.0
-        work.anchoring = 0
+        plan.uneven, work.anchoring = 1.0, 0
         return
 
     nest_form(screening, plan, screening.forms[index], level, chunks)

@@ -7,19 +7,11 @@ saved so far, so screening that never pays costs little.
 import math
 
 from fastneuron.kernels.descent.starts import MOVING
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.passes.work import LEVELS, aim
-from fastneuron.kernels.screening.records import (
-    BAND_SPEED,
-    REACH,
-    REACH_SPEED,
-    SKIN,
-    TURN_SPEED,
-    WINDOW,
-    Screening,
-)
-from fastneuron.kernels.screening.validity import ROUNDING, levels_that_hold, turn_between
+from fastneuron.kernels.screening.motion import keeps_course, margin_speeds, place_anchor, track_motion
+from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, SLOWING, WINDOW, Screening
+from fastneuron.kernels.screening.validity import levels_that_hold
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -41,14 +33,20 @@ class Planner(Struct):
     allowance: float = 0.07  # of a full pass, for each step
     nesting: float = 6.0  # a list with levels left below it aims at this fraction of its parent
     worthwhile: float = 0.7  # a step on a new list must cost at most this share of one now
-    wandering: float = 4.0  # the most by which a speed is marked down for getting nowhere
+    slowing: float = 0.5
+    horizon: float = 1.0
+    advance: float = 1.0
+    spare: float = 1.6
+    farthest: float = 0.8
+    margin: float = 1.2
     fill: float = 0.75  # of a list's room, by the estimate
 
 
 @inlined
-def _share(screening: Screening, angle: float, skin: float) -> float:
-    """The share of Gaussian samples within this of an edge. The factor on the skin is about E[|x|/|z|]."""
-    return 2.0 / math.pi * (angle + skin * 1.25 * math.sqrt(screening.coordinates - 1.36))
+def _share(screening: Screening, angle: float, skin: float, lead: float) -> float:
+    """The share of Gaussian samples within these margins of an edge. The factors are about E[|x|/|z|]."""
+    lead *= 1.4 if screening.is_complex else 1.0
+    return 2.0 / math.pi * (angle + lead + skin * 1.25 * math.sqrt(screening.coordinates - 1.36))
 
 
 @inlined
@@ -56,10 +54,9 @@ def _density(screening: Screening, plan: Record, level: int, everything: int, li
     """A list's length over that expected of Gaussian inputs."""
     share = 0.0
     for unit in range(screening.shape.width):
-        margin = _share(
-            screening, load(plan.margins, (level, unit, REACH)), load(plan.margins, (level, unit, SKIN))
-        )
-        plain = margin + _share(screening, load(plan.margins, (level, unit, WINDOW)), 0.0)
+        margins = plan.margins[level, unit]
+        margin = _share(screening, load(margins, REACH), load(margins, SKIN), load(margins, LEAD))
+        plain = margin + _share(screening, load(margins, WINDOW), 0.0, 0.0)
         share += min(plain, _THRESHOLDS * margin) if load(plan.banded, level) else plain
     return (listed + _PRIOR) / (everything * share + _PRIOR)
 
@@ -70,83 +67,50 @@ def note_density(screening: Screening, plan: Record, everything: int, listed: in
 
 
 @inlined
-def _track_speeds(screening: Screening, point: Array, work: Record, plan: Record) -> None:
-    """Follow a rise in speed at once and a fall slowly. No estimate is 0 while anything moves."""
-    speeds, phase = plan.speeds, 2 * screening.shape.dim + PHASE
-    for unit in range(screening.shape.width):
-        swing = abs(load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase)))
-        widening = sector_in(work.sectors, unit).window - load(plan.margins, (0, unit, WINDOW))
-        turn = min(turn_between(screening, point, plan.anchors, 0, unit), 1.0)
-        reach = max(swing + widening, 0.05 * swing, 0.5 * load(speeds, (unit, REACH_SPEED)))
-        store(speeds, (unit, REACH_SPEED), reach)
-        store(speeds, (unit, BAND_SPEED), max(swing + abs(widening), 0.5 * load(speeds, (unit, BAND_SPEED))))
-        store(speeds, (unit, TURN_SPEED), max(turn, 0.02 * reach, 0.5 * load(speeds, (unit, TURN_SPEED))))
+def _price(planner: Planner, work: Record, parent: int, banded: int) -> float:
+    return work.samples[parent] * planner.sifting[banded] + planner.anchoring[banded]
 
 
 @inlined
-def _turn_speed(planner: Planner, start: Record, work: Record, plan: Record, unit: int) -> float:
-    speed = load(plan.speeds, (unit, TURN_SPEED))
-    if work.level:  # a start that wanders gets less far than its speed suggests
-        drift = turn_between(planner.screening, start.point, plan.anchors, 1, unit) / (
-            start.step - plan.outer_step
-        )
-        speed = min(speed, max(drift, speed / planner.wandering))
-    return speed * (1.0 + sector_in(work.sectors, unit).window)
+def _best_span(
+    planner: Planner, start: Record, work: Record, plan: Record, banded: int, cost: float
+) -> tuple[float, float]:
+    """How many steps at the present speed a new innermost list should cover, and its length.
 
-
-@inlined
-def _life(planner: Planner, start: Record, work: Record, plan: Record, kind: int, cost: float) -> float:
-    """How many steps a new innermost list of this kind should last, or 0 if it would not pay."""
+    The first is 0 if it would not pay.
+    """
     screening, depth, everything = planner.screening, work.level, work.samples[0]
-    parent = min(depth, LEVELS - 1)
-    density = plan.density or 1.0
+    parent, density = min(depth, LEVELS - 1), plan.density or 1.0
     if depth:
         density = _density(screening, plan, depth, everything, work.samples[depth])
-    # A list meant to last `life` steps holds floor + growth·life samples.
-    floor, growth = 0.0, 1e-300
+    # The list will hold floor + growth·span samples.
+    floor, growth, slowing = 0.0, 1e-300, 0.0
     for unit in range(screening.shape.width):
-        reach_speed = load(plan.speeds, (unit, BAND_SPEED if kind else REACH_SPEED))
-        share = _share(screening, reach_speed, _turn_speed(planner, start, work, plan, unit))
-        growth += everything * density * share * (_THRESHOLDS if kind else 1.0)
-        floor += (
-            0.0
-            if kind
-            else everything * density * _share(screening, sector_in(work.sectors, unit).window, 0.0)
-        )
-    price = _price(planner, work, parent, kind)
-    life = math.sqrt(price / growth)  # the best for the last level
+        reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
+        share = _share(screening, reach, skin, lead)
+        growth += share
+        slowing += share * load(plan.speeds, (unit, SLOWING)) if keeps_course(screening, plan, unit) else 0.0
+        floor += 0.0 if banded else _share(screening, sector_in(work.sectors, unit).window, 0.0, 0.0)
+    slowing *= planner.slowing / growth  # a start that slows down never gets further than 1 over this
+    floor, growth = (
+        floor * everything * density,
+        growth * everything * density * (_THRESHOLDS if banded else 1.0),
+    )
+
+    price = _price(planner, work, parent, banded)
+    span = math.sqrt(price / growth)  # the best for the last level
     if parent < LEVELS - 1:
-        life = max(life, (work.samples[parent] - floor) / (planner.nesting * growth))
+        span = max(span, (work.samples[parent] - floor) / (planner.nesting * growth))
     room = planner.fill * LANES * (planner.rooms[parent + 1, work.spread[parent]] - work.chunks[parent])
-    life = min(life, (room - floor) / growth, 8.0 * start.step)
+    span = min(span, (room - floor) / growth, 8.0 * start.step, planner.farthest / slowing)
 
-    new_cost = floor + growth * life + planner.stepping[kind]
-    saving = (cost - new_cost) * min(life, start.step)
-    pays = life >= 2.0 and new_cost <= planner.worthwhile * cost and saving >= 1.2 * price
-    return life if pays and plan.credit >= price else 0.0
-
-
-@inlined
-def _price(planner: Planner, work: Record, parent: int, kind: int) -> float:
-    return work.samples[parent] * planner.sifting[kind] + planner.anchoring[kind]
-
-
-@inlined
-def _plan_list(planner: Planner, start: Record, work: Record, plan: Record, kind: int, life: float) -> None:
-    screening, level = planner.screening, min(work.level + 1, LEVELS)
-    for unit in range(screening.shape.width):
-        skin = _turn_speed(planner, start, work, plan, unit) * life + 100.0 * ROUNDING
-        reach = load(plan.speeds, (unit, BAND_SPEED if kind else REACH_SPEED)) * life
-        store(plan.margins, (level, unit, WINDOW), sector_in(work.sectors, unit).window)
-        store(plan.margins, (level, unit, REACH), reach)
-        store(plan.margins, (level, unit, SKIN), skin)
-        for k in range(2 * screening.shape.dim + EXTRAS):
-            store(plan.anchors, (level, unit, k), load(start.point, (unit, k)))
-    if level == 1:
-        plan.outer_step = start.step
-    store(plan.banded, level, kind)
-    plan.credit, plan.depth = plan.credit - _price(planner, work, level - 1, kind), level
-    work.level, work.anchoring = level - 1, 1
+    new_cost, life = floor + growth * span + planner.stepping[banded], span / (1.0 - span * slowing)
+    saving = (cost - new_cost) * min(life, planner.horizon * start.step)
+    pays = life >= 2.0 and new_cost <= planner.worthwhile * cost and saving >= planner.margin * price
+    return (
+        span if pays and plan.credit + planner.advance * everything >= price else 0.0,
+        floor + growth * span,
+    )
 
 
 @kernel
@@ -157,7 +121,7 @@ def review(planner: Planner, index: int) -> None:
     if start.status != MOVING:
         return
     aim(screening.rule, screening.shape, start, work)
-    _track_speeds(screening, start.point, work, plan)
+    track_motion(screening, start.point, work, plan)
     depth = levels_that_hold(screening, index)
     if depth < work.level:
         plan.depth, plan.calm_until, work.level = depth, 0.0, depth
@@ -168,9 +132,21 @@ def review(planner: Planner, index: int) -> None:
         return
     # Bands triple the forms, so they wait until a parent is short and plain lists shrink it no further.
     parent = min(depth, LEVELS - 1)
-    for kind in range(int(load(plan.banded, parent)), planner.kinds if parent else 1):
-        life = _life(planner, start, work, plan, kind, cost)
-        if life > 0.0:
-            _plan_list(planner, start, work, plan, kind, life)
+    for banded in range(int(load(plan.banded, parent)), planner.kinds if parent else 1):
+        span, listed = _best_span(planner, start, work, plan, banded, cost)
+        if span > 0.0:
+            place_anchor(screening, start, work, plan, parent + 1, banded, span)
+            # Memory is touched only as far as segments lie apart.
+            each = listed / work.chunks[parent]
+            room = (
+                work.samples[0]
+                if plan.uneven
+                else (planner.spare * each + 6.0 * math.sqrt(each)) // LANES + 2.0
+            )
+            plan.rooms[parent + 1] = work.rooms[parent + 1] = room
+            store(plan.banded, parent + 1, banded)
+            plan.credit, plan.depth = plan.credit - _price(planner, work, parent, banded), parent + 1
+            plan.outer_step = plan.outer_step if parent else start.step
+            work.level, work.anchoring = parent, 1
             return
     plan.calm_until = start.step + 1.0 + math.floor(start.step / 64.0)  # little changes in so few steps

@@ -7,10 +7,11 @@ from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.structs import Declared, Records, Struct
 
-# A unit's margins: a sample is listed within reach·|z| + skin·|θ|·|x| of a threshold on m.
-WINDOW, REACH, SKIN = range(3)
-# Its speeds, in radians a step: of the weights' direction, of the window's outer end, and of any threshold.
-TURN_SPEED, REACH_SPEED, BAND_SPEED = range(3)
+# A unit's margins, as `validity.py` uses them. LEAD is the length of its lead over that of its anchor.
+WINDOW, REACH, SKIN, LEAD = range(_MARGINS := 4)
+# Its speeds, in radians a step: of the weights' direction, of the window's outer end, of any threshold, and
+# of h itself. Then the squared change in its velocity, and the fall in its speed, both relative.
+TURN_SPEED, REACH_SPEED, BAND_SPEED, WIDENING, JITTER, SLOWING = range(_SPEEDS := 6)
 
 
 def plan_fields(width: int, dim: int) -> Shapes:
@@ -20,10 +21,14 @@ def plan_fields(width: int, dim: int) -> Shapes:
         "calm_until": (),  # no new list before this step
         "outer_step": (),  # at which level 1 was anchored
         "density": (),  # samples listed, over the number expected of Gaussian inputs; 0 until measured
+        "uneven": (),  # whether a segment has ever outgrown its room
+        "rooms": (LEVELS + 1,),  # as in the work record
         "banded": (LEVELS + 1,),
-        "speeds": (width, 3),
-        "margins": (LEVELS + 1, width, 3),  # level 0 has the window of the step before,
+        "speeds": (width, _SPEEDS),
+        "velocity": (width, 2 * dim + EXTRAS),  # of the direction of θ, and of ψ
+        "margins": (LEVELS + 1, width, _MARGINS),  # level 0 has the window of the step before,
         "anchors": (LEVELS + 1, width, 2 * dim + EXTRAS),  # and its point
+        "leads": (LEVELS + 1, width, 2 * dim + EXTRAS),
     }
 
 
@@ -47,7 +52,12 @@ class Screening(Struct):
     shape: Shape
     coordinates: int  # of x, with a last one of 1 if there is a bias
     size: int  # of a form
+    is_complex: bool
     starts: Records
     work: Records
     plans: Records
     forms: Records
+    steady: float = 0.06
+    swerve: float = 0.2
+    swerve_phase: float = 0.05
+    wandering: float = 4.0

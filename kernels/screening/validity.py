@@ -1,8 +1,9 @@
 """When a list stops being exact.
 
-A unit's gates and bands depend on the direction of θ = (w, b) alone. With θ scaled to lie nearest the anchor
-θ₀, at a distance turn·|θ₀|, z moves by at most turn·|θ₀|·|x|, and the margin m by that plus |z₀|·|ψ − ψ₀|.
-So a sample further than reach·|z₀| + skin·|θ₀|·|x| from a threshold on m stays on its side while
+A unit's gates and bands depend on the direction of θ = (w, b) alone. Let θ, once scaled, be the anchor θ₀,
+plus at most its lead λ either way, plus a rest of length turn·|θ₀|. Then z moves by at most
+|z(λ)| + turn·|θ₀|·|x|, and the margin m by that plus |z₀|·|ψ − ψ₀|. So a sample further than
+reach·|z₀| + (1 + h)·|z(λ)| + skin·|θ₀|·|x| from a threshold on m stays on its side while
 
     (1 + h)·turn + max(0, |ψ − ψ₀| + |h − h₀| − reach) < skin.
 
@@ -11,10 +12,10 @@ A plain list holds the whole window, so for it a shrinking h counts in its favou
 
 import math
 
-from fastneuron.kernels.descent.step import strength_of
+from fastneuron.kernels.descent.step import squared_size, strength_of
 from fastneuron.kernels.formulas.unit import PHASE
 from fastneuron.kernels.passes.tiles import sector_in
-from fastneuron.kernels.screening.records import REACH, SKIN, WINDOW, Screening
+from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import Array, load
 from fastneuron.kernels.simd.primitives import fma, sqrt
@@ -26,25 +27,42 @@ LARGEST_SHRINK, LARGEST_LOSS_DROP, NEGLIGIBLE_LOSS = 1e4, 1e6, 1e-26
 
 
 @inlined
-def turn_between(screening: Screening, point: Array, anchors: Array, level: int, unit: int) -> float:
-    """The sine of the angle between their θ, or infinity if the anchor cannot serve the point."""
+def turning_size(screening: Screening) -> int:
+    """The numbers in θ."""
     inputs = 2 * screening.shape.dim
-    size = inputs + PHASE if screening.coordinates > inputs else inputs
-    overlap = point_size = anchor_size = distance = 0.0
-    for k in range(size):
-        now, then = load(point, (unit, k)), load(anchors, (level, unit, k))
-        overlap, point_size, anchor_size = (
-            fma(now, then, overlap),
-            fma(now, now, point_size),
-            fma(then, then, anchor_size),
+    return inputs + PHASE if screening.coordinates > inputs else inputs
+
+
+@inlined
+def scale_towards(screening: Screening, point: Array, anchor: Array, unit: int) -> tuple[float, float]:
+    """The factor that puts θ in the plane tangent at θ₀, or 0 if it is too far off; and |θ₀|²."""
+    overlap = size = 0.0
+    for k in range(turning_size(screening)):
+        then = load(anchor, (unit, k))
+        overlap, size = fma(load(point, (unit, k)), then, overlap), fma(then, then, size)
+    return size / overlap if size < LARGEST_SHRINK * overlap else 0.0, size
+
+
+@inlined
+def turn_between(screening: Screening, point: Array, plan: Record, level: int, unit: int, led: bool) -> float:
+    """The turn from a level's anchor, with or without its lead; infinity if it cannot serve the point."""
+    anchor, leads = plan.anchors[level], plan.leads[level]
+    scale, size = scale_towards(screening, point, anchor, unit)
+    if not scale:
+        return 0.0 if size == squared_size(point, unit, turning_size(screening)) == 0.0 else math.inf
+    along = distance = 0.0
+    if led and screening.coordinates > 2 and load(plan.margins, (level, unit, LEAD)):
+        lead_size = 1e-300
+        for k in range(turning_size(screening)):
+            gap, lead = fma(scale, load(point, (unit, k)), -load(anchor, (unit, k))), load(leads, (unit, k))
+            along, lead_size = fma(gap, lead, along), fma(lead, lead, lead_size)
+        along = min(max(along / lead_size, -1.0), 1.0)
+    for k in range(turning_size(screening)):
+        gap = fma(
+            -along, load(leads, (unit, k)), fma(scale, load(point, (unit, k)), -load(anchor, (unit, k)))
         )
-    scale = overlap / point_size
-    if not 0.0 < scale < LARGEST_SHRINK:
-        return 0.0 if point_size == anchor_size == 0.0 else math.inf
-    for k in range(size):
-        gap = fma(scale, load(point, (unit, k)), -load(anchors, (level, unit, k)))
         distance = fma(gap, gap, distance)
-    return sqrt(distance / anchor_size)
+    return sqrt(distance / size)
 
 
 @inlined
@@ -54,7 +72,7 @@ def _is_exact(screening: Screening, point: Array, work: Record, plan: Record, le
     drift = abs(load(point, (unit, phase)) - load(plan.anchors, (level, unit, phase)))
     drift += abs(widening) if load(plan.banded, level) else widening
     overreach = max(0.0, drift - load(plan.margins, (level, unit, REACH)))
-    turn = turn_between(screening, point, plan.anchors, level, unit)
+    turn = turn_between(screening, point, plan, level, unit, True)
     return (1.0 + window) * turn + overreach + ROUNDING < load(plan.margins, (level, unit, SKIN))
 
 

@@ -43,7 +43,7 @@ class _Matrix:
         self._builder.store(value, self._half(self.at(tile, row, offset), half), align=8)
 
     def fetch_next(self, half_row: Any, count: int, later: bool) -> None:
-        """Prefetch from the as many tiles that follow these. Each of a pass's two products fetches half."""
+        """Prefetch from the as many tiles that follow these. Products of few rows share that out."""
         builder, rows = self._builder, self._builder.mul(*self.shape[:2])
         place = builder.add(builder.mul(rows, _index(2 + later)), half_row)
         first = element_at(*self._place, [_index(0), _index(0)], checked=False)
@@ -78,10 +78,11 @@ def _multiplier(rows: int) -> Any:
             with cgutils.for_range(builder, tiles.shape[0]) as tile:
                 sums = [_sums(builder, [weight(row, inputs)] * 2) for row in range(rows)]
                 with cgutils.for_range(builder, inputs) as k:
-                    if rows < FULL_ROWS:
-                        tiles.fetch_next(
-                            builder.add(builder.mul(tile.index, tiles.shape[1]), k.index), 1, False
-                        )
+                    done, count = (
+                        builder.add(builder.mul(tile.index, tiles.shape[1]), k.index),
+                        1 + (rows == FULL_ROWS),
+                    )
+                    tiles.fetch_next(builder.mul(done, _index(count)), count, False)
                     halves = [tiles.load(tile.index, k.index, 0, half) for half in range(2)]
                     for row in range(rows):
                         factor = weight(row, k.index)

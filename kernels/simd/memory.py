@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
 
 from fastneuron.kernels.simd.lanes import LANES, REALS, TRUTHS, WORDS, call_llvm, convert, spread
@@ -106,6 +107,22 @@ def store_run(_typer: Any, array: Any, index: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, index, REALS), emit
+
+
+@intrinsic
+def flat(_typer: Any, array: Any) -> Any:
+    """A view with one axis."""
+    kind = array.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        whole, view = (
+            context.make_array(array)(context, builder, args[0]),
+            context.make_array(kind)(context, builder),
+        )
+        populate_array(view, whole.data, [whole.nitems], [whole.itemsize], whole.itemsize, None)
+        return view._getvalue()
+
+    return kind(array), emit
 
 
 def emit_prefetch(builder: Any, start: Any, size: int, level: int = 1) -> None:

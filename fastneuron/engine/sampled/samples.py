@@ -11,7 +11,7 @@ from fastneuron.engine.models import input_scales, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.errors import BadInput
 from fastneuron.kernels.formulas.elementary import phase_sin_cos
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE
+from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, SECTOR_SIZE
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.making import Maker, Recipe, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -27,7 +27,7 @@ MOST_BLOCK_TILES = 32
 
 def sectors_of(point: Array) -> Array:
     """With no windows."""
-    return np.pad(np.column_stack(phase_sin_cos(point[:, PHASE - EXTRAS])), ((0, 0), (0, 2)))
+    return np.pad(np.column_stack(phase_sin_cos(point[:, PHASE - EXTRAS])), ((0, 0), (0, SECTOR_SIZE - 2)))
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shapes
+from fastneuron.kernels.formulas.unit import SECTOR_SIZE
 from fastneuron.kernels.passes.chunks import Storage
-from fastneuron.kernels.screening.anchor import Anchors, adopt, sift
+from fastneuron.kernels.screening.anchor import LIMITS, Anchors, adopt, sift
 from fastneuron.kernels.screening.forms import add_frozen
 from fastneuron.kernels.screening.planning import Planner, review
 from fastneuron.kernels.screening.records import Screening, form_fields, plan_fields
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import aligned_zeros
-from fastneuron.kernels.simd.structs import Constant, Part, Records
+from fastneuron.kernels.simd.structs import Part, Records
 
 
 def _plans(workspace: Workspace, count: int) -> Records:
@@ -47,10 +48,9 @@ class Screen:
         self._workspace, self._storage, size = workspace, storage, workspace.form_size
         self.plans = _plans(workspace, workspace.starts)
         self.forms = Records(workspace.starts, form_fields(size, workspace.form_kinds, workspace.chunks))
-        shape = sums.shape_of(workspace.model)
-        known = Constant if isinstance(shape.dim, Constant) else int
-        coordinates = known(workspace.coordinates), known(size)
-        self._screening = Screening(rule, shape, *coordinates, starts, work, self.plans, self.forms)
+        model, records = workspace.model, (starts, work, self.plans, self.forms)
+        sizes = sums.shape_of(model), sums.known(model, workspace.coordinates), sums.known(model, size)
+        self._screening = Screening(rule, *sizes, model.is_complex, *records)
         self.add_frozen = Part(add_frozen, self._screening, 0)
         self.review = Part(review, self._planner(), 0)
 
@@ -82,8 +82,9 @@ class Screen:
             workspace.chunk_samples,
             workspace.longest_packed,
             remote,
-            marks=aligned_zeros((tiles, 2, LANES)),
-            weights=aligned_zeros((tiles, workspace.model.width, 3, LANES)),
+            sectors=aligned_zeros((workspace.model.width, SECTOR_SIZE)),
+            limits=aligned_zeros((workspace.model.width, LIMITS)),
+            weights=aligned_zeros((workspace.model.width, 3, LANES)),
             features=aligned_zeros((tiles, workspace.form_size, LANES)),
             bands=aligned_zeros((tiles, (workspace.form_kinds - 1) * workspace.form_size, LANES)),
             chosen=aligned_zeros(((tiles + 1) * LANES,), np.int32),

@@ -144,7 +144,8 @@ class SampledSource:
         if self._screen:
             (name,) = self.fields
             self._screen.saved(len(state))[:] = state[name]
-            work["anchoring"] = self._screen.plans.array["depth"][: len(state)] > 0
+            plans = self._screen.plans.array[: len(state)]
+            work["anchoring"], work["rooms"] = plans["depth"] > 0, plans["rooms"]
 
     def advance(self, state: State, order: Order, pool: Pool) -> None:
         fields = working_fields(state, order)

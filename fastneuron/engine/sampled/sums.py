@@ -23,11 +23,13 @@ def is_fused(model: Model) -> bool:
     return not model.is_network and model.dim <= LARGEST_FUSED_DIM
 
 
-def shape_of(model: Model) -> Shape:
+def known(model: Model, value: int) -> int:
     """The paper's neuron gets kernels of its own, with no loop left over units or coordinates."""
-    if model.width == model.dim == 1:
-        return Shape(Constant(1), Constant(1))
-    return Shape(model.width, model.dim)
+    return Constant(value) if model.width == model.dim == 1 and not model.has_bias else int(value)
+
+
+def shape_of(model: Model) -> Shape:
+    return Shape(known(model, model.width), known(model, model.dim))
 
 
 def lines_of(model: Model) -> int:
@@ -72,7 +74,13 @@ def make_forward(model: Model, members: int) -> Forward:
 
 def make_sums(model: Model, members: int, starts: Records, work: Records) -> FusedSums | BlockedSums:
     if is_fused(model):
-        return FusedSums(shape_of(model), starts, work, aligned_zeros((members, model.size, LANES)))
+        return FusedSums(
+            shape_of(model),
+            known(model, model.has_bias),
+            starts,
+            work,
+            aligned_zeros((members, model.size, LANES)),
+        )
     return BlockedSums(
         make_forward(model, members),
         starts,

@@ -1,0 +1,139 @@
+"""How each unit moves, and the margins that a list therefore needs to last for so many steps.
+
+A unit that keeps its course is anchored halfway along it, and its list is wide only in that direction.
+One that does not is anchored where it is, with the same margin all round.
+"""
+
+import math
+
+from fastneuron.kernels.descent.step import squared_size
+from fastneuron.kernels.formulas.elementary import HALF_PI
+from fastneuron.kernels.formulas.unit import EXTRAS, PHASE
+from fastneuron.kernels.passes.tiles import sector_in
+from fastneuron.kernels.screening.records import (
+    BAND_SPEED,
+    JITTER,
+    LEAD,
+    REACH,
+    REACH_SPEED,
+    SKIN,
+    SLOWING,
+    TURN_SPEED,
+    WIDENING,
+    WINDOW,
+    Screening,
+)
+from fastneuron.kernels.screening.validity import ROUNDING, scale_towards, turn_between, turning_size
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import fma, sqrt
+from fastneuron.kernels.simd.structs import Record
+
+
+@inlined
+def track_motion(screening: Screening, point: Array, work: Record, plan: Record) -> None:
+    """Follow a rise in speed at once and a fall slowly. No estimate is 0 while anything moves."""
+    speeds, velocity, phase = plan.speeds, plan.velocity, 2 * screening.shape.dim + PHASE
+    for unit in range(screening.shape.width):
+        swing = load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase))
+        change = load(velocity, (unit, phase)) - swing
+        turn, jitter, slowing = 0.0, change * change, change * swing
+        store(velocity, (unit, phase), swing)
+        scale, size = scale_towards(screening, plan.anchors[0], point, unit)
+        per_length = 1.0 / sqrt(size) if scale else 0.0
+        for k in range(turning_size(screening)):
+            step = fma(-scale, load(plan.anchors, (0, unit, k)), load(point, (unit, k))) * per_length
+            change = load(velocity, (unit, k)) - step
+            turn, jitter, slowing = (
+                fma(step, step, turn),
+                fma(change, change, jitter),
+                fma(change, step, slowing),
+            )
+            store(velocity, (unit, k), step)
+        squared_speed = fma(swing, swing, turn) + 1e-300
+        jitter, turn = (jitter / squared_speed, sqrt(turn)) if scale or size == 0.0 else (1.0, 1.0)
+        store(speeds, (unit, JITTER), max(min(jitter, 1.0), 0.5 * load(speeds, (unit, JITTER))))
+        store(speeds, (unit, SLOWING), max(slowing / squared_speed, 0.0))
+
+        widening, swing = (
+            sector_in(work.sectors, unit).window - load(plan.margins, (0, unit, WINDOW)),
+            abs(swing),
+        )
+        reach = max(swing + widening, 0.05 * swing, 0.5 * load(speeds, (unit, REACH_SPEED)))
+        store(speeds, (unit, WIDENING), widening)
+        store(speeds, (unit, REACH_SPEED), reach)
+        store(speeds, (unit, BAND_SPEED), max(swing + abs(widening), 0.5 * load(speeds, (unit, BAND_SPEED))))
+        store(
+            speeds,
+            (unit, TURN_SPEED),
+            max(min(turn, 1.0), 0.02 * reach, 0.5 * load(speeds, (unit, TURN_SPEED))),
+        )
+
+
+@inlined
+def keeps_course(screening: Screening, plan: Record, unit: int) -> bool:
+    return load(plan.speeds, (unit, JITTER)) < screening.steady
+
+
+@inlined
+def _edge_speeds(screening: Screening, plan: Record, unit: int) -> tuple[float, float]:
+    """How fast the window's upper and lower end move outwards."""
+    swing, widening = (
+        load(plan.velocity, (unit, 2 * screening.shape.dim + PHASE)),
+        load(plan.speeds, (unit, WIDENING)),
+    )
+    return max(widening + swing, 0.0), max(widening - swing, 0.0)
+
+
+@inlined
+def margin_speeds(
+    screening: Screening, start: Record, work: Record, plan: Record, unit: int, banded: int
+) -> tuple[float, float, float]:
+    """The reach, skin and lead for each step that a list should last."""
+    turn, widened = load(plan.speeds, (unit, TURN_SPEED)), 1.0 + sector_in(work.sectors, unit).window
+    reach = load(plan.speeds, (unit, BAND_SPEED if banded else REACH_SPEED))
+    if not keeps_course(screening, plan, unit):
+        if work.level:  # a start that wanders gets less far than its speed suggests
+            drift = turn_between(screening, start.point, plan, 1, unit, False) / (
+                start.step - plan.outer_step
+            )
+            turn = min(turn, max(drift, turn / screening.wandering))
+        return reach, turn * widened, 0.0
+    upper, lower = _edge_speeds(screening, plan, unit)
+    reach = 0.5 * (reach if banded else upper + lower) + screening.swerve_phase * reach
+    if screening.coordinates == 2:  # there is only one way to turn
+        return reach, (0.5 + screening.swerve_phase) * turn * widened, 0.0
+    return reach, screening.swerve * turn * widened, 0.5 * turn
+
+
+@inlined
+def place_anchor(
+    screening: Screening, start: Record, work: Record, plan: Record, level: int, banded: int, steps: float
+) -> None:
+    """For a list that covers so many steps at the present speed. It holds for the present point."""
+    phase = 2 * screening.shape.dim + PHASE
+    for unit in range(screening.shape.width):
+        reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
+        ahead = 0.5 * steps if keeps_course(screening, plan, unit) else 0.0
+        length, turn = sqrt(squared_size(start.point, unit, phase)), 0.0
+        for k in range(turning_size(screening)):
+            turn = fma(load(plan.velocity, (unit, k)), load(plan.velocity, (unit, k)), turn)
+        turn *= ahead * ahead
+        for k in range(2 * screening.shape.dim + EXTRAS):
+            now = load(start.point, (unit, k))
+            move = ahead * length * load(plan.velocity, (unit, k)) if k < phase else 0.0
+            store(plan.anchors, (level, unit, k), now + move)
+            store(plan.leads, (level, unit, k), move - turn * now if lead and k < phase else 0.0)
+
+        window, (upper, lower) = sector_in(work.sectors, unit).window, _edge_speeds(screening, plan, unit)
+        swing = load(plan.velocity, (unit, phase)) if banded else 0.5 * (upper - lower)
+        window += ahead * load(plan.speeds, (unit, WIDENING)) if banded else 0.0
+        store(
+            plan.anchors,
+            (level, unit, phase),
+            min(max(fma(ahead, swing, load(start.point, (unit, phase))), 0.0), HALF_PI),
+        )
+        store(plan.margins, (level, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
+        store(plan.margins, (level, unit, REACH), reach * steps)
+        store(plan.margins, (level, unit, SKIN), skin * steps + 100.0 * ROUNDING)
+        store(plan.margins, (level, unit, LEAD), lead * steps)
