@@ -1,56 +1,67 @@
 """`python -m bench`: print the benchmarks as Markdown."""
 
+import logging
 import time
 from importlib import import_module
 from importlib.util import find_spec
 
 import click
 
-SECTIONS = {
-    "pass": "full_pass",
-    "runs": "runs",
-    "sweep": "sweep",
-    "startup": "startup",
-    "width": "width",
-    "billion": "billion",
-    "paper": "paper",
-    "calibration": "calibration",
-}
-DEFAULT = ("pass", "runs", "sweep", "startup", "width")
-WITH_PEERS = {"pass", "runs"}
+DEFAULT = ("speed", "headline", "grid", "students")
+SECTIONS = (*DEFAULT, "billion", "paper", "calibration")
+WITH_PEERS = {"speed", "headline", "grid", "students"}
+PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 
 
 @click.command()
-@click.argument("sections", nargs=-1, type=click.Choice(list(SECTIONS)))
-@click.option("--quick", is_flag=True, help="Tiny sizes and one form a peer: a check that it all runs.")
-def main(sections: tuple[str, ...], quick: bool) -> None:
-    """Time fastneuron, and print each figure beside its target. Leave the machine idle meanwhile.
-
-    Without a section, all but billion, paper and calibration are run. docs/benchmarks.md has the method.
+@click.argument("sections", nargs=-1, type=click.Choice(SECTIONS))
+@click.option("--only", multiple=True, metavar="TEXT", help="Only rows whose work has this text. May repeat.")
+@click.option(
+    "--peer",
+    "peers",
+    multiple=True,
+    type=click.Choice([*PEERS, "none"]),
+    help="Only this peer. May repeat. By default all; with --quick, NumPy.",
+)
+@click.option("--forms", is_flag=True, help="Also show the time of each form that a peer tries.")
+@click.option("--quick", is_flag=True, help="Tiny sizes and few rows: a check that it all runs.")
+def main(
+    sections: tuple[str, ...], only: tuple[str, ...], peers: tuple[str, ...], forms: bool, quick: bool
+) -> None:
+    """Time fastneuron. Leave the machine idle meanwhile. docs/benchmarks.md has the sections and the method.
 
     \b
     Example:
-      python -m bench pass runs
+      python -m bench speed --only memory --peer none
     """
     from bench.effort import Effort
     from bench.report import machine
     from bench.runner import BenchFailure
 
     sections = sections or DEFAULT
-    if WITH_PEERS.intersection(sections) and not (find_spec("jax") and find_spec("torch")):
-        raise click.UsageError("pass and runs need JAX and PyTorch: pip install -e '.[bench]'")
+    peers = tuple(name for name in PEERS if name in (peers or (["numpy"] if quick else PEERS)))
+    if WITH_PEERS.intersection(sections) and not all(map(find_spec, peers)):
+        raise click.UsageError("a peer is missing: pip install -e '.[bench]', or give --peer numpy")
+    if forms:
+        logging.getLogger("bench").addHandler(logging.StreamHandler())
+        logging.getLogger("bench").setLevel(logging.INFO)
+    effort = Effort(quick, only, tuple(PEERS[name] for name in peers))
     click.echo(f"{machine()}\n")
     if quick:
-        click.echo("**With --quick the sizes are cut down, so no figure or verdict below counts.**\n")
+        click.echo("**With --quick the sizes are smaller than the rows say, so no figure below counts.**\n")
+    printed = False
     for name in sections:
-        click.echo(f"Measuring {name}", err=True)
         began = time.monotonic()
         try:
-            for table in import_module(f"bench.sections.{SECTIONS[name]}").tables(Effort(quick)):
-                click.echo(table)
+            for table in import_module(f"bench.sections.{name}").tables(effort):
+                for line in table.lines():
+                    click.echo(line)
+                    printed = True
         except BenchFailure as failure:
             raise click.ClickException(f"{name}: {failure}") from None
         click.echo(f"{name} took {time.monotonic() - began:.0f} s", err=True)
+    if not printed:
+        raise click.UsageError(f"no row has {' or '.join(map(repr, only))} in its work")
 
 
 if __name__ == "__main__":

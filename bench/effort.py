@@ -1,32 +1,53 @@
-"""How much work the sections do: enough to measure, or just enough to see that they run."""
+"""What the sections measure, and how hard: in earnest, or just enough to see that they run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bench.runner import Keys
+from bench.works import described
 from fastneuron.spec import Spec, load_spec
+
+_QUICK_LIMITS = {
+    "repeats": 4,
+    "student.width": 4,
+    "data.dim": 12,
+    "data.samples": 2048,
+    "descent.steps": 300,
+}
 
 
 @dataclass(frozen=True)
 class Effort:
     quick: bool
+    only: tuple[str, ...] = ()
+    peers: tuple[str, ...] = ()
 
     @property
     def rounds(self) -> int:
-        return 1 if self.quick else 3
+        return 1 if self.quick else 2
 
     @property
     def seconds(self) -> float:
         """The least that a repeated step is timed for."""
-        return 0.02 if self.quick else 0.3
+        return 0.005 if self.quick else 0.25
 
     @property
     def most_forms(self) -> int | None:
         return 1 if self.quick else None
 
-    def sized(self, spec: Spec) -> Spec:
-        if not self.quick:
-            return spec
-        sizes = {"repeats": min(spec.repeats, 20), "descent.steps": min(spec.descent.steps, 3000)}
-        if spec.data.mode != "population":
-            most = 20_000 if spec.data.mode == "fixed" else 2000
-            sizes["data.samples"] = min(spec.data.samples, most)
-        return load_spec(spec, sizes)
+    def wants(self, work: str) -> bool:
+        return not self.only or any(text.lower() in work.lower() for text in self.only)
+
+    def chosen(self, kind: str, works: Sequence[Keys]) -> dict[str, Keys]:
+        """The works to measure, by their names in a table."""
+        named = [(f"{kind}{': ' * bool(kind)}{described(keys)}", keys) for keys in works]
+        return dict(
+            [work for work in named if self.wants(work[0])][: 1 if self.quick and not self.only else None]
+        )
+
+    def keys(self, keys: Keys) -> Keys:
+        limits = _QUICK_LIMITS if self.quick else {}
+        return {key: min(value, limits[key]) if key in limits else value for key, value in keys.items()}
+
+    def spec(self, keys: Keys) -> Spec:
+        return load_spec({}, self.keys(keys))

@@ -1,7 +1,7 @@
 """Figures as Markdown."""
 
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import distributions
 
@@ -16,14 +16,22 @@ _PACKAGES = ("fastneuron", "numba", "numpy", "jax", "torch")
 @dataclass(frozen=True)
 class Table:
     title: str
-    rows: Sequence[dict[str, str]]  # by column name
+    rows: Iterable[dict[str, str]]  # by column name; they may be measured as they are asked for
     note: str = ""
 
+    def lines(self) -> Iterator[str]:
+        """None if it has no rows."""
+        names: list[str] = []
+        for row in self.rows:
+            if not names:
+                names = list(row)
+                yield f"### {self.title}\n\n| {' | '.join(names)} |\n{'| --- ' * len(names)}|"
+            yield f"| {' | '.join(row[name] for name in names)} |"
+        if names:
+            yield f"\n{self.note}\n" if self.note else ""
+
     def __str__(self) -> str:
-        names = list(self.rows[0])
-        lines = [names, ["---"] * len(names), *([row[name] for name in names] for row in self.rows)]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-        return "\n\n".join(part for part in (f"### {self.title}", table, self.note) if part) + "\n"
+        return "\n".join(self.lines())
 
 
 def machine() -> str:
@@ -63,10 +71,3 @@ def times(ratio: float) -> str:
 
 def verdict(target: str, met: bool) -> str:
     return f"{target}: {'met' if met else '**missed**'}"
-
-
-def settings_text(settings: Iterable[tuple[str, object]]) -> str:
-    return (
-        ", ".join(f"{key} = {count(value) if type(value) is int else value}" for key, value in settings)
-        or "none"
-    )

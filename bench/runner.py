@@ -1,15 +1,22 @@
-"""fastneuron as a user calls it, into a folder that is thrown away."""
+"""fastneuron as a user calls it, into a folder that is thrown away. Any release must be able to run this."""
 
+import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import xarray
 
 import fastneuron
 from bench.timing import seconds_of
-from fastneuron.spec import Spec
+from fastneuron.spec import Spec, load_spec
+
+Keys = Mapping[str, Any]
+
+CREEPING_STEP = 1e-6  # so small that every start is still moving when a timing ends
 
 
 class BenchFailure(Exception):
@@ -28,3 +35,57 @@ def timed_run(spec: Spec, device: str = "cpu") -> tuple[float, xarray.Dataset]:
         path = folder / "run.h5"
         seconds = seconds_of(lambda: fastneuron.run(spec, path, device=device, progress=False))
         return seconds, fastneuron.load(path)
+
+
+def compiled(spec: Spec) -> Spec:
+    """The spec, once its kernels are ready."""
+    timed_run(load_spec(spec, {"descent.steps": 1}))
+    return spec
+
+
+def moving_starts(result: xarray.Dataset) -> int:
+    """Between the last two rows. The steps of a start at rest cost nothing."""
+    before, last = result["weights"].isel(step=[-2, -1]).transpose("step", "repeat", ...).values
+    return int((np.abs(last - before).reshape(len(last), -1).sum(1) > 0).sum())
+
+
+class StepTimer:
+    """The seconds of a step without screening: the best long run less the best short one, a step.
+
+    Each call makes one more of both. Only the last call's answer counts: the best of several differences
+    would be the one whose short run was disturbed.
+    """
+
+    _SHORT = 2
+
+    def __init__(self, spec: Spec, at_least: float) -> None:
+        self._spec, self._at_least = compiled(load_spec(spec, {"descent.screening": False})), at_least
+        self._steps, self._short, self._long = 2 * self._SHORT, self._run(self._SHORT), math.inf
+
+    def __call__(self) -> float:
+        self._short = min(self._short, self._run(self._SHORT))
+        self._long = min(self._long, self._run(self._steps))
+        wanted = max(self._at_least, 1.5 * self._short)
+        while (extra := self._long - self._short) < wanted:
+            self._steps = math.ceil(self._steps * 1.5 * wanted / max(extra, wanted / 10))
+            self._long = self._run(self._steps)
+        return self.seconds
+
+    @property
+    def seconds(self) -> float:
+        return (self._long - self._short) / (self._steps - self._SHORT)
+
+    def _run(self, steps: int) -> float:
+        rows = {"record.per_decade": "none", "record.every": steps - 1}
+        seconds, result = timed_run(
+            load_spec(self._spec, rows | {"descent.steps": steps, "descent.step_size": CREEPING_STEP})
+        )
+        keys = self._spec.settings()
+        # A small batch may miss a sector, and its start goes on all the same.
+        if not (
+            moving_starts(result) == self._spec.repeats
+            or keys["data.mode"] == "fresh"
+            or "data.batch" in keys
+        ):
+            raise BenchFailure("a start stopped before its last step, so some steps were never made")
+        return seconds

@@ -1,51 +1,100 @@
-"""The gradient of the exact loss against a unit teacher, for any array library. Starts are the last axis."""
+"""The gradient of the exact loss, for any array library. Arrays are (number, unit, start).
+
+With coefficients c = o for the student's units and −o for the teacher's, the loss is ½·Σ c_a·c_b·E[f_a·f_b].
+That *overlap* depends on w through |w|² and P + iQ = w·conj(v), with v the other unit's direction.
+"""
 
 import math
 from collections.abc import Iterator
 
-from bench.peers.library import Array, Arrays, Constants, Form, Library
-from bench.peers.sampled import sin_cos, times_i
+from bench.peers.library import Array, Arrays, Constants, Form, Library, Problem
+from bench.peers.sampled import sin_cos
+
+_TINY = 1e-300
 
 
-def gradient(library: Library, form: Form, constants: Constants, weights: Array, phase: Array) -> Array:
-    """(2d + 1, starts). The loss is |w|²·s(ψ)/(4π) − overlap(P, Q, |w|², ψ), with P + iQ = w·conj(v)."""
-    xp, inputs = library.xp, len(weights)
-    teacher, turned = constants.teacher_weights.mT, times_i(library, constants.teacher_weights).mT
-    overlap = _plane_overlap if inputs == 2 else _corner_overlap
+def gradient(
+    library: Library,
+    form: Form,
+    problem: Problem,
+    constants: Constants,
+    weights: Array,
+    phase: Array,
+    outputs: Array,
+) -> Array:
+    """By the weights, then the phase and the output weights if they are learned."""
+    xp, (sine, cosine), size = library.xp, sin_cos(library, phase), _squared_norm(form, weights)
+    edge, spread = (phase, sine, cosine), (phase + sine * cosine) / (2 * math.pi)
+    taught_edge = tuple(constants.teacher_edge[k : k + 1] for k in range(3))
+    partners = [(constants.teacher_weights, taught_edge, -constants.teacher_outputs, False)]
+    partners += [(weights, edge, outputs, True)] * (weights.shape[1] > 1)
 
-    def dot(left: Array, right: Array) -> Array:
-        if form.dots == "unrolled":
-            return sum(left[k : k + 1] * right[k : k + 1] for k in range(inputs))
-        return (left * right).sum(0)[None]
+    # A unit's overlap with itself is 2·spread·|w|².
+    of_weights, of_size = 0.0, outputs * spread
+    of_phase, of_outputs = outputs * size * cosine * cosine / math.pi, 2 * outputs * spread * size
+    for others, other_edge, coefficients, are_own in partners:
+        norms = xp.sqrt(xp.clip(_squared_norm(form, others), _TINY, None))
+        axes, overlap = [others / norms], _real_overlap
+        if problem.is_complex or (problem.teacher_is_complex and not are_own):
+            dim = len(weights) // 2
+            axes.append(xp.concatenate([-axes[0][dim:], axes[0][:dim]], 0))
+            overlap = _plane_overlap if dim == 1 else _corner_overlap
+        # From here on (1, unit, partner, start).
+        parts, factor = (
+            [_dots(library, form, weights, axis) for axis in axes],
+            (coefficients * norms)[:, None],
+        )
+        if are_own:
+            unit = xp.cumsum(xp.ones_like(size[:, :, :1]), 1)
+            factor, *parts = (library.masked(unit[:, :, None] != unit[:, None], a) for a in (factor, *parts))
+        edges = tuple(part[:, :, None] for part in edge), tuple(part[:, None] for part in other_edge)
+        terms = [factor * term for term in overlap(library, parts[0], parts[-1], size[:, :, None], *edges)]
+        # One array, or torch computes these again for each coordinate.
+        slopes = xp.concatenate(terms[1 : 1 + len(axes)], 0)
+        for k, axis in enumerate(axes):
+            of_weights = of_weights + _combined(library, form, slopes[k : k + 1], axis)
+        of_outputs, of_size = of_outputs + terms[0].sum(2), of_size + terms[3].sum(2)
+        of_phase = of_phase + terms[4].sum(2)
+    rest = [2 * of_size] + [outputs * of_phase] * problem.is_complex + [of_outputs] * problem.learns_outputs
+    rest = xp.concatenate(rest, 0)
+    return xp.concatenate([outputs * (of_weights + rest[:1] * weights), rest[1:]], 0)
 
-    def parts(weights: Array, phase: Array) -> Arrays:
-        real, imaginary, size = (dot(weights, other) for other in (teacher, turned, weights))
-        sine, cosine = sin_cos(library, phase)
-        edge, other_edge = (phase, sine, cosine), tuple(constants.teacher_edge[:, k] for k in range(3))
-        spread = (phase + sine * cosine) / (2 * math.pi)
-        return size, spread, cosine, *overlap(library, real, imaginary, size, edge, other_edge)
 
-    if form.autodiff:
+def _total(form: Form, left: Array, right: Array) -> Array:
+    if form.dots == "unrolled":
+        return sum(left[k : k + 1] * right[k : k + 1] for k in range(len(left)))
+    return (left * right).sum(0)[None]
 
-        def loss(weights: Array, phase: Array) -> Array:
-            size, spread, _, value, *_ = parts(weights, phase)
-            return (size * spread - value).sum()
 
-        return xp.concatenate(library.gradient_of(loss)(weights, phase), 0)
-    size, spread, cosine, _, by_real, by_imaginary, by_size, by_phase = parts(weights, phase)
-    # One array, or torch computes these again for each coordinate.
-    slopes = xp.concatenate(
-        [2 * (spread - by_size), by_real, by_imaginary, size * cosine * cosine / math.pi - by_phase], 0
-    )
-    return xp.concatenate(
-        [slopes[:1] * weights - slopes[1:2] * teacher - slopes[2:3] * turned, slopes[3:]], 0
-    )
+def _squared_norm(form: Form, weights: Array) -> Array:
+    return _total(form, weights, weights)
+
+
+def _dots(library: Library, form: Form, weights: Array, axes: Array) -> Array:
+    if form.dots == "matmul":
+        return library.contracted("kas,kbs->abs", weights, axes)[None]
+    return _total(form, weights[:, :, None], axes[:, None])
+
+
+def _combined(library: Library, form: Form, factors: Array, axes: Array) -> Array:
+    if form.dots == "matmul":
+        return library.contracted("abs,kbs->kas", factors[0], axes)
+    if form.dots == "unrolled":
+        return sum(factors[:, :, b] * axes[:, b : b + 1] for b in range(axes.shape[1]))
+    return (factors * axes[:, None]).sum(2)
+
+
+def _real_overlap(library: Library, real: Array, _: Array, size: Array, *_edges: Arrays) -> Arrays:
+    """The overlap of two ReLUs, and its derivatives by P, Q, |w|² and ψ. Compilers drop what goes unused."""
+    height = library.xp.sqrt(library.xp.clip(size - real * real, 0.0, None))
+    shared, height = library.xp.atan2(height, -real) / (2 * math.pi), height / (2 * math.pi)
+    return height + shared * real, shared, 0.0, height / (2 * size), 0.0
 
 
 def _plane_overlap(
     library: Library, real: Array, imaginary: Array, size: Array, edge: Arrays, other_edge: Arrays
 ) -> Arrays:
-    """The overlap at d = 1, and its derivatives by P, Q, |w|² and ψ. Compilers drop what goes unused."""
+    """The same for any two units at d = 1."""
     xp = library.xp
     (phase, sine, cosine), (other, other_sine, other_cosine) = edge, other_edge
     height = xp.abs(imaginary)
@@ -88,7 +137,7 @@ def _corners(
         ss, cc, sc, cs = sine * other_sine, cosine * other_cosine, sine * other_cosine, cosine * other_sine
         u = real * (cc + ss) + imaginary * (sc - cs)
         p = real * (sc - cs) - imaginary * (cc + ss)
-        q = xp.sqrt(xp.clip(size - u * u, 1e-300, None))
+        q = xp.sqrt(xp.clip(size - u * u, _TINY, None))
         angle, slope = xp.atan2(q, -u), p / q
         squares, bracket = (angle * angle - gap * gap) / 2, q * ss - p * slope * cc
         by_angle, by_q = real * angle + bracket, angle * (ss + slope * slope * cc)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from bench.peers.case import Floats
 from fastneuron.spec import Spec
@@ -15,23 +15,53 @@ MOST_UNROLLED = 8  # at a larger d, sums written out over the coordinates lose t
 
 
 class State(NamedTuple):
-    """Exact dynamics have these two axes swapped. Groups of starts add a first axis."""
+    """Exact dynamics have these axes reversed. Groups of starts add a first axis."""
 
-    weights: Array  # (starts, 2d)
-    phase: Array  # (starts, 1)
+    point: Arrays  # weights (start, unit, 2d), phase (start, unit, 1) and output weights (likewise)
+    moments: tuple[Arrays, ...]  # Adam's two, for each of those
     step: Array  # ()
 
 
 class Constants(NamedTuple):
     """Arrays, so that cases which differ in these alone share their compiled code."""
 
-    teacher_weights: Array  # (1, 2d)
-    teacher_edge: Array  # (1, 3): the phase, its sine and its cosine
+    teacher_weights: Array  # (1, unit, 2d), with the axes of the state
+    teacher_edge: Array  # (1, unit, 3): the phase, its sine and its cosine
+    teacher_outputs: Array  # (1, unit, 1)
     step_size: Array
     decay: Array
 
 
-Step = Callable[[State, Constants, Arrays], State]
+Step = Callable[[State, Constants, Arrays, Arrays], State]  # with the stored samples, and the step's own
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that the compiled code depends on, but for its form and the arrays' shapes."""
+
+    mode: str
+    count: int
+    mini_batch: int
+    is_complex: bool
+    is_network: bool
+    learns_outputs: bool
+    teacher_is_complex: bool
+    betas: tuple[float, float] | None  # with Adam
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        student, data, is_network = spec.student, spec.data, spec.student.kind == "network"
+        assert spec.teacher
+        return cls(
+            data.mode,
+            data.samples,
+            spec.mini_batch,
+            student.is_complex,
+            is_network,
+            is_network and student.learn_outputs,
+            spec.teacher.is_complex,
+            spec.descent.betas if spec.descent.optimizer == "adam" else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -39,20 +69,19 @@ class Form:
     by_row: bool = False  # samples stored (n, 2d), not (2d, n)
     dots: Literal["matmul", "unrolled", "broadcast"] = "matmul"
     sums: Literal["matmul", "unrolled", "broadcast", "stacked", "joint"] = "matmul"
+    by_unit: bool = False  # written out over a network's units
     chunk: int = 0  # samples handled at a time; 0 is all
     group: int = 0  # starts handled at a time; 0 is all
     threads: bool = False  # the chunks or groups are shared out among the cores
     stride: int = 1  # steps in one call; fresh samples are drawn for all of them at once
     cpp_wrapper: bool = False  # torch calls its kernels from C++, not Python
     generator: str = ""  # of fresh samples
-    autodiff: bool = False  # of the exact loss
 
     def describe(self, mode: str) -> str:
-        on_samples = f"by {'row' if self.by_row else 'coordinate'}, {self.dots} dots, {self.sums} sums"
         parts = [
-            f"{'autodiff' if self.autodiff else 'analytic'}, {self.dots} dots"
-            if mode == "population"
-            else on_samples,
+            f"{self.dots} dots",
+            mode != "population" and f"{self.sums} sums, by {'row' if self.by_row else 'coordinate'}",
+            self.by_unit and "unit by unit",
             self.chunk and f"chunks of {self.chunk:,}",
             self.group and f"groups of {self.group:,} starts",
             self.threads and "threaded",
@@ -61,6 +90,16 @@ class Form:
             self.generator and f"{self.generator} generator",
         ]
         return ", ".join(str(part) for part in parts if part)
+
+
+def rows_of(spec: Spec) -> int:
+    """Of the matrix product that gives every unit's pre-activation."""
+    return spec.repeats * (spec.student.width or 1) * (1 + spec.student.is_complex)
+
+
+def cached_chunk(spec: Spec, numbers: int) -> int:
+    """So many samples that they and their pre-activations are about that many numbers."""
+    return max(250, numbers // (rows_of(spec) + spec.data.dim // 2))
 
 
 class Library(ABC):
@@ -89,12 +128,12 @@ class Library(ABC):
     def normals(self, form: Form, shape: tuple[int, ...]) -> Callable[[], Array]:
         """A source of standard normal arrays."""
 
-    def compiled(self, step: Step, form: Form, fresh: bool) -> Step:
-        """`form.stride` steps. If `fresh`, the samples have a leading axis with a batch for each."""
+    def compiled(self, step: Step, form: Form) -> Step:
+        """`form.stride` steps. The steps' own samples have a leading axis, with an entry for each."""
 
-        def steps(state: State, constants: Constants, samples: Arrays) -> State:
+        def steps(state: State, constants: Constants, stored: Arrays, own: Arrays) -> State:
             for index in range(form.stride):
-                state = step(state, constants, tuple(part[index] for part in samples) if fresh else samples)
+                state = step(state, constants, stored, tuple(part[index] for part in own))
             return state
 
         return steps
@@ -110,8 +149,11 @@ class Library(ABC):
         """Each term's sum over its last axis; in one loop, where the library can be told so."""
         return [term.sum(-1) for term in terms]
 
-    def gradient_of(self, function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Arrays]:
-        raise TypeError(f"{type(self).__name__} has no autodiff")
+    def taken(self, table: Array, indices: Array) -> Array:
+        return table[indices]
+
+    def contracted(self, subscripts: str, left: Array, right: Array) -> Array:
+        return self.xp.einsum(subscripts, left, right)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return "out of memory" in str(error).lower()

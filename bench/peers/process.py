@@ -1,18 +1,14 @@
-"""Each library in a process of its own, so that their thread pools and allocators do not meet."""
+"""Each library's contender, in a process of its own."""
 
-import os
 import pkgutil
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from multiprocessing import get_context
 from typing import Any
-from unittest.mock import patch
 
 from bench.peers.case import Case
 from bench.peers.contender import Contender
-from bench.timing import wait_until_quiet
+from bench.process import Process
 
 LIBRARIES = {
     "NumPy": "bench.peers.with_numpy:NumPy",
@@ -27,6 +23,7 @@ _ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**40),
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take most of a GPU for itself
 }
+_OWN_ENVIRONMENT = {"NumPy": {"OPENBLAS_NUM_THREADS": "1"}}  # its own threads each call BLAS
 
 
 @cache
@@ -35,14 +32,16 @@ def _contender(name: str, device: str) -> Contender:
 
 
 def _call(name: str, device: str, method: str, *arguments: object) -> object:
-    result = getattr(_contender(name, device), method)(*arguments)
-    wait_until_quiet()
-    return result
+    return getattr(_contender(name, device), method)(*arguments)
 
 
 class Peer:
-    def __init__(self, name: str, device: str, process: ProcessPoolExecutor) -> None:
+    def __init__(self, name: str, device: str, process: Process) -> None:
         self._name, self._device, self._process = name, device, process
+
+    def prepare(self, case: Case, most_forms: int | None = None) -> None:
+        """The part of `tune` that times nothing, so that the peers can do it all at once."""
+        self._ask("prepare", case, most_forms)
 
     def tune(self, case: Case, most_forms: int | None = None) -> dict[str, float]:
         """Check and try its forms, and keep the fastest. Gives each one's seconds a step, fastest first."""
@@ -53,16 +52,15 @@ class Peer:
         return self._ask("seconds_a_step", at_least)
 
     def _ask(self, method: str, *arguments: object) -> Any:
-        with patch.dict(os.environ, _ENVIRONMENT):  # the process starts with its first task
-            answer = self._process.submit(_call, self._name, self._device, method, *arguments)
-        return answer.result()
+        return self._process.call(_call, self._name, self._device, method, *arguments)
 
 
 @contextmanager
 def started_peers(names: Iterable[str] = LIBRARIES, device: str = "cpu") -> Iterator[dict[str, Peer]]:
     """`device` is "cpu" or "cuda". A peer holds its samples until it is tuned again or this block ends."""
     with ExitStack() as processes:
+        environments = {name: _ENVIRONMENT | _OWN_ENVIRONMENT.get(name, {}) for name in names}
         yield {
-            name: Peer(name, device, processes.enter_context(ProcessPoolExecutor(1, get_context("spawn"))))
-            for name in names
+            name: Peer(name, device, processes.enter_context(Process(environment)))
+            for name, environment in environments.items()
         }

@@ -9,8 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bench.peers.case import LONGEST_STRIDE, SHORT_STRIDE, Floats, is_small
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Constants, Form, Library, State, Step
+from bench.peers.case import Floats, is_small, longest_stride
+from bench.peers.library import (
+    MOST_UNROLLED,
+    Array,
+    Arrays,
+    Constants,
+    Form,
+    Library,
+    State,
+    Step,
+    cached_chunk,
+)
 from bench.peers.update import piece_size
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
@@ -37,30 +47,33 @@ class Jax(Library):
         self._on_cpu = device == "cpu"
 
     def forms(self, spec: Spec) -> list[Form]:
+        narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
+        joint, stacked, mixed = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
+        shared = {"group": -(-spec.repeats // jax.device_count()), "threads": True}
         if spec.data.mode == "population":
-            forms = [Form(dots="unrolled"), Form(dots="broadcast", autodiff=True)]
-            forms += [
-                replace(form, group=-(-spec.repeats // jax.device_count()), threads=True) for form in forms
+            dots = ["unrolled"] * (narrow and width <= MOST_UNROLLED) + ["matmul"] * (width > 1 or not narrow)
+            forms = [Form(dots=each, **shared) for each in dots]
+        elif not self._on_cpu:
+            forms = [
+                joint,
+                stacked,
+                mixed,
+                Form(dots="broadcast", sums="broadcast"),
+                Form(),
+                Form(by_row=True),
             ]
-            return [replace(form, stride=SHORT_STRIDE) for form in forms]
-        unrolled = [Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul")]
-        matmuls = [Form(), Form(by_row=True)]
-        if not self._on_cpu or is_small(spec):
-            forms = [*unrolled, Form(dots="broadcast", sums="broadcast"), *matmuls]
-        elif spec.repeats > 1:
-            forms = [*unrolled[:2], *(replace(form, group=2, threads=True) for form in unrolled[::2])]
+        elif spec.mini_batch:
+            forms = [replace(form, **shared) for form in (joint, stacked, Form())]
+        elif is_small(spec):
+            forms = [joint, stacked, Form()]
         else:
-            narrow = spec.data.dim <= MOST_UNROLLED
-            chunked = [unrolled[0] if narrow else matmuls[1], matmuls[0]]
-            forms = [*(unrolled[:2] if narrow else matmuls), Form(chunk=1000, threads=True)]
-            forms += [replace(form, chunk=4000, threads=True) for form in chunked]
-        forms = [replace(form, stride=LONGEST_STRIDE if is_small(spec) else 2) for form in forms]
+            chunks = {"chunk": cached_chunk(spec, 2**15), "threads": True}
+            forms = [Form(**chunks), replace(joint if narrow else Form(by_row=True), **chunks)]
+            forms += [Form(by_row=True)] * (not narrow)
+        forms = [replace(form, stride=longest_stride(spec)) for form in forms]
         if spec.data.mode == "fresh":
-            others = [
-                replace(forms[0], generator="rbg"),
-                replace(forms[0], stride=1, generator="threefry2x32"),
-            ]
-            return [replace(form, generator="threefry2x32") for form in forms] + others
+            threefry = [replace(form, generator="threefry2x32") for form in forms]
+            return [*threefry, replace(forms[0], generator="rbg")]
         return forms
 
     def to_device(self, array: Floats) -> Array:
@@ -80,12 +93,12 @@ class Jax(Library):
         )
         return lambda: draw(next(calls))
 
-    def compiled(self, step: Step, form: Form, fresh: bool) -> Step:
-        def steps(state: State, constants: Constants, samples: Arrays) -> State:
-            def scanned(state: State, batch: Arrays) -> tuple[State, None]:
-                return step(state, constants, batch if fresh else samples), None
+    def compiled(self, step: Step, form: Form) -> Step:
+        def steps(state: State, constants: Constants, stored: Arrays, own: Arrays) -> State:
+            def scanned(state: State, own: Arrays) -> tuple[State, None]:
+                return step(state, constants, stored, own), None
 
-            return jax.lax.scan(scanned, state, samples if fresh else None, length=form.stride)[0]
+            return jax.lax.scan(scanned, state, own, length=form.stride)[0]
 
         return jax.jit(steps)
 
@@ -104,5 +117,5 @@ class Jax(Library):
 
         return jax.lax.reduce(list(terms), [np.float64(0)] * len(terms), add, [terms[0].ndim - 1])
 
-    def gradient_of(self, function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Arrays]:
-        return jax.grad(function, (0, 1))
+    def taken(self, table: Array, indices: Array) -> Array:
+        return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)

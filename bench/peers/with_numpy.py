@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from bench.peers.case import LONGEST_STRIDE, Floats, is_small
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library
+from bench.peers.case import Floats, is_small, longest_stride
+from bench.peers.library import Array, Arrays, Form, Library, cached_chunk
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
 
@@ -20,22 +19,19 @@ class NumPy(Library):
         if device != "cpu":
             raise ValueError(f"NumPy does not run on {device}")
         self._threads = available_threads()
-        self._pool, self._blas = ThreadPoolExecutor(self._threads), ThreadpoolController()
+        self._pool = ThreadPoolExecutor(self._threads)
 
     def forms(self, spec: Spec) -> list[Form]:
+        shared = {"group": -(-spec.repeats // self._threads), "threads": True}
         if spec.data.mode == "population":
-            shared = {"group": -(-spec.repeats // self._threads), "threads": True}
-            return [Form(dots="broadcast", **pieces) for pieces in ({}, {"group": 2500}, shared)]
-        if spec.repeats > 1:
-            return [Form(group=5, threads=True), Form(group=2), Form(dots="unrolled", group=5, threads=True)]
-        if is_small(spec):
-            forms = [Form(), Form(by_row=True)]
+            dots = "matmul" if (spec.student.width or 1) > 8 else "broadcast"
+            return [Form(dots=dots, **shared), Form(dots=dots)]
+        if spec.mini_batch or is_small(spec):
+            forms = [Form()]
         else:
-            forms = [Form(chunk=chunk, threads=True) for chunk in (32_000, 8000, 2000)]
-            forms += [Form(chunk=8000), Form(by_row=True, chunk=16_000, threads=True)]
-            forms += [Form()] * (spec.data.dim > MOST_UNROLLED)  # BLAS has its own threads
+            forms = [Form(chunk=cached_chunk(spec, numbers), threads=True) for numbers in (2**16, 2**18)]
         if spec.data.mode == "fresh":
-            stride = LONGEST_STRIDE if is_small(spec) else 1
+            stride = longest_stride(spec) if is_small(spec) else 1
             return [replace(form, stride=stride, generator="SFC64") for form in forms]
         return forms
 
@@ -65,9 +61,14 @@ class NumPy(Library):
         if not form.threads:
             return np.stack(results(pieces))
         size = -(-len(pieces) // self._threads)
-        with self._blas.limit(limits=1):
-            shares = self._pool.map(results, (pieces[first : first + size] for first in pieces[::size]))
-            return np.stack([result for share in shares for result in share])
+        shares = self._pool.map(results, (pieces[first : first + size] for first in pieces[::size]))
+        return np.stack([result for share in shares for result in share])
+
+    def taken(self, table: Floats, indices: Array) -> Floats:
+        return table.take(indices, 0)
+
+    def contracted(self, subscripts: str, left: Floats, right: Floats) -> Floats:
+        return np.einsum(subscripts, left, right, optimize=True)  # through BLAS
 
     def masked(self, mask: Array, values: Array) -> Floats:
         return mask * values  # np.where branches on each element

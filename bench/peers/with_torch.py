@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import torch._inductor.config
 
-from bench.peers.case import Floats, is_small
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step
+from bench.peers.case import Floats, is_small, longest_stride
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step, cached_chunk
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
 
@@ -26,24 +26,21 @@ class Torch(Library):
         torch._dynamo.config.recompile_limit = 256  # every form and size is a compilation of one function
 
     def forms(self, spec: Spec) -> list[Form]:
+        narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
         if spec.data.mode == "population":
-            analytic = Form(dots="broadcast")
-            return [analytic, replace(analytic, cpp_wrapper=True), replace(analytic, autodiff=True)]
-        fused = Form(dots="unrolled", sums="unrolled")
+            return [Form(dots="broadcast" if width <= MOST_UNROLLED else "matmul", cpp_wrapper=True)]
+        fused = Form(dots="unrolled", sums="unrolled", by_unit=1 < width <= MOST_UNROLLED)
         if self._device != "cpu":
             forms = [fused, replace(fused, sums="stacked"), Form(), Form(by_row=True)]
             forms += [Form(dots="broadcast", sums="broadcast")]
-        elif is_small(spec):
-            forms = [fused, replace(fused, stride=10, cpp_wrapper=True)]
-        elif spec.data.dim <= MOST_UNROLLED:
-            forms = [fused, Form()]
+        elif spec.mini_batch or is_small(spec):
+            forms = [replace(fused, stride=min(10, longest_stride(spec)), cpp_wrapper=True)]
+        elif narrow:
+            # In chunks, many starts read the samples from the cache.
+            forms = [replace(fused, chunk=cached_chunk(spec, 2**16)) if spec.repeats > 1 else fused]
         else:
-            forms = [Form(), Form(by_row=True), Form(chunk=800), replace(fused, sums="matmul"), fused]
-        if spec.data.mode == "fresh":
-            return [replace(form, generator="eager") for form in forms] + [
-                replace(fused, generator="compiled")
-            ]
-        return forms
+            forms = [Form(), Form(by_row=True)]
+        return [replace(form, generator="eager") for form in forms] if spec.data.mode == "fresh" else forms
 
     def to_device(self, array: Floats) -> torch.Tensor:
         return torch.from_numpy(array if array.flags.writeable else np.array(array)).to(
@@ -54,17 +51,11 @@ class Torch(Library):
         return array.cpu().numpy()
 
     def normals(self, form: Form, shape: tuple[int, ...]) -> Callable[[], torch.Tensor]:
-        def draw() -> torch.Tensor:
-            return torch.randn(shape, device=self._device)
+        return lambda: torch.randn(shape, device=self._device)
 
-        return torch.compile(draw, dynamic=False) if form.generator == "compiled" else draw
-
-    def compiled(self, step: Step, form: Form, fresh: bool) -> Step:
-        steps, options = super().compiled(step, form, fresh), {"cpp_wrapper": form.cpp_wrapper}
+    def compiled(self, step: Step, form: Form) -> Step:
+        steps, options = super().compiled(step, form), {"cpp_wrapper": form.cpp_wrapper}
         return torch.compile(steps, fullgraph=True, dynamic=False, options=options)
 
     def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> torch.Tensor:
         return function(*arrays)  # chunks are a batch axis, which the compiler makes the outer loop
-
-    def gradient_of(self, function: Callable[[Array, Array], Array]) -> Callable[[Array, Array], Arrays]:
-        return torch.func.grad(function, (0, 1))

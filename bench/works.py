@@ -1,0 +1,65 @@
+"""The runs that the sections time, as a spec's dotted keys, and their names in the tables."""
+
+from typing import Any
+
+from bench.report import count
+from bench.runner import Keys
+from fastneuron.spec import load_spec
+
+COMPLEX_TEACHER = {"teacher.kind": "complex", "descent.decay": 20}
+HELD = {"student.output_weights": 1, "student.learn_outputs": False}
+ADAM = {"descent.optimizer": "adam", "descent.step_size": 0.01}
+
+
+def fixed(dim: int, samples: float, starts: int = 1) -> dict[str, Any]:
+    return {"repeats": starts, "data.dim": dim, "data.samples": samples}
+
+
+def fresh(dim: int, samples: float, starts: int = 1) -> dict[str, Any]:
+    return fixed(dim, samples, starts) | {"data.mode": "fresh"}
+
+
+def exact(dim: int, starts: int) -> dict[str, Any]:
+    return {"repeats": starts, "data.dim": dim, "data.mode": "population"}
+
+
+def steps(number: float) -> dict[str, Any]:
+    return {"descent.steps": number}
+
+
+def network(width: int, units: str = "real") -> dict[str, Any]:
+    return {"student.kind": "network", "student.width": width} | (
+        {"student.units": units} if units != "real" else {}
+    )
+
+
+def network_teacher(width: int, units: str = "real") -> dict[str, Any]:
+    return {key.replace("student", "teacher"): value for key, value in network(width, units).items()}
+
+
+BILLION = fixed(1, 1e9) | steps(1e5) | {"data.memory": "2GB"}
+
+
+def described(keys: Keys) -> str:
+    spec = load_spec({}, keys)
+    data, descent = spec.data, spec.descent
+    student, teacher = (
+        f"{table.width} {table.units} units" if table.kind == "network" else table.kind
+        for table in (spec.student, spec.teacher)
+    )
+    parts = [
+        f"{student} ← {teacher}",
+        not spec.student.learn_outputs and "held outputs",
+        spec.student.bias and "bias",
+        f"d = {data.dim}",
+        {"population": "exact", "fresh": f"{count(data.samples)} fresh"}.get(data.mode)
+        or f"n = {count(data.samples)}",
+        data.batch and f"batch {count(data.batch)}",
+        data.noise and f"noise {data.noise:g}",
+        descent.optimizer != "gd" and descent.optimizer,
+        descent.decay and f"decay {descent.decay:g}",
+        "descent.step_size" in keys and f"step {descent.step_size:g}",
+        spec.repeats > 1 and f"{count(spec.repeats)} starts",
+        "descent.steps" in keys and f"{count(descent.steps)} steps",
+    ]
+    return ", ".join(str(part) for part in parts if part)
