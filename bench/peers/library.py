@@ -59,7 +59,7 @@ class Problem:
             student.is_complex,
             is_network,
             is_network and student.learn_outputs,
-            spec.teacher.is_complex,
+            spec.teacher.is_complex and data.mode != "fixed",  # stored labels hide it
             spec.descent.betas if spec.descent.optimizer == "adam" else None,
         )
 

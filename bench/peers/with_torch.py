@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch._inductor.config
 
-from bench.peers.case import Floats, is_small, longest_stride
+from bench.peers.case import Floats, is_small
 from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step, cached_chunk
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
@@ -28,13 +28,13 @@ class Torch(Library):
     def forms(self, spec: Spec) -> list[Form]:
         narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
         if spec.data.mode == "population":
-            return [Form(dots="broadcast" if width <= MOST_UNROLLED else "matmul", cpp_wrapper=True)]
+            return [Form(dots="broadcast" if width <= MOST_UNROLLED else "matmul")]
         fused = Form(dots="unrolled", sums="unrolled", by_unit=1 < width <= MOST_UNROLLED)
         if self._device != "cpu":
             forms = [fused, replace(fused, sums="stacked"), Form(), Form(by_row=True)]
             forms += [Form(dots="broadcast", sums="broadcast")]
         elif spec.mini_batch or is_small(spec):
-            forms = [replace(fused, stride=min(10, longest_stride(spec)), cpp_wrapper=True)]
+            forms = [fused]
         elif narrow:
             # In chunks, many starts read the samples from the cache.
             forms = [replace(fused, chunk=cached_chunk(spec, 2**16)) if spec.repeats > 1 else fused]
