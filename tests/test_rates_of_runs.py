@@ -208,3 +208,35 @@ def test_errors_are_those_of_the_parameters(results):
     np.testing.assert_allclose(errors.angle, np.abs(np.angle(weights / 2j)), rtol=1e-10)
     np.testing.assert_allclose(errors.norm, np.abs(np.abs(weights) - 2), rtol=1e-10)
     np.testing.assert_array_equal(errors.phase, math.pi / 2 - run.phase)
+
+
+def biased(results, bias, **keys):
+    return results({"teacher.bias": bias, "student.bias": True} | keys)
+
+
+def test_no_fit_uses_a_test_loss_that_its_samples_do_not_resolve(results):
+    run = biased(
+        results, 0.3, **{"data.samples": 2e5, "data.test_samples": 5e3, "descent.steps": 1e5, "repeats": 2}
+    )
+    rate = fn.fit_rate(run)
+    assert (rate.loss, covers(rate, -3)) == ("population", True)
+    tested = fn.fit_starts(run.drop_vars("population_loss"))
+    ratios = run.test_loss / run.population_loss
+    assert ratios.min() < 0.01, "in the end the test samples miss the loss"
+    assert (list(tested.law), tested.floor.isna().all()) == (["power"] * 2, True)
+    for start, row in tested.iterrows():
+        assert ratios[start].sel(step=slice(row["first"], row["last"])).min() > 0.1
+
+
+def test_the_slow_stage_of_a_large_bias_is_no_floor(results):
+    rate = fn.fit_rate(biased(results, 3))
+    assert (rate.law, rate.floor, rate.fates["converged"]) == ("undetermined", None, 8)
+    assert "slower stage" in rate.reason
+
+
+def test_starts_that_fit_perfectly_have_converged_whatever_their_phase(results):
+    run = biased(results, 5, **{"descent.steps": 1000})
+    rate = fn.fit_rate(run)
+    assert (run.phase[:, -1] < math.pi / 2 - 0.2).any()
+    assert rate.fates["converged"] == 8
+    assert "fitted to rounding" in rate.causes[-1]

@@ -22,6 +22,7 @@ _HIDDEN = (
 _RESTLESS = (
     "a constant step keeps {} jittering about a level, and never at rest; descent.decay would lower it"
 )
+_FITTED = "the samples are fitted to rounding in {}, which stops the descent; more samples would let it go on"
 _ONE_LOSS = "with only one loss recorded, the interval cannot cover the error of the data set"
 
 
@@ -52,5 +53,11 @@ def _causes(run: History, fates: Words) -> Iterator[tuple[str, Flags]]:
         yield _HIDDEN, converged
     if descent.decay is None:
         yield _RESTLESS, converged & run.endings.level & run.jittering
+    if run.mode == "fixed" and "train" in run.losses:
+        lowest, train = (
+            run.rounding("train"),
+            run.by_blocks(lambda some: run.loss("train")[some][:, -1].copy()),
+        )
+        yield _FITTED, run.endings.level & (train < lowest) & (run.endings.mean > lowest)
     if run.mode == "fixed" and len(run.losses) == 1:
         yield _ONE_LOSS, converged

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from fastneuron.analysis.thresholds import BINS_PER_DECADE, CLEARANCE, UNRESOLVED
@@ -13,6 +14,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 _FEWEST_DECADES = 3  # a shorter run gets narrower bins
+_KINK = 5
 _VALUES_AT_ONCE = 2**18
 
 
@@ -43,17 +45,12 @@ class Bins:
 
     @cached_property
     def kinks(self) -> Floats:
-        """`y @ kinks` is what is left of five bins in a row once any smooth mix of the laws is taken out.
-
-        Independent noise keeps its size.
-        """
-        kinks = np.zeros((len(self), len(self)))
-        for middle in range(2, len(self) - 2):
-            near = slice(middle - 2, middle + 3)
-            x = np.log(self.geometric[near] / self.geometric[middle])
-            smooth = [x**0, x, x**2, self.arithmetic[near] / self.arithmetic[middle]]
-            kinks[near, middle] = np.linalg.svd(smooth)[2][-1]
-        return kinks
+        """For each five bins in a row, weights that cancel a smooth mix of the laws and keep noise's size."""
+        geometric, arithmetic = (
+            sliding_window_view(steps, _KINK) for steps in (self.geometric, self.arithmetic)
+        )
+        x = np.log(geometric / geometric[:, :1])
+        return np.linalg.svd(np.stack([x**0, x, x**2, arithmetic / arithmetic[:, :1]], axis=1))[2][:, -1]
 
 
 def bins_of(steps: Floats) -> Bins:
@@ -85,7 +82,10 @@ class Curves(NamedTuple):
         log = bins.means(np.log(np.where(values > lowest, values, np.nan)))
         known = np.isfinite(log)
         log[~known] = np.nan
-        roughness = (np.where(known, log, 0) @ bins.kinks) ** 2 * (~known @ (bins.kinks != 0) == 0)
+        roughness = np.zeros_like(log)
+        if len(bins) >= _KINK:
+            kinks = np.vecdot(sliding_window_view(log, _KINK, axis=1), bins.kinks)
+            roughness[:, _KINK // 2 : -(_KINK // 2)] = np.nan_to_num(kinks) ** 2
         error = np.zeros_like(log)
         if pair is not None:
             # Falls are compared, since label noise adds a constant to the training loss.

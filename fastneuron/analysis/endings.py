@@ -63,5 +63,5 @@ def _judged(
 def _slopes(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """With their standard errors."""
     x, y = x - x.mean(), y - y.mean(axis=1, keepdims=True)
-    slope = y @ x / (x @ x)
+    slope = np.vecdot(y, x) / (x @ x)
     return slope, np.sqrt(np.sum((y - slope[:, None] * x) ** 2, axis=1) / (len(x) - 2) / (x @ x))

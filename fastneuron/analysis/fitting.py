@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from fastneuron.analysis.curves import Bins, Curves, Flags, Floats, bins_of, blocks
 from fastneuron.analysis.endings import endings_of
@@ -105,6 +107,11 @@ def _part(
     return _Part(table, starts, bins, curves, Levels(floor, falls_short, creeping, unseen, hidden))
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def _fill(parts: list[_Part], request: Request) -> None:
     """And empty the list."""
     alike = defaultdict(list)
@@ -115,7 +122,8 @@ def _fill(parts: list[_Part], request: Request) -> None:
         curves = Curves(*map(np.concatenate, zip(*(part.curves for part in group), strict=True)))
         if request.window is None:
             levels = Levels(*map(np.concatenate, zip(*(part.levels for part in group), strict=True)))
-            found = find_laws(bins, curves, levels)
+            with _blas().limit(limits=1):  # its threads gain little here, and spin on a busy machine
+                found = find_laws(bins, curves, levels)
         else:
             found = fit_given_range(bins, curves, request.law)
         ends = np.cumsum([len(part.rows) for part in group])

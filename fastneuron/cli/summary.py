@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from fastneuron.single_run import RunReport
     from fastneuron.sweep.running import SweepReport
 
+_LARGEST_FITTED = 200_000_000  # bytes; fitting a larger file is left to `fastneuron rate`
+
 
 def counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
@@ -39,6 +41,8 @@ def _fitted(report: "RunReport") -> tuple[dict[str, int], dict[str, str]]:
     from fastneuron.analysis import fit_rate
 
     outcomes = dict(report.outcomes)
+    if report.path.stat().st_size > _LARGEST_FITTED:
+        return outcomes, {"Rate": f"fastneuron rate {shlex.quote(str(report.path))}"}
     try:
         rate = fit_rate(report.path)
     except BadInput as error:  # the run itself is done
