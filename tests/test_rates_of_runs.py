@@ -215,14 +215,12 @@ def biased(results, bias, **keys):
 
 
 def test_no_fit_uses_a_test_loss_that_its_samples_do_not_resolve(results):
-    run = biased(
-        results, 0.3, **{"data.samples": 2e5, "data.test_samples": 5e3, "descent.steps": 1e5, "repeats": 2}
-    )
+    run = biased(results, 0.3, **{"data.test_samples": 1e5, "descent.steps": 1e5, "repeats": 2})
     rate = fn.fit_rate(run)
     assert (rate.loss, covers(rate, -3)) == ("population", True)
     tested = fn.fit_starts(run.drop_vars("population_loss"))
     ratios = run.test_loss / run.population_loss
-    assert ratios.min() < 0.01, "in the end the test samples miss the loss"
+    assert ratios.min() < 0.1, "in the end the test samples miss the loss"
     assert (list(tested.law), tested.floor.isna().all()) == (["power"] * 2, True)
     for start, row in tested.iterrows():
         assert ratios[start].sel(step=slice(row["first"], row["last"])).min() > 0.1

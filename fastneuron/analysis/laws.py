@@ -6,12 +6,10 @@ import numpy as np
 
 from fastneuron.analysis import thresholds
 from fastneuron.analysis.curves import Bins, Curves, Flags, Floats
+from fastneuron.analysis.thresholds import OLDEST, YOUNGEST
 
 POWER, EXPONENTIAL, PLATEAU, UNDETERMINED, MIXED = "power", "exponential", "plateau", "undetermined", "mixed"
 FALLING = (POWER, EXPONENTIAL)
-# The bounds of a power law's age, which is t + shift at the range's first step, as shares of that step and
-# of the last. Unbounded, it would let a power law imitate an exponential.
-YOUNGEST, OLDEST = 1 / 2, 1 / 2
 _GAUSS_NEWTON_STEPS = 8
 
 

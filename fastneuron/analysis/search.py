@@ -9,7 +9,8 @@ import numpy as np
 
 from fastneuron.analysis import thresholds
 from fastneuron.analysis.curves import Bins, Curves, Flags, Floats
-from fastneuron.analysis.laws import EXPONENTIAL, OLDEST, POWER, YOUNGEST, Errors, Weights, power_terms
+from fastneuron.analysis.laws import EXPONENTIAL, POWER, Errors, Weights, power_terms
+from fastneuron.analysis.thresholds import OLDEST, YOUNGEST
 
 _MOST_ENDS = 28  # candidates for each end of a range
 _AGES = 16  # candidates for a power law's shift; between them the fit is linearised

@@ -201,7 +201,8 @@ def described(law: str, bins: Bins, curves: Curves, used: Flags, fits: Fits) -> 
     # What is left of a transient or a floor can hide in noise, but moves the exponent with the range's ends.
     place = (np.cumsum(used, axis=1) - 0.5) / used.sum(axis=1, keepdims=True)
     free, *trimmed = (
-        fit(law, bins, curves, used & part).exponent for part in (True, place > 1 / 4, place < 3 / 4)
+        fit(law, bins, curves, used & part).exponent
+        for part in (True, place > thresholds.TRIMMED, place < 1 - thresholds.TRIMMED)
     )
     moved = thresholds.CAUTION * np.abs(np.array(trimmed) - free).max(axis=0) * fits.lever
     bias = np.sqrt(np.maximum((caution * fits.errors.misfit) ** 2, moved**2 - chance**2))

@@ -15,6 +15,9 @@ BINS_PER_DECADE = 12
 FEWEST_BINS = 6
 POWER_SPAN = 8  # a power law holds while t + shift grows this much,
 EXPONENTIAL_FALL = 1000  # and an exponential while the loss falls this much
+# The bounds of a power law's age, which is t + shift at the range's first step, as shares of that step and
+# of the last. Unbounded, it would let a power law imitate a transient or an exponential.
+YOUNGEST = OLDEST = 0.5
 UNRESOLVED = 0.5  # the sampling error at which a curve is cut
 CLEARANCE = 10  # a fitted loss is this many times its floor
 DEPARTED = 3  # a curve has left its law when it is this many times above or below
@@ -28,6 +31,7 @@ MISFIT_WEIGHT = 4
 ROUGHNESS_WEIGHT = 3
 SAMPLING_WEIGHT = 1.1
 LEAST_MISFIT = 0.004  # a closer fit is not worth a shorter range
+TRIMMED = 0.25  # of the range, from either end, to see how far the exponent moves
 CAUTION = 2  # on the curve's own errors where they stand alone: the range was chosen to make them small
 
 # The summary
