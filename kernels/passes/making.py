@@ -7,7 +7,7 @@ import numpy as np
 from fastneuron.kernels.formulas.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
 from fastneuron.kernels.formulas.shuffle import Range, choose, permuted
 from fastneuron.kernels.passes.tiles import blank_from, copy_sample, output_at
-from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.compiling import formula, inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import where
@@ -73,7 +73,7 @@ def make_stretch(maker: Maker, _repeat: int, step: int, first_tile: int, tiles: 
         _make(maker, step if maker.recipe.fresh else 0, block)
 
 
-@inlined
+@formula
 def batch_at(samples: int, batch: int, step: int) -> tuple[int, int, int]:
     """A step's epoch, and its range in that epoch's order. An epoch's last batch takes what is left."""
     epoch, place = divmod(step, (samples + batch - 1) // batch)

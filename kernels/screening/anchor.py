@@ -69,6 +69,19 @@ def is_far(
     return (slack > 0.0) & (slack * slack > squared_skin)
 
 
+@formula
+def limits_of(
+    window: float, reach: float, skin: float, lead: float, size: float
+) -> tuple[float, float, float]:
+    """From a unit's margins and its |θ₀|²."""
+    return reach, skin * skin * size if size else -1.0, 1.0 + window + reach + skin if lead else 0.0
+
+
+@formula
+def swing_of(lead_a: Real, lead_c: Real, widened: float, is_complex: bool) -> Real:
+    return widened * sqrt(fma(lead_a, lead_a, lead_c * lead_c)) if is_complex else abs(lead_a)
+
+
 @inlined
 def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
     anchor, phase = plan.anchors[level], 2 * anchors.screening.shape.dim + PHASE
@@ -76,9 +89,8 @@ def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
         margins, size = plan.margins[level, unit], squared_size(anchor, unit, phase)
         window, reach, skin = load(margins, WINDOW), load(margins, REACH), load(margins, SKIN)
         put_sector(anchors.sectors, unit, sector_of(load(anchor, (unit, phase)), window))
-        store(anchors.limits, (unit, _REACH), reach)
-        store(anchors.limits, (unit, _SQUARED_SKIN), skin * skin * size if size else -1.0)
-        store(anchors.limits, (unit, _WIDENED), 1.0 + window + reach + skin if load(margins, LEAD) else 0.0)
+        for k, limit in enumerate(limits_of(window, reach, skin, load(margins, LEAD), size)):
+            store(anchors.limits, (unit, k), limit)
 
 
 @inlined
@@ -100,11 +112,7 @@ def _weigh(
         squared_skin, swing = load(limits, _SQUARED_SKIN) * length, broadcast(0.0)
         if screening.coordinates > 2 and load(limits, _WIDENED):
             lead_a, lead_c = preactivation(leads, unit, tiles, tile, dim)
-            swing = (
-                load(limits, _WIDENED) * sqrt(fma(lead_a, lead_a, lead_c * lead_c))
-                if screening.is_complex
-                else abs(lead_a)
-            )
+            swing = swing_of(lead_a, lead_c, load(limits, _WIDENED), screening.is_complex)
         if screening.is_complex:
             clear, gate = (
                 is_far(a, c, sector, load(limits, _REACH), swing, squared_skin, banded),
