@@ -11,7 +11,7 @@ from typing import Any
 from fastneuron.arguments import check_not_an_input, checked, checked_path
 from fastneuron.errors import BadInput
 from fastneuron.sample_file import digest_of
-from fastneuron.single_run import RunReport, run_single
+from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.slurm.options import DEVICES, JobOptions
 from fastneuron.slurm.submission import Submission, submit_sweep
 from fastneuron.spec import Overrides, Source, Spec
@@ -36,15 +36,25 @@ def run(
     device: str = "cpu",
     overwrite: bool = False,
     progress: bool = True,
+    mpi: bool = False,
 ) -> Path:
     """Run a dict, a TOML file or a preset, and give the path of the result: a file, or a sweep's folder.
 
     `overrides` is a dict, or `KEY=VALUE` texts as for `--set`. Running again resumes or extends the result.
     Raises BadInput before any work, Stopped after a signal, with progress saved, and FastneuronError
     if the work fails; a sweep first finishes its other cells.
+
+    With `mpi`, every rank calls this. They work on the first one's arguments, and all get its path or error.
     """
     report = run_with_report(
-        spec, out, overrides=overrides, threads=threads, device=device, overwrite=overwrite, progress=progress
+        spec,
+        out,
+        overrides=overrides,
+        threads=threads,
+        device=device,
+        overwrite=overwrite,
+        progress=progress,
+        mpi=mpi,
     )
     if isinstance(report, RunReport):
         return report.path
@@ -53,8 +63,19 @@ def run(
 
 
 def run_with_report(
+    spec: Source | Spec, out: Output | None, *, mpi: bool = False, **options: Any
+) -> RunReport | SweepReport:
+    if not checked("mpi", switch, mpi):
+        return _run(spec, out, None, **options)
+    from fastneuron.mpi.job import on_all_ranks
+
+    return on_all_ranks(lambda simulate: _run(spec, out, simulate, **options))
+
+
+def _run(
     spec: Source | Spec,
     out: Output | None,
+    simulate: Simulate | None,
     *,
     overrides: Overrides,
     threads: int | None,
@@ -74,14 +95,20 @@ def run_with_report(
         planned = with_defaults_of(path, planned, partial(plan_in, path))
     if isinstance(planned, Spec):
         return run_single(
-            planned, path, threads=threads, device=device, overwrite=overwrite, progress=progress
+            planned,
+            path,
+            threads=threads,
+            device=device,
+            overwrite=overwrite,
+            progress=progress,
+            simulate=simulate,
         )
     _check_samples(planned)
     sweep = fitted_to_folder(_moved(planned, path), overwrite)
     if device != "cpu":
-        check_device(sweep, device)
+        check_device(sweep, device, simulate)
     install(sweep, overwrite)
-    return run_cells(sweep, threads=threads, device=device, progress=progress)
+    return run_cells(sweep, threads=threads, device=device, progress=progress, simulate=simulate)
 
 
 def submit(

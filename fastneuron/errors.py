@@ -22,3 +22,20 @@ class Stopped(FastneuronError):
         super().__init__(message)
         self.signal_number = signal_number
         self.exit_status = 130 if signal_number == signal.SIGINT else 75
+
+
+def reason_of(error: BaseException) -> str:
+    if isinstance(error, FastneuronError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"unexpected {error!r}; set FASTNEURON_TRACEBACK=1 to see where"
+
+
+def ending_of(error: BaseException) -> tuple[str, int]:
+    """The last line and the exit status of a program that this ends."""
+    if isinstance(error, KeyboardInterrupt):
+        return "Stopped.", 130
+    if isinstance(error, Stopped):
+        return str(error), error.exit_status
+    return f"Error: {reason_of(error)}", error.exit_status if isinstance(error, FastneuronError) else 1

@@ -24,11 +24,16 @@ _MEMORY_REQUESTS = {"NODE": "MinMemoryNode=[1-9]", "CPU": "MinMemoryCPU=[1-9]", 
 _memory_share: ContextVar[int] = ContextVar("memory_share")
 
 
-def available_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def own_cores() -> set[int]:
+    return set(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
+
+
+def available_threads(ranks: int = 1, rivals: int = 1) -> int:
+    """For one of so many `ranks` on this node, of which `rivals` may run on its cores."""
     quotas = [*_cgroup_values("", "cpu.max"), *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     limits = [math.ceil(quota / period) for quota, period in quotas]
-    return min([cores, *limits, *_slurm_cpus()])
+    shared = [limit // ranks for limit in limits + _slurm_value("SLURM_CPUS_ON_NODE") * (ranks > 1)]
+    return max(1, min([len(own_cores()) // rivals, *shared, *_slurm_cpus()]))
 
 
 @contextlib.contextmanager
@@ -41,15 +46,19 @@ def memory_share(size: int) -> Iterator[None]:
         _memory_share.reset(token)
 
 
-def available_memory() -> int:
-    """Bytes. Free memory is rounded down to a coarse step, so that a resumed run plans alike."""
+def available_memory(ranks: int = 1) -> int:
+    """Bytes, for one of so many ranks on this node.
+
+    Free memory is rounded down to a coarse step, so that a resumed run plans alike.
+    """
     machine = psutil.virtual_memory()
     step = machine.total // 8
     free = machine.available // step * step or machine.available
     cgroups = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
     most = min([free, _memory_share.get(free), *(limit for (limit,) in cgroups)])
     # Slurm is asked only about a variable that would bind, which under its own cgroups none does.
-    return min([most, *(limit for way, limit in _slurm_memory() if limit < most and _job_asked_by(way))])
+    asked = [limit for way, limit in _slurm_memory(ranks) if limit < most and _job_asked_by(way)]
+    return min([most, *asked]) // ranks
 
 
 def slurm_restarts() -> int:
@@ -65,8 +74,9 @@ def _slurm_cpus() -> list[int]:
     return _slurm_value("SLURM_CPUS_PER_TASK") or _slurm_value("SLURM_CPUS_ON_NODE")
 
 
-def _slurm_memory() -> Iterator[tuple[str, int]]:
-    counts = {"NODE": [1], "CPU": _slurm_cpus() or [1], "GPU": _slurm_value("SLURM_GPUS_ON_NODE")}
+def _slurm_memory(ranks: int) -> Iterator[tuple[str, int]]:
+    cpus = (ranks > 1 and _slurm_value("SLURM_CPUS_ON_NODE")) or _slurm_cpus() or [1]
+    counts = {"NODE": [1], "CPU": cpus, "GPU": _slurm_value("SLURM_GPUS_ON_NODE")}
     for way in _MEMORY_REQUESTS:
         for each in _slurm_value(f"SLURM_MEM_PER_{way}"):
             yield from ((way, _MEBIBYTE * each * count) for count in counts[way])

@@ -20,7 +20,7 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal_number: int | None = None
-        self._at_once = False
+        self._at_once = self._patient = False
 
     def __call__(self) -> bool:
         return self.signal_number is not None
@@ -35,7 +35,7 @@ class StopRequest:
     def at_once(self, what: str) -> Iterator[None]:
         """Let a signal cut short work that has nothing to save, such as compiling."""
         try:
-            self._at_once = True
+            self._at_once = not self._patient
             self.raise_if_requested(what)
             yield
         except BaseException:
@@ -45,10 +45,25 @@ class StopRequest:
         finally:
             self._at_once = False
 
+    @contextmanager
+    def patient(self) -> Iterator[None]:
+        """No signal cuts work short in this block, since other processes wait for it."""
+        if self in _active:  # loading an MPI library may have replaced the handlers
+            for number in STOP_SIGNALS:
+                signal.signal(number, self._handle)
+        self._patient = True
+        try:
+            yield
+        finally:
+            self._patient = False
+
+    def note(self, signal_number: int) -> None:
+        self.signal_number = self.signal_number or signal_number
+
     def _handle(self, signal_number: int, frame: FrameType | None) -> None:
         if signal_number == self.signal_number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C means now; files are safe against that too
-        self.signal_number = self.signal_number or signal_number
+        self.note(signal_number)
         if self._at_once:
             self._at_once = False
             raise _Abandon

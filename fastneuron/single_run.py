@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.errors import BadInput
+from fastneuron.overwriting import OverwriteMark
 from fastneuron.progress import progress_meter
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.spec import Spec
@@ -24,7 +25,7 @@ from fastneuron.store.checkpoint import State
 from fastneuron.store.header import count_outcomes
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.plan import Action, Plan, check_same_samples, larger_in_file, plan_run
-from fastneuron.store.rawfile import explained_write_errors
+from fastneuron.store.rawfile import beside, explained_write_errors
 from fastneuron.store.reading import opened
 from fastneuron.store.writer import RunWriter, run_variables
 
@@ -39,6 +40,8 @@ SLOWEST_COMMIT_SECONDS = 30.0  # a slow disk gets fewer commits, down to this
 SHOW_SECONDS = 0.2
 _NOTHING_LOST = "run the same command again to go on"
 
+Simulate = Callable[[Spec, int | None, str], "Simulation"]  # with threads and a device
+
 
 @dataclass(frozen=True)
 class RunReport:
@@ -51,6 +54,7 @@ class RunReport:
     threads: int = 0
     device_name: str = ""
     compile_seconds: float = 0.0  # a part of `seconds`
+    ranks: int = 1
 
     @property
     def samples(self) -> int:
@@ -66,6 +70,7 @@ def run_single(
     device: str = "cpu",
     overwrite: bool = False,
     progress: bool = True,
+    simulate: Simulate | None = None,
 ) -> RunReport:
     """Bring the file at `path` up to `spec`. After a stop signal it saves, then raises Stopped.
 
@@ -75,6 +80,10 @@ def run_single(
     again = "run it again without --overwrite" if overwrite else "run the same command again"
     with stop_on_signals() as stop, explained_write_errors(path), ExitStack() as cleanup:
         with stop.at_once(_NOTHING_LOST):
+            target, mark = Path(os.path.realpath(path)), None  # so that a symbolic link stays one
+            if overwrite and target.name:
+                mark = OverwriteMark(beside(target, "overwritten"), [spec.to_toml()])
+                overwrite = not mark.spares(path)
             plan = plan_run(spec, path, overwrite)
             if progress:
                 _announce(plan, spec, path)
@@ -86,8 +95,7 @@ def run_single(
 
             compiling: list[float] = []
             cleanup.enter_context(install_timer("numba:compile", compiling.append))
-            simulation = Simulation(plan.spec, threads=threads, device=device)
-        target = Path(os.path.realpath(path))  # so that a symbolic link stays one
+            simulation = (simulate or Simulation)(plan.spec, threads, device)
         target.parent.mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(writer_lock(target))
         if (now := plan_run(spec, path, overwrite)) != plan:
@@ -100,7 +108,7 @@ def run_single(
         cleanup.enter_context(explained_write_errors(path, again))
         before = int(simulation.steps_done(state).sum())
         each, show = plan.spec.descent.steps + 1.0, None
-        for _ in _advance(plan.spec, simulation, state, writer, stop):
+        for _ in _advance(plan.spec, simulation, state, writer, stop, mark):
             done = np.where(simulation.diverged(state), each, simulation.steps_done(state)).sum()
             if show:
                 show(done)
@@ -113,7 +121,17 @@ def run_single(
             stop.raise_if_requested(f"{path} is saved; {again} to resume")
     steps, seconds = int(simulation.steps_done(state).sum()) - before, time.perf_counter() - began
     machine = simulation.threads, simulation.device_name
-    return RunReport(path, plan.spec, plan.action, outcomes, seconds, steps, *machine, sum(compiling))
+    return RunReport(
+        path,
+        plan.spec,
+        plan.action,
+        outcomes,
+        seconds,
+        steps,
+        *machine,
+        sum(compiling),
+        simulation.ranks.size,
+    )
 
 
 def _announce(plan: Plan, asked: Spec, path: Path) -> None:
@@ -152,12 +170,25 @@ def _open_writer(
 
 
 def _advance(
-    spec: Spec, simulation: "Simulation", state: State, writer: RunWriter, stop: StopRequest
+    spec: Spec,
+    simulation: "Simulation",
+    state: State,
+    writer: RunWriter,
+    stop: StopRequest,
+    mark: OverwriteMark | None,
 ) -> Iterator[None]:
     """Step to the end or to a stop, with a commit every few seconds and a last one.
 
     It yields when progress is worth showing: not after every batch, as that takes a look at all starts.
     """
+
+    def commit() -> None:
+        nonlocal mark
+        writer.commit(state, *_counters(spec, simulation, state))
+        if mark:  # only the first commit replaces the old file
+            mark.leave()
+            mark = None
+
     shown = time.monotonic()
     due = shown + FIRST_COMMIT_SECONDS
     with closing(simulation.advance(state, stop)) as batches:
@@ -167,14 +198,14 @@ def _advance(
             writer.write_rows(rows.repeat, rows.row, rows.values)
             now = time.monotonic()
             if now >= due:
-                writer.commit(state, *_counters(spec, simulation, state))
+                commit()
                 took = time.monotonic() - now
                 due = now + took + min(max(COMMIT_SECONDS, 20 * took), SLOWEST_COMMIT_SECONDS)
             if now - shown >= SHOW_SECONDS:
                 shown = now
                 yield
             rows = next(batches, None)
-    writer.commit(state, *_counters(spec, simulation, state))
+    commit()
 
 
 def _counters(

@@ -19,6 +19,7 @@ class ToySimulation:
 
     state_type = np.dtype([("step", "f8"), ("diverged", "f8"), ("iterate", "f8")])
     threads = 1
+    ranks = SimpleNamespace(size=1)
     device_name = "toy"
     steps_per_batch = 5
 

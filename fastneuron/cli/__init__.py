@@ -15,7 +15,7 @@ from fastneuron.cli.rate import rate
 from fastneuron.cli.run import run
 from fastneuron.cli.status import status
 from fastneuron.cli.submit import submit
-from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.errors import ending_of
 
 COMMANDS = [
     run,
@@ -51,25 +51,11 @@ class _Commands(click.Group):
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("FASTNEURON_TRACEBACK"):
                 raise
-            message, exit_status = _ending(error)
+            message, exit_status = ending_of(error)
             click.echo(message, err=True)
             sys.exit(exit_status)
         finally:
             log.removeHandler(messages)
-
-
-def _ending(error: BaseException) -> tuple[str, int]:
-    if isinstance(error, KeyboardInterrupt):
-        return "Stopped.", 130
-    if isinstance(error, Stopped):
-        return str(error), error.exit_status
-    if isinstance(error, FastneuronError):
-        return f"Error: {error}", error.exit_status
-    if isinstance(error, OSError):
-        return f"Error: {error}", 1
-    if isinstance(error, MemoryError):
-        return "Error: out of memory", 1
-    return f"Error: unexpected {error!r}; set FASTNEURON_TRACEBACK=1 to see where", 1
 
 
 @click.group(cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,19 +1,44 @@
+import sys
 from typing import Any
 
 import click
 
 from fastneuron.cli import options
 from fastneuron.cli.summary import run_summary, sweep_summary
+from fastneuron.errors import ending_of
 
 
-@click.command()
+def _is_echo(mpi: bool) -> bool:
+    """Whether this is a rank that would only repeat what the first one says."""
+    if not mpi:
+        return False
+    from fastneuron.mpi.world import world
+
+    return world().number > 0
+
+
+class _Run(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        mpi = "--mpi" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if _is_echo(mpi):
+                sys.exit(error.exit_code)
+            raise
+
+
+@click.command(cls=_Run)
 @click.argument("spec")
 @click.option(
     "-o", "--out", metavar="PATH", help="The .h5 file, or a sweep's folder.  [default: named after SPEC]"
 )
 @options.overrides
-@click.option("--threads", type=int, help="How many cores to use.  [default: all that the job has]")
+@click.option(
+    "--threads", type=int, help="How many cores to use, on each rank.  [default: all that the job has]"
+)
 @click.option("--device", type=options.DEVICES, default="cpu", show_default=True, help="Where to compute.")
+@click.option("--mpi", is_flag=True, help="Divide the work among the ranks of mpiexec or srun.")
 @options.overwrite
 def run(spec: str, out: str | None, **given: Any) -> None:
     """Run SPEC, a TOML file or a preset's name.
@@ -24,10 +49,17 @@ def run(spec: str, out: str | None, **given: Any) -> None:
     Example:
       fastneuron run complex-learns-real
       fastneuron run mine.toml -o noisy.h5 --set data.noise=0.1
+      mpiexec -n 4 fastneuron run mine.toml --mpi
     """
     from fastneuron.api import run_with_report
     from fastneuron.single_run import RunReport
 
+    if _is_echo(given["mpi"]):
+        try:
+            report = run_with_report(spec, out, **given)
+        except Exception as error:
+            sys.exit(ending_of(error)[1])
+        sys.exit(0 if isinstance(report, RunReport) or not report.failures else 1)
     report = run_with_report(spec, out, **given)
     if isinstance(report, RunReport):
         click.echo(run_summary(report))

@@ -16,10 +16,13 @@ from fastneuron.cli.summary import amount
 @click.option("-p", "--partition", help="Slurm's partition.")
 @click.option("-A", "--account", help="The account to charge.")
 @click.option("-t", "--time", help="Time limit of a task, as in 4:00:00. It saves and requeues before that.")
-@click.option("-c", "--cpus", type=int, help="CPUs of a task.  [default: what Slurm gives, mostly 1]")
-@click.option("--mem", metavar="SIZE", help="Memory of a task, as in 8G.")
-@click.option("--gpus", metavar="[TYPE:]N", help="GPUs of a task; implies --device cuda.")
+@click.option(
+    "-c", "--cpus", type=int, help="CPUs of a task, or of each rank.  [default: what Slurm gives, mostly 1]"
+)
+@click.option("--mem", metavar="SIZE", help="Memory of a task on each node, as in 8G.")
+@click.option("--gpus", metavar="[TYPE:]N", help="GPUs of a task on each node; implies --device cuda.")
 @click.option("--device", type=options.DEVICES, help="Where the cells run.")
+@click.option("--nodes", type=int, help="Run each cell on this many nodes, with MPI.")
 @click.option(
     "--tasks", type=int, help="Pack the cells into at most this many tasks.  [default: the array limit]"
 )
@@ -27,6 +30,7 @@ from fastneuron.cli.summary import amount
 @click.option("--max-requeues", default=20, show_default=True, help="How often a task may requeue itself.")
 @click.option("--setup", multiple=True, metavar="LINE", help="A shell line to run first. Repeatable.")
 @click.option("--sbatch", multiple=True, metavar="OPTION", help="Any other option of sbatch. Repeatable.")
+@click.option("--srun", multiple=True, metavar="OPTION", help="With --nodes, an option of srun. Repeatable.")
 @options.overwrite
 @click.option("--dry-run", is_flag=True, help="Print the script; write nothing, and need no Slurm.")
 def submit(spec: str, out: str, dry_run: bool, **given: Any) -> None:

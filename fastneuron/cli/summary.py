@@ -29,6 +29,7 @@ def run_summary(report: "RunReport") -> str:
         seconds = report.seconds - report.compile_seconds
         samples = f", {report.samples / seconds:.3g} sample-steps/s" if report.samples else ""
         where = amount(report.threads, "thread") if report.device_name == "cpu" else report.device_name
+        where = f"{report.ranks} ranks × {where}" if report.ranks > 1 else where
         compiled = f" (after {report.compile_seconds:.1f} s of compiling)" if report.compile_seconds else ""
         lines["Speed"] = (
             f"{seconds:.1f} s on {where}{compiled}: {report.steps / seconds:,.0f} steps/s{samples}"

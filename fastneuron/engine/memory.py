@@ -14,8 +14,8 @@ class Budget:
     _steady: int  # what would be left, but for spending that varies with threads and repeats
 
     @classmethod
-    def of(cls, spec: Spec) -> "Budget":
-        total = spec.data.memory or available_memory()
+    def of(cls, spec: Spec, memory: int | None = None) -> "Budget":
+        total = spec.data.memory or memory or available_memory()
         usable = total - min(PYTHON_BYTES, total // 2)
         return cls(total, usable, usable)
 

@@ -1,5 +1,6 @@
 """The threads that run kernels, while the main thread stays free for signals and the clock."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -37,6 +38,7 @@ def thread_count(threads: int | None) -> int:
 class Pool:
     def __init__(self, size: int, stop: Callable[[], bool] = lambda: False) -> None:
         self.size, self.stop = size, stop
+        self.pause_at = math.inf  # by the monotonic clock; a slice ends then, if not before
         self.pace = np.array([GO], np.int64)
         self._executor = ThreadPoolExecutor(size, "fastneuron")
 
@@ -47,10 +49,13 @@ class Pool:
         self.pace[0] = ABANDON
         self._executor.shutdown(cancel_futures=True)
 
+    def slice_end(self) -> float:
+        return min(self.pause_at, time.monotonic() + SLICE_SECONDS)
+
     def run(self, function: Callable[[Item], Any], items: Iterable[Item]) -> None:
         """Call `function` on each item, `size` at a time. `pace` is PAUSE after a slice, ABORT on a stop."""
         self.pace[0] = GO
-        pause_at = time.monotonic() + SLICE_SECONDS
+        pause_at = self.slice_end()
         pending = {self._executor.submit(function, item) for item in items}
         while pending:
             done, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)

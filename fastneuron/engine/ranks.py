@@ -1,16 +1,26 @@
-"""The processes that make one run together. This class is a process on its own; `fastneuron.mpi` has several.
+"""The processes that make one run together. This class is one on its own; `fastneuron.mpi` has several.
 
 Every rank must call the same methods in the same order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from fastneuron.kernels.simd.memory import Array
 
+Item = TypeVar("Item")
 
+
+@dataclass(frozen=True)
 class Ranks:
-    number, size = 0, 1
-    number_on_node = 0
+    number: int = 0
+    size: int = 1
+    number_on_node: int = 0
+
+    def alone(self) -> "Ranks":
+        """This rank, for work that it does without the others."""
+        return Ranks(number_on_node=self.number_on_node)
 
     def bounds(self, count: int) -> list[int]:
         """Rank r owns the items from `bounds[r]` to `bounds[r + 1]`."""
@@ -19,7 +29,8 @@ class Ranks:
     def share(self, count: int) -> range:
         return range(count * self.number // self.size, count * (self.number + 1) // self.size)
 
-    def largest(self, value: int) -> int:
+    def largest(self, value: int, alike: Array | None = None) -> int:
+        """The largest of all ranks' values. It is an error if `alike` differs between them."""
         return value
 
     def complete(self, arrays: Sequence[Array]) -> None:
@@ -28,6 +39,10 @@ class Ranks:
     def joined(self, rows: Array, bounds: Sequence[int]) -> Array:
         """All ranks' rows in their order, where `bounds` says how they will lie."""
         return rows
+
+    def collected(self, item: Item) -> Iterator[Item]:
+        """On the first rank, each rank's item in turn; on the others, nothing. Read it to its end."""
+        yield item
 
 
 ALONE = Ranks()

@@ -1,18 +1,22 @@
 """One spec's starts, advanced in groups and turned into rows."""
 
 import contextlib
-from collections.abc import Callable, Generator, Mapping
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.engine.division import divides_samples, own_tiles
 from fastneuron.engine.exact.source import ExactSource
 from fastneuron.engine.losses import population_loss_of, sample_loss
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model, start_points, teacher_point
 from fastneuron.engine.pool import Interrupted, Pool, thread_count
+from fastneuron.engine.ranks import ALONE, Ranks
+from fastneuron.engine.sampled.remote import RemoteSource, ThreadPasses
 from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
@@ -33,6 +37,7 @@ from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**21  # numbers recorded between two yields
 _STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
+_ROUND_SECONDS = 1.0  # between the reports of ranks that divide the starts
 _TEST_VALUES = 2**34  # multiplications for test losses between two yields, about a second's worth
 
 
@@ -46,13 +51,41 @@ def _state_type(fields: Shapes) -> np.dtype[np.void]:
     return np.dtype([(name, "<f8", shape) for name, shape in fields.items()])
 
 
+def _joined(parts: list[Rows]) -> Rows:
+    """With each start's rows together."""
+    repeat, row = (np.concatenate([part[place] for part in parts]) for place in (0, 1))
+    order = np.argsort(repeat, kind="stable")
+    values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
+    return Rows(repeat[order], row[order], values)
+
+
+@contextlib.contextmanager
+def _interrupted_together(ranks: Ranks) -> Iterator[None]:
+    whole = False
+    with contextlib.suppress(Interrupted):
+        yield
+        whole = True
+    if ranks.largest(not whole):
+        raise Interrupted
+
+
 class Simulation:
     """Making one checks that the run can be done. It reads data.file, and allocates nothing else."""
 
-    def __init__(self, spec: Spec, threads: int | None = None, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        threads: int | None = None,
+        device: str = "cpu",
+        ranks: Ranks = ALONE,
+        memory: int | None = None,
+    ) -> None:
         self._spec, self._model = spec, Model.of(spec.student, spec.data.dim)
         self.threads, self.device_name = thread_count(threads), "cpu"
-        model, budget = self._model, Budget.of(spec)
+        model, budget = self._model, Budget.of(spec, memory)
+        self.ranks = ranks
+        # Those that step each start together with this one.
+        self._peers = ranks if divides_samples(spec, ranks, budget) else ranks.alone()
 
         def spend_on_state(fields: Shapes) -> None:
             size = 3 * spec.repeats * _state_type(fields).itemsize  # the store keeps two copies as it commits
@@ -60,7 +93,7 @@ class Simulation:
 
         trajectory = trajectory_fields(model.width, model.dim, optimizer_of(spec).moments)
         spend_on_state(trajectory)
-        training, self._testing, self.data_digest = samples_of(spec, budget)
+        training, self._testing, self.data_digest = samples_of(spec, budget, own_tiles(spec, self._peers))
         self._source = self._source_for(training, device, budget)
         spend_on_state(self._source.fields)
         self.state_type = _state_type(trajectory | self._source.fields)
@@ -82,7 +115,19 @@ class Simulation:
             raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
         if self._spec.data.mode == "population":
             return ExactSource(self._spec, self.threads, budget)
-        return SampledSource(self._spec, samples, Workspace.plan(self._spec, samples, self.threads, budget))
+        workspace = Workspace.plan(self._spec, samples, self.threads, budget, self._peers.size)
+        if self._peers.size > 1:
+            return RemoteSource(self._spec, samples, workspace, ThreadPasses(), self._peers)
+        return SampledSource(self._spec, samples, workspace)
+
+    @property
+    def plan(self) -> object:
+        """What must be equal on all ranks."""
+        source = self._source
+        together = (
+            (source.group_size, source.workspace.list_tiles) if isinstance(source, RemoteSource) else ()
+        )
+        return self.state_type, self._peers.size, together * (self._peers.size > 1)
 
     @property
     def teacher(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
@@ -104,25 +149,53 @@ class Simulation:
 
     def advance(self, state: State, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
         """Advance `state`, one of `state_type` for each start, in place. At each yield it is a checkpoint."""
-        todo, size = np.flatnonzero(self._unfinished(state)), self._model.size
+        todo = np.flatnonzero(self._unfinished(state))
+        with Pool(self.threads, stop) as pool:
+            if self._peers.size == self.ranks.size:
+                yield from self._advance_starts(state, todo, pool)
+            else:
+                yield from self._advance_apart(state, todo, pool)
+
+    def _advance_apart(self, state: State, todo: Integers, pool: Pool) -> Iterator[Rows]:
+        """Each rank advances starts of its own. Only the first gets their rows, and all their states."""
+        ahead, todo = state.copy(), np.array_split(todo, self.ranks.size)[self.ranks.number]
+        batches, going, reported = self._advance_starts(ahead, todo, pool), True, np.full(len(todo), -1.0)
+        while going:
+            pool.pause_at, found, values = time.monotonic() + _ROUND_SECONDS, [], 0
+            for rows in batches:
+                found.append(rows)
+                values += len(rows.row) * self._model.size
+                if values > _BUFFER_VALUES // 2 or time.monotonic() > pool.pause_at:
+                    break
+            progress = ahead["step"][todo] + self.diverged(ahead)[todo]
+            moved, reported = todo[progress != reported], progress
+            for repeats, states, parts in self.ranks.collected((moved, ahead[moved], found)):
+                state[repeats] = states
+                if parts:
+                    yield _joined(parts)
+            going = self.ranks.largest(2 if pool.stop() else int(bool(found))) == 1
+
+    def _advance_starts(self, state: State, todo: Integers, pool: Pool) -> Iterator[Rows]:
         if len(todo) == 0:
             return
+        size = self._model.size
         most_rows = max(
             1, min(_BUFFER_VALUES // (ROW_POINT + size), _TEST_VALUES // max(1, self._testing.count * size))
         )
         # Where it can, a group finishes in one go: whole starts are one stretch of the file.
         whole = most_rows // self._spec.recording.rows
         group_size = min(self._source.group_size, most_rows, max(whole, _STARTS_PER_THREAD * self.threads))
-        with Pool(self.threads, stop) as pool, contextlib.suppress(Interrupted):
-            self._source.prepare(pool)
-            self._test_tiles = self._testing.as_tiles(pool)
+        with contextlib.suppress(Interrupted):
+            with _interrupted_together(self._peers):
+                self._source.prepare(pool)
+                self._test_tiles = self._testing.as_tiles(pool)
             for repeats in np.array_split(todo, -(-len(todo) // group_size)):
                 group = state[repeats]
                 if (new := group["status"] == NEW).any():
                     group["point"][new], group["status"][new] = start_points(self._spec, repeats[new]), MOVING
                 self._source.begin(repeats, group)
                 while self._unfinished(group).any():
-                    if stop():
+                    if self._peers.largest(pool.stop()):
                         return
                     rows = self._advance_group(repeats, group, most_rows // len(group), pool)
                     state[repeats] = group
@@ -142,21 +215,29 @@ class Simulation:
             rows = rows.compress(taken.ravel(), axis=0)
         points = rows[:, ROW_POINT:].reshape(len(rows), *self._model.shape)
         values = self._model.parts(points) | {name: rows[:, place] for name, place in self._recorded.items()}
-        return Rows(repeats.repeat(filled), row[taken], values | self._losses(points, values, pool))
+        return Rows(
+            repeats.repeat(filled), row[taken], values | self._losses(points, values, pool, self._peers)
+        )
 
-    def _losses(self, points: Floats, known: Mapping[str, Floats], pool: Pool) -> dict[str, Floats]:
+    def _losses(
+        self, points: Floats, known: Mapping[str, Floats], pool: Pool, ranks: Ranks
+    ) -> dict[str, Floats]:
         """The columns that are not known. A start at rest repeats its point, and so its losses."""
         if not (missing := self.columns.keys() - known.keys()):
             return {}
         is_new = np.ones(len(points), bool)
         is_new[1:] = (points[1:] != points[:-1]).any(axis=(1, 2))
-        points, source, losses = points[is_new], np.cumsum(is_new) - 1, {}
-        if "test_loss" in missing:
-            losses["test_loss"] = sample_loss(
-                self._model, points, self._test_tiles, self._testing.count, pool
-            )
-        if "population_loss" in missing:
-            losses["population_loss"] = self._population_loss(points, pool)
+        points, source = points[is_new], np.cumsum(is_new) - 1
+        losses, share = {name: np.empty(len(points)) for name in sorted(missing)}, ranks.share(len(points))
+        own = slice(share.start, share.stop)
+        with _interrupted_together(ranks):
+            if "test_loss" in missing:
+                testing = self._test_tiles, self._testing.count
+                losses["test_loss"][own] = sample_loss(self._model, points[own], *testing, pool)
+            if "population_loss" in missing:
+                losses["population_loss"][own] = self._population_loss(points[own], pool)
+        if len(points):
+            ranks.complete(list(losses.values()))
         return {name: values[source] for name, values in losses.items()}
 
     @cached_property
@@ -169,4 +250,4 @@ class Simulation:
             return dict(values)
         with Pool(self.threads) as pool:
             points = self._model.points(values, len(values["weights"]))
-            return {**values, **self._losses(points, values, pool)}
+            return {**values, **self._losses(points, values, pool, ALONE)}

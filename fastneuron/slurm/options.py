@@ -20,6 +20,7 @@ _RIVALS = {
     "account": ("account",),
     "cpus": ("cpus-per-task", "cpus-per-gpu"),
     "mem": MEMORY_SIZES,
+    "nodes": ("nodes",),
 }
 _WITHHELD = ("quiet", "wait")  # they would hide the job's number; submit itself does the waiting
 
@@ -35,18 +36,22 @@ class JobOptions:
     mem: str | None = None
     gpus: str | None = None  # "1", or with a type, "a100:1"
     device: str | None = None  # by default cuda if there are GPUs
+    nodes: int | None = (
+        None  # then a task is an MPI job, and cpus is for each rank, mem and gpus for each node
+    )
     tasks: int | None = None
     max_running: int | None = None
     max_requeues: int = 20
     setup: Sequence[str] = ()
     sbatch: Sequence[str] = ()
+    srun: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name, least in (("cpus", 1), ("tasks", 1), ("max_running", 1), ("max_requeues", 0)):
+        for name, least in (("cpus", 1), ("nodes", 1), ("tasks", 1), ("max_running", 1), ("max_requeues", 0)):
             if (value := getattr(self, name)) is not None:
                 option = f"--{name.replace('_', '-')}"
                 object.__setattr__(self, name, checked(option, count(least, 10**6), value))
-        for name in ("setup", "sbatch"):
+        for name in ("setup", "sbatch", "srun"):
             object.__setattr__(self, name, checked(f"--{name}", _texts, getattr(self, name)))
         if self.device is not None:
             checked("--device", choice(*DEVICES), self.device)
@@ -75,20 +80,29 @@ class JobOptions:
         gpus = self.gpus or (1 if self.task_device == "cuda" and not self._passed_gpus() else None)
         # sbatch keeps only the last --gres.
         resources = [f"gpu:{gpus}" if gpus else None, *(option.value for option in self._passed("gres"))]
+        counted = self._passed(*TASK_COUNTS)
         named = {
             "array": f"0-{tasks - 1}" + (f"%{self.max_running}" if self.max_running else ""),
             "partition": self.partition,
             "account": self.account,
             "time": self.time,
-            "nodes": None if self._passed("nodes") else 1,
-            "ntasks": 1 if self._passed("gpus-per-task") and not self._passed(*TASK_COUNTS) else None,
+            "nodes": self.nodes or (None if self._passed("nodes") else 1),
+            "ntasks": 1 if self._passed("gpus-per-task") and not counted and not self.nodes else None,
+            "ntasks-per-node": str(gpus or 1).rpartition(":")[2] if self.nodes and not counted else None,
             "cpus-per-task": self.cpus,
             "mem": self.mem,
             "gres": ",".join(filter(None, resources)) or None,
-            "signal": f"B:USR1@{self._warning_seconds()}",  # B: to the script's own process
+            # With B it goes to the script's own process, and without it to the ranks.
+            "signal": f"{'' if self.nodes else 'B:'}USR1@{self._warning_seconds()}",
         }
         others = [option.argument for option in self._passed_on if option.name not in ("gres", *_WITHHELD)]
         return [f"--{name}={value}" for name, value in named.items() if value is not None] + others
+
+    def for_srun(self) -> list[str]:
+        """Some releases of srun do not inherit the job's CPUs for each task."""
+        cpus = [self.cpus, *(option.value for option in self._passed("cpus-per-task"))]
+        sizes = [f"--cpus-per-task={count}" for count in cpus if count]
+        return ["--kill-on-bad-exit", *sizes, *self.srun]
 
     @cached_property
     def _passed_on(self) -> list[Option]:
@@ -106,13 +120,22 @@ class JobOptions:
         for ours, theirs in (rivals | {"gpus": self._passed_gpus()}).items():
             if getattr(self, ours) is not None and theirs:
                 raise BadInput(f"--{ours} and --sbatch={theirs[0].argument} set the same thing; give one")
+        for text in self.srun:
+            if not self.nodes:
+                raise BadInput("--srun goes with --nodes")
+            if not re.fullmatch(r"--[a-z][\w-]*(=.*)?", text):
+                raise BadInput(
+                    f"--srun takes one long option of srun, such as --srun=--mpi=pmi2, not {text!r}"
+                )
+        if self.nodes:
+            return
         # Without a size for each, the CPUs of several of Slurm's tasks all go to our one process.
         sized = self.cpus or self._passed("cpus-per-task")
         for option in self._passed("nodes", *(TASK_COUNTS if sized else ())):
             if option.value not in ("1", "1-1"):
                 raise BadInput(
                     f"--sbatch={option.argument} would leave CPUs idle, as a task is one process on one "
-                    "node; size it with --cpus, and spread the cells with --tasks"
+                    "node; size it with --cpus, spread the cells with --tasks, or each cell with --nodes"
                 )
 
     def _warning_seconds(self) -> int:

@@ -27,14 +27,23 @@ def sbatch_options(submission: Path, tasks: int, options: JobOptions) -> list[st
 def batch_script(submission: Path, tasks: int, options: JobOptions) -> str:
     task = [sys.executable, "-P", "-m", "fastneuron.slurm.task", str(submission)]
     task += ["--device", options.task_device, "--max-requeues", str(options.max_requeues)]
+    if options.nodes:
+        start = [
+            "# Each takes all ranks. On SIGUSR1 they save it, and the first rank requeues the task.",
+            shlex.join(["srun", *options.for_srun(), *task, "--mpi"]),
+        ]
+    else:
+        start = [
+            "# On SIGUSR1 it saves them and requeues itself; exec lets that signal reach it.",
+            f"exec {shlex.join(task)}",
+        ]
     lines = [
         "#!/bin/bash",
         *map(_directive, sbatch_options(submission, tasks, options)),
         "",
         *([*options.setup, ""] if options.setup else []),
-        "# Task N runs the cells in task-N.json. On SIGUSR1 it saves them and requeues itself;",
-        "# exec lets that signal reach it.",
-        f"exec {shlex.join(task)}",
+        "# Task N runs the cells in task-N.json.",
+        *start,
     ]
     return "\n".join(lines) + "\n"
 

@@ -6,12 +6,16 @@ import socket
 import sys
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from fastneuron.errors import FastneuronError, Stopped
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.slurm import commands
+
+if TYPE_CHECKING:
+    from fastneuron.single_run import Simulate
 
 logger = logging.getLogger("fastneuron")
 
@@ -23,22 +27,42 @@ logger = logging.getLogger("fastneuron")
 @click.option("--restarts", envvar="SLURM_RESTART_COUNT", default=0)
 @click.option("--device", required=True)
 @click.option("--max-requeues", type=int, required=True)
-def main(submission: Path, task: str, job: str, restarts: int, device: str, max_requeues: int) -> None:
+@click.option("--mpi", is_flag=True)
+def main(
+    submission: Path, task: str, job: str, restarts: int, device: str, max_requeues: int, mpi: bool
+) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logger.setLevel(logging.INFO)
-    with stop_on_signals() as stop:
+
+    def attempt(simulate: "Simulate | None") -> int:
+        """Gives the exit status."""
         logger.info("Task %s_%s begins on %s (attempt %d)", job, task, socket.gethostname(), restarts + 1)
         try:
-            _run(submission, task, device, stop)
+            _run(submission, task, device, stop, simulate)
         except Stopped as stopped:
             logger.info("Stopped by %s, with progress saved", signal.Signals(stopped.signal_number).name)
             # SIGTERM is scancel, which must hold, or a preemption, which Slurm requeues by itself.
             if stopped.signal_number == signal.SIGUSR1:
                 _requeue(submission, job, task, max_requeues)
-            sys.exit(stopped.exit_status)
+            return stopped.exit_status
         except FastneuronError as error:
-            logger.info("Error: %s", error)
-            sys.exit(error.exit_status)
+            return _failed(error)
+        return 0
+
+    with stop_on_signals() as stop:
+        if not mpi:
+            sys.exit(attempt(None))
+        from fastneuron.mpi.job import on_all_ranks
+
+        try:
+            sys.exit(on_all_ranks(attempt))
+        except FastneuronError as error:
+            sys.exit(_failed(error))
+
+
+def _failed(error: FastneuronError) -> int:
+    logger.info("Error: %s", error)
+    return error.exit_status
 
 
 def _requeue(submission: Path, job: str, task: str, max_requeues: int) -> None:
@@ -53,7 +77,7 @@ def _requeue(submission: Path, job: str, task: str, max_requeues: int) -> None:
         logger.info("Not requeued (%s); to go on, submit the sweep again without --overwrite", error)
 
 
-def _run(submission: Path, task: str, device: str, stop: StopRequest) -> None:
+def _run(submission: Path, task: str, device: str, stop: StopRequest, simulate: "Simulate | None") -> None:
     # Slow on a shared file system, so imported only once signals are caught.
     from fastneuron.slurm.queue import task_file
     from fastneuron.store.lock import LEASE_SECONDS, is_locked
@@ -66,7 +90,7 @@ def _run(submission: Path, task: str, device: str, stop: StopRequest) -> None:
     for cell in mine.cells:
         while is_locked(cell.file) and time.monotonic() < lapsed_by and not stop():
             time.sleep(0.5)
-    run_cells(mine, threads=None, device=device, progress=True).raise_if_failed()
+    run_cells(mine, threads=None, device=device, progress=True, simulate=simulate).raise_if_failed()
     logger.info("All %d cells of this task are done", len(mine.cells))
 
 

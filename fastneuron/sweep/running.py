@@ -1,24 +1,26 @@
-"""Running cells on one machine, with all its cores."""
+"""Running cells on one machine, with all its cores, or one after another on all ranks."""
 
 import logging
 import signal
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.connection import wait
 
 from fastneuron.errors import BadInput, FastneuronError, Stopped
 from fastneuron.progress import progress_meter
 from fastneuron.resources import available_memory, available_threads
 from fastneuron.signals import stop_on_signals
-from fastneuron.single_run import RunReport
+from fastneuron.single_run import RunReport, Simulate
 from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Cell, Sweep, describe
 from fastneuron.sweep.shares import Share, largest_first, share_out
 from fastneuron.sweep.status import reason_for_a_cell
 from fastneuron.sweep.update import unfinished
-from fastneuron.sweep.worker import Answer, Failure, Job, Worker
+from fastneuron.sweep.worker import Answer, Failure, Job, Worker, answer_to
 
 logger = logging.getLogger("fastneuron")
 
@@ -43,27 +45,40 @@ class SweepReport:
             )
 
 
-def check_device(sweep: Sweep, device: str) -> None:
+def check_device(sweep: Sweep, device: str, simulate: Simulate | None = None) -> None:
     """Refuse a sweep of which even the smallest cell cannot begin on the device."""
+    job = Job(largest_first(sweep.cells)[-1].spec, None, 1, available_memory(), device)
+    answer = answer_to(job, simulate) if simulate else _answer_of_a_worker(job)
+    if isinstance(answer, Failure):
+        raise BadInput(answer.reason)
+
+
+def _answer_of_a_worker(job: Job) -> Answer:
     worker = Worker()  # not this process, as a GPU may admit only one
     try:
-        worker.start(Job(largest_first(sweep.cells)[-1].spec, None, 1, available_memory(), device))
+        worker.start(job)
         while isinstance(answer := worker.receive(), str):
             pass
     finally:
         worker.dismiss()
         worker.wait()
-    if isinstance(answer, Failure):
-        raise BadInput(answer.reason)
+    return answer
 
 
-def run_cells(sweep: Sweep, *, threads: int | None, device: str, progress: bool) -> SweepReport:
+def run_cells(
+    sweep: Sweep, *, threads: int | None, device: str, progress: bool, simulate: Simulate | None = None
+) -> SweepReport:
     """Run the unfinished cells. One that fails does not stop the others; a signal saves all, then raises."""
     began = time.perf_counter()
     with stop_on_signals() as stop, stop.at_once(f"{_AGAIN} resumes the sweep"):
         pending = unfinished(sweep.cells)
     report = SweepReport(sweep, Counter(nothing=len(sweep.cells) - len(pending)))
-    pool = _Pool(pending, threads or available_threads(), device, report)
+    if simulate:
+        pool: _Pool = _InTurn(
+            pending, threads, device, report, partial(answer_to, simulate=simulate, progress=progress)
+        )
+    else:
+        pool = _Pool(pending, threads or available_threads(), device, report)
     meter = progress_meter(
         sweep.folder.name, len(sweep.cells), report.actions.total(), unit="cell", shown=progress
     )
@@ -165,3 +180,27 @@ class _Pool:
             if not answer.locked:
                 with suppress(OSError):  # the disk may be what failed
                     share.cell.record_failure(reason, answer.details)
+
+
+class _InTurn(_Pool):
+    """No workers: this process runs each cell, with the other ranks."""
+
+    def __init__(
+        self,
+        cells: list[Cell],
+        threads: int | None,
+        device: str,
+        report: SweepReport,
+        answer: Callable[[Job], Answer],
+    ) -> None:
+        super().__init__(cells, 1, device, report)
+        self.threads, self.answer = threads, answer
+
+    def step(self) -> bool:
+        if not self.stopped_by:
+            share = self.waiting.popleft()
+            with suppress(OSError):
+                share.cell.log.unlink()
+            job = Job(share.cell.spec, str(share.cell.file), self.threads, self.memory, self.device)
+            self._settle(share, self.answer(job))
+        return True

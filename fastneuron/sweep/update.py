@@ -1,21 +1,19 @@
 """Laying a sweep over a folder that may hold an earlier form of it, without losing results."""
 
-import hashlib
 import logging
-import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from fastneuron.errors import BadInput, FastneuronError
-from fastneuron.resources import slurm_restarts
+from fastneuron.overwriting import OverwriteMark
 from fastneuron.sample_file import digest_of
 from fastneuron.spec import KEYS
 from fastneuron.store.header import read_header
 from fastneuron.store.lock import is_locked, writer_lock
 from fastneuron.store.plan import identity_differences, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
-from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe, write_whole
+from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe
 from fastneuron.sweep.grid import fingerprint
 
 logger = logging.getLogger("fastneuron")
@@ -53,7 +51,12 @@ def install(sweep: Sweep, overwrite: bool) -> None:
     old = _earlier(sweep)
     with explained_write_errors(sweep.folder):
         if overwrite:
-            _overwrite_once(old, sweep)
+            mark = OverwriteMark(
+                sweep.folder / "slurm" / "overwritten", (cell.spec_text for cell in sweep.cells)
+            )
+            if not mark.spares(sweep.folder):
+                _remove_results(old, sweep)
+                mark.leave()
         if overwrite or old != sweep:
             sweep.write()
         for cell in sweep.cells:  # those that failed are about to be tried again
@@ -119,19 +122,6 @@ def _another_sweep(sweep: Sweep, differences: str) -> BadInput:
         f"{sweep.folder} holds a different sweep ({differences}); "
         "choose another output, or replace it with --overwrite"
     )
-
-
-def _overwrite_once(old: Sweep, new: Sweep) -> None:
-    """A user's own job script runs again whole when requeued, and must not discard its first attempt."""
-    if not (job := os.environ.get("SLURM_JOB_ID")):
-        return _remove_results(old, new)
-    specs = hashlib.sha256("".join(cell.spec_text for cell in new.cells).encode()).hexdigest()[:16]
-    mark = new.folder / "slurm" / f"overwritten-{job}-{specs}"
-    if slurm_restarts() and mark.exists():
-        logger.info("Job %s overwrote %s before it was requeued, so it now resumes", job, new.folder)
-    else:
-        _remove_results(old, new)
-        write_whole(mark, "")
 
 
 def _remove_results(old: Sweep, new: Sweep) -> None:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from fastneuron.errors import FastneuronError, Stopped
 from fastneuron.resources import memory_share
 from fastneuron.signals import STOP_SIGNALS, stop_on_signals
-from fastneuron.single_run import RunReport, run_single
+from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.spec import Spec
 from fastneuron.store import Locked
 
@@ -29,7 +29,7 @@ from fastneuron.store import Locked
 class Job(NamedTuple):
     spec: Spec
     path: str | None  # None only asks whether the run could begin
-    threads: int
+    threads: int | None
     memory: int  # bytes
     device: str
 
@@ -111,7 +111,7 @@ def serve(descriptor: int) -> None:
         while True:
             job = connection.recv()
             with memory_share(job.memory):
-                connection.send(_run(job))
+                connection.send(answer_to(job))
 
 
 def _stop_when_input_closes() -> None:
@@ -120,14 +120,16 @@ def _stop_when_input_closes() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _run(job: Job) -> Answer:
+def answer_to(job: Job, simulate: Simulate | None = None, progress: bool = False) -> Answer:
     try:
         if job.path is None:
             from fastneuron.engine import Simulation
 
-            Simulation(job.spec, threads=job.threads, device=job.device)
+            (simulate or Simulation)(job.spec, job.threads, job.device)
             return None
-        return run_single(job.spec, job.path, threads=job.threads, device=job.device, progress=False)
+        return run_single(
+            job.spec, job.path, threads=job.threads, device=job.device, progress=progress, simulate=simulate
+        )
     except Stopped as stopped:
         return stopped.signal_number
     except Exception as error:

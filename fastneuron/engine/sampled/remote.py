@@ -12,7 +12,6 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from fastneuron.engine import pool as pooling
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.ranks import ALONE, Ranks
 from fastneuron.engine.sampled.samples import Samples
@@ -115,11 +114,15 @@ class RemoteSource(SampledSource):
         )
 
     def _descend(self, indices: Integers, order: Order, pool: Pool) -> None:
-        due, anchoring = self._starts.array["due"], self._work.array["anchoring"]
+        due, losses, anchoring = (
+            self._starts.array["due"],
+            self._starts.array["loss"],
+            self._work.array["anchoring"],
+        )
         progress = asked, steps_left = self._progress(order)
         (lone,) = self._workers(make_threads(1, pool.pace), order, progress)
         steps = _ROUND_PRODUCTS // (self.workspace.longest_packed * self.workspace.model.size * len(indices))
-        pause_at, pace, all_long = time.monotonic() + pooling.SLICE_SECONDS, GO, False
+        pause_at, pace, all_long = pool.slice_end(), GO, False
         while True:
             steps_left[:], pool.pace[0] = max(2, steps), GO
             if all_long or pool.size == 1:  # then each start takes one step, and needs no other thread
@@ -135,7 +138,7 @@ class RemoteSource(SampledSource):
                 pace = ABORT
             elif pool.stop() or time.monotonic() > pause_at:
                 pace = PAUSE
-            if (pace := self._ranks.largest(pace)) == ABORT:
+            if (pace := self._ranks.largest(pace, losses[indices])) == ABORT:
                 return
             if self._ranks.size > 1 and len(waiting):
                 self._ranks.complete([array for index in waiting for array in self._results(index)])

@@ -34,7 +34,8 @@ def sectors_of(point: Array) -> Array:
 class Samples:
     recipe: Recipe  # for a file's, only its count matters
     dtype: np.dtype[Any]
-    from_file: Array | None = None  # its tiles
+    from_file: Array | None = None  # its tiles,
+    first_tile: int = 0  # from this one on
 
     @classmethod
     def of(cls, spec: Spec, purpose: Purpose) -> "Samples":
@@ -81,7 +82,7 @@ class Samples:
     def as_tiles(self, pool: Pool, first: int = 0, end: int | None = None, step: int = 0) -> Array:
         """The data set's tiles from `first` to `end`; or, if they are fresh, those of this step."""
         if self.from_file is not None:
-            return self.from_file[first:end]
+            return self.from_file[first - self.first_tile :][: None if end is None else end - first]
         tiles = self.empty_tiles((tiles_for(self.count) if end is None else end) - first)
         products = (2 * self.dim + 1) * LANES * len(self.recipe.teacher)
         piece = max(1, _PIECE_PRODUCTS // products, min(len(tiles) // _MOST_PIECES, 2**28 // products))
@@ -93,18 +94,26 @@ class Samples:
         return tiles
 
 
-def samples_of(spec: Spec, budget: Budget) -> tuple[Samples, Samples, str | None]:
-    """The training and the test samples, and the digest of data.file, which is read here and only once."""
-    both = training, testing = Samples.of(spec, Purpose.TRAINING), Samples.of(spec, Purpose.TESTING)
+def samples_of(spec: Spec, budget: Budget, own: range) -> tuple[Samples, Samples, str | None]:
+    """The training and the test samples, and the digest of data.file, which is read here and only once.
+
+    Of its training samples, only the `own` tiles are kept.
+    """
+    training, testing = Samples.of(spec, Purpose.TRAINING), Samples.of(spec, Purpose.TESTING)
     budget.spend(testing.nbytes, "its test samples", "lower data.test_samples")
     if spec.data.file is None:
         return training, testing, None
     with open_samples(spec.data.file) as file:
         if file.sizes != (training.dim, training.count, testing.count):
             raise BadInput("its sizes have changed since the spec was read")
-        replace(budget).spend(training.nbytes + file.block_bytes, "these samples", "use fewer")
-        budget.spend(training.nbytes, "these samples", "use fewer")
-        tiles = [samples.empty_tiles(tiles_for(samples.count)) for samples in both]
+        size = training.tile_bytes * len(own)
+        replace(budget).spend(size + file.block_bytes, "these samples", "use fewer")
+        budget.spend(size, "these samples", "use fewer")
+        kept = own, range(tiles_for(testing.count))
+        tiles = [training.empty_tiles(len(each)) for each in kept]
         for is_test, first, x, y in file.pieces(LANES, spec.data.precision):
-            lay_out(x, y, tiles[is_test][first // LANES :])
-    return replace(training, from_file=tiles[0]), replace(testing, from_file=tiles[1]), file.digest
+            begin, end = kept[is_test].start * LANES - first, kept[is_test].stop * LANES - first
+            part = slice(max(begin, 0), max(end, 0))
+            lay_out(x[part], y[part], tiles[is_test][max(-begin, 0) // LANES :])
+    training = replace(training, from_file=tiles[0], first_tile=own.start)
+    return training, replace(testing, from_file=tiles[1]), file.digest

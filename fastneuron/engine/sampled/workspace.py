@@ -42,9 +42,11 @@ class Workspace:
     stored: bool = False
     shared: bool = False
     starts: int = 1
+    ranks: int = 1  # that divide the samples
 
     @classmethod
-    def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget) -> "Workspace":
+    def bare(cls, spec: Spec, samples: Samples, ranks: int = 1) -> "Workspace":
+        """With nothing stored, no lists and one start."""
         model, whole = (
             Model.of(spec.student, spec.data.dim),
             spec.data.mode == "fixed" and not spec.mini_batch,
@@ -53,20 +55,25 @@ class Workspace:
         screened = (
             whole and spec.descent.screening and size <= LARGEST_FORM and samples.count >= 2048 + 16 * size
         )
-        plain = cls(model, samples, spec.mini_batch or samples.count, screened)
+        return cls(model, samples, spec.mini_batch or samples.count, screened, ranks=ranks)
+
+    @classmethod
+    def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: int = 1) -> "Workspace":
+        plain, whole = cls.bare(spec, samples, ranks), spec.data.mode == "fixed" and not spec.mini_batch
+        model, own_bytes = plain.model, samples.nbytes * plain.own_chunks // plain.chunks
         needed = threads * plain.thread_bytes + plain.start_bytes
         budget.spend(needed, "its sums", "lower data.dim, student.width or --threads", varies=True)
 
         from_file = samples.from_file is not None
-        fits = (1 + _LEAST_LIST_SHARE) * samples.nbytes <= budget.for_samples
+        fits = (1 + _LEAST_LIST_SHARE) * own_bytes <= budget.for_samples
         # A mini-batch is made quicker than it is fetched from main memory.
         stored = from_file or (fits and (whole or (bool(spec.mini_batch) and samples.nbytes <= _CACHE_BYTES)))
-        change = plain.start_bytes - (samples.nbytes if stored and not from_file else 0)
-        plan = plain._with_lists(budget.for_samples + change) if screened else plain
+        change = plain.start_bytes - (own_bytes if stored and not from_file else 0)
+        plan = plain._with_lists(budget.for_samples + change) if plain.screened else plain
         room = budget.left + change
 
         fills_registers = sums.is_fused(model) or sums.together(model) == 1
-        gains = not stored or samples.nbytes > _CACHE_BYTES or not fills_registers
+        gains = not stored or own_bytes > _CACHE_BYTES or not fills_registers
         if shared := spec.repeats > 1 and gains and not spec.mini_batch:
             # A few starts hide the wait for memory, and more would only touch more of it for their lists.
             most = min(_MOST_SHARING, max(4, 2 * threads)) if stored and fills_registers else _MOST_SHARING
@@ -81,7 +88,11 @@ class Workspace:
         """This plan with lists that fit in `room` bytes, if they can pay."""
         wanted = [share * tiles_for(self.count) for share in _LIST_SHARES]
         spare = room - replace(self, list_tiles=(1,) + (0,) * (LEVELS - 1)).start_bytes
-        scale = min(1.0, spare / (sum(wanted) * self.samples.tile_bytes))
+        spare //= self.samples.tile_bytes
+        scale = 1.0
+        if sum(replace(self, list_tiles=tuple(map(int, wanted))).list_tiles_for(self.own_chunks)) > spare:
+            packed = sum(self.packed_room(int(tiles)) for tiles in wanted)  # which every rank holds whole
+            scale = min(1.0, max(spare, (spare - packed) * self.chunks / self.own_chunks) / sum(wanted))
         list_tiles = tuple(int(scale * tiles) for tiles in wanted)
         return replace(self, list_tiles=list_tiles) if list_tiles[0] > self.chunks else self
 
@@ -120,6 +131,11 @@ class Workspace:
         return _power_of_two_below(min(most, _PARTS_BYTES / self._form_bytes if self.screened else most))
 
     @property
+    def own_chunks(self) -> int:
+        """The most that a rank has."""
+        return -(-self.chunks // self.ranks)
+
+    @property
     def longest_packed(self) -> int:
         return max(32 * self.chunk_samples, 512 * self.chunks)
 
@@ -141,4 +157,4 @@ class Workspace:
         size = 8 * ((self.chunks + 4) * self.model.size + (LEVELS + 2) * (self.chunks + 8))
         if self.has_lists:
             size += (LEVELS + 1 + self.chunks) * self._form_bytes + 8 * (LEVELS + 1) * self.model.size
-        return size + sum(self.list_tiles) * self.samples.tile_bytes
+        return size + sum(self.list_tiles_for(self.own_chunks)) * self.samples.tile_bytes

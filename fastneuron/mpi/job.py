@@ -1,0 +1,157 @@
+"""The first rank does a job as it would alone, and calls the others to each simulation that it makes."""
+
+import logging
+import os
+import pickle
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import NamedTuple, TypeVar
+
+from fastneuron.engine import Rows, Simulation
+from fastneuron.engine.source import State
+from fastneuron.errors import BadInput, FastneuronError, ending_of, reason_of
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.mpi.world import World, world
+from fastneuron.resources import available_memory, available_threads, own_cores
+from fastneuron.signals import StopRequest, stop_on_signals
+from fastneuron.single_run import Simulate
+from fastneuron.spec import Spec
+
+logger = logging.getLogger("fastneuron")
+
+Result = TypeVar("Result")
+
+
+class _Make(NamedTuple):
+    spec_text: str
+    threads: int | None
+    device: str
+
+
+class _Advance(NamedTuple):
+    state: State
+
+
+class _End(NamedTuple):
+    result: object
+    error: Exception | None
+
+
+def on_all_ranks(job: Callable[[Simulate], Result]) -> Result:
+    """Every rank calls this, and gets the result or the error of the first rank's `job`."""
+    ranks = world()
+    with stop_on_signals() as stop, stop.patient(), _all_or_none(ranks):
+        end = _follow(ranks, stop) if ranks.number else _lead(ranks, stop, job)
+    if end.error:
+        raise end.error
+    return end.result  # type: ignore[return-value]
+
+
+@contextmanager
+def _all_or_none(ranks: World) -> Iterator[None]:
+    """Where the others would wait for this rank forever, its failure ends them all."""
+    try:
+        yield
+    except BaseException as error:
+        if ranks.size == 1:
+            raise
+        message, exit_status = ending_of(error)
+        if os.environ.get("FASTNEURON_TRACEBACK"):
+            traceback.print_exc()
+        print(f"Rank {ranks.number}: {message}", file=sys.stderr, flush=True)
+        ranks.abort(exit_status)
+
+
+def _lead(ranks: World, stop: StopRequest, job: Callable[[Simulate], object]) -> _End:
+    def simulate(spec: Spec, threads: int | None, device: str) -> Simulation:
+        ranks.from_first(_Make(spec.to_toml(), threads, device))
+        return _made(ranks, stop, lambda: spec, threads, device)
+
+    try:
+        end = _End(job(simulate), None)
+    except Exception as error:
+        ranks.from_first(_End(None, _portable(error)))
+        return _End(None, error)
+    ranks.from_first(end)
+    return end
+
+
+def _follow(ranks: World, stop: StopRequest) -> _End:
+    level, simulation = logger.level, None
+    logger.setLevel(logging.ERROR)  # the first rank says the same
+    try:
+        while not isinstance(call := ranks.from_first(), _End):
+            if isinstance(call, _Make):
+                simulation = None  # frees the samples of the run before
+                try:
+                    simulation = _made(ranks, stop, lambda: Spec.from_toml(call.spec_text), *call[1:])
+                except FastneuronError:
+                    continue  # the first rank has the same error
+            elif simulation:
+                for _ in simulation.in_step(call.state, stop):
+                    pass
+        return call
+    finally:
+        logger.setLevel(level)
+
+
+def _portable(error: Exception) -> Exception:
+    try:
+        return pickle.loads(pickle.dumps(error))
+    except Exception:
+        return FastneuronError(repr(error))
+
+
+def _made(
+    ranks: World, stop: StopRequest, spec: Callable[[], Spec], threads: int | None, device: str
+) -> "_Shared":
+    """All ranks plan alike, with the least that any has. If one cannot begin, all raise its error."""
+    cores = ranks.from_node(own_cores())
+    rivals = sum(bool(theirs & cores[ranks.number_on_node]) for theirs in cores)
+    mine = available_threads(len(cores), rivals), available_memory(len(cores))
+    least_threads, memory = map(min, zip(*ranks.from_all(mine), strict=True))
+    answer: object
+    try:
+        simulation = _Shared(spec(), threads or least_threads, device, ranks, memory)
+        simulation.signals, answer = (
+            stop,
+            (version("fastneuron"), LANES, simulation.data_digest, simulation.plan),
+        )
+    except Exception as error:
+        answer = error if isinstance(error, FastneuronError) else FastneuronError(reason_of(error))
+    answers = ranks.from_all(answer)
+    for rank, each in enumerate(answers):
+        if isinstance(each, FastneuronError):
+            raise type(each)(f"on rank {rank}, {each}") if rank else each
+    if any(each != answer for each in answers):
+        raise BadInput(
+            "the ranks differ in their kind of CPU or GPU, their release of fastneuron or their data.file; "
+            "run on nodes of one kind, which see the same files"
+        )
+    return simulation
+
+
+class _Shared(Simulation):
+    ranks: World
+    signals: StopRequest
+
+    def advance(self, state: State, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
+        self.ranks.from_first(_Advance(state))
+        yield from self.in_step(state, stop)
+
+    def in_step(self, state: State, stop: Callable[[], bool]) -> Generator[Rows, None, None]:
+        """If the reader leaves, as on a full disk, the ranks still stop together."""
+        left = threading.Event()
+        with _all_or_none(self.ranks):
+            for rows in super().advance(state, lambda: left.is_set() or stop()):
+                try:
+                    if not left.is_set():
+                        yield rows
+                except GeneratorExit:
+                    left.set()
+            if signal_number := self.ranks.largest(self.signals.signal_number or 0):
+                self.signals.note(signal_number)

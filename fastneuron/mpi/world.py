@@ -1,0 +1,118 @@
+"""The messages between ranks. This is the only module that uses mpi4py."""
+
+import math
+import os
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fastneuron.engine.ranks import Item, Ranks
+from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.kernels.simd.memory import Array
+
+_LAUNCHED = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")  # how many, by who started them
+_BUSY_SECONDS, _NAP_SECONDS = 0.005, 0.0001
+
+
+@dataclass(frozen=True)
+class World(Ranks):
+    mpi: Any = None
+    ranks: Any = None  # the communicators: of all,
+    node: Any = None  # and of those that share this node's memory
+    _votes: Array = field(default_factory=lambda: np.zeros(3, np.int64))
+
+    def largest(self, value: int, alike: Array | None = None) -> int:
+        check = 0 if alike is None else zlib.crc32(alike.data)
+        self._votes[:] = value, check, -check
+        _wait(self.ranks.Iallreduce(self.mpi.IN_PLACE, self._votes, self.mpi.MAX))
+        value, most, least = self._votes.tolist()
+        if most != -least:
+            raise FastneuronError(
+                "the ranks no longer agree on the descent, as can happen on unlike CPUs; "
+                "run it again on nodes of one kind"
+            )
+        return value
+
+    def complete(self, arrays: Sequence[Array]) -> None:
+        own, count = self.share(len(arrays[0])), len(arrays[0])
+        tables = [array.reshape(count, -1).view(np.uint8) for array in arrays]
+        rows = np.concatenate([table[own.start : own.stop] for table in tables], axis=1)
+        rows, first = self.joined(rows, self.bounds(count)), 0
+        for table in tables:
+            table[:], first = rows[:, first : first + table.shape[1]], first + table.shape[1]
+
+    def joined(self, rows: Array, bounds: Sequence[int]) -> Array:
+        whole = np.empty((bounds[-1], *rows.shape[1:]), rows.dtype)
+        row = _bytes_type(self.mpi, math.prod(rows.shape[1:]) * rows.itemsize)  # as counts have only 32 bits
+        counts = [end - first for first, end in pairwise(bounds)]
+        _wait(self.ranks.Iallgatherv([rows, len(rows), row], [whole, (counts, bounds[:-1]), row]))
+        return whole
+
+    def collected(self, item: Item) -> Iterator[Item]:
+        self._meet()
+        if self.number:
+            self.ranks.send(item, 0)
+        else:
+            yield item
+            yield from (self.ranks.recv(source=rank) for rank in range(1, self.size))
+
+    def from_first(self, item: Any = None) -> Any:
+        self._meet()
+        return self.ranks.bcast(item)
+
+    def from_all(self, item: Item) -> list[Item]:
+        self._meet()
+        return self.ranks.allgather(item)
+
+    def from_node(self, item: Item) -> list[Item]:
+        return self.node.allgather(item)
+
+    def abort(self, exit_status: int) -> NoReturn:
+        self.ranks.Abort(exit_status)
+        os._exit(exit_status)  # Abort need not have ended this process yet
+
+    def _meet(self) -> None:
+        _wait(self.ranks.Ibarrier())
+
+
+def _wait(request: Any) -> None:
+    """MPI's own wait would spin on a core that another rank or thread may need."""
+    nap_at = time.monotonic() + _BUSY_SECONDS
+    while not request.Test():
+        os.sched_yield() if time.monotonic() < nap_at else time.sleep(_NAP_SECONDS)
+
+
+@cache
+def _bytes_type(mpi: Any, size: int) -> Any:
+    return mpi.BYTE.Create_contiguous(size).Commit()
+
+
+@cache
+def world() -> World:
+    try:
+        from mpi4py import MPI
+        from mpi4py.util.pkl5 import Intracomm  # for messages over 2 GB
+    except (ImportError, RuntimeError) as error:
+        if getattr(error, "name", None) == "mpi4py":
+            raise BadInput(
+                "--mpi needs mpi4py, which is not installed; install fastneuron with its extra, "
+                "as in pip install '.[mpi]'"
+            ) from None
+        raise BadInput(
+            f"--mpi needs an MPI library ({str(error).splitlines()[0]}); load the cluster's MPI module, "
+            "or on a machine without one, pip install mpich"
+        ) from None
+    ranks = MPI.COMM_WORLD.Dup()
+    if ranks.size == 1 and any(os.environ.get(name, "1") != "1" for name in _LAUNCHED):
+        raise BadInput(
+            "the ranks cannot find each other, so each would make the whole run; start them with the "
+            "mpiexec of the MPI that mpi4py uses, or give srun one of the types in `srun --mpi=list`"
+        )
+    node = ranks.Split_type(MPI.COMM_TYPE_SHARED)
+    return World(ranks.rank, ranks.size, node.rank, MPI, Intracomm(ranks), node)
