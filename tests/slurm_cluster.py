@@ -17,6 +17,7 @@ REAL_PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"  # read before conftest.py h
 PROGRAMS = (*CLIENTS, "slurmctld", "slurmd", "munged", "ip", "nsenter", "unshare")
 NODES = {"node1": "127.0.0.2", "node2": "127.0.0.3"}
 MAX_ARRAY_SIZE = 3
+LOOPBACK_MPI = {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}  # keeps ranks off any other network
 
 CONFIGURATION = """\
 ClusterName=test

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from slurm_cluster import MAX_ARRAY_SIZE, NODES, Unavailable, two_node_cluster, wait_until
+from slurm_cluster import LOOPBACK_MPI, MAX_ARRAY_SIZE, NODES, Unavailable, two_node_cluster, wait_until
 
 import fastneuron as fn
 from fastneuron.slurm.script import _directive
@@ -93,6 +93,34 @@ def test_a_task_requeued_to_another_node_and_cancelled_there_equals_a_local_run(
         found = read_result(cell.file)
         for name in ("weights", "phase", "train_loss"):
             np.testing.assert_array_equal(found[name][:, :rows], local[name][:, :rows])
+
+
+def test_a_cell_on_two_nodes_is_requeued_and_cancelled_and_equals_a_local_run(slurm, monkeypatch):
+    for name, value in LOOPBACK_MPI.items():
+        monkeypatch.setenv(name, value)
+    spec = BASE | {"repeats": 1, "data": {"samples": 3e5, "noise": 0.1}, "record": {"every": 20}}
+    options = {"nodes": 2, "cpus": 1, "srun": "--mpi=pmi2", "setup": 'echo "on $SLURM_JOB_NODELIST"'}
+    job = fn.submit(spec, "out", overrides={"descent.steps": 10**7}, **options)
+    (cell,), task, log = Sweep.read("out").cells, f"{job.job_id}_0", job.folder / "task-0.log"
+
+    wait_until(lambda: rows_done(cell) or not slurm.queue())
+    slurm.call("scancel", "--signal=USR1", task)  # to the ranks, as at the time limit
+    wait_until(lambda: slurm.queue() in ({task: "PENDING"}, {}))
+    assert slurm.queue(), log.read_text()
+    requeued_at, saved = time.time(), rows_done(cell)
+    wait_until(lambda: time.time() > int(requeued_at) + 1)
+    slurm.call("scontrol", "update", f"jobid={task}", "StartTime=now")
+    wait_until(lambda: rows_done(cell) > saved)
+    slurm.call("scancel", job.job_id)
+    wait_until(lambda: not slurm.queue())
+
+    for text in ("on node[1-2]", "begins on", "with progress saved"):
+        assert log.read_text().count(text) == 2, log.read_text()
+    found, rows = read_result(cell.file), int(rows_done(cell))
+    local = read_result(fn.run(spec, "local.h5", overrides={"descent.steps": 20 * (saved + 1)}))
+    assert rows > saved
+    for name in ("weights", "phase", "train_loss"):
+        np.testing.assert_array_equal(found[name][:, : saved + 1], local[name][:, : saved + 1])
 
 
 def test_only_cells_that_are_not_in_the_queue_are_submitted(slurm):

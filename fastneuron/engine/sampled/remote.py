@@ -42,7 +42,7 @@ class Share(NamedTuple):
     starts: Records
     work: Records
     screen: Screen | None  # with the `plans` and the `forms`
-    storage: Storage  # each segment's room is `rooms[level, 1] // workspace.chunks` tiles
+    storage: Storage  # `segment_of` tells each segment's room
     sources: Sequence[Sampled]  # one for each thread
 
 
@@ -156,7 +156,8 @@ class RemoteSource(SampledSource):
         """Put the list that was just sifted where `adopt` will look for it, if it is a short one."""
         storage, work = self._storage, self._work.array[index]
         level = work["level"] + 1
-        counts, room = work["segments"][level], storage.rooms[level, 1] // self.workspace.chunks
+        counts = work["segments"][level]
+        room = min(work["rooms"][level], storage.rooms[level, 1] // self.workspace.chunks)
         if counts.sum() > self.workspace.longest_packed or counts.max() > room * LANES:
             return False
         ends = np.concatenate([[0], np.cumsum(counts)])

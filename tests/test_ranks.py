@@ -1,0 +1,211 @@
+"""Real MPI ranks on this machine's loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import tomli_w
+from click.testing import CliRunner
+from slurm_cluster import LOOPBACK_MPI, wait_until
+from toy_simulation import assert_same_run
+
+import fastneuron as fn
+from fastneuron.cli import main
+from fastneuron.engine import Simulation
+from fastneuron.engine.ranks import Ranks
+from fastneuron.spec import load_spec
+from fastneuron.store import read_result
+
+MPIEXEC = [
+    str(Path(sys.executable).with_name("mpiexec")),
+    "-launcher",
+    "fork",
+    "-hosts",
+    "127.0.0.1",
+    "-iface",
+    "lo",
+]
+NEAR = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.5], "student.phase": 0.9, "repeats": 1}
+# Each with whether three ranks divide its samples.
+RUNS = {
+    "screened": (NEAR | {"data.samples": 3_000_000, "descent.steps": 2000}, True),
+    "two starts": (
+        {"data.samples": 700_000, "data.test_samples": 100, "repeats": 2, "descent.steps": 300},
+        True,
+    ),
+    "network": ({"student.kind": "network", "student.width": 2, "data.samples": 200_000, "repeats": 1}, True),
+    "fresh": ({"data.mode": "fresh", "data.samples": 200_000, "repeats": 2, "descent.steps": 20}, True),
+    "file": ({"data.file": "samples.npz", "repeats": 1, "descent.steps": 300}, True),
+    "many starts": ({"data.samples": 5000, "repeats": 7}, False),
+    "mini-batches": ({"data.samples": 5000, "data.batch": 64, "repeats": 2}, False),
+    "exact": ({"data.mode": "population", "repeats": 50}, False),
+}
+SWEEP = {"data": {"samples": 300_000}, "descent": {"steps": 50}, "repeats": 1, "sweep": {"seed": [0, 1]}}
+# Full passes from one start that goes on moving, so that it outlasts the test.
+ENDLESS = NEAR | {"data.samples": 300_000, "data.noise": 0.1, "descent.screening": False, "record.every": 20}
+
+EACH_RUN = """
+import json, sys
+import fastneuron as fn
+from fastneuron.engine import pool, simulation
+
+pool.SLICE_SECONDS = simulation._ROUND_SECONDS = 0.01
+for spec, keys, out in json.loads(sys.argv[1]):
+    try:
+        print(fn.run(spec, out, overrides=keys, mpi=True, threads=int(sys.argv[2]), progress=False))
+    except fn.FastneuronError as error:
+        print(type(error).__name__)
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@contextmanager
+def started(ranks, *arguments):
+    command = [*MPIEXEC, "-n", str(ranks), sys.executable, *map(str, arguments)]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, **pipes, text=True, env=os.environ | LOOPBACK_MPI) as job:
+        try:
+            yield job
+        finally:
+            if job.poll() is None:
+                for process in [*psutil.Process(job.pid).children(recursive=True), job]:
+                    process.kill()
+
+
+def ended(job):
+    said = job.communicate(timeout=240)[0]
+    return job.returncode, said
+
+
+def rank_of(job, number):
+    children = psutil.Process(job.pid).children(recursive=True)
+    return next(child for child in children if child.environ().get("PMI_RANK") == str(number))
+
+
+def rows_done(path):
+    return read_result(path)["rows_done"][0] if Path(path).exists() else 0
+
+
+def keys_of(name):
+    return {"descent.steps": 100} | RUNS[name][0]
+
+
+def test_any_number_of_ranks_gives_the_same_bits():
+    x = np.random.default_rng(0).normal(size=(300_007, 2))
+    np.savez("samples.npz", x=x[7:], y=np.maximum(x[7:, 0], 0), x_test=x[:7], y_test=x[:7, 1])
+    for name, (_, by_samples) in RUNS.items():
+        fn.run({}, f"{name}.h5", overrides=keys_of(name), progress=False)
+        assert (Simulation(load_spec({}, keys_of(name)), ranks=Ranks(0, 3))._peers.size == 3) == by_samples
+    for ranks, threads in ((1, 1), (2, 2), (3, 1)):
+        names = list(RUNS)[: None if ranks > 1 else 1]
+        jobs = [({}, keys_of(name), f"{ranks}/{name}.h5") for name in names] + [(SWEEP, {}, f"{ranks}/sweep")]
+        with started(
+            ranks, "-u", "-c", EACH_RUN, json.dumps([({}, {"seed": -1}, "bad.h5"), *jobs]), threads
+        ) as job:
+            status, said = ended(job)
+        assert status == 0, said
+        assert [said.count(text) for text in ("BadInput", *(out for *_, out in jobs))] == [ranks] * (
+            len(jobs) + 1
+        )
+        for name in names:
+            assert_same_run(f"{ranks}/{name}.h5", f"{name}.h5")
+        for cell in fn.status(f"{ranks}/sweep").cells:
+            assert_same_run(cell.file, Path("1/sweep/cells") / cell.file.name)
+    alone = fn.run({key: SWEEP[key] for key in SWEEP if key != "sweep"}, "alone.h5", overrides={"seed": 1})
+    assert_same_run(cell.file, alone)
+
+
+def test_a_run_resumes_on_other_ranks_after_a_signal_and_after_a_kill():
+    Path("run.toml").write_text(tomli_w.dumps({"descent": {"steps": 10**7}}))
+    command = [
+        "-m",
+        "fastneuron",
+        "run",
+        "run.toml",
+        "--mpi",
+        *(f"--set={k}={json.dumps(v)}" for k, v in ENDLESS.items()),
+    ]
+    with started(3, *command) as job:
+        wait_until(lambda: rows_done("run.h5") or job.poll())
+        rank_of(job, 2).send_signal(signal.SIGUSR1)
+        status, said = ended(job)
+    assert (status, said.count("stopped by SIGUSR1; run.h5 is saved")) == (75, 1), said
+    saved = rows_done("run.h5")
+
+    with started(2, *command) as job:
+        wait_until(lambda: rows_done("run.h5") > saved or job.poll())
+        first, second = rank_of(job, 0), rank_of(job, 1)
+        second.kill()
+        assert ended(job)[0] != 0
+    wait_until(lambda: not first.is_running() or first.status() == psutil.STATUS_ZOMBIE)
+
+    found, rows = read_result("run.h5"), rows_done("run.h5")
+    assert rows > saved and fn.status("run.h5").cells[0].state == "interrupted"
+    alone = read_result(fn.run({}, "alone.h5", overrides=ENDLESS | {"descent.steps": 20 * int(rows)}))
+    for name in ("weights", "phase", "train_loss", "population_loss"):
+        np.testing.assert_array_equal(found[name][:, :rows], alone[name][:, :rows])
+
+
+FAILING = """
+import errno, sys
+from fastneuron.cli import main
+from fastneuron.engine.sampled.remote import ThreadPasses
+from fastneuron.mpi.world import world
+from fastneuron.store.writer import RunWriter
+
+def fail(*_):
+    raise {error}
+
+if world().number == {rank}:
+    {method} = fail
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("rank", "method", "error", "message"),
+    [
+        (1, "ThreadPasses.make", "MemoryError", "Rank 1: Error: out of memory"),
+        (0, "RunWriter.write_rows", "OSError(errno.ENOSPC, 'No space left')", "No space left"),
+    ],
+)
+def test_an_error_on_one_rank_ends_them_all(rank, method, error, message):
+    code = FAILING.format(rank=rank, method=method, error=error)
+    keys = "data.samples=3e5", "repeats=1", "descent.steps=1e7", "descent.screening=false", "data.noise=0.1"
+    with started(
+        2, "-c", code, "run", "complex-learns-real", "--mpi", *(f"--set={key}" for key in keys)
+    ) as job:
+        status, said = ended(job)
+    assert status != 0 and said.count(message) == 1, said
+
+
+@pytest.mark.parametrize("wrong", ["--set=data.samples=-1", "--threads=many", "--set=data.memory=1000"])
+def test_bad_input_is_reported_once(wrong):
+    with started(2, "-m", "fastneuron", "run", "complex-learns-real", wrong, "--mpi") as job:
+        status, said = ended(job)
+    assert (status, said.count("Error:"), list(Path().iterdir())) == (2, 1, []), said
+
+
+def test_without_mpi4py_it_is_refused_in_one_line(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    result = CliRunner().invoke(main, ["run", "complex-learns-real", "--mpi"])
+    assert (result.exit_code, result.output.count("\n")) == (2, 1) and "[mpi]" in result.output
+
+
+def test_each_rank_plans_for_its_share_alone():
+    keys = {"data.samples": 10**12, "repeats": 1}
+    whole = Simulation(load_spec({}, keys), 1, memory=10**15)._source.workspace
+    share = Simulation(load_spec({}, keys), 1, ranks=Ranks(7, 256), memory=256 * 10**9)._source.workspace
+    assert share.stored and share.list_tiles == whole.list_tiles
+    assert share.start_bytes < whole.start_bytes / 200
