@@ -109,7 +109,7 @@ class Simulation:
         if device == "cuda":
             from fastneuron.engine.cuda import cuda_source
 
-            source, self.device_name = cuda_source(self._spec, samples, self.threads, budget)
+            source, self.device_name = cuda_source(self._spec, samples, self.threads, budget, self._peers)
             return source
         if device != "cpu":
             raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')

@@ -3,13 +3,16 @@
 from importlib.util import find_spec
 
 from fastneuron.engine.memory import Budget
+from fastneuron.engine.ranks import ALONE, Ranks
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Source
 from fastneuron.errors import BadInput
 from fastneuron.spec import Spec
 
 
-def cuda_source(spec: Spec, samples: Samples, threads: int, budget: Budget) -> tuple[Source, str]:
+def cuda_source(
+    spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks = ALONE
+) -> tuple[Source, str]:
     """The dynamics and the name of their GPU."""
     if spec.student.kind == "network":
         raise BadInput('student.kind = "network" runs on the CPU only; use --device cpu')
