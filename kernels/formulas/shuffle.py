@@ -13,6 +13,7 @@ from fastneuron.kernels.simd.primitives import Truth, Word, from_bits, to_bits, 
 
 _LOW, _ONE, _32 = np.uint64(2**32 - 1), np.uint64(1), np.uint64(32)
 _MULTIPLIERS = (np.uint64(0x9E3779B1), np.uint64(0x85EBCA6B))
+_FEW_BITS = np.uint64(3)  # a round mixes shorter halves so little that they need more rounds
 
 
 class Range(NamedTuple):
@@ -42,8 +43,10 @@ def _scrambled(half: Word, key: Word) -> Word:
 def permuted(position: Word, keys: tuple[Word, ...], span: Range) -> Word:
     """A bijection of the range, for any 32-bit keys."""
     high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
-    for key in keys:
-        high = high + ((_scrambled(low, key) * span.highs) >> _32)
-        high = choose(high >= span.highs, high - span.highs, high)
-        low = low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
+    for turn in range(3 if span.low_bits < _FEW_BITS else 1):
+        for word in keys:
+            key = word + np.uint64(turn) * _MULTIPLIERS[1]
+            high = high + ((_scrambled(low, key) * span.highs) >> _32)
+            high = choose(high >= span.highs, high - span.highs, high)
+            low = low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
     return (high << span.low_bits) | low

@@ -1,0 +1,58 @@
+"""The orders in which mini-batches visit the samples."""
+
+import math
+
+import numpy as np
+import pytest
+from in_memory import assert_same_bits, orders_of, samples_of, simulate
+from scipy import stats
+
+from fastneuron.engine import Simulation
+from fastneuron.spec import load_spec
+
+
+def assert_equally_likely(outcomes, possible):
+    counts = np.unique(outcomes, return_counts=True)[1]
+    assert stats.chisquare(np.pad(counts, (0, possible - len(counts)))).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("samples", [17, 64, 1000, 4097])
+def test_each_start_and_epoch_has_a_permutation_of_its_own(samples, tmp_path):
+    orders = np.concatenate([orders_of(tmp_path, samples, 3, 3, seed) for seed in (0, 1)]).reshape(
+        -1, samples
+    )
+    assert (np.sort(orders) == np.arange(samples)).all()
+    correlations = np.corrcoef([*orders, np.arange(samples)]) - np.eye(len(orders) + 1)
+    assert np.abs(correlations).max() < min(0.9, 4.5 / np.sqrt(samples))
+
+
+@pytest.mark.parametrize(("samples", "first"), [(2, 2), (3, 3), (5, 5), (6, 4), (7, 4), (12, 2), (33, 2)])
+def test_all_beginnings_of_a_tiny_order_are_equally_likely(samples, first, tmp_path):
+    orders = orders_of(tmp_path, samples, 100, 100)
+    assert (np.sort(orders) == np.arange(samples)).all()
+    assert_equally_likely(orders[..., :first] @ samples ** np.arange(first), math.perm(samples, first))
+
+
+def test_neighbours_in_an_order_are_any_distance_apart(tmp_path):
+    assert_equally_likely(np.diff(orders_of(tmp_path, 1000, 10, 10)) % 1000, 999)
+
+
+def test_an_epoch_sees_each_sample_once_with_a_short_last_batch():
+    keys = {"data.samples": 5003, "data.batch": 2300, "student.weights": [0, 0], "repeats": 2}
+    losses = simulate(keys | {"descent.steps": 5, "record.every": 1})["train_loss"].reshape(-1, 3)
+    np.testing.assert_allclose(losses @ [2300, 2300, 403], np.sum(samples_of(keys)[1] ** 2) / 2, rtol=1e-13)
+
+
+def test_a_batch_of_all_the_samples_is_the_full_batch():
+    keys = {"data.samples": 100, "descent.steps": 30}
+    for batch in (100, 10**9):
+        assert_same_bits(simulate(keys | {"data.batch": batch}), simulate(keys))
+
+
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+def test_batches_made_again_give_the_bits_of_stored_ones(precision):
+    keys = {"data": {"samples": 200_000, "batch": 700, "noise": 0.1, "precision": precision, "dim": 2}}
+    keys |= {"descent.steps": 600, "repeats": 2}
+    both = keys, keys | {"data.memory": "3MB"}
+    assert [Simulation(load_spec({}, each), 2)._source.workspace.stored for each in both] == [True, False]
+    assert_same_bits(*map(simulate, both))
