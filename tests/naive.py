@@ -9,13 +9,13 @@ def fold(vectors):
 
 
 def output(weights, phase, bias, x):
-    z = fold(x).conj() @ fold(weights) + complex(*bias)
+    z = (fold(x).conj() * fold(weights)).sum(axis=1) + complex(*bias)
     return np.where((np.abs(np.angle(z)) <= phase) & (z.real > 0), z.real, 0)
 
 
 def gradient(weights, phase, bias, x, y, window):
     """The loss and its derivatives by the weights, the phase and the bias."""
-    z = fold(x).conj() @ fold(weights) + complex(*bias)
+    z = (fold(x).conj() * fold(weights)).sum(axis=1) + complex(*bias)
     out = output(weights, phase, bias, x)
     residual = out - y
     h = min(window, phase, np.pi / 2 - phase)
@@ -24,7 +24,7 @@ def gradient(weights, phase, bias, x, y, window):
     kernel = np.select([off < h / 2, off < h], [3 / (2 * h), -1 / (2 * h)]) if h else 0
     edge = residual * kernel * np.cos(phase)
     by_z = residual * (out > 0) + edge * (np.sin(phase) - 1j * np.sign(z.imag) * np.cos(phase))
-    by_weights, by_bias = by_z @ fold(x) / len(y), by_z.mean()
+    by_weights, by_bias = (by_z[:, None] * fold(x)).mean(axis=0), by_z.mean()
     return (
         np.mean(residual**2) / 2,
         np.concatenate([by_weights.real, by_weights.imag]),
@@ -81,8 +81,8 @@ def windows(spec, units, t):
     if spec.mini_batch:
         seen = min(seen, data.batch / (eta * gain))
     strength = np.sum((units["output_weights"][:, None] * units["weights"]) ** 2)
-    stable = eta * np.cos(units["phase"]) ** 2 * max(1, descent.phase_speed * strength)
-    return np.maximum(12 / np.sqrt(seen), stable)
+    stiffness = np.maximum(units["output_weights"] ** 2, max(1, descent.phase_speed * strength))
+    return np.maximum(12 / np.sqrt(seen), eta * np.cos(units["phase"]) ** 2 * stiffness)
 
 
 def direction(descent, t, slope, kept):

@@ -32,7 +32,7 @@ def random_keys(student, mode, optimizer, seed, folder):
         if draw.random() < 0.4:
             keys[key] = pick(options)
 
-    dim, samples = pick([1, 2, 5, 9]), pick([2, 33, 500, 2100])
+    dim, samples = pick([1, 2, 5, 9]), pick([3, 33, 300, 2100])
     keys = {"seed": draw.getrandbits(20), "repeats": 2, "descent.steps": STEPS, "record.every": 1}
     keys |= {f"student.{key}": value for key, value in MODELS[student].items()}
     keys |= {"descent.optimizer": optimizer, "descent.step_size": 0.1 if optimizer == "gd" else 0.03}
@@ -46,8 +46,8 @@ def random_keys(student, mode, optimizer, seed, folder):
         sometimes("descent.phase_speed", 0, 0.3, 4)
         sometimes("descent.phase_map", "power")
     if "network" in student:
-        width = keys["student.width"] = pick([1, 2, 3, 19])
-        sometimes("student.output_weights", 1 / width, rng.uniform(-1, 1, width).tolist())
+        width = keys["student.width"] = pick([1, 2, 3, 19 if samples < 1000 else 2])
+        sometimes("student.output_weights", 1 / width, (rng.uniform(-3, 3, width) / width).tolist())
         sometimes("student.learn_outputs", False)
     if mode == "file":
         x, y = rng.normal(size=(samples + 9, 2 * dim)), rng.normal(size=samples + 9)
@@ -117,7 +117,10 @@ def expected_rows(keys, first_rows, folder):
     def row(units, loss):
         if data.mode == "population":
             return units | {"population_loss": loss, "mean_population_loss": loss}
-        losses = {"train_loss": loss, "test_loss": naive.network_gradient(units, *test, 0)[0]}
+        losses = {
+            "train_loss": loss,
+            "test_loss": np.mean((naive.network_output(units, test[0]) - test[1]) ** 2) / 2,
+        }
         if spec.has_closed_form:
             losses["population_loss"] = exact_gradient(units, teacher, scales)[0]
         return units | losses

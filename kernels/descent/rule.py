@@ -34,11 +34,15 @@ def step_size_at(rule: Rule, step: Real) -> Real:
 
 
 @inlined
-def window_at(rule: Rule, step_size: Real, phase: Real, strength: Real) -> Real:
-    """The half-width h, where `strength` is Σ o²·|w|². A real unit, at ψ = π/2, gets 0."""
+def window_at(rule: Rule, step_size: Real, phase: Real, output: Real, strength: Real) -> Real:
+    """A unit's half-width h, where `strength` is Σ o²·|w|². A real unit, at ψ = π/2, gets 0.
+
+    A step moves an edge by turning the weights, in proportion to o², and by the phase, to the strength.
+    """
     cosine = phase_sin_cos(phase)[1]
     populated = WINDOW_SCALE * sqrt(larger(rule.per_sample, step_size * rule.per_batch))
-    stable = step_size * cosine * cosine * larger(1.0, rule.phase_speed * strength)
+    stiffness = larger(larger(1.0, output * output), rule.phase_speed * strength)
+    stable = step_size * cosine * cosine * stiffness
     window = where(rule.edge_window == AUTOMATIC, larger(populated, stable), rule.edge_window)
     return smaller(window, smaller(phase, HALF_PI - phase))
 

@@ -11,7 +11,7 @@ A list that is not spread is one unbroken run of tiles.
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.descent.step import strength_of
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, SECTOR_SIZE, sector_of
+from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT, PHASE, SECTOR_SIZE, sector_of
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import load
@@ -44,5 +44,8 @@ def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
     step_size, strength = step_size_at(rule, start.step), strength_of(shape, start.point)
     for unit in range(shape.width):
         phase = load(start.point, (unit, 2 * shape.dim + PHASE))
-        put_sector(work.sectors, unit, sector_of(phase, window_at(rule, step_size, phase, strength)))
+        window = window_at(
+            rule, step_size, phase, load(start.point, (unit, 2 * shape.dim + OUTPUT)), strength
+        )
+        put_sector(work.sectors, unit, sector_of(phase, window))
     work.aimed = start.step

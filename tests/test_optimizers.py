@@ -1,0 +1,63 @@
+"""The optimizers against PyTorch's numbers, and the automatic window under each."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from in_memory import simulate
+
+TORCH = json.loads((Path(__file__).parent / "data" / "torch_paths.json").read_text())
+
+
+@pytest.mark.parametrize("case", TORCH["cases"], ids=lambda case: case["descent"]["optimizer"])
+def test_trajectories_match_torch(case, tmp_path):
+    np.savez(tmp_path / "own.npz", x=TORCH["x"], y=TORCH["y"])
+    keys = {"student": case["student"], "descent": case["descent"], "data.file": str(tmp_path / "own.npz")}
+    run = simulate(keys | {"record.every": case["descent"]["steps"] // 2})
+    for row, expected in enumerate(case["rows"], 1):
+        for name, values in expected.items():
+            np.testing.assert_allclose(run[name][0, row].ravel(), values, rtol=0, atol=1e-9, err_msg=name)
+
+
+def phase_errors(samples, dim, teacher_phase, descent, **more):
+    """Over the last fifth of a run from near the teacher."""
+    keys = {"teacher": {"kind": "complex", "phase": teacher_phase, "weights": np.eye(2 * dim)[0]}}
+    keys["student"] = {"weights": [0.8] + [0.2 / np.sqrt(2 * dim - 1)] * (2 * dim - 1), "phase": 0.85}
+    keys |= {"data.dim": dim, "data.samples": samples, "descent": {"steps": 2000} | descent}
+    return simulate(keys | {"repeats": 1, "record.every": 7} | more)["phase"][0, -60:] - teacher_phase
+
+
+DESCENTS = [
+    {"optimizer": "momentum"},
+    {"optimizer": "nesterov"},
+    {"optimizer": "adam", "step_size": 0.003},
+    {"phase_speed": 0.3},
+    {"phase_speed": 10},
+]
+
+
+@pytest.mark.parametrize("descent", DESCENTS, ids=str)
+@pytest.mark.parametrize(("samples", "dim"), [(1000, 1), (1000, 5), (200_000, 1)])
+def test_the_phase_neither_sticks_nor_oscillates(samples, dim, descent):
+    for teacher_phase in (0.5, 1.18):
+        # The bound for plain descent: what one sample can move the phase.
+        assert (
+            np.abs(phase_errors(samples, dim, teacher_phase, descent)).max() < 3 * np.log(samples) / samples
+        )
+
+
+@pytest.mark.parametrize("descent", [{}, {"optimizer": "momentum", "step_size": 0.01}], ids=str)
+def test_mini_batches_widen_the_window_and_so_shake_the_phase_less(descent):
+    automatic, of_the_whole_set = (
+        phase_errors(100_000, 1, 0.5, descent | window, **{"data.batch": 512})
+        for window in ({}, {"edge_window": 12 / np.sqrt(100_000)})
+    )
+    assert abs(automatic.mean()) < 0.002 and automatic.std() < of_the_whole_set.std() / 3
+
+
+def test_a_large_output_weight_widens_the_window():
+    student = {"kind": "network", "units": "complex", "width": 1, "output_weights": 3, "learn_outputs": False}
+    student |= {"weights": [0.8 / 3, 0.2 / 3], "phase": 0.85}
+    for teacher_phase in (0.5, 1.18):
+        assert np.abs(phase_errors(100_000, 1, teacher_phase, {}, student=student)).max() < 1e-3
