@@ -4,10 +4,11 @@ import logging
 import time
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 import click
 
-DEFAULT = ("speed", "headline", "grid", "students")
+DEFAULT = ("speed", "headline", "grid", "students", "calls", "startup")
 SECTIONS = (*DEFAULT, "billion", "paper", "calibration")
 WITH_PEERS = {"speed", "headline", "grid", "students"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
@@ -23,10 +24,21 @@ PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
     type=click.Choice([*PEERS, "none"]),
     help="Only this peer. May repeat. By default all; with --quick, NumPy.",
 )
-@click.option("--forms", is_flag=True, help="Also show the time of each form that a peer tries.")
+@click.option(
+    "--against",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    metavar="CHECKOUT",
+    help="In place of the sections, time this checkout and another in turns. `billion` times that run.",
+)
+@click.option("--verbose", is_flag=True, help="Also show the time of each peer's forms, and of each seed.")
 @click.option("--quick", is_flag=True, help="Tiny sizes and few rows: a check that it all runs.")
 def main(
-    sections: tuple[str, ...], only: tuple[str, ...], peers: tuple[str, ...], forms: bool, quick: bool
+    sections: tuple[str, ...],
+    only: tuple[str, ...],
+    peers: tuple[str, ...],
+    against: Path | None,
+    verbose: bool,
+    quick: bool,
 ) -> None:
     """Time fastneuron. Leave the machine idle meanwhile. docs/benchmarks.md has the sections and the method.
 
@@ -38,11 +50,14 @@ def main(
     from bench.report import machine
     from bench.runner import BenchFailure
 
-    sections = sections or DEFAULT
+    if against and sections not in ((), ("billion",)):
+        raise click.UsageError("--against takes no section but billion; choose its rows with --only")
+    options = (against, bool(sections)) if against else ()
+    sections = ("against",) if against else sections or DEFAULT
     peers = tuple(name for name in PEERS if name in (peers or (["numpy"] if quick else PEERS)))
     if WITH_PEERS.intersection(sections) and not all(map(find_spec, peers)):
         raise click.UsageError("a peer is missing: pip install -e '.[bench]', or give --peer numpy")
-    if forms:
+    if verbose:
         logging.getLogger("bench").addHandler(logging.StreamHandler())
         logging.getLogger("bench").setLevel(logging.INFO)
     effort = Effort(quick, only, tuple(PEERS[name] for name in peers))
@@ -53,7 +68,7 @@ def main(
     for name in sections:
         began = time.monotonic()
         try:
-            for table in import_module(f"bench.sections.{name}").tables(effort):
+            for table in import_module(f"bench.sections.{name}").tables(effort, *options):
                 for line in table.lines():
                     click.echo(line)
                     printed = True

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import fastneuron
 from bench.runner import BenchFailure, scratch_folder
 from fastneuron.spec import Spec
 
@@ -17,28 +18,26 @@ _LAUNCHER = Path(__file__).with_name("launcher.py")
 class Finished(NamedTuple):
     seconds: float
     peak_bytes: int  # resident, of its largest process
-    output: str
-    messages: str
 
 
-def python(*arguments: object, environment: Mapping[str, str] | None = None) -> Finished:
-    command = [sys.executable, *map(str, arguments)]
+def checkout_in_use() -> Path:
+    return Path(fastneuron.__file__).parents[1]
+
+
+def command(*arguments: object, environment: Mapping[str, str] | None = None) -> Finished:
+    """By the fastneuron that this process has imported."""
+    words = [sys.executable, "-P", "-m", "fastneuron", *map(str, arguments)]
     done = subprocess.run(
-        [sys.executable, "-I", "-S", _LAUNCHER, *command],
-        env={**os.environ, **(environment or {})},
+        [sys.executable, "-I", "-S", _LAUNCHER, *words],
+        env={**os.environ, "PYTHONPATH": str(checkout_in_use()), **(environment or {})},
         capture_output=True,
         text=True,
         check=False,
     )
     if done.returncode:
-        raise BenchFailure(f"{shlex.join(command)} ended with status {done.returncode}: {done.stderr}")
-    output, _, measures = done.stdout.rpartition("\n")
-    seconds, peak_bytes = measures.split()
-    return Finished(float(seconds), int(peak_bytes), output, done.stderr)
-
-
-def command(*arguments: object, environment: Mapping[str, str] | None = None) -> Finished:
-    return python("-m", "fastneuron", *arguments, environment=environment)
+        raise BenchFailure(f"{shlex.join(words)} ended with status {done.returncode}: {done.stderr}")
+    seconds, peak_bytes = done.stdout.split()[-2:]
+    return Finished(float(seconds), int(peak_bytes))
 
 
 def run_command(
@@ -48,3 +47,11 @@ def run_command(
     with scratch_folder() as folder:
         (folder / "spec.toml").write_text(spec.to_toml())
         return command("run", folder / "spec.toml", "-o", out or folder / "run.h5", environment=environment)
+
+
+def first_and_second_run(spec: Spec) -> tuple[float, float]:
+    """The seconds of the command with nothing compiled, and of the same again."""
+    with scratch_folder() as folder:
+        # The temporary folder is the cache's second home, so it must be empty too.
+        empty = {"FASTNEURON_CACHE_DIR": str(folder / "cache"), "TMPDIR": str(folder)}
+        return run_command(spec, environment=empty).seconds, run_command(spec, environment=empty).seconds

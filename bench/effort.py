@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.runner import Keys
-from bench.works import described
+from bench.works import cells, described
 from fastneuron.spec import Spec, load_spec
 
 _QUICK_LIMITS = {
@@ -46,8 +46,10 @@ class Effort:
         )
 
     def keys(self, keys: Keys) -> Keys:
-        limits = _QUICK_LIMITS if self.quick else {}
-        return {key: min(value, limits[key]) if key in limits else value for key, value in keys.items()}
+        if not self.quick:
+            return keys
+        limited = {key: min(keys[key], most) for key, most in _QUICK_LIMITS.items() if key in keys}
+        return {**keys, **limited, **(cells(4) if "sweep.seed" in keys else {})}
 
     def spec(self, keys: Keys) -> Spec:
         return load_spec({}, self.keys(keys))

@@ -9,12 +9,11 @@ from functools import partial
 
 from bench.effort import Effort
 from bench.peers import Case, Peer, started_peers
-from bench.report import duration, times
+from bench.report import Row, duration, times
 from bench.runner import StepTimer, moving_starts, timed_run
 from bench.timing import Timer, best_of
 from fastneuron.spec import Spec
 
-Row = dict[str, str]
 Seconds = dict[str, float]
 
 

@@ -10,13 +10,15 @@ import psutil
 
 from fastneuron.resources import available_threads
 
+Row = dict[str, str]  # by column name
+
 _PACKAGES = ("fastneuron", "numba", "numpy", "jax", "torch")
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
-    rows: Iterable[dict[str, str]]  # by column name; they may be measured as they are asked for
+    rows: Iterable[Row]  # they may be measured as they are asked for
     note: str = ""
 
     def lines(self) -> Iterator[str]:

@@ -8,6 +8,7 @@ from fastneuron.spec import load_spec
 
 COMPLEX_TEACHER = {"teacher.kind": "complex", "descent.decay": 20}
 HELD = {"student.output_weights": 1, "student.learn_outputs": False}
+BIAS = {"teacher.bias": True, "student.bias": True}
 ADAM = {"descent.optimizer": "adam", "descent.step_size": 0.01}
 
 
@@ -27,6 +28,10 @@ def steps(number: float) -> dict[str, Any]:
     return {"descent.steps": number}
 
 
+def cells(number: int) -> dict[str, Any]:
+    return {"sweep.seed": list(range(number))}
+
+
 def network(width: int, units: str = "real") -> dict[str, Any]:
     return {"student.kind": "network", "student.width": width} | (
         {"student.units": units} if units != "real" else {}
@@ -37,6 +42,7 @@ def network_teacher(width: int, units: str = "real") -> dict[str, Any]:
     return {key.replace("student", "teacher"): value for key, value in network(width, units).items()}
 
 
+TINY_RUNS = [keys | steps(100) for keys in (fixed(1, 1e5), exact(1, 1), fixed(2, 1e5) | network(4))]
 BILLION = fixed(1, 1e9) | steps(1e5) | {"data.memory": "2GB"}
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import fastneuron
 from bench.commands import run_command
 from bench.effort import Effort
-from bench.race import Row
-from bench.report import Table, duration, megabytes
+from bench.report import Row, Table, duration, megabytes
 from bench.runner import scratch_folder
 from bench.starts import from_converging_start
 from bench.works import BILLION

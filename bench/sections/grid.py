@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from bench.effort import Effort
-from bench.race import Row, started_race
-from bench.report import Table
+from bench.race import started_race
+from bench.report import Row, Table
 from bench.works import fixed, network
 
 SAMPLES = {2: 256_000, 16: 64_000, 128: 16_000}  # by d

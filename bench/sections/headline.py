@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from statistics import median
 
 from bench.effort import Effort
-from bench.race import Row, started_race
-from bench.report import Table, duration, times
+from bench.race import started_race
+from bench.report import Row, Table, duration, times
 from bench.runner import timed_run
 from fastneuron.spec import load_spec
 

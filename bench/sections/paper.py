@@ -4,21 +4,16 @@ from collections.abc import Iterator
 
 from bench.commands import command
 from bench.effort import Effort
-from bench.report import Table, duration, megabytes, verdict
+from bench.report import Row, Table, duration, megabytes
 from bench.runner import scratch_folder
 
-MOST_SECONDS = {"paper --quick": 60, "paper": 300}
+
+def _rows(effort: Effort) -> Iterator[Row]:
+    for words in filter(effort.wants, ["paper --quick", "paper"][: 1 if effort.quick else None]):
+        with scratch_folder() as folder:
+            run = command(*words.split(), "-o", folder / "paper")
+        yield {"work": f"`{words}`", "time": duration(run.seconds), "peak memory": megabytes(run.peak_bytes)}
 
 
 def tables(effort: Effort) -> Iterator[Table]:
-    rows = []
-    for words, most in list(MOST_SECONDS.items())[: 1 if effort.quick else None]:
-        with scratch_folder() as folder:
-            run = command(*words.split(), "-o", folder / "paper")
-        row = {
-            "command": f"`{words}`",
-            "time": duration(run.seconds),
-            "peak memory": megabytes(run.peak_bytes),
-        }
-        rows.append(row | {"target": verdict(f"under {most} s", run.seconds < most)})
-    yield Table("The paper's report", rows, "Each is timed once, with whatever it still has to compile.")
+    yield Table("The paper's report", _rows(effort), "Each is timed once, with whatever it has to compile.")

@@ -8,8 +8,8 @@ from bench.bandwidth import read_timer
 from bench.effort import Effort
 from bench.peers.library import rows_of
 from bench.process import Process
-from bench.race import Race, Row, started_race
-from bench.report import Table, duration, figure, times
+from bench.race import Race, started_race
+from bench.report import Row, Table, duration, figure, times
 from bench.runner import Keys, StepTimer, compiled, timed_run
 from bench.starts import from_converging_start
 from bench.timing import best_of

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from bench.effort import Effort
-from bench.race import Row, started_race
-from bench.report import Table
+from bench.race import started_race
+from bench.report import Row, Table
 from bench.starts import from_converging_start
 from bench.works import ADAM, HELD, exact, fixed, fresh, network, network_teacher, steps
 

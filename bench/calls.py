@@ -1,0 +1,62 @@
+"""What a user does with a spec and its result, in Python and as a command, in any release."""
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+
+import fastneuron
+from bench.commands import Finished, command
+from bench.runner import Keys
+from bench.timing import seconds_of
+from fastneuron.spec.tables import nested
+
+
+class Subject:
+    """A run or a sweep. Its result is made when a call first needs it."""
+
+    def __init__(self, keys: Keys, folder: Path) -> None:
+        self._source, self._figure = folder / "spec.toml", folder / "figure.png"
+        self._source.write_text(tomli_w.dumps(nested(keys)))
+        suffix = "" if "sweep.seed" in keys else ".h5"
+        self._unused = (folder / f"{index}{suffix}" for index in itertools.count())
+        self._collected = folder / "collected.h5"
+
+    @cached_property
+    def _result(self) -> Path:
+        return fastneuron.run(self._source, next(self._unused), progress=False)
+
+    def in_python(self, call: str) -> float:
+        if call == "run":
+            self._result = out = next(self._unused)
+            return seconds_of(lambda: fastneuron.run(self._source, out, progress=False))
+        result = self._result
+        works: dict[str, Callable[[], Any]] = {
+            "status": lambda: fastneuron.status(result),
+            "rate": lambda: fastneuron.fit_rate(fastneuron.load(result)),
+            "plot": lambda: fastneuron.plot(fastneuron.load(result), self._figure),
+            "collect": lambda: fastneuron.collect(result, self._collected, overwrite=True),
+        }
+        return seconds_of(works[call])
+
+    def as_command(self, call: str) -> Finished:
+        if call == "run":
+            self._result = next(self._unused)
+            return command("run", self._source, "-o", self._result)
+        options = {"plot": ["-o", self._figure], "collect": ["-o", self._collected, "--overwrite"]}
+        return command(call, self._result, *options.get(call, []))
+
+
+def gradient_call(dim: int, samples: int) -> Callable[[], object]:
+    """One gradient of a neuron from these many samples, or the exact one for none."""
+    generator = np.random.default_rng(0)
+    student, teacher = (fastneuron.Neuron(generator.normal(size=2 * dim), phase) for phase in (0.9, 1.2))
+    if not samples:
+        return lambda: fastneuron.population_gradient(student, teacher)
+    x = generator.normal(size=(samples, 2 * dim))
+    y = teacher(x)
+    return lambda: fastneuron.sampled_gradient(student, x, y)
