@@ -23,7 +23,9 @@ _RESTLESS = (
     "a constant step keeps {} jittering about a level, and never at rest; descent.decay would lower it"
 )
 _FITTED = "the samples are fitted to rounding in {}, which stops the descent; more samples would let it go on"
-_ONE_LOSS = "with only one loss recorded, the interval cannot cover the error of the data set"
+_ONE_LOSS = (
+    "without a loss on all the samples and one beside it, the interval cannot cover the error of the data set"
+)
 
 
 def causes_of(run: History, fates: Words) -> Causes:
@@ -53,11 +55,11 @@ def _causes(run: History, fates: Words) -> Iterator[tuple[str, Flags]]:
         yield _HIDDEN, converged
     if descent.decay is None:
         yield _RESTLESS, converged & run.endings.level & run.jittering
-    if run.mode == "fixed" and "train" in run.losses:
+    if run.mode == "fixed" and "train" in run.losses and not run.has_batches:
         lowest, train = (
             run.rounding("train"),
             run.by_blocks(lambda some: run.loss("train")[some][:, -1].copy()),
         )
         yield _FITTED, run.endings.level & (train < lowest) & (run.endings.mean > lowest)
-    if run.mode == "fixed" and len(run.losses) == 1:
+    if run.mode == "fixed" and (len(run.losses) == 1 or run.has_batches):
         yield _ONE_LOSS, converged

@@ -59,8 +59,8 @@ def fates_of(run: History) -> Words:
         arrived = ((near | tiny) & ~trapped) | (share <= NEAR**8)
         converged = arrived & (settled | (loss <= first_loss / 2))
     else:
-        # Noise in the labels, or a step that never rests, keeps a network a little way from zero.
-        excused = ~settled | run.jittering | (noise > 0)
+        # Noisy labels, weight decay or a step that never rests keep a network a little way from zero.
+        excused = ~settled | run.jittering | (noise > 0) | bool(run.spec and run.spec.descent.weight_decay)
         converged = alive & (tiny | (excused & (share <= NEAR**2)))
     rules = {
         "diverged": diverged,

@@ -89,7 +89,7 @@ def _part(
 ) -> _Part:
     run, starts, values = subject.run, some.start + np.flatnonzero(chosen), values[chosen]
     pair = subject.pair and (subject.pair[0][some][chosen, rows], subject.pair[1][some][chosen, rows])
-    curves = Curves.binned(bins, values[:, rows], subject.lowest, pair, run.mode == "fresh")
+    curves = Curves.binned(bins, values[:, rows], subject.lowest, pair, run.has_batches)
     ends = endings_of(run.steps, values)
     level = ends.level & (ends.mean > subject.lowest)
     unseen = np.zeros_like(level)
@@ -104,7 +104,13 @@ def _part(
     floor = np.where(level & ~creeping, ends.mean, np.nan)
     # Unless noise explains a floor, it may be a slower stage.
     hidden = unseen | (run.is_noise_free & ~np.isnan(floor))
-    return _Part(table, starts, bins, curves, Levels(floor, falls_short, creeping, unseen, hidden))
+    return _Part(
+        table,
+        starts,
+        bins,
+        curves,
+        Levels(floor, falls_short, ends.mean <= subject.lowest, creeping, unseen, hidden),
+    )
 
 
 @cache

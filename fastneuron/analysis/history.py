@@ -98,6 +98,11 @@ class History:
         return self.spec.data.mode if self.spec else None
 
     @property
+    def has_batches(self) -> bool:
+        """Whether each step, and its training loss, has samples of its own."""
+        return self.spec is not None and (self.mode == "fresh" or self.spec.data.batch is not None)
+
+    @property
     def is_noise_free(self) -> bool:
         return bool(self.spec and self.spec.teacher and not self.spec.data.noise)
 
@@ -120,12 +125,12 @@ class History:
     @cached_property
     def teacher_is_complex(self) -> bool:
         if "teacher_phase" not in self and self.spec and self.spec.teacher:
-            return self.spec.teacher.kind == "complex"
+            return self.spec.teacher.is_complex
         return bool(np.any(self.teacher_phase < HALF_PI))
 
     @property
     def student_is_complex(self) -> bool:
-        return "phase" in self or (self.spec is not None and self.spec.student.kind == "complex")
+        return "phase" in self or (self.spec is not None and self.spec.student.is_complex)
 
     def bias_miss(self, bias: Floats) -> Floats:
         """A student's bias less the teacher's. The imaginary part does nothing in a real neuron."""

@@ -156,8 +156,8 @@ def _mean(rows: Starts, independent: bool) -> Starts:
     mean = rows[:1].copy()
     for name in ("first", "last", "shift", "end", "floor"):
         known = np.sort(rows[name][~np.isnan(rows[name])])
-        # One start's value. The later first step keeps t + shift positive.
-        mean[name] = known[(len(known) - (name != "first")) // 2] if 2 * len(known) > len(rows) else np.nan
+        # One start's value. The larger shift keeps t + shift positive.
+        mean[name] = known[(len(known) - (name != "shift")) // 2] if 2 * len(known) > len(rows) else np.nan
     if rows["law"][0] == PLATEAU:
         return mean
 

@@ -26,6 +26,7 @@ REMARKS = {
     "no steps": "no recorded step lies in the range",
     "few steps": "too few recorded steps lie above rounding",
     "no law": "no law holds for long enough; run longer",
+    "vanished": "no law holds for long enough before the {} is rounding",
     "unresolved": "no law holds while the samples resolve the {}; use more samples",
     "unclear": "this range does not single out one law; change it, or name the law",
     "not level": "the {} cannot reach zero, and is not level yet; run longer",
@@ -66,6 +67,7 @@ class Levels(NamedTuple):
 
     floor: Floats  # NaN if it has not
     falls_short: Flags  # the start cannot reach zero, so it has no law but its plateau
+    vanished: Flags  # it has come down to rounding
     creeping: Flags  # it only looks level
     unseen: Flags  # the curve was cut where its own samples no longer resolve it
     hidden: Flags  # its last stage cannot be seen, so an exponential may be only a transient
@@ -76,6 +78,7 @@ def find_laws(bins: Bins, curves: Curves, levels: Levels) -> Starts:
     count = len(curves.log)
     starts = blank_starts(count, "no law")
     known = ~np.isnan(curves.log)
+    starts["remark"][levels.vanished] = "vanished"
     starts["remark"][levels.unseen | (known & ~curves.resolved).any(axis=1)] = "unresolved"
     starts["remark"][levels.creeping] = "slow stage"
     starts["remark"][levels.falls_short] = "not level"

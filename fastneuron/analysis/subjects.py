@@ -79,10 +79,10 @@ class Subject:
 
 
 def sampling_pair(run: History, name: str) -> Pair | None:
-    """Fresh samples' errors average out over the steps, so there only a test set's own error is left."""
+    """The batches' errors average out over the steps, so there only a test set's own error is left."""
     other = run.loss_name() if name == "train" else name
     if other == "train" or "train" not in run.losses:
         return None
-    if run.spec and run.mode == "fresh" and (name != "test" or run.spec.data.noise):
+    if run.spec and run.has_batches and (name != "test" or run.spec.data.noise):
         return None
     return run.loss(other), run.loss("train")
