@@ -1,6 +1,7 @@
 """The exact loss by routes that share nothing with the kernels."""
 
 import math
+from itertools import combinations_with_replacement
 
 import mpmath as mp
 import numpy as np
@@ -73,3 +74,39 @@ def exact_slopes(student, teacher):
         return _loss(weights, phase, teacher.weights, _exact_phase(teacher.phase))
 
     return np.array([float((moved(k, step) - moved(k, -step)) / (2 * step)) for k in range(len(point))])
+
+
+def _units(model):
+    """Each as its weights, phase and output weight."""
+    return [[*map(mp.mpf, row[:-4]), _exact_phase(row[-2]), mp.mpf(row[-1])] for row in model.point]
+
+
+def _product(first, second):
+    """E[o·f·o'·f'] of two units."""
+    (*w, phase, output), (*v, other, taught) = first, second
+    own = (mp.fdot(w, w) * _power(phase) + mp.fdot(v, v) * _power(other)) / (4 * mp.pi)
+    return output * taught * (own - _loss(w, phase, v, other))
+
+
+def _signed_units(student, teacher):
+    return _units(student) + [[*unit[:-1], -unit[-1]] for unit in _units(teacher)]
+
+
+@mp.workdps(DIGITS)
+def exact_network_loss(student, teacher):
+    units = _signed_units(student, teacher)
+    pairs = combinations_with_replacement(units, 2)
+    return float(mp.fsum(_product(a, b) / (2 if a is b else 1) for a, b in pairs))
+
+
+@mp.workdps(DIGITS)
+def exact_unit_slope(student, teacher, unit, direction):
+    """Along a direction in one unit's weights, phase and output weight. At a kink, the two sides' mean."""
+    others, step = _signed_units(student, teacher), mp.mpf("1e-18")
+    own = others.pop(unit)
+
+    def share(by):
+        moved = [value + by * part for value, part in zip(own, direction, strict=True)]
+        return _product(moved, moved) / 2 + mp.fsum(_product(moved, other) for other in others)
+
+    return float((share(step) - share(-step)) / (2 * step))

@@ -12,8 +12,7 @@ from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, Worker, desce
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.kernels.descent.rule import AUTOMATIC, Rule
 from fastneuron.kernels.descent.starts import Shape, trajectory_fields
-from fastneuron.kernels.descent.step import Descent, take_step
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, OUTPUT, PHASE
+from fastneuron.kernels.descent.step import Descent, Learned, take_step
 from fastneuron.kernels.simd.structs import Constant, Part, Records
 from fastneuron.spec import Spec
 
@@ -43,23 +42,22 @@ def rule_of(spec: Spec) -> Rule:
 
 
 class Stepper:
-    """The step, on points of this shape. `weights` are the columns of a unit's that can move."""
+    """The step, on points of this shape. Only so many of a unit's `weights` move, if that is given."""
 
-    def __init__(self, spec: Spec, shape: Shape, weights: Sequence[int] | None = None) -> None:
-        student, descent, inputs = spec.student, spec.descent, 2 * shape.dim
+    def __init__(self, spec: Spec, shape: Shape, weights: int | None = None) -> None:
+        student, descent = spec.student, spec.descent
         self.rule, self.optimizer, self.shape = rule_of(spec), optimizer_of(spec), shape
         self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
-        decays = dict.fromkeys(range(inputs) if weights is None else weights, descent.weight_decay)
-        if student.bias is not False:
-            decays |= dict.fromkeys([inputs + BIAS_RE, inputs + BIAS_IM][: 1 + student.is_complex], 0.0)
-        if student.is_complex and descent.phase_speed:
-            decays[inputs + PHASE] = 0.0
-        if student.kind == "network" and student.learn_outputs:
-            decays[inputs + OUTPUT] = descent.weight_decay
-        self._learned = np.array(list(decays), np.int64), np.array(list(decays.values()), np.float64)
+        self._learned = Learned(
+            weights=type(shape.dim)(weights or 2 * shape.dim),  # a Constant if the dimension is
+            biases=0 if student.bias is False else 1 + student.is_complex,
+            phase=student.is_complex and descent.phase_speed > 0,
+            output=student.kind == "network" and bool(student.learn_outputs),
+            weight_decay=float(descent.weight_decay),
+        )
 
     def part(self, starts: Records, count: int, bundle: int, order: Order) -> Part:
-        model = self.rule, self.optimizer, Constant(self.optimizer.moments), self.shape, *self._learned
+        model = self.rule, self.optimizer, Constant(self.optimizer.moments), self.shape, self._learned
         rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
         return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
 

@@ -23,7 +23,18 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
 from fastneuron.kernels.simd.structs import Record, Records, Struct
 
+_COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
 _NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
+
+
+class Learned(Struct):
+    """Which of a unit's numbers move."""
+
+    weights: int  # the first so many
+    biases: int  # likewise
+    phase: bool
+    output: bool
+    weight_decay: float
 
 
 class Descent(Struct):
@@ -31,8 +42,7 @@ class Descent(Struct):
     optimizer: Optimizer
     moments: int
     shape: Shape
-    learned: Array  # the columns of a unit that move
-    weight_decays: Array  # for each of them
+    learned: Learned
     starts: Records
     count: int
     bundle: int  # records that step together, so that one's work hides another's latency
@@ -89,36 +99,52 @@ def _keep_moment(start: Record, place: tuple[int, int, int], moment: Real, movin
 
 
 @inlined
+def _move(
+    descent: Descent,
+    start: Record,
+    unit: int,
+    k: int,
+    decay: float,
+    is_phase: bool,
+    rate: Real,
+    moving: Truth,
+) -> Truth:
+    """Update one number and its moments, with the step size `rate`. Returns where any of them changed."""
+    old, slope, moved = load(start.point, (unit, k)), load(start.gradient, (unit, k)), moving & ~moving
+    slope = mapped_slope(descent.rule, old, slope) if is_phase else fma(decay, old, slope)
+    first = load(start.moments, (0, unit, k)) if descent.moments > 0 else slope
+    second = load(start.moments, (1, unit, k)) if descent.moments > 1 else slope
+    direction, first, second = descent.optimizer.direction(start.step, slope, first, second)
+    if descent.moments > 0:
+        moved |= _keep_moment(start, (0, unit, k), first, moving)
+    if descent.moments > 1:
+        moved |= _keep_moment(start, (1, unit, k), second, moving)
+    new = next_phase(descent.rule, old, direction, rate) if is_phase else fma(-rate, direction, old)
+    store(start.point, (unit, k), where(moving, new, old))
+    return moved | (moving & (new != old))
+
+
+@inlined
 def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
     """Returns where anything changed."""
-    rule, point, inputs, step = descent.rule, start.point, 2 * descent.shape.dim, start.step
-    step_size, zero, moved = step_size_at(rule, step), like(step, 0.0), moving & ~moving
+    rule, learned, point, inputs = descent.rule, descent.learned, start.point, 2 * descent.shape.dim
+    rate = like(start.step, rule.step_size) if rule.decay == math.inf else step_size_at(rule, start.step)
+    moved = moving & ~moving
     for unit in range(descent.shape.width):
-        size = zero
-        for place in range(len(descent.learned)):
-            k = descent.learned[place]
-            old, slope = load(point, (unit, k)), load(start.gradient, (unit, k))
-            slope = fma(load(descent.weight_decays, place), old, slope)
-            if k == inputs + PHASE:
-                slope = mapped_slope(rule, old, slope)
-            first = load(start.moments, (0, unit, k)) if descent.moments > 0 else zero
-            second = load(start.moments, (1, unit, k)) if descent.moments > 1 else zero
-            direction, first, second = descent.optimizer.direction(step, slope, first, second)
-            if descent.moments > 0:
-                moved |= _keep_moment(start, (0, unit, k), first, moving)
-            if descent.moments > 1:
-                moved |= _keep_moment(start, (1, unit, k), second, moving)
-            if k == inputs + PHASE:
-                new = where(moving, next_phase(rule, old, direction, step_size), old)
-            else:
-                new = where(moving, fma(-step_size, direction, old), old)
-            if k < inputs + PHASE:
-                size = fma(new, new, size)
-            store(point, (unit, k), new)
-            moved |= new != old
-        if mask_bits((size < COLLAPSED_SIZE) & (size > 0.0) | (size == 0.0) & moved):
-            for k in range(inputs + PHASE):
-                store(point, (unit, k), where(moving & (size < COLLAPSED_SIZE), 0.0, load(point, (unit, k))))
+        for k in range(learned.weights):
+            moved |= _move(descent, start, unit, k, learned.weight_decay, False, rate, moving)
+        for k in range(inputs, inputs + learned.biases):
+            moved |= _move(descent, start, unit, k, 0.0, False, rate, moving)
+        if learned.phase:
+            moved |= _move(descent, start, unit, inputs + PHASE, 0.0, True, rate, moving)
+        if learned.output:
+            moved |= _move(descent, start, unit, inputs + OUTPUT, learned.weight_decay, False, rate, moving)
+        if mask_bits(
+            moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT)
+        ):  # seldom, so look no further
+            collapsed = moving & (squared_size(point, unit, inputs + PHASE) < COLLAPSED_SIZE)
+            for k in range(inputs + PHASE if mask_bits(collapsed) else 0):
+                store(point, (unit, k), where(collapsed, 0.0, load(point, (unit, k))))
     return moved
 
 
@@ -145,23 +171,28 @@ def _step(descent: Descent, start: Record) -> Truth:
     for unit in range(descent.shape.width):
         size += squared_size(start.point, unit, 2 * descent.shape.dim + EXTRAS)
     wanted = start.due >= step
-    live = wanted & (size < LARGEST_SIZE) & (loss < math.inf)
-    if mask_bits(wanted & ~live):
+    live, recorded = wanted & (size < LARGEST_SIZE) & (loss < math.inf), step == start.due
+    moving = wanted & (start.status == MOVING)
+    eventful = mask_bits(wanted & ~(live & moving & ~recorded))  # most steps are not, and skip what follows
+    if eventful:
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
-    recorded = step == start.due
-    if mask_bits(recorded):
+        moving, recorded = moving & live, recorded & live
         _record(descent, start, mask_bits(recorded))
 
-    moving = live & (start.status == MOVING)
     moved = _update(descent, start, moving)
+    start.total, start.moves = (
+        where(moved, start.total + loss, start.total),
+        start.moves + where(moved, 1.0, 0.0),
+    )
+    if not eventful | mask_bits(moving & ~moved):
+        start.step = where(wanted, step + 1.0, step)
+        return wanted
+
     if mask_bits(moving & ~moved):
         start.status = where(_stays(descent, start, moving & ~moved), AT_REST, start.status)
-
-    closes_mean = recorded & (step != descent.off_grid)
+    closes_mean, goes_on = recorded & (step != descent.off_grid), start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
-    start.total = where(closes_mean, 0.0, start.total + where(moved, loss, 0.0))
-    start.moves = where(closes_mean, 0.0, start.moves + where(moved, 1.0, 0.0))
-    goes_on = start.due > step
+    start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)
     start.step = where(goes_on & (start.status == AT_REST), start.due, where(live, step + 1.0, step))
     return goes_on
 

@@ -1,19 +1,19 @@
-"""The exact loss of a neuron without bias and its gradient, for Gaussian inputs. docs/exact.md has the maths.
+"""The overlap 2π·E[f·g] of two units without bias, for Gaussian inputs. docs/exact.md has the maths.
 
-The loss sees w through three lengths: P + iQ, its complex coordinate along v, and ρ, the norm of the rest.
+The other unit's weights v have norm 1. The overlap sees w through three lengths: P + iQ, its complex
+coordinate along v, and ρ, the norm of the rest. `inverse` is 1/|w|².
 """
 
 import math
 from typing import NamedTuple
 
-from fastneuron.kernels.formulas.elementary import angle_of, larger, phase_sin_cos, sine_deficit, smaller
-from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE
-from fastneuron.kernels.simd.compiling import formula, inlined
-from fastneuron.kernels.simd.lanes import broadcast, mask_bits
+from fastneuron.kernels.formulas.elementary import angle_of, larger, phase_sin_cos, smaller
+from fastneuron.kernels.formulas.unit import signed
+from fastneuron.kernels.simd.compiling import formula
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
-_PER_TURN = 1 / (2 * math.pi)
-_TINY = 1e-300  # decides a tie on a kink itself
+PER_TURN = 1 / (2 * math.pi)
+TINY = 1e-300  # decides a tie on a kink itself
 
 
 class Phase(NamedTuple):
@@ -23,19 +23,15 @@ class Phase(NamedTuple):
     power: Real  # s(ψ) = 2ψ + sin 2ψ, which is 2π·E[f²] for |w| = 1
 
 
-class Teacher(NamedTuple):
-    norm: Real
-    phase: Phase
-
-
 class Terms(NamedTuple):
-    """The loss and its derivatives by P, Q, ρ and ψ."""
+    """A function of two units, and its derivatives."""
 
-    loss: Real
-    along: Real
-    across: Real
-    rest: Real
+    value: Real
+    along: Real  # by P
+    across: Real  # by Q
+    rest: Real  # by ρ, over ρ
     phase: Real
+    other_phase: Real
 
 
 @formula
@@ -45,165 +41,102 @@ def phase_of(angle: Real) -> Phase:
 
 
 @formula
-def _inverse_of(size: Real) -> Real:
-    return where(size < COLLAPSED_SIZE, 0.0, 1.0 / size)
-
-
-@inlined
-def _planar_terms(
-    along: Real, gap: Real, lateral: Real, own: Phase, teacher: Teacher
-) -> tuple[Real, Real, Real, Real]:
-    """The loss and its derivatives by P, `lateral` ≥ 0 and ψ, where only the angle θ from v to w matters.
-
-    `gap` is P − |v|. Near the teacher no two terms cancel, so tiny losses keep their digits.
-    """
-    norm, other = teacher
-    size = fma(along, along, lateral * lateral)
-
-    # D = |ψ − ψ_v| and Σ = ψ + ψ_v; `excess` is half of |s(ψ) − s(ψ_v)|.
-    spread, wider = abs(own.angle - other.angle), own.angle > other.angle
-    spread_cosine = fma(own.cosine, other.cosine, own.sine * other.sine)
-    spread_sine = abs(own.sine * other.cosine - own.cosine * other.sine)
-    deficit = sine_deficit(spread, spread_sine)
-    spread_sine = spread - deficit
-    cosines, sines = own.cosine + other.cosine, own.sine - other.sine
-    one_plus_cosine = 0.5 * fma(cosines, cosines, sines * sines)  # of Σ
-    excess = fma(spread_sine, one_plus_cosine, deficit)
-    shared = smaller(own.power, other.power)
-
-    # One sector inside the other.
-    distance = fma(gap, gap, lateral * lateral)
-    loss = fma(0.5 * shared, distance, excess * where(wider, size, norm * norm))
-    by_along = fma(shared, gap, where(wider, 2.0 * excess * along, 0.0))
-    by_phase = own.cosine * (size - where(wider, 0.0, 2.0 * norm * along))
-
-    if not mask_bits(2.0 * lateral >= along * spread_sine):  # θ < D/2 in every lane, so the rest adds 0
-        by_lateral = own.power * lateral
-        by_phase = 2.0 * _PER_TURN * own.cosine * by_phase
-        return _PER_TURN * loss, _PER_TURN * by_along, _PER_TURN * by_lateral, by_phase
-
-    # What changes when it sticks out by k = θ − D.
-    inverse, radius, angle = _inverse_of(size), sqrt(size), angle_of(lateral, along)
-    outside, apart = angle >= spread, angle >= larger(own.angle + other.angle, _TINY)
-    crossing = outside & ~apart
-    height = fma(lateral, spread_cosine, -(along * spread_sine))  # |w|·sin k
-    versine = 0.5 * inverse * fma(radius - along, radius - along, lateral * lateral)  # 1 − cos θ
-    bulge = sine_deficit(angle - spread, height * radius * inverse)
-    loss = fma(norm, where(outside, fma(bulge, along, height * (one_plus_cosine - versine)), 0.0), loss)
-    by_along = fma(norm, where(outside, angle - fma(along * lateral, inverse, excess), 0.0), by_along)
-    kink = fma(own.cosine, own.cosine, other.cosine * other.cosine) - lateral * lateral * inverse
-    by_lateral = fma(own.power, lateral, where(crossing, norm * kink, 0.0))
-    pull = fma(own.cosine, fma(gap, along, lateral * lateral), -norm * lateral * own.sine)
-    by_phase = where(outside, pull, by_phase)
-
-    return (
-        _PER_TURN * where(apart, 0.5 * fma(own.power, size, other.power * norm * norm), loss),
-        _PER_TURN * where(apart, own.power * along, by_along),
-        _PER_TURN * by_lateral,
-        2.0 * _PER_TURN * own.cosine * where(apart, size * own.cosine, by_phase),
+def planar_overlap(along: Real, across: Real, inverse: Real, own: Phase, other: Phase, zero: Real) -> Terms:
+    """For ρ = 0, where the sectors lie in one plane, turned by an angle θ."""
+    height = abs(across)
+    angle, sine = angle_of(height, along), height * inverse
+    nested, meeting = angle < abs(own.angle - other.angle), angle < larger(own.angle + other.angle, TINY)
+    crossing = meeting & ~nested
+    inner, squares = smaller(own.power, other.power), fma(own.cosine, own.cosine, other.cosine * other.cosine)
+    shared = fma(0.5, own.power + other.power, -angle)
+    by_along = where(crossing, fma(along, sine, shared), where(nested, inner, 0.0))
+    by_height = where(crossing, fma(height, sine, -squares), 0.0)
+    # An edge counts while it lies in the other sector: both of the inner unit's, or one of each.
+    own_edges = where(nested & (own.angle < other.angle), 2.0 * along * own.cosine, 0.0)
+    other_edges = where(nested & (other.angle < own.angle), 2.0 * along * other.cosine, 0.0)
+    return Terms(
+        fma(height, by_height, along * by_along),
+        by_along,
+        signed(by_height, across),
+        zero,
+        2.0 * own.cosine * where(crossing, fma(along, own.cosine, height * own.sine), own_edges),
+        2.0 * other.cosine * where(crossing, fma(along, other.cosine, height * other.sine), other_edges),
     )
 
 
 @formula
 def _corner(
-    along: Real,
-    across: Real,
-    rest: Real,
-    inverse: Real,
-    own: Phase,
-    own_sine: Real,
-    sine: Real,
-    cosine: Real,
-) -> Terms:
-    """The part of one pair of edges α = ±ψ and β = ±ψ_v that depends on A. `sine` and `cosine` are β's."""
-    sines, cosines = own_sine * sine, own.cosine * cosine
-    turn_cosine, turn_sine = cosines + sines, own_sine * cosine - own.cosine * sine
-    u, p = fma(along, turn_cosine, across * turn_sine), fma(along, turn_sine, -(across * turn_cosine))
-    q = sqrt(fma(p, p, fma(rest, rest, _TINY)))
+    along: Real, u: Real, p: Real, rest_size: Real, inverse: Real, sines: Real, cosines: Real
+) -> tuple[Real, Real, Real, Real, Real, Real]:
+    """The part of one pair of edges α and β that depends on A.
+
+    Returns its derivatives by P, U, p and ρ (over ρ), and the two sums that make those by α and β.
+    """
+    q = sqrt(fma(p, p, rest_size))
     angle, per_q = angle_of(q, -u), 1.0 / q
-    tilt, lift = p * per_q, rest * per_q
-    arm = fma(q, sines, -(p * tilt * cosines))
-    by_angle = fma(along, angle, arm) * inverse
-    by_u = by_angle * q
-    by_q = fma(angle, fma(tilt * tilt, cosines, sines), -(by_angle * u))
-    by_p = tilt * fma(angle, -2.0 * cosines, by_q)
-    half_square = 0.5 * angle * angle
-    by_edge = fma(tilt * u * cosine, fma(tilt, tilt, -3.0), sine * fma(tilt, p, q))
-    return Terms(
-        fma(along, half_square, angle * arm),
-        fma(by_u, turn_cosine, fma(by_p, turn_sine, half_square)),
-        fma(by_u, turn_sine, -(by_p * turn_cosine)),
-        by_q * lift,
-        fma(angle, by_edge, -(p * lift * lift * cosine)),  # by α, over cos α
+    tilt = p * per_q
+    square, reach = tilt * tilt, tilt * p
+    by_angle = fma(along, angle, fma(q, sines, -(reach * cosines))) * inverse
+    by_q = fma(angle, fma(square, cosines, sines), -(by_angle * u))
+    return (
+        angle * angle,
+        by_angle * q,
+        tilt * fma(angle, -2.0 * cosines, by_q),
+        by_q * per_q,
+        fma(angle * tilt * u, square - 3.0, fma(p, square, -p)),
+        angle * (reach + q),
     )
 
 
 @formula
-def _signed_sum(first: Real, second: Real, third: Real, fourth: Real) -> Real:
-    """In an order that gives exactly 0 if either phase is 0."""
-    return (first - second) + (fourth - third)
-
-
-@formula
-def _corner_terms(along: Real, across: Real, rest: Real, own: Phase, teacher: Teacher) -> Terms:
-    """For any w, as a sum over the four pairs of edges. Its rounding error is near 1e-16·|w|·|v|."""
-    norm, other = teacher
-    size = fma(along, along, fma(across, across, rest * rest))
-    inverse = _inverse_of(size)
-    a = _corner(along, across, rest, inverse, own, own.sine, other.sine, other.cosine)
-    b = _corner(along, across, rest, inverse, own, -own.sine, other.sine, other.cosine)
-    c = _corner(along, across, rest, inverse, own, own.sine, -other.sine, other.cosine)
-    d = _corner(along, across, rest, inverse, own, -own.sine, -other.sine, other.cosine)
-    # The terms free of A, summed over the corners.
-    linear = own.power * other.power - 4.0 * own.sine * own.cosine * (other.sine * other.cosine)
-    edges = fma(8.0 * other.angle * own.cosine, along, (a.phase - c.phase) + (b.phase - d.phase))
-
-    power, scale = _PER_TURN * own.power, _PER_TURN * _PER_TURN * norm
-    overlap = fma(linear, along, _signed_sum(a.loss, b.loss, c.loss, d.loss))
-    return Terms(
-        fma(-scale, overlap, 0.5 * fma(power, size, _PER_TURN * other.power * norm * norm)),
-        fma(-scale, linear + _signed_sum(a.along, b.along, c.along, d.along), power * along),
-        fma(-scale, _signed_sum(a.across, b.across, c.across, d.across), power * across),
-        fma(-scale, _signed_sum(a.rest, b.rest, c.rest, d.rest), power * rest),
-        own.cosine * fma(-scale, edges, 2.0 * _PER_TURN * size * own.cosine),
+def _corner_pair(
+    along: Real, across: Real, rest_size: Real, inverse: Real, sines: Real, cosines: Real, turn_sine: Real
+) -> tuple[Real, Real, Real, Real, Real]:
+    """The corners (α, β) and (−α, −β): their derivatives by P, Q and ρ, and their two sums."""
+    turn_cosine = cosines + sines
+    u, p = along * turn_cosine, -(across * turn_cosine)
+    a = _corner(
+        along, fma(across, turn_sine, u), fma(along, turn_sine, p), rest_size, inverse, sines, cosines
+    )
+    b = _corner(
+        along, fma(-across, turn_sine, u), fma(-along, turn_sine, p), rest_size, inverse, sines, cosines
+    )
+    return (
+        fma(a[1] + b[1], turn_cosine, fma(a[2] - b[2], turn_sine, 0.5 * (a[0] + b[0]))),
+        fma(a[1] - b[1], turn_sine, -((a[2] + b[2]) * turn_cosine)),
+        a[3] + b[3],
+        a[4] - b[4],
+        a[5] + b[5],
     )
 
 
 @formula
-def _finished(terms: Terms, size: Real) -> Terms:
-    """Rounding must not make a loss negative, and w = 0 has gradient 0."""
-    live = size >= COLLAPSED_SIZE
-    return Terms(
-        larger(terms.loss, 0.0),
-        where(live, terms.along, 0.0),
-        where(live, terms.across, 0.0),
-        where(live, terms.rest, 0.0),
-        where(live, terms.phase, 0.0),
+def corner_overlap(
+    along: Real, across: Real, rest_size: Real, inverse: Real, own: Phase, other: Phase
+) -> Terms:
+    """For any w, with ρ² given, as a sum over the four pairs of edges. Its rounding error is near 1e-16·|w|.
+
+    The two pairs of corners cancel exactly if either phase is 0.
+    """
+    sines, cosines, floored = own.sine * other.sine, own.cosine * other.cosine, rest_size + TINY
+    first, second = own.sine * other.cosine, own.cosine * other.sine
+    alike = _corner_pair(along, across, floored, inverse, sines, cosines, first - second)
+    unlike = _corner_pair(along, across, floored, inverse, -sines, cosines, first + second)
+    linear = fma(own.power, other.power, -4.0 * sines * cosines)  # the terms free of A
+    by_along = PER_TURN * (linear + (alike[0] - unlike[0]))
+    by_across, by_rest = PER_TURN * (alike[1] - unlike[1]), PER_TURN * (alike[2] - unlike[2])
+    even = alike[4] + unlike[4]
+    by_own = fma(
+        8.0 * other.angle * own.cosine, along, fma(other.cosine, alike[3] - unlike[3], other.sine * even)
     )
-
-
-@inlined
-def exact_terms(along: Real, across: Real, rest: Real, gap: Real, own: Phase, teacher: Teacher) -> Terms:
-    """Each lane takes the planar form if it applies. The branches only skip what no lane needs."""
-    zero = broadcast(0.0)
-    in_line = rest == 0.0
-    planar = in_line | ((own.cosine == 0.0) & (teacher.phase.cosine == 0.0))
-    terms = Terms(zero, zero, zero, zero, zero)
-    if mask_bits(~planar):
-        terms = _corner_terms(along, across, rest, own, teacher)
-    if mask_bits(planar):
-        lateral = abs(across)
-        to_across, to_rest = where(across > 0.0, 1.0, where(across < 0.0, -1.0, 0.0)), zero
-        if mask_bits(~in_line):  # to two real neurons, Q and ρ are one direction
-            lateral = where(in_line, lateral, sqrt(fma(across, across, rest * rest)))
-            alone = in_line | (lateral == 0.0)
-            to_across, to_rest = where(alone, to_across, across / lateral), where(alone, 0.0, rest / lateral)
-        loss, by_along, by_lateral, by_phase = _planar_terms(along, gap, lateral, own, teacher)
-        terms = Terms(
-            where(planar, loss, terms.loss),
-            where(planar, by_along, terms.along),
-            where(planar, by_lateral * to_across, terms.across),
-            where(planar, by_lateral * to_rest, terms.rest),
-            where(planar, by_phase, terms.phase),
-        )
-    return _finished(terms, fma(along, along, fma(across, across, rest * rest)))
+    by_other = fma(
+        8.0 * own.angle * other.cosine, along, fma(-own.cosine, alike[3] + unlike[3], own.sine * even)
+    )
+    return Terms(
+        fma(along, by_along, fma(across, by_across, rest_size * by_rest)),  # it is of degree 1 in w
+        by_along,
+        by_across,
+        by_rest,
+        PER_TURN * own.cosine * by_own,
+        PER_TURN * other.cosine * by_other,
+    )

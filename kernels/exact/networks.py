@@ -1,0 +1,154 @@
+"""A network's exact gradient, as sources for the descent's loop. A point's bits depend on no other lane."""
+
+from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, READY
+from fastneuron.kernels.exact.overlap import PER_TURN
+from fastneuron.kernels.exact.pairs import (
+    BY_PHASE,
+    COSINE,
+    POWER,
+    PROFILE,
+    RADIAL,
+    STRENGTH,
+    Pairs,
+    add_pair,
+    add_real_pair,
+    prepare,
+    write_gradient,
+)
+from fastneuron.kernels.formulas.elementary import larger
+from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import Real, fma, where
+from fastneuron.kernels.simd.structs import Part, Records, Struct, call
+from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
+
+
+@kernel
+def prepare_teacher(pairs: Pairs, point: Array) -> None:
+    """Into the last of the units, which have no lanes. The point's output weights must be negated."""
+    for unit in range(len(point)):
+        prepare(pairs, point[unit], pairs.units[pairs.shape.width + unit], False)
+
+
+@inlined
+def _add_pairs(
+    pairs: Pairs, own: Array, sums: Array, all_sums: Array, first: int, last: int, mutual: bool
+) -> Real:
+    """A student's unit with the units from `first` to `last`. Returns Σ m_b·B."""
+    overlaps = broadcast(0.0)
+    for partner in range(first, last):
+        other, other_sums = pairs.units[partner], all_sums[partner if mutual else 0]
+        if partner < pairs.real_units:
+            overlaps += add_real_pair(pairs, own, other, sums, other_sums, mutual)
+        else:
+            overlaps += add_pair(pairs, own, other, sums, other_sums, mutual)
+    return overlaps
+
+
+class Narrow(Struct):
+    """A narrow network in each lane. One thread's own."""
+
+    starts: Records
+    pairs: Pairs
+    sums: Array  # (unit, ·, LANES), zero between calls
+
+
+@kernel
+def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> int:
+    """Each pair is evaluated once, for both of its units."""
+    pairs, start, loss = source.pairs, source.starts[index], broadcast(0.0)
+    width, inputs = pairs.shape.width, 2 * pairs.shape.dim
+    for unit in range(width):
+        prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
+    for unit in range(width):
+        own, sums = pairs.units[unit], source.sums[unit]
+        strength, power, cosine = (
+            load(own, inputs + STRENGTH),
+            load(own, inputs + POWER),
+            load(own, inputs + COSINE),
+        )
+        store(sums, inputs + RADIAL, fma(strength, power, load(sums, inputs + RADIAL)))  # with itself
+        store(sums, inputs + BY_PHASE, fma(2.0 * strength, cosine * cosine, load(sums, inputs + BY_PHASE)))
+        overlaps = 0.5 * strength * power
+        for mutual in range(2):
+            first, last = (unit + 1, width) if mutual else (width, len(pairs.units))
+            overlaps += _add_pairs(pairs, own, sums, source.sums, first, last, mutual == 1)
+        loss = fma(strength, overlaps, loss)
+    for unit in range(width):
+        write_gradient(pairs, pairs.units[unit], source.sums[unit], start.gradient[unit])
+    start.loss = where(start.due >= 0.0, larger(fma(PER_TURN, loss, pairs.constant), 0.0), start.loss)
+    return READY
+
+
+class Wide(Struct):
+    """One network, with a unit in each lane. One thread's own."""
+
+    starts: Records
+    pairs: Pairs
+    shares: Array  # (start, unit): of the loss
+    own: Array  # scratch: a prepared unit in each lane,
+    sums: Array  # (1, ·, LANES): its sums, zero between calls,
+    gradient: Array  # and its gradient
+
+
+@kernel
+def _fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bool:
+    """The gradient of the units in tiles `low` to `high`. False if aborted."""
+    pairs, start, own, sums = source.pairs, source.starts[index], source.own, source.sums[0]
+    width, inputs = pairs.shape.width, 2 * pairs.shape.dim
+    for unit in range(width if low < high else 0):
+        prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
+    for first in range(low * LANES, min(high * LANES, width), LANES):
+        if read(pace, 0) >= ABORT:
+            return False
+        count, overlaps = min(LANES, width - first), broadcast(0.0)
+        for lane in range(count):
+            for k in range(inputs + PROFILE):
+                store(own, (k, lane), load(pairs.units, (first + lane, k)))
+        for taught in range(2):  # a pair of the student's own is met twice
+            begin, end = (width, len(pairs.units)) if taught else (0, width)
+            overlaps = fma(0.5, overlaps, _add_pairs(pairs, own, sums, source.sums, begin, end, False))
+        write_gradient(pairs, own, sums, source.gradient)
+        shares = load(own, inputs + STRENGTH) * overlaps
+        for lane in range(count):
+            store(source.shares, (index, first + lane), lane_of(shares, lane))
+            for k in range(inputs + EXTRAS):
+                store(start.gradient, (first + lane, k), load(source.gradient, (k, lane)))
+    return True
+
+
+class WideSource(Struct):
+    wide: Wide
+    tiles: int
+    divides: bool  # whether a step is long enough to divide among threads
+    pace: Array
+    fill: Part
+
+
+def wide_source(wide: Wide, divides: bool, pace: Array) -> WideSource:
+    tiles = -(-wide.pairs.shape.width // LANES)
+    return WideSource(wide, tiles, divides, pace, Part(_fill_units, wide, 0, 0, 0, pace))
+
+
+@kernel
+def evaluate_wide(source: WideSource, index: int, served: bool, idle: bool) -> int:
+    if not served:
+        if idle and source.divides:
+            return ASKS_THREADS
+        if not call(source.fill, index, 0, source.tiles, source.pace):
+            return NOTHING
+    loss = 0.0
+    for share in source.wide.shares[index]:
+        loss += share
+    source.wide.starts[index].loss = larger(fma(PER_TURN, loss, source.wide.pairs.constant), 0.0)
+    return READY
+
+
+@kernel
+def serve_wide(source: WideSource, waiting: Array, thread: Thread) -> None:
+    for turn in range(len(waiting)):
+        low, high = share_of(thread, source.tiles, turn)
+        if not call(source.fill, waiting[turn], low, high, source.pace):
+            return

@@ -1,0 +1,126 @@
+"""The exact loss between two neurons and its gradient, in the lengths of `overlap.py`.
+
+Rates are measured on tiny losses, so near a real teacher it takes a form in which no two terms cancel.
+"""
+
+from typing import NamedTuple
+
+from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, planar_overlap
+from fastneuron.kernels.formulas.elementary import HALF_PI, angle_of, larger, sine_deficit
+from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, signed
+from fastneuron.kernels.simd.compiling import formula, inlined
+from fastneuron.kernels.simd.lanes import broadcast, mask_bits
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+
+
+class Place(NamedTuple):
+    """A student's weights, seen from the teacher."""
+
+    along: Real  # P
+    gap: Real  # P − |v|, with its own digits
+    across: Real  # Q
+    rest_size: Real  # ρ²
+
+
+Slopes = tuple[Real, Real, Real, Real, Real]  # 2π·L, and its derivatives by P, Q, ρ (over ρ) and ψ
+
+
+@formula
+def _chosen(condition: Truth, a: Slopes, b: Slopes) -> Slopes:
+    return (
+        where(condition, a[0], b[0]),
+        where(condition, a[1], b[1]),
+        where(condition, a[2], b[2]),
+        where(condition, a[3], b[3]),
+        where(condition, a[4], b[4]),
+    )
+
+
+@inlined
+def _beside_real_teacher(place: Place, own: Phase, norm: float, wanted: Truth) -> Slopes:
+    """Where only the angle θ from v to w matters: with ρ = 0, or for a real student."""
+    along, gap, across, rest_size = place
+    aside, spread = fma(across, across, rest_size), HALF_PI - own.angle
+    size = fma(along, along, aside)
+    excess = 0.5 * sine_deficit(2.0 * spread, 2.0 * own.sine * own.cosine)  # half of s(π/2) − s(ψ)
+
+    # The student's sector inside the teacher's.
+    loss = fma(0.5 * own.power, fma(gap, gap, aside), excess * (norm * norm))
+    by_along, by_phase = own.power * gap, 2.0 * own.cosine * own.cosine * fma(-2.0 * norm, along, size)
+    nested = loss, by_along, own.power * across, own.power, by_phase
+    margin = along * own.cosine
+    if not mask_bits(wanted & ((4.0 * aside > margin * margin) | (along <= 0.0))):  # it is, in every lane
+        return nested
+
+    # What changes when it sticks out by k = θ − (π/2 − ψ).
+    lateral, inverse, radius = sqrt(aside), 1.0 / size, sqrt(size)
+    angle, sine = angle_of(lateral, along), lateral * inverse
+    height = fma(lateral, own.sine, -margin)  # |w|·sin k
+    versine = 0.5 * inverse * fma(radius - along, radius - along, aside)  # 1 − cos θ
+    coversine = 0.5 * fma(own.cosine, own.cosine, (1.0 - own.sine) * (1.0 - own.sine))  # 1 − sin ψ
+    bulge = sine_deficit(angle - spread, height * radius * inverse)
+    by_aside = fma(-norm, sine, own.power)
+    crossing = (
+        fma(norm, fma(bulge, along, height * (coversine - versine)), loss),
+        fma(norm, angle - fma(along, sine, excess), by_along),
+        fma(by_aside, across, signed(norm * own.cosine * own.cosine, across)),
+        by_aside,
+        2.0 * own.cosine * fma(own.cosine, fma(gap, along, aside), -norm * lateral * own.sine),
+    )
+    apart = (
+        fma(0.5 * own.power, size, HALF_PI * norm * norm),
+        own.power * along,
+        nested[2],
+        own.power,
+        2.0 * own.cosine * own.cosine * size,
+    )
+    return _chosen(angle >= own.angle + HALF_PI, apart, _chosen(angle > spread, crossing, nested))
+
+
+@inlined
+def _from_overlap(
+    place: Place, own: Phase, norm: float, other: Phase, in_line: Truth, wanted: Truth
+) -> Slopes:
+    """Its rounding error is near 1e-16·|w|·|v|. The products are ordered to give exactly 0 at the teacher."""
+    along, _, across, rest_size = place
+    aside, zero = fma(across, across, rest_size), broadcast(0.0)
+    size = fma(along, along, aside)
+    inverse, overlap = 1.0 / size, (zero, zero, zero, zero, zero)
+    if mask_bits(wanted & ~in_line):
+        terms = corner_overlap(along, across, rest_size, inverse, own, other)
+        overlap = terms.value, terms.along, terms.across, terms.rest, terms.phase
+    if mask_bits(wanted & in_line):
+        terms = planar_overlap(along, across, inverse, own, other, zero)
+        overlap = _chosen(in_line, (terms.value, terms.along, terms.across, zero, terms.phase), overlap)
+    edge = 2.0 * own.cosine
+    powers = fma(own.power, aside, along * (own.power * along)) + norm * (other.power * norm)
+    return (
+        0.5 * powers - norm * overlap[0],
+        own.power * along - norm * overlap[1],
+        fma(-norm, overlap[2], own.power * across),
+        fma(-norm, overlap[3], own.power),
+        fma(edge * own.cosine, aside, along * (edge * (along * own.cosine))) - norm * overlap[4],
+    )
+
+
+@inlined
+def neuron_slopes(place: Place, own: Phase, norm: float, other: Phase, wanted: Truth) -> Slopes:
+    """L and its derivatives. Each lane has its own form; the branches only skip what none `wanted` needs."""
+    in_line, zero = place.rest_size == 0.0, broadcast(0.0)
+    careful = (in_line | (own.cosine == 0.0)) & (other.cosine == 0.0)
+    slopes = zero, zero, zero, zero, zero
+    if mask_bits(wanted & ~careful):
+        slopes = _from_overlap(place, own, norm, other, in_line, wanted & ~careful)
+    if mask_bits(wanted & careful):
+        slopes = _chosen(careful, _beside_real_teacher(place, own, norm, wanted & careful), slopes)
+    closed = fma(place.along, place.along, fma(place.across, place.across, place.rest_size)) < COLLAPSED_SIZE
+    if mask_bits(wanted & closed):  # at w = 0 no input opens the gate
+        slopes = _chosen(closed, (broadcast(0.5 * other.power * norm * norm), zero, zero, zero, zero), slopes)
+    loss, along, across, rest, phase = slopes
+    return (
+        larger(PER_TURN * loss, 0.0),
+        PER_TURN * along,
+        PER_TURN * across,
+        PER_TURN * rest,
+        PER_TURN * phase,
+    )

@@ -1,0 +1,133 @@
+"""The exact gradient between two single units, as sources for the descent's loop. Each lane has a start."""
+
+from fastneuron.kernels.descent.loop import READY
+from fastneuron.kernels.exact.neuron import Place, neuron_slopes
+from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
+from fastneuron.kernels.formulas.elementary import larger
+from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, OUTPUT, PHASE, add_coordinate, add_weight_terms
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import broadcast, mask_bits
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Records, Struct
+
+_NEGLIGIBLE = 1e-16  # Q or ρ beside P: under the weights' rounding, and at 0 cheaper formulas apply
+
+
+class Placed(Struct):
+    """Neurons in their spans with the teacher: their weights are (P + iQ, ρ)."""
+
+    starts: Records
+    count: int
+    bundle: int
+    dim: int  # 1 or 2
+    norm: float  # the teacher's
+    phase: Array  # (4): the teacher's `Phase`, from `fill_phase`
+
+
+@kernel
+def fill_phase(angle: float, phase: Array) -> None:
+    """With a student's rounding, which NumPy's is not."""
+    phase[0], phase[1], phase[2], phase[3] = phase_of(angle)
+
+
+@inlined
+def _beside(point: Array, k: int, along: Real) -> Real:
+    value = load(point, (0, k))
+    value = where(abs(value) < _NEGLIGIBLE * abs(along), 0.0, value)
+    store(point, (0, k), value)
+    return value
+
+
+@kernel
+def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> int:
+    dim, norm, phase = source.dim, source.norm, source.phase
+    for tile in range(index * source.bundle, min((index + 1) * source.bundle, source.count)):
+        start = source.starts[tile]
+        point, gradient, wanted = start.point, start.gradient, start.due >= 0.0
+        if not mask_bits(wanted):
+            continue
+        along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PHASE)))
+        across, rest = _beside(point, dim, along), _beside(point, 1, along) if dim == 2 else broadcast(0.0)
+        place = Place(along, along - norm, across, rest * rest)
+        slopes = neuron_slopes(place, own, norm, Phase(phase[0], phase[1], phase[2], phase[3]), wanted)
+        start.loss = where(wanted, slopes[0], start.loss)
+        if dim == 2:
+            store(gradient, (0, 1), slopes[3] * rest)
+        store(gradient, (0, 0), slopes[1])
+        store(gradient, (0, dim), slopes[2])
+        store(gradient, (0, 2 * dim + PHASE), slopes[4])
+    return READY
+
+
+class Single(Struct):
+    """Single units in any coordinates, with any output weights."""
+
+    starts: Records
+    scales: Array  # (2d)
+    teacher: Array  # its unit, with scaled weights
+
+
+@inlined
+def _place_of(source: Single, point: Array, norm: float, per_norm: float, rest: Array) -> Place:
+    """`rest` gets the part of the scaled weights that is orthogonal to v."""
+    teacher, dim = source.teacher, len(source.scales) // 2
+    dot = re = im = size = broadcast(0.0)
+    for k in range(2 * dim):
+        store(rest, k, load(point, k) * load(source.scales, k))
+        dot = fma(load(rest, k), load(teacher, k), dot)
+    base = where(dot > 0.5 * norm * norm, 1.0, 0.0)  # measure from v or from 0, whichever is nearer
+    for k in range(2 * dim):
+        store(rest, k, fma(-base, load(teacher, k), load(rest, k)))
+    for k in range(dim):
+        re, im = add_coordinate(
+            re, im, load(rest, k), load(rest, dim + k), load(teacher, k), load(teacher, dim + k)
+        )
+    re, im = re * per_norm, im * per_norm
+    for k in range(dim):
+        parts = add_weight_terms(
+            load(rest, k), load(rest, dim + k), -re * per_norm, -im * per_norm, teacher[k], teacher[dim + k]
+        )
+        store(rest, k, parts[0])
+        store(rest, dim + k, parts[1])
+        size = fma(parts[0], parts[0], fma(parts[1], parts[1], size))
+    size = broadcast(0.0) if dim == 1 and norm > 0.0 else size
+    return Place(fma(base, norm, re), fma(base - 1.0, norm, re), im, size)
+
+
+@kernel
+def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> int:
+    """With the loss D of outputs 1, and E = E[f²], L = o·o'·D + ½·(o − o')·(o·E − o'·E')."""
+    start, teacher, inputs, dim = (
+        source.starts[index],
+        source.teacher,
+        len(source.scales),
+        len(source.scales) // 2,
+    )
+    point, gradient, wanted, size = start.point[0], start.gradient[0], start.due >= 0.0, 0.0
+    for k in range(inputs):
+        size = fma(load(teacher, k), load(teacher, k), size)
+    norm, per_norm = (sqrt(size), 1.0 / sqrt(size)) if size >= COLLAPSED_SIZE else (0.0, 0.0)
+    own, other = phase_of(load(point, inputs + PHASE)), phase_of(load(teacher, inputs + PHASE))
+    place = _place_of(source, point, norm, per_norm, gradient)
+    loss, by_along, by_across, by_rest, by_phase = neuron_slopes(place, own, norm, other, wanted)
+
+    output, taught = load(point, inputs + OUTPUT), load(teacher, inputs + OUTPUT)
+    own_size = fma(place.along, place.along, fma(place.across, place.across, place.rest_size))
+    is_open = own_size >= COLLAPSED_SIZE
+    both, surplus = output * taught, where(is_open, PER_TURN * output * (output - taught), 0.0)
+    radial, own_energy = surplus * own.power, PER_TURN * own.power * own_size
+    by_along = per_norm * fma(both, by_along, radial * place.along)
+    by_across = per_norm * fma(both, by_across, radial * place.across)
+    by_rest = where(place.rest_size > 0.0, fma(both, by_rest, radial), 0.0)
+    for k in range(dim):
+        re, im = by_rest * load(gradient, k), by_rest * load(gradient, dim + k)
+        re, im = add_weight_terms(re, im, by_along, by_across, teacher[k], teacher[dim + k])
+        store(gradient, k, re * load(source.scales, k))
+        store(gradient, dim + k, im * load(source.scales, dim + k))
+    store(gradient, inputs + PHASE, fma(both, by_phase, 2.0 * surplus * own.cosine * own.cosine * own_size))
+    energies = 0.5 * fma(output, own_energy, -taught * PER_TURN * other.power * size)
+    by_output = fma(taught, loss, fma(0.5 * (output - taught), own_energy, energies))
+    store(gradient, inputs + OUTPUT, where(is_open & (own.angle > 0.0), by_output, 0.0))
+    start.loss = where(wanted, larger(fma(both, loss, (output - taught) * energies), 0.0), start.loss)
+    return READY
