@@ -1,6 +1,8 @@
 """The record of a start, which a source and the step share. It may hold one start in each lane."""
 
 from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.simd.primitives import Real, Truth, where
 from fastneuron.kernels.simd.structs import Records, Struct
 
 # A start's status. A state of zeros is a start that has not begun.
@@ -17,6 +19,12 @@ class Shape(Struct):
 
     width: int
     dim: int
+
+
+@formula
+def replaced(condition: Truth, new: Real, old: Real) -> Real:
+    """`where`, for a value that goes back to its place. LLVM would mask the store, stalling its reader."""
+    return where(condition, new, old + 0.0)
 
 
 def trajectory_fields(width: int, dim: int, moments: int) -> Shapes:

@@ -15,6 +15,7 @@ from fastneuron.kernels.descent.starts import (
     ROW_MEAN,
     ROW_POINT,
     Shape,
+    replaced,
 )
 from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, EXTRAS, LARGEST_SIZE, OUTPUT, PHASE
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -93,7 +94,7 @@ def _record(descent: Descent, start: Record, lanes: int) -> None:
 @inlined
 def _keep_moment(start: Record, place: tuple[int, int, int], moment: Real, moving: Truth) -> Truth:
     old = load(start.moments, place)
-    kept = where(moving, where(abs(moment) < _NEGLIGIBLE_MOMENT, 0.0, moment), old)
+    kept = replaced(moving, where(abs(moment) < _NEGLIGIBLE_MOMENT, 0.0, moment), old)
     store(start.moments, place, kept)
     return kept != old
 
@@ -119,8 +120,9 @@ def _move(
         moved |= _keep_moment(start, (0, unit, k), first, moving)
     if descent.moments > 1:
         moved |= _keep_moment(start, (1, unit, k), second, moving)
+    direction = where(moving, direction, 0.0)
     new = next_phase(descent.rule, old, direction, rate) if is_phase else fma(-rate, direction, old)
-    store(start.point, (unit, k), where(moving, new, old))
+    store(start.point, (unit, k), new)
     return moved | (moving & (new != old))
 
 
@@ -180,12 +182,10 @@ def _step(descent: Descent, start: Record) -> Truth:
         _record(descent, start, mask_bits(recorded))
 
     moved = _update(descent, start, moving)
-    start.total, start.moves = (
-        where(moved, start.total + loss, start.total),
-        start.moves + where(moved, 1.0, 0.0),
-    )
+    start.total += where(moved, loss, 0.0)
+    start.moves += where(moved, 1.0, 0.0)
     if not eventful | mask_bits(moving & ~moved):
-        start.step = where(wanted, step + 1.0, step)
+        start.step = step + where(wanted, 1.0, 0.0)
         return wanted
 
     if mask_bits(moving & ~moved):

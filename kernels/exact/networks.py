@@ -1,6 +1,7 @@
 """A network's exact gradient, as sources for the descent's loop. A point's bits depend on no other lane."""
 
 from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, READY
+from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.overlap import PER_TURN
 from fastneuron.kernels.exact.pairs import (
     BY_PHASE,
@@ -20,7 +21,7 @@ from fastneuron.kernels.formulas.unit import EXTRAS
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, fma, where
+from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Part, Records, Struct, call
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
 
@@ -78,7 +79,7 @@ def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> i
         loss = fma(strength, overlaps, loss)
     for unit in range(width):
         write_gradient(pairs, pairs.units[unit], source.sums[unit], start.gradient[unit])
-    start.loss = where(start.due >= 0.0, larger(fma(PER_TURN, loss, pairs.constant), 0.0), start.loss)
+    start.loss = replaced(start.due >= 0.0, larger(fma(PER_TURN, loss, pairs.constant), 0.0), start.loss)
     return READY
 
 

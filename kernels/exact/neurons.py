@@ -1,6 +1,7 @@
 """The exact gradient between two single units, as sources for the descent's loop. Each lane has a start."""
 
 from fastneuron.kernels.descent.loop import READY
+from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.neuron import Place, neuron_slopes
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
 from fastneuron.kernels.formulas.elementary import larger
@@ -34,7 +35,7 @@ def fill_phase(angle: float, phase: Array) -> None:
 @inlined
 def _beside(point: Array, k: int, along: Real) -> Real:
     value = load(point, (0, k))
-    value = where(abs(value) < _NEGLIGIBLE * abs(along), 0.0, value)
+    value = replaced(abs(value) < _NEGLIGIBLE * abs(along), 0.0, value)
     store(point, (0, k), value)
     return value
 
@@ -51,7 +52,7 @@ def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> i
         across, rest = _beside(point, dim, along), _beside(point, 1, along) if dim == 2 else broadcast(0.0)
         place = Place(along, along - norm, across, rest * rest)
         slopes = neuron_slopes(place, own, norm, Phase(phase[0], phase[1], phase[2], phase[3]), wanted)
-        start.loss = where(wanted, slopes[0], start.loss)
+        start.loss = replaced(wanted, slopes[0], start.loss)
         if dim == 2:
             store(gradient, (0, 1), slopes[3] * rest)
         store(gradient, (0, 0), slopes[1])
@@ -129,5 +130,5 @@ def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> i
     energies = 0.5 * fma(output, own_energy, -taught * PER_TURN * other.power * size)
     by_output = fma(taught, loss, fma(0.5 * (output - taught), own_energy, energies))
     store(gradient, inputs + OUTPUT, where(is_open & (own.angle > 0.0), by_output, 0.0))
-    start.loss = where(wanted, larger(fma(both, loss, (output - taught) * energies), 0.0), start.loss)
+    start.loss = replaced(wanted, larger(fma(both, loss, (output - taught) * energies), 0.0), start.loss)
     return READY

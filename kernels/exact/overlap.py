@@ -34,6 +34,10 @@ class Terms(NamedTuple):
     other_phase: Real
 
 
+# A²; the derivatives by U, p and ρ (over ρ); and two sums that make those by α and β.
+Corner = tuple[Real, Real, Real, Real, Real, Real]
+
+
 @formula
 def phase_of(angle: Real) -> Phase:
     sine, cosine = phase_sin_cos(angle)
@@ -65,15 +69,19 @@ def planar_overlap(along: Real, across: Real, inverse: Real, own: Phase, other: 
 
 
 @formula
-def _corner(
-    along: Real, u: Real, p: Real, rest_size: Real, inverse: Real, sines: Real, cosines: Real
-) -> tuple[Real, Real, Real, Real, Real, Real]:
-    """The part of one pair of edges α and β that depends on A.
+def _turned(along: Real, across: Real, rest_size: Real, cosine: Real, sine: Real) -> tuple[Real, Real, Real]:
+    """U, p and q for a pair of edges α and β, from the cosine and sine of α − β."""
+    p = fma(along, sine, -(across * cosine))
+    return fma(across, sine, along * cosine), p, sqrt(fma(p, p, rest_size))
 
-    Returns its derivatives by P, U, p and ρ (over ρ), and the two sums that make those by α and β.
-    """
-    q = sqrt(fma(p, p, rest_size))
-    angle, per_q = angle_of(q, -u), 1.0 / q
+
+@formula
+def _corner(
+    along: Real, turned: tuple[Real, Real, Real], angle: Real, inverse: Real, sines: Real, cosines: Real
+) -> Corner:
+    """The part of one pair of edges that depends on the angle A."""
+    u, p, q = turned
+    per_q = 1.0 / q
     tilt = p * per_q
     square, reach = tilt * tilt, tilt * p
     by_angle = fma(along, angle, fma(q, sines, -(reach * cosines))) * inverse
@@ -89,21 +97,11 @@ def _corner(
 
 
 @formula
-def _corner_pair(
-    along: Real, across: Real, rest_size: Real, inverse: Real, sines: Real, cosines: Real, turn_sine: Real
-) -> tuple[Real, Real, Real, Real, Real]:
+def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real, Real, Real, Real, Real]:
     """The corners (α, β) and (−α, −β): their derivatives by P, Q and ρ, and their two sums."""
-    turn_cosine = cosines + sines
-    u, p = along * turn_cosine, -(across * turn_cosine)
-    a = _corner(
-        along, fma(across, turn_sine, u), fma(along, turn_sine, p), rest_size, inverse, sines, cosines
-    )
-    b = _corner(
-        along, fma(-across, turn_sine, u), fma(-along, turn_sine, p), rest_size, inverse, sines, cosines
-    )
     return (
-        fma(a[1] + b[1], turn_cosine, fma(a[2] - b[2], turn_sine, 0.5 * (a[0] + b[0]))),
-        fma(a[1] - b[1], turn_sine, -((a[2] + b[2]) * turn_cosine)),
+        fma(a[1] + b[1], cosine, fma(a[2] - b[2], sine, 0.5 * (a[0] + b[0]))),
+        fma(a[1] - b[1], sine, -((a[2] + b[2]) * cosine)),
         a[3] + b[3],
         a[4] - b[4],
         a[5] + b[5],
@@ -120,8 +118,24 @@ def corner_overlap(
     """
     sines, cosines, floored = own.sine * other.sine, own.cosine * other.cosine, rest_size + TINY
     first, second = own.sine * other.cosine, own.cosine * other.sine
-    alike = _corner_pair(along, across, floored, inverse, sines, cosines, first - second)
-    unlike = _corner_pair(along, across, floored, inverse, -sines, cosines, first + second)
+    near, far = (cosines + sines, first - second), (cosines - sines, first + second)
+    # Stage by stage, so that the processor overlaps the four long chains.
+    a, b = (
+        _turned(along, across, floored, near[0], near[1]),
+        _turned(along, across, floored, near[0], -near[1]),
+    )
+    c, d = _turned(along, across, floored, far[0], far[1]), _turned(along, across, floored, far[0], -far[1])
+    angles = angle_of(a[2], -a[0]), angle_of(b[2], -b[0]), angle_of(c[2], -c[0]), angle_of(d[2], -d[0])
+    alike = _mirrored_sum(
+        _corner(along, a, angles[0], inverse, sines, cosines),
+        _corner(along, b, angles[1], inverse, sines, cosines),
+        *near,
+    )
+    unlike = _mirrored_sum(
+        _corner(along, c, angles[2], inverse, -sines, cosines),
+        _corner(along, d, angles[3], inverse, -sines, cosines),
+        *far,
+    )
     linear = fma(own.power, other.power, -4.0 * sines * cosines)  # the terms free of A
     by_along = PER_TURN * (linear + (alike[0] - unlike[0]))
     by_across, by_rest = PER_TURN * (alike[1] - unlike[1]), PER_TURN * (alike[2] - unlike[2])

@@ -17,6 +17,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _KernelLibrary(JITCodeLibrary):
     """Optimized once. Loops are vectorized by hand, and LLVM's versions only slow the short ones."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:  # or a vector spilled to the stack may straddle two cache lines
+                function.attributes.alignstack = 64
+                function.attributes.add("nounwind")  # llvmlite leaves out an alignment that stands alone
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 

@@ -32,7 +32,7 @@ from fastneuron.kernels.simd.structs import Constant, Part, Records
 from fastneuron.kernels.simd.threads import make_threads
 from fastneuron.spec import Spec
 
-_BUNDLE = 4  # tiles of neurons
+_BUNDLE = 8  # tiles of neurons
 _GROUP_VALUES = 2**22
 
 

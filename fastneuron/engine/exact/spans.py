@@ -30,6 +30,7 @@ class Spans:
     def _place(self, units: Floats) -> tuple[Floats, Floats]:
         bases = np.zeros((len(units), 2 * self.dim, 2 * self._model.dim))
         placed = np.zeros((*units.shape[:2], 2 * self.dim + EXTRAS))
+        units = np.ascontiguousarray(units)
         place_in_spans(units, bases, np.zeros((1, 2 * self._model.dim)), placed, self._is_complex)
         return bases[:, : self._stored], placed
 
