@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 DEFAULT = ("speed", "headline", "grid", "students", "calls", "startup")
-SECTIONS = (*DEFAULT, "billion", "paper", "calibration")
+SECTIONS = (*DEFAULT, "billion", "ranks", "paper", "calibration")
 WITH_PEERS = {"speed", "headline", "grid", "students"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 

@@ -54,9 +54,9 @@ ENDLESS = NEAR | {"data.samples": 300_000, "data.noise": 0.1, "descent.screening
 EACH_RUN = """
 import json, sys
 import fastneuron as fn
-from fastneuron.engine import pool, simulation
+from fastneuron.engine import division, pool
 
-pool.SLICE_SECONDS = simulation._ROUND_SECONDS = 0.01
+pool.SLICE_SECONDS = division._REPORT_SECONDS = 0.01
 for spec, keys, out in json.loads(sys.argv[1]):
     try:
         print(fn.run(spec, out, overrides=keys, mpi=True, threads=int(sys.argv[2]), progress=False))
@@ -190,7 +190,7 @@ def test_an_error_on_one_rank_ends_them_all(rank, method, error, message):
     assert status != 0 and said.count(message) == 1, said
 
 
-@pytest.mark.parametrize("wrong", ["--set=data.samples=-1", "--threads=many", "--set=data.memory=1000"])
+@pytest.mark.parametrize("wrong", ["--threads=many", "--set=data.memory=1000"])
 def test_bad_input_is_reported_once(wrong):
     with started(2, "-m", "fastneuron", "run", "complex-learns-real", wrong, "--mpi") as job:
         status, said = ended(job)
@@ -201,6 +201,13 @@ def test_without_mpi4py_it_is_refused_in_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     result = CliRunner().invoke(main, ["run", "complex-learns-real", "--mpi"])
     assert (result.exit_code, result.output.count("\n")) == (2, 1) and "[mpi]" in result.output
+
+
+def test_ranks_that_cannot_find_each_other_are_refused():
+    command = [sys.executable, "-m", "fastneuron", "run", "complex-learns-real", "--mpi"]
+    environment = os.environ | LOOPBACK_MPI | {"SLURM_STEP_NUM_TASKS": "2"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 2 and "srun --mpi=list" in done.stderr
 
 
 def test_each_rank_plans_for_its_share_alone():

@@ -54,3 +54,11 @@ def test_an_inherited_memory_variable_is_not_believed(cgroups, monkeypatch, fact
     os.environ.update(SLURM_JOB_ID="9", SLURM_CPUS_ON_NODE="4", SLURM_MEM_PER_CPU="5", SLURM_MEM_PER_NODE="7")
     with resources.memory_share(100 * 2**20):
         assert resources.available_memory() == mebibytes * 2**20
+
+
+@pytest.mark.parametrize("memory", [{"SLURM_MEM_PER_NODE": "40"}, {"SLURM_MEM_PER_CPU": "5"}])
+def test_ranks_share_a_node(cgroups, memory):
+    assert [resources.available_threads(4, rivals) for rivals in (1, 4)] == [12, 3]
+    os.environ.update(memory, SLURM_CPUS_ON_NODE="8", SLURM_CPUS_PER_TASK="4")
+    assert (resources.available_memory(2), resources.available_threads(2)) == (20 * 2**20, 4)
+    assert resources.available_threads(16) == 1

@@ -219,3 +219,21 @@ def test_a_log_gets_lines_of_progress(path, monkeypatch, caplog):
     with caplog.at_level(logging.INFO):
         run_single(toy_spec(), path)
     assert [line.split()[1] for line in caplog.messages] == ["86%", "100%"]  # the first starts the clock
+
+
+def test_a_requeued_job_script_overwrites_only_once(toy, path, monkeypatch):
+    def action(job, restarts, spec):
+        monkeypatch.setenv("SLURM_JOB_ID", job)
+        monkeypatch.setenv("SLURM_RESTART_COUNT", restarts)
+        return run_single(spec, path, overwrite=True).action
+
+    assert [action("7", restarts, toy_spec()) for restarts in "001"] == ["created", "created", "nothing"]
+    toy.before_batch = at_batch(0, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):  # before the old result is replaced
+        action("8", "0", toy_spec())
+    toy.before_batch = at_batch(1, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):  # so it begins anew, and this time gets further
+        action("8", "1", toy_spec())
+    del toy.before_batch
+    assert action("8", "2", toy_spec()) == "resumed"
+    assert action("8", "3", toy_spec(seed=1)) == "created"

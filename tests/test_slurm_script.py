@@ -59,6 +59,16 @@ def test_options_passed_on_neither_replace_ours_nor_hide_the_job(options, added)
     assert directives(**options) ^ directives() == added
 
 
+def test_nodes_get_one_rank_each_or_one_for_each_gpu():
+    ours = {"--nodes=3", "--ntasks-per-node=1", "--signal=USR1@120"}
+    assert directives(nodes=3) - directives() == ours
+    assert "--ntasks-per-node=4" in directives(nodes=3, gpus="a100:4")
+    assert "--ntasks-per-node=1" not in directives(nodes=3, cpus=2, sbatch="--ntasks-per-node=8")
+    script = fn.submit(SPEC, "out", dry_run=True, nodes=3, sbatch="-c 8", srun="--comment=$a b").script
+    words = shlex.split(script.splitlines()[-1])
+    assert words[:5] == ["srun", "--kill-on-bad-exit", "--cpus-per-task=8", "--comment=$a b", sys.executable]
+
+
 def test_gpus_that_would_stay_idle_are_pointed_out(caplog):
     directives(sbatch="--gres=gpu:1")
     assert "--device cuda" in caplog.text
@@ -115,6 +125,9 @@ def test_a_short_limit_is_not_all_warning():
         ({"sbatch": ["--cpus-per-gpu=2"], "cpus": 2}, "give one"),
         ({"sbatch": ["--gres=lscratch:5,gpu:2"], "gpus": 1}, "give one"),
         ({"sbatch": ["-G2"], "gpus": 1}, "give one"),
+        ({"sbatch": ["-N 2"], "nodes": 3}, "give one"),
+        ({"srun": "--mpi=pmi2"}, "goes with --nodes"),
+        ({"srun": "pmi2", "nodes": 2}, "long option"),
         ({"sbatch": ["-N 2"]}, "idle"),
         ({"sbatch": ["--ntasks=4"], "cpus": 2}, "idle"),
     ],

@@ -1,14 +1,25 @@
-"""Whether ranks divide a run's samples or its starts. The result has the same bits either way."""
+"""How ranks divide a run: by its samples or by its starts. The result has the same bits either way."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+import numpy as np
 
 from fastneuron.engine.draws import Purpose
 from fastneuron.engine.memory import Budget
+from fastneuron.engine.pool import Interrupted, Pool
 from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.workspace import Workspace
+from fastneuron.engine.source import Integers, Rows, State
+from fastneuron.kernels.descent.starts import BLOWN_UP
 from fastneuron.spec import Spec
 
 _LEAST_PRODUCTS = 2**20  # of a pass that outweighs its messages
 _SMALL_BYTES = 2**28  # of a data set that every rank may as well hold
+_REPORT_SECONDS, _REPORT_VALUES = 1.0, 2**20  # after either, ranks that divide the starts hand in their rows
+_DONE, _GOING, _STOPPING = range(3)
 
 
 def divides_samples(spec: Spec, ranks: Ranks, budget: Budget) -> bool:
@@ -26,3 +37,48 @@ def own_tiles(spec: Spec, ranks: Ranks) -> range:
     """Of the training samples, where these ranks divide them."""
     whole = Workspace.bare(spec, Samples.of(spec, Purpose.TRAINING))
     return whole.samples.tiles_of(ranks.share(whole.chunks), whole.chunks)
+
+
+@contextlib.contextmanager
+def interrupted_together(ranks: Ranks) -> Iterator[None]:
+    """If a stop cuts this block short on any rank, all raise Interrupted."""
+    whole = False
+    with contextlib.suppress(Interrupted):
+        yield
+        whole = True
+    if ranks.largest(not whole):
+        raise Interrupted
+
+
+def advance_apart(
+    advance: Callable[[State, Integers, Pool], Iterator[Rows]],
+    state: State,
+    todo: Integers,
+    pool: Pool,
+    ranks: Ranks,
+) -> Iterator[Rows]:
+    """Each rank advances starts of its own. Only the first gets their rows, and has `state` follow them."""
+    ahead, todo = state.copy(), np.array_split(todo, ranks.size)[ranks.number]
+    batches, reported, course = advance(ahead, todo, pool), np.full(len(todo), -1.0), _GOING
+    while course == _GOING:
+        pool.pause_at, found, values = time.monotonic() + _REPORT_SECONDS, [], 0
+        for rows in batches:
+            found.append(rows)
+            values += sum(column.size for column in rows.values.values())
+            if values > _REPORT_VALUES or time.monotonic() > pool.pause_at:
+                break
+        progress = ahead["step"][todo] + (ahead["status"][todo] == BLOWN_UP)
+        moved, reported = todo[progress != reported], progress
+        for repeats, states, parts in ranks.collected((moved, ahead[moved], found)):
+            state[repeats] = states
+            if parts:
+                yield _joined(parts)
+        course = ranks.largest(_STOPPING if pool.stop() else _GOING if found else _DONE)
+
+
+def _joined(parts: list[Rows]) -> Rows:
+    """With each start's rows together."""
+    repeat, row = (np.concatenate([part[place] for part in parts]) for place in (0, 1))
+    order = np.argsort(repeat, kind="stable")
+    values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
+    return Rows(repeat[order], row[order], values)

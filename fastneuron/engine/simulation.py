@@ -1,15 +1,13 @@
 """One spec's starts, advanced in groups and turned into rows."""
 
 import contextlib
-import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.engine.division import divides_samples, own_tiles
+from fastneuron.engine.division import advance_apart, divides_samples, interrupted_together, own_tiles
 from fastneuron.engine.exact.source import ExactSource
 from fastneuron.engine.losses import population_loss_of, sample_loss
 from fastneuron.engine.memory import Budget
@@ -20,7 +18,7 @@ from fastneuron.engine.sampled.remote import RemoteSource, ThreadPasses
 from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Floats, Integers, Order, Source, State
+from fastneuron.engine.source import Floats, Integers, Order, Rows, Source, State
 from fastneuron.engine.stepper import optimizer_of
 from fastneuron.errors import BadInput
 from fastneuron.kernels.descent.starts import (
@@ -37,36 +35,11 @@ from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**21  # numbers recorded between two yields
 _STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
-_ROUND_SECONDS = 1.0  # between the reports of ranks that divide the starts
 _TEST_VALUES = 2**34  # multiplications for test losses between two yields, about a second's worth
-
-
-class Rows(NamedTuple):
-    repeat: Integers
-    row: Integers
-    values: dict[str, Floats]
 
 
 def _state_type(fields: Shapes) -> np.dtype[np.void]:
     return np.dtype([(name, "<f8", shape) for name, shape in fields.items()])
-
-
-def _joined(parts: list[Rows]) -> Rows:
-    """With each start's rows together."""
-    repeat, row = (np.concatenate([part[place] for part in parts]) for place in (0, 1))
-    order = np.argsort(repeat, kind="stable")
-    values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
-    return Rows(repeat[order], row[order], values)
-
-
-@contextlib.contextmanager
-def _interrupted_together(ranks: Ranks) -> Iterator[None]:
-    whole = False
-    with contextlib.suppress(Interrupted):
-        yield
-        whole = True
-    if ranks.largest(not whole):
-        raise Interrupted
 
 
 class Simulation:
@@ -154,26 +127,7 @@ class Simulation:
             if self._peers.size == self.ranks.size:
                 yield from self._advance_starts(state, todo, pool)
             else:
-                yield from self._advance_apart(state, todo, pool)
-
-    def _advance_apart(self, state: State, todo: Integers, pool: Pool) -> Iterator[Rows]:
-        """Each rank advances starts of its own. Only the first gets their rows, and all their states."""
-        ahead, todo = state.copy(), np.array_split(todo, self.ranks.size)[self.ranks.number]
-        batches, going, reported = self._advance_starts(ahead, todo, pool), True, np.full(len(todo), -1.0)
-        while going:
-            pool.pause_at, found, values = time.monotonic() + _ROUND_SECONDS, [], 0
-            for rows in batches:
-                found.append(rows)
-                values += len(rows.row) * self._model.size
-                if values > _BUFFER_VALUES // 2 or time.monotonic() > pool.pause_at:
-                    break
-            progress = ahead["step"][todo] + self.diverged(ahead)[todo]
-            moved, reported = todo[progress != reported], progress
-            for repeats, states, parts in self.ranks.collected((moved, ahead[moved], found)):
-                state[repeats] = states
-                if parts:
-                    yield _joined(parts)
-            going = self.ranks.largest(2 if pool.stop() else int(bool(found))) == 1
+                yield from advance_apart(self._advance_starts, state, todo, pool, self.ranks)
 
     def _advance_starts(self, state: State, todo: Integers, pool: Pool) -> Iterator[Rows]:
         if len(todo) == 0:
@@ -186,7 +140,7 @@ class Simulation:
         whole = most_rows // self._spec.recording.rows
         group_size = min(self._source.group_size, most_rows, max(whole, _STARTS_PER_THREAD * self.threads))
         with contextlib.suppress(Interrupted):
-            with _interrupted_together(self._peers):
+            with interrupted_together(self._peers):
                 self._source.prepare(pool)
                 self._test_tiles = self._testing.as_tiles(pool)
             for repeats in np.array_split(todo, -(-len(todo) // group_size)):
@@ -230,7 +184,7 @@ class Simulation:
         points, source = points[is_new], np.cumsum(is_new) - 1
         losses, share = {name: np.empty(len(points)) for name in sorted(missing)}, ranks.share(len(points))
         own = slice(share.start, share.stop)
-        with _interrupted_together(ranks):
+        with interrupted_together(ranks):
             if "test_loss" in missing:
                 testing = self._test_tiles, self._testing.count
                 losses["test_loss"][own] = sample_loss(self._model, points[own], *testing, pool)

@@ -21,6 +21,12 @@ class Order(NamedTuple):
     rows: Floats  # (start, row, ·): where to
 
 
+class Rows(NamedTuple):
+    repeat: Integers
+    row: Integers
+    values: dict[str, Floats]
+
+
 class Source(Protocol):
     """Making one checks sizes, and compiles and allocates nothing."""
 

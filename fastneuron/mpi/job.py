@@ -1,5 +1,6 @@
 """The first rank does a job as it would alone, and calls the others to each simulation that it makes."""
 
+import gc
 import logging
 import os
 import pickle
@@ -86,7 +87,7 @@ def _follow(ranks: World, stop: StopRequest) -> _End:
     try:
         while not isinstance(call := ranks.from_first(), _End):
             if isinstance(call, _Make):
-                simulation = None  # frees the samples of the run before
+                simulation = None
                 try:
                     simulation = _made(ranks, stop, lambda: Spec.from_toml(call.spec_text), *call[1:])
                 except FastneuronError:
@@ -110,6 +111,7 @@ def _made(
     ranks: World, stop: StopRequest, spec: Callable[[], Spec], threads: int | None, device: str
 ) -> "_Shared":
     """All ranks plan alike, with the least that any has. If one cannot begin, all raise its error."""
+    gc.collect()  # the samples of the run before must not count as memory in use
     cores = ranks.from_node(own_cores())
     rivals = sum(bool(theirs & cores[ranks.number_on_node]) for theirs in cores)
     mine = available_threads(len(cores), rivals), available_memory(len(cores))
