@@ -29,6 +29,11 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.structs import Record
 
+_STEADY = 0.04  # the most jitter of a unit that keeps its course
+_SWERVE = 0.4  # room to stray from that course, over its length
+_SPARE = 0.03  # likewise where there is no other way to go
+_WANDERING = 4.0  # the most by which a speed is marked down for getting nowhere
+
 
 @inlined
 def track_motion(screening: Screening, point: Array, work: Record, plan: Record) -> None:
@@ -71,8 +76,8 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
 
 
 @inlined
-def keeps_course(screening: Screening, plan: Record, unit: int) -> bool:
-    return load(plan.speeds, (unit, JITTER)) < screening.steady
+def keeps_course(plan: Record, unit: int) -> bool:
+    return load(plan.speeds, (unit, JITTER)) < _STEADY
 
 
 @inlined
@@ -92,18 +97,18 @@ def margin_speeds(
     """The reach, skin and lead for each step that a list should last."""
     turn, widened = load(plan.speeds, (unit, TURN_SPEED)), 1.0 + sector_in(work.sectors, unit).window
     reach = load(plan.speeds, (unit, BAND_SPEED if banded else REACH_SPEED))
-    if not keeps_course(screening, plan, unit):
+    if not keeps_course(plan, unit):
         if work.level:  # a start that wanders gets less far than its speed suggests
             drift = turn_between(screening, start.point, plan, 1, unit, False) / (
                 start.step - plan.outer_step
             )
-            turn = min(turn, max(drift, turn / screening.wandering))
+            turn = min(turn, max(drift, turn / _WANDERING))
         return reach, turn * widened, 0.0
     upper, lower = _edge_speeds(screening, plan, unit)
-    reach = 0.5 * (reach if banded else upper + lower) + screening.swerve_phase * reach
+    reach = 0.5 * (reach if banded else upper + lower) + _SPARE * reach
     if screening.coordinates == 2:  # there is only one way to turn
-        return reach, (0.5 + screening.swerve_phase) * turn * widened, 0.0
-    return reach, screening.swerve * turn * widened, 0.5 * turn
+        return reach, (0.5 + _SPARE) * turn * widened, 0.0
+    return reach, _SWERVE * turn * widened, 0.5 * turn
 
 
 @inlined
@@ -114,7 +119,7 @@ def place_anchor(
     phase = 2 * screening.shape.dim + PHASE
     for unit in range(screening.shape.width):
         reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
-        ahead = 0.5 * steps if keeps_course(screening, plan, unit) else 0.0
+        ahead = 0.5 * steps if keeps_course(plan, unit) else 0.0
         length, turn = sqrt(squared_size(start.point, unit, phase)), 0.0
         for k in range(turning_size(screening)):
             turn = fma(load(plan.velocity, (unit, k)), load(plan.velocity, (unit, k)), turn)

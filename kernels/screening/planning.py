@@ -17,6 +17,13 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.structs import Record, Struct
 
+_ADVANCE, _ALLOWANCE = 2.0, 0.07  # in full passes: the stake at first, and more for each step
+_NESTING = 4.0  # a list with levels left below it aims at this fraction of its parent
+_WORTHWHILE = 0.55  # a step on a new list must cost at most this share of one now
+_FILL = 0.75  # of a level's room, by the estimate
+_SPARE = 1.6  # a segment's room over its expected length
+_SLOWING = 0.25  # the share of a fall in speed that is trusted to go on
+_FARTHEST = 0.8  # of the way that is then left, which a list may cover
 _THRESHOLDS = 5.0  # on each edge, for a banded list: m = 0, ±h/2, ±h
 _PRIOR = 10.0  # samples that steady an estimate from a short list
 
@@ -30,16 +37,6 @@ class Planner(Struct):
     sifting: tuple[float, float]  # the cost of an anchor for each sample of its parent,
     anchoring: tuple[float, float]  # and besides
     stepping: tuple[float, float]  # the cost of a step besides its list
-    allowance: float = 0.07  # of a full pass, for each step
-    nesting: float = 6.0  # a list with levels left below it aims at this fraction of its parent
-    worthwhile: float = 0.7  # a step on a new list must cost at most this share of one now
-    slowing: float = 0.5
-    horizon: float = 1.0
-    advance: float = 1.0
-    spare: float = 1.6
-    farthest: float = 0.8
-    margin: float = 1.2
-    fill: float = 0.75  # of a list's room, by the estimate
 
 
 @inlined
@@ -89,9 +86,9 @@ def _best_span(
         reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
         share = _share(screening, reach, skin, lead)
         growth += share
-        slowing += share * load(plan.speeds, (unit, SLOWING)) if keeps_course(screening, plan, unit) else 0.0
+        slowing += share * load(plan.speeds, (unit, SLOWING)) if keeps_course(plan, unit) else 0.0
         floor += 0.0 if banded else _share(screening, sector_in(work.sectors, unit).window, 0.0, 0.0)
-    slowing *= planner.slowing / growth  # a start that slows down never gets further than 1 over this
+    slowing *= _SLOWING / growth  # a start that slows down never gets further than 1 over this
     floor, growth = (
         floor * everything * density,
         growth * everything * density * (_THRESHOLDS if banded else 1.0),
@@ -100,15 +97,15 @@ def _best_span(
     price = _price(planner, work, parent, banded)
     span = math.sqrt(price / growth)  # the best for the last level
     if parent < LEVELS - 1:
-        span = max(span, (work.samples[parent] - floor) / (planner.nesting * growth))
-    room = planner.fill * LANES * (planner.rooms[parent + 1, work.spread[parent]] - work.chunks[parent])
-    span = min(span, (room - floor) / growth, 8.0 * start.step, planner.farthest / slowing)
+        span = max(span, (work.samples[parent] - floor) / (_NESTING * growth))
+    room = _FILL * LANES * (planner.rooms[parent + 1, work.spread[parent]] - work.chunks[parent])
+    span = min(span, (room - floor) / growth, 8.0 * start.step, _FARTHEST / slowing)
 
     new_cost, life = floor + growth * span + planner.stepping[banded], span / (1.0 - span * slowing)
-    saving = (cost - new_cost) * min(life, planner.horizon * start.step)
-    pays = life >= 2.0 and new_cost <= planner.worthwhile * cost and saving >= planner.margin * price
+    saving = (cost - new_cost) * min(life, start.step)
+    pays = life >= 2.0 and new_cost <= _WORTHWHILE * cost and saving >= 1.2 * price
     return (
-        span if pays and plan.credit + planner.advance * everything >= price else 0.0,
+        span if pays and plan.credit + _ADVANCE * everything >= price else 0.0,
         floor + growth * span,
     )
 
@@ -127,7 +124,7 @@ def review(planner: Planner, index: int) -> None:
         plan.depth, plan.calm_until, work.level = depth, 0.0, depth
 
     cost = work.samples[depth] + (planner.stepping[int(load(plan.banded, depth))] if depth else 0.0)
-    plan.credit += (1.0 + planner.allowance) * work.samples[0] - cost
+    plan.credit += (1.0 + _ALLOWANCE) * work.samples[0] - cost
     if start.step < plan.calm_until:
         return
     # Bands triple the forms, so they wait until a parent is short and plain lists shrink it no further.
@@ -141,7 +138,7 @@ def review(planner: Planner, index: int) -> None:
             room = (
                 work.samples[0]
                 if plan.uneven
-                else (planner.spare * each + 6.0 * math.sqrt(each)) // LANES + 2.0
+                else (_SPARE * each + 6.0 * math.sqrt(each)) // LANES + 2.0
             )
             plan.rooms[parent + 1] = work.rooms[parent + 1] = room
             store(plan.banded, parent + 1, banded)

@@ -57,7 +57,3 @@ class Screening(Struct):
     work: Records
     plans: Records
     forms: Records
-    steady: float = 0.06
-    swerve: float = 0.2
-    swerve_phase: float = 0.05
-    wandering: float = 4.0
