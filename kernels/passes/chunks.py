@@ -4,6 +4,7 @@ from fastneuron.kernels.passes.blocked import BlockedSums
 from fastneuron.kernels.passes.fused import FusedSums
 from fastneuron.kernels.passes.tiles import tiles_holding
 from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
 from fastneuron.kernels.simd.threads import ABORT, read
@@ -18,7 +19,9 @@ class Storage(Struct):
     tiles: Array  # of level 0; none if each pass makes them
     lists: Array  # (start, tile, 2d + 1, LANES)
     offsets: Array  # (level): its first tile in `lists`
-    rooms: Array  # (level, whether the level before is spread): tiles for all its segments
+    rooms: Array  # (level, whether the level before is packed, spread or made): tiles for all its segments
+    numbers: Array  # (start, chunk, ·): the listed samples' places in their chunk, if memory is short
+    number_ends: Array  # (level): where its share of those ends
 
 
 class Passes(Struct):
@@ -29,6 +32,7 @@ class Passes(Struct):
     work: Records
     sums: FusedSums | BlockedSums
     make: Part  # (repeat, step, first tile, tiles): fill them with level 0's
+    remake: Part  # (first sample of the chunk, numbers, tiles): fill them with those samples
     sift: Part  # (index, chunk, whether these are its first, tiles): their share of an anchor pass
     block: Array  # room for the tiles that stay in the cache while they are used
     lone_blocks: int  # that one start's sums may take at once
@@ -44,10 +48,15 @@ def segment_of(storage: Storage, work: Record, level: int, chunk: int) -> tuple[
 
 
 @inlined
+def first_sample(work: Record, chunk: int) -> int:
+    return tiles_holding(work.samples[0]) * chunk // work.chunks[0] * LANES
+
+
+@inlined
 def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
     level = work.level
     if level and work.spread[level]:
-        first = segment_of(storage, work, level, chunk)[0]
+        first = 0 if work.made[level] else segment_of(storage, work, level, chunk)[0]
         return first, first + tiles_holding(work.segments[level, chunk])
     first, count, chunks = storage.offsets[level], tiles_holding(work.samples[level]), work.chunks[level]
     if chunks == 1:
@@ -65,7 +74,7 @@ def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
     count = len(members)
     while count and passes.work[members[count - 1]].anchoring:
         count -= 1
-    summing, made = members[:count], work.level == 0 and len(storage.tiles) == 0
+    summing, made = members[:count], work.made[work.level]
     stored, skipped = (storage.lists[members[0]], 0) if work.level else (storage.tiles, storage.first_tile)
     block = len(passes.block) * (passes.lone_blocks if len(members) == count == 1 and not made else 1)
     passes.sums.begin(summing)
@@ -77,7 +86,17 @@ def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
         while first < end or first == begin:  # an empty chunk still has its segment and form to clear
             size = min(block, end - first)
             tiles = passes.block[:size] if made else stored[first - skipped : first - skipped + size]
-            if made:
+            if made and work.level:
+                numbers = storage.numbers[members[0], chunk - storage.first_chunk][
+                    storage.number_ends[work.level - 1] :
+                ]
+                call(
+                    passes.remake,
+                    first_sample(work, chunk),
+                    numbers[first * LANES : work.segments[work.level, chunk]],
+                    tiles,
+                )
+            elif made:
                 call(passes.make, work.repeat, step, first, tiles)
             passes.sums.add(summing, tiles)
             for index in members[count:]:

@@ -9,7 +9,7 @@ from fastneuron.kernels.formulas.shuffle import Range, choose, permuted
 from fastneuron.kernels.passes.tiles import blank_from, copy_sample, output_at
 from fastneuron.kernels.simd.compiling import formula, inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits
-from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.memory import Array, flat, load, store
 from fastneuron.kernels.simd.primitives import where
 from fastneuron.kernels.simd.structs import Struct
 
@@ -73,6 +73,18 @@ def make_stretch(maker: Maker, _repeat: int, step: int, first_tile: int, tiles: 
         _make(maker, step if maker.recipe.fresh else 0, block)
 
 
+@kernel
+def make_listed(maker: Maker, first: int, numbers: Array, tiles: Array) -> None:
+    """Fill `tiles` with the samples that lie so far past the first, and with blanks when those run out."""
+    for place in range(len(tiles) * LANES):
+        store(
+            flat(maker.indices),
+            place,
+            first + numbers[place] if place < len(numbers) else maker.recipe.samples,
+        )
+    _make(maker, 0, tiles)
+
+
 @formula
 def batch_at(samples: int, batch: int, step: int) -> tuple[int, int, int]:
     """A step's epoch, and its range in that epoch's order. An epoch's last batch takes what is left."""
@@ -100,6 +112,6 @@ def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int
         return
     count = min(end - first, len(tiles) * LANES)
     for position in range(count):
-        sample: Any = np.int64(load(indices, (position // LANES, position % LANES)))
+        sample: Any = np.int64(load(flat(indices), position))
         copy_sample(batches.stored, sample, tiles, position, tiles.shape[1])
     blank_from(tiles, count)

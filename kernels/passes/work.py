@@ -5,7 +5,8 @@ Level 0 is the whole data set, or a step's batch. Level ℓ ≥ 1 is the list th
 changes no bit.
 
 A *spread* level has one *segment* for each chunk of level 0, which stays with whoever holds that chunk.
-A list that is not spread is one unbroken run of tiles.
+A list that is not spread is one unbroken run of tiles. A *made* level is not stored: each pass makes its
+samples again, and such a list holds only their numbers.
 """
 
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
@@ -31,6 +32,7 @@ def work_fields(width: int, dim: int, chunks: int) -> Declared:
         "samples": ("i8", by_level),
         "chunks": ("i8", by_level),
         "spread": ("i8", by_level),
+        "made": ("i8", by_level),
         "rooms": ("i8", by_level),  # the most tiles that each segment was planned to need
         "segments": ("i8", (*by_level, chunks)),  # the samples in each
         "sums": ("f8", (chunks, width, 2 * dim + EXTRAS)),  # a gradient, but for the factors o and 1/n

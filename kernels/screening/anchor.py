@@ -4,6 +4,8 @@ A plain anchor lists the whole edge window and a margin around it. A *banded* on
 the edge or a step of K, and sums up the bands between them too.
 """
 
+import numpy as np
+
 from fastneuron.kernels.descent.step import squared_size
 from fastneuron.kernels.formulas.elementary import smaller
 from fastneuron.kernels.formulas.unit import (
@@ -16,7 +18,7 @@ from fastneuron.kernels.formulas.unit import (
     sector_of,
     signed,
 )
-from fastneuron.kernels.passes.chunks import Storage, segment_of
+from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_of
 from fastneuron.kernels.passes.tiles import (
     blank_from,
     copy_sample,
@@ -31,7 +33,7 @@ from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Scre
 from fastneuron.kernels.simd.compiling import formula, inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.matrix import add_square_products
-from fastneuron.kernels.simd.memory import Array, append_where, load, store, store_run
+from fastneuron.kernels.simd.memory import Array, append_where, flat, load, store, store_run
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Record, Struct
 
@@ -47,6 +49,7 @@ class Anchors(Struct):
     chunk_samples: int  # the least that is worth a chunk
     longest_packed: int  # a longer list stays spread
     remote: bool  # whether the caller packs the lists that it sifts
+    origins: Array  # (tile, LANES): the indices of the samples last made
     sectors: Array  # (unit, ·), at the anchor
     limits: Array  # (unit, LIMITS)
     weights: Array  # (unit, 3, LANES): the gate, K's level, and that times sign(c)
@@ -161,6 +164,11 @@ def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: 
     return found
 
 
+@inlined
+def _number_room(storage: Storage, level: int) -> int:
+    return storage.number_ends[level] - storage.number_ends[level - 1]
+
+
 @kernel
 def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array) -> None:
     """Append these samples to the chunk's segment of the next list, or add them to its part of the form."""
@@ -183,7 +191,12 @@ def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array)
     count = work.segments[level, chunk]
     work.segments[level, chunk] = count + found
     first, room = segment_of(storage, work, level, chunk)
-    if count + found <= room * LANES:  # if not, the list will be refused
+    if found and work.made[level - 1] and count + found <= _number_room(storage, level):
+        numbers, base = storage.numbers[index, chunk - storage.first_chunk], first_sample(work, chunk)
+        for place in range(found):
+            origin = np.int64(load(flat(anchors.origins), np.int64(anchors.chosen[place])))
+            numbers[storage.number_ends[level - 1] + count + place] = origin - base
+    if count + found <= room * LANES:  # if not, the list will be made or refused
         lists, position = storage.lists[index], first * LANES + count
         for place in range(found):
             copy_sample(tiles, anchors.chosen[place], lists, position + place, 2 * screening.shape.dim + 1)
@@ -210,15 +223,16 @@ def adopt(anchors: Anchors, index: int) -> None:
         listed, longest = listed + work.segments[level, chunk], max(longest, work.segments[level, chunk])
     if level == 1:
         note_density(screening, plan, work.samples[0], listed)
-    if longest > segment_of(storage, work, level, 0)[1] * LANES:
+    work.made[level] = longest > segment_of(storage, work, level, 0)[1] * LANES
+    if work.made[level] and longest > work.made[level - 1] * _number_room(storage, level):
         plan.depth, plan.calm_until = level - 1, 1.25 * screening.starts[index].step + 4.0
         plan.uneven, work.anchoring = 1.0, 0
         return
 
     nest_form(screening, plan, screening.forms[index], level, chunks)
-    work.spread[level] = work.spread[level - 1] and listed > anchors.longest_packed
+    work.spread[level] = work.spread[level - 1] and (work.made[level] or listed > anchors.longest_packed)
     if work.spread[level]:
-        for chunk in range(storage.first_chunk, storage.end_chunk):
+        for chunk in range(storage.first_chunk, 0 if work.made[level] else storage.end_chunk):
             first = segment_of(storage, work, level, chunk)[0]
             blank_from(lists, first * LANES + work.segments[level, chunk])
     else:

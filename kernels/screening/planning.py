@@ -98,7 +98,11 @@ def _best_span(
     span = math.sqrt(price / growth)  # the best for the last level
     if parent < LEVELS - 1:
         span = max(span, (work.samples[parent] - floor) / (_NESTING * growth))
-    room = _FILL * LANES * (planner.rooms[parent + 1, work.spread[parent]] - work.chunks[parent])
+    room = (
+        _FILL
+        * LANES
+        * (planner.rooms[parent + 1, work.spread[parent] + work.made[parent]] - work.chunks[parent])
+    )
     span = min(span, (room - floor) / growth, 8.0 * start.step, _FARTHEST / slowing)
 
     new_cost, life = floor + growth * span + planner.stepping[banded], span / (1.0 - span * slowing)
@@ -135,11 +139,7 @@ def review(planner: Planner, index: int) -> None:
             place_anchor(screening, start, work, plan, parent + 1, banded, span)
             # Memory is touched only as far as segments lie apart.
             each = listed / work.chunks[parent]
-            room = (
-                work.samples[0]
-                if plan.uneven
-                else (_SPARE * each + 6.0 * math.sqrt(each)) // LANES + 2.0
-            )
+            room = work.samples[0] if plan.uneven else (_SPARE * each + 6.0 * math.sqrt(each)) // LANES + 2.0
             plan.rooms[parent + 1] = work.rooms[parent + 1] = room
             store(plan.banded, parent + 1, banded)
             plan.credit, plan.depth = plan.credit - _price(planner, work, parent, banded), parent + 1

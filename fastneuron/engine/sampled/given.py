@@ -43,7 +43,18 @@ def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float
     starts.array["point"], work.array["aimed"] = point, -1
     work.array["samples"], work.array["chunks"], work.array["spread"] = len(x), chunks, 1
     none, members, nothing = np.zeros((0, x.shape[1] + 1, LANES)), np.zeros(1, np.int64), Part(None, None, 0)
-    storage = Storage(0, chunks, 0, none, none[None], np.zeros(1, np.int64), np.zeros((1, 2), np.int64))
+    numbers, work.array["made"] = np.zeros(0, np.int32), 1
+    storage = Storage(
+        0,
+        chunks,
+        0,
+        none,
+        none[None],
+        np.zeros(1, np.int64),
+        np.zeros((1, 3), np.int64),
+        numbers[None, None],
+        members,
+    )
 
     with Pool(thread_count(None)) as pool:
 
@@ -51,7 +62,15 @@ def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float
             block = aligned_zeros((sums.block_tiles(model), *none.shape[1:]))
             make, sift = Part(make_given, Given(x, y), 0, 0, 0, block), Part(None, None, 0, 0, False, block)
             return Passes(
-                storage, *records, sums.make_sums(model, 1, *records), make, sift, block, 1, pool.pace
+                storage,
+                *records,
+                sums.make_sums(model, 1, *records),
+                make,
+                Part(None, None, 0, numbers, block),
+                sift,
+                block,
+                1,
+                pool.pace,
             )
 
         rule, first = Rule(edge_window=window, per_sample=1 / len(x)), passes()

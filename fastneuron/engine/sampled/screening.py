@@ -18,7 +18,7 @@ from fastneuron.kernels.screening.forms import add_frozen
 from fastneuron.kernels.screening.planning import Planner, review
 from fastneuron.kernels.screening.records import Screening, form_fields, plan_fields
 from fastneuron.kernels.simd.lanes import LANES
-from fastneuron.kernels.simd.memory import aligned_zeros
+from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Part, Records
 
 
@@ -73,7 +73,7 @@ class Screen:
             stepping=((2000 + 2 * forms[0]) / sample, (2500 + 2 * forms[1]) / sample),
         )
 
-    def anchoring_parts(self, remote: bool) -> tuple[Part, Part]:
+    def anchoring_parts(self, remote: bool, origins: Array) -> tuple[Part, Part]:
         """One thread's `sift` and `adopt`."""
         workspace, tiles = self._workspace, sums.block_tiles(self._workspace.model)
         anchors = Anchors(
@@ -82,6 +82,7 @@ class Screen:
             workspace.chunk_samples,
             workspace.longest_packed,
             remote,
+            origins,
             sectors=aligned_zeros((workspace.model.width, SECTOR_SIZE)),
             limits=aligned_zeros((workspace.model.width, LIMITS)),
             weights=aligned_zeros((workspace.model.width, 3, LANES)),

@@ -25,7 +25,7 @@ from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.starts import make_starts
 from fastneuron.kernels.formulas.shuffle import range_for
 from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
-from fastneuron.kernels.passes.making import BatchMaker, make_mini_batch, make_stretch
+from fastneuron.kernels.passes.making import BatchMaker, Maker, make_listed, make_mini_batch, make_stretch
 from fastneuron.kernels.passes.source import Sampled, evaluate, serve
 from fastneuron.kernels.passes.work import work_fields
 from fastneuron.kernels.simd.memory import Array
@@ -35,7 +35,7 @@ from fastneuron.spec import Spec
 
 _LONE_BLOCKS = 64  # between looks at the pace, where nothing needs blocks short
 Progress = tuple[Integers, Integers]  # a worker's `asked` and `steps_left`
-_INDICES = np.zeros(0, np.int64)
+_INDICES, _NUMBERS = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
 
 class _Parts(NamedTuple):
@@ -81,11 +81,13 @@ class SampledSource:
             tiles=self._tiles[:0] if self._spec.mini_batch else self._tiles,
             lists=self._samples.empty_tiles(workspace.starts, sum(list_tiles)),
             offsets=np.array([0, *accumulate(list_tiles, initial=0)]),
-            rooms=np.array([(workspace.packed_room(room), room) for room in (0, *workspace.list_tiles)]),
+            rooms=np.array([(0, 0, 0), *workspace.rooms]),
+            numbers=np.zeros((workspace.starts, len(held), sum(workspace.list_numbers)), np.int32),
+            number_ends=np.array([*accumulate(workspace.list_numbers, initial=0)]),
         )
 
-    def _make(self, block: Array) -> Part:
-        spec, maker = self._spec, self._samples.maker()
+    def _make(self, maker: Maker, block: Array) -> Part:
+        spec = self._spec
         if spec.mini_batch:
             order = stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(spec.data.samples)
             return Part(
@@ -104,13 +106,18 @@ class SampledSource:
             Part(None, None, 0),
             Part(None, None, 0),
         )
+        maker = self._samples.maker()
         if self._screen:
-            (sift, adopt), add_frozen = self._screen.anchoring_parts(self.remote), self._screen.add_frozen
+            (sift, adopt), add_frozen = (
+                self._screen.anchoring_parts(self.remote, maker.indices),
+                self._screen.add_frozen,
+            )
         passes = Passes(
             self._storage,
             *records,
             sums.make_sums(model, members, *records),
-            self._make(block),
+            self._make(maker, block),
+            Part(make_listed if any(workspace.list_numbers) else None, maker, 0, _NUMBERS, block),
             sift,
             block,
             lone_blocks=_LONE_BLOCKS if sums.is_fused(model) else 1,
@@ -141,6 +148,7 @@ class SampledSource:
             self.workspace.chunks,
             1,
         )
+        work["made"][:, 0] = len(self._storage.tiles) == 0
         if self._screen:
             (name,) = self.fields
             self._screen.saved(len(state))[:] = state[name]

@@ -19,6 +19,7 @@ LARGEST_FORM, LARGEST_BANDED_FORM = 1028, 260
 
 _LIST_SHARES = tuple(1 / 3 / 2**level for level in range(LEVELS))  # each level's room, of the data set
 _LEAST_LIST_SHARE = 0.1  # samples are stored if that leaves this much for lists
+_NUMBERS_SHARE = 0.7  # of the room for lists, where it is short
 _USUAL_CHUNKS, _MOST_CHUNKS, _LONGEST_USUAL_CHUNK = 256, 2**14, 2**22
 _SUMS_BYTES, _PARTS_BYTES = 2**24, 2**28  # of one start, for all chunks
 _CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
@@ -39,6 +40,7 @@ class Workspace:
     count: int  # of level 0
     screened: bool  # if memory allows
     list_tiles: tuple[int, ...] = (0,) * LEVELS  # each level's room
+    list_numbers: tuple[int, ...] = (0,) * LEVELS  # and in each chunk, for the numbers of samples made again
     stored: bool = False
     shared: bool = False
     starts: int = 1
@@ -70,6 +72,8 @@ class Workspace:
         stored = from_file or (fits and (whole or (bool(spec.mini_batch) and samples.nbytes <= _CACHE_BYTES)))
         change = plain.start_bytes - (own_bytes if stored and not from_file else 0)
         plan = plain._with_lists(budget.for_samples + change) if plain.screened else plain
+        if plan.has_lists and not stored:
+            plan = plan._with_numbers()
         room = budget.left + change
 
         fills_registers = sums.is_fused(model) or sums.together(model) == 1
@@ -95,6 +99,32 @@ class Workspace:
             scale = min(1.0, max(spare, (spare - packed) * self.chunks / self.own_chunks) / sum(wanted))
         list_tiles = tuple(int(scale * tiles) for tiles in wanted)
         return replace(self, list_tiles=list_tiles) if list_tiles[0] > self.chunks else self
+
+    def _with_numbers(self) -> "Workspace":
+        """Where lists are short of room, the long ones keep only their samples' numbers, in 4 bytes each."""
+        wanted, spare = [int(share * tiles_for(self.count)) for share in _LIST_SHARES], sum(self.list_tiles)
+        if 2 * spare > sum(wanted) or self.count // self.chunks >= 2**30:
+            return self
+        numbers = _NUMBERS_SHARE * spare * self.samples.tile_bytes / 4 / self.chunks
+        list_numbers = [
+            min(numbers * 2 / 3**level, tiles * LANES / self.chunks) for level, tiles in enumerate(wanted, 1)
+        ]
+        each = int(spare - 4 * sum(list_numbers) * self.chunks / self.samples.tile_bytes) // LEVELS
+        if each <= self.chunks:
+            return self
+        return replace(
+            self,
+            list_tiles=tuple(min(each, tiles) for tiles in wanted),
+            list_numbers=tuple(map(int, list_numbers)),
+        )
+
+    @property
+    def rooms(self) -> list[tuple[int, int, int]]:
+        """Each level's, in tiles, for a list sifted from one that is packed, spread or made."""
+        return [
+            (self.packed_room(tiles), tiles, max(tiles, numbers * self.chunks // LANES))
+            for tiles, numbers in zip(self.list_tiles, self.list_numbers, strict=True)
+        ]
 
     @property
     def has_lists(self) -> bool:
@@ -157,4 +187,5 @@ class Workspace:
         size = 8 * ((self.chunks + 4) * self.model.size + (LEVELS + 2) * (self.chunks + 8))
         if self.has_lists:
             size += (LEVELS + 1 + self.chunks) * self._form_bytes + 8 * (LEVELS + 1) * self.model.size
+        size += 4 * self.own_chunks * sum(self.list_numbers)
         return size + sum(self.list_tiles_for(self.own_chunks)) * self.samples.tile_bytes
