@@ -70,6 +70,16 @@ def test_lists_shrink_to_the_memory_given():
     np.testing.assert_allclose(simulate(tight)["weights"], simulate(keys)["weights"], rtol=0, atol=1e-12)
 
 
+def test_long_lists_keep_only_their_samples_numbers_when_memory_is_short():
+    keys = {"data.samples": 2_000_003, "descent.steps": 200, "repeats": 1, "seed": 1, "data.noise": 0.1}
+    tight = keys | {"data.memory": "12MB"}
+    run = Simulation(load_spec({}, tight | {"descent.steps": 40}), 2)
+    list(run.advance(np.zeros(1, run.state_type)))
+    (work,) = run._source._work.array
+    assert work["level"] >= 1 and work["made"][1] and work["samples"][1] > 100_000
+    np.testing.assert_allclose(simulate(tight)["weights"], simulate(keys)["weights"], rtol=0, atol=1e-12)
+
+
 def test_screening_does_not_cost_the_samples_their_place_in_memory():
     spec = load_spec({"data": {"samples": 1e6, "memory": "70MB"}})
     workspace = Simulation(spec, 2)._source.workspace
