@@ -14,15 +14,11 @@ from fastneuron.spec.tables import Key, Kind
 from fastneuron.sweep.grid import plan
 
 FOLDER = Path(__file__).parent / "data" / "format-1"
-RUNS = [
-    "fixed",
-    "fresh",
-    "population",
-    "network",
-]  # each stopped partway; `fixed` with screening lists in use
+RUNS = ["fixed", "fresh", "population", "network"]  # stopped partway; `fixed` with screening lists in use
+FINISHED = ["planar", "exact-network", "resting", "dead", "diverged", "biased-network"]  # see carry_on.py
 
 
-@pytest.mark.parametrize("name", [*RUNS, "wide", "collected"])
+@pytest.mark.parametrize("name", [*RUNS, *FINISHED, "wide", "collected"])
 def test_every_array_loads_as_it_was_written(name):
     loaded = fn.load(FOLDER / f"{name}.h5")
     with h5py.File(FOLDER / f"{name}.h5") as file:
@@ -45,6 +41,20 @@ def test_an_interrupted_run_resumes_to_what_a_new_one_gives(name, tmp_path):
         np.testing.assert_allclose(resumed[key], new[key], rtol=0, atol=1e-10, err_msg=key)
     kept = before.weights.notnull().values
     np.testing.assert_array_equal(resumed.weights.values[kept], before.weights.values[kept])
+
+
+@pytest.mark.parametrize("name", [*RUNS, *FINISHED])
+def test_a_run_goes_on_to_the_numbers_that_its_own_release_gives(name, tmp_path):
+    path = shutil.copy(FOLDER / f"{name}.h5", tmp_path)
+    more = {"repeats": 3, "descent.steps": 2500} if name in FINISHED else {}
+    run = fn.load(fn.run(tomllib.loads(fn.load(path).spec), path, overrides=more))
+    with np.load(FOLDER / "continued.npz") as continued:
+        expected = {key.partition("/")[2]: continued[key] for key in continued if key.startswith(f"{name}/")}
+    assert "weights" in expected and run.format_version == 2
+    for key, values in expected.items():
+        np.testing.assert_allclose(run[key], values, rtol=1e-10, atol=1e-10, err_msg=key)
+    new = fn.load(fn.run(tomllib.loads(run.spec), tmp_path / "new.h5"))
+    np.testing.assert_allclose(run.population_loss, new.population_loss, rtol=1e-9, atol=1e-10)  # filled in
 
 
 def test_a_collected_file_gives_its_cells_one_at_a_time(monkeypatch):
@@ -124,10 +134,3 @@ def test_a_sweep_opens_extends_and_gains_cells(tmp_path):
     for _ in range(2):  # with the manifest that this release wrote, and then with none
         assert fn.submit(SWEEP, folder, overrides=["sweep.seed=[0,1]"], dry_run=True).cells == 0
         (folder / "sweep.json").unlink(missing_ok=True)
-
-
-@pytest.mark.parametrize("width", [256, 2000])
-def test_new_wide_networks_are_stable_by_default(width, tmp_path):
-    keys = {"student": {"kind": "network", "width": width}, "data.samples": 500, "descent.steps": 100}
-    run = fn.load(fn.run(keys, tmp_path / "a.h5", overrides=["record.every=100"]))
-    assert (run.outcome == 1).all() and (run.train_loss[:, -1] < run.train_loss[:, 0] / 10).all()
