@@ -99,20 +99,20 @@ class Network(Units):
         rows, is_complex = _weights(weights, "a matrix with, for each unit, a row"), phases is not None
 
         def each(name: str, given: Any) -> list[Any]:
-            is_one = isinstance(given, str) or not np.iterable(given)
-            if not is_one and len(given) != len(rows):
+            if isinstance(given, str) or not np.iterable(given):
+                return [given] * len(rows)
+            if len(entries := list(given)) != len(rows):
                 raise BadInput(
-                    f"{name} has {len(given)} entries for {len(rows)} units; give one number, or one each"
+                    f"{name} has {len(entries)} entries for {len(rows)} units; give one number, or one each"
                 )
-            return [given] * len(rows) if is_one else list(given)
+            return entries
 
         outputs = checked("output_weights", values.output_weights, each("output_weights", output_weights))
         if phases is not None:
             phases = _frozen(checked("phases", values.angles, each("phases", phases)))
         if bias is not None:
-            bias = _frozen([_bias(entry, is_complex) for entry in each("bias", bias)])[
-                :, slice(2) if is_complex else 0
-            ]
+            pairs = _frozen([_bias(entry, is_complex) for entry in each("bias", bias)])
+            bias = pairs if is_complex else pairs[:, 0]
         vars(self).update(weights=rows, output_weights=_frozen(outputs), phases=phases, bias=bias)
         self._keep(
             Model(rows.shape[1] // 2, len(rows), True, is_complex, bias is not None),

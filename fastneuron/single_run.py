@@ -59,7 +59,8 @@ class RunReport:
     @property
     def samples(self) -> int:
         """How many samples full passes would have gone through in those steps."""
-        return 0 if self.spec.data.mode == "population" else self.steps * self.spec.data.samples
+        each = self.spec.mini_batch or self.spec.data.samples
+        return 0 if self.spec.data.mode == "population" else self.steps * each
 
 
 def run_single(

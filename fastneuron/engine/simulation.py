@@ -1,6 +1,7 @@
 """One spec's starts, advanced in groups and turned into rows."""
 
 import contextlib
+import math
 from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import cached_property
 
@@ -35,6 +36,8 @@ from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**21  # numbers recorded between two yields
 _STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
+_TEACHER_COPIES = 12  # drawing it takes most of them
+_LARGEST_STATE = 10**9  # bytes, of a trajectory and of a source's fields: NumPy's records end at 2 GiB
 _TEST_VALUES = 2**34  # multiplications for test losses between two yields, about a second's worth
 
 
@@ -61,11 +64,17 @@ class Simulation:
         self._peers = ranks if divides_samples(spec, ranks, budget) else ranks.alone()
 
         def spend_on_state(fields: Shapes) -> None:
-            size = 3 * spec.repeats * _state_type(fields).itemsize  # the store keeps two copies as it commits
+            size = 8 * sum(map(math.prod, fields.values()))
+            if size > _LARGEST_STATE:
+                raise BadInput("one start needs over 1 GB of memory; lower student.width or data.dim")
+            size *= 3 * spec.repeats  # the store keeps two copies as it commits
             budget.spend(size, "the state of its starts", "lower repeats", varies=True)
 
         trajectory = trajectory_fields(model.width, model.dim, optimizer_of(spec).moments)
         spend_on_state(trajectory)
+        if teacher_width := spec.value("teacher.width"):
+            size = _TEACHER_COPIES * 8 * teacher_width * model.shape[1]
+            budget.spend(size, "its teacher", "lower teacher.width or data.dim")
         training, self._testing, self.data_digest = samples_of(spec, budget, own_tiles(spec, self._peers))
         self._source = self._source_for(training, device, budget)
         spend_on_state(self._source.fields)

@@ -144,7 +144,10 @@ def _unit_by_unit(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
     if student.kind == "network" and student.phase and all(isinstance(each, float) for each in student.phase):
         keys["student.phase"] = [list(student.phase)]
     taught = given.get("teacher.weights")
-    if isinstance(taught, list) and values.holds_complex(taught) and not isinstance(taught[0], list):
+    if isinstance(taught, list) and isinstance(taught[0], list):
+        for unit in values.weight_starts(taught):
+            rules.check_length("a row of teacher.weights", len(unit), draft)
+    elif isinstance(taught, list) and values.holds_complex(taught):
         keys["teacher.weights"] = values.unit_by_unit(draft.value("teacher.weights"), dim)
     return keys
 

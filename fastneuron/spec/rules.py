@@ -1,7 +1,7 @@
 """How keys bear on each other: which apply, which must agree, and the defaults that follow from others."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fastneuron.errors import BadInput
@@ -9,6 +9,7 @@ from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teache
 
 TEACHER_PHASE = 3 * math.pi / 8
 NETWORK_WIDTH, TEACHER_WIDTH = 8, 2
+ADAM_STEP = 0.01  # at 0.1 Adam throws the phase to π/2, where it stays
 TEST_SAMPLES = (10_000, 100_000)
 _SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
 # Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
@@ -91,27 +92,35 @@ def has_closed_form(spec: Tables) -> bool:
     return has_population_loss(spec) and not (spec.value("teacher.bias") or spec.student.bias)
 
 
-def dependent_defaults(spec: Tables) -> dict[str, Any]:
-    student, teacher = spec.student, spec.teacher
-    defaults: dict[str, Any] = {}
-    stiffness = [1 / KEYS["descent.step_size"].default]  # a step past some 4 over these is unstable
-    if teacher and teacher.is_complex:
-        defaults["teacher.phase"] = TEACHER_PHASE
+def _network_defaults(spec: Tables) -> dict[str, Any]:
+    student, teacher, defaults = spec.student, spec.teacher, dict[str, Any]()
     if teacher and teacher.kind == "network":
-        width = teacher.width or max(1, len(teacher.weights or ()) // (2 * spec.data.dim))
-        defaults["teacher.width"] = width = width if teacher.width or teacher.weights else TEACHER_WIDTH
-        defaults["teacher.output_weights"] = 1
-        outputs = teacher.output_weights or (1,)
-        stiffness.append(sum(map(abs, outputs)) * width / len(outputs) / 2)
+        given = max(1, len(teacher.weights) // (2 * spec.data.dim)) if teacher.weights else None
+        defaults |= {"teacher.width": teacher.width or given or TEACHER_WIDTH, "teacher.output_weights": 1}
     if student.kind == "network":
         defaults["student.width"] = width = student.width or NETWORK_WIDTH
-        stiffness += [
-            sum(o * o for o in start) * width / len(start) for start in student.output_weights or ()
-        ]
         if student.output_weights and not student.weights:
             defaults["student.init_scale"] = (2 * spec.data.dim * width) ** -0.5
-    if max(stiffness) > stiffness[0]:
-        defaults["descent.step_size"] = 1 / max(stiffness)
+    return defaults
+
+
+def _stable_step(spec: Tables, widths: Mapping[str, Any]) -> float:
+    """A step past some 4 over the loss's curvature is unstable."""
+    curvatures = [1 / KEYS["descent.step_size"].default]
+    if width := widths.get("teacher.width"):
+        outputs = spec.value("teacher.output_weights") or (1,)
+        curvatures.append(sum(map(abs, outputs)) * width / len(outputs) / 2)
+    for outputs in spec.student.output_weights or ():
+        curvatures.append(sum(o * o for o in outputs) * widths["student.width"] / len(outputs))
+    step = 1 / (max(curvatures) * max((1, *(spec.data.scales or ()))) ** 2)
+    return min(step, ADAM_STEP) if spec.descent.optimizer == "adam" else step
+
+
+def dependent_defaults(spec: Tables) -> dict[str, Any]:
+    student, defaults = spec.student, _network_defaults(spec)
+    defaults["descent.step_size"] = _stable_step(spec, defaults)
+    if spec.teacher and spec.teacher.is_complex:
+        defaults["teacher.phase"] = TEACHER_PHASE
     if not has_closed_form(spec) and not spec.data.file:
         defaults["data.test_samples"] = min(max(spec.data.samples, TEST_SAMPLES[0]), TEST_SAMPLES[1])
     is_given = student.weights and (student.phase or not student.is_complex)
@@ -132,9 +141,9 @@ def _listed_starts(spec: Tables) -> dict[str, int]:
 def check_agreement(spec: Tables) -> None:
     student, teacher = spec.student, spec.teacher
     if teacher and teacher.weights:
-        _check_length("teacher.weights", len(teacher.weights), spec, teacher.width or 1)
+        check_length("teacher.weights", len(teacher.weights), spec, teacher.width or 1)
     for start in student.weights or ():
-        _check_length("student.weights", len(start), spec, student.width or 1)
+        check_length("student.weights", len(start), spec, student.width or 1)
     for name in ("phase", "output_weights"):
         _check_each_unit(f"teacher.{name}", spec.value(f"teacher.{name}"), spec.value("teacher.width"))
         for start in spec.value(f"student.{name}") or ():
@@ -169,7 +178,7 @@ def _check_each_unit(key: str, value: Any, width: int | None) -> None:
         raise BadInput(f"{key} has {len(value)} numbers for one model; give one number, {wanted}")
 
 
-def _check_length(key: str, length: int, spec: Tables, width: int = 1) -> None:
+def check_length(key: str, length: int, spec: Tables, width: int = 1) -> None:
     dim = spec.data.dim
     if length == 2 * dim * width:
         return
