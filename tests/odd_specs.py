@@ -39,12 +39,18 @@ def odd_spec(seed, folder):
         np.savez(folder / "données.npz", x=x, y=y, **pick([{}, {"x_test": x[:1], "y_test": y[:1]}]))
         spec["data.file"] = str(folder / "données.npz")
     else:
-        spec |= {"data.mode": source, "data.dim": dim, "teacher.kind": pick(["real", "complex"])}
-        sometimes("teacher.weights", vector(2 * dim, 2e-12, 1, 1, 30, 9e11))
-        if spec["teacher.kind"] == "complex":
+        spec |= {"data.mode": source, "data.dim": dim, "teacher.kind": pick(["real", "complex", "network"])}
+        if spec["teacher.kind"] == "network":
+            spec |= {"teacher.width": pick([1, 3]), "teacher.units": pick(["real", "complex"])}
+            sometimes("teacher.output_weights", 0, -1, 1e-300, 1e12)
+        weights = vector(2 * dim * spec.get("teacher.width", 1), 2e-12, 1, 1, 30, 9e11)
+        sometimes(*pick([("teacher.weights", weights), ("teacher.norm", 1e-12, 3, 1e12)]))
+        sometimes("data.scales", 1e-12, 1e12, np.geomspace(1, 0.01, dim).tolist())
+        if "complex" in (spec["teacher.kind"], spec.get("teacher.units")):
             sometimes("teacher.phase", *PHASES)
     if source in ("fixed", "fresh"):
         spec |= {"data.samples": samples, "data.test_samples": pick([0, 1, 50])}
+        sometimes("data.inputs", "uniform")
         sometimes("data.noise", 1e-300, 0.1, 1e12)
         sometimes("teacher.bias", False, True, 0, -1e12, 5)
     if source != "population":
@@ -52,10 +58,16 @@ def odd_spec(seed, folder):
         sometimes("data.precision", "float32")
         sometimes("data.memory", "1GB", "10MB", "200kB")
         sometimes("descent.screening", False)
+    if source in ("fixed", "file"):
+        sometimes("data.batch", 1, 7, 10**12)
     width = 1
     if kind == "network":
         width = spec["student.width"] = pick([1, 2, 9])
-    if kind == "complex":
+        spec["student.units"] = pick(["real", "complex"])
+        sometimes("student.output_weights", 0, 1, -1e12, np.linspace(-1, 1, width).tolist())
+        sometimes("student.learn_outputs", False)
+    if "complex" in (kind, spec.get("student.units")):
+        sometimes("descent.phase_speed", 0, 1e-300, 5, 1e12)
         sometimes("student.phase", *PHASES)
         sometimes("descent.phase_map", "power")
         if source != "population":
@@ -66,6 +78,14 @@ def odd_spec(seed, folder):
         sometimes("student.init_scale", 1e-320, 1e-100, 100, 1e99, 1e100)
     sometimes("descent.step_size", 5e-324, 1e-9, 1, 2, 4.1, 1e9, 1e308)
     sometimes("descent.decay", 1e-300, 0.01, 5, 1e300)
+    if "descent.decay" in spec:
+        sometimes("descent.decay_power", 1e-300, 0.5, 10)
+    sometimes("descent.weight_decay", 1e-300, 0.1, 1e12)
+    sometimes("descent.optimizer", "momentum", "nesterov", "adam")
+    if spec.get("descent.optimizer") == "adam":
+        sometimes("descent.betas", [0, 0], [1 - 1e-16, 1e-300], [0.5, 1 - 1e-16])
+    elif "descent.optimizer" in spec:
+        sometimes("descent.momentum", 0, 1 - 1e-16)
     sometimes(*pick([("record.every", 1, 7, 10**12), ("record.per_decade", 1, 10_000)]))
     return spec
 

@@ -47,6 +47,17 @@ def test_inputs_and_noise_are_independent_standard_normals():
         assert np.abs(np.corrcoef(columns.T**power) - np.eye(columns.shape[1])).max() < 5 / np.sqrt(len(x))
 
 
+@pytest.mark.parametrize(
+    ("inputs", "law"), [("gaussian", stats.norm), ("uniform", stats.uniform(-(3**0.5), 12**0.5))]
+)
+def test_inputs_have_their_law_and_scales(inputs, law):
+    x, _ = samples_of({"data": {"dim": 2, "samples": 50_000, "inputs": inputs, "scales": [2, 0.5]}})
+    for column in (x / [2, 0.5, 2, 0.5]).T:
+        assert stats.kstest(column, law.cdf).pvalue > 1e-4
+    for power in (1, 2):
+        assert np.abs(np.corrcoef(x.T**power) - np.eye(4)).max() < 5 / np.sqrt(len(x))
+
+
 def test_the_compiled_generator_is_the_formula():
     x, _ = samples_of({"seed": 2**80, "data.dim": 3, "data.samples": 101, "data.mode": "fresh"}, batch=2**33)
     np.testing.assert_allclose(

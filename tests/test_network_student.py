@@ -1,4 +1,4 @@
-"""The network student against plain NumPy, and that nothing but the spec decides its bits."""
+"""The network student on the exact loss, its defaults, and that nothing but the spec decides its bits."""
 
 import math
 
@@ -7,9 +7,9 @@ import pytest
 from in_memory import assert_same_bits, simulate, simulate_with_stops
 
 from fastneuron import BadInput, Neuron, population_gradient
-from fastneuron.engine import Simulation
-from fastneuron.engine.draws import Purpose, normals
+from fastneuron.engine import Simulation, losses
 from fastneuron.kernels.descent.starts import AT_REST, BLOWN_UP
+from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.spec import load_spec
 
 NETWORK = {"student.kind": "network", "repeats": 2}
@@ -21,54 +21,6 @@ def parameters(columns, start, row):
     outputs = columns["output_weights"][start, row]
     bias = columns["bias"][start, row] if "bias" in columns else np.zeros_like(outputs)
     return columns["weights"][start, row], bias, outputs
-
-
-def loss_and_slopes(x, y, weights, bias, outputs):
-    hidden = np.maximum(x @ weights.T + bias, 0)
-    residuals = hidden @ outputs - y
-    back = residuals[:, None] * (hidden > 0) * outputs / len(x)
-    return np.mean(residuals**2) / 2, (back.T @ x, back.sum(axis=0), hidden.T @ residuals / len(x))
-
-
-def assert_follows(columns, batch_at, step_size_at):
-    for start, step in np.ndindex(len(columns["weights"]), columns["weights"].shape[1] - 1):
-        before, after = parameters(columns, start, step), parameters(columns, start, step + 1)
-        loss, slopes = loss_and_slopes(*batch_at(step), *before)
-        assert columns["train_loss"][start, step] == pytest.approx(loss, rel=1e-12)
-        for name, old, new, slope in zip(
-            ("weights", "bias", "output_weights"), before, after, slopes, strict=True
-        ):
-            if name in columns:
-                np.testing.assert_allclose(new, old - step_size_at(step) * slope, rtol=0, atol=1e-13)
-
-
-@pytest.mark.parametrize(
-    ("samples", "dim", "width", "bias"),
-    [(1, 1, 1, False), (37, 3, 5, True), (5001, 1, 40, 0.25), (999, 20, 3, False)],
-)
-def test_steps_on_a_file_match_numpy(tmp_path, samples, dim, width, bias):
-    rng = np.random.default_rng(samples)
-    x, y = rng.normal(size=(samples + 50, 2 * dim)), rng.normal(size=samples + 50)
-    np.savez(tmp_path / "own.npz", x=x[50:], y=y[50:], x_test=x[:50], y_test=y[:50])
-    keys = {"data.file": str(tmp_path / "own.npz"), "student.width": width, "student.bias": bias}
-    columns = simulate(NETWORK | keys | {"descent.steps": 6, "descent.decay": 0.3, "record.every": 1})
-    assert_follows(columns, lambda _: (x[50:], y[50:]), lambda step: min(0.1, 0.3 / (step + 1)))
-    expected = loss_and_slopes(x[:50], y[:50], *parameters(columns, 1, -1))[0]
-    assert columns["test_loss"][1, -1] == pytest.approx(expected, rel=1e-12)
-    assert (parameters(columns, 1, 0)[1] == (0 if bias is True else bias)).all()
-
-
-@pytest.mark.parametrize("mode", ["fixed", "fresh"])
-def test_steps_on_seeded_samples_match_numpy(mode):
-    teacher = Neuron([1, -0.5, 0.3, 0.2], 0.9)
-    keys = {"data.mode": mode, "data.dim": 2, "data.samples": 100, "descent.steps": 5, "record.every": 1}
-    columns = simulate(TAUGHT | keys | {"teacher.weights": teacher.weights.tolist(), "teacher.phase": 0.9})
-
-    def batch_at(step):
-        x = normals(0, Purpose.TRAINING, np.arange(100), 2, step if mode == "fresh" else 0)
-        return x, teacher(x)
-
-    assert_follows(columns, batch_at, lambda _: 0.1)
 
 
 def exact_network_loss(weights, outputs, teacher):
@@ -132,8 +84,8 @@ def test_one_start_diverges_and_a_silent_one_rests(mode):
 
 def test_the_mean_covers_the_steps_since_the_previous_row():
     keys = EXACT | {"descent.steps": 250}
-    losses = simulate(keys | {"record.every": 1})["population_loss"]
-    means = [part.mean(axis=1) for part in np.split(losses, [1, 101, 201], axis=1)]
+    each = simulate(keys | {"record.every": 1})["population_loss"]
+    means = [part.mean(axis=1) for part in np.split(each, [1, 101, 201], axis=1)]
     recorded = simulate(keys | {"record.every": 100})["mean_population_loss"]
     np.testing.assert_allclose(recorded, np.transpose(means), rtol=1e-13)
 
@@ -144,8 +96,11 @@ def test_the_mean_covers_the_steps_since_the_previous_row():
         EXACT | {"student.width": 200, "student.init_scale": 0.1},
         TAUGHT | {"data.samples": 20_001, "student.bias": True, "data.noise": 0.1},
         TAUGHT | {"data.samples": 9000, "data.mode": "fresh", "data.dim": 2},
+        EXACT
+        | {"student.units": "complex", "student.width": 3, "data.dim": 6, "descent.optimizer": "momentum"},
+        EXACT | {"student.units": "complex", "student.width": 2, "data.dim": 5, "descent.optimizer": "adam"},
     ],
-    ids=["exact", "fixed", "fresh"],
+    ids=["exact", "fixed", "fresh", "momentum in the span", "adam"],
 )
 def test_threads_stops_and_extending_change_no_bit(choice, monkeypatch):
     keys = choice | {"descent.steps": 150, "record.per_decade": 3}
@@ -169,3 +124,99 @@ def test_samples_that_do_not_fit_are_made_again():
     assert_same_bits(simulate(tight), simulate(keys))
     with pytest.raises(BadInput, match="memory"):
         Simulation(load_spec({}, tight | {"student.width": 10_000}))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"samples": 9000},
+        {"samples": 100, "mode": "fresh"},
+        {"samples": 99, "batch": 10},
+        {"mode": "population"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("dim", [1, 3])
+def test_one_complex_unit_with_its_output_held_is_the_neuron(dim, data):
+    keys = {"data": data | {"dim": dim}, "descent.steps": 300, "repeats": 5}
+    unit = {"kind": "network", "units": "complex", "width": 1, "output_weights": 1, "learn_outputs": False}
+    network = simulate(keys | {"student": unit})
+    for name, values in simulate(keys).items():
+        np.testing.assert_allclose(
+            network[name].reshape(values.shape), values, rtol=0, atol=1e-11, err_msg=name
+        )
+
+
+@pytest.mark.parametrize(("width", "outputs"), [(1000, 1), (3, [0.5, -2, 1])])
+def test_a_network_teacher_has_its_norm_and_begins_with_the_neuron(width, outputs):
+    keys = {"data.dim": 3, "teacher.norm": 2.5}
+    network = {"kind": "network", "width": width, "output_weights": outputs}
+    one, many = (Simulation(load_spec(keys, more)).teacher for more in ({}, {"teacher": network}))
+    dimensions, weights = many["teacher_weights"]
+    assert dimensions == ("teacher_unit", "input") and len(np.unique(weights[:, 0])) == width
+    np.testing.assert_allclose(np.linalg.norm(weights, axis=1), 2.5)
+    np.testing.assert_array_equal(weights[0], one["teacher_weights"][1])
+    np.testing.assert_array_equal(many["teacher_output_weights"][1], np.broadcast_to(outputs, width))
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"student.output_weights": [1, 2]}, "student.output_weights has 2 numbers"),
+        ({"student": {"units": "complex", "phase": [1, 1, 1]}}, "student.phase has 3 numbers"),
+        ({"student.phase": 1}, "student.units"),
+        ({"teacher": {"kind": "network", "width": 3, "weights": [1, 0, 0, 1]}}, "teacher.weights has 4"),
+        ({"teacher": {"kind": "network", "weights": [[1, 0, 1], [1]]}}, "teacher.weights"),
+        ({"teacher": {"kind": "network", "units": "complex", "phase": [1, 1, 1]}}, "teacher.phase has 3"),
+        ({"teacher.phase": [1, 1]}, "teacher.phase has 2"),
+        ({"teacher": {"weights": [1, 0], "norm": 2}}, "teacher.norm"),
+        ({"data.scales": [1, 2]}, "data.scales has 2"),
+        ({"data": {"mode": "population", "inputs": "uniform"}}, "data.inputs"),
+        ({"data": {"mode": "fresh", "batch": 5}}, "data.batch"),
+        ({"descent.momentum": 0.5}, "descent.momentum"),
+        ({"student.width": 10_000, "data.dim": 100_000}, "memory"),
+        ({"student.width": 10_000, "repeats": 10**7}, "memory"),
+        (
+            {"teacher": {"kind": "network", "width": 10_000}, "data": {"dim": 100_000, "memory": "1GB"}},
+            "memory",
+        ),
+    ],
+    ids=str,
+)
+def test_bad_shapes_and_sizes_get_one_line(keys, words):
+    with pytest.raises(BadInput, match=words) as refusal:
+        Simulation(load_spec(TAUGHT, keys))
+    assert "\n" not in str(refusal.value)
+
+
+def test_a_stop_does_not_wait_for_a_wide_networks_test_loss(monkeypatch):
+    calls, add = [], losses.add_squared_errors
+    monkeypatch.setattr(losses, "add_squared_errors", lambda *job: (calls.append(len(job[3])), add(*job)))
+    monkeypatch.setattr("fastneuron.engine.pool._POLL_SECONDS", 0.001)
+    keys = NETWORK | {"student.width": 10_000, "descent.steps": 1}
+    keys["data"] = {"samples": 16, "test_samples": 10**6, "inputs": "uniform"}
+    run = simulate(keys, stop=lambda: len(calls) > 1)
+    assert len(calls) > 1 and sum(calls) * LANES < 10**6 / 2  # of the test samples, for one row
+    assert not run.state["step"].any()  # no row is complete, so no step counts
+
+
+STARTS = {
+    "learned": {},
+    "random and held": {"student.learn_outputs": False},
+    "given": {"student.output_weights": 1, "student.bias": True},
+    "given and held": {"student.output_weights": 1, "student.learn_outputs": False},
+    "wide teacher": {"teacher": {"kind": "network", "width": 1000}},
+    "large inputs": {"data.scales": 5},
+    "nesterov": {"descent.optimizer": "nesterov"},
+    "adam": {"descent.optimizer": "adam"},
+}
+
+
+@pytest.mark.parametrize("units", ["real", "complex"])
+@pytest.mark.parametrize("choice", STARTS.values(), ids=STARTS)
+def test_the_default_start_and_step_are_stable_at_every_width(choice, units):
+    data = {"samples": 64, "inputs": "uniform", "test_samples": 0}  # the exact loss would cost width²
+    keys = NETWORK | {"student.units": units, "data": data, "descent.steps": 40, "record.every": 5} | choice
+    for width in (8, 32, 300, 10_000):
+        losses = simulate(keys | {"student.width": width, "repeats": 1 if width > 300 else 3})["train_loss"]
+        assert (losses <= 2 * losses[:, :1]).all() and (losses[:, -1] < losses[:, 0]).all(), width

@@ -61,3 +61,8 @@ def test_a_large_output_weight_widens_the_window():
     student |= {"weights": [0.8 / 3, 0.2 / 3], "phase": 0.85}
     for teacher_phase in (0.5, 1.18):
         assert np.abs(phase_errors(100_000, 1, teacher_phase, {}, student=student)).max() < 1e-3
+
+
+@pytest.mark.parametrize("dim", [1, 5])
+def test_adams_default_step_does_not_throw_the_phase(dim):
+    assert np.abs(phase_errors(1000, dim, 1.18, {"optimizer": "adam"})).max() < 0.02

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from in_memory import assert_same_bits, simulate, simulate_with_stops
+from in_memory import assert_same_bits, samples_of, simulate, simulate_with_stops
 
 from fastneuron import BadInput
 from fastneuron.engine import Simulation, simulation
@@ -33,6 +33,18 @@ WORK = {
     "short of memory": {"data.samples": 1_000_000, "descent.steps": 300, "repeats": 2, "data.memory": "20MB"},
     "large batches": {"data.mode": "fresh", "data.samples": 40_000, "descent.steps": 100, "repeats": 3},
     "small batches": {"data.mode": "fresh", "data.samples": 5, "descent.steps": 3000, "student.bias": True},
+    "momentum": {
+        "data.samples": 50_000,
+        "descent": {"optimizer": "momentum", "step_size": 0.01, "steps": 900},
+    },
+    "mini-batches": {"data": {"samples": 1000, "batch": 7}, "descent": {"optimizer": "adam", "steps": 3000}},
+    "long mini-batches": {"data": {"samples": 10**6, "batch": 30_000}, "descent.steps": 70, "repeats": 3},
+    "complex units": {
+        "student": {"kind": "network", "units": "complex", "width": 3},
+        "descent": {"optimizer": "adam", "step_size": 0.01, "decay": 1, "steps": 600},
+        "data.samples": 20_000,
+        "repeats": 2,
+    },
 }
 
 
@@ -48,8 +60,17 @@ def test_restarting_at_any_moment_changes_no_bit(keys, monkeypatch):
     assert_same_bits(simulate(keys), simulate_with_stops(keys, monkeypatch, buffer_values=200))
 
 
-def test_a_start_depends_on_no_other_start_nor_on_what_is_recorded():
-    keys = {"data.samples": 30_000, "descent.steps": 1000, "teacher.kind": "complex"}
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {},
+        {"data.batch": 50, "descent.optimizer": "momentum"},
+        {"student": {"kind": "network", "units": "complex", "width": 2}, "data.samples": 3000},
+    ],
+    ids=str,
+)
+def test_a_start_depends_on_no_other_start_nor_on_what_is_recorded(choice):
+    keys = {"data.samples": 30_000, "descent.steps": 1000, "teacher.kind": "complex"} | choice
     few = simulate(keys | {"repeats": 2, "record.every": 500})
     many = simulate(keys | {"repeats": 9, "record.every": 1, "descent.steps": 1200})
     assert_same_bits(few, {name: values[:2, ::500] for name, values in many.items()})
@@ -142,6 +163,13 @@ def test_a_dead_start_costs_nothing_further(mode):
     result = simulate(keys | {"data.samples": 20_000, "descent.steps": 10**12})
     assert result["phase"][0, -1] == 0
     assert result["population_loss"][0, -1] == pytest.approx(0.25)
+
+
+def test_a_dead_start_records_the_loss_on_each_rows_own_batch():
+    keys = {"student": {"weights": [-1, 0], "phase": 0}, "data": {"mode": "fresh", "samples": 50}}
+    losses = simulate(keys | {"descent.steps": 3000, "record.every": 1000})["train_loss"][0]
+    expected = [np.mean(samples_of(keys, step)[1] ** 2) / 2 for step in (0, 1000, 2000, 3000)]
+    np.testing.assert_allclose(losses, expected, rtol=1e-13)
 
 
 def last_phases(samples, teacher_phase, edge_window="auto"):

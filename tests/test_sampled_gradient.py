@@ -45,6 +45,40 @@ def test_random_cases_match_numpy(seed):
     assert (found.bias is None) == (bias is None)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_networks_match_numpy(seed):
+    rng = np.random.default_rng(seed)
+    dim, width, n = rng.choice([1, 3, 17]), rng.choice([1, 2, 5, 40]), rng.choice([1, 17, 3000])
+    parts = {"weights": rng.normal(size=(width, 2 * dim)), "output_weights": rng.normal(size=width)}
+    if seed % 3:
+        parts["phase"] = rng.choice([0, np.pi / 2, *rng.uniform(0, np.pi / 2, 6)], width)
+    if seed % 2:
+        parts["bias"] = rng.normal(size=(width, 2) if "phase" in parts else width)
+    network, units = (
+        fn.Network(*map(parts.get, ["weights", "output_weights", "phase", "bias"])),
+        naive.as_units(parts),
+    )
+    x, y = rng.normal(size=(n, 2 * dim)), rng.normal(size=n)
+    np.testing.assert_allclose(network(x), naive.network_output(units, x), rtol=0, atol=1e-12)
+    found = vars(fn.sampled_gradient(network, x, y)).copy()
+    loss, slopes = naive.network_gradient(units, x, y, 12 / np.sqrt(n))
+    assert found.pop("loss") == pytest.approx(loss, rel=1e-12)
+    assert {name: np.shape(part) for name, part in found.items() if part is not None} == {
+        name: part.shape for name, part in parts.items()
+    }
+    for name, values in naive.as_units({name: found[name] for name in parts}).items():
+        if name in parts:
+            np.testing.assert_allclose(values, slopes[name], rtol=1e-11, atol=1e-11, err_msg=name)
+
+
+def test_the_edge_term_is_silent_opposite_the_sector():
+    angles = np.pi + np.linspace(-0.6, 0.6, 101)  # the edges' lines pass here too
+    x = np.column_stack([np.cos(angles), np.sin(angles)])
+    for student in (fn.Neuron([1, 0], 0.3), fn.Network([[1, 0]], 1, 0.3)):
+        behind, ahead = (fn.sampled_gradient(student, side * x, np.full(101, 9), 0.3) for side in (1, -1))
+        assert not behind.weights.any() and behind.phase == 0 != ahead.phase
+
+
 def test_a_real_neuron_is_relu():
     x = np.random.default_rng(0).normal(size=(50, 4))
     student = fn.Neuron([1, -2, 0.5, 3], bias=0.25)
@@ -59,23 +93,34 @@ def test_a_noise_free_teacher_is_an_exact_fixed_point():
     assert [gradient.loss, gradient.phase, *gradient.weights, *gradient.bias] == [0] * 10
 
 
-def test_the_estimate_approaches_the_exact_gradient_and_autodiff_does_not():
-    student, teacher = fn.Neuron([0.8, 0.5], 0.9), fn.Neuron([1, 0], 1.15)
+@pytest.mark.parametrize(
+    ("student", "teacher", "missed"),
+    [
+        (fn.Neuron([0.8, 0.5], 0.9), fn.Neuron([1, 0], 1.15), 0.1),
+        (
+            fn.Network([[0.8, 0.5], [-0.2, -0.6]], [1, -0.5], [0.9, 0.6]),
+            fn.Network([[1, 0], [0, 1]], [1, 0.3], 1.15),
+            0.05,
+        ),
+    ],
+    ids=["neuron", "network"],
+)
+def test_the_estimate_approaches_the_exact_gradient_and_autodiff_does_not(student, teacher, missed):
     exact = fn.population_gradient(student, teacher)
     rng = np.random.default_rng(0)
 
     def error(n, window="auto"):
         inputs = (rng.normal(size=(n, 2)) for _ in range(6))
         found = [fn.sampled_gradient(student, x, teacher(x), window) for x in inputs]
-        return np.sqrt(
-            np.mean([[*(g.weights - exact.weights) ** 2, (g.phase - exact.phase) ** 2] for g in found])
-        )
+        names = [name for name in ("weights", "phase", "output_weights") if getattr(exact, name) is not None]
+        errors = [np.ravel(getattr(each, name) - getattr(exact, name)) for each in found for name in names]
+        return np.sqrt(np.mean(np.concatenate(errors) ** 2))
 
     # The window holds about √n samples, so the error falls as n^(−1/4): fourfold here.
     small, large = error(4000), error(1_024_000)
     assert large < small / 2
     assert large < 0.01
-    assert error(1_024_000, 0) > 0.1
+    assert error(1_024_000, 0) > missed
 
 
 def test_arrays_of_any_form_give_the_same_gradient():
@@ -100,6 +145,12 @@ ONES = np.ones((3, 2))
         *((lambda p=p: fn.Neuron([1, 0], p), "phase") for p in (-0.1, 2, np.nan, "wide", [1], True)),
         *((lambda b=b: fn.Neuron([1, 0], 1, b), "bias") for b in ([1, 2, 3], np.inf, True, "x", [[1], 2])),
         (lambda: fn.Neuron([1, 0], bias=(0, 1)), "imaginary"),
+        *((lambda w=w: fn.Network(w, 1), "weights") for w in ([1, 0], [[1]], [[1, 0], [1]], [], None)),
+        *((lambda o=o: fn.Network(ONES, o), "output_weights") for o in ([1, 2], np.nan, None, ONES, "a", 1j)),
+        *((lambda p=p: fn.Network(ONES, 1, p), "phases") for p in ([1, 1], 2, ONES, [1, None, 1], iter([1]))),
+        *((lambda b=b: fn.Network(ONES, 1, 1, b), "bias") for b in ([1, 2], np.inf, True, np.ones((3, 3)))),
+        (lambda: fn.Network(ONES, 1, bias=ONES), "imaginary"),
+        (lambda: fn.Network(ONES, 1)(np.ones((3, 4))), "each unit has 2"),
         (lambda: fn.Neuron([1, 0])(np.ones((3, 4))), "4 real coordinates"),
         (lambda: fn.Neuron([1, 0])(np.ones((0, 2))), "empty"),
         (lambda: fn.sampled_gradient([1, 0], ONES, ONES[:, 0]), "student"),

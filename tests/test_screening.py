@@ -1,5 +1,10 @@
 """Screened runs against full passes, over whole trajectories."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from in_memory import simulate
@@ -50,6 +55,59 @@ def test_random_runs(seed):
         keys["descent.edge_window"] = ["auto", "auto", 0.3, 0.0][seed % 4]
         keys["descent.phase_map"] = "power" if seed % 9 == 4 else "identity"
     assert_screening_changes_nothing(keys)
+
+
+def assert_lists_serve_and_change_nothing(keys):
+    assert plans_of(assert_screening_changes_nothing(keys), keys)["credit"].max() > 100 * keys["data.samples"]
+
+
+NETWORKS = {
+    "learned outputs": {},
+    "held outputs": {"student.output_weights": 1, "student.learn_outputs": False},
+    "bias": {"student.bias": True, "teacher.bias": True, "data.noise": 0.1},
+    "a unit of no weight": {"student.weights": [0.5, 0.1, 0, 0, 0.2, -0.3], "student.output_weights": 1},
+    "a silent unit": {"student.output_weights": [1, 0, -0.5], "student.learn_outputs": False},
+    "network teacher": {"teacher": {"kind": "network", "units": "complex"}, "data.dim": 2},
+    "uniform": {"data": {"inputs": "uniform", "scales": [1, 0.3], "dim": 2, "precision": "float32"}},
+}
+LONG = {"data.samples": 20_000, "data.test_samples": 0, "descent.steps": 1000, "record.every": 100}
+
+
+@pytest.mark.parametrize("units", ["real", "complex"])
+@pytest.mark.parametrize("choice", NETWORKS.values(), ids=NETWORKS)
+def test_networks(choice, units):
+    student = {"kind": "network", "units": units, "width": 3}
+    assert_lists_serve_and_change_nothing(LONG | {"student": student, "repeats": 2} | choice)
+
+
+def test_a_network_with_a_dead_and_a_real_unit():
+    student = {"kind": "network", "units": "complex", "width": 3, "phase": [0, "pi/2", 0.8]}
+    assert_lists_serve_and_change_nothing(LONG | {"student": student, "repeats": 2})
+
+
+@pytest.mark.parametrize("student", [{}, {"kind": "network", "units": "complex", "width": 2}], ids=str)
+@pytest.mark.parametrize("optimizer", ["momentum", "nesterov", "adam"])
+def test_optimizers(optimizer, student):
+    descent = {"optimizer": optimizer, "step_size": 0.01, "decay": 1, "weight_decay": 1e-3}
+    assert_lists_serve_and_change_nothing(LONG | {"student": student, "descent": descent, "repeats": 3})
+
+
+def test_a_hundred_thousand_steps():
+    keys = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.3], "student.phase": 0.9}
+    keys |= {"data.samples": 5000, "descent.steps": 100_000, "descent.step_size": 0.02}
+    result = assert_screening_changes_nothing(keys)
+    assert result["phase"][0, -1] > result["phase"][0, -2]  # still on its way
+    assert plans_of(result, keys)["credit"] > 5000 * 100_000 / 4
+
+
+def test_no_index_is_out_of_bounds():
+    check = (
+        "import test_screening as tests\n"
+        "keys = {'student.bias': True, 'data.inputs': 'uniform', 'data.dim': 2, 'repeats': 3}\n"
+        "tests.assert_lists_serve_and_change_nothing(tests.LONG | keys | {'data.samples': 20_011})"
+    )
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parent, env=checked, check=True)
 
 
 @pytest.mark.parametrize("step_size", [2.5, 3.5, 3.8])  # 4 in the limit of many samples
