@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+import xarray
+
 from bench.effort import Effort
 from bench.peers import Case, Peer, started_peers
 from bench.report import Row, duration, times
@@ -15,6 +17,8 @@ from bench.timing import Timer, best_of
 from fastneuron.spec import Spec
 
 Seconds = dict[str, float]
+
+_LONG_SECONDS = 5  # a longer run is timed once
 
 
 @dataclass
@@ -46,16 +50,16 @@ class Race:
         return self.row(own.seconds, peers), best | {"fastneuron": own.seconds}
 
     def whole_run(self, spec: Spec) -> Row:
-        results = []
+        runs: list[tuple[float, xarray.Dataset]] = []
 
         def own() -> float:
-            seconds, result = timed_run(spec)
-            results[:] = [result]
-            return seconds
+            if not runs or runs[0][0] < _LONG_SECONDS:
+                runs[:] = [timed_run(spec)]
+            return runs[0][0]
 
         best, peers = self.run(spec, {"fastneuron": own})
         row = self.row(best["fastneuron"], {name: each * spec.descent.steps for name, each in peers.items()})
-        moving, loss = moving_starts(results[0]), results[0]["population_loss"].isel(step=-1).median()
+        moving, loss = moving_starts(runs[0][1]), runs[0][1]["population_loss"].isel(step=-1).median()
         return row | {
             "also": f"at the end {moving:,} of {spec.repeats:,} move; median loss {float(loss):.0e}"
         }

@@ -69,24 +69,20 @@ class Form:
     by_row: bool = False  # samples stored (n, 2d), not (2d, n)
     dots: Literal["matmul", "unrolled", "broadcast"] = "matmul"
     sums: Literal["matmul", "unrolled", "broadcast", "stacked", "joint"] = "matmul"
-    by_unit: bool = False  # written out over a network's units
     chunk: int = 0  # samples handled at a time; 0 is all
     group: int = 0  # starts handled at a time; 0 is all
     threads: bool = False  # the chunks or groups are shared out among the cores
     stride: int = 1  # steps in one call; fresh samples are drawn for all of them at once
-    cpp_wrapper: bool = False  # torch calls its kernels from C++, not Python
     generator: str = ""  # of fresh samples
 
     def describe(self, mode: str) -> str:
         parts = [
             f"{self.dots} dots",
             mode != "population" and f"{self.sums} sums, by {'row' if self.by_row else 'coordinate'}",
-            self.by_unit and "unit by unit",
             self.chunk and f"chunks of {self.chunk:,}",
             self.group and f"groups of {self.group:,} starts",
             self.threads and "threaded",
             self.stride > 1 and f"{self.stride} steps a call",
-            self.cpp_wrapper and "C++ wrapper",
             self.generator and f"{self.generator} generator",
         ]
         return ", ".join(str(part) for part in parts if part)

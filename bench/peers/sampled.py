@@ -42,16 +42,9 @@ def gradient_sums(
 
     It is by the weights; then, for complex units, by the phase and by any learned output weights.
     """
-    blocks = [slice(unit, unit + 1) for unit in range(weights.shape[1])] if form.by_unit else [slice(None)]
-    units = [_forward(library, form, problem.is_complex, weights[:, b], sector[:, b], x) for b in blocks]
-    residual = -y
-    for block, (*_, values) in zip(blocks, units, strict=True):
-        residual = residual + (_over_units(outputs[:, block] * values) if problem.is_network else values)
-    terms = [
-        _backward(library, problem, sector[:, block], residual, *unit)
-        for block, unit in zip(blocks, units, strict=True)
-    ]
-    return _sums(library, form, terms, x)
+    *forward, values = _forward(library, form, problem.is_complex, weights, sector, x)
+    residual = (_over_units(outputs * values) if problem.is_network else values) - y
+    return _sums(library, form, *_backward(library, problem, sector, residual, *forward, values), x)
 
 
 def _over_units(terms: Array) -> Array:
@@ -115,25 +108,21 @@ def _dots(library: Library, form: Form, vectors: list[Array], x: Array) -> list[
     return totals
 
 
-def _sums(library: Library, form: Form, blocks: list[tuple[list[Array], list[Array]]], x: Array) -> Array:
+def _sums(library: Library, form: Form, lines: list[Array], plain: list[Array], x: Array) -> Array:
     xp, dim = library.xp, x.shape[-2] // 2
     if form.sums in ("matmul", "broadcast"):
-        ((lines, plain),) = blocks
         if form.sums == "matmul":
             sums = _products(library, lines, x.mT)
         else:
             sums = [(line[..., None, :] * x[..., None, :, :]).sum(-1) for line in lines]
         of_weights = sums[0] + _times_i(library, sums[1]) if len(sums) > 1 else sums[0]
         return xp.concatenate([of_weights, *(term.sum(-1)[..., None] for term in plain)], -1)
-    rows, terms = [x[..., k : k + 1, :] for k in range(2 * dim)], []
-    for (along, *across), plain in blocks:
-        if across:
-            terms += [along * rows[k] - across[0] * rows[dim + k] for k in range(dim)]
-            terms += [along * rows[dim + k] + across[0] * rows[k] for k in range(dim)] + plain
-        else:
-            terms += [along * row for row in rows]
-    if form.sums == "stacked":
-        sums = xp.stack(terms, -2).sum(-1)
+    rows, along, across = [x[..., k : k + 1, :] for k in range(2 * dim)], lines[0], lines[-1]
+    if len(lines) == 1:
+        terms = [along * row for row in rows]
     else:
-        sums = xp.stack(library.joint_sums(terms) if form.sums == "joint" else [t.sum(-1) for t in terms], -1)
-    return sums.reshape(*sums.shape[:-2], -1, len(terms) // len(blocks))
+        terms = [along * rows[k] - across * rows[dim + k] for k in range(dim)]
+        terms += [along * rows[dim + k] + across * rows[k] for k in range(dim)] + plain
+    if form.sums == "stacked":
+        return xp.stack(terms, -2).sum(-1)
+    return xp.stack(library.joint_sums(terms) if form.sums == "joint" else [t.sum(-1) for t in terms], -1)

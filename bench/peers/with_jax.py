@@ -49,21 +49,15 @@ class Jax(Library):
     def forms(self, spec: Spec) -> list[Form]:
         narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
         joint, stacked, mixed = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
+        broadcast = Form(dots="broadcast", sums="broadcast")
         shared = {"group": -(-spec.repeats // jax.device_count()), "threads": True}
         if spec.data.mode == "population":
             dots = ["unrolled"] * (narrow and width <= MOST_UNROLLED) + ["matmul"] * (width > 1 or not narrow)
             forms = [Form(dots=each, **shared) for each in dots]
         elif not self._on_cpu:
-            forms = [
-                joint,
-                stacked,
-                mixed,
-                Form(dots="broadcast", sums="broadcast"),
-                Form(),
-                Form(by_row=True),
-            ]
+            forms = [joint, stacked, mixed, broadcast, Form(), Form(by_row=True)]
         elif spec.mini_batch:
-            forms = [replace(form, **shared) for form in (joint, stacked, Form())]
+            forms = [replace(form, **shared) for form in (broadcast, stacked, Form())]
         elif is_small(spec):
             forms = [joint, stacked, Form()]
         else:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 import torch._inductor.config
 
-from bench.peers.case import Floats, is_small
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step, cached_chunk
+from bench.peers.case import Floats
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec
 
@@ -29,15 +29,14 @@ class Torch(Library):
         narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
         if spec.data.mode == "population":
             return [Form(dots="broadcast" if width <= MOST_UNROLLED else "matmul")]
-        fused = Form(dots="unrolled", sums="unrolled", by_unit=1 < width <= MOST_UNROLLED)
+        fused = Form(dots="unrolled", sums="unrolled")
         if self._device != "cpu":
             forms = [fused, replace(fused, sums="stacked"), Form(), Form(by_row=True)]
             forms += [Form(dots="broadcast", sums="broadcast")]
-        elif spec.mini_batch or is_small(spec):
-            forms = [fused]
+        elif narrow and width > MOST_UNROLLED:
+            forms = [fused, Form()]
         elif narrow:
-            # In chunks, many starts read the samples from the cache.
-            forms = [replace(fused, chunk=cached_chunk(spec, 2**16)) if spec.repeats > 1 else fused]
+            forms = [fused]
         else:
             forms = [Form(), Form(by_row=True)]
         return [replace(form, generator="eager") for form in forms] if spec.data.mode == "fresh" else forms
@@ -54,8 +53,7 @@ class Torch(Library):
         return lambda: torch.randn(shape, device=self._device)
 
     def compiled(self, step: Step, form: Form) -> Step:
-        steps, options = super().compiled(step, form), {"cpp_wrapper": form.cpp_wrapper}
-        return torch.compile(steps, fullgraph=True, dynamic=False, options=options)
+        return torch.compile(super().compiled(step, form), fullgraph=True, dynamic=False)
 
     def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> torch.Tensor:
         return function(*arrays)  # chunks are a batch axis, which the compiler makes the outer loop
