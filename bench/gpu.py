@@ -11,30 +11,33 @@ from pathlib import Path
 
 import click
 import numpy as np
-from fastneuron.kernels.rule import MOVING, STATUS
+import xarray
 
 from bench.peers import Case, started_peers
 from bench.report import Table, count, duration, figure, machine, times, verdict
-from bench.runner import BenchFailure, timed_run
+from bench.runner import CREEPING_STEP, BenchFailure, timed_run
 from bench.timing import seconds_each
 from fastneuron.engine import Simulation
 from fastneuron.errors import FastneuronError
+from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec, load_spec
 
 PEERS = ("JAX", "torch.compile")
 LEAST_RATIO = 2
 LEAST_SHARE = 0.8
+LEAST_RUN_RATIO = 10
 MOST_MINUTES = 8
 TOLERANCE = 1e-10
 
 _CASES = Path(__file__).parents[1] / "tests" / "cuda_cases.py"
 _COMPARED = ("weights", "phase", "train_loss")
-_CHECKED_SAMPLES = 100_000
+_CHECKED_SAMPLES, _CHECKED_BYTES = 100_000, 2**26
 _COPIED_BYTES = 2**31  # far past any GPU's cache
-_USABLE_SHARE = 0.85  # of the free memory, for the samples
+_USABLE_SHARE = 0.8  # of the free memory, for the samples
 _MOST_HALVINGS = 4
 _SECONDS = 1.5
+_CONVERGING = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.3], "student.phase": 0.8}
 
 
 def _spec(dim: int, samples: int) -> Spec:
@@ -43,6 +46,10 @@ def _spec(dim: int, samples: int) -> Spec:
 
 def _sample_bytes(spec: Spec) -> int:
     return 8 * (2 * spec.data.dim + 1) * spec.data.samples
+
+
+def _fitting(dim: int, samples: int, room: float) -> Spec:
+    return _spec(dim, int(min(samples, room / _sample_bytes(_spec(dim, 1)))))
 
 
 def _run_cases() -> None:
@@ -60,7 +67,8 @@ def _check_peer(name: str, case: Case, peer_device: str, forms: int) -> None:
 
 def _check(specs: Sequence[Spec], peer_device: str, forms: int) -> None:
     """The tests, and each peer's forms against fastneuron. Nothing here is timed, so all compile at once."""
-    cases = [Case.of(_spec(spec.data.dim, min(spec.data.samples, _CHECKED_SAMPLES))) for spec in specs]
+    sizes = [(spec.data.dim, min(spec.data.samples, _CHECKED_SAMPLES)) for spec in specs]
+    cases = [Case.of(_fitting(*size, _CHECKED_BYTES)) for size in sizes]
     with ThreadPoolExecutor(available_threads()) as pool:
         checks = [pool.submit(_run_cases)]
         checks += [
@@ -84,26 +92,50 @@ def _copy_bandwidth(size: int) -> float:
     return 2 * size / min(seconds_each(copy, _SECONDS / 5) for _ in range(3))
 
 
+def _distance(found: xarray.Dataset, expected: xarray.Dataset, spec: Spec) -> float:
+    distance = np.max([np.abs(found[name] - expected[name]).values.max() for name in _COMPARED])
+    if not distance <= TOLERANCE:
+        raise BenchFailure(f"the GPU is {distance:.1e} from the CPU on\n{spec.to_toml()}")
+    return float(distance)
+
+
 def _distance_from_cpu(spec: Spec) -> float:
     """Over a step on all the samples. The CPU makes them again rather than hold them."""
     step = load_spec(spec, {"descent.steps": 1, "descent.screening": False})
-    found, expected = timed_run(step, "cuda")[1], timed_run(load_spec(step, {"data.memory": "2GB"}))[1]
-    distance = np.max([np.abs(found[name] - expected[name]).values.max() for name in _COMPARED])
-    if not distance <= TOLERANCE:
-        raise BenchFailure(f"the GPU is {distance:.1e} from the CPU on\n{step.to_toml()}")
-    return float(distance)
+    return _distance(timed_run(step, "cuda")[1], timed_run(load_spec(step, {"data.memory": "2GB"}))[1], step)
+
+
+def _screened_run(samples: int, steps: int) -> Table:
+    """The main job from one start that converges. A short run on each device compiles first."""
+    spec = load_spec(_spec(1, samples), _CONVERGING | {"descent.steps": steps})
+    click.echo("Measuring a screened run", err=True)
+    for device in ("cuda", "cpu"):
+        timed_run(
+            load_spec(spec, {"data.samples": min(samples, _CHECKED_SAMPLES), "descent.steps": 1}), device
+        )
+    (seconds, found), (cpu_seconds, expected) = timed_run(spec, "cuda"), timed_run(spec)
+    row = {
+        "work": f"d = 1, n = {count(samples)}, {count(steps)} steps",
+        "from the CPU": f"{_distance(found, expected, spec):.0e}",
+        "GPU": duration(seconds),
+        f"CPU, {available_threads()} threads": duration(cpu_seconds),
+        "over the CPU": times(cpu_seconds / seconds),
+        "target": verdict(f"{LEAST_RUN_RATIO}×", cpu_seconds >= LEAST_RUN_RATIO * seconds),
+    }
+    return Table("A whole screened run", [row], "Each is timed once, without compiling.")
 
 
 def _seconds_a_step(spec: Spec) -> float:
     """In the course of a run, with all that the host does. Tiny steps keep the start moving."""
-    simulation = Simulation(load_spec(spec, {"descent.steps": 1e9, "descent.step_size": 1e-6}), device="cuda")
-    state = np.zeros((1, simulation.state_width))
+    creeping = {"descent.steps": 1e9, "descent.step_size": CREEPING_STEP, "descent.screening": False}
+    simulation = Simulation(load_spec(spec, creeping), device="cuda")
+    state = np.zeros(1, simulation.state_type)
     with closing(simulation.advance(state)) as slices:
         next(slices)  # makes the samples
         began, first = time.perf_counter(), simulation.steps_done(state)[0]
         while (seconds := time.perf_counter() - began) < _SECONDS:
             next(slices)
-            if state[0, STATUS] != MOVING:
+            if state["status"][0] != MOVING:
                 raise BenchFailure("the start stopped moving, so some passes were never made")
     return seconds / float(simulation.steps_done(state)[0] - first)
 
@@ -129,7 +161,7 @@ def _tables(samples: int, dims: Sequence[int], peer_device: str, forms: int) -> 
     gpu = device.current_device()
     click.echo(f"{gpu.name}; {machine()}\n")
     room = _USABLE_SHARE * gpu.free_bytes
-    specs = [_spec(dim, int(min(samples, room / _sample_bytes(_spec(dim, 1))))) for dim in dims]
+    specs = [_fitting(dim, samples, room) for dim in dims]
     _check(specs, peer_device, forms)
     bandwidth = _copy_bandwidth(int(min(_COPIED_BYTES, room / 2, max(map(_sample_bytes, specs)))))
     rows, ways = [], []
@@ -164,13 +196,19 @@ def _tables(samples: int, dims: Sequence[int], peer_device: str, forms: int) -> 
 @click.option(
     "--samples", type=click.FloatRange(16), default=1e8, help="Fewer are taken where these do not fit."
 )
-@click.option("--dim", "dims", type=click.IntRange(1), multiple=True, default=(1, 5, 32), show_default=True)
+@click.option(
+    "--dim", "dims", type=click.IntRange(1), multiple=True, default=(1, 5, 32, 200, 1000), show_default=True
+)
+@click.option("--run-samples", type=click.FloatRange(1), default=1e9, help="Of the screened run.")
+@click.option("--run-steps", type=click.FloatRange(1), default=1e5, help="Of the screened run.")
 @click.option("--forms", type=click.IntRange(1), default=5, show_default=True, help="Tried for each peer.")
 @click.option(
     "--peers-on", type=click.Choice(["cuda", "cpu"]), default="cuda", help="cpu tries the command out."
 )
-def main(samples: float, dims: tuple[int, ...], forms: int, peers_on: str) -> None:
-    """Check the GPU's results, then time a full pass beside JAX, torch.compile and the copy bandwidth.
+def main(
+    samples: float, dims: tuple[int, ...], run_samples: float, run_steps: float, forms: int, peers_on: str
+) -> None:
+    """Check the GPU's results, and time full passes beside the peers and a screened run beside the CPU.
 
     Leave the GPU idle meanwhile. docs/gpu.md has the method.
     """
@@ -181,6 +219,7 @@ def main(samples: float, dims: tuple[int, ...], forms: int, peers_on: str) -> No
         Simulation(_spec(1, 1), device="cuda")  # says what is missing
         for table in _tables(int(samples), dims, peers_on, forms):
             click.echo(table)
+        click.echo(_screened_run(int(run_samples), int(run_steps)))
     except (BenchFailure, FastneuronError) as failure:
         raise click.ClickException(str(failure)) from None
     minutes = (time.monotonic() - began) / 60

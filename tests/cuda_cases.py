@@ -1,252 +1,256 @@
 """What must hold on the GPU. `test_cuda_runs.py` runs this file, on a GPU or in the simulator."""
 
 import itertools
-import sys
+import queue
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
-from fastneuron.engine.contracts import POINT
-from fastneuron.engine.samples import Samples
-from fastneuron.kernels.rule import DIVERGED, STATUS
+from in_memory import assert_same_bits, simulate
 
 import fastneuron
-from fastneuron.engine import Simulation, cuda_check, cuda_descent, cuda_plan, cuda_samples
-from fastneuron.engine.draws import Purpose, teacher_point
+from fastneuron.engine import Simulation
+from fastneuron.engine.cuda import check, passes, plan, source, store
+from fastneuron.engine.ranks import Ranks
+from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.errors import BadInput, FastneuronError
-from fastneuron.kernels.cuda import device, layout
+from fastneuron.kernels.cuda import anchor, device, layout, making, sums
 from fastneuron.kernels.cuda.compiling import SIMULATED
 from fastneuron.spec import load_spec
 
-BASE = {
-    "repeats": 2,
-    "teacher": {"kind": "complex"},
-    "data": {"samples": 53, "test_samples": 0},
-    "descent": {"steps": 2},
-    "record": {"every": 1},
-}
+BASE = {"repeats": 2, "teacher.kind": "complex", "data.samples": 53, "data.test_samples": 0}
+BASE |= {"descent.steps": 1, "record.every": 1}
 BIASED = {"teacher.bias": True, "student.bias": True, "data.noise": 0.1}
-STARTUP_CHECK = cuda_check.StartupCheck.run
+SCREENED = {"data.samples": 2300}
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")  # words wrap
+simulated_only = pytest.mark.skipif(not SIMULATED, reason="a compiled kernel keeps the functions that it has")
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """The start-up check would double each run, and simulated threads wait out Python's switch interval."""
-    monkeypatch.setattr(cuda_check.StartupCheck, "run", lambda *_: None)
-    sys.setswitchinterval(1e-5)
+    """The start-up check would double each run, and the simulator's own scheduler spins."""
+    monkeypatch.setattr(source, "agrees_with_cpu", lambda *_: True)
+    if SIMULATED:
+        monkeypatch.setattr("numba.cuda.simulator.kernel.BlockManager.run", run_in_turns)
 
 
-class AllocatedOnce(dict):
-    """A thread that finds no array holds the others back until it has stored one."""
+def run_in_turns(block, grid_point, *arguments):
+    """Each thread runs alone up to its next barrier. So a missing barrier shows, and alike on every run."""
+    from numba.cuda.simulator.kernel import BlockThread
 
-    def __init__(self):
-        self.turn = threading.Lock()
+    turns, ended = [queue.SimpleQueue() for _ in range(block._block_dim[0])], queue.SimpleQueue()
 
-    def get(self, key):
-        self.turn.acquire()
-        if key in self:
-            self.turn.release()
-        return super().get(key)
+    def work(mine, following):
+        threading.current_thread().syncthreads = lambda: (following.put(None), mine.get())
+        mine.get()
+        try:
+            ended.put(block._f(*arguments))
+        except Exception as error:
+            ended.put(error)
+        following.put(None)
 
-    def __setitem__(self, key, array):
-        super().__setitem__(key, array)
-        self.turn.release()
-
-
-@pytest.fixture(autouse=True)
-def one_shared_array(monkeypatch):
-    """The simulator looks for a shared array and makes it without a lock, so threads may get one each."""
-    if not SIMULATED:
-        return
-    from numba.cuda.simulator.kernelapi import FakeCUDAShared
-
-    def guarded(shared, size, original=FakeCUDAShared.__init__):
-        original(shared, size)
-        shared._allocations = AllocatedOnce()
-
-    monkeypatch.setattr(FakeCUDAShared, "__init__", guarded)
+    for k, turn in enumerate(turns):
+        BlockThread(
+            partial(work, turn, turns[(k + 1) % len(turns)]), block, grid_point, (k, 0, 0), False
+        ).start()
+    turns[0].put(None)
+    for _ in turns:
+        if error := ended.get(timeout=120):
+            raise error
 
 
 @pytest.fixture
 def checked(quick, monkeypatch):
-    monkeypatch.setattr(cuda_check.StartupCheck, "run", STARTUP_CHECK)
+    monkeypatch.setattr(source, "agrees_with_cpu", check.agrees_with_cpu)
 
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    """So that a few dozen samples take several parts, lanes, chunks and slabs, each ending raggedly."""
+    """So that a few dozen samples take several parts, lanes, pieces, chunks and launches, all ragged."""
     monkeypatch.setattr(layout, "THREADS", 4)
     monkeypatch.setattr(layout, "MOST_HELD", 2)
-    monkeypatch.setattr(cuda_plan, "SLAB_VALUES", 300)
-    monkeypatch.setattr(cuda_plan, "MOST_CHUNKS", 3)
-    monkeypatch.setattr(cuda_plan, "LEAST_CHUNK_LOADS", 1)
-    monkeypatch.setattr(cuda_plan, "LEAST_CHUNK_SAMPLES", 1)
-    monkeypatch.setattr(cuda_samples, "COPIED_VALUES", 100)
+    monkeypatch.setattr(layout, "_MOST_DEPTH", 2)
+    monkeypatch.setattr(Workspace, "chunks", 2)
+    monkeypatch.setattr(plan, "LEAST_PIECE_LOADS", 1)
+    monkeypatch.setattr(plan, "LEAST_PIECE_SAMPLES", 9)
+    monkeypatch.setattr(plan, "USUAL_PIECES", 6)
+    monkeypatch.setattr(plan, "MADE_VALUES", 200)
+    monkeypatch.setattr(store, "COPIED_VALUES", 1)
 
 
-def spec_with(changes):
-    return load_spec(BASE, changes)
+def on_gpu(keys, **options):
+    return simulate(BASE | keys, device="cuda", **options)
 
 
-def run(spec, on="cuda", stops=()):
-    """The recorded variables (repeat, row, ...) and the state. It is resumed after each of `stops`."""
-    simulation = Simulation(spec, 1, on)
-    state = np.zeros((spec.repeats, simulation.state_width))
-    shape = (spec.repeats, spec.recording.rows)
-    values = {name: np.full((*shape, *sizes.values()), np.nan) for name, sizes in simulation.columns.items()}
-    for stop in (*stops, lambda: False):
-        for rows in simulation.advance(state, stop):
-            for name, recorded in rows.values.items():
-                values[name][rows.repeat, rows.row] = recorded
-    return values, state
-
-
-def assert_agrees_with_cpu(spec):
-    (found, state), (expected, cpu_state) = run(spec), run(spec, "cpu")
-    assert found.keys() == expected.keys()
+def assert_agrees_with_cpu(keys, earlier=None):
+    found, expected = on_gpu(keys, earlier=earlier), simulate(BASE | keys)
+    assert found.finished and found.keys() == expected.keys()
     for name in expected:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-10, atol=1e-10, err_msg=name)
-    np.testing.assert_array_equal(state[:, :2], cpu_state[:, :2])  # step and status
+    np.testing.assert_array_equal(found.state["status"], expected.state["status"])
     return found
 
 
-def assert_same_bits(found, expected):
-    for name in found:
-        np.testing.assert_array_equal(found[name], expected[name][: len(found[name])], err_msg=name)
-
-
-def plan_of(spec, gpu):
-    return cuda_plan.Plan.of(spec, Samples.of(spec, teacher_point(spec), Purpose.TRAINING, None), gpu)
+def plan_of(keys):
+    return Simulation(load_spec({}, BASE | keys), 1, "cuda")._source.workspace
 
 
 def with_free_memory(monkeypatch, size):
-    gpu = device.current_device()._replace(free_bytes=cuda_plan.RESERVE_BYTES + size)
+    gpu = device.current_device()._replace(free_bytes=plan.RESERVE_BYTES + size)
     monkeypatch.setattr(device, "current_device", lambda: gpu)
 
 
-def file_spec(path, samples, dim, changes=()):
-    numbers = np.random.default_rng(0).normal(size=(samples, 2 * dim + 1))
-    np.savez(path, x=numbers[:, :-1], y=numbers[:, -1])
-    return load_spec({"repeats": 1, "data": {"file": str(path)}, "descent": {"steps": 2}}, changes)
+@pytest.fixture
+def from_file(tmp_path, monkeypatch):
+    """The keys for a file of so many samples."""
+    monkeypatch.delitem(BASE, "teacher.kind")
+
+    def keys(samples, dim):
+        x = np.random.default_rng(0).normal(size=(samples, 2 * dim))
+        np.savez(tmp_path / "a.npz", x=x, y=np.maximum(x[:, 0], 0))
+        return {"data.file": str(tmp_path / "a.npz"), "data.samples": samples}
+
+    return keys
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {},
-        BIASED | {"data.dim": 3, "descent.decay": 0.15},
-        BIASED | {"data.dim": 2, "student.kind": "real", "teacher.kind": "real"},
-        BIASED | {"data.dim": 3, "data.mode": "fresh", "data.samples": 21, "data.precision": "float32"},
-        {
-            "data.dim": 2,
-            "data.precision": "float32",
-            "descent.edge_window": 0.3,
-            "descent.phase_map": "power",
-        },
-        {"data.dim": 11, "data.samples": 7, "repeats": 1},
-        {"data.samples": 1},
-        {"data.mode": "fresh", "data.samples": 5, "descent.steps": 7, "record.every": 3},
-    ],
-    ids=["plain", "bias", "real", "fresh float32", "float32", "wide", "one sample", "fresh in one block"],
-)
-def test_a_run_agrees_with_the_cpu(tiny_blocks, changes):
-    assert_agrees_with_cpu(spec_with(changes))
+RUNS = {
+    "plain": {},
+    "bias and Adam": BIASED | {"data.dim": 3, "descent.optimizer": "adam", "descent.weight_decay": 0.1},
+    "real": BIASED | {"data.dim": 2, "student.kind": "real", "teacher.kind": "real"},
+    "fresh float32": {"data.dim": 3, "data.mode": "fresh", "data.samples": 21, "data.precision": "float32"},
+    "mini-batches": {"data.samples": 37, "data.batch": 20, "descent.steps": 2, "descent.edge_window": 0.3},
+    "network teacher": BIASED | {"teacher.kind": "network", "teacher.width": 3, "repeats": 1},
+    "uniform and scaled": {"data.dim": 2, "data.inputs": "uniform", "data.scales": [2, 0.5], "repeats": 1},
+    "wide": {"data.dim": 11, "data.samples": 7, "repeats": 1},
+    "one sample": {"data.samples": 1},
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_agrees_with_the_cpu(tiny_blocks, name):
+    assert_agrees_with_cpu(RUNS[name])
 
 
 def test_tiny_blocks_cut_a_pass_in_every_way(tiny_blocks):
-    plan = plan_of(spec_with({"data.dim": 3}), device.current_device())
-    assert min(plan.layout.parts, plan.layout.lanes, plan.layout.depth, plan.chunks, plan.slabs) > 1
-    assert plan.layout.parts * plan.layout.held > 3
-    assert plan.tile_count * plan.layout.lanes > 53
-    assert plan.stored_tiles > plan.tile_count
+    cut = plan_of({"data.dim": 3, "data.mode": "fresh"})
+    assert min(cut.layout.parts, cut.layout.lanes, cut.layout.depth, cut.chunks, cut.pieces) > 1
+    assert cut.layout.parts * cut.layout.held > 3
+    assert cut.made_pieces < cut.held_pieces and cut.made_pieces % cut.pieces
 
 
-@pytest.mark.parametrize("precision", ["float64", "float32"])
-def test_a_files_samples_agree_with_the_cpu(tiny_blocks, checked, tmp_path, precision):
-    assert_agrees_with_cpu(file_spec(tmp_path / "a.npz", 23, 3, {"data.precision": precision}))
+@pytest.mark.parametrize("keys", [{"data.precision": "float32"}, {"data.batch": 40}], ids=str)
+def test_a_files_samples_agree_with_the_cpu(tiny_blocks, from_file, keys):
+    assert_agrees_with_cpu(from_file(75, 3) | keys)
 
 
 def test_starts_that_diverge_or_rest_leave_the_others_alone(tiny_blocks):
     starts = {"student.weights": [[1e101, 0], [0, 0], [0.8, 0.5]], "student.phase": 0.9, "repeats": 3}
-    found = assert_agrees_with_cpu(spec_with(starts))
+    found = assert_agrees_with_cpu(starts)
     assert np.isnan(found["weights"][0]).all()
     assert (found["weights"][1] == 0).all()
     assert (np.diff(found["weights"][2], axis=0) != 0).all()
 
 
-def test_the_teacher_is_an_exact_fixed_point(tiny_blocks):
-    weights = [0.3, -0.7, 0.1, 0.5, 0.2, -0.4]
-    same = {"teacher.weights": weights, "student.weights": weights, "teacher.phase": 1, "student.phase": 1}
-    found, _ = run(spec_with(same | {"data.dim": 3, "repeats": 1}))
-    assert (found["train_loss"] == 0).all()
-    assert (found["weights"] == weights).all()
+@pytest.mark.parametrize("keys", [{"data.dim": 3}, {"data.samples": 37, "data.batch": 20}], ids=str)
+def test_other_starts_stops_and_memory_change_no_bit(tiny_blocks, monkeypatch, keys):
+    expected, alone = on_gpu(keys), keys | {"repeats": 1}
+    monkeypatch.setattr(plan, "MADE_VALUES", 1)
+    with_free_memory(monkeypatch, plan_of(alone).device_bytes - plan_of(alone).stored)
+    assert not plan_of(alone).stored
+    looks = itertools.count()
+    stopped = on_gpu(alone, stop=lambda: next(looks) > 1)
+    assert not stopped.state["step"].any()  # in the middle of a pass
+    assert_same_bits(on_gpu(alone, earlier=stopped), {name: rows[:1] for name, rows in expected.items()})
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_each_rank_gives_its_own_chunks_the_same_bits(tiny_blocks, monkeypatch, request, is_file):
+    keys = (request.getfixturevalue("from_file")(53, 1) if is_file else {}) | BASE | {"repeats": 1}
+    monkeypatch.setattr("fastneuron.engine.simulation.divides_samples", lambda *_: True)
+
+    def first_sums(ranks):
+        simulation = Simulation(load_spec({}, keys), 1, "cuda", ranks)
+        sums = lambda: simulation._source._work.array["sums"]  # noqa: E731
+        list(simulation.advance(np.zeros(1, simulation.state_type), lambda: sums().any()))
+        return sums()[0]
+
+    whole, shares = first_sums(Ranks()), [first_sums(Ranks(number, 3)) for number in (1, 2)]
+    assert whole[:, 0, 0].all()
+    np.testing.assert_array_equal(shares, [whole * [[[1]], [[0]]], whole * [[[0]], [[1]]]])
+
+
+@pytest.fixture
+def long_lists(tiny_blocks, monkeypatch):
+    """What the GPU is asked for, each as (level, anchoring); a list of 150 samples is long."""
+    asked, make = [], passes.GpuPasses.make
+    monkeypatch.setattr(plan.Plan, "longest_packed", 150)
+
+    def noting(self, waiting, pool):
+        asked.extend(self._work[["level", "anchoring"]][waiting].tolist())
+        return make(self, waiting, pool)
+
+    monkeypatch.setattr(passes.GpuPasses, "make", noting)
+    return asked
+
+
+def test_a_screened_run_goes_on_from_the_cpus_plans(long_lists, from_file):
+    keys = from_file(2300, 1) | SCREENED | {"repeats": 1, "student.weights": [1, 0.2], "student.phase": 1.2}
+    earlier = simulate(BASE | keys | {"descent.steps": 60})
+    assert_agrees_with_cpu(keys | {"descent.steps": 70}, earlier)
+    assert {(0, 1), (1, 1)} <= set(long_lists)
+    assert any(level and not anchoring for level, anchoring in long_lists)
 
 
 @pytest.mark.parametrize(
-    "changes", [{"data.dim": 3, "data.samples": 45}, {"data.mode": "fresh", "data.samples": 9}]
+    "keys",
+    [
+        SCREENED | BIASED | {"data.dim": 3, "data.precision": "float32"},
+        SCREENED | {"student.kind": "real"},
+        {"data.mode": "fresh"},
+        {"data.batch": 5},
+    ],
+    ids=["screened", "real", "fresh", "mini-batches"],
 )
-def test_other_starts_stops_and_memory_change_no_bit(tiny_blocks, monkeypatch, changes):
-    expected, _ = run(spec_with(changes))
-    alone = spec_with(changes | {"repeats": 1})
-
-    def at_look(look):
-        looks = itertools.count()
-        return lambda: next(looks) >= look
-
-    assert_same_bits(run(alone, stops=[at_look(look) for look in (0, 1, 2, 3, 4, 3)])[0], expected)
-    with_free_memory(monkeypatch, 8)
-    monkeypatch.setattr(cuda_descent, "SLICE_SECONDS", 0.0)
-    assert not plan_of(alone, device.current_device()).stored
-    assert_same_bits(run(alone)[0], expected)
+def test_the_start_up_check_passes_a_sound_gpu(long_lists, keys):
+    assert check.agrees_with_cpu(load_spec({}, BASE | keys), plan_of(keys))
+    assert set(long_lists) == (
+        {(0, 0), (0, 1), (1, 0), (1, 1)} if keys.keys() >= SCREENED.keys() else {(0, 0)}
+    )
 
 
-def test_a_stop_in_a_pass_drops_that_pass(tiny_blocks):
-    simulation = Simulation(spec_with({"data.dim": 3, "data.mode": "fresh"}), 1, "cuda")
-    state, looks = np.zeros((2, simulation.state_width)), itertools.count()
-    (rows,) = simulation.advance(state, lambda: next(looks) > 0)
-    assert len(rows.row) == 0
-    assert (simulation.steps_done(state) == 0).all()
+FAULTS = {
+    "noise": (making, "with_noise", lambda label, *_: label),
+    "edge terms": (sums, "sector_of", lambda phase, _, right=sums.sector_of: right(phase, 0.0)),
+    "bands": (anchor, "signed", lambda value, _: value),
+    "lists": (anchor, "is_far", lambda *_: False),
+}
 
 
-def test_screenings_memo_is_forgotten(tiny_blocks):
-    simulation = Simulation(spec_with({"descent.steps": 1, "repeats": 1}), 1, "cuda")
-    state = np.zeros((1, simulation.state_width))
-    memo = state[:, POINT + 5 :]
-    memo[:] = 1
-    list(simulation.advance(state))
-    assert memo.size and not memo.any()
+@simulated_only
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_gpu_that_disagrees_stops_the_run(tiny_blocks, checked, monkeypatch, fault):
+    monkeypatch.setattr(*FAULTS[fault])
+    with pytest.raises(FastneuronError, match="does not agree with the CPU"):
+        on_gpu(BIASED | (SCREENED if FAULTS[fault][0] is anchor else {}))
 
 
-def test_a_file_is_extended_on_either_device(tiny_blocks, checked, tmp_path):
-    for steps, on in ((1, "cpu"), (3, "cuda")):
-        fastneuron.run(spec_with({"descent.steps": steps}), tmp_path / "a.h5", device=on, progress=False)
-    assert fastneuron.load(tmp_path / "a.h5").attrs["device"] == device.current_device().name
-    spec = spec_with({"descent.steps": 5})
-    found, expected = (fastneuron.load(fastneuron.run(spec, tmp_path / name)) for name in ("a.h5", "b.h5"))
+def test_a_piece_that_outgrows_its_room_has_its_list_refused(long_lists, monkeypatch):
+    monkeypatch.setattr(plan.Plan, "list_rooms", [0] * 6)
+    assert not check.agrees_with_cpu(load_spec({}, BASE | SCREENED), plan_of(SCREENED))
+    assert set(long_lists) == {(0, 0), (0, 1)}
+
+
+def test_a_file_is_extended_on_either_device(tiny_blocks, tmp_path):
+    def run(name, steps, on):
+        spec = load_spec({}, BASE | {"descent.steps": steps})
+        return fastneuron.load(fastneuron.run(spec, tmp_path / name, device=on, progress=False))
+
+    run("a.h5", 1, "cpu")
+    assert run("a.h5", 2, "cuda").attrs["device"] == device.current_device().name
+    found, expected = run("a.h5", 4, "cpu"), run("b.h5", 4, "cpu")
     for name in ("weights", "phase", "train_loss", "population_loss"):
         np.testing.assert_allclose(found[name], expected[name], rtol=0, atol=1e-10)
-
-
-@pytest.mark.parametrize("wrong", [{"step_size": 0.100001}, {"edge_window": 0.0}, {"learns_bias": False}])
-def test_a_gpu_that_disagrees_stops_the_run(tiny_blocks, checked, monkeypatch, wrong):
-    true_rule = cuda_check.rule_of
-    monkeypatch.setattr(cuda_check, "rule_of", lambda spec: true_rule(spec)._replace(**wrong))
-    with pytest.raises(FastneuronError, match="does not agree with the CPU"):
-        run(spec_with(BIASED))
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [{"student.kind": "real"}, {"data.mode": "fresh", "descent.decay": 1e-9}],
-)
-def test_the_start_up_check_passes_a_sound_gpu(tiny_blocks, checked, changes):
-    assert_agrees_with_cpu(spec_with(changes | {"data.samples": 5, "descent.steps": 1, "student.bias": True}))
-
-
-def test_a_file_that_overflows_diverges_and_is_no_mismatch(tiny_blocks, checked, tmp_path):
-    np.savez(tmp_path / "a.npz", x=np.ones((3, 2)), y=np.full(3, 1e200))
-    _, state = run(load_spec({"repeats": 1, "data": {"file": str(tmp_path / "a.npz")}}))
-    assert state[0, STATUS] == DIVERGED
 
 
 def test_a_failure_of_the_gpu_is_one_line(monkeypatch):
@@ -255,42 +259,42 @@ def test_a_failure_of_the_gpu_is_one_line(monkeypatch):
 
     monkeypatch.setattr(device, "empty", fail)
     with pytest.raises(FastneuronError, match=r"the GPU failed \(CUDA_ERROR_OUT_OF_MEMORY: no room\)"):
-        run(spec_with({}))
+        on_gpu({})
 
 
-def test_what_cannot_fit_is_refused(monkeypatch, tmp_path):
+def test_what_cannot_fit_is_refused(monkeypatch, from_file):
     with_free_memory(monkeypatch, 1000)
-    with pytest.raises(BadInput, match=r"needs 400\.0 MB of GPU memory for the samples of data\.file"):
-        Simulation(file_spec(tmp_path / "a.npz", 1000, 1), 1, "cuda")
-    with_free_memory(monkeypatch, -1)
-    with pytest.raises(BadInput, match="GPU memory for its sums"):
-        Simulation(spec_with({}), 1, "cuda")
+    with pytest.raises(BadInput, match=r"needs 200\.0 MB of GPU memory for the samples of data\.file"):
+        plan_of(from_file(1000, 1))
+    with pytest.raises(BadInput, match="GPU memory for its passes"):
+        plan_of({})
 
 
-@pytest.mark.parametrize("dim", [1, 5, 32, 37, 1281, 100_000])
+@pytest.mark.parametrize("dim", [1, 5, 37, 512, 100_000])
 @pytest.mark.parametrize("samples", [1, 7000, 10**8 + 1, 10**12])
-def test_the_cuts_cover_the_samples_within_the_launch_limits(dim, samples):
-    plan = plan_of(spec_with({"data.dim": dim, "data.samples": samples}), device.Device("large", 1e11, 10**5))
-    assert plan.layout.parts * plan.layout.held >= dim
-    assert plan.slabs * plan.slab_tiles >= plan.stored_tiles >= samples / plan.layout.lanes
-    assert plan.chunk_tiles % plan.layout.depth == 0
-    assert plan.chunks < 2**16
-    assert plan.slab_tiles * plan.layout.tile_values < 2 * cuda_plan.SLAB_VALUES
+def test_the_plan_covers_the_samples_within_the_memory(monkeypatch, dim, samples):
+    with_free_memory(monkeypatch, 4 * 10**10)
+    cut = plan_of({"data.dim": dim, "data.samples": samples, "repeats": 20})
+    assert cut.layout.parts * cut.layout.held >= dim
+    assert cut.held_pieces * cut.piece_tiles * cut.layout.lanes >= samples
+    assert cut.device_bytes <= 4 * 10**10
+    assert cut.stored == (cut.samples.nbytes < 3 * 10**10)
+    assert cut.has_lists == cut.screened or not cut.stored
 
 
 @pytest.mark.skipif(SIMULATED, reason="full blocks take too long in the simulator")
 @pytest.mark.parametrize(
-    ("dim", "samples", "changes"),
+    ("dim", "samples", "keys"),
     [
-        (1, 300_001, {}),
+        (1, 3_000_001, {"descent.steps": 300}),
         (1, 7000, {"repeats": 40, "data.precision": "float32"}),
-        (5, 100_003, {}),
+        (5, 1_000_003, {"descent.steps": 300}),
         (5, 32, {"data.mode": "fresh"}),
-        (32, 20_011, {}),
+        (32, 20_011, {"data.batch": 5000}),
         (37, 10_007, {"data.mode": "fresh"}),
+        (200, 20_011, {}),
         (1500, 301, {"descent.steps": 3}),
     ],
 )
-def test_full_blocks_agree_with_the_cpu(checked, dim, samples, changes):
-    sizes = {"data.dim": dim, "data.samples": samples, "descent.steps": 20}
-    assert_agrees_with_cpu(spec_with(BIASED | sizes | changes))
+def test_full_blocks_agree_with_the_cpu(checked, dim, samples, keys):
+    assert_agrees_with_cpu(BIASED | {"data.dim": dim, "data.samples": samples, "descent.steps": 20} | keys)

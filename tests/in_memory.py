@@ -16,10 +16,10 @@ class Run(dict):
     """Each variable as (repeat, row, …), NaN where no row came. It has `state`, `diverged` and `finished`."""
 
 
-def simulate(keys, threads=2, earlier=None, stop=lambda: False, yields=None):
+def simulate(keys, threads=2, earlier=None, stop=lambda: False, yields=None, device="cpu"):
     """Run, or carry on from an `earlier` run, until the end, a stop, or so many yields."""
     spec = load_spec({}, keys)
-    simulation, shape = Simulation(spec, threads), (spec.repeats, spec.recording.rows)
+    simulation, shape = Simulation(spec, threads, device), (spec.repeats, spec.recording.rows)
     run = Run({name: np.full((*shape, *dims.values()), np.nan) for name, dims in simulation.columns.items()})
     run.state = np.zeros(spec.repeats, simulation.state_type)
     if earlier is not None:

@@ -1,22 +1,15 @@
 """Runs on the GPU, or in the simulator where there is none; and what `--device cuda` refuses."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from cuda_tools import installed
+from cuda_tools import installed, python
 
 import fastneuron
 from fastneuron.errors import BadInput
 
 TINY = {"repeats": 1, "data": {"samples": 10}, "descent": {"steps": 1}}
-
-
-def python(*arguments, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
 
 
 def test_the_cases_hold_on_a_gpu_or_in_the_simulator(tmp_path):
@@ -42,7 +35,7 @@ def test_without_a_gpu_one_line_says_so_and_nothing_is_written(tmp_path):
 
 def test_without_the_extra_the_message_names_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
-    with pytest.raises(BadInput, match=r"needs numba-cuda.*\[cuda\]"):
+    with pytest.raises(BadInput, match=r"needs numba-cuda.*\[cuda\].*\[cuda12\]"):
         fastneuron.run(TINY, tmp_path / "a.h5", device="cuda")
     assert not list(tmp_path.iterdir())
 

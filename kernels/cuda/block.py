@@ -1,20 +1,19 @@
 """What the threads of a block do together. Every sum has one fixed order.
 
-A thread keeps its share of a point, a sample or a gradient in *pairs*, an array (row, 2). The first `held`
-rows are its complex coordinates. The extras follow, as in a point: (b_re, b_im), then (ψ, loss).
-`board` is shared memory, (2, threads). All threads of the block must make each call that takes it.
+A thread keeps its share of a unit or a sample in *pairs*, an array (held + 1, 2): its complex coordinates,
+then the bias or the label. `board` is shared memory, (2, threads). All threads of the block must make each
+call that takes it.
 """
 
+import math
+
 import numpy as np
-from fastneuron.kernels.tiles import Array
 from numba import cuda
 
 from fastneuron.kernels.cuda.compiling import device_function
-from fastneuron.kernels.cuda.layout import Layout
+from fastneuron.kernels.cuda.layout import COUNT, ROOM, TILE, Layout, Store
 from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, add_coordinate
-
-BIAS_ROW, PHASE_ROW = range(2)
-EXTRA_ROWS = 2
+from fastneuron.kernels.simd.memory import Array
 
 
 @device_function
@@ -31,82 +30,85 @@ def coordinate_of(layout: Layout, row: int) -> int:
 
 
 @device_function
-def load_point(layout: Layout, point: Array, pairs: Array) -> None:
-    """Weights and bias. Only part 0 gets the bias, so that the parts' shares of z add up."""
-    for row in range(layout.held):
-        pairs[row, 0], pairs[row, 1] = 0.0, 0.0
-        k = coordinate_of(layout, row)
-        if k < layout.dim:
-            pairs[row, 0], pairs[row, 1] = point[k], point[layout.dim + k]
-    first = seat(layout)[0] == 0
-    pairs[layout.held + BIAS_ROW, 0] = point[2 * layout.dim + BIAS_RE] if first else 0.0
-    pairs[layout.held + BIAS_ROW, 1] = point[2 * layout.dim + BIAS_IM] if first else 0.0
-
-
-@device_function
-def preactivation(layout: Layout, neuron: Array, sample: Array, board: Array) -> tuple[float, float]:
-    """The z of this lane's sample, the same in all its parts."""
-    a, c = neuron[layout.held + BIAS_ROW, 0], neuron[layout.held + BIAS_ROW, 1]
-    for row in range(layout.held):
-        x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
-        a, c = add_coordinate(a, c, neuron[row, 0], neuron[row, 1], x_re, x_im)
-    if layout.parts > 1:
-        board[0, cuda.threadIdx.x], board[1, cuda.threadIdx.x] = a, c
-        cuda.syncthreads()
-        lane = seat(layout)[1]
-        a, c = board[0, lane], board[1, lane]
-        for part in range(1, layout.parts):
-            a, c = a + board[0, part * layout.lanes + lane], c + board[1, part * layout.lanes + lane]
-        cuda.syncthreads()
-    return a, c
-
-
-@device_function
-def clear(layout: Layout, sums: Array) -> None:
-    for row in range(layout.held + EXTRA_ROWS):
-        sums[row, 0], sums[row, 1] = 0.0, 0.0
-
-
-@device_function
-def _places(layout: Layout, row: int) -> tuple[bool, int, int]:
-    """Whether this part answers for a row of sums, and where a gradient has its two numbers."""
-    if row < layout.held:
-        k = coordinate_of(layout, row)
-        return k < layout.dim, k, layout.dim + k
-    first = 2 * (layout.dim + row - layout.held)
-    return seat(layout)[0] == 0, first, first + 1
-
-
-@device_function
-def add_column(layout: Layout, sums: Array, partials: Array, column: int) -> None:
-    """Add this part's share of a column of `partials` (2d + 4, chunk)."""
-    for row in range(layout.held + EXTRA_ROWS):
-        mine, first, second = _places(layout, row)
-        if mine:
-            sums[row, 0] += partials[first, column]
-            sums[row, 1] += partials[second, column]
-
-
-@device_function
-def _total_over_lanes(layout: Layout, first: float, second: float, board: Array) -> tuple[float, float]:
-    """By halving. Lane 0 gets the totals."""
-    thread, lane, half = cuda.threadIdx.x, seat(layout)[1], layout.lanes // 2
-    while half:
-        if half <= lane < 2 * half:
+def total_among(count: int, stride: int, first: float, second: float, board: Array) -> tuple[float, float]:
+    """Two totals over each `count` threads that lie `stride` apart, by halving. All of them get both."""
+    if count > 1:
+        thread, half = cuda.threadIdx.x, count // 2
+        place = thread // stride & (count - 1)
+        while half:
+            if half <= place < 2 * half:
+                board[0, thread], board[1, thread] = first, second
+            cuda.syncthreads()
+            if place < half:
+                other = thread + half * stride
+                first, second = first + board[0, other], second + board[1, other]
+            half //= 2
+        if place == 0:
             board[0, thread], board[1, thread] = first, second
         cuda.syncthreads()
-        if lane < half:
-            first, second = first + board[0, thread + half], second + board[1, thread + half]
-        half //= 2
-    cuda.syncthreads()
+        first, second = board[0, thread - place * stride], board[1, thread - place * stride]
+        cuda.syncthreads()
     return first, second
 
 
 @device_function
-def store_column(layout: Layout, sums: Array, partials: Array, column: int, board: Array) -> None:
-    """Total `sums` over the lanes, into a column of `partials`."""
-    for row in range(layout.held + EXTRA_ROWS):
-        totals = _total_over_lanes(layout, sums[row, 0], sums[row, 1], board)
-        mine, first, second = _places(layout, row)
-        if mine and seat(layout)[1] == 0:
-            partials[first, column], partials[second, column] = totals
+def load_unit(layout: Layout, unit: Array, pairs: Array) -> None:
+    """Only part 0 gets the bias, so that the parts' shares of z add up."""
+    for row in range(layout.held):
+        pairs[row, 0], pairs[row, 1] = 0.0, 0.0
+        k = coordinate_of(layout, row)
+        if k < layout.dim:
+            pairs[row, 0], pairs[row, 1] = unit[k], unit[layout.dim + k]
+    first = seat(layout)[0] == 0
+    pairs[layout.held, 0] = unit[2 * layout.dim + BIAS_RE] if first else 0.0
+    pairs[layout.held, 1] = unit[2 * layout.dim + BIAS_IM] if first else 0.0
+
+
+@device_function
+def preactivation(layout: Layout, unit: Array, sample: Array, board: Array) -> tuple[float, float]:
+    """The z of this lane's sample, the same in all its parts."""
+    a, c = unit[layout.held, 0], unit[layout.held, 1]
+    for row in range(layout.held):
+        x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
+        a, c = add_coordinate(a, c, unit[row, 0], unit[row, 1], x_re, x_im)
+    return total_among(layout.parts, layout.lanes, a, c, board)
+
+
+@device_function
+def piece_at(place: Array) -> tuple[int, int]:
+    """The first tile of this block's piece, and its entry in the counts."""
+    return place[TILE] + cuda.blockIdx.y * place[ROOM], place[COUNT] + cuda.blockIdx.y
+
+
+@device_function
+def _address(layout: Layout, first_tile: int, position: int, row: int) -> np.uint64:
+    """Unsigned, or Numba would test it for counting from the end."""
+    tile, lane = divmod(np.uint64(position), np.uint64(layout.lanes))
+    return np.uint64(((first_tile + np.int64(tile)) * (2 * layout.dim + 1) + row) * layout.lanes) + lane
+
+
+@device_function
+def read_sample(
+    layout: Layout, store: Store, first_tile: int, position: int, end: int, sample: Array
+) -> None:
+    """From `end` on it is a blank, with a label of NaN."""
+    for row in range(layout.held):
+        sample[row, 0], sample[row, 1] = 0.0, 0.0
+        k = coordinate_of(layout, row)
+        if position < end and k < layout.dim:
+            sample[row, 0] = store.tiles[_address(layout, first_tile, position, k)]
+            sample[row, 1] = store.tiles[_address(layout, first_tile, position, layout.dim + k)]
+    sample[layout.held, 0] = math.nan
+    if position < end:
+        sample[layout.held, 0] = store.tiles[_address(layout, first_tile, position, 2 * layout.dim)]
+
+
+@device_function
+def write_sample(layout: Layout, tiles: Array, first_tile: int, position: int, sample: Array) -> None:
+    for row in range(layout.held):
+        k = coordinate_of(layout, row)
+        if k < layout.dim:
+            tiles[_address(layout, first_tile, position, k)] = sample[row, 0]
+            tiles[_address(layout, first_tile, position, layout.dim + k)] = sample[row, 1]
+    if seat(layout)[0] == 0:
+        tiles[_address(layout, first_tile, position, 2 * layout.dim)] = sample[layout.held, 0]

@@ -1,14 +1,12 @@
 """How functions are compiled for the GPU."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 from numba import cuda
 from numba.cuda.core import config
 
 from fastneuron.kernels.simd.compiling import Function
-
-DeviceArray: TypeAlias = Any
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 

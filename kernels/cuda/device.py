@@ -1,8 +1,7 @@
 """The GPU as the host sees it: whether there is one, its memory, and its failures."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from cuda.core import CUDAError
 from numba import cuda
@@ -11,31 +10,37 @@ from numba.cuda.cudadrv import driver, nvrtc, nvvm
 from fastneuron.kernels.cuda.compiling import SIMULATED
 
 FAILURES = (driver.CudaAPIError, CUDAError)
+_OLDEST_CAPABILITY = (7, 0)
 
 empty, upload, wait = cuda.device_array, cuda.to_device, cuda.synchronize
 
 
 class Device(NamedTuple):
     name: str
-    free_bytes: float
+    free_bytes: int
+    total_bytes: int
     resident_threads: int
 
 
-def what_is_missing() -> str | None:
-    """Why no kernel can run here, if none can."""
+def what_is_missing(number: int | None = None) -> str | None:
+    """Why no kernel can run here, if none can. A `number` chooses among the GPUs in sight, in turn."""
     if SIMULATED:
         return None
     if not nvvm.is_available():
-        return "the CUDA compiler libnvvm, which the extra fastneuron[cuda] installs"
+        return "the CUDA compiler libnvvm, which the extras fastneuron[cuda] and fastneuron[cuda12] install"
     if not cuda.is_available():
         reason = str(cuda.cuda_error()).strip().splitlines()[0].split(" (")[0].rstrip(".:")
         return f"an NVIDIA GPU and its driver ({reason})"
     needed, offered = cuda.runtime.get_version()[0], driver.driver.get_version()[0]
+    older = "; fastneuron[cuda12], in an environment without fastneuron[cuda], takes"
     if offered < needed:
-        return f"an NVIDIA driver for CUDA {needed}, and this one ends at CUDA {offered}"
-    gpu, oldest = cuda.get_current_device(), nvrtc.get_lowest_supported_cc()
+        advice = f"{older} that driver" if offered == 12 else ""
+        return f"an NVIDIA driver for CUDA {needed}, and this one ends at CUDA {offered}{advice}"
+    gpu = cuda.get_current_device() if number is None else cuda.select_device(number % len(cuda.gpus))
+    oldest = max(_OLDEST_CAPABILITY, nvrtc.get_lowest_supported_cc())
     if gpu.compute_capability < oldest:
-        return f"a GPU of compute capability {oldest[0]}.{oldest[1]} or later, which the {gpu.name} is not"
+        advice = f"{older} it" if gpu.compute_capability >= _OLDEST_CAPABILITY else ""
+        return f"compute capability {oldest[0]}.{oldest[1]} or later, which the {gpu.name} lacks{advice}"
     return None
 
 
@@ -46,18 +51,23 @@ def free_unused() -> None:
 
 
 def current_device() -> Device:
-    context = cuda.current_context()
     if SIMULATED:
-        return Device("CUDA simulator", context.get_memory_info().free, 0)
+        return Device("CUDA simulator", 2**40, 2**40, 0)
     free_unused()
-    gpu = context.device
+    context = cuda.current_context()
+    gpu, (free, total) = context.device, context.get_memory_info()
     threads = gpu.MULTIPROCESSOR_COUNT * gpu.MAX_THREADS_PER_MULTIPROCESSOR
-    return Device(gpu.name, context.get_memory_info().free, threads)
+    return Device(gpu.name, free, total, threads)
 
 
-def launcher(kernel: Any, blocks: int | tuple[int, int], threads: int, *sample: Any) -> Callable[..., None]:
-    """The kernel on this grid, compiled for arguments typed like `sample`. Launches then check no types."""
-    compiled = kernel.specialize(*sample)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Grid size")  # a small run is the user's choice
-        return cast(Callable[..., None], compiled[blocks, threads])
+class Launcher:
+    """A kernel, compiled for the types of its first launch. Later launches check no types."""
+
+    def __init__(self, kernel: Any, threads: int) -> None:
+        self._kernel, self._threads, self._compiled = kernel, threads, None
+
+    def __call__(self, grid: tuple[int, int], *arguments: Any) -> None:
+        compiled = self._compiled = self._compiled or self._kernel.specialize(*arguments)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Grid size")  # a small run is the user's choice
+            compiled[grid, self._threads](*arguments)

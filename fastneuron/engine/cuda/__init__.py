@@ -13,19 +13,17 @@ from fastneuron.spec import Spec
 def cuda_source(
     spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks = ALONE
 ) -> tuple[Source, str]:
-    """The dynamics and the name of their GPU."""
+    """The source and the name of its GPU."""
     if spec.student.kind == "network":
         raise BadInput('student.kind = "network" runs on the CPU only; use --device cpu')
     if spec.data.mode == "population":
         raise BadInput('data.mode = "population" runs on the CPU only; use --device cpu')
-    if (
-        find_spec("numba_cuda") is None
-    ):  # Numba's own numba.cuda is deprecated, and cannot compile the kernels
+    if not find_spec("numba_cuda"):  # Numba's own numba.cuda is deprecated, and cannot compile the kernels
         raise BadInput(
             "--device cuda needs numba-cuda, which is not installed; install fastneuron with its extra, "
-            "as in pip install '.[cuda]', or use --device cpu"
+            "as in pip install '.[cuda]' ('.[cuda12]' for a CUDA 12 driver or a V100), or use --device cpu"
         )
-    from fastneuron.engine.cuda_dynamics import CudaDynamics
+    from fastneuron.engine.cuda.source import GpuSource
 
-    dynamics = CudaDynamics(spec, samples, budget)
-    return dynamics, dynamics.device_name
+    source = GpuSource(spec, samples, threads, budget, ranks)
+    return source, source.device_name

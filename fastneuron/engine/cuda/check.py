@@ -1,65 +1,102 @@
-"""One small step on the GPU beside the CPU's, before a run trusts the GPU."""
+"""One small step with the GPU beside one without, before a run trusts the GPU.
+
+It takes the run's own kernels and kind of samples, and starts that hide no term. One sums over level 0. With
+screening, a second anchors a long list and sums over it, and a third sifts that into a short, banded one.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from fastneuron.engine.contracts import POINT, Floats
-from fastneuron.engine.cuda_descent import DeviceDescent
-from fastneuron.engine.cuda_plan import Plan
+from fastneuron.engine.cuda.passes import GpuPasses
+from fastneuron.engine.cuda.plan import Plan
 from fastneuron.engine.draws import Purpose, normals
-from fastneuron.engine.memory import Budget
-from fastneuron.engine.rules import rule_of
-from fastneuron.engine.sampled import SampledDynamics
-from fastneuron.engine.team import Team
-from fastneuron.errors import FastneuronError
-from fastneuron.kernels.elementary import HALF_PI
-from fastneuron.kernels.rule import DIVERGED, LAST_LOSS, MOVING, STATUS
+from fastneuron.engine.pool import Pool
+from fastneuron.engine.sampled.remote import LongPasses, RemoteSource, ThreadPasses
+from fastneuron.engine.sampled.samples import Samples
+from fastneuron.engine.source import Floats, Order
+from fastneuron.kernels.descent.starts import MOVING, ROW_POINT, trajectory_fields
+from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, PHASE
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
+from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.spec import Spec
 
 _TOLERANCE = 1e-9
-_STEP = 1  # not 0, so that fresh samples come from a later batch
+_WINDOW = 0.15
+_STEPS = np.array([1, 2, 2])  # so that the starts' batches differ
 
 
-class StartupCheck:
-    """It takes the run's own kernels and first samples, and a start and step size that hide no term."""
+class _Miniature(Plan):
+    chunks = 2
 
-    def __init__(self, spec: Spec, plan: Plan, budget: Budget) -> None:
-        self._plan = plan.miniature()
-        data = spec.data.model_copy(update={"samples": self._plan.samples.count})
-        descent = spec.descent.model_copy(update={"step_size": 0.1, "decay": None, "screening": False})
-        self._spec = spec.model_copy(update={"repeats": 1, "data": data, "descent": descent})
-        self._cpu = SampledDynamics(self._spec, self._plan.samples, 1, budget)
+    @property
+    def piece_tiles(self) -> int:
+        return self.layout.depth + 1
 
-    def run(self, device_name: str) -> None:
-        with Team(1) as team:
-            self._cpu.prepare(team)
-            self._cpu.begin(self._start())
-            expected = self._step(self._cpu, team)
-            found = self._step(DeviceDescent(rule_of(self._spec), self._plan, team), team)
-        if not _agree(found, expected):
-            raise FastneuronError(
-                f"the {device_name} does not agree with the CPU on a trial step, so the run was stopped; "
-                "try another GPU or driver, or use --device cpu"
-            )
-
-    def _start(self) -> Floats:
-        spec = self._spec
-        weights = normals(spec.seed, Purpose.START_WEIGHTS, np.zeros(1, np.int64), spec.data.dim)[0]
-        bias = 0.0 if spec.student.bias is False else 0.3
-        extras = (bias, -bias, 0.9) if spec.student.kind == "complex" else (bias, 0.0, HALF_PI)
-        return np.concatenate([(_STEP, MOVING, 0.0), weights / np.sqrt(len(weights)), extras])[None]
-
-    def _step(self, dynamics: SampledDynamics | DeviceDescent, team: Team) -> Floats:
-        state = self._start()
-        rows = np.empty((1, 1, state.shape[1] - POINT + 1))
-        dynamics.advance(state, np.array([[_STEP]]), np.array([1]), rows, team)
-        return state[0]
+    @property
+    def longest_packed(self) -> int:
+        return self.count // 4
 
 
-def _agree(found: Floats, expected: Floats) -> bool:
-    if (found[:LAST_LOSS] != expected[:LAST_LOSS]).any():
-        return False
-    if expected[STATUS] == DIVERGED:  # on a file's huge numbers
-        return True
-    errors = np.abs(found - expected)
-    loss_agrees = errors[LAST_LOSS] <= _TOLERANCE * expected[LAST_LOSS]
-    return bool(loss_agrees and errors[POINT:].max() <= _TOLERANCE * np.abs(expected[POINT:]).max())
+class _Trial(RemoteSource):
+    def outcome(self, pool: Pool) -> list[Floats]:
+        """The losses, the gradients, and the lengths of the lists."""
+        self.prepare(pool)
+        model = self.workspace.model
+        fields = trajectory_fields(1, model.dim, self._stepper.optimizer.moments) | self.fields
+        state = np.zeros(len(_STEPS), [(name, "f8", shape) for name, shape in fields.items()])
+        inputs, points = 2 * model.dim, model.blank(len(state))
+        weights = normals(self._spec.seed, Purpose.START_WEIGHTS, np.arange(len(state)), model.dim)
+        points[:, 0, :inputs] = weights / np.sqrt(inputs)
+        points[..., inputs + BIAS_RE] = 0.3 * model.has_bias
+        if model.is_complex:
+            points[..., inputs + BIAS_IM], points[..., inputs + PHASE] = -0.2 * model.has_bias, 0.9
+        state["step"], state["status"], state["point"] = _STEPS, MOVING, points
+        if self._screen:
+            self._plan_lists(points)
+            state[next(iter(self.fields))] = self._screen.saved(len(state))
+        self.begin(np.arange(len(state)), state)
+        rows = np.empty((len(state), 1, ROW_POINT + model.size))
+        while (
+            wanted := (state["step"] == _STEPS) & (state["status"] == MOVING)
+        ).any():  # compiling pauses it
+            self.advance(state, Order(_STEPS[:, None], wanted.astype(np.int64), rows), pool)
+        gradients = model.parts(self._starts.array["gradient"])
+        return [state["loss"], *gradients.values(), self._work.array["segments"]]
+
+    def _plan_lists(self, points: Floats) -> None:
+        assert self._screen
+        model, plans = self.workspace.model, self._screen.plans.array
+        plans["depth"], plans["banded"][:, 2] = range(len(plans)), self.workspace.form_kinds > 1
+        plans["rooms"], has_leads = self.workspace.count, self.workspace.coordinates > 2
+        complex_margins, real_margins = [(0.6, 0.01), (0.01, 0.01)], [(0.0, 0.6), (0.0, 0.08)]
+        for level, (reach, skin) in enumerate(complex_margins if model.is_complex else real_margins, 1):
+            plans["anchors"][:, level], plans["leads"][:, level] = points, 0.01 * np.roll(points, 1, axis=0)
+            plans["anchors"][:, level, :, : 2 * model.dim + PHASE] *= 0.6 * level  # or forms would go unread
+            margins = _WINDOW * model.is_complex, reach, skin / np.sqrt(model.dim), 0.01 * has_leads
+            plans["margins"][:, level][..., [WINDOW, REACH, SKIN, LEAD]] = margins
+
+
+def agrees_with_cpu(spec: Spec, plan: Plan) -> bool:
+    count = 2 * (plan.layout.depth + 2) * plan.layout.lanes + 2 * LANES + 5
+    total = 3 * count // 2 if plan.is_batched else count
+    data = spec.data.model_copy(update={"samples": total, "batch": count if plan.is_batched else None})
+    descent = spec.descent.model_copy(update={"edge_window": _WINDOW})
+    spec = spec.model_copy(update={"data": data, "descent": descent})
+    samples = replace(plan.samples, recipe=replace(plan.samples.recipe, samples=total))
+    with Pool(1) as pool:
+        if samples.from_file is not None:  # drawn ones stand for them, on any rank
+            made = Samples(replace(samples.recipe, noise=1.0), samples.dtype)
+            samples = replace(made, from_file=made.as_tiles(pool))
+        lists = (2 * tiles_for(count) * plan.has_lists,) * LEVELS
+        small = _Miniature(
+            plan.model, samples, count, plan.screened, lists, stored=plan.stored, starts=len(_STEPS)
+        )
+        makers: list[LongPasses] = [GpuPasses(spec, small), ThreadPasses()]
+        found, expected = (_Trial(spec, samples, small, passes).outcome(pool) for passes in makers)
+    return all(
+        np.allclose(mine, right, 0, _TOLERANCE * np.abs(np.nan_to_num(right)).max(), equal_nan=True)
+        for mine, right in zip(found, expected, strict=True)
+    )

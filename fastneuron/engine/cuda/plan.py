@@ -1,108 +1,161 @@
-"""The sizes of a descent on the GPU: what is stored, how passes are cut, how many starts go together."""
+"""The sizes of a descent with a GPU: how chunks are cut into pieces, what it stores, how many starts fit."""
 
+import math
+import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
-from fastneuron.engine.samples import Samples
+import numpy as np
+
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.sampled.samples import Samples
+from fastneuron.engine.sampled.workspace import Workspace
+from fastneuron.engine.source import Integers
 from fastneuron.errors import BadInput
+from fastneuron.kernels.cuda.anchor import CELL
 from fastneuron.kernels.cuda.device import Device
 from fastneuron.kernels.cuda.layout import MOST_HELD, Layout, layout_of
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.resources import size_text
 from fastneuron.spec import Spec
 
-SLAB_VALUES = 2**32  # of samples in one launch, some hundredths of a second for one start
-MOST_CHUNKS = 4096  # enough blocks that the last few, with the GPU half idle, cost little
-LEAST_CHUNK_LOADS = 16  # and a chunk outweighs totalling its lanes
-LEAST_CHUNK_SAMPLES = 256  # and its sums are far smaller than its samples
-_PARTIAL_VALUES = 2**24  # for all the starts of a batch
-_BATCH_VALUES = 2**34  # of samples in one launch, times its starts
-RESERVE_BYTES = 400_000_000  # for those sums, the recorded rows and the kernels' code
+USUAL_PIECES = 4096  # enough blocks that the last few, with the GPU half idle, cost little
+LEAST_PIECE_LOADS, LEAST_PIECE_SAMPLES = 16, 64  # to outweigh totalling its lanes, and writing its sums
+MOST_PIECE_VALUES = 2**18
+MADE_VALUES = 2**27  # of samples that a pass makes at a time
+PARTIAL_VALUES = 2**24  # of the sums that the blocks of a launch write
+PACKED_VALUES = 2**20  # a CPU core sums so many in about the time that Python takes to launch a pass
+RESERVE_BYTES = 200_000_000  # for the kernels' code, and what the driver rounds up
 LOCAL_BYTES_PER_HELD = 72  # past MOST_HELD, the driver sets aside memory for every resident thread
+_MOST_STARTS = 256
 
 
-def _pieces(total: int, piece: int) -> int:
+def pieces_of(total: int, piece: int) -> int:
     return -(-total // piece)
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The cuts follow from the data's shape and precision alone, so memory and starts change no bit."""
-
-    samples: Samples
-    layout: Layout
-    stored: bool
-    chunk_tiles: int
-    chunks: int  # in a slab
-    slabs: int
+class Plan(Workspace):
+    """`stored` and `list_tiles` are of the GPU's memory. The cuts follow from the data's shape alone."""
 
     @classmethod
-    def of(cls, spec: Spec, samples: Samples, device: Device) -> "Plan":
-        plan = cls._cut(samples)
-        held = plan.layout.held
-        local = LOCAL_BYTES_PER_HELD * held * device.resident_threads if held > MOST_HELD else 0
-        room = device.free_bytes - RESERVE_BYTES - local
-        needed = plan.stored_values * samples.dtype.itemsize
-        if room < 0:
-            raise _refusal(RESERVE_BYTES + local, "its sums", device, "free the GPU")
-        if samples.rows is not None:
-            if needed > room:
-                remedy = 'use fewer samples or data.precision = "float32"'
-                raise _refusal(needed + RESERVE_BYTES + local, "the samples of data.file", device, remedy)
-            return plan
-        return replace(
-            plan, stored=spec.data.mode == "fixed" and needed <= min(room, spec.data.memory or room)
-        )
+    def of(cls, spec: Spec, samples: Samples, threads: int, budget: Budget, gpu: Device, ranks: int) -> Self:
+        host = Workspace.plan(spec, samples, threads, budget, ranks)
+        from_file = samples.from_file is not None
+        plan = cls(host.model, samples, host.count, host.screened, stored=from_file, ranks=ranks)
+        # Ranks must plan alike, and their GPUs' free memory differs a little.
+        held, free = plan.layout.held, gpu.free_bytes if ranks == 1 else gpu.total_bytes * 9 // 10
+        local = LOCAL_BYTES_PER_HELD * held * gpu.resident_threads if held > MOST_HELD else 0
+        if (needed := RESERVE_BYTES + local + plan.device_bytes) > free:
+            files = "the samples of data.file", 'use fewer samples or data.precision = "float32"'
+            purpose, remedy = files if from_file else ("its passes", "free the GPU")
+            raise BadInput(
+                f"this run needs {size_text(needed)} of GPU memory for {purpose}, and the {gpu.name} has "
+                f"{size_text(free)} free; {remedy}, or use --device cpu"
+            )
+        room = min(free - RESERVE_BYTES - local, plan.device_bytes + (spec.data.memory or free))
+        host_room = budget.for_samples + plan.host_bytes
 
-    @classmethod
-    def _cut(cls, samples: Samples) -> "Plan":
-        layout = layout_of(samples.dim, samples.dtype.itemsize)
-        load = layout.depth * layout.lanes  # samples that a block loads at once
-        loads = _pieces(samples.count, load)
-        slabs = _pieces(loads * layout.depth * layout.tile_values, SLAB_VALUES)
-        slab_loads = _pieces(loads, slabs)
-        most_chunks = min(MOST_CHUNKS, _PARTIAL_VALUES // (2 * samples.dim + 4))
-        chunk_loads = max(
-            LEAST_CHUNK_LOADS, _pieces(LEAST_CHUNK_SAMPLES, load), _pieces(slab_loads, most_chunks)
+        def first_that_fits(plans: list[Self], share: float = 1.0) -> Self:
+            fits = (each.device_bytes <= share * room and each.host_bytes <= host_room for each in plans)
+            return next((each for each, does in zip(plans, fits, strict=True) if does), plan)
+
+        if spec.data.mode == "fixed" and not spec.mini_batch:
+            plan = first_that_fits([replace(plan, stored=True)], 0.9)  # the rest is for lists
+        if plan.screened:
+            wanted = plan._with_lists(sys.maxsize).list_tiles
+            rooms = (tuple(int(tiles * 0.8**cut) for tiles in wanted) for cut in range(40))
+            plan = first_that_fits(
+                [replace(plan, list_tiles=each) for each in rooms if each[0] > plan.chunks]
+            )
+        return first_that_fits(
+            [replace(plan, starts=k) for k in range(min(spec.repeats, _MOST_STARTS), 1, -1)]
         )
-        return cls(samples, layout, True, chunk_loads * layout.depth, _pieces(slab_loads, chunk_loads), slabs)
 
     @property
-    def tile_count(self) -> int:
-        return _pieces(self.samples.count, self.layout.lanes)
+    def longest_packed(self) -> int:
+        return max(super().longest_packed, PACKED_VALUES // (2 * self.model.dim + 1))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.model.dim, self.samples.dtype.itemsize)
+
+    @property
+    def _longest_chunk(self) -> int:
+        return min(self.count, pieces_of(tiles_for(self.count), self.chunks) * LANES)
+
+    @cached_property
+    def piece_tiles(self) -> int:
+        layout, usual = self.layout, min(self.count // USUAL_PIECES, MOST_PIECE_VALUES // self.model.size)
+        wanted = max(usual, LEAST_PIECE_LOADS * layout.depth * layout.lanes, LEAST_PIECE_SAMPLES)
+        return pieces_of(self._longest_chunk, max(1, self._longest_chunk // wanted) * layout.lanes)
+
+    @property
+    def pieces(self) -> int:
+        """Of a chunk."""
+        return pieces_of(self._longest_chunk, self.piece_tiles * self.layout.lanes)
+
+    @property
+    def held_pieces(self) -> int:
+        return self.own_chunks * self.pieces
+
+    @property
+    def is_batched(self) -> bool:
+        return self.count < self.samples.count
 
     @property
     def stored_tiles(self) -> int:
-        return _pieces(self.tile_count, self.layout.depth) * self.layout.depth
+        if self.stored and self.is_batched:  # a mini-batch may take any of a file's samples
+            return pieces_of(self.samples.count, self.layout.lanes)
+        return self.stored * self.held_pieces * self.piece_tiles
 
     @property
-    def stored_values(self) -> int:
-        return self.stored_tiles * self.layout.tile_values
+    def made_pieces(self) -> int:
+        """The room in which a pass makes level 0, or 0 if it reads it."""
+        if self.stored and not self.is_batched:
+            return 0
+        copies = self.starts if self.is_batched or self.samples.recipe.fresh else 1
+        most = MADE_VALUES // (self.piece_tiles * self.layout.tile_values)
+        return min(copies * self.held_pieces, max(copies, most))
+
+    @cached_property
+    def list_rooms(self) -> list[int]:
+        """Each level's tiles for a piece: its share of a segment, and four standard deviations."""
+        lanes, share = self.layout.lanes, self.piece_tiles * self.layout.lanes / self._longest_chunk
+        means = [room // self.chunks * LANES * share for room in self.list_tiles]
+        return [math.ceil((mean + 4 * math.sqrt(mean)) / lanes) for mean in means]
 
     @property
-    def slab_tiles(self) -> int:
-        return self.chunks * self.chunk_tiles
+    def store_sizes(self) -> tuple[int, int]:
+        """Its tiles and its counts."""
+        lists = self.starts * self.held_pieces * self.has_lists
+        tiles = self.stored_tiles + self.made_pieces * self.piece_tiles + lists * sum(self.list_rooms)
+        return tiles, (self.made_pieces or self.held_pieces) + lists * LEVELS
+
+    def cells(self, kinds: int) -> Integers:
+        """Of a form with so many kinds of weight. The first kind's are symmetric."""
+        side = self.form_size // CELL
+        wanted = np.ones((side, side, kinds), bool)
+        wanted[..., 0] = np.tri(side)
+        return np.ascontiguousarray(np.argwhere(wanted) * (CELL, CELL, 1))
 
     @property
-    def is_one_chunk(self) -> bool:
-        return self.chunks == self.slabs == 1
+    def scratch_sizes(self) -> tuple[int, int]:
+        """Values for the pieces' sums in one launch, and for the chunks' in one pass."""
+        values = max(self.starts * self.model.size, self.has_lists * self.form_kinds * self.form_size**2)
+        partials = values * min(self.held_pieces, max(1, PARTIAL_VALUES // values))
+        return partials, values * self.own_chunks
 
     @property
-    def batch_size(self) -> int:
-        by_time = _BATCH_VALUES // (self.slab_tiles * self.layout.tile_values)
-        return max(1, min(by_time, _PARTIAL_VALUES // (self.chunks * (2 * self.layout.dim + 4))))
+    def device_bytes(self) -> int:
+        tiles, counts = self.store_sizes
+        packed = self.has_lists * min(self.longest_packed, self.count) * (2 * self.model.dim + 1)
+        samples = (tiles * self.layout.tile_values + packed) * self.samples.dtype.itemsize
+        return samples + 8 * (counts + sum(self.scratch_sizes) + 2 * self.starts * self.model.size)
 
-    def miniature(self) -> "Plan":
-        """The first few samples, ending in a ragged tile, cut so that they go through the same kernels."""
-        samples, depth = self.samples, self.layout.depth
-        count = min(samples.count, 3 * depth * self.layout.lanes + 1)
-        rows = samples.rows and (samples.rows[0][:count], samples.rows[1][:count])
-        small = replace(
-            self, samples=replace(samples, recipe=samples.recipe._replace(samples=count), rows=rows)
-        )
-        return small if self.is_one_chunk else replace(small, chunk_tiles=depth, chunks=2, slabs=2)
-
-
-def _refusal(size: int, purpose: str, device: Device, remedy: str) -> BadInput:
-    return BadInput(
-        f"this run needs {size_text(size)} of GPU memory for {purpose}, and the {device.name} has "
-        f"{size_text(device.free_bytes)} free; {remedy}, or use --device cpu"
-    )
+    @property
+    def host_bytes(self) -> int:
+        return self.starts * replace(self, list_tiles=tuple(self.list_tiles_for(0))).start_bytes

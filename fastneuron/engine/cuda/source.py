@@ -1,0 +1,60 @@
+"""A neuron's descent on samples, with the long passes made by an NVIDIA GPU."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Iterator
+
+from fastneuron.engine.cuda.check import agrees_with_cpu
+from fastneuron.engine.cuda.passes import GpuPasses
+from fastneuron.engine.cuda.plan import Plan
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.pool import Pool
+from fastneuron.engine.ranks import Ranks
+from fastneuron.engine.sampled.remote import RemoteSource
+from fastneuron.engine.sampled.samples import Samples
+from fastneuron.engine.source import Order, State
+from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.kernels.cuda import device
+from fastneuron.spec import Spec
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("fastneuron").info("compiling kernels for the GPU, and checking them against the CPU")
+
+
+@contextlib.contextmanager
+def _explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except device.FAILURES as failure:
+        reason = " ".join(str(failure).split())
+        raise FastneuronError(f"the GPU failed ({reason}); run the same command again to go on") from failure
+
+
+class GpuSource(RemoteSource):
+    workspace: Plan
+
+    def __init__(self, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks) -> None:
+        with _explained_failures():
+            if missing := device.what_is_missing(ranks.number_on_node or None):
+                raise BadInput(f"--device cuda needs {missing}; or use --device cpu")
+            gpu = device.current_device()
+        plan, self.device_name = Plan.of(spec, samples, threads, budget, gpu, ranks.size), gpu.name
+        super().__init__(spec, samples, plan, GpuPasses(spec, plan), ranks)
+
+    def prepare(self, pool: Pool) -> None:
+        _announce()
+        self._passes = GpuPasses(self._spec, self.workspace)  # an earlier call's samples must make room
+        with _explained_failures():
+            if not agrees_with_cpu(self._spec, self.workspace):
+                raise FastneuronError(
+                    f"the {self.device_name} does not agree with the CPU on a trial step, so the run was "
+                    "stopped; try another GPU or driver, or use --device cpu"
+                )
+            super().prepare(pool)
+
+    def advance(self, state: State, order: Order, pool: Pool) -> None:
+        with _explained_failures():
+            super().advance(state, order, pool)

@@ -1,0 +1,170 @@
+"""The anchor pass of a neuron: a piece's samples near a threshold go on in order, the others into a form.
+
+The form is cut into *cells* of CELL × CELL numbers, each a (row, column, kind of weight). A thread sums one
+cell in its registers. Where there are few, several threads share a cell's samples; where there are many,
+several blocks read the piece, and the first of them makes its list.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from fastneuron.kernels.cuda.block import (
+    coordinate_of,
+    load_unit,
+    piece_at,
+    preactivation,
+    read_sample,
+    seat,
+    total_among,
+    write_sample,
+)
+from fastneuron.kernels.cuda.compiling import device_function, device_kernel
+from fastneuron.kernels.cuda.layout import ROOM, DeviceArray, Layout, Store
+from fastneuron.kernels.formulas.unit import PHASE, edge_weight, gate_of, output_of, sector_of, signed
+from fastneuron.kernels.screening.anchor import is_far, swing_of
+from fastneuron.kernels.screening.forms import BANDED_KINDS
+from fastneuron.kernels.screening.records import form_size
+from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.primitives import fma
+
+CELL = 4
+
+
+@device_function
+def _squared_length(layout: Layout, sample: Array, board: Array) -> float:
+    length = 0.0
+    for row in range(layout.held):
+        x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
+        length = fma(x_re, x_re, fma(x_im, x_im, length))
+    return total_among(layout.parts, layout.lanes, length, 0.0, board)[0]
+
+
+@device_function
+def _count_lanes(layout: Layout, chosen: bool, board: Array) -> tuple[int, int]:
+    """How many lanes before this one are chosen, and how many in all."""
+    thread, lane, reach, side = cuda.threadIdx.x, seat(layout)[1], 1, 0
+    board[0, thread] = 1.0 if chosen else 0.0
+    cuda.syncthreads()
+    while reach < layout.lanes:
+        board[1 - side, thread] = board[side, thread] + (
+            board[side, thread - reach] if lane >= reach else 0.0
+        )
+        cuda.syncthreads()
+        reach, side = 2 * reach, 1 - side
+    before, total = board[side, lane - 1] if lane else 0.0, board[side, layout.lanes - 1]
+    cuda.syncthreads()
+    return int(before), int(total)
+
+
+@device_function
+def _stage(layout: Layout, sample: Array, last: int, residual: float, staged: Array) -> None:
+    """The form's features before any weight: x, a 1 if there is a bias, the residual at `last`, and zeros."""
+    part, lane = seat(layout)
+    for row in range(layout.held):
+        k = coordinate_of(layout, row)
+        if k < layout.dim:
+            staged[k, lane], staged[layout.dim + k, lane] = sample[row, 0], sample[row, 1]
+    if part == 0:
+        for k in range(2 * layout.dim, len(staged)):
+            staged[k, lane] = 1.0 if k < last else residual if k == last else 0.0
+
+
+@device_function
+def _add_to_cell(
+    staged: Array, weights: Array, lane: int, last: int, cell: tuple[int, int, int], sums: Array
+) -> None:
+    row, column, kind = cell
+    plain = 1.0 if kind == 0 else 0.0
+    for j in range(CELL):
+        right = staged[column + j, lane] * (weights[kind, lane] if column + j < last else plain)
+        for i in range(CELL):
+            left = staged[row + i, lane] * (weights[0, lane] if row + i < last else 1.0)
+            sums[i, j] = fma(left, right, sums[i, j])
+
+
+@functools.cache
+def sift_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
+    threads, rows, precision = layout.threads, layout.held + 1, dtype.type
+    size, lanes, padded = form_size(1, 2 * layout.dim + 1), layout.lanes, layout.lanes + 1
+
+    @device_kernel(threads, resident_blocks=1)
+    def sift(
+        store: Store, jobs: DeviceArray, cells: DeviceArray, sharing: int, partials: DeviceArray
+    ) -> None:
+        """On a grid of (threads for the cells, piece), for one job. `sharing` threads take each cell.
+
+        A list that outgrows its room is counted to the end, and cut short.
+        """
+        board, job = cuda.shared.array((2, threads), np.float64), jobs[0]
+        staged = cuda.shared.array((size, padded), np.float64)  # so that its rows fall in different banks
+        weights = cuda.shared.array((BANDED_KINDS, lanes), np.float64)
+        unit, sample = cuda.local.array((rows, 2), np.float64), cuda.local.array((rows, 2), precision)
+        lead, sums = cuda.local.array((rows, 2), np.float64), cuda.local.array((CELL, CELL), np.float64)
+        for i in range(CELL):
+            for j in range(CELL):
+                sums[i, j] = 0.0
+        mine, turn = divmod(np.int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x, sharing)
+        has_cell, taken = mine < len(cells), min(mine, len(cells) - 1)
+        cell, last = (cells[taken, 0], cells[taken, 1], cells[taken, 2]), job["coordinates"]
+        sector = sector_of(job["point"][2 * layout.dim + PHASE], job["window"])
+        reach, squared_skin, widened = job["limits"][0], job["limits"][1], job["limits"][2]
+        banded = job["banded"] != 0
+        load_unit(layout, job["point"], unit)
+        load_unit(layout, job["lead"], lead)
+        (first_tile, entry), (list_tile, list_entry) = piece_at(job["source"]), piece_at(job["target"])
+        (part, lane), count, listed = seat(layout), store.counts[entry], 0
+
+        for done in range(0, count, lanes):
+            read_sample(layout, store, first_tile, done + lane, count, sample)
+            a, c = preactivation(layout, unit, sample, board)
+            length, swing = _squared_length(layout, sample, board) + (last - 2 * layout.dim), 0.0
+            if widened:
+                lead_a, lead_c = preactivation(layout, lead, sample, board)
+                swing = swing_of(lead_a, lead_c, widened, job["is_complex"] != 0)
+            far = squared_skin < 0.0 or is_far(a, c, sector, reach, swing, squared_skin * length, banded)
+            real = done + lane < count
+            if cuda.blockIdx.x == 0:
+                before, found = _count_lanes(layout, real and not far, board)
+                if real and not far and listed + before < job["target"][ROOM] * lanes:
+                    write_sample(layout, store.tiles, list_tile, listed + before, sample)
+                listed += found
+            residual = output_of(a, c, sector) - np.float64(sample[layout.held, 0]) if real and far else 0.0
+            _stage(layout, sample, last, residual, staged)
+            if part == 0:
+                band = edge_weight(a, c, sector, 1.0) if real and far else 0.0
+                weights[0, lane] = 1.0 if real and far and gate_of(a, c, sector) else 0.0
+                weights[1, lane], weights[2, lane] = band, signed(band, c)
+            cuda.syncthreads()
+            for each in range(turn, lanes if has_cell else 0, sharing):
+                _add_to_cell(staged, weights, each, last, cell, sums)
+            cuda.syncthreads()
+
+        if cuda.blockIdx.x == 0 and cuda.threadIdx.x == 0:
+            store.counts[list_entry] = listed
+        for i in range(CELL):
+            for j in range(0, CELL, 2):
+                first, second = total_among(sharing, 1, sums[i, j], sums[i, j + 1], board)
+                if has_cell and turn == 0:
+                    at = ((cuda.blockIdx.y * len(cells) + mine) * CELL + i) * CELL + j
+                    partials[at], partials[at + 1] = first, second
+
+    return sift
+
+
+@functools.cache
+def pack_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
+    rows, precision = layout.held + 1, dtype.type
+
+    @device_kernel(layout.threads, resident_blocks=1)
+    def pack(store: Store, jobs: DeviceArray, positions: DeviceArray, packed: DeviceArray) -> None:
+        """On a grid of (1, piece): copy each piece of a list to its position in one unbroken run of tiles."""
+        sample = cuda.local.array((rows, 2), precision)
+        first_tile, entry = piece_at(jobs[0]["source"])
+        for position in range(seat(layout)[1], store.counts[entry], layout.lanes):
+            read_sample(layout, store, first_tile, position, position + 1, sample)
+            write_sample(layout, packed, 0, positions[cuda.blockIdx.y] + position, sample)
+
+    return pack
