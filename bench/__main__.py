@@ -8,8 +8,8 @@ from pathlib import Path
 
 import click
 
-DEFAULT = ("speed", "headline", "grid", "students", "calls", "startup")
-SECTIONS = (*DEFAULT, "billion", "ranks", "paper", "calibration")
+DEFAULT = ("speed", "headline", "grid", "students", "startup")
+SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration")
 WITH_PEERS = {"speed", "headline", "grid", "students"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 

@@ -49,6 +49,20 @@ def moving_starts(result: xarray.Dataset) -> int:
     return int((np.abs(last - before).reshape(len(last), -1).sum(1) > 0).sum())
 
 
+def creeping(spec: Spec) -> dict[str, Any]:
+    """Keys for tiny steps. A wide window costs more, so it stays that of the spec's own step at ψ = π/4."""
+    keys, size, data = spec.settings(), spec.descent.step_size, spec.data
+    tiny = {"descent.step_size": CREEPING_STEP}
+    if "descent.edge_window" not in keys:
+        return tiny
+    share = (
+        size / data.samples
+        if data.mode == "fresh"
+        else max(1 / data.samples, size / keys.get("data.batch", math.inf))
+    )
+    return tiny | {"descent.edge_window": min(math.pi / 4, max(12 * math.sqrt(share), size / 2))}
+
+
 class StepTimer:
     """The seconds of a step without screening: the best long run less the best short one, a step.
 
@@ -59,7 +73,8 @@ class StepTimer:
     _SHORT = 2
 
     def __init__(self, spec: Spec, at_least: float) -> None:
-        self._spec, self._at_least = compiled(load_spec(spec, {"descent.screening": False})), at_least
+        self._spec = compiled(load_spec(spec, creeping(spec) | {"descent.screening": False}))
+        self._at_least = at_least
         self._steps, self._short, self._long = 2 * self._SHORT, self._run(self._SHORT), math.inf
 
     def __call__(self) -> float:
@@ -77,9 +92,7 @@ class StepTimer:
 
     def _run(self, steps: int) -> float:
         rows = {"record.per_decade": "none", "record.every": steps - 1}
-        seconds, result = timed_run(
-            load_spec(self._spec, rows | {"descent.steps": steps, "descent.step_size": CREEPING_STEP})
-        )
+        seconds, result = timed_run(load_spec(self._spec, rows | {"descent.steps": steps}))
         keys = self._spec.settings()
         # A small batch may miss a sector, and its start goes on all the same.
         if not (

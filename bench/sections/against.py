@@ -9,7 +9,7 @@ from bench.commands import checkout_in_use, first_and_second_run, run_command
 from bench.effort import Effort
 from bench.process import Process
 from bench.report import Row, Table, duration, times
-from bench.runner import CREEPING_STEP, BenchFailure, Keys, compiled, scratch_folder, timed_run
+from bench.runner import BenchFailure, Keys, compiled, creeping, scratch_folder, timed_run
 from bench.starts import from_converging_start
 from bench.timing import best_of, seconds_each
 from bench.works import BILLION, COMPLEX_TEACHER, TINY_RUNS, cells, exact, fixed, fresh, network, steps
@@ -17,14 +17,16 @@ from fastneuron.spec import load_spec
 
 Timing = Callable[[], float]  # it is sent to each checkout's process
 
-_CREEPING = {"descent.step_size": CREEPING_STEP}
-_PASSES = _CREEPING | {"descent.screening": False}
 _RESULT = fixed(1, 10_000, 400) | steps(3000)
 _SWEEP = fixed(1, 100) | steps(10) | cells(300)
 
 
 def _run(keys: Keys) -> float:
     return timed_run(load_spec({}, keys))[0]
+
+
+def _creeping_run(keys: Keys) -> float:
+    return _run({**keys, **creeping(load_spec({}, keys)), "descent.screening": False})
 
 
 def _compile(keys: Keys) -> None:
@@ -67,25 +69,22 @@ RUNS: dict[str, tuple[Callable[[Keys], float], list[Keys]]] = {
             exact(1, 1) | steps(1e6),
             exact(2, 100) | network(4) | steps(5000),
             exact(64, 2) | network(16) | steps(5000),
-            fresh(1, 32) | steps(1e6) | _CREEPING,
-            fresh(1, 1e6) | steps(300) | _CREEPING,
-            fresh(17, 1000, 4) | steps(3000) | _CREEPING,
         ],
     ),
-    "full passes": (
-        _run,
+    "tiny steps, no screening": (
+        _creeping_run,
         [
-            keys | _PASSES
-            for keys in (
-                fixed(1, 7000) | steps(1e5),
-                fixed(1, 4e6) | steps(400),
-                fixed(5, 2e6) | steps(300),
-                fixed(32, 5e5) | steps(200),
-                fixed(5, 2e5, 32) | steps(200),
-                fixed(256, 32_000, 64) | steps(15),
-                fixed(5, 4e5) | network(32) | steps(100),
-                fixed(64, 64_000) | network(128) | steps(15),
-            )
+            fresh(1, 32) | steps(1e6),
+            fresh(1, 1e6) | steps(300),
+            fresh(17, 1000, 4) | steps(3000),
+            fixed(1, 7000) | steps(1e5),
+            fixed(1, 4e6) | steps(400),
+            fixed(5, 2e6) | steps(300),
+            fixed(32, 5e5) | steps(200),
+            fixed(5, 2e5, 32) | steps(200),
+            fixed(256, 32_000, 64) | steps(15),
+            fixed(5, 4e5) | network(32) | steps(100),
+            fixed(64, 64_000) | network(128) | steps(15),
         ],
     ),
     "command": (_command, TINY_RUNS[:1]),
@@ -116,7 +115,7 @@ def _timings(effort: Effort, sides: list[Process], billion: bool) -> Iterator[tu
         for name, (keys, names) in CALLS.items()
         for call in names
     } | {work: partial(_gradient, *size) for work, size in GRADIENTS.items()}
-    yield from ((work, timing, effort.rounds) for work, timing in calls.items() if effort.wants(work))
+    yield from ((work, timing, rounds) for work, timing in calls.items() if effort.wants(work))
 
 
 def _rows(effort: Effort, other: Path, billion: bool) -> Iterator[Row]:

@@ -8,16 +8,15 @@ from bench.report import Row, Table, count, duration, megabytes
 from bench.runner import Keys, compiled, scratch_folder
 from bench.works import ADAM, BIAS, cells, described, exact, fixed, steps
 
+_SHORT_SECONDS = 3
 _FITTED = steps(3000) | {"record.per_decade": 20}
-_MOST_CELLS_TWICE = 1000  # a larger sweep is run by the command alone
+_CELL = exact(1, 1) | _FITTED
 
 # The calls, then the inputs from small to large.
 SUBJECTS: dict[str, tuple[list[str], list[Keys]]] = {
     "starts": (["run", "rate", "plot"], [exact(1, starts) | _FITTED for starts in (100, 100_000)]),
-    "cells": (
-        ["run", "status", "collect", "rate"],
-        [exact(1, 1) | _FITTED | cells(n) for n in (100, 10_000)],
-    ),
+    "cells": (["run", "status", "collect", "rate"], [_CELL | cells(100), _CELL | cells(1000)]),
+    "many cells": (["rate"], [_CELL | cells(10_000)]),
     "loss along lines": (
         ["run"],
         [fixed(dim, 10_000, starts) | BIAS | steps(1000) for dim, starts in ((1, 4), (20, 100))],
@@ -50,13 +49,12 @@ def _rows(effort: Effort) -> Iterator[Row]:
                 subject = Subject(effort.keys(keys), folder)
                 for call, work in works.items():
                     done = subject.as_command(call)
-                    # The small input goes twice, since a first call imports what it needs.
-                    rounds = 2 if keys is inputs[0] else 1
-                    once = call == "run" and len(keys.get("sweep.seed", ())) > _MOST_CELLS_TWICE
-                    seconds = [subject.in_python(call) for _ in range(0 if once else rounds)]
+                    # A first call imports what it needs, so a short one goes again.
+                    seconds = subject.in_python(call)
+                    seconds = min(seconds, subject.in_python(call)) if seconds < _SHORT_SECONDS else seconds
                     yield {
                         "work": work,
-                        "in Python": duration(min(seconds)) if seconds else "",
+                        "in Python": duration(seconds),
                         "command": duration(done.seconds),
                         "its peak memory": megabytes(done.peak_bytes),
                     }

@@ -10,7 +10,7 @@ from bench.works import ADAM, HELD, exact, fixed, fresh, network, network_teache
 
 _WIDE_COMPLEX = network(4, "complex") | {"teacher.kind": "complex"}
 STEPS = {
-    "learned outputs": [fixed(3, 200_000) | _WIDE_COMPLEX, exact(3, 256) | _WIDE_COMPLEX],
+    "learned outputs": [fixed(3, 200_000) | _WIDE_COMPLEX],
     "held outputs": [fixed(1, 200_000, 8) | _WIDE_COMPLEX | HELD, exact(1, 400) | _WIDE_COMPLEX | HELD],
     "Xu and Du": [exact(3, 256) | network(3) | HELD],
     "network teacher": [
