@@ -109,7 +109,8 @@ def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool
 
 
 def _described(rate: Rate, law: str, seeds: list[_Group]) -> Rate:
-    (row,) = _mean(np.concatenate([group.mean for group in seeds]), True)
+    # An exponential follows the slowest direction of its samples, which errs to the same side in every seed.
+    (row,) = _mean(np.concatenate([group.mean for group in seeds]), independent=law == POWER)
     fitted, sequels = (
         sum(group.starts for group in seeds),
         sum((one.sequels for one in seeds), Counter[str]()),
@@ -150,7 +151,7 @@ def intervals(starts: Any) -> tuple[Any, ...]:
 
 
 def _mean(rows: Starts, independent: bool) -> Starts:
-    """One row for all. The starts of a run share their data set's error, and seeds are `independent`."""
+    """One row for all. The samples' errors shrink with the number of rows only if they are `independent`."""
     if len(rows) == 1:
         return rows
     mean = rows[:1].copy()
