@@ -56,7 +56,7 @@ def odd_spec(seed, folder):
     if source != "population":
         sometimes("student.bias", False, True, -3, 1e12)
         sometimes("data.precision", "float32")
-        sometimes("data.memory", "1GB", "10MB", "200kB")
+        sometimes("data.memory", "1GB", "10MB", "500kB")
         sometimes("descent.screening", False)
     if source in ("fixed", "file"):
         sometimes("data.batch", 1, 7, 10**12)

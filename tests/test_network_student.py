@@ -220,3 +220,10 @@ def test_the_default_start_and_step_are_stable_at_every_width(choice, units):
     for width in (8, 32, 300, 10_000):
         losses = simulate(keys | {"student.width": width, "repeats": 1 if width > 300 else 3})["train_loss"]
         assert (losses <= 2 * losses[:, :1]).all() and (losses[:, -1] < losses[:, 0]).all(), width
+
+
+def test_the_loss_with_biases_and_scales_is_the_mean_over_many_samples():
+    units = {"kind": "network", "units": "complex", "width": 2, "bias": True}
+    data = {"dim": 2, "scales": [1.5, 0.4], "samples": 400_000, "test_samples": 0}
+    run = simulate({"teacher": units, "student": units | {"bias": 0.3}, "data": data, "descent.steps": 1})
+    np.testing.assert_allclose(run["train_loss"], run["population_loss"], rtol=0.02)
