@@ -107,9 +107,13 @@ def test_any_number_of_ranks_gives_the_same_bits():
     for name, (_, by_samples) in RUNS.items():
         fn.run({}, f"{name}.h5", overrides=keys_of(name), progress=False)
         assert (Simulation(load_spec({}, keys_of(name)), ranks=Ranks(0, 3))._peers.size == 3) == by_samples
-    for ranks, threads in ((1, 1), (2, 2), (3, 1)):
+    handed_on = "screened", "many starts"
+    for ranks, threads in ((3, 1), (2, 2), (1, 1)):
         names = list(RUNS)[: None if ranks > 1 else 1]
         jobs = [({}, keys_of(name), f"{ranks}/{name}.h5") for name in names] + [(SWEEP, {}, f"{ranks}/sweep")]
+        for name in handed_on:  # from more ranks to fewer
+            steps = keys_of(name)["descent.steps"] // ranks
+            jobs.append(({}, keys_of(name) | {"descent.steps": steps}, f"on/{name}.h5"))
         with started(
             ranks, "-u", "-c", EACH_RUN, json.dumps([({}, {"seed": -1}, "bad.h5"), *jobs]), threads
         ) as job:
@@ -121,7 +125,9 @@ def test_any_number_of_ranks_gives_the_same_bits():
         for name in names:
             assert_same_run(f"{ranks}/{name}.h5", f"{name}.h5")
         for cell in fn.status(f"{ranks}/sweep").cells:
-            assert_same_run(cell.file, Path("1/sweep/cells") / cell.file.name)
+            assert_same_run(cell.file, Path("3/sweep/cells") / cell.file.name)
+    for name in handed_on:
+        assert_same_run(f"on/{name}.h5", f"{name}.h5")
     alone = fn.run({key: SWEEP[key] for key in SWEEP if key != "sweep"}, "alone.h5", overrides={"seed": 1})
     assert_same_run(cell.file, alone)
 
