@@ -47,6 +47,8 @@ RUNS = {
     "mini-batches": ({"data.samples": 5000, "data.batch": 64, "repeats": 2}, False),
     "exact": ({"data.mode": "population", "repeats": 50}, False),
 }
+# Each rank makes its samples again, and its long lists keep only their numbers.
+SHORT_OF_MEMORY = RUNS["screened"][0] | {"data.memory": "12MB", "descent.steps": 150}
 SWEEP = {"data": {"samples": 300_000}, "descent": {"steps": 50}, "repeats": 1, "sweep": {"seed": [0, 1]}}
 # Full passes from one start that goes on moving, so that it outlasts the test.
 ENDLESS = NEAR | {"data.samples": 300_000, "data.noise": 0.1, "descent.screening": False, "record.every": 20}
@@ -111,6 +113,7 @@ def test_any_number_of_ranks_gives_the_same_bits():
     for ranks, threads in ((3, 1), (2, 2), (1, 1)):
         names = list(RUNS)[: None if ranks > 1 else 1]
         jobs = [({}, keys_of(name), f"{ranks}/{name}.h5") for name in names] + [(SWEEP, {}, f"{ranks}/sweep")]
+        jobs += [({}, SHORT_OF_MEMORY, "short.h5")] * (ranks == 3)
         for name in handed_on:  # from more ranks to fewer
             steps = keys_of(name)["descent.steps"] // ranks
             jobs.append(({}, keys_of(name) | {"descent.steps": steps}, f"on/{name}.h5"))
@@ -128,6 +131,12 @@ def test_any_number_of_ranks_gives_the_same_bits():
             assert_same_run(cell.file, Path("3/sweep/cells") / cell.file.name)
     for name in handed_on:
         assert_same_run(f"on/{name}.h5", f"{name}.h5")
+    short = Simulation(load_spec({}, SHORT_OF_MEMORY), 1, ranks=Ranks(0, 3))._source.workspace
+    assert any(short.list_numbers)
+    ample = fn.run({}, "ample.h5", overrides=SHORT_OF_MEMORY | {"data.memory": None})
+    np.testing.assert_allclose(
+        read_result("short.h5")["weights"], read_result(ample)["weights"], rtol=0, atol=1e-10
+    )
     alone = fn.run({key: SWEEP[key] for key in SWEEP if key != "sweep"}, "alone.h5", overrides={"seed": 1})
     assert_same_run(cell.file, alone)
 

@@ -106,9 +106,7 @@ class Simulation:
     def plan(self) -> object:
         """What must be equal on all ranks."""
         source = self._source
-        together = (
-            (source.group_size, source.workspace.list_tiles) if isinstance(source, RemoteSource) else ()
-        )
+        together = (source.group_size, source.workspace.rooms) if isinstance(source, RemoteSource) else ()
         return self.state_type, self._peers.size, together * (self._peers.size > 1)
 
     @property
