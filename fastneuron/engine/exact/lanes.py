@@ -52,6 +52,7 @@ def descend_in_lanes(
     words = starts.array.view(np.float64).reshape(len(starts.array), -1, LANES)  # every field has lanes
     owners, going, steps = chosen.copy(), len(chosen), float(_FIRST_LEG)
     while going and worker.thread.pace[0] == GO:
+        worker.thread.counters[:] = 0
         worker.steps_left[:] = int(steps) if going > LANES else UNLIMITED
         descend(worker, np.arange(-(-tiles_for(going) // bundle)))
         keys = np.where(starts.array["due"] >= 0, kinds(starts), np.inf).ravel()[:going]
