@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -51,6 +52,8 @@ class RunWriter:
 
     def __init__(self, file: RawFile, serial: int = 0) -> None:
         self._file, self._serial = file, serial
+        self._background = ThreadPoolExecutor(1, "fastneuron-writer")
+        self._writing: list[Future[None]] = []
         self._rows = file.variables["step"].shape[0]
         self._widths = {
             name: math.prod(variable.shape[2:])
@@ -111,9 +114,22 @@ class RunWriter:
                 self.write_rows(first + repeat, start + row, completed(values))
 
     def write_rows(self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Columns) -> None:
-        """Write rows, sorted by repeat and then by row. They count for nothing until `commit`."""
-        if not len(row):
-            return
+        """Write rows, sorted by repeat and then by row. They count for nothing until `commit`.
+
+        Many are written while the caller works on, so it must leave the arrays as they are.
+        """
+        self._finish_writing()
+        if len(row) * sum(self._widths.values()) > BLOCK:
+            self._writing.append(self._background.submit(self._write_rows, repeat, row, values))
+        elif len(row):
+            self._write_rows(repeat, row, values)
+
+    def _finish_writing(self) -> None:
+        for writing in self._writing:
+            writing.result()  # a failure stays, so that no commit can vouch for these rows
+        self._writing.clear()
+
+    def _write_rows(self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Columns) -> None:
         places = repeat * self._rows + row
         strides = np.diff(places)
         for name, column in values.items():
@@ -134,6 +150,7 @@ class RunWriter:
 
     def commit(self, state: State, rows_done: NDArray[np.int64], outcome: NDArray[np.int8]) -> None:
         """Make the rows so far count. Each part reaches the disk before the part that vouches for it."""
+        self._finish_writing()
         file = self._file
         settle = (lambda: None) if file.draft else file.sync  # nobody sees a draft, so one sync will do
         self._serial += 1
@@ -148,6 +165,7 @@ class RunWriter:
             file.publish()
 
     def close(self) -> None:
+        self._background.shutdown()
         self._file.close()
 
 
