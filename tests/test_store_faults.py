@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import threading
 import shutil
 import socket
 import subprocess
@@ -127,6 +128,24 @@ def test_a_disk_that_fills_during_an_extension_changes_nothing(path, monkeypatch
         assert contents(path.parent) == before
 
 
+def test_no_commit_vouches_for_rows_that_failed_in_the_background(path, monkeypatch):
+    reference, pwrite, failed = run_single(toy_spec(), path.with_name("reference.h5")).path, os.pwrite, []
+    monkeypatch.setattr("fastneuron.store.writer.BLOCK", 4)
+    monkeypatch.setattr("fastneuron.single_run.FIRST_COMMIT_SECONDS", 0)
+
+    def fails_once(descriptor, data, offset):
+        if path.exists() and not failed and threading.current_thread() is not threading.main_thread():
+            failed.append(offset)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return pwrite(descriptor, data, offset)
+
+    monkeypatch.setattr(os, "pwrite", fails_once)
+    with pytest.raises(fn.FastneuronError, match="free some space"):
+        run_single(toy_spec(), path)
+    assert run_single(toy_spec(), path).action == "resumed"
+    assert_same_run(path, reference)
+
+
 def test_short_writes_are_completed(path, monkeypatch):
     reference, pwrite = run_single(toy_spec(), path.with_name("reference.h5")).path, os.pwrite
     monkeypatch.setattr(os, "pwrite", lambda descriptor, data, offset: pwrite(descriptor, data[:50], offset))
@@ -195,7 +214,9 @@ def test_one_spoilt_checkpoint_is_survived_and_two_are_reported(toy, path):
             assert_same_run(copy, reference)
 
 
-def test_memory_does_not_grow_with_the_rows(toy, path):
+def test_memory_does_not_grow_with_the_rows(toy, path, monkeypatch):
+    monkeypatch.setattr("fastneuron.store.writer._LARGEST_IN_BACKGROUND", 0)  # or the peak depends on timing
+
     def advance(self, state, stop):
         for first, end in itertools.pairwise(
             range(int(state["step"][0]), self.spec.descent.steps + 2, 10_000)

@@ -19,6 +19,7 @@ from fastneuron.store.rawfile import RawFile
 
 BLOCK = 2**17  # numbers handled at once, which bounds the memory used
 _BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one more write
+_LARGEST_IN_BACKGROUND = 2**25  # numbers; a stop must wait for them
 
 Columns = Mapping[str, NDArray[np.float64]]
 Teacher = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # its arrays, each with its dimensions
@@ -87,6 +88,23 @@ class RunWriter:
 
     def blank(self, recording: Recording, teacher: Teacher) -> None:
         """Write all of a draft, with NaN for the rows. That also claims its space on the disk."""
+        size = sum(variable.nbytes for variable in self._file.variables.values()) // 8
+        self._do(size, self._blank, recording, teacher)
+
+    def _do(self, size: int, write: Callable[..., None], *arguments: Any) -> None:
+        """Write so many numbers after all earlier ones, and in the background unless they are few or vast."""
+        self._finish_writing()
+        if BLOCK < size <= _LARGEST_IN_BACKGROUND:
+            self._writing.append(self._background.submit(write, *arguments))
+        elif size:
+            write(*arguments)
+
+    def _finish_writing(self) -> None:
+        for writing in self._writing:
+            writing.result()  # a failure stays, so that no commit can vouch for what is missing
+        self._writing.clear()
+
+    def _blank(self, recording: Recording, teacher: Teacher) -> None:
         for name, variable in self._file.variables.items():
             size = math.prod(variable.shape)
             if name in teacher:
@@ -118,16 +136,7 @@ class RunWriter:
 
         Many are written while the caller works on, so it must leave the arrays as they are.
         """
-        self._finish_writing()
-        if len(row) * sum(self._widths.values()) > BLOCK:
-            self._writing.append(self._background.submit(self._write_rows, repeat, row, values))
-        elif len(row):
-            self._write_rows(repeat, row, values)
-
-    def _finish_writing(self) -> None:
-        for writing in self._writing:
-            writing.result()  # a failure stays, so that no commit can vouch for these rows
-        self._writing.clear()
+        self._do(len(row) * sum(self._widths.values()), self._write_rows, repeat, row, values)
 
     def _write_rows(self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Columns) -> None:
         places = repeat * self._rows + row
