@@ -11,17 +11,16 @@ from fastneuron.kernels.exact.pairs import (
     RADIAL,
     STRENGTH,
     Pairs,
-    add_pair,
-    add_real_pair,
+    add_pairs,
     prepare,
     write_gradient,
 )
 from fastneuron.kernels.formulas.elementary import larger
 from fastneuron.kernels.formulas.unit import EXTRAS
-from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.compiling import kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, fma
+from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Part, Records, Struct, call
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
 
@@ -31,21 +30,6 @@ def prepare_teacher(pairs: Pairs, point: Array) -> None:
     """Into the last of the units, which have no lanes. The point's output weights must be negated."""
     for unit in range(len(point)):
         prepare(pairs, point[unit], pairs.units[pairs.shape.width + unit], False)
-
-
-@inlined
-def _add_pairs(
-    pairs: Pairs, own: Array, sums: Array, all_sums: Array, first: int, last: int, mutual: bool
-) -> Real:
-    """A student's unit with the units from `first` to `last`. Returns Σ m_b·B."""
-    overlaps = broadcast(0.0)
-    for partner in range(first, last):
-        other, other_sums = pairs.units[partner], all_sums[partner if mutual else 0]
-        if partner < pairs.real_units:
-            overlaps += add_real_pair(pairs, own, other, sums, other_sums, mutual)
-        else:
-            overlaps += add_pair(pairs, own, other, sums, other_sums, mutual)
-    return overlaps
 
 
 class Narrow(Struct):
@@ -72,10 +56,7 @@ def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> i
         )
         store(sums, inputs + RADIAL, fma(strength, power, load(sums, inputs + RADIAL)))  # with itself
         store(sums, inputs + BY_PHASE, fma(2.0 * strength, cosine * cosine, load(sums, inputs + BY_PHASE)))
-        overlaps = 0.5 * strength * power
-        for mutual in range(2):
-            first, last = (unit + 1, width) if mutual else (width, len(pairs.units))
-            overlaps += _add_pairs(pairs, own, sums, source.sums, first, last, mutual == 1)
+        overlaps = fma(0.5 * strength, power, add_pairs(pairs, own, sums, source.sums, unit + 1, True))
         loss = fma(strength, overlaps, loss)
     for unit in range(width):
         write_gradient(pairs, pairs.units[unit], source.sums[unit], start.gradient[unit])
@@ -104,13 +85,11 @@ def _fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> b
     for first in range(low * LANES, min(high * LANES, width), LANES):
         if read(pace, 0) >= ABORT:
             return False
-        count, overlaps = min(LANES, width - first), broadcast(0.0)
+        count = min(LANES, width - first)
         for lane in range(count):
             for k in range(inputs + PROFILE):
                 store(own, (k, lane), load(pairs.units, (first + lane, k)))
-        for taught in range(2):  # a pair of the student's own is met twice
-            begin, end = (width, len(pairs.units)) if taught else (0, width)
-            overlaps = fma(0.5, overlaps, _add_pairs(pairs, own, sums, source.sums, begin, end, False))
+        overlaps = add_pairs(pairs, own, sums, source.sums, 0, False)
         write_gradient(pairs, own, sums, source.gradient)
         shares = load(own, inputs + STRENGTH) * overlaps
         for lane in range(count):

@@ -20,6 +20,7 @@ from fastneuron.kernels.simd.structs import Struct
 
 NORM, COEFFICIENT, STRENGTH, ANGLE, SINE, COSINE, POWER = range(PROFILE := 7)
 BY_PHASE, RADIAL = range(SUM_EXTRAS := 2)
+REAL_PARTNERS = 16  # that a unit meets at a time
 REAL_PHASE = Phase(math.pi / 2, 1.0, 0.0, math.pi)
 
 
@@ -32,6 +33,7 @@ class Pairs(Struct):
     constant: float  # the teacher's own pairs' share of the loss
     units: Array  # the student's and then the teacher's, prepared
     rest: Array  # (2d, LANES) scratch
+    angles: Array  # (REAL_PARTNERS, 3, LANES) scratch: cos θ, sin θ and π − θ
 
 
 @inlined
@@ -81,7 +83,7 @@ def _add_complex(sums: Array, k: int, dim: int, factor: tuple[Real, Real], re: R
 
 
 @inlined
-def add_pair(pairs: Pairs, own: Array, other: Array, sums: Array, other_sums: Array, mutual: bool) -> Real:
+def _add_pair(pairs: Pairs, own: Array, other: Array, sums: Array, other_sums: Array, mutual: bool) -> Real:
     """Add a pair to its first unit's sums, and if `mutual` to the other's. Returns m_b·B."""
     dim, inputs, rest = pairs.shape.dim, 2 * pairs.shape.dim, pairs.rest
     gap = across = size = zero = broadcast(0.0)
@@ -120,32 +122,57 @@ def add_pair(pairs: Pairs, own: Array, other: Array, sums: Array, other_sums: Ar
 
 
 @inlined
-def add_real_pair(
-    pairs: Pairs, own: Array, other: Array, sums: Array, other_sums: Array, mutual: bool
-) -> Real:
-    """Likewise and quicker for two real units, where B = sin θ + (π − θ)·cos θ.
+def _find_angles(pairs: Pairs, own: Array, first: int, count: int) -> None:
+    """Fill `pairs.angles` for these real partners, in short loops whose turns the processor overlaps.
 
     Near θ = 0 and π the sine keeps half its digits, but its error cancels against the angle's.
     """
-    dim, inputs = pairs.shape.dim, 2 * pairs.shape.dim
-    cosine = second = broadcast(0.0)
-    for k in range(dim):
-        cosine = fma(load(own, k), load(other, k), cosine)
-        second = fma(load(own, dim + k), load(other, dim + k), second)
-    cosine += second
-    sine = sqrt(larger(fma(-cosine, cosine, 1.0), 0.0))
-    angle, strength = angle_of(sine, -cosine), load(other, inputs + STRENGTH)
+    dim, angles = pairs.shape.dim, pairs.angles
+    for place in range(count):
+        cosine = second = broadcast(0.0)
+        for k in range(dim):
+            cosine = fma(load(own, k), load(pairs.units, (first + place, k)), cosine)
+            second = fma(load(own, dim + k), load(pairs.units, (first + place, dim + k)), second)
+        cosine += second
+        store(angles, (place, 0), cosine)
+        store(angles, (place, 1), sqrt(larger(fma(-cosine, cosine, 1.0), 0.0)))
+    for place in range(count):
+        store(angles, (place, 2), angle_of(load(angles, (place, 1)), -load(angles, (place, 0))))
+
+
+@inlined
+def _add_real_side(pairs: Pairs, sums: Array, other: Array, sine: Real, angle: Real) -> None:
+    """Two real units have B = sin θ + (π − θ)·cos θ, and `angle` is π − θ."""
+    dim, strength = pairs.shape.dim, load(other, 2 * pairs.shape.dim + STRENGTH)
     for k in range(dim):
         _add(sums, k, strength * angle, load(other, k))
         _add(sums, dim + k, strength * angle, load(other, dim + k))
-    _add(sums, inputs + RADIAL, strength, sine)
-    if mutual:
-        mine = load(own, inputs + STRENGTH)
-        for k in range(dim):
-            _add(other_sums, k, mine * angle, load(own, k))
-            _add(other_sums, dim + k, mine * angle, load(own, dim + k))
-        _add(other_sums, inputs + RADIAL, mine, sine)
-    return strength * fma(angle, cosine, sine)
+    _add(sums, 2 * dim + RADIAL, strength, sine)
+
+
+@inlined
+def add_pairs(pairs: Pairs, own: Array, sums: Array, all_sums: Array, first: int, mutual: bool) -> Real:
+    """Add to a student's unit's sums its pairs with the units from `first` on. Returns its share of Σ m_b·B.
+
+    If `mutual`, a pair within the student goes to its other unit's sums too. If not, it will be met again.
+    """
+    width, units, angles, overlaps = pairs.shape.width, pairs.units, pairs.angles, broadcast(0.0)
+    inputs, share = 2 * pairs.shape.dim, 1.0 if mutual else 0.5
+    for low in range(first, pairs.real_units, REAL_PARTNERS):
+        count = min(REAL_PARTNERS, pairs.real_units - low)
+        _find_angles(pairs, own, low, count)
+        for place in range(count):
+            partner, sine, angle = low + place, load(angles, (place, 1)), load(angles, (place, 2))
+            _add_real_side(pairs, sums, units[partner], sine, angle)
+            if mutual and partner < width:
+                _add_real_side(pairs, all_sums[partner], own, sine, angle)
+            strength = load(units, (partner, inputs + STRENGTH)) * (share if partner < width else 1.0)
+            overlaps = fma(strength, fma(angle, load(angles, (place, 0)), sine), overlaps)
+    for partner in range(max(first, pairs.real_units), len(units)):
+        both = mutual and partner < width
+        overlap = _add_pair(pairs, own, units[partner], sums, all_sums[partner if both else 0], both)
+        overlaps = fma(share if partner < width else 1.0, overlap, overlaps)
+    return overlaps
 
 
 @inlined

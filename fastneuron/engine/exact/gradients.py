@@ -18,7 +18,7 @@ from fastneuron.kernels.exact.networks import (
     wide_source,
 )
 from fastneuron.kernels.exact.neurons import Single, evaluate_single
-from fastneuron.kernels.exact.pairs import ANGLE, PROFILE, REAL_PHASE, SUM_EXTRAS, Pairs
+from fastneuron.kernels.exact.pairs import ANGLE, PROFILE, REAL_PARTNERS, REAL_PHASE, SUM_EXTRAS, Pairs
 from fastneuron.kernels.formulas.elementary import HALF_PI
 from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT, PHASE
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -87,8 +87,8 @@ class ExactGradients:
 
     def _pairs(self, units: Floats, constant: float) -> Pairs:
         real_units = (len(units) if is_real(self._teacher) else self._width) if self._all_real else 0
-        rest = aligned_zeros((2 * self._dim, LANES))
-        return Pairs(Shape(self._width, self._dim), real_units, self._scales, constant, units, rest)
+        scratch = aligned_zeros((2 * self._dim, LANES)), aligned_zeros((REAL_PARTNERS, 3, LANES))
+        return Pairs(Shape(self._width, self._dim), real_units, self._scales, constant, units, *scratch)
 
     @cached_property
     def _units(self) -> Floats:

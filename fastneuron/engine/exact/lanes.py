@@ -13,8 +13,7 @@ from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Records
 from fastneuron.kernels.simd.threads import GO, make_threads
 
-_FIRST_LEG = 64  # steps before the starts are first regrouped
-_LEG_GROWTH = 1.5
+_FIRST_LEG = 128  # steps before the starts are first regrouped
 
 
 def put_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
@@ -50,15 +49,15 @@ def descend_in_lanes(
     """In ever longer legs, between which the starts that go on are packed anew, sorted by their `kinds`."""
     put_lanes(starts, fields, chosen)
     words = starts.array.view(np.float64).reshape(len(starts.array), -1, LANES)  # every field has lanes
-    owners, going, steps = chosen.copy(), len(chosen), float(_FIRST_LEG)
+    owners, going, steps = chosen.copy(), len(chosen), _FIRST_LEG
     while going and worker.thread.pace[0] == GO:
         worker.thread.counters[:] = 0
-        worker.steps_left[:] = int(steps) if going > LANES else UNLIMITED
+        worker.steps_left[:] = steps if going > LANES else UNLIMITED
         descend(worker, np.arange(-(-tiles_for(going) // bundle)))
         keys = np.where(starts.array["due"] >= 0, kinds(starts), np.inf).ravel()[:going]
         order = np.argsort(keys, kind="stable")
         to = np.flatnonzero(order != np.arange(going))
         words[to // LANES, :, to % LANES] = words[order[to] // LANES, :, order[to] % LANES]
-        owners[to], going, steps = owners[order[to]], int(np.isfinite(keys).sum()), steps * _LEG_GROWTH
+        owners[to], going, steps = owners[order[to]], int(np.isfinite(keys).sum()), 2 * steps
     for name, values in fields.items():
         values[owners] = from_lanes(starts, name, len(owners))
