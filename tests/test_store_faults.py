@@ -3,7 +3,6 @@
 import errno
 import itertools
 import os
-import threading
 import shutil
 import socket
 import subprocess

@@ -15,15 +15,20 @@ from fastneuron.kernels.simd.primitives import fma, sqrt
 
 
 @inlined
-def _take_out(basis: Array, rest: Array, placed: Array) -> float:
-    """Move what `rest` (1, 2d) has along the basis to `placed`. Returns the squared size left."""
+def _take_out(basis: Array, filled: int, room: int, rest: Array, placed: Array) -> float:
+    """Move what `rest` (1, 2d) has along the basis to `placed`. Returns the squared size left.
+
+    Of every `room` rows of the basis, the first so many are `filled`.
+    """
     inputs = basis.shape[1]
     for row in range(len(basis)):
+        if row % room >= filled:
+            continue
         re = im = 0.0
         for k in range(0, inputs, 2):
             re = fma(load(rest, (0, k)), load(basis, (row, k)), re)
             im = fma(load(rest, (0, k + 1)), load(basis, (row, k + 1)), im)
-        for k in range(inputs if re + im else 0):
+        for k in range(inputs):
             store(rest, (0, k), fma(-(re + im), load(basis, (row, k)), load(rest, (0, k))))
         placed[row] += re + im
     return squared_size(rest, 0, inputs)
@@ -47,20 +52,21 @@ def _nearest_before(units: Array, unit: int, inputs: int) -> int:
 def _place(units: Array, basis: Array, rest: Array, placed: Array, is_complex: bool) -> None:
     """Gram–Schmidt, twice over. Each unit adds to the basis while there is room."""
     (span, inputs), dim = basis.shape, basis.shape[1] // 2
+    room = span // 2 if is_complex else span
     for unit in range(len(units)):
         base = _nearest_before(units, unit, inputs)  # measured from there, a copy stays exactly one
         for k in range(inputs):
             rest[0, k] = units[unit, k] - (units[base, k] if base >= 0 else 0.0)
         for k in range(span):
             placed[unit, k] = placed[base, k] if base >= 0 else 0.0
-        before = _take_out(basis, rest, placed[unit])
-        after = _take_out(basis, rest, placed[unit])
-        if unit < (span // 2 if is_complex else span) and after >= max(0.5 * before, COLLAPSED_SIZE):
+        before = _take_out(basis, unit, room, rest, placed[unit])
+        after = _take_out(basis, unit, room, rest, placed[unit])
+        if unit < room and after >= max(0.5 * before, COLLAPSED_SIZE):
             placed[unit, unit] = sqrt(after)
             for k in range(inputs):
                 basis[unit, k] = rest[0, k] / placed[unit, unit]
             for k in range(dim if is_complex else 0):
-                basis[span // 2 + unit, k], basis[span // 2 + unit, dim + k] = (
+                basis[room + unit, k], basis[room + unit, dim + k] = (
                     -basis[unit, dim + k],
                     basis[unit, k],
                 )
