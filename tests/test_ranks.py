@@ -141,7 +141,7 @@ def test_any_number_of_ranks_gives_the_same_bits():
     assert_same_run(cell.file, alone)
 
 
-def test_a_run_resumes_on_other_ranks_after_a_signal_and_after_a_kill():
+def test_a_run_resumes_on_other_ranks_after_a_kill_and_a_signal_to_any_saves_it():
     Path("run.toml").write_text(tomli_w.dumps({"descent": {"steps": 10**7}}))
     command = [
         "-m",
@@ -153,17 +153,21 @@ def test_a_run_resumes_on_other_ranks_after_a_signal_and_after_a_kill():
     ]
     with started(3, *command) as job:
         wait_until(lambda: rows_done("run.h5") or job.poll())
-        rank_of(job, 2).send_signal(signal.SIGUSR1)
-        status, said = ended(job)
-    assert (status, said.count("stopped by SIGUSR1; run.h5 is saved")) == (75, 1), said
+        first = rank_of(job, 0)
+        rank_of(job, 2).kill()
+        assert ended(job)[0] != 0
+    wait_until(lambda: not first.is_running() or first.status() == psutil.STATUS_ZOMBIE)
     saved = rows_done("run.h5")
 
     with started(2, *command) as job:
         wait_until(lambda: rows_done("run.h5") > saved or job.poll())
-        first, second = rank_of(job, 0), rank_of(job, 1)
-        second.kill()
-        assert ended(job)[0] != 0
-    wait_until(lambda: not first.is_running() or first.status() == psutil.STATUS_ZOMBIE)
+        rank_of(job, 1).send_signal(signal.SIGUSR1)
+        status, said = ended(job)
+    assert (status, said.count("Resuming"), said.count("stopped by SIGUSR1; run.h5 is saved")) == (
+        75,
+        1,
+        1,
+    ), said
 
     found, rows = read_result("run.h5"), rows_done("run.h5")
     assert rows > saved and fn.status("run.h5").cells[0].state == "interrupted"
