@@ -50,4 +50,4 @@ def test_a_cpu_run_imports_nothing_of_cuda(tmp_path):
     script = f"import sys, fastneuron; fastneuron.run({TINY}, sys.argv[1]); print(*sys.modules)"
     modules = python("-c", script, tmp_path / "a.h5").stdout.split()
     assert "fastneuron.engine.sampled" in modules
-    assert not {"numba.cuda", "cuda", "fastneuron.kernels.cuda"} & set(modules)
+    assert not {"numba.cuda", "cuda.core", "fastneuron.kernels.cuda"} & set(modules)

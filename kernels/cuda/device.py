@@ -1,6 +1,8 @@
 """The GPU as the host sees it: whether there is one, its memory, and its failures."""
 
+import functools
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from cuda.core import CUDAError
@@ -58,6 +60,11 @@ def current_device() -> Device:
     gpu, (free, total) = context.device, context.get_memory_info()
     threads = gpu.MULTIPROCESSOR_COUNT * gpu.MAX_THREADS_PER_MULTIPROCESSOR
     return Device(gpu.name, free, total, threads)
+
+
+def heads(array: Any) -> Callable[[int], Any]:
+    """A function that gives its first so many items. Slicing anew would take as long as a launch."""
+    return functools.cache(lambda count: array[:count])
 
 
 class Launcher:

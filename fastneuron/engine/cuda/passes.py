@@ -42,6 +42,7 @@ class GpuPasses:
             return
         self._samples = DeviceSamples(self._spec, plan, share.chunks, pool)
         self._partials, self._totals = map(device.empty, plan.scratch_sizes)
+        self._first_totals = device.heads(self._totals)
         kernels = sum_kernel(layout, dtype), sift_kernel(layout, dtype), add_kernel(layout.threads)
         self._sum, self._sift, self._add = (device.Launcher(kernel, layout.threads) for kernel in kernels)
 
@@ -144,5 +145,5 @@ class GpuPasses:
             chunks = pieces_of(end, plan.pieces) - first // plan.pieces
             grid = pieces_of(chunks * values, threads), len(jobs)
             self._add(grid, self._partials, self._totals, shape, first, end)
-        totals: Floats = self._totals[: len(jobs) * shape[0] * values].copy_to_host()
+        totals: Floats = self._first_totals(len(jobs) * shape[0] * values).copy_to_host()
         return totals.reshape(len(jobs), -1, values)

@@ -43,7 +43,7 @@ class DeviceSamples:
         self.store = Store(
             device.empty(tiles * layout.tile_values, plan.samples.dtype), device.empty(counts, np.int64)
         )
-        self._jobs = device.empty(plan.starts, self.job_type)
+        self._jobs = device.heads(device.empty(plan.starts, self.job_type))
         self._make = device.Launcher(make_kernel(layout, plan.samples.dtype), layout.threads)
         self._pack = device.Launcher(pack_kernel(layout, plan.samples.dtype), layout.threads)
         first_tiles = tiles_for(plan.count) * np.arange(chunks.start, chunks.stop + 1) // plan.chunks
@@ -115,8 +115,8 @@ class DeviceSamples:
 
     def upload(self, jobs: Array) -> DeviceArray:
         """It waits for the launches that read the last ones."""
-        self._jobs[: len(jobs)].copy_to_device(jobs)
-        return self._jobs
+        self._jobs(len(jobs)).copy_to_device(jobs)
+        return self._jobs(len(jobs))
 
     def make(self, jobs: DeviceArray, count: int, first: int, end: int) -> None:
         self._make((count, end - first), self.store, jobs, self._maker, first)
