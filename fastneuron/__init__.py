@@ -73,7 +73,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'fastneuron' has no attribute {name!r}")
-    return getattr(import_module(f"fastneuron.{_HOMES[name]}"), name)
+    return globals().setdefault(name, getattr(import_module(f"fastneuron.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

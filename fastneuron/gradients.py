@@ -1,7 +1,10 @@
 """The loss and gradient of one neuron or network, on samples or exactly."""
 
 import math
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastneuron.arguments import checked
 from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.given import gradient_on
 from fastneuron.engine.source import Floats
 from fastneuron.errors import BadInput
@@ -71,6 +75,20 @@ def population_gradient(student: Neuron | Network, teacher: Neuron | Network) ->
     own, other = 2 * student.model.dim, 2 * teacher.model.dim
     if own != other:
         raise BadInput(f"student has {own} weights and teacher has {other}; they must have the same number")
-    exact = ExactGradients(teacher.point, student.model.width, not student.model.is_complex)
-    (loss,), (slopes,) = exact(student.point[None])
-    return _gradient(student, loss, slopes)
+    record, evaluate = _exact_evaluator(teacher, student.model, threading.get_ident())
+    record["point"][:] = student.point
+    evaluate()
+    return _gradient(student, record["loss"].item(), record["gradient"])
+
+
+@lru_cache(8)
+def _exact_evaluator(
+    teacher: Neuron | Network, model: Model, thread: int
+) -> tuple[dict[str, Floats], Callable[[], None]]:
+    """Views of one point's fields. Setting up takes longer than evaluating, so a user's loop does it once."""
+    exact = ExactGradients(teacher.point, model.width, not model.is_complex)
+    starts, evaluate = exact.evaluator(1)
+    first = (0, ..., 0) if exact.is_narrow else (0, ...)
+    if exact.is_narrow:
+        starts.array["due"][0, 1:] = -1
+    return {name: starts.array[name][first] for name in ("point", "loss", "gradient")}, evaluate

@@ -56,3 +56,11 @@ def test_batches_made_again_give_the_bits_of_stored_ones(precision):
     both = keys, keys | {"data.memory": "3MB"}
     assert [Simulation(load_spec({}, each), 2)._source.workspace.stored for each in both] == [True, False]
     assert_same_bits(*map(simulate, both))
+
+
+def test_a_shut_sector_still_learns_from_samples_on_its_axis(tmp_path):
+    x = np.column_stack([np.r_[1.0, -np.ones(15)], np.zeros(16)])
+    np.savez(tmp_path / "axis.npz", x=x, y=np.maximum(x[:, 0], 0))
+    keys = {"data.file": str(tmp_path / "axis.npz"), "data.batch": 1, "descent.steps": 160}
+    run = simulate(keys | {"student.weights": [0.5, 0], "student.phase": 0})
+    np.testing.assert_allclose(run["weights"][:, -1, 0], 1 - 0.5 * 0.9**10, rtol=1e-14)

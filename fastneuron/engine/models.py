@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +78,11 @@ class Model:
 
 
 def teacher_point(spec: Spec) -> Floats:
+    return _teacher_point(spec).copy()
+
+
+@lru_cache(1)  # a run asks several times
+def _teacher_point(spec: Spec) -> Floats:
     """A unit of no weight if the labels come from a file. Unit 0 of a random network is the random neuron."""
     teacher, inputs = spec.teacher, 2 * spec.data.dim
     if teacher is None:

@@ -38,6 +38,7 @@ def rule_of(spec: Spec) -> Rule:
         edge_window=AUTOMATIC if window == "auto" else float(window),
         per_sample=1 / data.samples if data.mode == "fixed" else 0.0,
         per_batch=optimizer_of(spec).gain / batch if batch else 0.0,
+        shut_phase=-1.0 if data.file else 0.0,
     )
 
 

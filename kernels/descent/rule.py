@@ -22,6 +22,7 @@ class Rule(Struct):
     edge_window: float = 0.0  # or AUTOMATIC
     per_sample: float = 0.0  # 1/n of a fixed set
     per_batch: float = 0.0  # the optimizer's gain over the size of a random batch; 0 without such batches
+    shut_phase: float = 0.0  # at which no sample opens a gate; −1 for a file's, of which some may have c = 0
 
 
 @inlined

@@ -159,7 +159,7 @@ def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
     for unit in range(shape.width):
         phase = load(point, (unit, 2 * shape.dim + PHASE))
         if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can open its gate
-            still &= (phase == 0.0) | (squared_size(point, unit, 2 * shape.dim + PHASE) == 0.0)
+            still &= (phase == rule.shut_phase) | (squared_size(point, unit, 2 * shape.dim + PHASE) == 0.0)
         else:  # a shrinking step narrows the automatic window, and with it the gradient may change
             output = load(point, (unit, 2 * shape.dim + OUTPUT))
             last_window = window_at(rule, last_size, phase, output, strength)

@@ -83,14 +83,31 @@ def _word_of(number: Any) -> int:
     return int.from_bytes(_FLOAT_BITS.pack(number), "little") if isinstance(number, float) else int(number)
 
 
-_SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
+_SCALARS = {bool: types.boolean, int: types.int64, Constant: types.int64, float: types.float64}
+_TUPLES: dict[tuple[type, ...], types.Type] = {}
+
+
+def _type_of(value: Any) -> types.Type:
+    """Numba's `typeof` would take longer than a small run's kernels."""
+    if isinstance(value, _Packed):
+        return value._numba_type_
+    if isinstance(value, np.ndarray):
+        assert value.flags.c_contiguous
+        return _array_type(value.dtype, value.ndim)
+    if isinstance(value, tuple):
+        key = (type(value), *map(type, value))
+        return _TUPLES.get(key) or _TUPLES.setdefault(key, typeof(value))
+    return _SCALARS.get(type(value)) or typeof(value)
 
 
 class _Packed:
-    def _pack(self, kind: Any, owner: Any, fields: dict[str, _Field], words: list[int]) -> None:
+    _numba_type_: types.Type
+    _addresses: list[int]  # what a Struct that holds this one stores
+
+    def _pack(self, kind: types.Type, words: list[int]) -> None:
         self._words = np.array([word % 2**64 for word in words], np.uint64)
-        self._address = self._words.ctypes.data
-        self._numba_type_ = _interned(kind, owner, tuple(fields.items()))
+        self._numba_type_, self._address = kind, self._words.ctypes.data
+        self._addresses = [self._address]
 
 
 @dataclass_transform()
@@ -106,21 +123,35 @@ class Struct(_Packed):
     def __post_init__(self) -> None:
         fields, words = {}, list[int]()
         for name, value in vars(self).items():
-            first = len(words)
+            fields[name] = _Field(
+                _type_of(value), len(words), int(value) if isinstance(value, Constant) else None
+            )
             if isinstance(value, _Packed):
-                kind = value._numba_type_
-                words += [value._address] if isinstance(kind, _StructType) else value._addresses  # type: ignore[attr-defined]
+                words += value._addresses
             elif isinstance(value, np.ndarray):
-                assert value.flags.c_contiguous, name
-                kind = _array_type(value.dtype, value.ndim)
                 words += [value.ctypes.data, *value.shape]
             else:
-                kind = (
-                    types.int64 if isinstance(value, Constant) else _SCALARS.get(type(value)) or typeof(value)
-                )
                 words += map(_word_of, value if isinstance(value, tuple) else [value])
-            fields[name] = _Field(kind, first, int(value) if isinstance(value, Constant) else None)
-        self._pack(_StructType, type(self), fields, words)
+        owner: Any = type(self)
+        self._pack(_interned(_StructType, owner, tuple(fields.items())), words)
+
+
+@functools.lru_cache(256)
+def _record_layout(declared: tuple[Any, ...], lanes: int) -> tuple[np.dtype[Any], types.Type, list[int]]:
+    """Its words are a record's size, then each field's offset and shape."""
+    fields, words, formats, offsets, end = {}, [0], [], [], 0
+    for name, (kind, shape) in declared:
+        dtype = np.dtype((kind, (*shape, lanes) if lanes else shape))
+        end += -end % CACHE_LINE if dtype.shape else 0
+        seen_as = _array_type(dtype.base, dtype.ndim) if shape else REALS if lanes else from_dtype(dtype)
+        fields[name] = _Field(seen_as, len(words))
+        words += [end, *dtype.shape]
+        formats.append(dtype)
+        offsets.append(end)
+        end += dtype.itemsize
+    words[0] = end + -end % CACHE_LINE
+    layout: Any = {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": words[0]}
+    return np.dtype(layout), _interned(_RecordsType, Records, tuple(fields.items())), words
 
 
 class Records(_Packed):
@@ -131,21 +162,10 @@ class Records(_Packed):
     """
 
     def __init__(self, count: int, declared: Declared, lanes: int = 0) -> None:
-        fields, words, formats, offsets, end = {}, [0], [], [], 0
-        for name, (kind, shape) in declared.items():
-            dtype = np.dtype((kind, (*shape, lanes) if lanes else shape))
-            end += -end % CACHE_LINE if dtype.shape else 0
-            seen_as = _array_type(dtype.base, dtype.ndim) if shape else REALS if lanes else from_dtype(dtype)
-            fields[name] = _Field(seen_as, len(words))
-            words += [end, *dtype.shape]
-            formats.append(dtype)
-            offsets.append(end)
-            end += dtype.itemsize
-        words[0] = end + -end % CACHE_LINE
-        layout = {"names": list(declared), "formats": formats, "offsets": offsets, "itemsize": words[0]}
-        self.array: Array = aligned_zeros((count,), np.dtype(layout))  # type: ignore[call-overload]
-        self._pack(_RecordsType, Records, fields, words)
-        self._addresses = [self._address, self.array.ctypes.data]
+        dtype, kind, words = _record_layout(tuple(declared.items()), lanes)
+        self.array: Array = aligned_zeros((count,), dtype)
+        self._pack(kind, words)
+        self._addresses.append(self.array.ctypes.data)
 
     def __getitem__(self, index: int) -> Any:
         raise NotImplementedError("only in compiled code; use .array")
@@ -158,12 +178,12 @@ class Part(_Packed):
     """
 
     def __init__(self, kernel: Any, first: Struct | None, *examples: Any) -> None:
-        self._first, takes = first, tuple(_SCALARS.get(type(each)) or typeof(each) for each in examples)
+        self._first, takes = first, tuple(map(_type_of, examples))
         words, gives = [0, 0], types.none
         if kernel is not None and first is not None:
             address, gives = _compiled(kernel, (first._numba_type_, *takes))
             words = [address, first._address]
-        self._pack(_StructType, (gives, *takes), {}, words)
+        self._pack(_interned(_StructType, (gives, *takes), ()), words)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -52,19 +53,33 @@ class ExactGradients:
     def __call__(self, points: Floats) -> tuple[Floats, Floats]:
         """The losses and gradients."""
         count = len(points)
+        starts, evaluate = self.evaluator(count)
+        if self.is_narrow:
+            put_lanes(starts, {"point": points}, np.arange(count))
+            evaluate()
+            return from_lanes(starts, "loss", count), from_lanes(starts, "gradient", count)
+        starts.array["point"] = points
+        evaluate()
+        return starts.array["loss"], starts.array["gradient"]
+
+    def evaluator(self, count: int) -> tuple[Records, Callable[[], None]]:
+        """Records for so many points, and a function that fills in their losses and gradients."""
+        kernel: Any
         if self.is_narrow:
             starts = make_starts(tiles_for(count), self._width, self._dim, 0, LANES)
-            put_lanes(starts, {"point": points}, np.arange(count))
-            evaluate, in_lanes = self.narrow(starts)
-            for index in range(tiles_for(count)):
-                evaluate(in_lanes, index, False, False)
-            return from_lanes(starts, "loss", count), from_lanes(starts, "gradient", count)
-        starts = make_starts(count, self._width, self._dim, 0)
-        starts.array["point"] = points
-        source = self.wide(starts, np.zeros((count, self._width)), np.zeros(1, np.int64))
-        for index in range(count):
-            evaluate_wide(source, index, False, False)
-        return starts.array["loss"], starts.array["gradient"]
+            kernel, source = self.narrow(starts)
+        else:
+            starts = make_starts(count, self._width, self._dim, 0)
+            kernel, source = (
+                evaluate_wide,
+                self.wide(starts, np.zeros((count, self._width)), np.zeros(1, np.int64)),
+            )
+
+        def evaluate() -> None:
+            for index in range(len(starts.array)):
+                kernel(source, index, False, False)
+
+        return starts, evaluate
 
     def narrow(self, starts: Records) -> tuple[Callable[..., int], Struct]:
         """A kernel that evaluates one tile of starts, and its first argument."""
