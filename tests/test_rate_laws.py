@@ -219,7 +219,7 @@ def test_the_user_can_set_the_range_the_loss_and_the_law():
         ({"law": "power"}, "needs the range"),
         ({"law": "cubic", "window": (1, 100)}, "law must be"),
         ({"exponent": 3}, "negative number"),
-        ({"of": "phase"}, "single neuron"),
+        ({"of": "phase"}, "weights of a student"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -7,13 +7,17 @@ import numpy as np
 
 from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.fates import Words
-from fastneuron.analysis.history import History
+from fastneuron.analysis.history import HALF_PI, History
 from fastneuron.store import RUNNING
 
 Causes = Counter[str]  # each sentence with the number of starts that it concerns, which add up over seeds
 
 _UNFINISHED = "the run is not finished for {}"
 _ABSORBED = "in {} a phase reached π/2, which makes a neuron a ReLU for good"
+_THROWN = {
+    "real": ": it then converges as a ReLU does, without the slow stage of the phase",
+    "complex": ", unlike the teacher; a smaller descent.phase_speed throws fewer",
+}
 _DIVERGED = "{} diverged, which a smaller descent.step_size may prevent"
 _HIDDEN = (
     "the edge window rounds the loss's kink once the error is inside it, and hides the law of the exact "
@@ -21,6 +25,10 @@ _HIDDEN = (
 )
 _RESTLESS = (
     "a constant step keeps {} jittering about a level, and never at rest; descent.decay would lower it"
+)
+_ADAM = (
+    "Adam under a constant step never rests: in {} the loss jitters about a level, which is its mean over "
+    "the second half of the steps; descent.decay would lower it"
 )
 _FITTED = "the samples are fitted to rounding in {}, which stops the descent; more samples would let it go on"
 _ONE_LOSS = (
@@ -39,7 +47,14 @@ def texts_of(causes: Causes) -> tuple[str, ...]:
 def _causes(run: History, fates: Words) -> Iterator[tuple[str, Flags]]:
     if "outcome" in run:
         yield _UNFINISHED, run["outcome"] == RUNNING
-    yield _ABSORBED, run.reached_half_pi
+    thrown = np.zeros(len(fates), bool)
+    if run.optimizer not in (None, "gd") and "phase" in run:
+        began_there = run.by_blocks(lambda some: run["phase"][some][:, 0] == HALF_PI)
+        thrown = run.reached_half_pi & ~began_there.reshape(len(fates), -1).any(axis=1)
+        sequel = _THROWN["complex" if run.teacher_is_complex else "real"] if run.teacher_norm else ""
+        name = {"adam": "Adam", "nesterov": "Nesterov's momentum"}.get(str(run.optimizer), run.optimizer)
+        yield f"in {{}} {name} threw a phase to π/2, which makes a unit a ReLU for good{sequel}", thrown
+    yield _ABSORBED, run.reached_half_pi & ~thrown
     yield _DIVERGED, fates == "diverged"
     if run.spec is None:
         return
@@ -54,7 +69,7 @@ def _causes(run: History, fates: Words) -> Iterator[tuple[str, Flags]]:
     if run.student_is_complex and run.teacher_is_complex and run.mode != "population" and descent.edge_window:
         yield _HIDDEN, converged
     if descent.decay is None:
-        yield _RESTLESS, converged & run.endings.level & run.jittering
+        yield _ADAM if run.optimizer == "adam" else _RESTLESS, converged & run.endings.level & run.jittering
     if run.mode == "fixed" and "train" in run.losses and not run.has_batches:
         lowest, train = (
             run.rounding("train"),

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.analysis.curves import Flags, Floats
-from fastneuron.analysis.thresholds import FLAT_SLOPE, JITTER, NEAR, STEADY
+from fastneuron.analysis.thresholds import FLAT_SLOPE, JITTER, NEAR, SLOWEST_SLOPE, STEADY
 
 
 class Endings(NamedTuple):
@@ -16,6 +16,7 @@ class Endings(NamedTuple):
     level: Flags  # it has stopped, or all but stopped
     creeping: Flags  # it falls at every row and keeps its pace, however slow that is
     jittering: Flags  # it often rises, as under a step that never lets it rest
+    falling: Flags  # beyond its noise, even if it is level
 
 
 def endings_of(steps: Floats, values: Floats) -> Endings:
@@ -23,7 +24,7 @@ def endings_of(steps: Floats, values: Floats) -> Endings:
     count = len(values)
     last_rows = len(steps) - 1 - np.argmin(np.isnan(values[:, ::-1]), axis=1)
     ends = Endings(
-        last_rows.copy(), last_rows, values[np.arange(count), last_rows], *np.zeros((3, count), bool)
+        last_rows.copy(), last_rows, values[np.arange(count), last_rows], *np.zeros((4, count), bool)
     )
     for last in np.unique(last_rows):
         half, decade = np.searchsorted(steps, steps[last] / np.array([2, 10]), "right") - 1
@@ -43,13 +44,13 @@ def endings_of(steps: Floats, values: Floats) -> Endings:
 @np.errstate(all="ignore")  # zeros, and diverging starts
 def _judged(
     log_steps: Floats, values: Floats, half: int, first: Floats
-) -> tuple[Floats, Flags, Flags, Flags]:
+) -> tuple[Floats, Flags, Flags, Flags, Flags]:
     """From the rows of the last decade, of which those from `half` on are the second half."""
     logs, mean = np.log(values), values[:, half:].mean(axis=1)
     changes = np.diff(logs)
     rises = changes > JITTER
     jittering = (rises.mean(axis=1) > NEAR) & rises[:, half:].any(axis=1)
-    slope, _ = _slopes(log_steps[half:], logs[:, half:])
+    slope, slope_error = _slopes(log_steps[half:], logs[:, half:])
     long_slope, error = _slopes(log_steps, logs)
     # A curve that has hardly begun to move is not level.
     moved = np.abs(values[:, half] - values[:, -1]) <= NEAR * np.abs(first - mean) + 1e-12 * mean
@@ -57,7 +58,7 @@ def _judged(
     rows = [half, (half + len(log_steps) - 1) // 2, -1]
     earlier, later = (-np.diff(logs[:, rows]) / np.diff(log_steps[rows])).T
     creeping = (changes[:, half:] < -1e-12).all(axis=1) & (later >= STEADY * earlier)
-    return mean, level, creeping, jittering
+    return mean, level, creeping, jittering, slope < -SLOWEST_SLOPE - 3 * slope_error
 
 
 def _slopes(x: Floats, y: Floats) -> tuple[Floats, Floats]:

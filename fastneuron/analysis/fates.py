@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Floats
+from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.history import HALF_PI, History
 from fastneuron.analysis.thresholds import AS_GOOD, HUGE, NEAR
+from fastneuron.analysis.units import Units, dead_units
 from fastneuron.store import DIVERGED
 
 # Collected files hold a fate's place here, so a new one goes last.
@@ -37,17 +38,20 @@ def fates_of(run: History) -> Words:
         dead = (widest == 0) | (settled & (widest <= NEAR**2))
     if run.is_neuron:
         # The student's output is then negligible beside its error; a silent one has the loss |teacher|²/4.
-        length = np.linalg.norm(parameter("weights"), axis=1)
+        length = np.linalg.norm(parameter("weights") * run.input_scales, axis=1)
         collapsed = settled & (length <= NEAR**2 * np.sqrt(4 * loss))
+    elif run.is_network:
+        collapsed = settled & dead_units(run).all(axis=1)
 
     noise = run.spec.data.noise if run.spec else 0
     share = (loss - (noise**2 / 2 if run.loss_name() != "population" else 0)) / scale
     tiny, alive = share <= NEAR**4, ~(dead | collapsed | diverged | np.isnan(loss))
+    moving = run.creeping
     if not run.teacher_norm or run.cannot_represent:
         as_good_as_any = (loss <= AS_GOOD * np.min(loss, where=alive, initial=np.inf)) & (loss < first_loss)
         converged = alive & (tiny | np.where(settled, as_good_as_any, loss <= NEAR * first_loss))
     elif run.has_target:
-        misses = [parameter("weights") - run["teacher_weights"]]
+        misses = [(parameter("weights") - run["teacher_weights"]) * run.input_scales]
         if "bias" in run:
             misses.append(run.bias_miss(parameter("bias")))
         near = np.linalg.norm(np.hstack(misses), axis=1) <= NEAR * run.teacher_norm
@@ -59,17 +63,31 @@ def fates_of(run: History) -> Words:
         arrived = ((near | tiny) & ~trapped) | (share <= NEAR**8)
         converged = arrived & (settled | (loss <= first_loss / 2))
     else:
+        # Of one unit of the teacher, so that a start that misses one has not converged.
+        share = share * run.teacher_norm**2 / np.mean(Units.of_teacher(run).sizes ** 2)
+        moving = moving | end.falling
         # Noisy labels, weight decay or a step that never rests keep a network a little way from zero.
-        excused = ~settled | run.jittering | (noise > 0) | bool(run.spec and run.spec.descent.weight_decay)
-        converged = alive & (tiny | (excused & (share <= NEAR**2)))
+        excused = ~settled | _shaken(run) | (noise > 0) | bool(run.spec and run.spec.descent.weight_decay)
+        converged = alive & ((share <= NEAR**4) | (excused & (share <= NEAR**2)))
     rules = {
         "diverged": diverged,
         "converged": converged,
         "dead": dead,
         "collapsed": collapsed,
-        "stalled": settled & ~run.creeping,
+        "stalled": settled & ~moving,
     }
     return np.select(list(rules.values()), list(rules), "undecided")
+
+
+def _shaken(run: History) -> Flags:
+    """Whether a constant step's jitter is large enough to explain the level, and does not just ride on it."""
+    end, rows = run.endings, np.arange(len(run.steps))
+
+    def swing(some: slice) -> Floats:
+        loss = np.where(rows >= end.half_row[some, None], run.loss()[some], np.nan)
+        return np.fmax.reduce(loss, axis=1) - np.fmin.reduce(loss, axis=1)
+
+    return run.has_constant_step & run.jittering & (run.by_blocks(swing) >= NEAR * end.mean)
 
 
 def _mean_over_rows(values: Floats, first: NDArray[np.int64], last: NDArray[np.int64]) -> Floats:

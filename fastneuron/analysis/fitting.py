@@ -24,6 +24,7 @@ from fastneuron.analysis.starts import (
 )
 from fastneuron.analysis.subjects import Subject
 from fastneuron.analysis.thresholds import DEPARTED
+from fastneuron.analysis.units import dead_units
 
 Label = TypeVar("Label")
 _STARTS_AT_ONCE = 1024
@@ -47,6 +48,9 @@ def fit_each(subjects: Iterable[tuple[Label, Subject]], request: Request) -> Ite
         table = blank_starts(len(subject.fates), "failed")
         table["fate"], table["reached_half_pi"] = subject.fates, subject.run.reached_half_pi
         table["averaged"] = subject.averaged
+        if subject.run.is_network:
+            dead = dead_units(subject.run)
+            table["units"], table["dead_units"] = dead.shape[1], dead.sum(axis=1)
         table["remark"][subject.wanted] = "no steps"
         waiting.append((label, table))
         for part in _parts(subject, table, request):
@@ -91,7 +95,7 @@ def _part(
     pair = subject.pair and (subject.pair[0][some][chosen, rows], subject.pair[1][some][chosen, rows])
     curves = Curves.binned(bins, values[:, rows], subject.lowest, pair, run.has_batches)
     ends = endings_of(run.steps, values)
-    level = ends.level & (ends.mean > subject.lowest)
+    level = (ends.level | run.rebounded[starts]) & (ends.mean > subject.lowest)
     unseen = np.zeros_like(level)
     if subject.name == "test" and pair:  # it is made of samples itself, and means nothing past their reach
         test, train = map(bins.means, pair)
@@ -99,7 +103,7 @@ def _part(
         unseen |= missed.any(axis=1) | (~curves.resolved & ~np.isnan(curves.log)).any(axis=1)
         curves = curves.cut(missed)
         curves, level = curves._replace(log=np.where(curves.resolved, curves.log, np.nan)), level & ~unseen
-    falls_short = run.cannot_represent | (subject.fates[starts] == "stalled")
+    falls_short = run.cannot_represent | (subject.fates[starts] == "stalled") | run.rebounded[starts]
     creeping = level & (ends.creeping | run.creeping[starts]) & ~falls_short
     floor = np.where(level & ~creeping, ends.mean, np.nan)
     # Unless noise explains a floor, it may be a slower stage.
@@ -134,7 +138,7 @@ def _fill(parts: list[_Part], request: Request) -> None:
             found = fit_given_range(bins, curves, request.law)
         ends = np.cumsum([len(part.rows) for part in group])
         for part, own in zip(group, np.split(found, ends[:-1]), strict=True):
-            for name in ("fate", "reached_half_pi", "averaged"):
+            for name in ("fate", "reached_half_pi", "averaged", "units", "dead_units"):
                 own[name] = part.table[name][part.rows]
             part.table[part.rows] = own
 

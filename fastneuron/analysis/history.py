@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastneuron.analysis.curves import Flags, Floats, blocks
 from fastneuron.analysis.endings import Endings, endings_of
+from fastneuron.analysis.thresholds import REBOUND
 from fastneuron.errors import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.values import shown
@@ -56,9 +57,34 @@ class History:
     @cached_property
     def endings(self) -> Endings:
         """Of the first loss, or of its means between rows."""
-        loss = self[MEAN_LOSS] if MEAN_LOSS in self else self.loss()
+        ends = self._plain_endings
+        return ends._replace(level=ends.level | self.rebounded, creeping=ends.creeping & ~self.rebounded)
+
+    @property
+    def _smoothest_loss(self) -> Floats:
+        return self[MEAN_LOSS] if MEAN_LOSS in self else self.loss()
+
+    @cached_property
+    def _plain_endings(self) -> Endings:
+        loss = self._smoothest_loss
         parts = [endings_of(self.steps, loss[some]) for some in blocks(*loss.shape)]
         return Endings(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def rebounded(self) -> Flags:
+        """Adam divides by a memory of the gradient. As that fades, a constant step throws it back up."""
+        if self.optimizer != "adam" or not self.has_constant_step:
+            return np.zeros(len(self.repeats), bool)
+        ends, rounding = self._plain_endings, self.rounding(self.loss_name())
+
+        def highest_rise(some: slice) -> Floats:
+            loss = np.maximum(self._smoothest_loss[some], max(rounding, np.finfo(float).tiny))
+            late = np.arange(len(self.steps)) >= ends.half_row[some, None]
+            return np.fmax.reduce(
+                np.log(loss) - np.log(np.fmin.accumulate(loss, axis=1)), 1, where=late, initial=0
+            )
+
+        return (self.by_blocks(highest_rise) > math.log(REBOUND)) & (ends.mean > rounding)
 
     @cached_property
     def creeping(self) -> Flags:
@@ -74,7 +100,7 @@ class History:
         rises = self.endings.jittering
         if MEAN_LOSS in self:
             rises = self.by_blocks(lambda some: endings_of(self.steps, self.loss()[some]).jittering)
-        return rises & (self.endings.mean > self.rounding(self.loss_name()))
+        return self.rebounded | (rises & (self.endings.mean > self.rounding(self.loss_name())))
 
     @cached_property
     def reached_half_pi(self) -> Flags:
@@ -98,6 +124,24 @@ class History:
         return self.spec.data.mode if self.spec else None
 
     @property
+    def optimizer(self) -> str | None:
+        return self.spec.descent.optimizer if self.spec else None
+
+    @property
+    def has_constant_step(self) -> bool:
+        """Over the steps so far: a decay may not have begun."""
+        if self.spec is None or (descent := self.spec.descent).decay is None:
+            return True
+        return bool(descent.decay >= descent.step_size * self.steps[-1] ** descent.decay_power)
+
+    @cached_property
+    def input_scales(self) -> Floats:
+        """Of each weight's input, or one for all."""
+        if self.spec is None or self.spec.data.scales is None:
+            return np.ones(1)
+        return np.tile(np.broadcast_to(self.spec.data.scales, self.spec.data.dim), 2)
+
+    @property
     def has_batches(self) -> bool:
         """Whether each step, and its training loss, has samples of its own."""
         return self.spec is not None and (self.mode == "fresh" or self.spec.data.batch is not None)
@@ -108,11 +152,11 @@ class History:
 
     @cached_property
     def teacher_norm(self) -> float | None:
-        """The length of its weights; for a network, of all its units' weights times their outputs."""
+        """The length of its weights times the inputs' scales; for a network, times the outputs too."""
         if "teacher_weights" not in self:
             return None
         outputs = np.asarray(self._arrays.get("teacher_output_weights", 1))
-        return float(np.linalg.norm(self["teacher_weights"] * outputs[..., None]))
+        return float(np.linalg.norm(self["teacher_weights"] * self.input_scales * outputs[..., None]))
 
     @property
     def teacher_phase(self) -> Floats:
@@ -166,6 +210,11 @@ class History:
     def is_neuron(self) -> bool:
         """Whether the weights of a single neuron were recorded."""
         return "weights" in self and self["weights"].ndim == 3
+
+    @property
+    def is_network(self) -> bool:
+        """Whether the weights of a network were recorded."""
+        return "weights" in self and not self.is_neuron
 
     @property
     def has_target(self) -> bool:

@@ -41,9 +41,12 @@ class Tally:
     lacks: Counter[str]  # why starts have no law
     averaged: int
     disagreeing: int
+    units: int
+    dead_units: int
 
     @classmethod
     def of(cls, starts: Starts) -> Self:
+        units = int(starts["units"].sum()), int(starts["dead_units"].sum())
         fates, starts = Counter(starts["fate"].tolist()), starts[starts["remark"] != "failed"]
         groups = {}
         for law in LAWS:
@@ -59,12 +62,14 @@ class Tally:
             lacks,
             int(starts["averaged"].sum()),
             int(starts["disagrees"].sum()),
+            *units,
         )
 
 
 def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool) -> Rate:
     """Of runs that differ in their seed alone."""
     fates = sum((tally.fates for tally in tallies), Counter[str]())
+    units, dead_units = sum(one.units for one in tallies), sum(one.dead_units for one in tallies)
     # A seed none of whose starts converged says nothing about the law of those that did.
     fitted_fate = min((tally.fitted_fate for tally in tallies), key=(*FATES, "").index)
     tallies = [tally for tally in tallies if tally.fitted_fate == fitted_fate]
@@ -82,6 +87,8 @@ def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool
         laws=laws | ({UNDETERMINED: lacks.total()} if lacks else {}),
         reason="; ".join(remarks),
         causes=texts_of(causes),
+        units=units or None,
+        dead_units=dead_units if units else None,
     )
     fitted = sum(laws.values())
     # The first starts to show a law are the lucky ones, and may still be in an earlier stage.

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.history import History
+from fastneuron.analysis.units import unit_errors
 from fastneuron.errors import BadInput
 from fastneuron.spec.values import shown
 
@@ -11,16 +12,18 @@ ERRORS = {"phase": "phase", "angle": "weights", "norm": "weights", "bias": "bias
 
 
 def error_names(run: History) -> list[str]:
-    return [name for name, array in ERRORS.items() if array in run and run.has_target]
+    return [name for name, array in ERRORS.items() if array in run and "weights" in run and run.teacher_norm]
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a diverging start
 def error_of(run: History, name: str, at: slice = slice(None)) -> Floats:
     """By start and step, for the starts `at`."""
     if not (names := error_names(run)):
-        raise BadInput("errors need the weights of a single neuron, and those of a single neuron as teacher")
+        raise BadInput("errors need the weights of a student and of its teacher")
     if name not in names:
         raise BadInput(f"this result has no error of the {shown(name)}; choose {' or '.join(names)}")
+    if not run.has_target:
+        return unit_errors(run, at)[name]
     if name == "phase":
         return np.abs(run["phase"][at] - run.teacher_phase)
     if name == "bias":

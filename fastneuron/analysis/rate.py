@@ -47,6 +47,8 @@ class Rate:
     fitted: int = 0  # how many starts these numbers rest on
     laws: dict[str, int] = field(default_factory=dict)  # the converged starts, by their own law
     groups: dict[str, "Rate"] = field(default_factory=dict)
+    units: int | None = None  # of a network, over all its starts,
+    dead_units: int | None = None  # and how many of them ended silent
     reason: str
     causes: tuple[str, ...] = ()  # where the settings decide the answer
 
@@ -146,6 +148,12 @@ class Rate:
         others = ", ".join(f"{n:,} {fate}" for fate, n in self.fates.items() if n and fate != "converged")
         converged = f"{self.fates['converged']:,} of {self.starts:,} starts converged"
         return f"{converged} ({others})" if others else converged
+
+    def share_text(self) -> str:
+        return "{:.1%} (95%: {:.1%} to {:.1%})".format(self.converged_share, *self.converged_interval)
+
+    def units_text(self) -> str:
+        return f"{self.dead_units:,} of {self.units:,} units are dead, over all starts" if self.units else ""
 
     def __str__(self) -> str:
         return f"{self.law_text()}; {self.fates_text()}"

@@ -20,6 +20,7 @@ from fastneuron.analysis.request import Request, Window
 from fastneuron.analysis.sources import Coordinates, Results, Run, holds_sweep, subjects_of, without_seed
 from fastneuron.analysis.starts import REMARKS, Starts
 from fastneuron.analysis.subjects import Subject, sampling_pair
+from fastneuron.analysis.units import unit_errors
 from fastneuron.errors import BadInput
 from fastneuron.spec.values import shown
 from fastneuron.store.unstacking import is_sweep
@@ -72,6 +73,7 @@ def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordi
                     name: starts[name]
                     for name in ("shift", "first", "last", "end", "floor", "reached_half_pi")
                 },
+                "dead_units": np.where(starts["units"], starts["dead_units"], np.nan),
                 "remark": np.array([texts[remark] for remark in starts["remark"].tolist()], object),
             },
         )
@@ -151,6 +153,7 @@ def start_fates(results: Run) -> Words:
 def errors(results: Run) -> "xarray.Dataset":
     """How far each start of one run is from its teacher: `phase`, `angle`, `norm` and `bias`, by step.
 
+    A network's are means over its units, weighted by their size; `unit_angle` and the like have each unit's.
     Its coordinates tell `fit_rate` which starts converged, and how large the samples' error is.
     """
     import xarray
@@ -159,8 +162,12 @@ def errors(results: Run) -> "xarray.Dataset":
     coordinates = {"repeat": run.repeats, "step": run["step"], "fate": ("repeat", fates_of(run))}
     if pair := sampling_pair(run, run.loss_name()):
         coordinates |= {"loss": (axes, pair[0]), "sampled_loss": (axes, pair[1])}
+    if run.is_network and error_names(run):
+        found = unit_errors(run, slice(None))
+    else:
+        found = {name: error_of(run, name) for name in error_names(run) or [""]}
     return xarray.Dataset(
-        {name: (axes, error_of(run, name)) for name in error_names(run) or [""]}, coordinates
+        {name: ((*axes, "unit")[: error.ndim], error) for name, error in found.items()}, coordinates
     )
 
 

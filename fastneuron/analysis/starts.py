@@ -48,6 +48,8 @@ _COLUMNS = [
     ("remark", "U11"),
     ("reached_half_pi", "?"),
     ("averaged", "?"),
+    ("units", "i4"),  # of a network; 0 for a neuron
+    ("dead_units", "i4"),
     ("held", "?"),
     ("disagrees", "?"),  # the held exponent lies outside its own interval
 ]
@@ -229,6 +231,8 @@ def _set_plateaus(starts: Starts, bins: Bins, curves: Curves, floor: Floats) -> 
     level = ~np.isnan(floor)
     log = curves.log[level]
     near = log <= np.log(floor[level, None]) + thresholds.FLAT_SLOPE
+    dipped = log < np.log(floor[level, None] / thresholds.REBOUND)
+    near &= np.arange(len(bins)) > _last(dipped)[:, None]
     starts["law"][level], starts["remark"][level], starts["floor"][level] = PLATEAU, "", floor[level]
     last = np.ceil(bins.last[_last(~np.isnan(log))])
     starts["last"][level] = last

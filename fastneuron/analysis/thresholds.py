@@ -3,11 +3,14 @@
 # How a curve ends
 FLAT_SLOPE = 0.1  # a curve that falls more slowly than t^-0.1 is level,
 STEADY = 0.9  # unless it keeps this share of its pace against ln t; nearing a floor as 1/√t keeps 0.84
+SLOWEST_SLOPE = 1e-3  # a network that falls faster than this, beyond its noise, may yet leave a saddle
 JITTER = 0.01  # a rise by this share from one row to the next is no rounding
 
 # Fates
 NEAR = 0.1  # of the teacher, in radians or as a share of its size; NEAR² is "vanished", NEAR⁴ a tiny loss
 HUGE = 1e6  # a loss that grew this much has diverged
+SILENT_BIAS = 4  # a unit whose bias is this many deviations under zero hardly ever fires
+REBOUND = 100  # a loss this many times above its least has risen again
 AS_GOOD = 2  # times the best start's loss
 
 # The range of a law

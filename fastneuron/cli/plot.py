@@ -13,7 +13,8 @@ from fastneuron.cli.rate import fit_arguments, fit_options
 def plot(path: Path, out: str | None, **options: Any) -> None:
     """Draw a run or a sweep, with the fitted laws.
 
-    A run's figure shows its loss and the errors of its parameters; a sweep's shows its cells side by side.
+    A run's figure shows its loss and the errors of its parameters, and a network's each unit of one start.
+    A sweep's shows its cells side by side.
     An earlier figure of the same name is replaced, once the new one is whole.
 
     \b

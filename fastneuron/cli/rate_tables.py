@@ -28,6 +28,7 @@ def in_full(rate: Rate) -> str:
         ("loss", rate.loss if curve_name(rate.loss).endswith(" loss") else curve_name(rate.loss)),
         ("laws", rate.laws_text() if len(rate.laws) > 1 else ""),
         ("fates", f"{rate.fates_text()}; share {rate.converged_share:.0%} (95%: {low:.0%} to {high:.0%})"),
+        ("units", rate.units_text()),
         ("reason", rate.reason),
         *(("note", cause) for cause in rate.causes),
     ]
@@ -54,7 +55,8 @@ def by_cell(rates: list[tuple[Row, Rate]]) -> str:
     """A mixed cell has a further row for each of its laws."""
     held = any(group.is_held for _, rate in rates for group in (rate, *rate.groups.values()))
     titles = ["law", "prefactor" if held else "exponent (95%)", "spread", "over", "steps", "end", "floor"]
-    rows = [[*rates[0][0], *titles, "loss", "fitted", "converged", ""]]
+    networks = any(rate.units for _, rate in rates)
+    rows = [[*rates[0][0], *titles, "loss", "fitted", "converged", *["dead units"] * networks, ""]]
     for cell, rate in rates:
         for one in (rate, *rate.groups.values()):
             numbers = [
@@ -73,6 +75,7 @@ def by_cell(rates: list[tuple[Row, Rate]]) -> str:
                     one.loss,
                     str(one.fitted),
                     f"{one.fates['converged']}/{one.starts}" if one is rate else "",
+                    *[f"{one.dead_units}/{one.units}" if one is rate and one.units else ""] * networks,
                     one.reason if one.law == UNDETERMINED else "",
                 ]
             )
@@ -97,6 +100,7 @@ def flat_row(cell: Row, rate: Rate) -> Row:
     )
     row |= {"shift": rate.shift, "end": rate.end, "floor": rate.floor, "starts": rate.starts, **rate.fates}
     row |= {f"{law}_starts": rate.laws.get(law, 0) for law in (*LAWS, UNDETERMINED)}
+    row |= {"units": rate.units, "dead_units": rate.dead_units}
     for law in FALLING:  # so that a mixed cell is one row too
         own = rate if rate.law == law else rate.groups.get(law)
         row |= _with_ends(f"{law}_exponent", *((own.exponent, own.interval) if own else (None, None)))

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fastneuron.single_run import RunReport
     from fastneuron.sweep.running import SweepReport
 
+_FEWEST_FOR_A_CHANCE = 50  # starts; the interval of fewer says little
 _LARGEST_FITTED = 200_000_000  # bytes; fitting a larger file is left to `fastneuron rate`
 
 
@@ -57,6 +58,10 @@ def _fitted(report: "RunReport") -> tuple[dict[str, int], dict[str, str]]:
     lines = {"Starts": rate.fates_text(), "Rate": "\n".join(laws)}
     if len(rate.laws) > 1:
         lines["Laws"] = rate.laws_text()
+    if rate.starts >= _FEWEST_FOR_A_CHANCE:
+        lines["Chance"] = f"{rate.share_text()} that a start converges"
+    if rate.units:
+        lines["Units"] = rate.units_text()
     return outcomes, lines | ({"Note": "\n".join(rate.causes)} if rate.causes else {})
 
 

@@ -16,11 +16,17 @@ from fastneuron.analysis.starts import Starts
 from fastneuron.analysis.subjects import Subject
 from fastneuron.plots.lines import Spread, draw_law, draw_others, is_averaged, shown_starts
 from fastneuron.plots.style import GREY, literal, look, panels
+from fastneuron.plots.units import draw_units, unit_panels
 
 
 def run_figure(subject: Subject, rate: Rate, table: Starts) -> Figure:
     run = subject.run
-    figure, axes = panels(1 + run.has_target, sharex=True)
+    has_errors, of_units = bool(error_names(run)), unit_panels(run)
+    count = 1 + has_errors + len(of_units)
+    columns = 2 if count == 4 else min(count, 3)
+    figure, axes = panels(columns, -(-count // columns), sharex=True)
+    for unused in axes[count:]:
+        unused.remove()
     axes[0].set_xscale("linear" if rate.law == EXPONENTIAL else "log")
     for panel in axes:
         panel.set_yscale("log")
@@ -28,12 +34,16 @@ def run_figure(subject: Subject, rate: Rate, table: Starts) -> Figure:
     # A median over starts with different laws would follow none of them.
     groups = {law: table["law"] == law for law in rate.groups} or {fate: starts}
     _draw_curves(axes[0], subject, rate, groups)
-    if run.has_target:
-        kind = max(groups, key=lambda name: groups[name].sum())
+    kind = max(groups, key=lambda name: groups[name].sum())
+    if has_errors:
         _draw_errors(axes[1], run, groups[kind], kind)
+    if of_units:
+        draw_units(dict(zip(of_units, axes[1 + has_errors :], strict=False)), run, groups[kind], kind)
+    for panel in axes[:count]:
+        panel.tick_params(labelbottom=True)
     if rate.law == EXPONENTIAL and rate.window:
         axes[0].set_xlim(0, min(1.5 * rate.window[1], run.steps[-1]))
-    figure.suptitle("\n".join(textwrap.wrap(_title(run), 55 * len(axes))), fontsize="medium")
+    figure.suptitle("\n".join(textwrap.wrap(_title(run), 55 * columns)), fontsize="medium")
     return figure
 
 
@@ -66,7 +76,7 @@ def _draw_errors(axes: Axes, run: History, starts: Flags, kind: str) -> None:
         Spread.of(run.steps, partial(error_of, run, name), starts, 1e-14).draw(
             axes, label=name, **look(number)
         )
-    axes.set(xlabel="step $t$", ylabel="error of the parameters")
+    axes.set(xlabel="step $t$", ylabel="error of the parameters" + ", over units" * run.is_network)
     axes.legend(title=_counted(starts, kind), title_fontsize="small")
 
 
@@ -86,13 +96,13 @@ def _title(run: History) -> str:
     if (spec := run.spec) is None:
         return ""
     data = spec.data
-    student = (
-        f"network of width {spec.student.width}" if spec.student.width else f"{spec.student.kind} student"
-    )
+    units = f"{spec.student.width} {spec.student.units} unit{'s' * (spec.student.width != 1)}"
+    student = f"network of {units}" if spec.student.width else f"{spec.student.kind} student"
     source = {
         "fixed": f"{data.samples:,} samples",
         "fresh": f"{data.samples:,} fresh samples a step",
         "population": "exact gradients",
     }[data.mode]
     teacher = f"{spec.teacher.kind} teacher" if spec.teacher else "labels from a file"
-    return f"{student}, {teacher}, d = {data.dim}, {source}".capitalize()
+    optimizer = f", {run.optimizer}" * (run.optimizer != "gd")
+    return f"{student}, {teacher}, d = {data.dim}, {source}{optimizer}".capitalize()

@@ -1,0 +1,103 @@
+"""A network unit by unit. A neuron counts as a network of one."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fastneuron.analysis.curves import Flags, Floats
+from fastneuron.analysis.history import HALF_PI, History
+from fastneuron.analysis.thresholds import NEAR, SILENT_BIAS
+
+
+class Units(NamedTuple):
+    """Each has the axes (..., unit), and a vector one more."""
+
+    weights: Floats  # on inputs of variance 1
+    outputs: Floats
+    phase: Floats
+    bias: Floats
+
+    @classmethod
+    def of_student(cls, run: History, starts: slice) -> Self:
+        """By start and step."""
+        names = ("weights", "output_weights", "phase", "bias")
+        parts = {name: run[name][starts] for name in names if name in run}
+        return cls._of(
+            run, {name: part[:, :, None] for name, part in parts.items()} if run.is_neuron else parts
+        )
+
+    @classmethod
+    def of_teacher(cls, run: History) -> Self:
+        names = ("weights", "output_weights", "phase", "bias")
+        parts = {name: np.asarray(run[f"teacher_{name}"]) for name in names if f"teacher_{name}" in run}
+        return cls._of(run, parts | {"weights": np.atleast_2d(parts["weights"])})
+
+    @classmethod
+    def _of(cls, run: History, parts: dict[str, Floats]) -> Self:
+        shape = parts["weights"].shape[:-1]
+        return cls(
+            parts["weights"] * run.input_scales,
+            np.broadcast_to(parts.get("output_weights", 1.0), shape),
+            np.broadcast_to(parts.get("phase", HALF_PI), shape),
+            np.broadcast_to(parts.get("bias", 0.0), (*shape, 2)),
+        )
+
+    @property
+    def lengths(self) -> Floats:
+        return np.sqrt(np.vecdot(self.weights, self.weights))
+
+    @property
+    def sizes(self) -> Floats:
+        """The weights' length of the ReLU whose output is as large, with the output weight's sign."""
+        return self.outputs * self.lengths * np.sqrt((2 * self.phase + np.sin(2 * self.phase)) / np.pi)
+
+
+@np.errstate(all="ignore")  # a unit without weights, or a diverging start
+def unit_errors(run: History, starts: slice) -> dict[str, Floats]:
+    """Each unit's errors from the teacher's unit at the least angle, and the network's.
+
+    The network's are means weighted by the units' sizes, so that a dead unit does not count. Only `norm` is
+    not: it is how far the sizes fail to add up to those of the teacher's units.
+    """
+    student, teacher = Units.of_student(run, starts), Units.of_teacher(run)
+    lengths, sizes = student.lengths[..., None], student.sizes
+    own, theirs = student.weights / lengths, teacher.weights / teacher.lengths[:, None]
+    nearest = np.argmax(own @ theirs.T, axis=-1)
+    aim = theirs[nearest]
+    # From the difference, which keeps its digits near the teacher.
+    by_unit = {
+        "angle": 2 * np.arctan2(np.linalg.norm(own - aim, axis=-1), np.linalg.norm(own + aim, axis=-1))
+    }
+    if "phase" in run:
+        by_unit["phase"] = np.abs(student.phase - teacher.phase[nearest])
+    if "bias" in run:  # a unit may carry any share of its teacher, and its bias scales with its weights
+        miss = student.bias / lengths - (teacher.bias / teacher.lengths[:, None])[nearest]
+        by_unit["bias"] = np.linalg.norm(miss[..., : 2 if run.teacher_is_complex else 1], axis=-1)
+    shares = np.abs(sizes) / np.abs(sizes).sum(axis=-1, keepdims=True)
+    errors = {name: np.sum(shares * error, axis=-1, where=shares != 0) for name, error in by_unit.items()}
+    errors["norm"] = np.sum(
+        [
+            np.abs(np.sum(sizes * (nearest == unit), axis=-1) - size)
+            for unit, size in enumerate(teacher.sizes)
+        ],
+        axis=0,
+    )
+    return errors | {f"unit_{name}": error for name, error in by_unit.items()}
+
+
+@np.errstate(all="ignore")  # a diverging start
+def dead_units(run: History) -> Flags:
+    """By start and unit: whether it is all but silent at the last row. None are known without `weights`."""
+    if "weights" not in run:
+        return np.zeros((len(run.repeats), 0), bool)
+
+    def of_starts(some: slice) -> Flags:
+        rows = run.endings.last_row[some]
+        last = Units(*(part[np.arange(len(rows)), rows] for part in Units.of_student(run, some)))
+        strength = np.abs(last.outputs) * np.hypot(last.lengths, np.linalg.norm(last.bias, axis=-1))
+        fair_share = (run.teacher_norm or np.sqrt(4 * np.fmin.reduce(run.first_loss))) / strength.shape[1]
+        # Only made inputs are known to have a variance of 1.
+        shut = (last.bias[..., 0] < -SILENT_BIAS * last.lengths) & bool(run.teacher_norm)
+        return (last.phase <= NEAR**2) | (strength <= NEAR**2 * fair_share) | shut
+
+    return run.by_blocks(of_starts)

@@ -1,0 +1,119 @@
+"""Fates, errors and figures of real runs of networks, and of the other optimizers."""
+
+import csv
+import math
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import fastneuron as fn
+from fastneuron.cli import main
+
+EXACT = {"data.mode": "population", "record.per_decade": 20}
+COMPLEX_UNITS = EXACT | {"student.kind": "network", "student.units": "complex"}
+HELD = {"student.output_weights": 1, "student.learn_outputs": False}
+
+
+@pytest.fixture
+def results(tmp_path):
+    return lambda keys: fn.load(fn.run(keys, tmp_path / "run.h5", progress=False, overwrite=True))
+
+
+def printed(*words):
+    done = CliRunner().invoke(main, list(map(str, words)))
+    assert done.exit_code == 0, done.stderr
+    return done.stdout
+
+
+def test_the_wide_presets_print_their_results(tmp_path):
+    summary = printed("run", "wide-complex-learns-complex", "-o", tmp_path / "a.h5")
+    run, rate = fn.load(tmp_path / "a.h5"), fn.fit_rate(tmp_path / "a.h5")
+    np.testing.assert_array_equal(fn.start_fates(run) == "converged", run.population_loss[:, -1] < 2e-3)
+    assert rate.converged_interval[0] > 0.95
+    assert f"Chance:  {rate.converged_share:.1%} (95%: " in summary
+    assert f"Units:   {fn.fit_starts(run).dead_units.sum():.0f} of 800 units are dead" in summary
+
+    summary = printed("run", "wide-real-learns-real", "-o", tmp_path / "b.h5")
+    rate = fn.fit_rate(tmp_path / "b.h5")
+    assert f"power law, exponent {rate.exponent_text()} (95%), from 16 of 16" in summary
+    assert -3.05 < rate.interval[0] < -3 < rate.interval[1] < -2.95
+
+
+def test_a_sweep_over_width_is_collected_fitted_and_drawn_and_one_unit_fares_as_a_neuron(results, tmp_path):
+    keys = EXACT | {"teacher.kind": "complex", "repeats": 48, "descent.decay": 100}
+    sweep = fn.run(keys | COMPLEX_UNITS | HELD | {"sweep.student.width": [1, 3]}, tmp_path / "w", threads=1)
+    path = fn.collect(sweep, tmp_path / "w.h5")
+    fates, starts = fn.start_fates(results(keys)), fn.fit_starts(path)
+    assert {"converged", "dead", "collapsed"} == set(fates)
+    np.testing.assert_array_equal(starts.loc[1].fate, fates)
+    np.testing.assert_array_equal(starts.loc[1].dead_units, fates != "converged")
+    rows = list(csv.DictReader(printed("rate", path, "--csv").splitlines()))
+    assert [(row["units"], int(row["dead_units"])) for row in rows] == [
+        (str(48 * width), starts.loc[width].dead_units.sum()) for width in (1, 3)
+    ]
+    assert len(fn.plot(path).axes[0].get_legend().texts) == 2
+
+
+def test_a_start_that_is_still_leaving_a_saddle_is_not_stalled(results):
+    keys = {"teacher.kind": "network", "teacher.units": "complex", "student.width": 3, "data.dim": 2}
+    run = results(COMPLEX_UNITS | keys | {"repeats": 64, "descent.decay": 300, "descent.steps": 1e5})
+    early, loss = fn.start_fates(run.sel(step=slice(1e4))), run.mean_population_loss
+    escapes = ((loss.sel(step=1e4) > 3e-3) & (loss[:, -1] < 1e-4)).values
+    assert set(early[escapes]) == {"undecided"}
+    assert "stalled" in early
+    assert loss[early == "converged", -1].max() < 1e-3, "none of them lacks a unit of the teacher"
+
+
+def test_small_inputs_do_not_make_a_start_converge(results):
+    keys = COMPLEX_UNITS | {"student.width": 2, "data.scales": 1e-3, "descent.steps": 100}
+    assert set(fn.start_fates(results(keys))) == {"undecided"}
+
+
+def test_a_networks_errors_and_figure_are_of_each_unit_from_its_nearest_teacher(results):
+    teacher = {"kind": "network", "units": "complex", "weights": [[2, 0], [0, 1]], "phase": [1, 0.5]}
+    turns, lengths, phases = np.array([0.3, 1.4, -0.2]), np.array([1, 3, 2]), np.array([0.8, 0.9, 0])
+    weights = lengths[:, None] * np.column_stack([np.cos(turns), np.sin(turns)])
+    student = {"student.width": 3, "student.weights": weights.ravel(), "student.phase": phases}
+    run = results(COMPLEX_UNITS | HELD | student | {"teacher": teacher, "descent.steps": 20})
+    errors = fn.errors(run)
+    first, angles = errors.isel(repeat=0, step=0), [0.3, math.pi / 2 - 1.4, 0.2]
+    np.testing.assert_allclose(first.unit_angle, angles)
+    np.testing.assert_allclose(first.unit_phase, [0.2, 0.4, 1])
+
+    x = np.random.default_rng(0).standard_normal((200_000, 2))
+    sizes, wanted = (
+        np.array([np.sqrt(2 * np.mean(fn.Neuron(*unit)(x) ** 2)) for unit in zip(*units, strict=True)])
+        for units in ((weights, phases), (teacher["weights"], teacher["phase"]))
+    )
+    assert first.angle == pytest.approx(np.average(angles, weights=sizes), rel=0.01)
+    assert first.norm == pytest.approx(np.abs(sizes[:2] - wanted).sum(), rel=0.02)
+    assert list(fn.fit_starts(run).dead_units) == [1]
+
+    phase_panel, angle_panel = fn.plot(run).axes[2:4]
+    for panel, values in ((phase_panel, run.phase), (angle_panel, errors.unit_angle)):
+        assert {tuple(line.get_ydata()) for line in panel.lines} >= set(map(tuple, values.values[0, 1:].T))
+    assert "1 dead" in [text.get_text() for text in phase_panel.get_legend().texts]
+
+
+def test_adam_under_a_constant_step_has_a_level_and_no_law(results):
+    keys = EXACT | {"student.kind": "network", "student.width": 3, "data.dim": 3, "descent.optimizer": "adam"}
+    run = results(keys | {"descent.steps": 2e4})
+    rate, late = fn.fit_rate(run), run.mean_population_loss.sel(step=slice(1e4, None)).mean("step").values
+    assert (rate.laws, rate.spread) == ({"plateau": 8}, pytest.approx((late.min(), late.max())))
+    assert rate.causes[0].startswith("Adam under a constant step never rests: in 8 starts")
+    assert (
+        results(keys | {"descent.steps": 2e4, "descent.decay": 10}).population_loss[:, -1].max() < late.min()
+    )
+
+
+def test_a_phase_that_momentum_throws_is_named_and_the_advice_helps(results):
+    keys = EXACT | {"teacher.kind": "complex", "descent.optimizer": "momentum", "repeats": 32}
+    run = results(keys)
+    thrown = (run.phase[:, -1] == math.pi / 2).values
+    assert set(fn.start_fates(run)[thrown]) == {"stalled"}
+    assert fn.fit_rate(run).causes[0].startswith(f"in {thrown.sum()} starts momentum threw a phase to π/2")
+    assert (
+        fn.fit_starts(results(keys | {"descent.phase_speed": 0.1})).reached_half_pi.sum() < thrown.sum() / 2
+    )
+    assert "threw" not in "".join(fn.fit_rate(results(keys | {"student.phase": "pi/2"})).causes)
