@@ -96,7 +96,8 @@ def test_a_task_requeued_to_another_node_and_cancelled_there_equals_a_local_run(
 
 
 def test_a_cell_on_two_nodes_is_requeued_and_cancelled_and_equals_a_local_run(slurm, monkeypatch):
-    for name, value in LOOPBACK_MPI.items():
+    # MPICH's default, UCX, has addresses too long for Slurm's pmi2, and may then hang as it starts.
+    for name, value in (LOOPBACK_MPI | {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}).items():
         monkeypatch.setenv(name, value)
     spec = BASE | {"repeats": 1, "data": {"samples": 3e5, "noise": 0.1}, "record": {"every": 20}}
     options = {"nodes": 2, "cpus": 1, "srun": "--mpi=pmi2", "setup": 'echo "on $SLURM_JOB_NODELIST"'}
