@@ -19,6 +19,7 @@ _HALF = LANES // 2  # one register
 _REGISTER = ir.VectorType(ir.DoubleType(), _HALF)
 FULL_ROWS = _HALF  # of a product that keeps the multipliers busy; fewer wait for memory
 _WIDEST = _HALF // 2
+_ROWS_AHEAD = 512 // LANES  # 4 kB of float64, the best distance measured
 _fma, _index = llvm_math("fma"), cgutils.intp_t
 
 
@@ -42,14 +43,12 @@ class _Matrix:
     def store(self, tile: Any, row: Any, offset: int, half: int, value: Any) -> None:
         self._builder.store(value, self._half(self.at(tile, row, offset), half), align=8)
 
-    def fetch_next(self, half_row: Any, count: int, later: bool) -> None:
-        """Prefetch from the as many tiles that follow these. Products of few rows share that out."""
-        builder, rows = self._builder, self._builder.mul(*self.shape[:2])
-        place = builder.add(builder.mul(rows, _index(2 + later)), half_row)
-        first = element_at(*self._place, [_index(0), _index(0)], checked=False)
-        emit_prefetch(
-            builder, builder.gep(first, [builder.mul(place, _index(_HALF))]), count * _HALF * self._bytes, 2
+    def fetch_ahead(self, row: Any) -> None:
+        """Prefetch one row, a fixed way past this one. Rows are counted through the tiles."""
+        first = element_at(
+            *self._place, [_index(0), self._builder.add(row, _index(_ROWS_AHEAD))], checked=False
         )
+        emit_prefetch(self._builder, first, LANES * self._bytes)
 
 
 def _sums(builder: Any, values: list[Any]) -> list[Any]:
@@ -78,11 +77,7 @@ def _multiplier(rows: int) -> Any:
             with cgutils.for_range(builder, tiles.shape[0]) as tile:
                 sums = [_sums(builder, [weight(row, inputs)] * 2) for row in range(rows)]
                 with cgutils.for_range(builder, inputs) as k:
-                    done, count = (
-                        builder.add(builder.mul(tile.index, tiles.shape[1]), k.index),
-                        1 + (rows == FULL_ROWS),
-                    )
-                    tiles.fetch_next(builder.mul(done, _index(count)), count, False)
+                    tiles.fetch_ahead(builder.add(builder.mul(tile.index, tiles.shape[1]), k.index))
                     halves = [tiles.load(tile.index, k.index, 0, half) for half in range(2)]
                     for row in range(rows):
                         factor = weight(row, k.index)
@@ -106,11 +101,6 @@ def _adder(rows: int, columns: int) -> Any:
             row, column, shift = args[3:]
             sums = _sums(builder, [ir.Constant(_REGISTER, None)] * (rows * columns))
             with cgutils.for_range(builder, right.shape[0]) as tile:
-                if rows < 4:
-                    done = builder.add(
-                        builder.mul(column, right.shape[0]), builder.mul(tile.index, _index(columns))
-                    )
-                    right.fetch_next(done, columns, True)
                 for half in range(2):
                     xs = [right.load(tile.index, column, j, half) for j in range(columns)]
                     for i in range(rows):

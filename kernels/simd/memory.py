@@ -125,9 +125,9 @@ def flat(_typer: Any, array: Any) -> Any:
     return kind(array), emit
 
 
-def emit_prefetch(builder: Any, start: Any, size: int, level: int = 1) -> None:
-    """Start fetching so many bytes into this level of the cache. A wrong address is harmless."""
-    for_reading, nearness, as_data = (cgutils.int32_t(flag) for flag in (0, 4 - level, 1))
+def emit_prefetch(builder: Any, start: Any, size: int) -> None:
+    """Start fetching so many bytes into the cache. A wrong address is harmless."""
+    for_reading, nearness, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
     for offset in range(0, size, CACHE_LINE):
         line = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [cgutils.int32_t(offset)])
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, nearness, as_data)

@@ -13,7 +13,7 @@ from fastneuron.kernels.simd.matrix import FULL_ROWS
 from fastneuron.kernels.simd.memory import aligned_zeros
 from fastneuron.kernels.simd.structs import Constant, Records
 
-LARGEST_FUSED_DIM = 7
+LARGEST_FUSED_DIM = 11  # above it, matrix products are as quick for one start, and far quicker for several
 _FIRST_CACHE_ROWS, _SECOND_CACHE_ROWS = 2**12 // LANES, 2**17 // LANES
 _LEAST_BLOCK_TILES = 8  # to outweigh totalling the lanes
 
