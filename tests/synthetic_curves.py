@@ -20,9 +20,19 @@ def result_of(losses, steps=STEPS, name="population_loss", **arrays):
     return result
 
 
+def pooled_rates(trials):
+    """Of each list of seeds. Together they are fitted much faster than one by one."""
+    subjects = (
+        ({"trial": number}, subject)
+        for number, seeds in enumerate(trials)
+        for seed in seeds
+        for _, subject in subjects_of(seed, Request())
+    )
+    return [rate for _, rate in rates_of(subjects, Request())]
+
+
 def pooled_rate(seeds):
-    ((_, rate),) = rates_of((each for seed in seeds for each in subjects_of(seed, Request())), Request())
-    return rate
+    return pooled_rates([seeds])[0]
 
 
 def _power(rng):
@@ -80,10 +90,12 @@ def trial_shares(shape, noise, trials):
     """The shares of right and of wrong laws. Then, among the right ones: the coverage, and as shares of
     the exponent, the median margin and the error that 95% stay under."""
     rng = np.random.default_rng([list(SHAPES).index(shape), list(NOISES).index(noise)])
-    errors, margins, wrong = [], [], 0
+    truths, runs, errors, margins, wrong = [], [], [], [], 0
     for _ in range(trials):
         law, exponent, curve = SHAPES[shape](rng)
-        rate = pooled_rate([result_of(curve * factors) for factors in NOISES[noise](rng)])
+        truths.append((law, exponent))
+        runs.append([result_of(curve * factors) for factors in NOISES[noise](rng)])
+    for (law, exponent), rate in zip(truths, pooled_rates(runs), strict=True):
         if rate.law == law:
             errors.append(abs(rate.exponent / exponent - 1))
             margins.append(np.ptp(rate.interval) / 2 / -exponent)

@@ -50,13 +50,20 @@ def test_intervals_are_students():
     assert claims.log_slope(values, np.power(values, -2), "").interval == pytest.approx((-2, -2))
 
 
+def test_a_medians_interval_is_the_sign_tests():
+    for count in (6, 16, 33):
+        values = np.random.default_rng(count).normal(size=count)
+        assert claims.median(values, "").interval == tuple(stats.quantile_test(values).confidence_interval())
+    assert math.isnan(claims.median(range(5), "").value)
+
+
 def test_the_report_runs_every_paper_preset():
     used = [name for section in SECTIONS for name in section.presets]
-    assert sorted(used) == [name for name in preset_paths() if name.startswith("paper-")]
+    assert sorted(used) == ["optimizers", *(name for name in preset_paths() if name.startswith("paper-"))]
 
 
 def test_the_quick_report_agrees_with_the_theory(tmp_path):
-    printed = CliRunner().invoke(main, ["paper", "--quick", "-o", str(tmp_path)])
+    printed = CliRunner().invoke(main, ["paper", "--quick", "--threads", "1", "-o", str(tmp_path)])
     assert printed.exit_code == 0, printed.stderr
     page = (tmp_path / "report-quick.html").read_text(encoding="utf-8")
     verdicts = re.findall(r'<td class="(\w+)">', page)

@@ -67,7 +67,9 @@ def fates_of(run: History) -> Words:
         share = share * run.teacher_norm**2 / np.mean(Units.of_teacher(run).sizes ** 2)
         moving = moving | end.falling
         # Noisy labels, weight decay or a step that never rests keep a network a little way from zero.
-        excused = ~settled | _shaken(run) | (noise > 0) | bool(run.spec and run.spec.descent.weight_decay)
+        excused = (
+            ~settled | _shaken(run, share) | (noise > 0) | bool(run.spec and run.spec.descent.weight_decay)
+        )
         converged = alive & ((share <= NEAR**4) | (excused & (share <= NEAR**2)))
     rules = {
         "diverged": diverged,
@@ -79,7 +81,7 @@ def fates_of(run: History) -> Words:
     return np.select(list(rules.values()), list(rules), "undecided")
 
 
-def _shaken(run: History) -> Flags:
+def _shaken(run: History, share: Floats) -> Flags:
     """Whether a constant step's jitter is large enough to explain the level, and does not just ride on it."""
     end, rows = run.endings, np.arange(len(run.steps))
 
@@ -87,7 +89,9 @@ def _shaken(run: History) -> Flags:
         loss = np.where(rows >= end.half_row[some, None], run.loss()[some], np.nan)
         return np.fmax.reduce(loss, axis=1) - np.fmin.reduce(loss, axis=1)
 
-    return run.has_constant_step & run.jittering & (run.by_blocks(swing) >= NEAR * end.mean)
+    # A short cycle about the teacher hardly shows in the loss.
+    explains = (run.by_blocks(swing) >= NEAR * end.mean) | (share <= NEAR**3)
+    return run.has_constant_step & run.jittering & explains
 
 
 def _mean_over_rows(values: Floats, first: NDArray[np.int64], last: NDArray[np.int64]) -> Floats:

@@ -70,8 +70,8 @@ class Findings(NamedTuple):
     figure: Figure
 
 
-def around(value: float, share: float) -> Range:
-    return value - abs(value) * share, value + abs(value) * share
+def around(value: float, part: float) -> Range:
+    return value - abs(value) * part, value + abs(value) * part
 
 
 def at_least(value: float) -> Range:
@@ -106,6 +106,23 @@ def mean(values: ArrayLike, over: str) -> Measured:
 def geometric_mean(values: ArrayLike, over: str) -> Measured:
     log = mean(np.log(values), over)
     return Measured(math.exp(log.value), (math.exp(log.interval[0]), math.exp(log.interval[1])), log.basis)
+
+
+def median(values: ArrayLike, over: str) -> Measured:
+    """Its interval is that of the sign test, which needs six values and assumes no distribution."""
+    known = np.sort(np.asarray(values, float))
+    if (outside := int(stats.binom.ppf(1 - UPPER, len(known), 0.5)) - 1) < 0:
+        return missing(f"too few {over}")
+    interval = known[outside], known[-1 - outside]
+    return Measured(float(np.median(known)), interval, f"the median of {len(known)} {over}")
+
+
+def share(chosen: NDArray[np.bool_], over: str) -> Measured:
+    """With the exact binomial interval."""
+    if not len(chosen):
+        return missing(f"no {over}")
+    interval = stats.binomtest(int(chosen.sum()), len(chosen)).proportion_ci()
+    return Measured(float(chosen.mean()), (interval.low, interval.high), f"of {len(chosen):,} {over}")
 
 
 def extremes(values: ArrayLike, over: str) -> Measured:

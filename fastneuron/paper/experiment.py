@@ -9,6 +9,7 @@ import numpy as np
 import pandas
 import xarray
 from matplotlib.axes import Axes
+from numpy.typing import NDArray
 
 import fastneuron as fn
 from fastneuron.paper.claims import Floats
@@ -46,11 +47,16 @@ class Experiment:
         (rate,) = fn.fit_rate(self.results)["rate"]
         return rate
 
+    @cached_property
+    def fates(self) -> NDArray[np.str_]:
+        """Of the starts of all runs."""
+        return np.concatenate([fn.start_fates(run) for run in self.runs])
+
     def last(self, name: str, *fates: str) -> Floats:
         """A variable at the last step, for the starts of all runs that have these fates, or any."""
-        return np.concatenate(
-            [run[name].values[np.isin(fn.start_fates(run), fates or fn.FATES), -1] for run in self.runs]
-        )
+        values = np.concatenate([run[name].values[:, -1] for run in self.runs])
+        return values[np.isin(self.fates, fates)] if fates else values
 
-    def draw(self, axes: Axes, **line: Any) -> None:
-        draw_rate(axes, self.results, **line)
+    def draw(self, axes: Axes, **line: Any) -> fn.Rate:
+        self.rate = draw_rate(axes, self.results, **line)
+        return self.rate

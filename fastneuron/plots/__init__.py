@@ -3,6 +3,17 @@ and leave no global state."""
 
 from fastneuron.plots.figures import draw_rate, plot
 from fastneuron.plots.lines import draw_spread
-from fastneuron.plots.style import GREY, dots, look, panels, save, styled
+from fastneuron.plots.style import GREY, dots, look, panels, save, styled, thin_ticks
 
-__all__ = ["GREY", "dots", "draw_rate", "draw_spread", "look", "panels", "plot", "save", "styled"]
+__all__ = [
+    "GREY",
+    "dots",
+    "draw_rate",
+    "draw_spread",
+    "look",
+    "panels",
+    "plot",
+    "save",
+    "styled",
+    "thin_ticks",
+]

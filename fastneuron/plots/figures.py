@@ -16,7 +16,7 @@ from fastneuron.analysis.subjects import Subject
 from fastneuron.errors import BadInput
 from fastneuron.plots.lines import Spread, draw_law, shown_starts
 from fastneuron.plots.run_figure import run_figure
-from fastneuron.plots.style import figure_path, save, styled
+from fastneuron.plots.style import figure_path, save, styled, thin_ticks
 from fastneuron.plots.sweep_figure import Cell, sweep_figure
 
 
@@ -42,6 +42,7 @@ def plot(
         else:
             for _, subject in subjects_of(results, request):
                 figure = run_figure(subject, *rate_and_starts(subject, request))
+    thin_ticks(figure)
     if path:
         save(figure, path)
     return figure

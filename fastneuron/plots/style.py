@@ -6,8 +6,10 @@ from typing import Any
 
 import h5py
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from fastneuron.arguments import checked_path
 from fastneuron.errors import BadInput
@@ -20,6 +22,8 @@ GREY = "0.6"
 # Okabe and Ito's colours, and a brown; black is for fits. Each has its own dashes, to differ in grey too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#663300")
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 2.5)), (0, (6, 1, 1, 1, 1, 1)))
+_FEW_DECADES = 3
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MARKERS = "os^Dv<>"
 
 _SETTINGS: Any = {
@@ -56,6 +60,14 @@ def dots(number: int) -> dict[str, Any]:
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
     figure = Figure((columns * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+
+
+def thin_ticks(figure: Figure) -> None:
+    """Of axes with many decades, whose minor ticks and typeset labels take most of a figure's time."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if axis.get_scale() == "log" and np.ptp(np.log10(axis.get_view_interval())) > _FEW_DECADES:
+            axis.set_minor_locator(NullLocator())
+            axis.set_major_formatter(lambda tick, _: "10" + str(round(np.log10(tick))).translate(_RAISED))
 
 
 def literal(text: str) -> str:

@@ -5,13 +5,18 @@ from typing import Any, NamedTuple
 
 from fastneuron.paper.sections import (
     basins,
+    chance,
     dimensions,
     experiments,
     gradients,
+    inputs,
     networks,
+    optimizers,
     rates,
     samples,
     stages,
+    wide_relu,
+    widths,
     window,
 )
 
@@ -60,4 +65,24 @@ SECTIONS = [
         },
     ),
     Section("Other gradients", gradients, {"paper-gradients": {"sweep.seed": [0, 1]}}),
+    Section("Momentum and Adam", optimizers, {"optimizers": {"repeats": 32, "descent.steps": 3e4}}),
+    Section(
+        "Wide students: the chance of convergence",
+        chance,
+        {"paper-chance": {"repeats": 48, "sweep.data.dim": [1, 32], "sweep.student.width": [1, 4]}},
+    ),
+    Section(
+        "Wide students: the rate",
+        widths,
+        {"paper-widths": {"repeats": 16, "descent.steps": 1e5, "sweep.student.width": [2, 4]}},
+    ),
+    Section(
+        "Wide ReLU students",
+        wide_relu,
+        {
+            "paper-wide-relu": {"sweep.data.dim": [3], "sweep.student.width": [1, 3], "descent.steps": 1e5},
+            "paper-wide-relu-samples": {"sweep.seed": [0], "data.samples": 2e5},
+        },
+    ),
+    Section("Other inputs", inputs, {"paper-inputs": {"sweep.seed": [0]}}),
 ]

@@ -6,10 +6,9 @@ Each dot is a start. The map hides the length of its weights, so the basins over
 import math
 
 import numpy as np
-from scipy import stats
 
 import fastneuron as fn
-from fastneuron.paper.claims import Claim, Findings, Measured, at_least
+from fastneuron.paper.claims import Claim, Findings, at_least, share
 from fastneuron.paper.experiment import Experiment
 from fastneuron.plots import dots, panels
 
@@ -29,17 +28,13 @@ def findings(basins: Experiment) -> Findings:
         for number, fate in enumerate(fn.FATES):
             chosen = fates == fate
             count, subject = int(chosen.sum()), f"{teacher.capitalize()} teacher: share {fate}"
-            share = Measured(
-                count / len(fates),
-                tuple(stats.binomtest(count, len(fates)).proportion_ci()),
-                f"of {len(fates):,} starts",
-            )
+            measured = share(chosen, "starts")
             if fate == "converged":
                 claims.append(
-                    Claim(subject, SOURCES[teacher], "a constant share", share, at_least(LEAST_SHARE))
+                    Claim(subject, SOURCES[teacher], "a constant share", measured, at_least(LEAST_SHARE))
                 )
             elif count:
-                claims.append(Claim(subject, "ours", "", share))
+                claims.append(Claim(subject, "ours", "", measured))
             if count:
                 mark = dots(number)
                 mark.update(marker=MARKS[fate], markersize=2.2, markeredgewidth=0.5)
