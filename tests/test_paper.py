@@ -3,17 +3,21 @@
 import math
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import xarray
 from click.testing import CliRunner
 from scipy import stats
 
 import fastneuron as fn
 from fastneuron.cli import main
+from fastneuron.engine import Simulation
 from fastneuron.paper import claims, report
-from fastneuron.paper.sections import SECTIONS, Section, gradients
+from fastneuron.paper.sections import SECTIONS, Section, gradients, widths
 from fastneuron.presets import preset_paths
+from fastneuron.sweep.running import run_cells
 
 
 @pytest.mark.parametrize(
@@ -57,18 +61,36 @@ def test_a_medians_interval_is_the_sign_tests():
     assert math.isnan(claims.median(range(5), "").value)
 
 
+def test_a_slope_is_settled_only_if_the_decade_before_had_it_too():
+    steps = np.append(0, np.geomspace(1, 1e6, 61))
+    scales = np.linspace(1, 2, 8)[:, None] / np.maximum(steps, 1) ** 3
+
+    def slope(losses):
+        run = xarray.Dataset({"mean_population_loss": (("repeat", "step"), losses)}, {"step": steps})
+        return widths.last_slope(SimpleNamespace(runs=[run], fates=np.full(8, "converged")))
+
+    ending_in_rounding, bent = slope(np.maximum(scales, 1e-15)), slope(scales * np.clip(steps, 1, 1e5) ** 2)
+    assert (ending_in_rounding.value, bent.value) == pytest.approx((-3, -3))
+    assert ("; settled" in ending_in_rounding.basis, "; not settled: -1.00" in bent.basis) == (True, True)
+
+
 def test_the_report_runs_every_paper_preset():
     used = [name for section in SECTIONS for name in section.presets]
     assert sorted(used) == ["optimizers", *(name for name in preset_paths() if name.startswith("paper-"))]
 
 
-def test_the_quick_report_agrees_with_the_theory(tmp_path):
-    printed = CliRunner().invoke(main, ["paper", "--quick", "--threads", "1", "-o", str(tmp_path)])
+def test_the_quick_report_agrees_with_the_theory(tmp_path, monkeypatch):
+    # The cells run in this process: starting workers for each preset would take as long as all the rest.
+    monkeypatch.setattr(
+        "fastneuron.api.run_cells",
+        lambda sweep, **options: run_cells(sweep, **options | {"simulate": Simulation}),
+    )
+    printed = CliRunner().invoke(main, ["paper", "--quick", "-o", str(tmp_path)])
     assert printed.exit_code == 0, printed.stderr
     page = (tmp_path / "report-quick.html").read_text(encoding="utf-8")
     verdicts = re.findall(r'<td class="(\w+)">', page)
     assert "disagrees" not in verdicts
-    assert verdicts.count("agrees") >= 35
+    assert verdicts.count("agrees") >= 37
     sources = re.findall(r'(?:src|href)="([^,"]*)', page)
     assert sources == ["data:image/png;base64"] * len(SECTIONS)
     assert len(list((tmp_path / "figures-quick").glob("*.pdf"))) == len(SECTIONS)
