@@ -96,6 +96,17 @@ def test_a_networks_errors_and_figure_are_of_each_unit_from_its_nearest_teacher(
     assert "1 dead" in [text.get_text() for text in phase_panel.get_legend().texts]
 
 
+@pytest.mark.parametrize("units", ["real", "complex"])
+@pytest.mark.parametrize("teacher", ["real", "network"])
+def test_a_units_bias_is_compared_as_a_share_of_its_weights_and_can_silence_it(results, units, teacher):
+    keys = {"student.kind": "network", "student.units": units, "student.width": 2, "student.bias": -1}
+    keys |= {"student.weights": [2, 0, 0.1, 0], "data.inputs": "uniform", "data.samples": 100}
+    keys |= {"teacher": {"kind": teacher, "weights": [4, 0], "bias": 1}, "descent.steps": 1, "repeats": 1}
+    run = results(keys | ({"student.phase": 1} if units == "complex" else {}))
+    np.testing.assert_allclose(fn.errors(run).unit_bias[0, 0], [1 / 2 + 1 / 4, 10 + 1 / 4])
+    assert list(fn.fit_starts(run).dead_units) == [1]
+
+
 def test_adam_under_a_constant_step_has_a_level_and_no_law(results):
     keys = EXACT | {"student.kind": "network", "student.width": 3, "data.dim": 3, "descent.optimizer": "adam"}
     run = results(keys | {"descent.steps": 2e4})
@@ -105,6 +116,11 @@ def test_adam_under_a_constant_step_has_a_level_and_no_law(results):
     assert (
         results(keys | {"descent.steps": 2e4, "descent.decay": 10}).population_loss[:, -1].max() < late.min()
     )
+
+
+def test_adams_swings_on_the_way_down_are_no_level(results):
+    keys = {"student.kind": "real", "descent.optimizer": "adam", "repeats": 64, "descent.steps": 300}
+    assert "plateau" not in fn.fit_rate(results(EXACT | keys | {"record.per_decade": 200})).laws
 
 
 def test_a_phase_that_momentum_throws_is_named_and_the_advice_helps(results):

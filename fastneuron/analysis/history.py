@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Flags, Floats, blocks
+from fastneuron.analysis.curves import Flags, Floats, bins_of, blocks
 from fastneuron.analysis.endings import Endings, endings_of
 from fastneuron.analysis.thresholds import REBOUND
 from fastneuron.errors import BadInput
@@ -73,16 +73,17 @@ class History:
     @cached_property
     def rebounded(self) -> Flags:
         """Adam divides by a memory of the gradient. As that fades, a constant step throws it back up."""
-        if self.optimizer != "adam" or not self.has_constant_step:
+        if self.optimizer != "adam" or not self.has_constant_step or self.steps[-1] <= 0:
             return np.zeros(len(self.repeats), bool)
         ends, rounding = self._plain_endings, self.rounding(self.loss_name())
+        rows = self.steps > 0
+        bins = bins_of(self.steps[rows])  # their means fill the dips of a loss that swings as it falls
 
         def highest_rise(some: slice) -> Floats:
-            loss = np.maximum(self._smoothest_loss[some], max(rounding, np.finfo(float).tiny))
-            late = np.arange(len(self.steps)) >= ends.half_row[some, None]
-            return np.fmax.reduce(
-                np.log(loss) - np.log(np.fmin.accumulate(loss, axis=1)), 1, where=late, initial=0
-            )
+            loss = bins.means(self._smoothest_loss[some][:, rows])
+            log = np.log(np.maximum(loss, max(rounding, np.finfo(float).tiny)))
+            late = bins.last >= self.steps[ends.half_row[some], None]
+            return np.fmax.reduce(log - np.fmin.accumulate(log, axis=1), 1, where=late, initial=0)
 
         return (self.by_blocks(highest_rise) > math.log(REBOUND)) & (ends.mean > rounding)
 

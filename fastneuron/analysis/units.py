@@ -8,6 +8,8 @@ from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.history import HALF_PI, History
 from fastneuron.analysis.thresholds import NEAR, SILENT_BIAS
 
+_PARTS = ("weights", "output_weights", "phase", "bias")
+
 
 class Units(NamedTuple):
     """Each has the axes (..., unit), and a vector one more."""
@@ -20,26 +22,25 @@ class Units(NamedTuple):
     @classmethod
     def of_student(cls, run: History, starts: slice) -> Self:
         """By start and step."""
-        names = ("weights", "output_weights", "phase", "bias")
-        parts = {name: run[name][starts] for name in names if name in run}
-        return cls._of(
-            run, {name: part[:, :, None] for name, part in parts.items()} if run.is_neuron else parts
-        )
+        parts = {name: run[name][starts] for name in _PARTS if name in run}
+        return cls._of(run, parts, 2)
 
     @classmethod
     def of_teacher(cls, run: History) -> Self:
-        names = ("weights", "output_weights", "phase", "bias")
-        parts = {name: np.asarray(run[f"teacher_{name}"]) for name in names if f"teacher_{name}" in run}
-        return cls._of(run, parts | {"weights": np.atleast_2d(parts["weights"])})
+        parts = {name: np.asarray(run[f"teacher_{name}"]) for name in _PARTS if f"teacher_{name}" in run}
+        return cls._of(run, parts, 0)
 
     @classmethod
-    def _of(cls, run: History, parts: dict[str, Floats]) -> Self:
+    def _of(cls, run: History, parts: dict[str, Floats], unit_axis: int) -> Self:
+        if parts["weights"].ndim == unit_axis + 1:  # a neuron
+            parts = {name: np.expand_dims(part, unit_axis) for name, part in parts.items()}
         shape = parts["weights"].shape[:-1]
+        bias = parts.get("bias", np.zeros(shape))
         return cls(
             parts["weights"] * run.input_scales,
             np.broadcast_to(parts.get("output_weights", 1.0), shape),
             np.broadcast_to(parts.get("phase", HALF_PI), shape),
-            np.broadcast_to(parts.get("bias", 0.0), (*shape, 2)),
+            bias[..., None] * [1, 0] if bias.shape == shape else bias,  # real units store no imaginary part
         )
 
     @property

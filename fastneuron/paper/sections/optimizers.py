@@ -7,7 +7,8 @@ from the others. The same throw is a failure on a complex teacher.
 
 For the others, a sketch: momentum μ acts on so slow a motion like a step of η/(1 − μ), which changes the
 constant and keeps t⁻³. Adam divides by a memory of the gradient that fades as β₂^(t/2), so its step grows,
-and the loss should fall by about 1.5·ln β₂ a step, which is −0.0015 here.
+and the loss should fall by about 1.5·ln β₂ a step, which is −0.0015 here. Under a constant step it may
+later throw the loss back up to a level, so each group also has a row for when it first got low.
 """
 
 import numpy as np
