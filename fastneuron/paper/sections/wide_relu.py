@@ -3,7 +3,8 @@ COLT 2023) prove that two or more ReLU units, with output weights held at 1, lea
 above and below. One unit learns it at a linear rate.
 
 Their proof is for the exact loss, with a small start and step. These runs use the default start and a step of
-0.1, and the run on samples lies outside their theorem.
+0.1, and the run on samples lies outside their theorem. In the plane, at d = 1, a unit's weights can shrink to
+nothing; the one unit that is left then converges at its linear rate, and the row is mixed.
 """
 
 from fastneuron.paper.claims import Claim, Findings, around, exponent_of
