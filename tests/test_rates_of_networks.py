@@ -123,6 +123,12 @@ def test_adams_swings_on_the_way_down_are_no_level(results):
     assert "plateau" not in fn.fit_rate(results(EXACT | keys | {"record.per_decade": 200})).laws
 
 
+def test_thrown_starts_are_not_silently_averaged_with_the_others(results):
+    run = results(EXACT | {"descent.optimizer": "adam", "repeats": 16})
+    kept = (fn.start_fates(run) == "converged") & (run.phase[:, -1] < math.pi / 2).values
+    assert fn.fit_rate(run).causes[1].startswith(f"{kept.sum()} starts converged without a throw")
+
+
 def test_a_phase_that_momentum_throws_is_named_and_the_advice_helps(results):
     keys = EXACT | {"teacher.kind": "complex", "descent.optimizer": "momentum", "repeats": 32}
     run = results(keys)

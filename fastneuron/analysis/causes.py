@@ -18,6 +18,9 @@ _THROWN = {
     "real": ": it then converges as a ReLU does, without the slow stage of the phase",
     "complex": ", unlike the teacher; a smaller descent.phase_speed throws fewer",
 }
+_NOT_THROWN = (
+    "{} converged without a throw, at a rate of their own; `rate --starts` tells the two kinds apart"
+)
 _DIVERGED = "{} diverged, which a smaller descent.step_size may prevent"
 _HIDDEN = (
     "the edge window rounds the loss's kink once the error is inside it, and hides the law of the exact "
@@ -54,6 +57,8 @@ def _causes(run: History, fates: Words) -> Iterator[tuple[str, Flags]]:
         sequel = _THROWN["complex" if run.teacher_is_complex else "real"] if run.teacher_norm else ""
         name = {"adam": "Adam", "nesterov": "Nesterov's momentum"}.get(str(run.optimizer), run.optimizer)
         yield f"in {{}} {name} threw a phase to π/2, which makes a unit a ReLU for good{sequel}", thrown
+        if run.is_neuron and np.any(thrown & (fates == "converged")):
+            yield _NOT_THROWN, ~thrown & (fates == "converged")
     yield _ABSORBED, run.reached_half_pi & ~thrown
     yield _DIVERGED, fates == "diverged"
     if run.spec is None:

@@ -84,5 +84,5 @@ SECTIONS = [
             "paper-wide-relu-samples": {"sweep.seed": [0], "data.samples": 2e5},
         },
     ),
-    Section("Other inputs", inputs, {"paper-inputs": {"sweep.seed": [0]}}),
+    Section("Other inputs", inputs, {"paper-inputs": {"sweep.seed": [0], "record.per_decade": 10}}),
 ]
