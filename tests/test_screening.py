@@ -38,7 +38,7 @@ def test_random_runs(seed):
         "teacher.bias": bool(rng.random() < 0.3),
         "student.kind": "real" if seed % 8 == 7 else "complex",
         "student.bias": bool(rng.random() < 0.4),
-        "data.dim": int(rng.choice([1, 1, 2, 3, 5, 9])),
+        "data.dim": int(rng.choice([1, 1, 2, 3, 5, 12])),
         "data.samples": int(rng.integers(3000, 40_000)),
         "data.test_samples": 16,
         "data.noise": float(rng.choice([0, 0, 0.05, 0.5])),

@@ -32,7 +32,7 @@ def random_keys(student, mode, optimizer, seed, folder):
         if draw.random() < 0.4:
             keys[key] = pick(options)
 
-    dim, samples = pick([1, 2, 5, 9]), pick([3, 33, 300, 2100])
+    dim, samples = pick([1, 2, 5, 13]), pick([3, 33, 300, 2100])
     keys = {"seed": draw.getrandbits(20), "repeats": 2, "descent.steps": STEPS, "record.every": 1}
     keys |= {f"student.{key}": value for key, value in MODELS[student].items()}
     keys |= {"descent.optimizer": optimizer, "descent.step_size": 0.1 if optimizer == "gd" else 0.03}
