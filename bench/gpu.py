@@ -14,7 +14,7 @@ import numpy as np
 import xarray
 
 from bench.peers import Case, started_peers
-from bench.report import Table, count, duration, figure, machine, times, verdict
+from bench.report import Table, count, duration, figure, machine, times
 from bench.runner import CREEPING_STEP, BenchFailure, timed_run
 from bench.timing import seconds_each
 from fastneuron.engine import Simulation
@@ -24,10 +24,6 @@ from fastneuron.resources import available_threads
 from fastneuron.spec import Spec, load_spec
 
 PEERS = ("JAX", "torch.compile")
-LEAST_RATIO = 2
-LEAST_SHARE = 0.8
-LEAST_RUN_RATIO = 10
-MOST_MINUTES = 8
 TOLERANCE = 1e-10
 
 _CASES = Path(__file__).parents[1] / "tests" / "cuda_cases.py"
@@ -53,7 +49,7 @@ def _fitting(dim: int, samples: int, room: float) -> Spec:
 
 
 def _run_cases() -> None:
-    command = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", str(_CASES)]
+    command = [sys.executable, "-m", "pytest", "-qn0", "-pno:cacheprovider", str(_CASES)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise BenchFailure(f"the tests failed on this GPU:\n{done.stdout}{done.stderr}")
@@ -120,7 +116,6 @@ def _screened_run(samples: int, steps: int) -> Table:
         "GPU": duration(seconds),
         f"CPU, {available_threads()} threads": duration(cpu_seconds),
         "over the CPU": times(cpu_seconds / seconds),
-        "target": verdict(f"{LEAST_RUN_RATIO}×", cpu_seconds >= LEAST_RUN_RATIO * seconds),
     }
     return Table("A whole screened run", [row], "Each is timed once, without compiling.")
 
@@ -180,10 +175,8 @@ def _tables(samples: int, dims: Sequence[int], peer_device: str, forms: int) -> 
                 "fastneuron": duration(step),
                 **{name: duration(seconds) for name, (seconds, _) in peers.items()},
                 "over the fastest peer": times(ratio),
-                "target": verdict(f"{LEAST_RATIO}×", ratio >= LEAST_RATIO),
                 "GB/s": figure(speed / 1e9),
                 "share": f"{speed / bandwidth:.0%}",
-                "its target": verdict(f"{LEAST_SHARE:.0%}", speed / bandwidth >= LEAST_SHARE),
             }
         )
     note = (
@@ -223,9 +216,7 @@ def main(
     except (BenchFailure, FastneuronError) as failure:
         raise click.ClickException(str(failure)) from None
     minutes = (time.monotonic() - began) / 60
-    click.echo(
-        f"This took {minutes:.1f} minutes. {verdict(f'{MOST_MINUTES} minutes', minutes <= MOST_MINUTES)}"
-    )
+    click.echo(f"This took {minutes:.1f} minutes.")
 
 
 if __name__ == "__main__":

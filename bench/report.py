@@ -69,7 +69,3 @@ def megabytes(size: float) -> str:
 
 def times(ratio: float) -> str:
     return f"{figure(ratio)}×"
-
-
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"

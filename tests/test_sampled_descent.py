@@ -9,6 +9,7 @@ from in_memory import assert_same_bits, samples_of, simulate, simulate_with_stop
 
 from fastneuron import BadInput
 from fastneuron.engine import Simulation, simulation
+from fastneuron.engine.sampled.remote import RemoteSource, ThreadPasses
 from fastneuron.spec import load_spec
 
 CASES = json.loads((Path(__file__).parent / "data" / "sampled.json").read_text())
@@ -130,6 +131,20 @@ def test_threads_that_cannot_all_start_end_with_the_error(monkeypatch):
     monkeypatch.setattr(ThreadPoolExecutor, "submit", fail_the_second)
     with pytest.raises(RuntimeError, match="new thread"):
         simulate({"data.samples": 50_000})
+
+
+def test_passes_made_outside_the_loop_are_each_made_once(monkeypatch):
+    keys = {"data.samples": 5000, "descent.steps": 20, "descent.screening": False, "repeats": 3}
+    expected, made = simulate(keys), []
+
+    class Counted(ThreadPasses):
+        def make(self, waiting, pool):
+            made.extend(waiting)
+            return super().make(waiting, pool)
+
+    monkeypatch.setattr(simulation, "SampledSource", lambda *plan: RemoteSource(*plan, Counted()))
+    np.testing.assert_array_equal(simulate(keys)["weights"], expected["weights"])
+    assert len(made) == 3 * 21
 
 
 def test_a_run_that_cannot_fit_is_refused_with_its_size():

@@ -193,7 +193,7 @@ def test_a_collected_file_has_each_starts_fate(tmp_path):
 def test_arrays_over_any_axes_come_back(toy, tmp_path, either_size):
     """`gate` has a unit in some cells only, and two arrays disagree on the number of units."""
 
-    def more_arrays(self, spec, **options):
+    def more_arrays(self, spec, *options):
         ToySimulation.__init__(self, spec)
         more = [{"gate": {"unit": 2}, "a": {"unit": 2}}, {"b": {"unit": 3}}, {"gate": {}}][spec.seed]
         self.columns |= more | {"teacher_like": {"teacher_unit": spec.seed + 1, "input": 2}}

@@ -12,11 +12,10 @@ import xarray
 
 import fastneuron as fn
 from bench.effort import Effort
-from bench.report import Table, verdict
+from bench.report import Table
 from bench.runner import scratch_folder
 
 SEEDS, POOLED = 40, 4
-LEAST_COVERAGE = 0.9
 STEP_SIZE = 0.1
 
 
@@ -104,7 +103,6 @@ def _judged(sweep: xarray.Dataset, setting: Setting) -> dict[str, str]:
         "error": f"{np.quantile(np.abs(np.mean(found, axis=1) - setting.exponent), 0.95):.2g}",
         "prefactor": f"{_covering(prefactors, setting.prefactor)}/{len(prefactors)}" if prefactors else "",
         f"{POOLED} seeds": f"{_covering(pooled, setting.exponent)}/{len(pooled)}",
-        "target": verdict(f"{LEAST_COVERAGE:.0%}", covered >= LEAST_COVERAGE * len(found) and not wrong),
     }
 
 

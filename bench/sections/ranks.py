@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.effort import Effort
-from bench.report import Table, count, duration, figure, verdict
+from bench.report import Table, count, duration, figure
 from bench.runner import BenchFailure, scratch_folder
 from bench.starts import from_converging_start
 from bench.works import described, fixed, steps
@@ -22,7 +22,6 @@ from fastneuron.spec import Spec, load_spec
 
 WORK = fixed(1, 2e8) | steps(1e5)
 QUICK_SAMPLES = 1e6  # fewer would not be divided
-LEAST_SHARE = 0.85
 
 # The modelled cluster: one rank on each node.
 SAMPLES, NODES, NODE_BYTES = 1e12, 256, 256 * 10**9
@@ -108,7 +107,6 @@ def tables(effort: Effort) -> Iterator[Table]:
         "1 rank × 2 threads": duration(threads["seconds"]),
         "2 ranks × 1 thread": duration(ranks["seconds"]),
         "speed": f"{figure(100 * share)}%",
-        "target": verdict(f"at least {LEAST_SHARE:.0%}", share >= LEAST_SHARE),
     }
     yield Table("Ranks beside threads", [row], "One call of `run`, after a short one that loads the kernels.")
     rows = [

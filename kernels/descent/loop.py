@@ -64,7 +64,7 @@ def _advance_alone(worker: Worker, index: int, last_release: int) -> None:
 def descend(worker: Worker, indices: Array) -> None:
     """Advance these starts until each is done, out of steps or asks the caller, or the pace says to return.
 
-    All peers call this, each with its own copy of the indices.
+    All peers call this, each with its own copy of the indices, and with their counters at 0.
     """
     thread = worker.thread
     releases = 0  # both CLAIMED and RELEASED rise by one for each start of a crowded round

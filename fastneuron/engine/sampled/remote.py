@@ -126,6 +126,7 @@ class RemoteSource(SampledSource):
         while True:
             steps_left[:], pool.pace[0] = max(2, steps), GO
             if all_long or pool.size == 1:  # then each start takes one step, and needs no other thread
+                lone.thread.counters[:] = 0
                 descend(lone, indices.copy())
             else:
                 jobs = self._jobs(indices, order, pool, progress)
