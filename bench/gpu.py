@@ -49,7 +49,7 @@ def _fitting(dim: int, samples: int, room: float) -> Spec:
 
 
 def _run_cases() -> None:
-    command = [sys.executable, "-m", "pytest", "-qn0", "-pno:cacheprovider", str(_CASES)]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", "-pno:cacheprovider", str(_CASES)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise BenchFailure(f"the tests failed on this GPU:\n{done.stdout}{done.stderr}")

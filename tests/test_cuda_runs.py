@@ -19,7 +19,9 @@ def test_the_cases_hold_on_a_gpu_or_in_the_simulator(tmp_path):
     # The simulator is chosen when numba.cuda is imported, hence another process.
     simulator = {"NUMBA_ENABLE_CUDASIM": "1"} if what_is_missing() else {}
     cases = Path(__file__).with_name("cuda_cases.py")
-    done = python("-m", "pytest", cases, "-qn0", "-pno:cacheprovider", f"--basetemp={tmp_path}", **simulator)
+    done = python(
+        "-m", "pytest", cases, "-q", "-n0", "-pno:cacheprovider", f"--basetemp={tmp_path}", **simulator
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
