@@ -101,11 +101,11 @@ KINDS: dict[str, tuple[Callable[[Race, Keys], Row], list[Keys]]] = {
         _screening,
         [
             # Runs that end soon after their first anchors, or whose lists keep going out of date.
-            fixed(1, 4e6, 4) | steps(33),
-            fixed(5, 1e6, 4) | steps(46),
-            fixed(32, 2e5, 4) | steps(125),
+            fixed(1, 4e6, 4) | steps(24),
+            fixed(5, 1e6, 4) | steps(38),
+            fixed(32, 2e5, 4) | steps(120),
             fixed(3, 3e5, 4) | steps(300) | {"teacher.kind": "complex", "descent.step_size": 1.5},
-            fixed(4, 3e5) | network(8) | steps(200),
+            fixed(4, 3e5) | network(8) | steps(130),
             fixed(1, 1e6) | network(4, "complex") | steps(100),
         ],
     ),

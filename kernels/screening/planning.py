@@ -17,7 +17,7 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.structs import Record, Struct
 
-_ADVANCE, _ALLOWANCE = 2.0, 0.07  # in full passes: the stake at first, and more for each step
+_ALLOWANCE = 0.07  # of a full pass, for each step
 _NESTING = 4.0  # a list with levels left below it aims at this fraction of its parent
 _WORTHWHILE = 0.55  # a step on a new list must cost at most this share of one now
 _FILL = 0.75  # of a level's room, by the estimate
@@ -33,6 +33,7 @@ class Planner(Struct):
 
     screening: Screening
     rooms: Array  # as in `Storage`
+    advance: float  # the full passes that a start may stake at first
     kinds: int  # 2 if lists may be banded
     sifting: tuple[float, float]  # the cost of an anchor for each sample of its parent,
     anchoring: tuple[float, float]  # and besides
@@ -109,7 +110,7 @@ def _best_span(
     saving = (cost - new_cost) * min(life, start.step)
     pays = life >= 2.0 and new_cost <= _WORTHWHILE * cost and saving >= 1.2 * price
     return (
-        span if pays and plan.credit + _ADVANCE * everything >= price else 0.0,
+        span if pays and plan.credit + planner.advance * everything >= price else 0.0,
         floor + growth * span,
     )
 

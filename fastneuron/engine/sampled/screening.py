@@ -67,6 +67,7 @@ class Screen:
         return Planner(
             self._screening,
             self._storage.rooms,
+            advance=3.0 if any(self._workspace.list_numbers) else 1.0,  # making samples dwarfs sifting them
             kinds=1 + (self._workspace.form_kinds > 1),
             sifting=(1.4 + grams[0] / sample, 1.8 + grams[1] / sample),
             anchoring=((4000 + 60 * forms[0]) / sample, (4000 + 60 * forms[1]) / sample),
