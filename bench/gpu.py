@@ -18,7 +18,7 @@ from bench.report import Table, count, duration, figure, machine, times
 from bench.runner import CREEPING_STEP, BenchFailure, timed_run
 from bench.timing import seconds_each
 from fastneuron.engine import Simulation
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.resources import available_threads
 from fastneuron.spec import Spec, load_spec

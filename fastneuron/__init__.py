@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fastneuron.errors import BadInput, FastneuronError, Stopped
+from fastneuron.exceptions import BadInput, FastneuronError, Stopped
 
 if TYPE_CHECKING:
     from fastneuron.analysis import FATES, Rate, errors, fit_rate, fit_starts, hitting_times, start_fates
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from fastneuron.sweep.collect import collect
     from fastneuron.sweep.loading import cells_of, load
 
-# `fastneuron.errors` is the function below; `from fastneuron.errors import ...` still finds the module.
-del globals()["errors"]
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
 _HOMES = {

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fastneuron.arguments import check_not_an_input, checked, checked_path
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import digest_of
 from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.slurm.options import DEVICES, JobOptions

@@ -15,7 +15,7 @@ from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.given import gradient_on
 from fastneuron.engine.source import Floats
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.rule import AUTOMATIC
 from fastneuron.models import Network, Neuron
 from fastneuron.sample_file import checked_labels

@@ -10,7 +10,7 @@ from fastneuron.arguments import checked
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.given import outputs_on
 from fastneuron.engine.source import Floats
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import checked_inputs
 from fastneuron.spec import values
 

@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 
 FOLDER = Path(__file__).parent / "runs"
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.overwriting import OverwriteMark
 from fastneuron.progress import progress_meter
 from fastneuron.signals import StopRequest, stop_on_signals

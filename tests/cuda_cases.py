@@ -14,7 +14,7 @@ from fastneuron.engine import Simulation
 from fastneuron.engine.cuda import check, passes, plan, source, store
 from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.kernels.cuda import anchor, device, layout, making, sums
 from fastneuron.kernels.cuda.compiling import SIMULATED
 from fastneuron.spec import load_spec

@@ -7,7 +7,7 @@ import pytest
 from cuda_tools import installed, python
 
 import fastneuron
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 
 TINY = {"repeats": 1, "data": {"samples": 10}, "descent": {"steps": 1}}
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 import fastneuron as fn
 from fastneuron.engine import Simulation
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import checked_inputs, checked_labels, digest_of, open_samples, reading
 from fastneuron.spec import Spec, load_spec
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.presets import preset_path, preset_paths, summary
 from fastneuron.spec import KEYS, Kind, Spec, load_spec
 from fastneuron.sweep.grid import plan

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import load_spec
 from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import plan

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastneuron.analysis.curves import Flags, Floats, bins_of, blocks
 from fastneuron.analysis.endings import Endings, endings_of
 from fastneuron.analysis.thresholds import REBOUND
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.values import shown
 from fastneuron.store import Result

@@ -5,7 +5,7 @@ import numpy as np
 from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.history import History
 from fastneuron.analysis.units import unit_errors
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import shown
 
 ERRORS = {"phase": "phase", "angle": "weights", "norm": "weights", "bias": "bias"}  # with the array it needs

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastneuron.analysis.laws import FALLING
 from fastneuron.arguments import checked
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import choice, shown
 
 Window = tuple[float | None, float | None]

@@ -21,7 +21,7 @@ from fastneuron.analysis.sources import Coordinates, Results, Run, holds_sweep, 
 from fastneuron.analysis.starts import REMARKS, Starts
 from fastneuron.analysis.subjects import Subject, sampling_pair
 from fastneuron.analysis.units import unit_errors
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import shown
 from fastneuron.store.unstacking import is_sweep
 

@@ -9,7 +9,7 @@ from fastneuron.analysis.history import History
 from fastneuron.analysis.request import Request
 from fastneuron.analysis.subjects import Subject
 from fastneuron.arguments import checked_path
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.store import Result, read_result
 from fastneuron.store.reading import is_collected, lazy_arrays, opened
 from fastneuron.store.unstacking import is_sweep

@@ -10,7 +10,7 @@ from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.history import MEAN_LOSS, ROUNDING, History, plain_arrays
 from fastneuron.analysis.quantities import error_of
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.store import Result
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from fastneuron.cli.rate import rate
 from fastneuron.cli.run import run
 from fastneuron.cli.status import status
 from fastneuron.cli.submit import submit
-from fastneuron.errors import ending_of
+from fastneuron.exceptions import ending_of
 
 COMMANDS = [
     run,

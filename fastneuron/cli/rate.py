@@ -50,7 +50,7 @@ def rate(path: Path, starts: bool, as_json: bool, as_csv: bool, **options: Any) 
     from fastneuron.analysis.results import rates_of, start_columns
     from fastneuron.analysis.sources import holds_sweep, subjects_of
     from fastneuron.cli import rate_tables as tables
-    from fastneuron.errors import BadInput
+    from fastneuron.exceptions import BadInput
 
     if as_json and as_csv:
         raise BadInput("choose --json or --csv, not both")

@@ -5,7 +5,7 @@ import click
 
 from fastneuron.cli import options
 from fastneuron.cli.summary import run_summary, sweep_summary
-from fastneuron.errors import ending_of
+from fastneuron.exceptions import ending_of
 
 
 def _is_echo(mpi: bool) -> bool:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 
 if TYPE_CHECKING:
     from fastneuron.single_run import RunReport

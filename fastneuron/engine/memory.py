@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.resources import PYTHON_BYTES, available_memory, size_text
 from fastneuron.spec import Spec
 

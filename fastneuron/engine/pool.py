@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.kernels.simd.threads import ABANDON, ABORT, GO, PAUSE
 from fastneuron.resources import available_threads
 

@@ -21,7 +21,7 @@ from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats, Integers, Order, Rows, Source, State
 from fastneuron.engine.stepper import optimizer_of
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.starts import (
     BLOWN_UP,
     MOVING,

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from fastneuron.engine import Rows, Simulation
 from fastneuron.engine.source import State
-from fastneuron.errors import BadInput, FastneuronError, ending_of, reason_of
+from fastneuron.exceptions import BadInput, FastneuronError, ending_of, reason_of
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.mpi.world import World, world
 from fastneuron.resources import available_memory, available_threads, own_cores

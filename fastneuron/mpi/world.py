@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastneuron.engine.ranks import Item, Ranks
-from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.kernels.simd.memory import Array
 
 _LAUNCHED = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")  # how many, by who started them

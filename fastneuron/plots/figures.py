@@ -13,7 +13,7 @@ from fastneuron.analysis.request import Request, Window
 from fastneuron.analysis.results import rate_and_starts, rates_of
 from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
 from fastneuron.analysis.subjects import Subject
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.plots.lines import Spread, draw_law, shown_starts
 from fastneuron.plots.run_figure import run_figure
 from fastneuron.plots.style import figure_path, save, styled, thin_ticks

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from fastneuron.arguments import checked_path
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.store.rawfile import beside, explained_write_errors
 
 FORMATS = (".png", ".pdf", ".svg")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 
 Floats = NDArray[np.float64]
 

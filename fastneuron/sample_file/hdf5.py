@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.sample_file.stored import Stored, names_in
 
 _ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")

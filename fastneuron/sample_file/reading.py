@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.sample_file.checks import Floats, check_label_type, checked_inputs, checked_labels, input_size
 from fastneuron.sample_file.npz import npz_arrays
 from fastneuron.sample_file.stored import PAIRS, Stored

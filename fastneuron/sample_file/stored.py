@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 
 PAIRS = (("x", "y"), ("x_test", "y_test"))
 

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 
 DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from fastneuron.arguments import checked
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.slurm.passed_on import GPU_COUNTS, MEMORY_SIZES, TASK_COUNTS, Option, read_options
 from fastneuron.spec.values import choice, count, shown
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 
 # Options of sbatch that the job's working rests on, and what to do instead.
 _RESERVED = {

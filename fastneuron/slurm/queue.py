@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 from fastneuron.slurm import commands
 from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import fingerprint

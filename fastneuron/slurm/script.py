@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.slurm.options import JobOptions
 from fastneuron.spec.values import is_one_line
 

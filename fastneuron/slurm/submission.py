@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 from fastneuron.slurm import commands
 from fastneuron.slurm.options import JobOptions
 from fastneuron.slurm.queue import queued_cells, task_file

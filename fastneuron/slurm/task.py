@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.exceptions import FastneuronError, Stopped
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.slurm import commands
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import tomli_w
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import read_sizes
 from fastneuron.spec import editions, rules, values

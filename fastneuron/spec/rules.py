@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teacher
 
 TEACHER_PHASE = 3 * math.pi / 8

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.presets import preset_path
 from fastneuron.spec.tables import TABLES
 from fastneuron.spec.values import is_one_line, shown

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import PlainValidator as Read
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import values
 from fastneuron.spec.values import Pair, Vector, choice, count
 

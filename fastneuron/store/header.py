@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.store.layout import DIVERGED, OUTCOMES, RUN_FORMAT, RUNNING
 from fastneuron.store.reading import opened, read_array

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 from fastneuron.store.rawfile import beside
 
 LEASE_SECONDS = 90  # less than the two minutes that Slurm holds a requeued job back

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fastneuron.arguments import check_not_an_input
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import digest_of, files_of
 from fastneuron.spec import KEYS, Kind, Spec
 from fastneuron.store.header import Header, read_header

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 from fastneuron.resources import size_text
 from fastneuron.store.layout import Skeleton, Variable
 

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, SWEEP_FORMAT
 
 if TYPE_CHECKING:

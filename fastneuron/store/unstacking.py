@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, outcome_flags
 from fastneuron.store.padded import Part, read_part
 from fastneuron.store.reading import Result

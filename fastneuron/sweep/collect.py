@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fastneuron.arguments import check_not_an_input, checked, checked_path
-from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.sample_file import files_of
 from fastneuron.signals import stop_on_signals
 from fastneuron.spec.values import switch

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.editions import FIRST, LATEST, defaults_of
 from fastneuron.store.header import read_header

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
 from fastneuron.spec.editions import LATEST, unset_values
 from fastneuron.spec.resolved import keys_of

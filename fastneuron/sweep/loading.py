@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastneuron.arguments import checked_path
-from fastneuron.errors import FastneuronError
+from fastneuron.exceptions import FastneuronError
 from fastneuron.store import Result, read_result, unstacking
 from fastneuron.store.header import Header, header_of
 from fastneuron.store.reading import (

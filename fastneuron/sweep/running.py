@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import wait
 
-from fastneuron.errors import BadInput, FastneuronError, Stopped
+from fastneuron.exceptions import BadInput, FastneuronError, Stopped
 from fastneuron.progress import progress_meter
 from fastneuron.resources import available_memory, available_threads
 from fastneuron.signals import stop_on_signals

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastneuron.arguments import checked_path
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.store.header import Header, count_outcomes, read_header
 from fastneuron.store.layout import SWEEP_FORMAT
 from fastneuron.store.lock import is_locked

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.overwriting import OverwriteMark
 from fastneuron.sample_file import digest_of
 from fastneuron.spec import KEYS

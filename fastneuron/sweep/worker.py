@@ -18,7 +18,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from fastneuron.errors import FastneuronError, Stopped
+from fastneuron.exceptions import FastneuronError, Stopped
 from fastneuron.resources import memory_share
 from fastneuron.signals import STOP_SIGNALS, stop_on_signals
 from fastneuron.single_run import RunReport, Simulate, run_single

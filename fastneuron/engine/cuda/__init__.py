@@ -6,7 +6,7 @@ from fastneuron.engine.memory import Budget
 from fastneuron.engine.ranks import ALONE, Ranks
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Source
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 
 

@@ -12,7 +12,7 @@ from fastneuron.engine.memory import Budget
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Integers
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.kernels.cuda.anchor import CELL
 from fastneuron.kernels.cuda.device import Device
 from fastneuron.kernels.cuda.layout import MOST_HELD, Layout, layout_of

@@ -14,7 +14,7 @@ from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Order, State
-from fastneuron.errors import BadInput, FastneuronError
+from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.kernels.cuda import device
 from fastneuron.spec import Spec
 

@@ -9,7 +9,7 @@ from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import input_scales, teacher_point
 from fastneuron.engine.pool import Pool
-from fastneuron.errors import BadInput
+from fastneuron.exceptions import BadInput
 from fastneuron.kernels.formulas.elementary import phase_sin_cos
 from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, SECTOR_SIZE
 from fastneuron.kernels.passes.arrays import lay_out
