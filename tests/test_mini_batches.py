@@ -16,7 +16,7 @@ def assert_equally_likely(outcomes, possible):
     assert stats.chisquare(np.pad(counts, (0, possible - len(counts)))).pvalue > 1e-4
 
 
-@pytest.mark.parametrize("samples", [17, 64, 1000, 4097])
+@pytest.mark.parametrize("samples", [17, 64, 1000, 4097, 20_000])
 def test_each_start_and_epoch_has_a_permutation_of_its_own(samples, tmp_path):
     orders = np.concatenate([orders_of(tmp_path, samples, 3, 3, seed) for seed in (0, 1)]).reshape(
         -1, samples
@@ -35,6 +35,23 @@ def test_all_beginnings_of_a_tiny_order_are_equally_likely(samples, first, tmp_p
 
 def test_neighbours_in_an_order_are_any_distance_apart(tmp_path):
     assert_equally_likely(np.diff(orders_of(tmp_path, 1000, 10, 10)) % 1000, 999)
+
+
+def test_samples_of_a_large_set_meet_in_a_batch_as_if_drawn_at_random(tmp_path):
+    orders = orders_of(tmp_path, 20_000, 3, 3).reshape(-1, 20_000)
+    for apart in (1, 2, 128):  # 128 apart, two positions differ in their high halves alone
+        first, second = orders[:, :-apart].ravel(), orders[:, apart:].ravel()
+        assert_equally_likely(first // 500 * 40 + second // 500, 1600)
+        assert_equally_likely(first % 32 * 32 + second % 32, 1024)
+
+
+def test_a_large_files_batches_are_fetched_alike_from_its_tiles(tmp_path, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(1001, 4))
+    np.savez(tmp_path / "own.npz", x=x, y=np.maximum(x[:, 0], 0))
+    keys = {"data.file": str(tmp_path / "own.npz"), "data.batch": 37, "descent.steps": 60}
+    transposed = simulate(keys)
+    monkeypatch.setattr("fastneuron.engine.sampled.source.CACHE_BYTES", 0)
+    assert_same_bits(simulate(keys), transposed)
 
 
 def test_an_epoch_sees_each_sample_once_with_a_short_last_batch():

@@ -179,7 +179,7 @@ def test_a_run_resumes_on_other_ranks_after_a_kill_and_a_signal_to_any_saves_it(
 FAILING = """
 import errno, sys
 from fastneuron.cli import main
-from fastneuron.engine.sampled.remote import ThreadPasses
+from fastneuron.engine.sampled.long_passes import ThreadPasses
 from fastneuron.mpi.world import world
 from fastneuron.store.writer import RunWriter
 

@@ -16,6 +16,7 @@ from fastneuron.sweep.grid import plan
 FOLDER = Path(__file__).parent / "data" / "format-1"
 RUNS = ["fixed", "fresh", "population", "network"]  # stopped partway; `fixed` with screening lists in use
 FINISHED = ["planar", "exact-network", "resting", "dead", "diverged", "biased-network"]  # see carry_on.py
+FINISHED += ["resting-network"]
 
 
 @pytest.mark.parametrize("name", [*RUNS, *FINISHED, "wide", "collected"])

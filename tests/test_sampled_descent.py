@@ -9,7 +9,8 @@ from in_memory import assert_same_bits, samples_of, simulate, simulate_with_stop
 
 from fastneuron import BadInput
 from fastneuron.engine import Simulation, simulation
-from fastneuron.engine.sampled.remote import RemoteSource, ThreadPasses
+from fastneuron.engine.sampled.long_passes import ThreadPasses
+from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.spec import load_spec
 
 CASES = json.loads((Path(__file__).parent / "data" / "sampled.json").read_text())

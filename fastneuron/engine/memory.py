@@ -21,7 +21,7 @@ class Budget:
 
     @property
     def for_samples(self) -> int:
-        """Bytes for samples and lists. It can touch a result's rounding, so it ignores what `varies`."""
+        """Bytes for samples and lists. They can touch the rounding, so what `varies` has an eighth."""
         return min(self._steady * 7 // 8, self.left)
 
     def spend(self, size: int, purpose: str, remedy: str, *, varies: bool = False) -> None:

@@ -1,9 +1,10 @@
 """The threads that run kernels, while the main thread stays free for signals and the clock."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -40,7 +41,7 @@ class Pool:
         self.size, self.stop = size, stop
         self.pause_at = math.inf  # by the monotonic clock; a slice ends then, if not before
         self.pace = np.array([GO], np.int64)
-        self._executor = ThreadPoolExecutor(size, "fastneuron")
+        self._executor, self._started = ThreadPoolExecutor(size, "fastneuron"), False
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +50,17 @@ class Pool:
         self.pace[0] = ABANDON
         self._executor.shutdown(cancel_futures=True)
 
+    def _submit(self, function: Callable[[Item], Any], item: Item) -> Future[Any]:
+        if not self._started:
+            # Kernels wait for each other, and an executor that thinks a thread idle would not start another.
+            self._started, gate = True, threading.Event()
+            try:
+                for _ in range(self.size):
+                    self._executor.submit(gate.wait)
+            finally:
+                gate.set()
+        return self._executor.submit(function, item)
+
     def slice_end(self) -> float:
         return min(self.pause_at, time.monotonic() + SLICE_SECONDS)
 
@@ -56,7 +68,7 @@ class Pool:
         """Call `function` on each item, `size` at a time. `pace` is PAUSE after a slice, ABORT on a stop."""
         self.pace[0] = GO
         pause_at = self.slice_end()
-        pending = {self._executor.submit(function, item) for item in items}
+        pending = {self._submit(function, item) for item in items}
         while pending:
             done, pending = wait(pending, _POLL_SECONDS, FIRST_EXCEPTION)
             for future in done:
@@ -69,7 +81,7 @@ class Pool:
     def run_whole(self, function: Callable[[Item], Any], items: Sequence[Item]) -> None:
         """The same for brief work, which no pause or stop cuts short. This thread takes the first item."""
         self.pace[0] = GO
-        others = [self._executor.submit(function, item) for item in items[1:]]
+        others = [self._submit(function, item) for item in items[1:]]
         function(items[0])
         for future in others:
             future.result()

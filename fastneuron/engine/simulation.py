@@ -15,7 +15,8 @@ from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model, start_points, teacher_point
 from fastneuron.engine.pool import Interrupted, Pool, thread_count
 from fastneuron.engine.ranks import ALONE, Ranks
-from fastneuron.engine.sampled.remote import RemoteSource, ThreadPasses
+from fastneuron.engine.sampled.long_passes import ThreadPasses
+from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
@@ -32,6 +33,7 @@ from fastneuron.kernels.descent.starts import (
     Shapes,
     trajectory_fields,
 )
+from fastneuron.kernels.screening.records import plan_fields
 from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**21  # numbers recorded between two yields
@@ -76,8 +78,11 @@ class Simulation:
             size = _TEACHER_COPIES * 8 * teacher_width * model.shape[1]
             budget.spend(size, "its teacher", "lower teacher.width or data.dim")
         training, self._testing, self.data_digest = samples_of(spec, budget, own_tiles(spec, self._peers))
+        if spec.data.mode == "fixed" and Workspace.bare(spec, training).screened:
+            spend_on_state(plan_fields(model.width, model.dim))  # before the lists take what is left
         self._source = self._source_for(training, device, budget)
-        spend_on_state(self._source.fields)
+        if spec.data.mode == "population":
+            spend_on_state(self._source.fields)
         self.state_type = _state_type(trajectory | self._source.fields)
 
         self._recorded = {"train_loss": ROW_LOSS}

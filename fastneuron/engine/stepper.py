@@ -8,7 +8,7 @@ import numpy as np
 
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats, Integers, Order, State
-from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, Worker, descend
+from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.kernels.descent.rule import AUTOMATIC, Rule
 from fastneuron.kernels.descent.starts import Shape, trajectory_fields
@@ -85,10 +85,8 @@ def take_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
 
 
 def run_workers(jobs: Sequence[tuple[Worker, Integers]], pool: Pool) -> None:
-    """Run each worker on its starts. Passes that were asked of the threads and never made are forgotten."""
+    """Run each worker on its starts. A pause may leave `asked` wrong, so the workers serve one call."""
     pool.run(lambda job: descend(job[0], job[1].copy()), jobs)
-    for worker, _ in jobs[:1]:
-        worker.asked[worker.asked == ASKS_THREADS] = NOTHING
 
 
 def no_order() -> Order:

@@ -13,6 +13,8 @@ from fastneuron.spec import Spec
 
 Floats = NDArray[np.float64]
 
+_AT_REST = 2
+
 
 def named_fields(rows: Floats, spec: Spec, file: h5py.File) -> dict[str, Floats]:
     inputs, width, is_exact = 2 * spec.data.dim, spec.student.width, spec.data.mode == "population"
@@ -22,7 +24,8 @@ def named_fields(rows: Floats, spec: Spec, file: h5py.File) -> dict[str, Floats]
         units = rows[:, 3:-2].reshape(len(rows), width, inputs + 2)
         fields["point"] = np.insert(units, [inputs + 1] * 2, (0.0, math.pi / 2), axis=2)
         since, total = rows[:, -2:].T
-        return fields | ({"since": since, "total": total, "moves": step - since} if is_exact else {})
+        moves = np.where(status == _AT_REST, 0.0, step - since)
+        return fields | ({"since": since, "total": total, "moves": moves} if is_exact else {})
     point, rest = np.split(rows[:, 3:], [inputs + 3], axis=1)  # what screening planned is dropped
     fields["point"] = np.column_stack([point, np.ones(len(rows))])[:, None]
     return fields | (_in_span(rest, file["teacher_weights"][()]) if is_exact else {})

@@ -24,8 +24,8 @@ from fastneuron.kernels.cuda.block import (
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray, Layout, Store
 from fastneuron.kernels.formulas.unit import PHASE, edge_weight, gate_of, output_of, sector_of, signed
-from fastneuron.kernels.screening.anchor import is_far, swing_of
 from fastneuron.kernels.screening.forms import BANDED_KINDS
+from fastneuron.kernels.screening.margins import is_far, swing_of
 from fastneuron.kernels.screening.records import form_size
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma

@@ -13,7 +13,7 @@ from fastneuron.kernels.simd.primitives import Truth, Word, from_bits, to_bits, 
 
 _LOW, _ONE, _32 = np.uint64(2**32 - 1), np.uint64(1), np.uint64(32)
 _MULTIPLIERS = (np.uint64(0x9E3779B1), np.uint64(0x85EBCA6B))
-_FEW_BITS = np.uint64(3)  # a round mixes shorter halves so little that they need more rounds
+_FEW_BITS, _MANY_BITS = np.uint64(3), np.uint64(7)  # a round mixes short halves so little that they need more
 
 
 class Range(NamedTuple):
@@ -40,13 +40,19 @@ def _scrambled(half: Word, key: Word) -> Word:
 
 
 @formula
+def _mixed(high: Word, low: Word, key: Word, span: Range) -> tuple[Word, Word]:
+    """Two rounds."""
+    high = high + ((_scrambled(low, key) * (span.highs & _LOW)) >> _32)
+    high = choose(high >= span.highs, high - span.highs, high)
+    return high, low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
+
+
+@formula
 def permuted(position: Word, keys: tuple[Word, ...], span: Range) -> Word:
     """A bijection of the range, for any 32-bit keys."""
     high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
-    for turn in range(3 if span.low_bits < _FEW_BITS else 1):
-        for word in keys:
-            key = word + np.uint64(turn) * _MULTIPLIERS[1]
-            high = high + ((_scrambled(low, key) * span.highs) >> _32)
-            high = choose(high >= span.highs, high - span.highs, high)
-            low = low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
+    high, low = _mixed(high, low, keys[0], span)
+    high, low = _mixed(high, low, keys[1], span)
+    for turn in range(2, 12 if span.low_bits < _FEW_BITS else 4 if span.low_bits < _MANY_BITS else 2):
+        high, low = _mixed(high, low, keys[turn % 4] + np.uint64(turn // 4) * _MULTIPLIERS[1], span)
     return (high << span.low_bits) | low

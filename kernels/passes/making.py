@@ -1,12 +1,10 @@
 """Making samples from their indices: a stretch of a data set, a fresh batch or a mini-batch."""
 
-from typing import Any
-
 import numpy as np
 
 from fastneuron.kernels.formulas.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
 from fastneuron.kernels.formulas.shuffle import Range, choose, permuted
-from fastneuron.kernels.passes.tiles import blank_from, copy_sample, output_at
+from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import formula, inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits
 from fastneuron.kernels.simd.memory import Array, flat, load, store
@@ -38,6 +36,7 @@ class Maker(Struct):
 class BatchMaker(Struct):
     maker: Maker
     stored: Array  # the data set's tiles, or none if it is made again
+    by_sample: bool  # whether each tile is transposed, so that a sample's numbers lie together
     stream: Stream  # of the orders
     span: Range
     batch: int
@@ -92,6 +91,23 @@ def batch_at(samples: int, batch: int, step: int) -> tuple[int, int, int]:
     return epoch, place * batch, min((place + 1) * batch, samples)
 
 
+@inlined
+def _fetch(batches: BatchMaker, tiles: Array) -> None:
+    """Copy the stored samples of these indices, a row at a time, so that many loads are under way at once."""
+    indices, stored, rows = batches.maker.indices, flat(batches.stored), tiles.shape[1]
+    apart = 1 if batches.by_sample else LANES
+    for tile in range(len(tiles)):
+        index = load(indices, tile)
+        index = choose(index < batches.maker.recipe.samples, index, count_from(0))
+        lane = index & (0 if batches.by_sample else LANES - 1)
+        store(indices, tile, (index - lane) * rows + lane)
+    for tile in range(len(tiles)):
+        for row in range(rows):
+            values, target = stored[row * apart :], tiles[tile, row]
+            for lane in range(LANES):
+                store(target, lane, load(values, load(flat(indices), tile * LANES + lane)))
+
+
 @kernel
 def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int, tiles: Array) -> None:
     """Fill `tiles` with the tiles from `first_tile` on of this start's batch at this step."""
@@ -110,8 +126,5 @@ def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int
     if len(batches.stored) == 0:
         _make(batches.maker, 0, tiles)
         return
-    count = min(end - first, len(tiles) * LANES)
-    for position in range(count):
-        sample: Any = np.int64(load(flat(indices), position))
-        copy_sample(batches.stored, sample, tiles, position, tiles.shape[1])
-    blank_from(tiles, count)
+    _fetch(batches, tiles)
+    blank_from(tiles, min(end - first, len(tiles) * LANES))

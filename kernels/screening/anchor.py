@@ -7,14 +7,11 @@ the edge or a step of K, and sums up the bands between them too.
 import numpy as np
 
 from fastneuron.kernels.descent.step import squared_size
-from fastneuron.kernels.formulas.elementary import smaller
 from fastneuron.kernels.formulas.unit import (
     OUTPUT,
     PHASE,
-    Sector,
     edge_weight,
     gate_of,
-    margin_of,
     sector_of,
     signed,
 )
@@ -28,13 +25,14 @@ from fastneuron.kernels.passes.tiles import (
     sector_in,
 )
 from fastneuron.kernels.screening.forms import columns_of, nest_form
+from fastneuron.kernels.screening.margins import is_far, limits_of, swing_of
 from fastneuron.kernels.screening.planning import note_density
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
-from fastneuron.kernels.simd.compiling import formula, inlined, kernel
+from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.matrix import add_square_products
 from fastneuron.kernels.simd.memory import Array, append_where, flat, load, store, store_run
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
 from fastneuron.kernels.simd.structs import Record, Struct
 
 # A unit's limits: its reach, (skin·|θ₀|)² or −1 without weights, and the bound on 1 + h or 0 without a lead.
@@ -56,33 +54,6 @@ class Anchors(Struct):
     features: Array  # (tile, size, LANES)
     bands: Array  # (tile, 2·size, LANES)
     chosen: Array  # the places of the samples to list, with LANES to spare
-
-
-@formula
-def is_far(
-    a: Real, c: Real, sector: Sector, reach: float, swing: Real, squared_skin: Real, banded: bool
-) -> Truth:
-    """Whether z clears every threshold. `swing` is (1 + h)·|z(λ)|; `squared_skin` is (skin·|θ₀|·|x|)²."""
-    depth, modulus = abs(margin_of(a, c, sector)), sqrt(fma(a, a, c * c))
-    distance = fma(-sector.window, modulus, depth)
-    if banded:  # inside the window: to K's steps, the edge, and the change of sign(c)
-        to_steps = smaller(-distance, abs(fma(-0.5 * sector.window, modulus, depth)))
-        distance = where(distance < 0.0, smaller(to_steps, smaller(depth, abs(c))), distance)
-    slack = fma(-reach, modulus, distance) - swing
-    return (slack > 0.0) & (slack * slack > squared_skin)
-
-
-@formula
-def limits_of(
-    window: float, reach: float, skin: float, lead: float, size: float
-) -> tuple[float, float, float]:
-    """From a unit's margins and its |θ₀|²."""
-    return reach, skin * skin * size if size else -1.0, 1.0 + window + reach + skin if lead else 0.0
-
-
-@formula
-def swing_of(lead_a: Real, lead_c: Real, widened: float, is_complex: bool) -> Real:
-    return widened * sqrt(fma(lead_a, lead_a, lead_c * lead_c)) if is_complex else abs(lead_a)
 
 
 @inlined

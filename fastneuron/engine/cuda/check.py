@@ -12,7 +12,8 @@ from fastneuron.engine.cuda.passes import GpuPasses
 from fastneuron.engine.cuda.plan import Plan
 from fastneuron.engine.draws import Purpose, normals
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.sampled.remote import LongPasses, RemoteSource, ThreadPasses
+from fastneuron.engine.sampled.long_passes import LongPasses, ThreadPasses
+from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Floats, Order
 from fastneuron.kernels.descent.starts import MOVING, ROW_POINT, trajectory_fields

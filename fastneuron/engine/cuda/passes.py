@@ -7,14 +7,14 @@ import numpy as np
 from fastneuron.engine.cuda.plan import Plan, pieces_of
 from fastneuron.engine.cuda.store import DeviceSamples, advanced
 from fastneuron.engine.pool import Interrupted, Pool
-from fastneuron.engine.sampled.remote import Share
+from fastneuron.engine.sampled.long_passes import Share
 from fastneuron.engine.source import Floats, Integers
 from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import CELL, sift_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray
 from fastneuron.kernels.cuda.sums import add_kernel, sum_kernel
 from fastneuron.kernels.formulas.unit import PHASE, Sector
-from fastneuron.kernels.screening.anchor import limits_of
+from fastneuron.kernels.screening.margins import limits_of
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array

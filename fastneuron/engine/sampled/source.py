@@ -10,7 +10,7 @@ from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import screening, sums
 from fastneuron.engine.sampled.samples import Samples
-from fastneuron.engine.sampled.workspace import Workspace
+from fastneuron.engine.sampled.workspace import CACHE_BYTES, Workspace
 from fastneuron.engine.source import Integers, Order, State
 from fastneuron.engine.stepper import (
     UNLIMITED,
@@ -61,6 +61,9 @@ class SampledSource:
         self._work = Records(workspace.starts, work_fields(model.width, model.dim, workspace.chunks))
         tiles = self._tiles_of(self._held) if workspace.stored else range(0)
         self._tiles = self._samples.as_tiles(pool, tiles.start, tiles.stop)
+        self._by_sample = bool(self._spec.mini_batch) and self._tiles.nbytes <= CACHE_BYTES
+        if self._by_sample:
+            self._tiles = np.ascontiguousarray(self._tiles.mT).reshape(self._tiles.shape)
         self._storage, self._screen = self._make_storage(), None
         if workspace.has_lists:
             self._screen = screening.Screen(workspace, stepper.rule, self._starts, self._work, self._storage)
@@ -91,7 +94,12 @@ class SampledSource:
         if spec.mini_batch:
             order = stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(spec.data.samples)
             return Part(
-                make_mini_batch, BatchMaker(maker, self._tiles, *order, spec.mini_batch), 0, 0, 0, block
+                make_mini_batch,
+                BatchMaker(maker, self._tiles, self._by_sample, *order, spec.mini_batch),
+                0,
+                0,
+                0,
+                block,
             )
         return Part(None if self.workspace.stored else make_stretch, maker, 0, 0, 0, block)
 

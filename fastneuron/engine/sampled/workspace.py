@@ -22,7 +22,7 @@ _LEAST_LIST_SHARE = 0.1  # samples are stored if that leaves this much for lists
 _NUMBERS_SHARE = 0.7  # of the room for lists, where it is short
 _USUAL_CHUNKS, _MOST_CHUNKS, _LONGEST_USUAL_CHUNK = 256, 2**14, 2**22
 _SUMS_BYTES, _PARTS_BYTES = 2**24, 2**28  # of one start, for all chunks
-_CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
+CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
 _MOST_SHARING = 64
 _GROUP_BYTES = 2**25  # of workspace, for starts that gain nothing from being together
 
@@ -64,12 +64,14 @@ class Workspace:
         plain, whole = cls.bare(spec, samples, ranks), spec.data.mode == "fixed" and not spec.mini_batch
         model, own_bytes = plain.model, samples.nbytes * plain.own_chunks // plain.chunks
         needed = threads * plain.thread_bytes + plain.start_bytes
+        if ranks > 1 and plain.screened:  # one start's forms, on their way between ranks
+            needed += (plain.chunks + plain.own_chunks) * plain._form_bytes
         budget.spend(needed, "its sums", "lower data.dim, student.width or --threads", varies=True)
 
         from_file = samples.from_file is not None
         fits = (1 + _LEAST_LIST_SHARE) * own_bytes <= budget.for_samples
         # A mini-batch is made quicker than it is fetched from main memory.
-        stored = from_file or (fits and (whole or (bool(spec.mini_batch) and samples.nbytes <= _CACHE_BYTES)))
+        stored = from_file or (fits and (whole or (bool(spec.mini_batch) and samples.nbytes <= CACHE_BYTES)))
         change = plain.start_bytes - (own_bytes if stored and not from_file else 0)
         plan = plain._with_lists(budget.for_samples + change) if plain.screened else plain
         if plan.has_lists and not stored:
@@ -77,7 +79,7 @@ class Workspace:
         room = budget.left + change
 
         fills_registers = sums.is_fused(model) or sums.together(model) == 1
-        gains = not stored or own_bytes > _CACHE_BYTES or not fills_registers
+        gains = not stored or own_bytes > CACHE_BYTES or not fills_registers
         if shared := spec.repeats > 1 and gains and not spec.mini_batch:
             # A few starts hide the wait for memory, and more would only touch more of it for their lists.
             most = min(_MOST_SHARING, max(4, 2 * threads)) if stored and fills_registers else _MOST_SHARING

@@ -18,6 +18,7 @@ FINISHED = {
     "planar": EXACT | {"teacher.kind": "complex", "descent.decay": 5},
     "exact-network": EXACT | NETWORK | {"teacher.kind": "complex", "data.dim": 6},
     "resting": EXACT | {"student.kind": "real", "data.dim": 3, "descent.step_size": 1.9, "seed": 1},
+    "resting-network": EXACT | NETWORK | {"student.weights": [0] * 6},
     "dead": {"data.samples": 300, "teacher.weights": [1, 0], "student.weights": [-1, 0], "student.phase": 0},
     "diverged": NETWORK | {"data.samples": 50, "student.init_scale": 30},
     "biased-network": NETWORK | {"data.mode": "fresh", "data.samples": 9, "student.bias": True},

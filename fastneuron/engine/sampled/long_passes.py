@@ -1,0 +1,82 @@
+"""Who makes a process's share of the passes over spread levels, and how its own threads do."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fastneuron.engine.pool import Pool
+from fastneuron.engine.sampled.screening import Screen
+from fastneuron.engine.sampled.workspace import Workspace
+from fastneuron.engine.source import Integers
+from fastneuron.kernels.passes.chunks import Storage
+from fastneuron.kernels.passes.handover import take_segments
+from fastneuron.kernels.passes.source import Sampled, serve
+from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.structs import Records
+from fastneuron.kernels.simd.threads import ABORT, make_threads
+
+# Multiplications that a stop can wait for, and that are worth a thread.
+_BRIEF_PRODUCTS, _THREAD_PRODUCTS = 2**27, 2**20
+
+
+class Share(NamedTuple):
+    """This process's part of the long passes, and the records that they read and fill."""
+
+    chunks: range  # of `workspace.chunks`; it may be empty
+    tiles: range  # of level 0, which those chunks cover
+    workspace: Workspace
+    starts: Records
+    work: Records
+    screen: Screen | None  # with the `plans` and the `forms`
+    storage: Storage  # `segment_of` tells each segment's room
+    sources: Sequence[Sampled]  # one for each thread
+
+
+class LongPasses(Protocol):
+    """Who makes this process's chunks of the long passes."""
+
+    in_storage: bool  # whether level 0 and the long lists lie in the source's storage; if not, it keeps them
+
+    def prepare(self, share: Share, pool: Pool) -> None:
+        """Compile, allocate and make the samples."""
+
+    def make(self, waiting: Integers, pool: Pool) -> bool:
+        """Make these starts' passes, each over its `work.level`. False if a stop cut them short.
+
+        Fill the share's chunks of `work.sums` and `work.squares`; or, where `work.anchoring`, sift the next
+        level, and fill them of `work.segments[level + 1]` and `forms.parts`. Chunks are only ever added up,
+        so a total may stand in the first, with zeros in the rest. But a list is refused if a count in
+        `segments` is above a segment's room, and must be if it was not kept whole.
+        """
+
+    def sifted(self, index: int) -> Array:
+        """The samples that this start's anchor pass has just listed: (sample, 2d + 1), in their own type."""
+
+
+class ThreadPasses:
+    """Long passes by this process's threads."""
+
+    in_storage = True
+
+    def prepare(self, share: Share, pool: Pool) -> None:
+        self._share, self._work = share, share.work.array
+        self._threads = make_threads(max(1, min(pool.size, len(share.chunks))), pool.pace)
+        self._lone = make_threads(1, pool.pace)[0]
+        self._cost = share.workspace.model.size * len(share.chunks) / share.workspace.chunks
+        serve(share.sources[0], np.zeros(0, np.int64), self._lone)
+
+    def make(self, waiting: Integers, pool: Pool) -> bool:
+        sources, work = self._share.sources, self._work
+        products = self._cost * work["samples"][waiting, work["level"][waiting]].sum()
+        threads = self._threads if products > _THREAD_PRODUCTS else [self._lone]
+        run = pool.run if products > _BRIEF_PRODUCTS * len(threads) else pool.run_whole
+        run(lambda thread: serve(sources[thread.number], waiting.copy(), thread), threads)
+        return bool(pool.pace[0] < ABORT)
+
+    def sifted(self, index: int) -> Array:
+        share, work = self._share, self._work[index]
+        count = work["segments"][work["level"] + 1, share.chunks.start : share.chunks.stop].sum()
+        rows = np.empty((count, share.storage.lists.shape[2]), share.storage.lists.dtype)
+        take_segments(share.storage, share.sources[0], index, rows)
+        return rows
