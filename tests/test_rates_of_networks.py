@@ -139,3 +139,9 @@ def test_a_phase_that_momentum_throws_is_named_and_the_advice_helps(results):
         fn.fit_starts(results(keys | {"descent.phase_speed": 0.1})).reached_half_pi.sum() < thrown.sum() / 2
     )
     assert "threw" not in "".join(fn.fit_rate(results(keys | {"student.phase": "pi/2"})).causes)
+
+
+def test_one_starts_transient_is_not_the_law_of_the_run(results):
+    run = results({"student": {"kind": "network", "width": 256}, "data.samples": 1e4, "descent.steps": 500})
+    rate = fn.fit_rate(run)
+    assert (rate.law, rate.exponent, rate.laws["undetermined"]) == ("undetermined", None, 7)

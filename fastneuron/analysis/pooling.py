@@ -96,7 +96,8 @@ def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool
         return replace(rate, reason="too few starts have converged yet; run longer")
     if not fitted_fate or (fitted_fate == "stalled" and not fitted):
         return replace(rate, reason="no start converged")
-    if not fitted or (list(laws) != [POWER] and lacks["slow stage"] > fitted):
+    are_few = not any_range and fitted < thresholds.FEWEST_FITTED * (fitted + lacks.total())
+    if not fitted or are_few or (list(laws) != [POWER] and lacks["slow stage"] > fitted):
         only = REMARKS[next(iter(lacks))].format(curve_name(name))
         return replace(rate, reason=only if not fitted and len(lacks) == 1 else rate.reason)
 

@@ -39,3 +39,4 @@ CAUTION = 2  # on the curve's own errors where they stand alone: the range was c
 
 # The summary
 MIXED = 0.1  # the share of starts with another law that makes a run mixed
+FEWEST_FITTED = 0.2  # with a law in a smaller share of the starts, the run has none
