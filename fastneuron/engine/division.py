@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fastneuron.engine.draws import Purpose
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Interrupted, Pool
 from fastneuron.engine.ranks import Ranks
@@ -22,21 +21,21 @@ _REPORT_SECONDS, _REPORT_VALUES = 1.0, 2**20  # after either, ranks that divide 
 _DONE, _GOING, _STOPPING = range(3)
 
 
-def divides_samples(spec: Spec, ranks: Ranks, budget: Budget) -> bool:
+def divides_samples(spec: Spec, training: Samples, ranks: Ranks, budget: Budget) -> bool:
     """Starts need no messages, and their short lists are stepped only once. So they go first, if they can."""
     if ranks.size == 1 or spec.data.mode == "population" or spec.mini_batch:
         return False
-    whole = Workspace.bare(spec, Samples.of(spec, Purpose.TRAINING))
+    whole = Workspace.bare(spec, training)
     if whole.chunks == 1 or whole.count * whole.model.size < _LEAST_PRODUCTS:
         return False
-    is_small = spec.data.mode == "fresh" or whole.samples.nbytes <= min(_SMALL_BYTES, budget.left // 4)
+    is_small = spec.data.mode == "fresh" or training.nbytes <= min(_SMALL_BYTES, budget.left // 4)
     return spec.repeats < ranks.size or not is_small
 
 
-def own_tiles(spec: Spec, ranks: Ranks) -> range:
+def own_tiles(spec: Spec, training: Samples, ranks: Ranks) -> range:
     """Of the training samples, where these ranks divide them."""
-    whole = Workspace.bare(spec, Samples.of(spec, Purpose.TRAINING))
-    return whole.samples.tiles_of(ranks.share(whole.chunks), whole.chunks)
+    chunks = Workspace.bare(spec, training).chunks
+    return training.tiles_of(ranks.share(chunks), chunks)
 
 
 @contextlib.contextmanager

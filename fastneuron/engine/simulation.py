@@ -3,12 +3,14 @@
 import contextlib
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.engine.division import advance_apart, divides_samples, interrupted_together, own_tiles
+from fastneuron.engine.draws import Purpose
 from fastneuron.engine.exact.source import ExactSource
 from fastneuron.engine.losses import population_loss_of, sample_loss
 from fastneuron.engine.memory import Budget
@@ -61,9 +63,7 @@ class Simulation:
         self._spec, self._model = spec, Model.of(spec.student, spec.data.dim)
         self.threads, self.device_name = thread_count(threads), "cpu"
         model, budget = self._model, Budget.of(spec, memory)
-        self.ranks = ranks
-        # Those that step each start together with this one.
-        self._peers = ranks if divides_samples(spec, ranks, budget) else ranks.alone()
+        self.ranks, unspent = ranks, replace(budget)
 
         def spend_on_state(fields: Shapes) -> None:
             size = 8 * sum(map(math.prod, fields.values()))
@@ -77,7 +77,11 @@ class Simulation:
         if teacher_width := spec.value("teacher.width"):
             size = _TEACHER_COPIES * 8 * teacher_width * model.shape[1]
             budget.spend(size, "its teacher", "lower teacher.width or data.dim")
-        training, self._testing, self.data_digest = samples_of(spec, budget, own_tiles(spec, self._peers))
+        training = Samples.of(spec, Purpose.TRAINING)
+        # Those that step each start together with this one.
+        self._peers = ranks if divides_samples(spec, training, ranks, unspent) else ranks.alone()
+        own = own_tiles(spec, training, self._peers)
+        training, self._testing, self.data_digest = samples_of(spec, training, budget, own)
         if spec.data.mode == "fixed" and Workspace.bare(spec, training).screened:
             spend_on_state(plan_fields(model.width, model.dim))  # before the lists take what is left
         self._source = self._source_for(training, device, budget)

@@ -97,6 +97,11 @@ class Spec(Tables):
         return rules.has_closed_form(self)
 
     @property
+    def uses_all_samples(self) -> bool:
+        """Whether every step sees the same, whole data set."""
+        return self.data.mode == "fixed" and not self.mini_batch
+
+    @property
     def mini_batch(self) -> int:
         """Its size, or 0. A batch of all the samples is the full batch."""
         return self.data.batch if self.data.batch and self.data.batch < self.data.samples else 0

@@ -63,7 +63,7 @@ class Plan(Workspace):
             fits = (each.device_bytes <= share * room and each.host_bytes <= host_room for each in plans)
             return next((each for each, does in zip(plans, fits, strict=True) if does), plan)
 
-        if spec.data.mode == "fixed" and not spec.mini_batch:
+        if spec.uses_all_samples:
             plan = first_that_fits([replace(plan, stored=True)], 0.9)  # the rest is for lists
         if plan.screened:
             wanted = plan._with_lists(sys.maxsize).list_tiles

@@ -45,15 +45,15 @@ def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float
     none, members, nothing = np.zeros((0, x.shape[1] + 1, LANES)), np.zeros(1, np.int64), Part(None, None, 0)
     numbers, work.array["made"] = np.zeros(0, np.int32), 1
     storage = Storage(
-        0,
-        chunks,
-        0,
-        none,
-        none[None],
-        np.zeros(1, np.int64),
-        np.zeros((1, 3), np.int64),
-        numbers[None, None],
-        members,
+        first_chunk=0,
+        end_chunk=chunks,
+        first_tile=0,
+        tiles=none,
+        lists=none[None],
+        offsets=np.zeros(1, np.int64),
+        rooms=np.zeros((1, 3), np.int64),
+        numbers=numbers[None, None],
+        number_ends=members,
     )
 
     with Pool(thread_count(None)) as pool:

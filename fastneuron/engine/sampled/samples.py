@@ -94,12 +94,14 @@ class Samples:
         return tiles
 
 
-def samples_of(spec: Spec, budget: Budget, own: range) -> tuple[Samples, Samples, str | None]:
+def samples_of(
+    spec: Spec, training: Samples, budget: Budget, own: range
+) -> tuple[Samples, Samples, str | None]:
     """The training and the test samples, and the digest of data.file, which is read here and only once.
 
     Of its training samples, only the `own` tiles are kept.
     """
-    training, testing = Samples.of(spec, Purpose.TRAINING), Samples.of(spec, Purpose.TESTING)
+    testing = Samples.of(spec, Purpose.TESTING)
     budget.spend(testing.nbytes, "its test samples", "lower data.test_samples")
     if spec.data.file is None:
         return training, testing, None

@@ -49,10 +49,7 @@ class Workspace:
     @classmethod
     def bare(cls, spec: Spec, samples: Samples, ranks: int = 1) -> "Workspace":
         """With nothing stored, no lists and one start."""
-        model, whole = (
-            Model.of(spec.student, spec.data.dim),
-            spec.data.mode == "fixed" and not spec.mini_batch,
-        )
+        model, whole = Model.of(spec.student, spec.data.dim), spec.uses_all_samples
         size = form_size(model.width, 2 * model.dim + model.has_bias)
         screened = (
             whole and spec.descent.screening and size <= LARGEST_FORM and samples.count >= 2048 + 16 * size
@@ -61,7 +58,7 @@ class Workspace:
 
     @classmethod
     def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: int = 1) -> "Workspace":
-        plain, whole = cls.bare(spec, samples, ranks), spec.data.mode == "fixed" and not spec.mini_batch
+        plain, whole = cls.bare(spec, samples, ranks), spec.uses_all_samples
         model, own_bytes = plain.model, samples.nbytes * plain.own_chunks // plain.chunks
         needed = threads * plain.thread_bytes + plain.start_bytes
         if ranks > 1 and plain.screened:  # one start's forms, on their way between ranks
