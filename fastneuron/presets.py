@@ -3,9 +3,11 @@
 from difflib import get_close_matches
 from pathlib import Path
 
+from fastneuron import kernels
 from fastneuron.exceptions import BadInput
 
-FOLDER = Path(__file__).parent / "runs"
+# runs/ always lies beside kernels/: in an installed package, and in a source tree with or without its links.
+FOLDER = Path(kernels.__file__).parents[1] / "runs"
 
 
 def preset_paths() -> dict[str, Path]:
