@@ -12,7 +12,14 @@ import xarray as xr
 import fastneuron as fn
 from fastneuron.engine import Simulation
 from fastneuron.exceptions import BadInput
-from fastneuron.sample_file import checked_inputs, checked_labels, digest_of, open_samples, reading
+from fastneuron.sample_file import (
+    checked_inputs,
+    checked_labels,
+    digest_of,
+    open_samples,
+    read_sizes,
+    reading,
+)
 from fastneuron.spec import Spec, load_spec
 
 X = np.arange(20.0).reshape(5, 4)
@@ -72,12 +79,14 @@ def test_the_digest_sees_every_array(path):
     [
         ({"inputs": X, "y": Y}, "no array named x .*'inputs'"),
         ({"x": X, "y": Y, "x_test": X}, "no array named y_test"),
-        ({"x": X[:, :3], "y": Y}, r"x has shape \(5, 3\)"),
+        ({"x": X.reshape(5, 2, 2), "y": Y}, r"x has shape \(5, 2, 2\)"),
         ({"x": X, "y": X}, r"y has shape \(5, 4\)"),
-        ({"x": X[:0], "y": Y[:0]}, "not empty"),
-        ({"x": X, "y": Y[:4]}, r"y has shape \(4,\)"),
+        ({"x": X[:0], "y": Y[:0]}, "not be empty"),
+        ({"x": X, "y": Y[:3]}, r"y has shape \(3,\)"),
         ({"x": X, "y": Y + 0j}, "y must hold real numbers"),
-        ({"x": X.astype("S4"), "y": Y}, "x must hold real or complex numbers"),
+        ({"x": X.astype("S4"), "y": Y}, "x must hold real or complex numbers, not text"),
+        ({"x": X, "y": Y.astype("S4")}, "y must hold real numbers, not text"),
+        ({"x": X, "y": Y, "x_test": X[:, :3], "y_test": Y}, "x_test has 3 real coordinates and x has 4"),
         ({"x": X, "y": Y, "x_test": X[:, :2], "y_test": Y}, "x_test has 2 real coordinates and x has 4"),
         ({"x": np.where(X == 13, np.nan, X), "y": Y}, "x has nan in row 3"),
         ({"x": X, "y": Y, "x_test": X, "y_test": np.where(Y == 0, np.inf, Y)}, "y_test has inf in row 2"),
@@ -121,6 +130,16 @@ def test_float32_is_refused_where_it_would_lose_the_samples(path, scale, fits):
     Simulation(load_spec(keys))
     with nullcontext() if fits else pytest.raises(BadInput, match=r"largest value in x .* float32 cannot"):
         Simulation(load_spec(keys | {"data.precision": "float32"}))
+
+
+@pytest.mark.parametrize("x", [X[:, :3], X[:, :3].T, X[:, :1], X[:, 0]], ids=lambda x: str(x.shape))
+def test_an_odd_number_of_columns_gets_one_of_zeros_unless_pairs_are_needed(path, x, tmp_path):
+    columns = x.size // 5
+    padded = save(tmp_path / "padded.npz", x=np.column_stack([X[:, :columns], np.zeros(5)]), y=Y)
+    assert digest_of(save(path, x=x, y=Y)) == digest_of(padded)
+    assert read_sizes(path, in_pairs=False) == ((columns + 1) // 2, 5, 0)
+    with pytest.raises(BadInput, match=f"odd number of real columns, {columns}, but a complex student"):
+        load_spec({"data.file": path})
 
 
 def test_arrays_from_python():

@@ -1,4 +1,4 @@
-"""A user's own samples: x and y, and perhaps x_test and y_test, from an HDF5 or .npz file."""
+"""A user's own samples: x and y, and perhaps x_test and y_test, from an .npz, HDF5, netCDF or MATLAB file."""
 
 from fastneuron.sample_file.checks import checked_inputs, checked_labels
 from fastneuron.sample_file.reading import (

@@ -10,10 +10,21 @@ from fastneuron.exceptions import BadInput
 Floats = NDArray[np.float64]
 
 
-def checked_inputs(array: ArrayLike, name: str, first_row: int = 0) -> Floats:
+def checked_inputs(array: ArrayLike, name: str) -> Floats:
     """Real (n, 2d) or complex (n, d) inputs as finite, contiguous float64 of shape (n, 2d)."""
-    x = _as_array(array, name, first_row)
-    input_size(x.shape, x.dtype, name)
+    x = _as_array(array, name, 0)
+    check_input_type(x.dtype, name)
+    is_complex = x.dtype.kind == "c"
+    if not x.size or not (x.ndim in (1, 2) if is_complex else x.ndim == 2 and x.shape[1] % 2 == 0):
+        raise BadInput(
+            f"{name} has shape {x.shape}; it must be (n, 2d) if real or (n, d) if complex, and not empty"
+        )
+    return real_columns(x, name, 0)
+
+
+def real_columns(array: NDArray[Any], name: str, first_row: int) -> Floats:
+    """Rows of inputs as finite, contiguous float64: the real parts, then any imaginary parts."""
+    x = _as_array(array, name, first_row).reshape(len(array), -1)
     return _finite(np.column_stack([x.real, x.imag]) if x.dtype.kind == "c" else x, name, first_row)
 
 
@@ -28,22 +39,18 @@ def checked_labels(array: ArrayLike, n: int, name: str, first_row: int = 0) -> F
     return _finite(y.reshape(n), name, first_row)
 
 
-def input_size(shape: tuple[int, ...], dtype: np.dtype[Any], name: str) -> tuple[int, int]:
-    """n and d."""
+def check_input_type(dtype: np.dtype[Any], name: str) -> None:
     if dtype.kind not in "biufc":
-        raise BadInput(f"{name} must hold real or complex numbers, not {dtype}")
-    if dtype.kind == "c" and len(shape) == 1 and shape[0]:
-        return shape[0], 1
-    if len(shape) != 2 or 0 in shape or (dtype.kind != "c" and shape[1] % 2):
-        raise BadInput(
-            f"{name} has shape {shape}; it must be (n, 2d) if real or (n, d) if complex, and not empty"
-        )
-    return shape[0], shape[1] if dtype.kind == "c" else shape[1] // 2
+        raise BadInput(f"{name} must hold real or complex numbers, not {_described(dtype)}")
 
 
 def check_label_type(dtype: np.dtype[Any], name: str) -> None:
     if dtype.kind not in "biuf":
-        raise BadInput(f"{name} must hold real numbers, not {dtype}")
+        raise BadInput(f"{name} must hold real numbers, not {_described(dtype)}")
+
+
+def _described(dtype: np.dtype[Any]) -> str:
+    return "text" if dtype.kind in "SUT" else "records" if dtype.names else str(dtype)
 
 
 def _as_array(array: ArrayLike, name: str, first_row: int) -> NDArray[Any]:
@@ -53,7 +60,10 @@ def _as_array(array: ArrayLike, name: str, first_row: int) -> NDArray[Any]:
         raise BadInput(f"{name} must be an array of numbers, with rows of one length") from None
     if isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array) and values.ndim:
         row = first_row + np.argwhere(np.ma.getmaskarray(array))[0, 0]
-        raise BadInput(f"{name} has a masked value in row {row} (counting from 0); remove or fill that row")
+        raise BadInput(
+            f"{name} has a masked value in row {row} (counting from 0), such as a fill value or one "
+            "outside its valid range; remove or fill that row"
+        )
     return values
 
 

@@ -1,8 +1,9 @@
 """The arrays of an HDF5 file, which netCDF-4 and MATLAB's v7.3 are too."""
 
-import os
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +12,46 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.exceptions import BadInput
-from fastneuron.sample_file.stored import Stored, names_in
+from fastneuron.sample_file.hdf5_storage import check_written, parts_of
+from fastneuron.sample_file.stored import Contents, Sliced, Stored, names_in
 
-_ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
-_NETCDF_UNWRITTEN = 9.969209968386869e36
 _NETCDF_RENAMED = "_nc4_non_coord_"  # begins the name of a variable that shares it with a dimension
-_DEEPEST_SOURCE = 16
+_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+_MASKING = ("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max")
+_NETCDF_FILTERS = {307, 32001, 32015}  # bzip2, Blosc and Zstandard, which netCDF4 brings and h5py does not
 
 
 @contextmanager
-def hdf5_arrays(path: Path) -> Iterator[tuple[dict[str, Stored], set[Path]]]:
-    """The arrays by our names, and all the files that hold their numbers."""
+def hdf5_arrays(path: Path) -> Iterator[Contents]:
     with ExitStack() as stack:
         # Through a Python file HDF5 takes no lock, but neither can it find other files.
         file = stack.enter_context(h5py.File(stack.enter_context(path.open("rb"))))
-        held = {name.removeprefix(_NETCDF_RENAMED): name for name in file if not _is_dimension(file, name)}
-        names = {ours: held[name] for ours, name in names_in(held).items()}
-        if not all(_is_plain(file, name) for name in names.values()):
+        names = _names_in(file)
+        if has_links := not all(_is_plain(file, name) for name in names.values()):
             file = stack.enter_context(h5py.File(path))
         arrays: dict[str, Stored] = {}
         files = {path}
         for ours, name in names.items():
             dataset = _dataset(file, name)
-            arrays[ours] = _Dataset(dataset)
-            if not _is_plain(file, name):
-                files |= _sources(dataset, name)
+            home = Path(dataset.file.filename) if has_links else path
+            fills = set()
+            for part in parts_of(dataset, home, ours):
+                files |= part.files
+                fills |= part.fill_values
+            if _is_netcdf(dataset) or dataset.attrs.keys() & _PACKING:
+                fills = set()  # netCDF masks its own, and unpacked values cannot be compared with them
+            arrays[ours] = _guarded(_array(dataset, home, ours, stack), dataset, home, ours, fills)
         yield arrays, files
+
+
+def _names_in(file: h5py.File) -> dict[str, str]:
+    if len(file) and all(_is_plain(file, name) and "pandas_type" in file[name].attrs for name in file):
+        raise BadInput(
+            "it holds pandas tables, not arrays; load them with pandas.read_hdf, and save their numbers "
+            "with numpy.savez(path, x=x.to_numpy(), y=y.to_numpy())"
+        )
+    held = {name.removeprefix(_NETCDF_RENAMED): name for name in file if not _is_dimension(file, name)}
+    return {ours: held[name] for ours, name in names_in(held).items()}
 
 
 def _is_plain(file: h5py.File, name: str) -> bool:
@@ -51,101 +66,104 @@ def _is_dimension(file: h5py.File, name: str) -> bool:
 
 
 def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
-    if isinstance(found := file.get(name), h5py.Dataset):
-        return found
-    if found is None and (link := file.get(name, getlink=True)) is not None:
+    found = file.get(name)
+    if found is None:
+        link = file.get(name, getlink=True)
         target = f"{link.path!r} in {getattr(link, 'filename', 'this file')}"
         raise BadInput(
             f"{name} is a link to {target}, which cannot be opened; put that back, or save the numbers"
         )
-    raise BadInput(f"{name} is not an array of numbers; save it as one")
+    if "MATLAB_class" in found.attrs:
+        _check_matlab_numbers(found.attrs, name)
+    if not isinstance(found, h5py.Dataset):
+        raise BadInput(f"{name} is not an array of numbers, but a group; save it as one array")
+    return found
 
 
-def _sources(dataset: h5py.Dataset, name: str, depth: int = 0) -> set[Path]:
-    """HDF5 gives zeros for whatever a virtual dataset lacks, so each source is looked for here."""
-    home = Path(dataset.file.filename)
-    files = {home, *(Path(raw) for raw, *_ in dataset.external or ())}
-    if not dataset.is_virtual:
-        return files
-    if depth > _DEEPEST_SOURCE:
-        raise BadInput(f"{name} is a virtual dataset that is its own source; save the numbers themselves")
-    creation, mapped = dataset.id.get_create_plist(), 0
-    for number in range(creation.get_virtual_count()):
-        file_name, inner = creation.get_virtual_filename(number), creation.get_virtual_dsetname(number)
-        path = home if file_name == "." else _found(file_name.replace("%%", "%"), home.parent)
-        with ExitStack() as stack:
-            source = stack.enter_context(h5py.File(path)).get(inner.replace("%%", "%")) if path else None
-            size = _selected(creation.get_virtual_vspace(number), dataset.shape)
-            if not isinstance(source, h5py.Dataset) or source.size < size:
-                fault = "is missing" if source is None else "is too small"
-                raise BadInput(
-                    f"{name} is a virtual dataset, and its source {inner!r} in {file_name} {fault}; "
-                    "put that back, or save the numbers themselves"
-                )
-            files |= _sources(source, name, depth + 1)
-        mapped += size
-    if mapped < dataset.size:
-        raise BadInput(
-            f"{name} is a virtual dataset with no source for {dataset.size - mapped} of its values"
-        )
-    return files
+def _check_matlab_numbers(attributes: h5py.AttributeManager, name: str) -> None:
+    """MATLAB stores text, categories and the shape of an empty array as integers too."""
+    matlab_class = np.bytes_(attributes["MATLAB_class"]).decode()
+    if "MATLAB_empty" in attributes or "MATLAB_sparse" in attributes:
+        what = "empty" if "MATLAB_empty" in attributes else "sparse"
+    elif re.fullmatch(r"double|single|logical|u?int\d+", matlab_class):
+        return
+    else:
+        what = "text" if matlab_class in ("char", "string") else f"of MATLAB's class {matlab_class!r}"
+    raise BadInput(f"{name} is {what}; save it as a full matrix of numbers")
 
 
-def _selected(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> int:
-    """How many of the dataset's values a mapping gives. One that is unlimited ends with the dataset."""
-    if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
-        return int(space.get_select_npoints())
-    size = 1
-    for start, stride, count, block, end in zip(*space.get_regular_hyperslab(), shape, strict=True):
-        starts = range(start, end, stride)[:count]
-        size *= (len(starts) - 1) * block + min(block, end - starts[-1]) if starts else 0
-    return size
+def _filters(dataset: h5py.Dataset) -> dict[int, str]:
+    """The names of its compressors and checksums, by their numbers."""
+    creation = dataset.id.get_create_plist()
+    filters = map(creation.get_filter, range(creation.get_nfilters()))
+    return {number: name.decode(errors="replace") for number, _, _, name in filters}
 
 
-def _found(name: str, folder: Path) -> Path | None:
-    """Where HDF5 looks, in its order (H5F_prefix_open_file)."""
-    given = Path(name)
-    relative = given.name if given.is_absolute() else given
-    prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(folder)).split(":")
-    folders = [*filter(None, prefixes), str(folder), "."]
-    places = [given] * given.is_absolute() + [Path(at, relative) for at in folders]
-    return next((place for place in places if place.is_file()), None)
+def _is_netcdf(dataset: h5py.Dataset) -> bool:
+    return "_NCProperties" in dataset.file.attrs
 
 
-class _Dataset:
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset, attrs = dataset, dataset.attrs
-        self._reversed = "MATLAB_class" in attrs  # it stores its columns as HDF5's rows
-        self.shape: tuple[int, ...] = (dataset.shape or ())[:: -1 if self._reversed else 1]
-        self._in_parts = dataset.dtype.names == ("real", "imag")
-        self.dtype = np.dtype(complex) if self._in_parts else dataset.dtype
-        self._encoding = {key: np.squeeze(attrs[key])[()] for key in _ENCODING if key in attrs}
-        if self.dtype.kind == "f":
-            if dataset.fillvalue == np.float64(_NETCDF_UNWRITTEN):
-                self._encoding.setdefault("_FillValue", dataset.fillvalue)
-            if np.isnan(self._encoding.get("_FillValue", 0)):  # refused anyway, without importing xarray
-                del self._encoding["_FillValue"]
+def _array(dataset: h5py.Dataset, home: Path, name: str, stack: ExitStack) -> Sliced:
+    """netCDF4 reads its own variables, and decodes others that have its attributes. h5py reads the rest."""
+    # xarray gives every array of floats the fill value NaN, which is refused without any decoding.
+    attributes = {key: dataset.attrs[key] for key in _PACKING + _MASKING if key in dataset.attrs}
+    attributes = {key: value for key, value in attributes.items() if np.any(value == value)}
+    if dataset.dtype.kind not in "iu" and dataset.dtype.char not in "fd":  # netCDF has no such numbers
+        if attributes and dataset.dtype.kind in "fc":
+            raise BadInput(
+                f"{name} has the attribute {min(attributes)}, which netCDF cannot apply to {dataset.dtype}; "
+                "save the plain numbers without it"
+            )
+        return _read_by_h5py(dataset)
+    filters = _filters(dataset).keys()
+    needs_h5py = dataset.is_virtual or dataset.external or h5py.h5z.FILTER_LZF in filters
+    if (_is_netcdf(dataset) or filters & _NETCDF_FILTERS) and not needs_h5py:
+        from fastneuron.sample_file.netcdf import open_netcdf
 
-    def least_block(self, axis: int) -> int:
-        """A chunk, which would otherwise be decompressed again for each part of it."""
-        return self._dataset.chunks[self._stored(axis)] if self._dataset.compression else 1
+        return stack.enter_context(open_netcdf(home)).array(dataset.name.replace(_NETCDF_RENAMED, ""), name)
+    if attributes:
+        from fastneuron.sample_file.netcdf import decoded_as_netcdf
 
-    def blocks(self, axis: int, samples: int) -> Iterator[NDArray[Any]]:
-        axis = self._stored(axis)
-        for first in range(0, self._dataset.shape[axis], samples):
-            values = self._dataset[(slice(None),) * axis + (slice(first, first + samples),)]
-            if self._in_parts:
-                values = values["real"].astype(float) + 1j * values["imag"].astype(float)
-            yield self._decoded(np.moveaxis(values, axis, 0))
+        return decoded_as_netcdf(_read_by_h5py(dataset), attributes, name)
+    return _read_by_h5py(dataset)
 
-    def _stored(self, axis: int) -> int:
-        return len(self.shape) - 1 - axis if self._reversed else axis
 
-    def _decoded(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Unpacked and masked by the CF conventions."""
-        if not self._encoding:
-            return values
-        import xarray
+def _read_by_h5py(dataset: h5py.Dataset) -> Sliced:
+    order, in_parts = _order(dataset), dataset.dtype.names == ("real", "imag")
 
-        packed = xarray.Dataset({"values": (("row", "column")[: values.ndim], values, self._encoding)})
-        return np.ma.masked_invalid(xarray.decode_cf(packed)["values"].values, copy=False)
+    def read(index: tuple[slice, ...]) -> NDArray[Any]:
+        values = dataset[index[order]]
+        if in_parts:
+            values = values["real"].astype(float) + 1j * values["imag"].astype(float)
+        return values.T if order.step else values
+
+    dtype = complex if in_parts else str if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+    return Sliced((dataset.shape or ())[order], np.dtype(dtype), read)
+
+
+def _order(dataset: h5py.Dataset) -> slice:
+    """Puts HDF5's axes in the writer's order, and back. MATLAB stores its columns as HDF5's rows."""
+    return slice(None, None, -1 if "MATLAB_class" in dataset.attrs else None)
+
+
+def _guarded(array: Sliced, dataset: h5py.Dataset, home: Path, name: str, fills: set[Any]) -> Sliced:
+    """Adds the checks of HDF5's storage, which are the same whichever library reads the values."""
+    order, filters = _order(dataset), _filters(dataset)
+
+    def check(axis: int) -> None:
+        check_written(dataset, home, name, array.shape[order], range(dataset.ndim)[order][axis])
+
+    def read(index: tuple[slice, ...]) -> NDArray[Any]:
+        try:
+            values = array.read(index)
+        except (OSError, RuntimeError):
+            if not filters:
+                raise
+            used = " and ".join(text or f"filter {number}" for number, text in filters.items())
+            raise BadInput(
+                f"{name} is compressed with {used}, and is damaged or needs a plugin that is not installed; "
+                "save it again with gzip, or with no compression"
+            ) from None
+        return np.ma.masked_where(np.isin(values, list(fills)), values, copy=False) if fills else values
+
+    return replace(array, read=read, chunk=dataset.chunks[order] if filters else None, check=check)

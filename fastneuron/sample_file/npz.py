@@ -11,11 +11,11 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from fastneuron.sample_file.stored import Stored, names_in
+from fastneuron.sample_file.stored import Contents, names_in
 
 
 @contextmanager
-def npz_arrays(path: Path) -> Iterator[tuple[dict[str, Stored], set[Path]]]:
+def npz_arrays(path: Path) -> Iterator[Contents]:
     with zipfile.ZipFile(path) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
         yield {ours: _Zipped(archive, members[name]) for ours, name in names_in(members).items()}, {path}

@@ -3,12 +3,9 @@
 import hashlib
 import logging
 import math
-import time
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,14 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.exceptions import BadInput
-from fastneuron.sample_file.checks import Floats, check_label_type, checked_inputs, checked_labels, input_size
-from fastneuron.sample_file.npz import npz_arrays
+from fastneuron.sample_file.checks import (
+    Floats,
+    check_input_type,
+    check_label_type,
+    checked_labels,
+    real_columns,
+)
+from fastneuron.sample_file.formats import contents_of
+from fastneuron.sample_file.remembering import remembered
 from fastneuron.sample_file.stored import PAIRS, Stored
 
 _PIECE_VALUES = 2**18
 _KEPT_LABELS = 2**22
 _FLOAT32_SIZES = (1e-30, 3e38)  # of the largest value, so that far smaller ones keep their digits too
-_SETTLED_SECONDS = 3  # a file changed more lately than this may change again under the same time stamp
 
 
 class Sizes(NamedTuple):
@@ -51,9 +54,17 @@ class _Rows(NamedTuple):
         return self.stored.shape[self.axis]
 
     @property
+    def columns(self) -> int:
+        return math.prod(self.stored.shape) // self.samples
+
+    @property
+    def real_columns(self) -> int:
+        return self.columns * (2 if self.stored.dtype.kind == "c" else 1)
+
+    @property
     def block_bytes(self) -> int:
-        values = math.prod(self.stored.shape) // self.samples
-        return min(self.stored.least_block(self.axis), self.samples) * values * self.stored.dtype.itemsize
+        rows = min(self.stored.least_block(self.axis), self.samples)
+        return rows * self.columns * self.stored.dtype.itemsize
 
     def pieces(self, rows: int) -> Iterator[NDArray[Any]]:
         """So many samples at a time, however many the file gives at once."""
@@ -78,14 +89,14 @@ class SampleFile:
     def __init__(self, path: Path, arrays: Mapping[str, Stored], files: set[Path]) -> None:
         self.files = files
         self._pairs = _oriented(path, arrays)
-        (samples, dim), *test = (
-            input_size(x.stored.shape[:: -1 if x.axis else 1], x.stored.dtype, x.name) for x, _ in self._pairs
-        )
-        if test and test[0][1] != dim:
+        x, *test = (inputs for inputs, _ in self._pairs)
+        self.columns = x.real_columns  # a column of zeros is added to an odd number, which makes them 2d
+        if test and test[0].real_columns != self.columns:
             raise BadInput(
-                f"x_test has {2 * test[0][1]} real coordinates and x has {2 * dim}; they must agree"
+                f"x_test has {test[0].real_columns} real coordinates and x has {self.columns}; "
+                "they must agree"
             )
-        self.sizes = Sizes(dim, samples, test[0][0] if test else 0)
+        self.sizes = Sizes((self.columns + 1) // 2, x.samples, test[0].samples if test else 0)
 
     @property
     def block_bytes(self) -> int:
@@ -102,7 +113,9 @@ class SampleFile:
             largest = dict.fromkeys((inputs.name, labels.name), 0.0)
             firsts = range(0, inputs.samples, rows)
             for first, raw, y in zip(firsts, inputs.pieces(rows), _labels(labels, rows), strict=True):
-                x = checked_inputs(raw, inputs.name, first)
+                x = real_columns(raw, inputs.name, first)
+                if self.columns % 2:
+                    x = np.pad(x, ((0, 0), (0, 1)))
                 digest.update(x.data)
                 if kept is not None:
                     kept.append(y)
@@ -118,26 +131,18 @@ class SampleFile:
 
 @contextmanager
 def open_samples(path: Path) -> Iterator[SampleFile]:
-    """Whatever is wrong with the file becomes a message that names it."""
-    import h5py
-
-    from fastneuron.sample_file.hdf5 import hdf5_arrays
-
-    try:
-        path.open("rb").close()  # for the system's own reason
-        if not (is_hdf5 := h5py.is_hdf5(path)) and not zipfile.is_zipfile(path):
-            raise BadInput(
-                "it is not a whole HDF5 or .npz file; write one with numpy.savez(path, x=x, y=y), "
-                "as netCDF-4, or with MATLAB's save -v7.3"
-            )
-        with (hdf5_arrays if is_hdf5 else npz_arrays)(path) as (arrays, files):
-            yield SampleFile(path, arrays, files)
-    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise BadInput(f"data.file {str(path)!r}: {getattr(error, 'strerror', None) or error}") from None
+    with contents_of(path) as (arrays, files):
+        yield SampleFile(path, arrays, files)
 
 
-def read_sizes(path: Path) -> Sizes:
+def read_sizes(path: Path, in_pairs: bool = True) -> Sizes:
+    """`in_pairs` is for a complex student, which needs a real and an imaginary part of each coordinate."""
     with open_samples(path) as file:
+        if in_pairs and file.columns % 2:
+            raise BadInput(
+                f"x has an odd number of real columns, {file.columns}, but a complex student needs the real "
+                "parts and then as many imaginary parts; save it so, or use a real student"
+            )
         return file.sizes
 
 
@@ -149,14 +154,10 @@ def files_of(path: Path) -> set[Path]:
 
 def digest_of(path: Path, precision: str = "float64") -> str:
     """It checks every value. A sweep's cells share a file, which is read again only if it changed."""
-    facts = [file.stat() for file in sorted(files_of(path)) if file.exists()]
-    if any(time.time() - fact.st_mtime < _SETTLED_SECONDS for fact in facts):
-        return _digest.__wrapped__(path, precision)
-    return _digest(path, precision, *((fact.st_ino, fact.st_size, fact.st_ctime_ns) for fact in facts))
+    return remembered(files_of(path), _digest, path, precision)
 
 
-@lru_cache(16)
-def _digest(path: Path, precision: str, *version: tuple[int, ...]) -> str:
+def _digest(path: Path, precision: str) -> str:
     with open_samples(path) as file:
         for _ in file.pieces(precision=precision):
             pass
@@ -183,21 +184,21 @@ def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_Rows, _Ro
     for x, y in (pair for pair in PAIRS if pair[0] in arrays):
         shape, label_shape = arrays[x].shape, arrays[y].shape
         check_label_type(arrays[y].dtype, y)
-        if len(shape) != 2 or 0 in shape or arrays[x].dtype.kind not in "biufc":
-            input_size(shape, arrays[x].dtype, x)
+        check_input_type(arrays[x].dtype, x)
+        if len(shape) not in (1, 2) or 0 in shape:
+            raise BadInput(f"{x} has shape {shape}; it must have a row for each sample, and not be empty")
         if len(label_shape) not in (1, 2) or max(label_shape) != math.prod(label_shape):
             raise BadInput(
                 f"{y} has shape {label_shape}; it must be a vector, with one label for each sample"
             )
         labels[x] = _Rows(y, arrays[y], int(np.argmax(label_shape)))
-        has_parts = arrays[x].dtype.kind != "c"
         axes[x] = [0] * (shape[0] == labels[x].samples)
         if len(shape) == 2 and shape[1] == labels[x].samples and shape != (1, 1):
-            axes[x] += [1] * (not has_parts or shape[0] % 2 == 0)
+            axes[x] += [1]
         if not axes[x]:
             raise BadInput(
-                f"{x} has shape {shape} and {y} has shape {label_shape}; for n labels, {x} must be "
-                "(n, 2d) if real or (n, d) if complex, or the transpose of that"
+                f"{x} has shape {shape} and {y} has shape {label_shape}; "
+                f"{x} must have a row, or a column, for each label"
             )
     known = next((found for found in axes.values() if len(found) == 1), None)
     if known is None:

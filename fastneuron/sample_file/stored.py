@@ -1,7 +1,9 @@
 """An array that is still in its file, and the names by which ours are found there."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,6 +23,32 @@ class Stored(Protocol):
 
     def blocks(self, axis: int, samples: int) -> Iterator[NDArray[Any]]:
         """Its values in order, so many samples at a time, with that axis first."""
+
+
+@dataclass
+class Sliced:
+    """A stored array of which a library reads any slice."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[tuple[slice, ...]], NDArray[Any]]
+    chunk: tuple[int, ...] | None = None  # the shape of the parts that can only be read whole
+    check: Callable[[int], None] | None = None  # is given the samples' axis, before any value is read
+
+    def least_block(self, axis: int) -> int:
+        return self.chunk[axis] if self.chunk else 1
+
+    def blocks(self, axis: int, samples: int) -> Iterator[NDArray[Any]]:
+        if self.check:
+            self.check(axis)
+        index = [slice(None)] * len(self.shape)
+        for first in range(0, self.shape[axis], samples):
+            index[axis] = slice(first, first + samples)
+            yield np.moveaxis(self.read(tuple(index)), axis, 0)
+
+
+# A file's arrays by our names, and all the files that hold their numbers.
+Contents = tuple[dict[str, Stored], set[Path]]
 
 
 def names_in(held: Collection[str]) -> dict[str, str]:

@@ -1,0 +1,143 @@
+"""What the netCDF4 library reads for us: it decompresses and unpacks arrays, and masks what is missing."""
+
+import errno
+import mmap
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import netCDF4
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.exceptions import BadInput
+from fastneuron.sample_file.stored import PAIRS, Contents, Sliced, names_in
+
+_ONE_THREAD = threading.RLock()  # the C library is not safe for threads
+_READ_AHEAD = 8192  # bytes, beside the length of an attribute
+_CUT_SHORT = "it ends before its arrays do; copy or write it again"
+_LABELS = [labels for _, labels in PAIRS]
+
+
+@dataclass(frozen=True)
+class NetcdfFile:
+    dataset: netCDF4.Dataset
+    mapped: mmap.mmap
+
+    def array(self, name: str, ours: str) -> Sliced:
+        variable = self.dataset[name]
+        dtype = _decoded(variable, (slice(0),) * variable.ndim, ours).dtype
+        # A masked byte is written as the default fill value, but is not masked again when it is read,
+        # since images use all 256 values. Labels hardly do, so theirs is masked here.
+        is_plain_byte = dtype == variable.dtype and dtype.itemsize == 1
+        fill = variable.get_fill_value() if ours in _LABELS and is_plain_byte else None
+
+        def read(index: tuple[slice, ...]) -> NDArray[Any]:
+            values = _decoded(variable, index, ours)
+            self.mapped.madvise(mmap.MADV_DONTNEED)  # or the pages that were read would count as our memory
+            return values if fill is None else np.ma.masked_equal(values, fill)
+
+        return Sliced(variable.shape, dtype, read)
+
+
+@contextmanager
+def open_netcdf(path: Path) -> Iterator[NetcdfFile]:
+    """The library gets the file's bytes, and never its name.
+
+    It could take a name for a URL. By name it also takes a lock, reads zeros past the end of a file that
+    was cut short, and can crash a program that holds the same file open.
+    """
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    with _ONE_THREAD:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of other arrays, whose types it skips
+                dataset = _in_memory(mapped)
+        except OSError as error:
+            raise BadInput(
+                f"netCDF cannot open it ({error.strerror}); copy it again, or save only x and y in a new "
+                "file, with gzip or with no compression"
+            ) from None
+        with dataset:
+            yield NetcdfFile(dataset, mapped)
+
+
+def _in_memory(content: mmap.mmap) -> netCDF4.Dataset:
+    """The library reads ahead in a netCDF-3 header, and fails if that passes the end of a small file.
+
+    Such a file is padded. It is whole if the last value of each array is the same under two paddings.
+    """
+    with suppress(PermissionError):
+        return netCDF4.Dataset("samples", memory=content)
+    zeros, ones = (content[:] + byte * (len(content) + _READ_AHEAD) for byte in (b"\x00", b"\xff"))
+    if _last_values(zeros) != _last_values(ones):
+        raise BadInput(_CUT_SHORT)
+    return netCDF4.Dataset("samples", memory=zeros)
+
+
+def _last_values(content: bytes) -> list[bytes]:
+    with suppress(OSError, RuntimeError), netCDF4.Dataset("samples", memory=content) as dataset:
+        dataset.set_auto_maskandscale(False)
+        return [each[(slice(-1, None),) * each.ndim].tobytes() for each in dataset.variables.values()]
+    raise BadInput(_CUT_SHORT)
+
+
+@contextmanager
+def netcdf3_arrays(path: Path) -> Iterator[Contents]:
+    with open_netcdf(path) as file:
+        names = names_in(file.dataset.variables)
+        yield {ours: file.array(name, ours) for ours, name in names.items()}, {path}
+
+
+def decoded_as_netcdf(raw: Sliced, attributes: Mapping[str, Any], name: str) -> Sliced:
+    """For an array with netCDF's attributes in a file that the library may be unable to open.
+
+    Each block passes through a netCDF variable in memory, so that the same rules decode it.
+    """
+
+    def decode(values: NDArray[Any]) -> NDArray[Any]:
+        others = dict(attributes)
+        with _ONE_THREAD, netCDF4.Dataset("block", "w", memory=0, format="NETCDF3_64BIT_DATA") as block:
+            block.createDimension("value", values.size)
+            native, fill = values.dtype.newbyteorder("="), others.pop("_FillValue", None)
+            variable = block.createVariable("values", native, ("value",), fill_value=fill)
+            variable[:] = values.ravel()  # before it has the attributes, which would pack them again
+            variable.setncatts(others)
+            return _decoded(variable, (slice(None),), name).reshape(values.shape)
+
+    try:
+        dtype = decode(np.zeros(1, raw.dtype)).dtype
+    except TypeError:
+        raise BadInput(
+            f"netCDF cannot hold one of the attributes of {name} ({', '.join(attributes)}); "
+            f"give it a value of the type {raw.dtype}, or delete it"
+        ) from None
+    return replace(raw, dtype=dtype, read=lambda index: decode(raw.read(index)))
+
+
+def _decoded(variable: netCDF4.Variable, index: tuple[slice, ...], name: str) -> NDArray[Any]:
+    """The library only warns of an attribute that it cannot apply, and would go on with wrong numbers."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            warnings.simplefilter("error", UserWarning)
+            values = np.asanyarray(variable[index])
+    except UserWarning as warning:
+        reason = " ".join(str(warning).removeprefix("WARNING:").split())
+        raise BadInput(
+            f"netCDF cannot decode {name} ({reason}); give that attribute a value that "
+            f"{variable.dtype} holds exactly, or delete it"
+        ) from None
+    except RuntimeError as error:
+        if str(error) == os.strerror(errno.EPERM):  # its answer to a read past the end of the bytes
+            raise BadInput(_CUT_SHORT) from None
+        raise
+    if np.dtype(variable.dtype).kind == "f" and values.dtype.kind != "f":
+        raise BadInput(
+            f"the scale_factor of {name} is an integer, so netCDF would round {name}; make it a float"
+        )
+    return values
