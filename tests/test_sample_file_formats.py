@@ -139,6 +139,12 @@ def test_a_variable_that_stops_short_of_its_unlimited_dimension(path, fill_value
     assert "y has values that were never written, as in row 7" in message
 
 
+def test_a_run_on_a_missing_value_writes_nothing(path):
+    with pytest.raises(fn.BadInput, match="y has a masked value in row 7"):
+        fn.run({"data.file": netcdf(path, Y[:7], "i4")}, path.with_name("run.h5"))
+    assert list(path.parent.iterdir()) == [path]
+
+
 def test_pixels_may_take_every_value_of_a_byte(path):
     pixels = (255 - 4 * X).astype("u1")
     assert_holds(netcdf(path, x=pixels), pixels)
@@ -249,6 +255,8 @@ def test_hdf5_that_was_never_written(path, written, options, row):
 
 def test_the_fill_value_that_a_writer_chose_marks_what_it_left_out(path):
     assert "x has a masked value in row 7" in refusal(hdf5(path, slice(7), fillvalue=-1))
+    packed = hdf5(path, slice(7), {"scale_factor": 0.25}, (4 * X).astype("i1"), fillvalue=-1)
+    assert "x has a masked value in row 7" in refusal(packed)
     assert_holds(hdf5(path, fillvalue=-1))
     assert_holds(hdf5(path, fillvalue=0))
 
@@ -398,6 +406,13 @@ def test_the_refusal_of_csv_shows_a_conversion_that_works(form, tmp_path):
     exec(code, {})
     assert_holds(path.with_name(f"{path.stem}-2.npz"))
     assert path.with_suffix(".npz").read_text() == "precious"
+
+
+def test_the_conversion_of_csv_drops_no_row(path):
+    path.write_text("a,b,label\n1,2,3\n#N/A,2,3\n")
+    (code,) = conversions(path)
+    with pytest.raises(ValueError, match="#N/A"):
+        exec(code, {})
 
 
 @pytest.mark.parametrize(("choice", "array"), [(0, TABLE), (1, X)], ids=["a table", "x alone"])

@@ -31,12 +31,13 @@ def advice_for_other(path: Path) -> str:
     has_row_names = not fields[0]  # pandas and R leave the heading of that column empty
     has_header = has_row_names or not any(map(_NUMBER.match, fields))
     options = f"delimiter={delimiter!r}, skiprows={has_header:d}, quotechar='\"', encoding='utf-8-sig'"
-    load = f"t = np.loadtxt({str(path)!r}, {options})"
+    # With comments, a row that begins with a spreadsheet's #N/A would be left out silently.
+    load = f"t = np.loadtxt({str(path)!r}, {options}, comments=None)"
     code = _conversion(path, load, f"x=t[:, {has_row_names:d}:-1], y=t[:, -1]")
     return (
         f"text such as CSV is not read. If it has {'one' if has_header else 'no'} header line, and then rows "
-        f"of {'an index, ' * has_row_names}the inputs and a label, convert it in Python and use the new "
-        f"file: `{code}`"
+        f"of {'an index, ' * has_row_names}the inputs and last the label, convert it in Python and use "
+        f"the new file: `{code}`"
     )
 
 

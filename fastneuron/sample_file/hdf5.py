@@ -16,7 +16,7 @@ from fastneuron.sample_file.hdf5_storage import check_written, parts_of
 from fastneuron.sample_file.stored import Contents, Sliced, Stored, names_in
 
 _NETCDF_RENAMED = "_nc4_non_coord_"  # begins the name of a variable that shares it with a dimension
-_PACKING = ("scale_factor", "add_offset", "_Unsigned")
+_PACKING = ("scale_factor", "add_offset", "_Unsigned")  # netCDF's attributes
 _MASKING = ("_FillValue", "missing_value", "valid_range", "valid_min", "valid_max")
 _NETCDF_FILTERS = {307, 32001, 32015}  # bzip2, Blosc and Zstandard, which netCDF4 brings and h5py does not
 
@@ -38,9 +38,7 @@ def hdf5_arrays(path: Path) -> Iterator[Contents]:
             for part in parts_of(dataset, home, ours):
                 files |= part.files
                 fills |= part.fill_values
-            if _is_netcdf(dataset) or dataset.attrs.keys() & _PACKING:
-                fills = set()  # netCDF masks its own, and unpacked values cannot be compared with them
-            arrays[ours] = _guarded(_array(dataset, home, ours, stack), dataset, home, ours, fills)
+            arrays[ours] = _guarded(_array(dataset, home, ours, fills, stack), dataset, home, ours)
         yield arrays, files
 
 
@@ -99,12 +97,9 @@ def _filters(dataset: h5py.Dataset) -> dict[int, str]:
     return {number: name.decode(errors="replace") for number, _, _, name in filters}
 
 
-def _is_netcdf(dataset: h5py.Dataset) -> bool:
-    return "_NCProperties" in dataset.file.attrs
-
-
-def _array(dataset: h5py.Dataset, home: Path, name: str, stack: ExitStack) -> Sliced:
+def _array(dataset: h5py.Dataset, home: Path, name: str, fills: set[Any], stack: ExitStack) -> Sliced:
     """netCDF4 reads its own variables, and decodes others that have its attributes. h5py reads the rest."""
+    raw = _masked(_read_by_h5py(dataset), fills)
     # xarray gives every array of floats the fill value NaN, which is refused without any decoding.
     attributes = {key: dataset.attrs[key] for key in _PACKING + _MASKING if key in dataset.attrs}
     attributes = {key: value for key, value in attributes.items() if np.any(value == value)}
@@ -114,18 +109,19 @@ def _array(dataset: h5py.Dataset, home: Path, name: str, stack: ExitStack) -> Sl
                 f"{name} has the attribute {min(attributes)}, which netCDF cannot apply to {dataset.dtype}; "
                 "save the plain numbers without it"
             )
-        return _read_by_h5py(dataset)
-    filters = _filters(dataset).keys()
+        return raw
+    is_netcdf, filters = "_NCProperties" in dataset.file.attrs, _filters(dataset).keys()
     needs_h5py = dataset.is_virtual or dataset.external or h5py.h5z.FILTER_LZF in filters
-    if (_is_netcdf(dataset) or filters & _NETCDF_FILTERS) and not needs_h5py:
+    if (is_netcdf or filters & _NETCDF_FILTERS) and not needs_h5py:
         from fastneuron.sample_file.netcdf import open_netcdf
 
-        return stack.enter_context(open_netcdf(home)).array(dataset.name.replace(_NETCDF_RENAMED, ""), name)
+        array = stack.enter_context(open_netcdf(home)).array(dataset.name.replace(_NETCDF_RENAMED, ""), name)
+        return array if is_netcdf else _masked(array, fills)
     if attributes:
         from fastneuron.sample_file.netcdf import decoded_as_netcdf
 
-        return decoded_as_netcdf(_read_by_h5py(dataset), attributes, name)
-    return _read_by_h5py(dataset)
+        return decoded_as_netcdf(raw, attributes, name)
+    return raw
 
 
 def _read_by_h5py(dataset: h5py.Dataset) -> Sliced:
@@ -141,12 +137,20 @@ def _read_by_h5py(dataset: h5py.Dataset) -> Sliced:
     return Sliced((dataset.shape or ())[order], np.dtype(dtype), read)
 
 
+def _masked(array: Sliced, fills: set[Any]) -> Sliced:
+    def read(index: tuple[slice, ...]) -> NDArray[Any]:
+        values = array.read(index)
+        return np.ma.masked_where(np.isin(values, list(fills)), values, copy=False)
+
+    return replace(array, read=read) if fills else array
+
+
 def _order(dataset: h5py.Dataset) -> slice:
     """Puts HDF5's axes in the writer's order, and back. MATLAB stores its columns as HDF5's rows."""
     return slice(None, None, -1 if "MATLAB_class" in dataset.attrs else None)
 
 
-def _guarded(array: Sliced, dataset: h5py.Dataset, home: Path, name: str, fills: set[Any]) -> Sliced:
+def _guarded(array: Sliced, dataset: h5py.Dataset, home: Path, name: str) -> Sliced:
     """Adds the checks of HDF5's storage, which are the same whichever library reads the values."""
     order, filters = _order(dataset), _filters(dataset)
 
@@ -155,7 +159,7 @@ def _guarded(array: Sliced, dataset: h5py.Dataset, home: Path, name: str, fills:
 
     def read(index: tuple[slice, ...]) -> NDArray[Any]:
         try:
-            values = array.read(index)
+            return array.read(index)
         except (OSError, RuntimeError):
             if not filters:
                 raise
@@ -164,6 +168,5 @@ def _guarded(array: Sliced, dataset: h5py.Dataset, home: Path, name: str, fills:
                 f"{name} is compressed with {used}, and is damaged or needs a plugin that is not installed; "
                 "save it again with gzip, or with no compression"
             ) from None
-        return np.ma.masked_where(np.isin(values, list(fills)), values, copy=False) if fills else values
 
     return replace(array, read=read, chunk=dataset.chunks[order] if filters else None, check=check)

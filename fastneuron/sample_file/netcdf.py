@@ -106,9 +106,10 @@ def decoded_as_netcdf(raw: Sliced, attributes: Mapping[str, Any], name: str) -> 
             block.createDimension("value", values.size)
             native, fill = values.dtype.newbyteorder("="), others.pop("_FillValue", None)
             variable = block.createVariable("values", native, ("value",), fill_value=fill)
-            variable[:] = values.ravel()  # before it has the attributes, which would pack them again
+            variable[:] = np.ravel(np.asarray(values))  # before the attributes, which would pack them again
             variable.setncatts(others)
-            return _decoded(variable, (slice(None),), name).reshape(values.shape)
+            decoded = _decoded(variable, (slice(None),), name).reshape(values.shape)
+        return np.ma.masked_array(decoded, np.ma.getmask(values))  # which joins the two masks
 
     try:
         dtype = decode(np.zeros(1, raw.dtype)).dtype
