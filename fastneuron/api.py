@@ -1,10 +1,8 @@
 """Running a spec, here or on Slurm."""
 
-import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +13,11 @@ from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.slurm.options import DEVICES, JobOptions
 from fastneuron.slurm.submission import Submission, submit_sweep
 from fastneuron.spec import Overrides, Source, Spec
-from fastneuron.spec.editions import LATEST, defaults_of
 from fastneuron.spec.source import file_of
 from fastneuron.spec.values import choice, count, switch
-from fastneuron.sweep.earlier import with_defaults_of
+from fastneuron.sweep.default_output import default_output
 from fastneuron.sweep.folder import Sweep
-from fastneuron.sweep.grid import planner
+from fastneuron.sweep.grid import plan
 from fastneuron.sweep.running import SweepReport, check_device, run_cells
 from fastneuron.sweep.update import fitted_to_folder, install
 
@@ -86,13 +83,10 @@ def _run(
     threads = None if threads is None else checked("threads", count(1, 4096), threads)
     device = checked("device", choice(*DEVICES), device)
     overwrite, progress = checked("overwrite", switch, overwrite), checked("progress", switch, progress)
-    plan_in = planner(spec, overrides)
-    planned = plan_in(Path(), LATEST)
-    path = _default_output(spec, planned) if out is None else checked_path("the output", out)
+    planned = plan(spec, overrides, Path())
+    path = default_output(spec, planned) if out is None else checked_path("the output", out)
     if not isinstance(spec, Mapping | Spec):
         check_not_an_input(path, [file_of(spec)], "the spec itself")
-    if not overwrite:
-        planned = with_defaults_of(path, planned, partial(plan_in, path))
     if isinstance(planned, Spec):
         return run_single(
             planned,
@@ -128,10 +122,7 @@ def submit(
         raise BadInput(f"submit has no option {min(unknown)}; it takes {', '.join(known)}")
     job, folder = JobOptions(**options), checked_path("the output", out)
     overwrite, dry_run = checked("overwrite", switch, overwrite), checked("dry_run", switch, dry_run)
-    plan_in = planner(spec, overrides, as_sweep=True)
-    planned = plan_in(folder, LATEST)
-    if not overwrite:
-        planned = with_defaults_of(folder, planned, partial(plan_in, folder))
+    planned = plan(spec, overrides, folder, as_sweep=True)
     assert isinstance(planned, Sweep)
     _check_samples(planned)
     return submit_sweep(planned, job, overwrite=overwrite, dry_run=dry_run)
@@ -141,22 +132,6 @@ def _check_samples(sweep: Sweep) -> None:
     """Before any result is overwritten or any cell is queued."""
     for path, precision in sorted(sweep.sample_files()):
         digest_of(path, precision)
-
-
-def _default_output(source: Source | Spec, planned: Spec | Sweep) -> Path:
-    """In the working folder, named after the spec; a dict has no name, so it gets one from its keys."""
-    kind, first, suffix = (
-        ("run", planned, ".h5") if isinstance(planned, Spec) else ("sweep", planned.cells[0].spec, "")
-    )
-    if isinstance(source, Mapping | Spec):
-        identity, changed = first.identity(), defaults_of(LATEST, first)
-        before = {key: value for key, value in identity.items() if changed.get(key) != value}
-        now, earlier = (
-            Path(f"{kind}-{hashlib.sha256(repr(keys).encode()).hexdigest()[:8]}{suffix}")
-            for keys in (identity, before)
-        )
-        return earlier if earlier.exists() and not now.exists() else now
-    return Path(Path(source).name.removesuffix(".toml") + suffix)
 
 
 def _moved(sweep: Sweep, folder: Path) -> Sweep:

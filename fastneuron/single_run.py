@@ -136,6 +136,9 @@ def run_single(
 
 
 def _announce(plan: Plan, asked: Spec, path: Path) -> None:
+    for key in sorted(asked.chosen):
+        if (value := plan.spec.value(key)) != asked.value(key):
+            logger.info("%s keeps the default %s = %s that it was made with", path, key, value)
     larger = larger_in_file(plan.spec, asked)
     kept = f"; it keeps {larger}, as a result never shrinks" if larger else ""
     if plan.action == "nothing":

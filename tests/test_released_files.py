@@ -1,5 +1,6 @@
 """Files that released versions wrote must open whole, and resume. Never write them anew; add others."""
 
+import runpy
 import shutil
 import tomllib
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from without_workers import cells_run_here  # noqa: F401
 
 import fastneuron as fn
 from fastneuron.spec import KEYS, Spec, load_spec
@@ -17,6 +19,8 @@ FOLDER = Path(__file__).parent / "data" / "format-1"
 RUNS = ["fixed", "fresh", "population", "network"]  # stopped partway; `fixed` with screening lists in use
 FINISHED = ["planar", "exact-network", "resting", "dead", "diverged", "biased-network"]  # see carry_on.py
 FINISHED += ["resting-network"]
+FOLDER_2 = FOLDER.with_name("format-2")
+MADE_2 = runpy.run_path(str(FOLDER_2 / "carry_on.py"))
 
 
 @pytest.mark.parametrize("name", [*RUNS, *FINISHED, "wide", "collected"])
@@ -94,7 +98,7 @@ def test_cells_have_their_released_names_also_when_a_key_is_added(keys, name, mo
 
 
 def test_a_key_that_a_stored_spec_lacks_means_what_it_meant():
-    """To change one of these for new runs, see spec/editions.py."""
+    """Only the keys of spec/choices.py may get another default in new runs."""
     meant = {"seed": 0, "repeats": 8, "teacher.kind": "real", "student.kind": "complex", "data.dim": 1}
     meant |= {"data.mode": "fixed", "descent.step_size": 0.1, "descent.edge_window": "auto"}
     meant |= dict.fromkeys(["teacher.weights", "student.init_scale", "descent.decay", "record.every"])
@@ -112,7 +116,7 @@ def test_a_wide_network_gains_starts_and_steps_with_its_old_scale(tmp_path, monk
         extended = fn.load(fn.run(SWEEP, path, overrides=more))
     old = fn.load(fn.run(SWEEP, "old.h5", overrides=[*more, OLD_SCALE]))
     np.testing.assert_allclose(extended.weights, old.weights, rtol=0, atol=1e-10)
-    assert extended.spec == old.spec
+    assert Spec.from_toml(extended.spec) == Spec.from_toml(old.spec)
     with pytest.raises(fn.BadInput, match=r"\(student.init_scale is 0.707\d+ there and 0.1 here\)"):
         fn.run(SWEEP, path, overrides=[*more, "student.init_scale=0.1"])
     anew = fn.load(fn.run(SWEEP, path, overrides=more, overwrite=True))
@@ -135,3 +139,41 @@ def test_a_sweep_opens_extends_and_gains_cells(tmp_path):
     for _ in range(2):  # with the manifest that this release wrote, and then with none
         assert fn.submit(SWEEP, folder, overrides=["sweep.seed=[0,1]"], dry_run=True).cells == 0
         (folder / "sweep.json").unlink(missing_ok=True)
+
+
+def stamps(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.glob("cells/*")}
+
+
+def test_a_cell_is_found_again_after_the_sweep_was_narrowed(tmp_path):
+    folder = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
+    for more in ([], ["descent.steps=4"]):  # Extending rewrites each cell's stored spec.
+        fn.run(SWEEP, folder, overrides=more, threads=1)
+        before = stamps(folder)
+        for overrides in (["student.width=2"], [], ["student.width=40", OLD_SCALE], []):
+            fn.run(SWEEP, folder, overrides=overrides, threads=1)
+            assert stamps(folder) == before and fn.status(folder).state == "done"
+    assert before.keys() == stamps(FOLDER / "sweep").keys()
+
+
+@pytest.mark.parametrize("name", MADE_2["SPECS"])
+def test_a_dict_finds_its_result_of_format_2_and_goes_on_to_that_release_s_numbers(
+    name, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(FOLDER_2, tmp_path / "results"))
+    before = set(Path().rglob("*.h5"))
+    keys = MADE_2["SHORT"] | MADE_2["SPECS"][name]
+    fn.run(keys, overrides={"descent.steps": 30}, threads=1)  # From here on its spec is marked.
+    run = fn.load(fn.run(keys | MADE_2["MORE"], threads=1))
+    assert set(Path().rglob("*.h5")) == before
+    with np.load("continued.npz") as continued:
+        expected = {key.partition("/")[2]: continued[key] for key in continued if key.startswith(f"{name}/")}
+    assert "weights" in expected
+    for key, values in expected.items():
+        np.testing.assert_allclose(run[key], values, rtol=1e-10, atol=1e-10, err_msg=key)
+
+
+def test_a_collected_file_of_format_2_holds_what_its_folder_does():
+    (folder,) = FOLDER_2.glob("sweep-*")
+    collected = fn.load(FOLDER_2 / "collected.h5")
+    assert collected.drop_vars("fate").equals(fn.load(folder).drop_vars("fate")) and "fate" in collected

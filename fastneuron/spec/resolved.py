@@ -1,7 +1,7 @@
 """One run's spec, checked and with every default filled in."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +11,8 @@ import tomli_w
 from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import read_sizes
-from fastneuron.spec import editions, rules, values
+from fastneuron.spec import rules, unmarked, values
+from fastneuron.spec.choices import CHOSEN_KEYS, choices
 from fastneuron.spec.source import (
     Overrides,
     Source,
@@ -21,7 +22,7 @@ from fastneuron.spec.source import (
     read_overrides,
     read_source,
 )
-from fastneuron.spec.tables import KEYS, Kind, Tables, check_known, nested
+from fastneuron.spec.tables import KEYS, TABLES, Kind, Tables, check_known, nested
 
 # The first release named these in an identity even at their defaults. Never add to them.
 _ALWAYS_NAMED = frozenset(
@@ -29,42 +30,75 @@ _ALWAYS_NAMED = frozenset(
     | {"data.mode", "data.dim", "data.samples", "data.test_samples", "data.noise", "data.precision"}
     | {"descent.step_size", "descent.edge_window", "descent.phase_map"}
 )
+_MARK = "# Left to the defaults:"  # begins a stored spec, and is followed by its chosen keys
 
 
 class Spec(Tables):
     """Make one with `load_spec` or `Spec.from_toml`. A key that does not apply keeps its default."""
 
     @classmethod
-    def from_keys(
-        cls, keys: Mapping[str, Any], *, open_file: bool = True, edition: int = editions.LATEST
-    ) -> Self:
-        """From dotted keys. Without `open_file`, the sizes of data.file are taken from the keys."""
+    def from_keys(cls, keys: Mapping[str, Any]) -> Self:
+        """From the dotted keys that a user gives."""
         given = _set_keys(keys)
         draft = Tables.read(given)
         rules.check_all_apply(draft, given)
-        if draft.data.file and open_file:
+        if draft.data.file:
             given |= _sizes_in_file(draft.data.file, draft, given)
             draft = Tables.read(given)
         if unit_by_unit := _unit_by_unit(draft, given):
             given |= unit_by_unit
             draft = Tables.read(given)
-        complete = rules.dependent_defaults(draft) | given
-        spec = cls.read(complete)
-        if (keys := complete | editions.defaults_of(edition, spec) | given) != complete:
-            spec = cls.read(keys)
+        spec = cls._completed(draft, given)
+        chosen = CHOSEN_KEYS - given.keys() - rules.keys_not_applying(spec).keys()
+        return spec.changed({key: value for key, value in choices(spec).items() if key in chosen}, chosen)
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        """The inverse of `to_toml` of any release. It chooses no defaults, and does not open data.file."""
+        given = _set_keys(flatten(parse_toml(text, "the stored spec"), Path()))
+        draft = Tables.read(given)
+        rules.check_all_apply(draft, given)
+        spec = cls._completed(draft, given)
+        if text.startswith(_MARK):
+            return spec.changed({}, text.partition("\n")[0].removeprefix(_MARK).split())
+        if omitted := {
+            key: value for key, value in unmarked.omitted_values(spec).items() if key not in given
+        }:
+            return cls._completed(draft, given | omitted)
+        return spec
+
+    @classmethod
+    def _completed(cls, draft: Tables, given: dict[str, Any]) -> Self:
+        spec = cls.read(rules.dependent_defaults(draft) | given)
         if spec.data.file:
             spec = spec.model_copy(update={"teacher": None})
         rules.check_agreement(spec)
         return spec
 
-    @classmethod
-    def from_toml(cls, text: str) -> Self:
-        """The inverse of `to_toml` of any release. It does not open data.file."""
-        keys = flatten(parse_toml(text, "the stored spec"), Path())
-        return cls.from_keys(keys, open_file=False, edition=editions.FIRST)
+    @cached_property
+    def chosen(self) -> frozenset[str]:
+        """The keys whose values fastneuron chose, as the user left them unset. Equality ignores this."""
+        return unmarked.keys_left_unset(self) - rules.keys_not_applying(self).keys()
+
+    def changed(self, keys: Mapping[str, Any], chosen: Iterable[str] | None = None) -> Self:
+        """A copy with these values, which are not checked, and perhaps with other `chosen` keys."""
+        update = {
+            name: getattr(self, name).model_copy(update=value) if name in TABLES else value
+            for name, value in nested(keys).items()
+        }
+        spec = self.model_copy(update=update)
+        vars(spec).pop("recording", None)
+        vars(spec)["chosen"] = self.chosen if chosen is None else frozenset(chosen)
+        return spec
+
+    def continuing(self, stored: "Spec") -> Self:
+        """This spec as it goes on with a result of the same run: with that result's own values."""
+        kept = (key for key in stored.settings().keys() | stored.chosen if key != "data.file")
+        identity = {key: stored.value(key) for key in kept if KEYS[key].kind is Kind.IDENTITY}
+        return self.changed(identity, self.chosen | stored.chosen)
 
     def to_toml(self) -> str:
-        return tomli_w.dumps(nested(self.settings()))
+        return f"{' '.join([_MARK, *sorted(self.chosen)])}\n{tomli_w.dumps(nested(self.settings()))}"
 
     def settings(self) -> dict[str, Any]:
         """The dotted keys that apply and are set, with values that TOML and JSON can hold."""

@@ -1,7 +1,7 @@
 """How keys bear on each other: which apply, which must agree, and the defaults that follow from others."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from fastneuron.exceptions import BadInput
@@ -9,7 +9,6 @@ from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teache
 
 TEACHER_PHASE = 3 * math.pi / 8
 NETWORK_WIDTH, TEACHER_WIDTH = 8, 2
-ADAM_STEP = 0.01  # at 0.1 Adam throws the phase to π/2, where it stays
 TEST_SAMPLES = (10_000, 100_000)
 _SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
 # Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
@@ -98,27 +97,12 @@ def _network_defaults(spec: Tables) -> dict[str, Any]:
         given = max(1, len(teacher.weights) // (2 * spec.data.dim)) if teacher.weights else None
         defaults |= {"teacher.width": teacher.width or given or TEACHER_WIDTH, "teacher.output_weights": 1}
     if student.kind == "network":
-        defaults["student.width"] = width = student.width or NETWORK_WIDTH
-        if student.output_weights and not student.weights:
-            defaults["student.init_scale"] = (2 * spec.data.dim * width) ** -0.5
+        defaults["student.width"] = student.width or NETWORK_WIDTH
     return defaults
-
-
-def _stable_step(spec: Tables, widths: Mapping[str, Any]) -> float:
-    """A step past some 4 over the loss's curvature is unstable."""
-    curvatures = [1 / KEYS["descent.step_size"].default]
-    if width := widths.get("teacher.width"):
-        outputs = spec.value("teacher.output_weights") or (1,)
-        curvatures.append(sum(map(abs, outputs)) * width / len(outputs) / 2)
-    for outputs in spec.student.output_weights or ():
-        curvatures.append(sum(o * o for o in outputs) * widths["student.width"] / len(outputs))
-    step = 1 / (max(curvatures) * max((1, *(spec.data.scales or ()))) ** 2)
-    return min(step, ADAM_STEP) if spec.descent.optimizer == "adam" else step
 
 
 def dependent_defaults(spec: Tables) -> dict[str, Any]:
     student, defaults = spec.student, _network_defaults(spec)
-    defaults["descent.step_size"] = _stable_step(spec, defaults)
     if spec.teacher and spec.teacher.is_complex:
         defaults["teacher.phase"] = TEACHER_PHASE
     if not has_closed_form(spec) and not spec.data.file:

@@ -1,6 +1,6 @@
 """Every key of a spec, declared once: its form, its limits, its default and its kind.
 
-A new key's default leaves every run as it was. To change a default, see `editions.py`.
+A new key's default leaves every run as it was. Defaults that may change are in `choices.py`.
 """
 
 from collections.abc import Iterator, Mapping

@@ -44,7 +44,7 @@ def _plan_for_kept(spec: Spec, path: Path) -> Plan:
         return Plan("nothing", stored, header)
     horizon = {key: max(spec.value(key), stored.value(key)) for key in _HORIZON}
     grows = any(value > stored.value(key) for key, value in horizon.items())
-    whole = Spec.from_keys(spec.settings() | horizon, open_file=False)
+    whole = spec.continuing(stored).changed(horizon)
     return Plan("extended" if grows else "resumed", whole, header)
 
 
@@ -62,13 +62,14 @@ def _another_run(path: Path, difference: str) -> BadInput:
 
 
 def identity_differences(stored: Spec, asked: Spec) -> list[str]:
-    there, here = stored.settings(), asked.settings()
+    """Why `asked` cannot go on with a result of `stored`. A key that both leave unset cannot differ."""
+    there, here, unset = stored.settings(), asked.settings(), stored.chosen & asked.chosen
     if stored.data.file and asked.data.file:
         here["data.file"] = there["data.file"]  # samples are known by their digest, so their file may move
     return [
         f"{key} is {_short(there.get(key))} there and {_short(here.get(key))} here"
         for key in KEYS
-        if KEYS[key].kind is Kind.IDENTITY and there.get(key) != here.get(key)
+        if KEYS[key].kind is Kind.IDENTITY and key not in unset and there.get(key) != here.get(key)
     ]
 
 

@@ -1,66 +1,138 @@
-"""Planning a spec for an output that an earlier release may have begun, under other defaults."""
+"""Finding a sweep's cells among those that its folder already holds.
 
+A cell's name is a hash of its resolved spec. The same keys may resolve otherwise today, so a cell whose name
+is not listed is looked for by what its stored spec says.
+"""
+
+import itertools
+import json
 import logging
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 from fastneuron.exceptions import BadInput
-from fastneuron.spec import Spec
-from fastneuron.spec.editions import FIRST, LATEST, defaults_of
+from fastneuron.spec import Spec, unmarked
+from fastneuron.spec.choices import choices
 from fastneuron.store.header import read_header
-from fastneuron.sweep.folder import MANIFEST, Sweep
-from fastneuron.sweep.grid import fingerprint
+from fastneuron.store.plan import identity_differences
+from fastneuron.sweep.folder import Cell, Sweep
+from fastneuron.sweep.grid import cell_name, fingerprint
 
 logger = logging.getLogger("fastneuron")
 
 
-def with_defaults_of(path: Path, latest: Spec | Sweep, under: Callable[[int], Spec | Sweep]) -> Spec | Sweep:
-    """`latest`, or what the same keys give `under` the edition that the result at `path` was made with."""
-    specs = [latest] if isinstance(latest, Spec) else (cell.spec for cell in latest.cells)
-    with suppress(BadInput):  # a result that cannot be read is explained when it is to be continued
-        edition = _of_run(path, latest, under) if isinstance(latest, Spec) else _of_sweep(path, under)
-        if edition < LATEST:
-            if keys := {key for spec in specs for key in _changed(spec, edition)}:
-                logger.info("%s keeps the default %s that it was made with", path, " and ".join(sorted(keys)))
-            return under(edition)
-    return latest
+def continued_cells(sweep: Sweep, old: Sweep) -> list[Cell]:
+    """The sweep's cells, with the names and the chosen defaults that they have in the folder of `old`."""
+    folder = _Folder(old)
+    if not folder.names:
+        return sweep.cells
+    planned = [fingerprint(cell.name) for cell in sweep.cells]
+    taken, cells, kept = set(planned), [], set[str]()
+    for asked, own in zip(sweep.cells, planned, strict=True):
+        cell = asked
+        if own not in folder.listed:
+            found = folder.same_run(asked) or (asked if own in folder.names else folder.new_cell(asked))
+            # With the steps ["none", 0.1], an old default of 0.1 must not make two cells one.
+            if (run := fingerprint(found.name)) == own or run not in taken:
+                cell = found
+                taken.add(run)
+                kept |= {key for key in asked.spec.chosen if cell.spec.value(key) != asked.spec.value(key)}
+        # The readable part of a name changes when a dimension is added; the run does not.
+        cells.append(replace(cell, name=folder.names.get(fingerprint(cell.name), cell.name)))
+    if kept:
+        logger.info("%s keeps the default %s that it was made with", sweep.folder, " and ".join(sorted(kept)))
+    return cells
 
 
-def _changed(spec: Spec, edition: int) -> set[str]:
-    """The keys that hold today's default, where that edition had another."""
-    then = defaults_of(edition, spec)
-    return {k for k, now in defaults_of(LATEST, spec).items() if spec.value(k) == now != then.get(k)}
+class _Folder:
+    """The cells that the manifest lists, and those that narrower lists have left out, by fingerprint."""
 
+    def __init__(self, old: Sweep) -> None:
+        self.listed = {fingerprint(cell.name): cell for cell in old.cells}
+        self._files = {fingerprint(path.stem): path for path in sorted(old.folder.glob("cells/[!.]*.h5"))}
+        self.names = {run: cell.name for run, cell in self.listed.items()}
+        self.names |= {run: path.stem for run, path in self._files.items()}
 
-def _of_run(path: Path, latest: Spec, under: Callable[[int], Spec | Sweep]) -> int:
-    if not path.is_file() or not _changed(latest, FIRST):
-        return LATEST
-    stored = read_header(path).spec
-    keys = defaults_of(LATEST, latest)
-
-    def agreeing(edition: int) -> int:
-        spec = under(edition)
-        assert isinstance(spec, Spec)
-        return sum(spec.value(key) == stored.value(key) for key in keys)
-
-    return max(range(LATEST, FIRST - 1, -1), key=agreeing)
-
-
-def _of_sweep(folder: Path, under: Callable[[int], Spec | Sweep]) -> int:
-    """New cells take the defaults of the old, so that seeds which are pooled are alike."""
-    if (folder / MANIFEST).exists():
-        old = Sweep.read(folder)
-        matters = old.edition < LATEST and any(
-            defaults_of(old.edition, cell.spec) != defaults_of(LATEST, cell.spec) for cell in old.cells
+    def same_run(self, cell: Cell) -> Cell | None:
+        """The cell, as it continues a stored one."""
+        outlines = _outlines(cell.spec)
+        identities = itertools.chain.from_iterable(
+            self._identities.get(each, {}).values() for each in outlines
         )
-        return old.edition if matters else LATEST
-    if not (found := {fingerprint(file.stem) for file in folder.glob("cells/[!.]*.h5")}):
-        return LATEST
+        file = {"data.file": str(cell.spec.data.file)} if cell.spec.data.file else {}
+        runs = (fingerprint(cell_name(each | file, cell.spec, cell.coordinates)) for each in identities)
+        same = [
+            run
+            for run in runs
+            if run in self._specs and not identity_differences(self._specs[run], cell.spec)
+        ]
+        if not same:
+            return None
+        run = min(same, key=lambda run: (run not in self.listed, run != fingerprint(cell.name)))
+        return replace(cell, name=self.names[run], spec_text=cell.spec.continuing(self._specs[run]).to_toml())
 
-    def cells_found(edition: int) -> int:
-        sweep = under(edition)
-        assert isinstance(sweep, Sweep)
-        return sum(fingerprint(cell.name) in found for cell in sweep.cells)
+    def new_cell(self, cell: Cell) -> Cell:
+        """The cell with the chosen defaults of the stored cell most like it, so that the two compare."""
+        spec, kept = cell.spec, dict[str, Any]()
+        for key in spec.chosen:
+            for likeness in _likenesses(spec, key, spec.value(key)):
+                if likeness in self._chosen_values:
+                    kept.setdefault(key, self._chosen_values[likeness])
+        if all(value == spec.value(key) for key, value in kept.items()):
+            return cell
+        spec = spec.changed(kept)
+        return replace(
+            cell, name=cell_name(spec.identity(), spec, cell.coordinates), spec_text=spec.to_toml()
+        )
 
-    return max(range(LATEST, FIRST - 1, -1), key=cells_found)
+    @cached_property
+    def _specs(self) -> dict[str, Spec]:
+        specs = {}
+        for run in self.names:
+            with suppress(BadInput):  # A damaged file fails its own cell, when that is run.
+                specs[run] = (self.listed.get(run) or read_header(self._files[run])).spec
+        return specs
+
+    @cached_property
+    def _identities(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """For each outline, the distinct identities that cells with that outline may be named after."""
+        found = defaultdict[str, dict[str, dict[str, Any]]](dict)
+        for spec in self._specs.values():
+            identity = spec.identity()
+            identity.pop("data.file", None)
+            named = {repr(each): each for each in (identity, unmarked.without_omitted(spec, identity))}
+            for outline in _outlines(spec):
+                found[outline] |= named
+        return found
+
+    @cached_property
+    def _chosen_values(self) -> dict[Hashable, Any]:
+        values: dict[Hashable, Any] = {}
+        for spec in self._specs.values():
+            today = choices(spec)
+            for key in spec.chosen:
+                for likeness in _likenesses(spec, key, today[key]):
+                    values.setdefault(likeness, spec.value(key))
+        return values
+
+
+def _outlines(spec: Spec) -> Iterator[str]:
+    """The identity with any of its chosen values left open. Two specs of one run share an outline."""
+    identity = spec.identity()
+    identity.pop("data.file", None)
+    for count in range(len(spec.chosen) + 1):
+        for left_open in itertools.combinations(spec.chosen, count):
+            yield json.dumps(identity | dict.fromkeys(left_open, "open"), sort_keys=True)
+
+
+def _likenesses(spec: Spec, key: str, today: Any) -> list[Hashable]:
+    """What cells that should share a chosen value have in common, the closest likeness first.
+
+    They differ only in their seed, or else only in keys that leave today's choice as it is.
+    """
+    but_for_seed = repr([item for item in spec.identity().items() if item[0] not in ("seed", *spec.chosen)])
+    return [(key, today, but_for_seed), (key, today, spec.descent.optimizer, spec.data.scales)]

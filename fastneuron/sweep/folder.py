@@ -14,7 +14,6 @@ from typing import Self
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
-from fastneuron.spec.editions import FIRST, LATEST
 
 MANIFEST = "sweep.json"
 FORMAT_VERSION = 1
@@ -62,7 +61,6 @@ class Sweep:
     folder: Path
     dimensions: dict[str, list[Label]]
     cells: list[Cell]
-    edition: int = LATEST  # of the defaults that its cells take
 
     @classmethod
     def read(cls, folder: Path | str, manifest: Path | None = None) -> Self:
@@ -73,7 +71,7 @@ class Sweep:
             newer = stored["format_version"] > FORMAT_VERSION
             if not newer:
                 cells = [Cell(folder, cell["name"], cell["at"], cell["spec"]) for cell in stored["cells"]]
-                return cls(folder, stored["dimensions"], cells, int(stored.get("edition", FIRST)))
+                return cls(folder, stored["dimensions"], cells)
         except (FileNotFoundError, NotADirectoryError):
             raise BadInput(f"{folder} is not a sweep's folder: it has no {MANIFEST}") from None
         except (ValueError, KeyError, TypeError):
@@ -90,12 +88,7 @@ class Sweep:
 
     def write(self, manifest: Path | None = None) -> None:
         cells = [{"name": cell.name, "at": cell.coordinates, "spec": cell.spec_text} for cell in self.cells]
-        stored = {
-            "format_version": FORMAT_VERSION,
-            "edition": self.edition,
-            "dimensions": self.dimensions,
-            "cells": cells,
-        }
+        stored = {"format_version": FORMAT_VERSION, "dimensions": self.dimensions, "cells": cells}
         write_whole(manifest or self.folder / MANIFEST, json.dumps(stored, indent=1))
 
 

@@ -5,15 +5,13 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
-from fastneuron.spec.editions import LATEST, unset_values
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
@@ -24,15 +22,10 @@ MOST_CELLS = 100_000
 Keys = dict[str, Any]
 
 
-def plan(source: Source | Spec, overrides: Overrides, folder: Path) -> Spec | Sweep:
-    """The one run or the sweep that a spec describes. Nothing is written."""
-    return planner(source, overrides)(folder, LATEST)
-
-
-def planner(
-    source: Source | Spec, overrides: Overrides, *, as_sweep: bool = False
-) -> Callable[[Path, int], Spec | Sweep]:
-    """The plan for any folder and any edition of the defaults, from one reading of the spec.
+def plan(
+    source: Source | Spec, overrides: Overrides, folder: Path, *, as_sweep: bool = False
+) -> Spec | Sweep:
+    """The one run or the sweep that a spec describes. Nothing is written.
 
     With `as_sweep`, one run becomes a sweep of one cell, over its seed.
     """
@@ -43,12 +36,12 @@ def planner(
     if not swept and as_sweep:
         swept = {"seed": [Spec.from_keys(base).seed]}
     if not swept:
-        return lambda folder, edition: Spec.from_keys(base, edition=edition)
+        return Spec.from_keys(base)
     cases = _read_cases(swept.pop("cases")) if "cases" in swept else {}
     # An override holds in every cell, whatever the lists and cases say.
     swept |= {key: [value] for key, value in forced.items() if key in swept and f"sweep.{key}" not in forced}
     cases = {name: case | {key: forced[key] for key in case if key in forced} for name, case in cases.items()}
-    return partial(_expand, base, _axes(swept, cases))
+    return _expand(base, _axes(swept, cases), folder)
 
 
 def fingerprint(name: str) -> str:
@@ -128,7 +121,7 @@ def _as_text(value: Any) -> str:
     return "none" if value is None else label_text(value)
 
 
-def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, edition: int) -> Sweep:
+def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path) -> Sweep:
     cells: dict[str, Cell] = {}
     for labels in itertools.product(*axes.values()):
         coordinates = dict(zip(axes, labels, strict=True))
@@ -136,24 +129,20 @@ def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, editio
         for dimension, label in reversed(coordinates.items()):  # a case may unset a whole table
             keys = overridden(keys, axes[dimension][label])
         with _located(f"in the cell {describe(coordinates)[:200]}"):
-            spec = Spec.from_keys(keys, edition=edition)
-        cell = Cell(folder, _name(spec, keys, coordinates), coordinates, spec.to_toml())
+            spec = Spec.from_keys(keys)
+        cell = Cell(folder, cell_name(spec.identity(), spec, coordinates), coordinates, spec.to_toml())
         if (twin := cells.setdefault(fingerprint(cell.name), cell)) is not cell:
             raise BadInput(
                 f"the cells {describe(twin.coordinates)} and {describe(coordinates)} are the same run; "
                 "remove one of the values from [sweep]"
             )
-    return Sweep(folder, {key: list(labels) for key, labels in axes.items()}, list(cells.values()), edition)
+    return Sweep(folder, {key: list(labels) for key, labels in axes.items()}, list(cells.values()))
 
 
-def _name(spec: Spec, given: Keys, coordinates: Mapping[str, Label]) -> str:
-    """The coordinates for people to read, then a hash of the identity keys and the other swept ones."""
-    identity = spec.identity()
-    for key, value in unset_values(spec).items():
-        if given.get(key) is None and identity[key] == value:
-            del identity[key]  # as it was when that was the default
-    if "data.file" not in coordinates:
-        identity.pop("data.file", None)  # a result knows its samples by their digest, so their file may move
+def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, Label]) -> str:
+    """The coordinates for people to read, then a hash of the identity and the spec's other swept keys."""
+    if "data.file" not in coordinates:  # A result knows its samples by their digest, so their file may move.
+        identity = {key: value for key, value in identity.items() if key != "data.file"}
     others = {
         key: spec.value(key) for key in coordinates if key in KEYS and KEYS[key].kind is not Kind.IDENTITY
     }

@@ -13,6 +13,7 @@ from fastneuron.store.header import read_header
 from fastneuron.store.lock import is_locked, writer_lock
 from fastneuron.store.plan import identity_differences, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
+from fastneuron.sweep.earlier import continued_cells
 from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe
 from fastneuron.sweep.grid import fingerprint
 
@@ -20,7 +21,7 @@ logger = logging.getLogger("fastneuron")
 
 
 def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
-    """The sweep with the names that its cells have in the folder. Refuses another sweep; writes nothing."""
+    """The sweep as it continues what the folder holds. Refuses another sweep; writes nothing."""
     folder = sweep.folder
     if folder.is_file() or folder.suffix in (".h5", ".hdf5"):
         raise BadInput(
@@ -29,10 +30,7 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
     old = _earlier(sweep)
     if overwrite:
         return sweep
-    # The readable part of a name changes when a dimension is added; the run does not.
-    known = [cell.name for cell in old.cells] + [path.stem for path in folder.glob("cells/[!.]*.h5")]
-    names = {fingerprint(name): name for name in known}
-    cells = [replace(cell, name=names.get(fingerprint(cell.name), cell.name)) for cell in sweep.cells]
+    cells = continued_cells(sweep, old)
     _check_same_samples(sweep, cells)
     kept = {cell.name for cell in cells}
     if left_out := [cell for cell in old.cells if cell.name not in kept and cell.file.exists()]:
