@@ -60,6 +60,15 @@ def test_an_epoch_sees_each_sample_once_with_a_short_last_batch():
     np.testing.assert_allclose(losses @ [2300, 2300, 403], np.sum(samples_of(keys)[1] ** 2) / 2, rtol=1e-13)
 
 
+def test_one_sample_left_over_does_not_raise_the_plateau():
+    keys = {"student.kind": "real", "data": {"dim": 100, "batch": 100, "noise": 0.1}, "repeats": 2}
+    keys |= {"descent.steps": 1500, "record.every": 1}
+    even, odd = (
+        simulate(keys | {"data.samples": n}, 1)["population_loss"][:, 500:].mean() for n in (1000, 1001)
+    )
+    assert odd == pytest.approx(even, rel=0.1)
+
+
 def test_a_batch_of_all_the_samples_is_the_full_batch():
     keys = {"data.samples": 100, "descent.steps": 30}
     for batch in (100, 10**9):
@@ -79,5 +88,5 @@ def test_a_shut_sector_still_learns_from_samples_on_its_axis(tmp_path):
     x = np.column_stack([np.r_[1.0, -np.ones(15)], np.zeros(16)])
     np.savez(tmp_path / "axis.npz", x=x, y=np.maximum(x[:, 0], 0))
     keys = {"data.file": str(tmp_path / "axis.npz"), "data.batch": 1, "descent.steps": 160}
-    run = simulate(keys | {"student.weights": [0.5, 0], "student.phase": 0})
+    run = simulate(keys | {"student.weights": [0.5, 0], "student.phase": 0, "descent.step_size": 0.1})
     np.testing.assert_allclose(run["weights"][:, -1, 0], 1 - 0.5 * 0.9**10, rtol=1e-14)

@@ -112,7 +112,9 @@ def expected_rows(keys, first_rows, folder):
             return exact_gradient(units, teacher, scales)
         x, y = samples_of(keys, t - 1) if data.mode == "fresh" else fixed
         taken = batches[start][t - 1] if spec.mini_batch else slice(None)
-        return naive.network_gradient(units, x[taken], y[taken], naive.windows(spec, units, t))
+        loss, slopes = naive.network_gradient(units, x[taken], y[taken], naive.windows(spec, units, t))
+        share = len(y[taken]) / (spec.mini_batch or len(y))
+        return loss, {name: share * slope for name, slope in slopes.items()}
 
     def row(units, loss):
         if data.mode == "population":

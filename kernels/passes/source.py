@@ -45,8 +45,9 @@ def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
                 store(gradient, (unit, k), before + load(work.sums, (chunk, unit, k)))
     start.loss = squares
     call(source.add_frozen, index)
-    per_sample = 1.0 / work.samples[0]
-    start.loss *= 0.5 * per_sample
+    start.loss *= 0.5 * (1.0 / work.samples[0])
+    # A sample weighs as much in an epoch's short last batch as in any other.
+    per_sample = 1.0 / (source.batch if source.batch else work.samples[0])
     for unit in range(width):
         output = load(start.point, (unit, inputs + OUTPUT))
         for k in range(inputs + EXTRAS):
