@@ -77,7 +77,7 @@ def test_random_starts_nest_and_pair_with_a_neurons():
 @pytest.mark.parametrize("mode", [EXACT, TAUGHT | {"data.samples": 100}], ids=["exact", "samples"])
 def test_one_start_diverges_and_a_silent_one_rests(mode):
     starts = {"student.width": 2, "student.weights": [[30, 1, 2, -40], [0, 0, 0, 0]]}
-    columns = simulate(mode | starts | {"descent.steps": 1000})
+    columns = simulate(mode | starts | {"descent.steps": 1000, "descent.step_size": 0.1})
     assert list(columns.state["status"]) == [BLOWN_UP, AT_REST]
     assert np.isnan(columns["population_loss"][0, -1]) and not columns["weights"][1].any()
 

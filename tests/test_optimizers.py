@@ -24,7 +24,7 @@ def phase_errors(samples, dim, teacher_phase, descent, **more):
     """Over the last fifth of a run from near the teacher."""
     keys = {"teacher": {"kind": "complex", "phase": teacher_phase, "weights": np.eye(2 * dim)[0]}}
     keys["student"] = {"weights": [0.8] + [0.2 / np.sqrt(2 * dim - 1)] * (2 * dim - 1), "phase": 0.85}
-    keys |= {"data.dim": dim, "data.samples": samples, "descent": {"steps": 2000} | descent}
+    keys |= {"data.dim": dim, "data.samples": samples, "descent": {"steps": 2000, "step_size": 0.1} | descent}
     return simulate(keys | {"repeats": 1, "record.every": 7} | more)["phase"][0, -60:] - teacher_phase
 
 
@@ -65,4 +65,4 @@ def test_a_large_output_weight_widens_the_window():
 
 @pytest.mark.parametrize("dim", [1, 5])
 def test_adams_default_step_does_not_throw_the_phase(dim):
-    assert np.abs(phase_errors(1000, dim, 1.18, {"optimizer": "adam"})).max() < 0.02
+    assert np.abs(phase_errors(1000, dim, 1.18, {"optimizer": "adam", "step_size": None})).max() < 0.02

@@ -274,6 +274,7 @@ def test_extending_reads_the_file_once_into_little_more_than_its_tiles(suffix, t
     x, path = np.random.default_rng(0).standard_normal((200_003, 8)), tmp_path / f"a{suffix}"
     np.savez(path, x=x, y=x[:, 0]) if suffix == ".npz" else save(path, x=x, y=x[:, 0])
     size, keys = path.stat().st_size, {"data.file": path, "repeats": 1, "descent.screening": False}
+    keys["descent.step_size"] = 0.1  # Choosing one takes a reading of its own.
     fn.run(keys | {"descent.steps": 1}, tmp_path / "run.h5")
     before = psutil.Process().io_counters().read_chars
     fn.run(keys | {"descent.steps": 2}, tmp_path / "run.h5")

@@ -27,7 +27,6 @@ def optimizer_of(spec: Spec) -> Optimizer:
 
 def rule_of(spec: Spec) -> Rule:
     descent, data = spec.descent, spec.data
-    batch = data.samples if data.mode == "fresh" else spec.mini_batch
     window = descent.edge_window if spec.student.is_complex and data.mode != "population" else 0
     return Rule(
         step_size=float(descent.step_size),
@@ -37,7 +36,7 @@ def rule_of(spec: Spec) -> Rule:
         power_map=descent.phase_map == "power",
         edge_window=AUTOMATIC if window == "auto" else float(window),
         per_sample=1 / data.samples if data.mode == "fixed" else 0.0,
-        per_batch=optimizer_of(spec).gain / batch if batch else 0.0,
+        per_batch=descent.gain / data.random_batch if data.random_batch else 0.0,
         shut_phase=-1.0 if data.file else 0.0,
     )
 

@@ -5,18 +5,28 @@ with its stored values. So a choice can change here without any effect on existi
 """
 
 import math
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
+from fastneuron.spec.magnitudes import FactsOf, of_teacher
 from fastneuron.spec.step_size import default_step_size
 from fastneuron.spec.tables import Tables
 
-CHOSEN_KEYS = frozenset({"student.init_scale", "descent.step_size"})
+if TYPE_CHECKING:
+    from fastneuron.spec.resolved import Spec
+
+_SCALE, _STEP = "student.init_scale", "descent.step_size"
+CHOSEN_KEYS = frozenset({_SCALE, _STEP})
 _FULL_SCALE_WIDTH = 32
 
 
-def choices(spec: Tables) -> dict[str, Any]:
-    """Today's value for each of CHOSEN_KEYS."""
-    return {"student.init_scale": _init_scale(spec), "descent.step_size": default_step_size(spec)}
+def with_choices(spec: "Spec", keys: Collection[str], facts_of: FactsOf) -> "Spec":
+    """The spec with today's values for these of CHOSEN_KEYS."""
+    spec = spec.changed({_SCALE: _init_scale(spec)} if _SCALE in keys else {}, keys)
+    if _STEP not in keys:
+        return spec
+    sizes = facts_of(spec.data.file).magnitudes if spec.data.file else of_teacher(spec)
+    return spec.changed({_STEP: default_step_size(spec, sizes)})
 
 
 def _init_scale(spec: Tables) -> float | None:

@@ -10,9 +10,10 @@ import tomli_w
 
 from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
-from fastneuron.sample_file import read_sizes
+from fastneuron.sample_file import Sizes
 from fastneuron.spec import rules, unmarked, values
-from fastneuron.spec.choices import CHOSEN_KEYS, choices
+from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
+from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
     Overrides,
     Source,
@@ -37,20 +38,20 @@ class Spec(Tables):
     """Make one with `load_spec` or `Spec.from_toml`. A key that does not apply keeps its default."""
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, Any]) -> Self:
+    def from_keys(cls, keys: Mapping[str, Any], facts_of: FactsOf = FileFacts) -> "Spec":
         """From the dotted keys that a user gives."""
         given = _set_keys(keys)
         draft = Tables.read(given)
         rules.check_all_apply(draft, given)
         if draft.data.file:
-            given |= _sizes_in_file(draft.data.file, draft, given)
+            given |= _sizes_in_file(facts_of(draft.data.file).sizes(draft.student.is_complex), draft, given)
             draft = Tables.read(given)
         if unit_by_unit := _unit_by_unit(draft, given):
             given |= unit_by_unit
             draft = Tables.read(given)
         spec = cls._completed(draft, given)
         chosen = CHOSEN_KEYS - given.keys() - rules.keys_not_applying(spec).keys()
-        return spec.changed({key: value for key, value in choices(spec).items() if key in chosen}, chosen)
+        return with_choices(spec, chosen, facts_of)
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
@@ -137,8 +138,7 @@ class Spec(Tables):
 
     @property
     def mini_batch(self) -> int:
-        """Its size, or 0. A batch of all the samples is the full batch."""
-        return self.data.batch if self.data.batch and self.data.batch < self.data.samples else 0
+        return self.data.mini_batch
 
 
 def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
@@ -197,8 +197,8 @@ def _set_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def _sizes_in_file(path: Path, draft: Tables, given: Mapping[str, Any]) -> dict[str, int]:
-    sizes = {f"data.{name}": size for name, size in read_sizes(path)._asdict().items()}
+def _sizes_in_file(held: Sizes, draft: Tables, given: Mapping[str, Any]) -> dict[str, int]:
+    sizes = {f"data.{name}": size for name, size in held._asdict().items()}
     for key, size in sizes.items():
         if key in given and draft.value(key) != size:
             raise BadInput(

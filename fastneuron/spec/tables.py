@@ -70,9 +70,20 @@ class Data(Table):
     file: Annotated[Path | None, Read(values.path)] = None
     memory: Annotated[int | None, Read(values.memory), Kind.EXECUTION] = None
 
+    @property
+    def mini_batch(self) -> int:
+        """Its size, or 0. A batch of all the samples is the full batch."""
+        return self.batch if self.batch and self.batch < self.samples else 0
+
+    @property
+    def random_batch(self) -> int:
+        """How many samples a step takes if they differ from step to step, and otherwise 0."""
+        return self.samples if self.mode == "fresh" else self.mini_batch
+
 
 # Each optimizer's own keys under [descent].
 OPTIMIZER_KEYS = {"gd": [], "momentum": ["momentum"], "nesterov": ["momentum"], "adam": ["betas"]}
+SCALE_FREE_OPTIMIZERS = {"adam"}  # Their steps do not grow with the slope, so they get another default size.
 
 
 class Descent(Table):
@@ -88,6 +99,11 @@ class Descent(Table):
     edge_window: Annotated[Literal["auto"] | float, Read(values.edge_window)] = "auto"
     phase_map: Annotated[str, Read(choice("identity", "power"))] = "identity"
     screening: Annotated[bool, Read(values.switch), Kind.EXECUTION] = True
+
+    @property
+    def gain(self) -> float:
+        """How many step sizes one step's slope moves a parameter in the end."""
+        return 1 / (1 - self.momentum) if "momentum" in OPTIMIZER_KEYS[self.optimizer] else 1.0
 
 
 class Record(Table):

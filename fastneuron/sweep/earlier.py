@@ -11,12 +11,13 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec, unmarked
-from fastneuron.spec.choices import choices
+from fastneuron.spec.choices import with_choices
+from fastneuron.spec.magnitudes import FileFacts
 from fastneuron.store.header import read_header
 from fastneuron.store.plan import identity_differences
 from fastneuron.sweep.folder import Cell, Sweep
@@ -112,11 +113,13 @@ class _Folder:
     @cached_property
     def _chosen_values(self) -> dict[Hashable, Any]:
         values: dict[Hashable, Any] = {}
+        facts_of = cache(FileFacts)
         for spec in self._specs.values():
-            today = choices(spec)
-            for key in spec.chosen:
-                for likeness in _likenesses(spec, key, today[key]):
-                    values.setdefault(likeness, spec.value(key))
+            with suppress(BadInput):  # Its data.file may have moved.
+                today = with_choices(spec, spec.chosen, facts_of)
+                for key in spec.chosen:
+                    for likeness in _likenesses(spec, key, today.value(key)):
+                        values.setdefault(likeness, spec.value(key))
         return values
 
 

@@ -7,11 +7,13 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
+from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
@@ -33,15 +35,16 @@ def plan(
     keys = keys_of(source, forced)
     swept = {key[6:]: value for key, value in keys.items() if key.startswith("sweep.") and value is not None}
     base = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
+    facts_of = cache(FileFacts)
     if not swept and as_sweep:
-        swept = {"seed": [Spec.from_keys(base).seed]}
+        swept = {"seed": [Spec.from_keys(base, facts_of).seed]}
     if not swept:
-        return Spec.from_keys(base)
+        return Spec.from_keys(base, facts_of)
     cases = _read_cases(swept.pop("cases")) if "cases" in swept else {}
     # An override holds in every cell, whatever the lists and cases say.
     swept |= {key: [value] for key, value in forced.items() if key in swept and f"sweep.{key}" not in forced}
     cases = {name: case | {key: forced[key] for key in case if key in forced} for name, case in cases.items()}
-    return _expand(base, _axes(swept, cases), folder)
+    return _expand(base, _axes(swept, cases), folder, facts_of)
 
 
 def fingerprint(name: str) -> str:
@@ -121,7 +124,7 @@ def _as_text(value: Any) -> str:
     return "none" if value is None else label_text(value)
 
 
-def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path) -> Sweep:
+def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, facts_of: FactsOf) -> Sweep:
     cells: dict[str, Cell] = {}
     for labels in itertools.product(*axes.values()):
         coordinates = dict(zip(axes, labels, strict=True))
@@ -129,7 +132,7 @@ def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path) -> Swe
         for dimension, label in reversed(coordinates.items()):  # a case may unset a whole table
             keys = overridden(keys, axes[dimension][label])
         with _located(f"in the cell {describe(coordinates)[:200]}"):
-            spec = Spec.from_keys(keys)
+            spec = Spec.from_keys(keys, facts_of)
         cell = Cell(folder, cell_name(spec.identity(), spec, coordinates), coordinates, spec.to_toml())
         if (twin := cells.setdefault(fingerprint(cell.name), cell)) is not cell:
             raise BadInput(

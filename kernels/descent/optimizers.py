@@ -23,11 +23,6 @@ class Optimizer(Struct):
         """What to subtract, in step sizes, from the parameter at this step; and the next moments."""
         return slope, first, second
 
-    @property
-    def gain(self) -> float:
-        """How many step sizes one batch's noise moves a parameter in the end. It widens the window."""
-        return 1.0
-
 
 class Momentum(Optimizer):
     momentum: float
@@ -37,10 +32,6 @@ class Momentum(Optimizer):
     def direction(self, step: Real, slope: Real, first: Real, second: Real) -> tuple[Real, Real, Real]:
         velocity = fma(self.momentum, first, slope)
         return velocity, velocity, second
-
-    @property
-    def gain(self) -> float:
-        return 1 / (1 - self.momentum)
 
 
 class Nesterov(Momentum):

@@ -1,0 +1,85 @@
+"""How large a problem's inputs and labels are, from its keys or from its file of samples."""
+
+import math
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fastneuron.sample_file import Sizes, open_samples, read_sizes
+from fastneuron.spec.tables import Tables
+
+_PROBES = 16  # directions that look for a file's strongest one; up to so many columns, the answer is exact
+
+
+class Magnitudes(NamedTuple):
+    """Mean squares over the samples."""
+
+    strongest: float  # of x along the direction where that is largest
+    typical: float  # of a coordinate of x
+    weakest: float  # of the coordinate that varies least, about its mean
+    length: float  # of x as a whole. A file's samples are weighted by |x|², so that rare long ones count.
+    labels: float  # of y; doubled, so that a ReLU with unit weights on unit inputs has 1
+
+
+def of_teacher(spec: Tables) -> Magnitudes:
+    """Estimates for a teacher whose units point in any directions."""
+    teacher, dim = spec.teacher, spec.data.dim
+    assert teacher
+    squares = [scale**2 for scale in spec.data.scales or (1.0,)]
+    mean, width = math.fsum(squares) / len(squares), teacher.width or 1
+    if teacher.weights:
+        units = np.square(teacher.weights).reshape(width, 2, dim) * squares
+        powers = units.sum(axis=(1, 2))
+    else:
+        powers = np.full(width, teacher.norm**2 * mean)
+    bias = teacher.bias if isinstance(teacher.bias, tuple) else (0.5 * teacher.bias,)
+    sizes = np.abs(teacher.output_weights or 1.0) * np.sqrt(powers + math.hypot(*bias) ** 2)
+    # Two ReLUs at right angles have the correlation 1/π.
+    labels = (1 - 1 / math.pi) * np.square(sizes).sum() + sizes.sum() ** 2 / math.pi
+    return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, float(labels))
+
+
+class FileFacts:
+    """What a spec needs to know of its data.file. Each fact is read when first asked for, and only once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._sizes = cache(partial(read_sizes, path))
+
+    def sizes(self, in_pairs: bool) -> Sizes:
+        return self._sizes(in_pairs)
+
+    @cached_property
+    @np.errstate(all="ignore")  # Samples whose squares overflow get infinite magnitudes.
+    def magnitudes(self) -> Magnitudes:
+        """From one pass over the training samples, in little memory for any number of columns."""
+        with open_samples(self.path) as file:
+            columns, samples = 2 * file.sizes.dim, file.sizes.samples
+            probes = np.linalg.qr(np.random.default_rng(0).normal(size=(columns, min(columns, _PROBES))))[0]
+            images, sums, squares = np.zeros_like(probes), np.zeros(columns), np.zeros(columns)
+            fourth_powers = labels = 0.0
+            for piece in file.pieces():
+                if piece.is_test:
+                    break
+                images += piece.x.T @ (piece.x @ probes)
+                sums += piece.x.sum(axis=0)
+                squares += np.einsum("ij,ij->j", piece.x, piece.x)
+                fourth_powers += np.square(np.einsum("ij,ij->i", piece.x, piece.x)).sum()
+                labels += float(piece.y @ piece.y)
+        means, squares, labels = sums / samples, squares / samples, 2 * labels / samples
+        if not 0 < (total := float(squares.sum())) < math.inf:
+            return Magnitudes(total, total, total, total, labels)
+        # Nyström's estimate of the largest eigenvalue is a lower bound, as are the two beside it.
+        images /= total * samples
+        probed = np.linalg.eigvals(np.linalg.pinv(probes.T @ images, 1e-10, True) @ images.T @ images)
+        strongest = float(max(total * probed.real.max(), means @ means, squares.max()))
+        variances = squares - means**2
+        weakest = float(variances.min(initial=strongest, where=variances > 1e-9 * squares))
+        length = float(fourth_powers / samples / total) if 0 < fourth_powers < math.inf else total
+        return Magnitudes(strongest, total / columns or total, weakest, length, labels)
+
+
+FactsOf = Callable[[Path], FileFacts]  # A sweep passes `cache(FileFacts)`, so that its cells share a reading.
