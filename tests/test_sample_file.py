@@ -142,6 +142,21 @@ def test_an_odd_number_of_columns_gets_one_of_zeros_unless_pairs_are_needed(path
         load_spec({"data.file": path})
 
 
+def test_a_real_student_learns_from_an_odd_number_of_columns(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_PIECE_VALUES", 2**10)
+    x, taught = np.random.default_rng(0).standard_normal((500, 3)), [1, -2, 0.5]
+    y = np.maximum(x @ taught, 0)
+    file = save(tmp_path / "a.npz", x=x[:400], y=y[:400], x_test=x[400:], y_test=y[400:])
+    keys = {"data.file": file, "student": {"kind": "real", "weights": [1, 0, 0, 7]}, "descent.steps": 3000}
+    end = fn.load(fn.run(keys, tmp_path / "run.h5")).isel(repeat=0, step=-1)
+    np.testing.assert_allclose(end.weights, [*taught, 7], atol=1e-9)
+    assert end.test_loss < 1e-18
+    network = {"data.file": file, "student.kind": "network"}
+    assert load_spec(network).data.dim == 2
+    with pytest.raises(BadInput, match="odd number of real columns"):
+        load_spec(network | {"student.units": "complex"})
+
+
 def test_arrays_from_python():
     assert checked_inputs([1 + 2j, 3j], "x").tolist() == [[1, 2], [0, 3]]
     assert checked_labels([[1], [2]], 2, "y").tolist() == [1, 2]

@@ -330,12 +330,12 @@ def test_matlab_objects_beside_the_samples_do_no_harm(path):
 def test_a_sweep_does_not_load_a_matlab_file_for_each_cell(path, monkeypatch):
     monkeypatch.setattr(remembering, "_SETTLED_SECONDS", 0)
     scipy.io.savemat(path, {"x": X, "y": Y}, appendmat=False)
-    assert read_sizes(path) == (2, 12, 0)
+    assert read_sizes(path, in_pairs=True) == (2, 12, 0)
     with monkeypatch.context() as patch:
         patch.delattr(scipy.io, "loadmat")
-        assert read_sizes(path) == (2, 12, 0)
+        assert read_sizes(path, in_pairs=True) == (2, 12, 0)
     scipy.io.savemat(path, {"x": X[:5], "y": Y[:5]}, appendmat=False)
-    assert read_sizes(path) == (2, 5, 0)
+    assert read_sizes(path, in_pairs=True) == (2, 5, 0)
 
 
 @pytest.mark.parametrize(

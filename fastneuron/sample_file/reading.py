@@ -135,7 +135,7 @@ def open_samples(path: Path) -> Iterator[SampleFile]:
         yield SampleFile(path, arrays, files)
 
 
-def read_sizes(path: Path, in_pairs: bool = True) -> Sizes:
+def read_sizes(path: Path, in_pairs: bool) -> Sizes:
     """`in_pairs` is for a complex student, which needs a real and an imaginary part of each coordinate."""
     with open_samples(path) as file:
         if in_pairs and file.columns % 2:
