@@ -15,6 +15,7 @@ from fastneuron.sweep.grid import plan
 
 FEW_ROWS = {"descent.steps": 10_000, "record.every": 10_000}
 COMPLEX = {"teacher.kind": "complex", "data.samples": 1000, "repeats": 16}
+HELD = {"student.kind": "network", "student.width": 1, "student.learn_outputs": False}
 BY_BATCH = {"student.kind": "real", "data.dim": 16, "data.test_samples": 500}
 
 
@@ -56,6 +57,16 @@ def test_ordinary_specs_keep_the_usual_step(keys):
         (BY_BATCH | {"data.samples": 4, "data.mode": "fresh", "descent.optimizer": "momentum"}, 0.001),
         ({"descent.optimizer": "adam", "data.scales": 100, "data.mode": "population"}, 0.01),
         ({"descent.optimizer": "adam", "teacher.norm": 300, "data.mode": "population"}, 1),
+        (
+            {
+                "descent.optimizer": "adam",
+                "student.kind": "real",
+                "data.dim": 1000,
+                "data.mode": "population",
+            },
+            0.001,
+        ),
+        (HELD | {"student.output_weights": 0.01, "data.mode": "population"}, 100),
         ({"data.scales": 0.01, "data.mode": "population"}, 1000),
         ({"student.kind": "real", "data.dim": 2, "data.scales": [1, 20], "data.mode": "population"}, 0.003),
         ({"student.kind": "network", "teacher.norm": 100, "data.mode": "population"}, 0.001),
@@ -66,7 +77,7 @@ def test_ordinary_specs_keep_the_usual_step(keys):
     ids=str,
 )
 def test_specs_that_need_another_step_get_it(keys, plain):
-    assert starts_below(1e-3, keys) >= starts_below(1e-3, keys, plain) >= 4
+    assert starts_below(1e-4, keys) >= starts_below(1e-4, keys, plain) >= 4
 
 
 @pytest.mark.parametrize("kind", ["counts", "shifted", "tiny"])

@@ -13,7 +13,9 @@ _USUAL = 0.1  # on inputs of variance 1
 _SLOWEST = 0.01  # With this step on such inputs, the weights still arrive well within the default steps.
 _WEAKEST = 0.005  # With this one, a single input is just learned within them.
 _SCALE_FREE_SHARE = 0.01  # of the weights' size, or of a radian
-_BATCH_NOISE, _PHASE_NOISE = 2, 40
+_FEW_INPUTS = 32  # Up to so many, that share need not shrink.
+_BATCH_NOISE = 2  # Batches of one then get a fourth of the step at which they would diverge.
+_PHASE_NOISE = 40  # On batches of one, a phase bears a fortieth of what it does on the full batch.
 _RANGE = 1e-300, 1e300
 
 
@@ -24,20 +26,20 @@ def default_step_size(spec: Tables, sizes: Magnitudes) -> float:
     if spec.descent.optimizer in SCALE_FREE_OPTIMIZERS:
         step = _scale_free_step(spec, sizes)
     else:
-        step = min(
-            _wanted_step(spec, sizes), 1 / max(_weight_curvature(spec, sizes), _phase_curvature(spec, sizes))
-        )
+        curvature = max(_weight_curvature(spec, sizes), _phase_curvature(spec, sizes), _RANGE[0])
+        step = min(_wanted_step(spec, sizes), 1 / curvature)
     return float(f"{min(max(step, _RANGE[0]), _RANGE[1]):.1g}")
 
 
 def _wanted_step(spec: Tables, sizes: Magnitudes) -> float:
     """The usual step, scaled if the inputs are mostly large or all small.
 
-    It is raised if the weakest input would hardly be learned. A bias counts as an input of size 1.
+    It is raised if the weakest input would hardly be learned, also through small output weights.
+    A bias counts as an input of size 1.
     """
     weakest = sizes.weakest if spec.student.bias is False else min(sizes.weakest, 1)
     usual = min(max(_USUAL, _USUAL / sizes.strongest), _USUAL / sizes.typical)
-    return max(usual, _WEAKEST / weakest)
+    return max(usual, _WEAKEST / weakest / min(_stiffness(spec, sizes), 1))
 
 
 def _weight_curvature(spec: Tables, sizes: Magnitudes) -> float:
@@ -84,8 +86,11 @@ def _scale_free_step(spec: Tables, sizes: Magnitudes) -> float:
     if student.kind == "network" and student.learn_outputs:
         needed = math.sqrt(needed)  # The output weights take the other half.
     step = _SCALE_FREE_SHARE * math.sqrt(max(needed, 1e-3 * start) * max(needed, start) or 1)
-    if batch := spec.data.random_batch:
-        step /= math.sqrt(1 + 2 * spec.data.dim / batch)
+    # Every weight goes on moving about the minimum, the more so on small batches, and their errors add up.
+    inputs = 2 * spec.data.dim
+    step /= math.sqrt(max(inputs / _FEW_INPUTS, 1 + inputs / (spec.data.random_batch or math.inf)))
+    if student.bias is not False and sizes.labels:  # A bias must stay about as small as the labels.
+        step = min(step, _USUAL * math.sqrt(sizes.labels))
     if (speed := _phase_speed(spec)) and spec.teacher and spec.teacher.is_complex:
         return min(step, _SCALE_FREE_SHARE / speed)
     return step
