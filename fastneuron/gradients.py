@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,19 +17,22 @@ from fastneuron.engine.sampled.given import gradient_on
 from fastneuron.engine.source import Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.rule import AUTOMATIC
-from fastneuron.models import Network, Neuron
+from fastneuron.models import Network, Neuron, Numbers
 from fastneuron.sample_file import checked_labels
 from fastneuron.spec import values
 
 
 @dataclass(frozen=True, eq=False)
 class Gradient:
-    """The loss and its derivatives, in the shapes of the student's own. What it does not have is None."""
+    """The loss and its derivatives, in the forms of the student's own. What it does not have is None.
+
+    A complex derivative is ∂/∂re + i·∂/∂im, so that subtracting it descends.
+    """
 
     loss: float
-    weights: Floats
+    weights: Numbers
     phase: float | Floats | None = None
-    bias: Floats | None = None
+    bias: complex | Numbers | None = None
     output_weights: Floats | None = None
 
     @property
@@ -39,11 +42,10 @@ class Gradient:
 
 
 def _gradient(student: Neuron | Network, loss: float, slopes: Floats) -> Gradient:
-    parts: dict[str, Any] = student.model.parts(slopes)
+    parts = student.model.parts(slopes)
     if not math.isfinite(loss) or not all(np.isfinite(part).all() for part in parts.values()):
         raise BadInput("the loss overflows float64; scale the weights or the samples down")
-    shaped: dict[str, Any] = {name: part.copy() if part.ndim else float(part) for name, part in parts.items()}
-    return Gradient(float(loss), **shaped)
+    return Gradient(float(loss), **student.as_given(slopes))
 
 
 def _require_model(name: str, model: object) -> None:

@@ -1,10 +1,10 @@
 """A neuron or a network from Python."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.arguments import checked
 from fastneuron.engine.models import Model
@@ -14,16 +14,18 @@ from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import checked_inputs
 from fastneuron.spec import values
 
+Numbers = NDArray[Any]  # real or complex
 
-def _frozen(array: ArrayLike) -> Floats:
-    copy = np.array(array, np.float64)
+
+def _frozen(array: ArrayLike) -> Numbers:
+    copy = np.array(array)
     copy.flags.writeable = False
     return copy
 
 
 def _weights(rows: Any, what: str) -> Floats:
     try:
-        return _frozen(checked_inputs(rows, "weights"))
+        return checked_inputs(rows, "weights")
     except BadInput:
         raise BadInput(f"weights must be {what} of 2d real or d complex numbers, all finite") from None
 
@@ -44,10 +46,31 @@ class Units:
 
     model: Model
     point: Floats
+    _complex_weights: bool
+    _paired_bias: bool
 
-    def _keep(self, model: Model, **parts: Any) -> None:
-        object.__setattr__(self, "model", model)
-        object.__setattr__(self, "point", model.points(parts))
+    def _keep(self, model: Model, parts: dict[str, Any], weights: Any, biases: list[Any]) -> dict[str, Any]:
+        """Keep the checked `parts`, and give them back in the forms of the user's `weights` and `biases`."""
+        vars(self).update(
+            model=model,
+            point=model.points(parts),
+            _complex_weights=np.iscomplexobj(weights),
+            _paired_bias=any(map(np.ndim, biases)),
+        )
+        given = self.as_given(self.point)
+        return {name: _frozen(part) if np.ndim(part) else part for name, part in given.items()}
+
+    def as_given(self, point: Floats) -> dict[str, Any]:
+        """The parts of a point or a gradient, in forms that can be added to what the user gave."""
+        parts: dict[str, Any] = self.model.parts(point)
+        if self._complex_weights:
+            real, imaginary = np.split(parts["weights"], 2, axis=-1)
+            parts["weights"] = real + 1j * imaginary
+        if self.model.has_bias:
+            pairs = replace(self.model, is_complex=True).parts(point)["bias"]
+            number = pairs @ (1, 1j) if self.model.is_complex else pairs[..., 0]
+            parts["bias"] = pairs if self._paired_bias else number
+        return {name: part.copy() if part.ndim else part.item() for name, part in parts.items()}
 
     def __call__(self, x: ArrayLike) -> Floats:
         """The outputs (n,) for real inputs (n, 2d) or complex ones (n, d)."""
@@ -68,18 +91,20 @@ class Neuron(Units):
     `weights` are 2d real numbers, the real parts first, or d complex ones. `bias` is a number or (re, im).
     """
 
-    weights: Floats
+    weights: Numbers
     phase: float | None
-    bias: tuple[float, float] | None
+    bias: complex | tuple[float, float] | None
 
     def __init__(self, weights: Any, phase: float | str | None = None, bias: Any = None) -> None:
-        is_complex = phase is not None
-        vars(self).update(
-            weights=_weights([weights], "a vector")[0],
-            phase=checked("phase", values.angle, phase) if is_complex else None,
-            bias=None if bias is None else _bias(bias, is_complex),
-        )
-        self._keep(Model(len(self.weights) // 2, 1, False, is_complex, bias is not None), **vars(self))
+        row, is_complex = _weights([weights], "a vector")[0], phase is not None
+        parts = {
+            "weights": row,
+            "phase": checked("phase", values.angle, phase) if is_complex else None,
+            "bias": None if bias is None else _bias(bias, is_complex),
+        }
+        own = self._keep(Model(len(row) // 2, 1, False, is_complex, bias is not None), parts, weights, [bias])
+        own_bias = parts["bias"] if self._paired_bias else own.get("bias")
+        vars(self).update(weights=own["weights"], phase=own.get("phase"), bias=own_bias)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -90,10 +115,10 @@ class Network(Units):
     each. A complex unit's bias may be a complex number or a row (re, im).
     """
 
-    weights: Floats
+    weights: Numbers
     output_weights: Floats
     phases: Floats | None
-    bias: Floats | None  # (unit,) for real units, and (unit, 2) for complex ones
+    bias: Numbers | None  # (unit,), or (unit, 2) if it was given as rows
 
     def __init__(self, weights: Any, output_weights: Any, phases: Any = None, bias: Any = None) -> None:
         rows, is_complex = _weights(weights, "a matrix with, for each unit, a row"), phases is not None
@@ -108,14 +133,13 @@ class Network(Units):
             return entries
 
         outputs = checked("output_weights", values.output_weights, each("output_weights", output_weights))
+        parts: dict[str, Any] = {"weights": rows, "output_weights": outputs}
         if phases is not None:
-            phases = _frozen(checked("phases", values.angles, each("phases", phases)))
-        if bias is not None:
-            pairs = _frozen([_bias(entry, is_complex) for entry in each("bias", bias)])
-            bias = pairs if is_complex else pairs[:, 0]
-        vars(self).update(weights=rows, output_weights=_frozen(outputs), phases=phases, bias=bias)
-        self._keep(
-            Model(rows.shape[1] // 2, len(rows), True, is_complex, bias is not None),
-            phase=phases,
-            **vars(self),
-        )
+            parts["phase"] = checked("phases", values.angles, each("phases", phases))
+        biases = [] if bias is None else each("bias", bias)
+        if biases:
+            pairs = np.array([_bias(entry, is_complex) for entry in biases])
+            parts["bias"] = pairs if is_complex else pairs[:, 0]
+        model = Model(rows.shape[1] // 2, len(rows), True, is_complex, bias is not None)
+        own = self._keep(model, parts, weights, biases)
+        vars(self).update(phases=own.pop("phase", None), bias=own.pop("bias", None), **own)

@@ -127,7 +127,7 @@ def test_arrays_of_any_form_give_the_same_gradient():
     rng = np.random.default_rng(0)
     x, y = rng.integers(-9, 9, (300, 4)), rng.integers(0, 5, 300)
     student = fn.Neuron([0.31 + 0.2j, -0.57 + 1j], 0.8)
-    expected = naive.gradient([0.31, -0.57, 0.2, 1], 0.8, (0, 0), x, y, 0.1)[1]
+    expected = naive.fold(naive.gradient([0.31, -0.57, 0.2, 1], 0.8, (0, 0), x, y, 0.1)[1])
     frozen = x.astype(float)
     frozen.flags.writeable = False
     strided = np.repeat(x, 2, axis=1)[:, ::2]
