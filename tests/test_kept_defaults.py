@@ -1,5 +1,6 @@
 """A result keeps the defaults that it was made with, whatever a later release would choose."""
 
+import numpy as np
 import pytest
 from without_workers import cells_run_here  # noqa: F401
 
@@ -65,6 +66,16 @@ def test_new_cells_take_the_step_of_those_like_them(later_release, tmp_path):
     assert steps_laid(tmp_path, {"seed": [0]}) == [0.1]
     later_release()
     assert steps_laid(tmp_path, {"seed": [1], "data.noise": [0, 1], "data.dim": [1, 3]}) == [0.1, 0.01] * 2
+
+
+def test_new_seeds_keep_the_step_also_when_the_samples_have_moved(later_release, tmp_path):
+    np.savez(tmp_path / "first.npz", x=np.ones((50, 2)), y=np.ones(50))
+    (before,) = steps_laid(tmp_path / "out", {"seed": [0]}, **{"data.file": tmp_path / "first.npz"})
+    later_release()
+    moved = (tmp_path / "first.npz").rename(tmp_path / "moved.npz")
+    assert (
+        steps_laid(tmp_path / "out", {"seed": [0, 1]}, **{"data.file": moved}) == [before] * 2 != [0.03] * 2
+    )
 
 
 def test_an_old_default_does_not_make_two_cells_one(later_release, tmp_path):

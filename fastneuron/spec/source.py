@@ -1,10 +1,12 @@
 """From a dict, a TOML file or a preset's name, and any overrides, to one flat dict of dotted keys."""
 
+import ast
 import logging
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,8 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
         hint = 'write key = value, with words in "straight quotes" and numbers as 0.5 or 1e6, each key once'
+        if re.search(r"[=\[,] *(True|False|None|TRUE|FALSE)\b", line):
+            hint = 'TOML writes true and false in small letters, and "none" in quotes'
         if space := re.search(r"[^\S \t]|\u200b", line):  # it comes with text pasted from a page
             hint = f"the line holds {space[0]!r}, which only looks like a space; type a plain one"
         raise BadInput(f"{name} is not valid TOML: {error}: {line[:60]!r}; {hint}") from None
@@ -71,21 +75,24 @@ def read_overrides(overrides: Overrides) -> dict[str, Any]:
         key, _, text = (part.strip() for part in str(override).partition("="))
         if not key or not text:
             raise BadInput(f"--set takes KEY=VALUE, such as data.samples=1e6, not {shown(override)}")
-        for name, value in flatten({key.replace('"', ""): _toml_value(text)}, Path()).items():
+        for name, value in flatten({key.replace('"', ""): _typed_value(text)}, Path()).items():
             keys.pop(name, None)  # the order counts where a whole table is unset
             keys[name] = value
     return keys
 
 
-def _toml_value(text: str) -> Any:
-    try:
+def _typed_value(text: str) -> Any:
+    """A value as TOML or Python writes it. Anything else is a word."""
+    with suppress(ValueError, RecursionError):
         (value,) = tomllib.loads(f"value = {text}").values()
-    except (ValueError, RecursionError):
-        # A shell takes the quotes out of ["real","complex"].
-        if words := re.fullmatch(r"\[([^][]+)\]", text):
-            return [_toml_value(word.strip()) for word in words[1].split(",")]
-        return text
-    return value
+        return value
+    if "," not in text or re.fullmatch(r"[([{].*[])}]", text):  # Python would read 0,5 as two numbers.
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            return ast.literal_eval(text)
+    # A shell takes the quotes out of ["real","complex"].
+    if words := re.fullmatch(r"\[([^][]+)\]", text):
+        return [_typed_value(word.strip()) for word in words[1].split(",")]
+    return text
 
 
 def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ Vector = tuple[float, ...]
 Pair = tuple[float, float]
 
 SEED_DIGITS = 1000
+DIGITS = 13  # Numbers that agree in so many digits differ only by the rounding of a user's arithmetic.
 LARGEST_SCALE = 1e12  # of what makes the labels, so that their squares fit float32
 
 _DECIMAL = r"\d{1,20}(?:\.\d{0,20})?|\.\d{1,20}"
@@ -42,6 +43,15 @@ def is_one_line(value: Any) -> bool:
     )
 
 
+def rounded(value: Any) -> Any:
+    """A value as it is compared with another, so that 0.1 + 0.2 is 0.3. A run uses the value as given."""
+    if isinstance(value, dict):
+        return {key: rounded(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(rounded, value))
+    return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value
+
+
 def _expected(what: str, value: Any) -> ValueError:
     return ValueError(f"must be {what}, not {shown(value)}")
 
@@ -59,9 +69,15 @@ def _integer(value: Any, what: str) -> int:
         with suppress(ValueError):
             return int(value)
     number = _finite(value, what)
-    if not number.is_integer():
-        raise _expected(what, value)
+    if not number.is_integer() and not (number := rounded(number)).is_integer():
+        raise ValueError(f"{_expected(what, value)}; round it")
     return int(Fraction(repr(number)))  # 1e23 means 10²³, not the float nearest to it
+
+
+def _within(least: float, number: float, most: float) -> float | None:
+    """The number, or the limit that it passes only by rounding. None if it lies further out."""
+    nearest = min(max(number, least), most)
+    return nearest if nearest == number or rounded(nearest) == rounded(number) else None
 
 
 def count(least: int, most: int) -> Callable[[Any], int]:
@@ -97,14 +113,14 @@ def init_scale(value: Any) -> float:
 
 def not_negative(value: Any) -> float:
     what = f"a number from 0 to {LARGEST_SCALE:g}"
-    if not 0 <= (number := _finite(value, what)) <= LARGEST_SCALE:
+    if (number := _within(0, _finite(value, what), LARGEST_SCALE)) is None:
         raise _expected(what, value)
     return number
 
 
 def scale(value: Any) -> float:
     what = f"a number from {1 / LARGEST_SCALE:g} to {LARGEST_SCALE:g}"
-    if not 1 / LARGEST_SCALE <= (number := _finite(value, what)) <= LARGEST_SCALE:
+    if (number := _within(1 / LARGEST_SCALE, _finite(value, what), LARGEST_SCALE)) is None:
         raise _expected(what, value)
     return number
 
@@ -148,10 +164,17 @@ def output_starts(value: Any) -> tuple[Vector, ...]:
     return tuple(map(output_weights, _starts(value)))
 
 
+def _truth(value: Any) -> bool | None:
+    """True or False, also as a word with any capitals. None for anything else."""
+    if isinstance(value, str):
+        return {"true": True, "false": False}.get(value.lower())
+    return value if isinstance(value, bool) else None
+
+
 def switch(value: Any) -> bool:
-    if not isinstance(value, bool):
+    if (truth := _truth(value)) is None:
         raise _expected("true or false", value)
-    return value
+    return truth
 
 
 def choice(*options: str) -> Callable[[Any], str]:
@@ -178,9 +201,9 @@ def angle(value: Any, what: str = 'an angle from 0 to "pi/2" in radians, such as
         radians = share.numerator * math.pi / share.denominator
     else:
         radians = _finite(value, what)
-    if not 0 <= radians <= math.pi / 2:
+    if (allowed := _within(0, radians, math.pi / 2)) is None:
         raise _expected(what, value)
-    return radians
+    return allowed
 
 
 def edge_window(value: Any) -> Literal["auto"] | float:
@@ -252,12 +275,12 @@ def _pair(value: Any) -> Pair:
 
 
 def bias(value: Any) -> bool | Pair:
-    return value if isinstance(value, bool) else _pair(value)
+    return _pair(value) if (truth := _truth(value)) is None else truth
 
 
 def bias_starts(value: Any) -> bool | tuple[Pair, ...]:
-    if isinstance(value, bool):
-        return value
+    if (truth := _truth(value)) is not None:
+        return truth
     return tuple(map(_pair, value if isinstance(value, list) and holds_complex(value) else _starts(value)))
 
 

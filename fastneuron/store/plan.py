@@ -8,6 +8,7 @@ from fastneuron.arguments import check_not_an_input
 from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import digest_of, files_of
 from fastneuron.spec import KEYS, Kind, Spec
+from fastneuron.spec.values import rounded
 from fastneuron.store.header import Header, read_header
 
 Action = Literal["created", "resumed", "extended", "nothing"]
@@ -69,8 +70,12 @@ def identity_differences(stored: Spec, asked: Spec) -> list[str]:
     return [
         f"{key} is {_short(there.get(key))} there and {_short(here.get(key))} here"
         for key in KEYS
-        if KEYS[key].kind is Kind.IDENTITY and key not in unset and there.get(key) != here.get(key)
+        if KEYS[key].kind is Kind.IDENTITY and key not in unset and _differ(there.get(key), here.get(key))
     ]
+
+
+def _differ(first: Any, second: Any) -> bool:
+    return first != second and rounded(first) != rounded(second)
 
 
 def larger_in_file(stored: Spec, asked: Spec) -> str:

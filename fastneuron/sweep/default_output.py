@@ -7,6 +7,7 @@ from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Source, Spec, unmarked
+from fastneuron.spec.values import rounded
 from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Sweep
 
@@ -26,7 +27,7 @@ def default_output(source: Source | Spec, planned: Spec | Sweep) -> Path:
 
     spec = planned if isinstance(planned, Spec) else planned.cells[0].spec
     identity = spec.identity()
-    path = named({key: value for key, value in identity.items() if key not in spec.chosen})
+    path = named({key: value for key, value in rounded(identity).items() if key not in spec.chosen})
     earlier = map(named, unmarked.identities(spec, identity, spec.chosen))
     if path.exists():
         return path

@@ -1,12 +1,13 @@
 """Finding a sweep's cells among those that its folder already holds.
 
-A cell's name is a hash of its resolved spec. The same keys may resolve otherwise today, so a cell whose name
-is not listed is looked for by what its stored spec says.
+A cell's name is a hash of its resolved spec. The same run may resolve otherwise today, by a new default or by
+rounding, so a cell whose name is not listed is looked for by what its stored spec says.
 """
 
 import itertools
 import json
 import logging
+import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -18,9 +19,10 @@ from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec, unmarked
 from fastneuron.spec.choices import with_choices
 from fastneuron.spec.magnitudes import FileFacts
+from fastneuron.spec.values import rounded
 from fastneuron.store.header import read_header
 from fastneuron.store.plan import identity_differences
-from fastneuron.sweep.folder import Cell, Sweep
+from fastneuron.sweep.folder import Cell, Label, Sweep
 from fastneuron.sweep.grid import cell_name, fingerprint
 
 logger = logging.getLogger("fastneuron")
@@ -28,7 +30,7 @@ logger = logging.getLogger("fastneuron")
 
 def continued_cells(sweep: Sweep, old: Sweep) -> list[Cell]:
     """The sweep's cells, with the names and the chosen defaults that they have in the folder of `old`."""
-    folder = _Folder(old)
+    folder = _Folder(old, sweep)
     if not folder.names:
         return sweep.cells
     planned = [fingerprint(cell.name) for cell in sweep.cells]
@@ -52,7 +54,8 @@ def continued_cells(sweep: Sweep, old: Sweep) -> list[Cell]:
 class _Folder:
     """The cells that the manifest lists, and those that narrower lists have left out, by fingerprint."""
 
-    def __init__(self, old: Sweep) -> None:
+    def __init__(self, old: Sweep, new: Sweep) -> None:
+        self._new = new
         self.listed = {fingerprint(cell.name): cell for cell in old.cells}
         self._files = {fingerprint(path.stem): path for path in sorted(old.folder.glob("cells/[!.]*.h5"))}
         self.names = {run: cell.name for run, cell in self.listed.items()}
@@ -65,7 +68,11 @@ class _Folder:
             self._identities.get(each, {}).values() for each in outlines
         )
         file = {"data.file": str(cell.spec.data.file)} if cell.spec.data.file else {}
-        runs = (fingerprint(cell_name(each | file, cell.spec, cell.coordinates)) for each in identities)
+        runs = (
+            fingerprint(cell_name(each | file, cell.spec, at))
+            for each in identities
+            for at in _spellings(cell.coordinates)
+        )
         same = [
             run
             for run in runs
@@ -113,9 +120,11 @@ class _Folder:
     @cached_property
     def _chosen_values(self) -> dict[Hashable, Any]:
         values: dict[Hashable, Any] = {}
-        facts_of = cache(FileFacts)
+        facts_of, files = cache(FileFacts), {path for path, _ in self._new.sample_files()}
         for spec in self._specs.values():
-            with suppress(BadInput):  # Its data.file may have moved.
+            if spec.data.file and len(files) == 1 and not spec.data.file.exists():  # The file has moved.
+                spec = spec.changed({"data.file": min(files)})
+            with suppress(BadInput):  # Without its samples, today's choice is not known.
                 today = with_choices(spec, spec.chosen, facts_of)
                 for key in spec.chosen:
                     for likeness in _likenesses(spec, key, today.value(key)):
@@ -123,9 +132,16 @@ class _Folder:
         return values
 
 
+def _spellings(coordinates: dict[str, Label]) -> list[dict[str, Label]]:
+    """An editor may save the é in a case's name as one character or as two."""
+    name = str(coordinates.get("case", ""))
+    others = {unicodedata.normalize(form, name) for form in ("NFC", "NFD")} - {name}
+    return [coordinates, *(coordinates | {"case": other} for other in others)]
+
+
 def _outlines(spec: Spec) -> Iterator[str]:
     """The identity with any of its chosen values left open. Two specs of one run share an outline."""
-    identity = spec.identity()
+    identity = rounded(spec.identity())
     identity.pop("data.file", None)
     for count in range(len(spec.chosen) + 1):
         for left_open in itertools.combinations(spec.chosen, count):
@@ -137,5 +153,7 @@ def _likenesses(spec: Spec, key: str, today: Any) -> list[Hashable]:
 
     They differ only in their seed, or else only in keys that leave today's choice as it is.
     """
-    but_for_seed = repr([item for item in spec.identity().items() if item[0] not in ("seed", *spec.chosen)])
+    but_for_seed = repr(
+        [item for item in rounded(spec.identity()).items() if item[0] not in ("seed", *spec.chosen)]
+    )
     return [(key, today, but_for_seed), (key, today, spec.descent.optimizer, spec.data.scales)]

@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -17,7 +18,7 @@ from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
-from fastneuron.spec.values import is_one_line, shown
+from fastneuron.spec.values import is_one_line, rounded, shown
 from fastneuron.sweep.folder import Cell, Label, Sweep, describe, label_text
 
 MOST_CELLS = 100_000
@@ -80,13 +81,10 @@ def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[Label, Keys]]:
         raise BadInput(
             f"the sweep has {size:,} cells, and the limit is {MOST_CELLS:,}; split it into several"
         )
-    axes: dict[str, dict[Label, Keys]] = {}
-    for key, values in lists.items():
-        axes[key] = {}
-        for label, value in zip(_labels(key, values), values, strict=True):
-            if label in axes[key]:
-                raise BadInput(f"sweep.{key} lists {label_text(label)} twice; remove one")
-            axes[key][label] = {key: value}
+    axes = {
+        key: {label: {key: value} for label, value in zip(_labels(key, values), values, strict=True)}
+        for key, values in lists.items()
+    }
     if cases:
         axes["case"] = dict(cases.items())
     return axes
@@ -99,6 +97,9 @@ def _labels(key: str, values: list[Any]) -> list[Label]:
             None if value is None else _simplest(key, Tables.read({key: value}).value(key))
             for value in values
         ]
+    for text, times in Counter(_as_text(rounded(value)) for value in read).items():
+        if times > 1:
+            raise BadInput(f"sweep.{key} lists {text} twice; remove one")
     types = set(map(type, read))
     if types in ({bool}, {float}, {str}) or (
         types == {int} and all(n is not None and n < 2**63 for n in read)
