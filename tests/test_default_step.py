@@ -67,6 +67,14 @@ def test_ordinary_specs_keep_the_usual_step(keys):
             0.001,
         ),
         (HELD | {"student.output_weights": 0.01, "data.mode": "population"}, 100),
+        (
+            {
+                "student.kind": "network",
+                "descent": {"optimizer": "nesterov", "momentum": 0.99},
+                "data.mode": "population",
+            },
+            0.01,
+        ),
         ({"data.scales": 0.01, "data.mode": "population"}, 1000),
         ({"student.kind": "real", "data.dim": 2, "data.scales": [1, 20], "data.mode": "population"}, 0.003),
         ({"student.kind": "network", "teacher.norm": 100, "data.mode": "population"}, 0.001),

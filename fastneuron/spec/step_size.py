@@ -45,8 +45,8 @@ def _wanted_step(spec: Tables, sizes: Magnitudes) -> float:
 def _weight_curvature(spec: Tables, sizes: Magnitudes) -> float:
     """That of the mean loss, plus what a batch adds: one sample's loss has the curvature |x|²."""
     data, gain, bias = spec.data, spec.descent.gain, spec.student.bias is not False
-    # Momentum averages out a curvature, but adds up the noise of its batches.
-    curvature = max(sizes.strongest, bias) * math.sqrt(gain)
+    # One layer bears most of momentum's gain. Two learned layers can diverge unless all of it is taken off.
+    curvature = max(sizes.strongest, bias) * (gain if _learns_outputs(spec) else math.sqrt(gain))
     if batch := data.random_batch:
         curvature += _BATCH_NOISE * gain * (sizes.length + bias) / batch
     elif data.mode == "fixed" and not data.file:  # A small set has a strong direction by chance.
@@ -71,7 +71,7 @@ def _stiffness(spec: Tables, sizes: Magnitudes) -> float:
     student, width = spec.student, spec.student.width or 1
     starts = student.output_weights or ()
     held = max((sum(o * o for o in outputs) * width / len(outputs) for outputs in starts), default=1)
-    if student.kind != "network" or not student.learn_outputs:
+    if not _learns_outputs(spec):
         return held or 1
     # Learned outputs balance the weights, so Σo² ends near the size needed. Their own curvature is the last.
     return max(held, _size_needed(sizes), 0.1 * width * _start_size(spec) ** 2) or 1
@@ -83,7 +83,7 @@ def _scale_free_step(spec: Tables, sizes: Magnitudes) -> float:
     Weights that must shrink far get a step between the two sizes, in order to arrive and then to stay close.
     """
     student, start, needed = spec.student, _start_size(spec), _size_needed(sizes)
-    if student.kind == "network" and student.learn_outputs:
+    if _learns_outputs(spec):
         needed = math.sqrt(needed)  # The output weights take the other half.
     step = _SCALE_FREE_SHARE * math.sqrt(max(needed, 1e-3 * start) * max(needed, start) or 1)
     # Every weight goes on moving about the minimum, the more so on small batches, and their errors add up.
@@ -108,6 +108,10 @@ def _start_size(spec: Tables) -> float:
         longest = max(math.hypot(*start) for start in student.weights)
         return min(longest / math.sqrt(student.width or 1), 1e100)  # A longer start counts as diverged.
     return student.init_scale * math.sqrt(2 * spec.data.dim) if student.init_scale else 1
+
+
+def _learns_outputs(spec: Tables) -> bool:
+    return spec.student.kind == "network" and spec.student.learn_outputs
 
 
 def _phase_speed(spec: Tables) -> float:
