@@ -120,6 +120,16 @@ def test_a_released_sweep_keeps_its_cell_of_a_computed_number(tmp_path):
     assert len(list(folder.glob("cells/*"))) == 2
 
 
+def test_a_folder_that_holds_both_numbers_keeps_both_cells(tmp_path):
+    def run(noise, folder):
+        return fn.run(TINY | {"sweep.data.noise": [noise]}, tmp_path / folder)
+
+    both = shutil.copytree(run(0.3, "typed") / "cells", run(0.1 + 0.2, "both") / "cells", dirs_exist_ok=True)
+    for noise in (0.3, 0.1 + 0.2):
+        assert f"noise = {noise}\n" in fn.load(run(noise, "both"))["spec"].item()
+    assert len(list(both.iterdir())) == 2
+
+
 def test_a_case_keeps_its_cell_when_an_editor_respells_its_accents(tmp_path):
     for name in ("caf\u00e9", "cafe\u0301"):
         fn.run(TINY | {"sweep.cases": [{"name": name}]}, tmp_path)

@@ -80,7 +80,14 @@ class _Folder:
         ]
         if not same:
             return None
-        run = min(same, key=lambda run: (run not in self.listed, run != fingerprint(cell.name)))
+        given = cell.spec.identity().keys() - cell.spec.chosen - {"data.file"}
+
+        def rank(run: str) -> tuple[bool, ...]:
+            """A folder may hold a run twice. The very numbers that were given count first, then the list."""
+            is_rounded = any(self._specs[run].value(key) != cell.spec.value(key) for key in given)
+            return is_rounded, run not in self.listed, run != fingerprint(cell.name)
+
+        run = min(same, key=rank)
         return replace(cell, name=self.names[run], spec_text=cell.spec.continuing(self._specs[run]).to_toml())
 
     def new_cell(self, cell: Cell) -> Cell:
