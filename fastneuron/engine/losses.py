@@ -29,20 +29,14 @@ def population_loss_of(spec: Spec) -> Callable[[Floats, Pool], Floats]:
     if spec.has_closed_form:
         exact = ExactGradients(teacher, model.width, not model.is_complex, scales)
         piece = max(_piece(model, exact.cost), LANES * exact.is_narrow)
-
-        def losses_of(points: Floats) -> Floats:
-            return exact(points)[0]
-    else:
-        factors = np.pad(scales, (0, model.shape[1] - len(scales)), constant_values=1)
-        lines = LineLoss(teacher * factors, model.width)
-        piece = _piece(model, 16 * lines.cost)
-
-        def losses_of(points: Floats) -> Floats:
-            return lines(points * factors)
+        return lambda points, pool: exact.losses(points, pool, piece)
+    factors = np.pad(scales, (0, model.shape[1] - len(scales)), constant_values=1)
+    lines = LineLoss(teacher * factors, model.width)
+    piece = _piece(model, 16 * lines.cost)
 
     def population_loss(points: Floats, pool: Pool) -> Floats:
         losses = np.empty(len(points))
-        pool.finish(lambda part: losses.__setitem__(part, losses_of(points[part])), len(points), piece)
+        pool.finish(lambda part: losses.__setitem__(part, lines(points[part] * factors)), len(points), piece)
         return losses
 
     return population_loss

@@ -87,11 +87,24 @@ class Pool:
             future.result()
 
     def finish(self, function: Callable[[slice], Any], count: int, piece: int) -> None:
-        """Call `function` on slices that cover `count` items. Raises Interrupted unless all were done."""
-        pieces = [slice(first, min(first + piece, count)) for first in range(0, count, piece)]
-        for part in pieces[:1]:
-            function(part)  # here, so that a signal can interrupt its compilation
-        if len(pieces) > 1:
-            self.run(lambda part: self.pace[0] >= ABORT or function(part), pieces[1:])
-            if self.pace[0] == ABORT:
-                raise Interrupted
+        """Call `function` on slices that cover `count` items. Raises Interrupted unless all were done.
+
+        A stop waits for the slices in hand, so each must be brief.
+        """
+        if count:
+            function(slice(0, min(piece, count)))  # in this thread, where a signal can interrupt compiling
+        self.finish_long(function, count, piece, first=piece)
+
+    def finish_long(self, function: Callable[[slice], Any], count: int, piece: int, first: int = 0) -> None:
+        """The same for slices of any length. Their kernels must be compiled, and must return on ABORT."""
+        cut_short = threading.Event()
+
+        def attempt(low: int) -> None:
+            if self.pace[0] < ABORT:
+                function(slice(low, min(low + piece, count)))
+            if self.pace[0] >= ABORT:
+                cut_short.set()
+
+        self.run(attempt, range(first, count, piece))
+        if cut_short.is_set():
+            raise Interrupted

@@ -24,6 +24,8 @@ from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Part, Records, Struct, call
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
 
+BRIEF_INPUTS = 1000  # up to so many, a narrow network's step is brief, and looking at the pace would slow it
+
 
 @kernel
 def prepare_teacher(pairs: Pairs, point: Array) -> None:
@@ -38,16 +40,19 @@ class Narrow(Struct):
     starts: Records
     pairs: Pairs
     sums: Array  # (unit, ·, LANES), zero between calls
+    pace: Array
 
 
 @kernel
 def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> int:
-    """Each pair is evaluated once, for both of its units."""
+    """Each pair is evaluated once, for both of its units. After an ABORT the source cannot be used again."""
     pairs, start, loss = source.pairs, source.starts[index], broadcast(0.0)
     width, inputs = pairs.shape.width, 2 * pairs.shape.dim
     for unit in range(width):
         prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
     for unit in range(width):
+        if inputs > BRIEF_INPUTS and read(source.pace, 0) >= ABORT:
+            return NOTHING
         own, sums = pairs.units[unit], source.sums[unit]
         strength, power, cosine = (
             load(own, inputs + STRENGTH),

@@ -12,6 +12,7 @@ from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_run
 from fastneuron.kernels.simd.primitives import fma, sqrt
+from fastneuron.kernels.simd.threads import ABORT, read
 
 
 @inlined
@@ -49,11 +50,13 @@ def _nearest_before(units: Array, unit: int, inputs: int) -> int:
 
 
 @inlined
-def _place(units: Array, basis: Array, rest: Array, placed: Array, is_complex: bool) -> None:
+def _place(units: Array, basis: Array, rest: Array, placed: Array, is_complex: bool, pace: Array) -> None:
     """Gram–Schmidt, twice over. Each unit adds to the basis while there is room."""
     (span, inputs), dim = basis.shape, basis.shape[1] // 2
     room = span // 2 if is_complex else span
     for unit in range(len(units)):
+        if read(pace, 0) >= ABORT:
+            return
         base = _nearest_before(units, unit, inputs)  # measured from there, a copy stays exactly one
         for k in range(inputs):
             rest[0, k] = units[unit, k] - (units[base, k] if base >= 0 else 0.0)
@@ -75,17 +78,23 @@ def _place(units: Array, basis: Array, rest: Array, placed: Array, is_complex: b
 
 
 @kernel
-def place_in_spans(units: Array, bases: Array, rest: Array, placed: Array, is_complex: bool) -> None:
-    """Fill zeroed `bases` and `placed` for each start's `units`, which begin with the teacher's."""
+def place_in_spans(
+    units: Array, bases: Array, rest: Array, placed: Array, is_complex: bool, pace: Array
+) -> None:
+    """Fill zeroed `bases` and `placed` for each start's `units`, which begin with the teacher's.
+
+    It leaves them unfinished once the pace says ABORT.
+    """
     for start in range(len(units)):
-        _place(units[start], bases[start], rest, placed[start], is_complex)
+        _place(units[start], bases[start], rest, placed[start], is_complex, pace)
 
 
 @kernel
-def leave_spans(bases: Array, counts: Array, rows: Array, weights: Array) -> None:
+def leave_spans(bases: Array, counts: Array, rows: Array, weights: Array, pace: Array) -> None:
     """Turn the points of each start's first so many rows into weights, in place.
 
     The bases' rows are padded to whole lanes. `weights` (unit, ·) is scratch, for a point padded likewise.
+    It leaves the rows unfinished once the pace says ABORT.
     """
     span, width = bases.shape[1], len(weights)
     inputs = (rows.shape[2] - ROW_POINT) // width - EXTRAS
@@ -94,6 +103,8 @@ def leave_spans(bases: Array, counts: Array, rows: Array, weights: Array) -> Non
         for place in range(counts[start]):
             row = rows[start, place]
             for unit in range(width):
+                if read(pace, 0) >= ABORT:
+                    return
                 first = ROW_POINT + unit * (span + EXTRAS)
                 for k in range(0, inputs, LANES):
                     run = broadcast(0.0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastneuron.engine.exact.lanes import from_lanes, put_lanes
+from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import Shape, make_starts
 from fastneuron.kernels.exact.networks import (
@@ -25,10 +26,11 @@ from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT, PHASE
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
-from fastneuron.kernels.simd.structs import Records, Struct
+from fastneuron.kernels.simd.structs import Part, Records, Struct
 
 _WIDEST_NARROW, _WIDEST_NARROW_TEACHER = 8, 64
 _DIVIDED_PRODUCTS = 2**21  # a step with fewer is not worth dividing among threads
+_NEVER_STOPS = np.zeros(1, np.int64)  # a pace that stays GO
 
 
 def is_real(point: Floats) -> bool:
@@ -49,11 +51,36 @@ class ExactGradients:
         self.cost = width * (width + len(teacher)) * (200 + 20 * self._dim)
         """Roughly the multiplications for one student."""
         self.scratch_bytes = 8 * teacher.shape[1] * (width + 2 * len(teacher) + 3) * LANES**self.is_narrow
+        self._is_single = self.is_narrow and width == len(teacher) == 1
+        self._constant, self._lacks_constant = 0.0, len(teacher) > 0 and not self._is_single
 
-    def __call__(self, points: Floats) -> tuple[Floats, Floats]:
-        """The losses and gradients."""
+    def prepare(self, pool: Pool) -> None:
+        """Find the teacher's own pairs' share of the loss, which is its loss beside no units at all.
+
+        `narrow` and `wide` need it. For a wide teacher it takes long, so a stop raises Interrupted.
+        """
+        if self._lacks_constant:
+            teacher = self._teacher
+            alone = ExactGradients(teacher[:0], len(teacher), is_real(teacher), self._scales)
+            alone.is_narrow &= self.is_narrow  # so that no other kernel is compiled
+            self._constant, self._lacks_constant = float(alone.losses(teacher[None], pool, 1)[0]), False
+
+    def losses(self, points: Floats, pool: Pool, piece: int) -> Floats:
+        """The losses alone, with so many points in a thread's call. A stop raises Interrupted."""
+        self.prepare(pool)
+        losses = np.empty(len(points))
+
+        def fill(part: slice) -> None:
+            losses[part] = self(points[part], pool.pace)[0]
+
+        self.evaluator(0)  # compiles, where a signal can stop it
+        pool.finish_long(fill, len(points), piece)
+        return losses
+
+    def __call__(self, points: Floats, pace: Array = _NEVER_STOPS) -> tuple[Floats, Floats]:
+        """The losses and gradients. They are left unfinished once the pace says ABORT."""
         count = len(points)
-        starts, evaluate = self.evaluator(count)
+        starts, evaluate = self.evaluator(count, pace)
         if self.is_narrow:
             put_lanes(starts, {"point": points}, np.arange(count))
             evaluate()
@@ -62,18 +89,19 @@ class ExactGradients:
         evaluate()
         return starts.array["loss"], starts.array["gradient"]
 
-    def evaluator(self, count: int) -> tuple[Records, Callable[[], None]]:
-        """Records for so many points, and a function that fills in their losses and gradients."""
+    def evaluator(self, count: int, pace: Array = _NEVER_STOPS) -> tuple[Records, Callable[[], None]]:
+        """Records for so many points, and a compiled function that fills in their losses and gradients."""
+        if self._lacks_constant:
+            with Pool(1) as pool:
+                self.prepare(pool)
         kernel: Any
         if self.is_narrow:
             starts = make_starts(tiles_for(count), self._width, self._dim, 0, LANES)
-            kernel, source = self.narrow(starts)
+            kernel, source = self.narrow(starts, pace)
         else:
             starts = make_starts(count, self._width, self._dim, 0)
-            kernel, source = (
-                evaluate_wide,
-                self.wide(starts, np.zeros((count, self._width)), np.zeros(1, np.int64)),
-            )
+            kernel, source = evaluate_wide, self.wide(starts, np.zeros((count, self._width)), pace)
+        Part(kernel, source, 0, False, False)  # making one compiles the kernel
 
         def evaluate() -> None:
             for index in range(len(starts.array)):
@@ -81,14 +109,15 @@ class ExactGradients:
 
         return starts, evaluate
 
-    def narrow(self, starts: Records) -> tuple[Callable[..., int], Struct]:
+    def narrow(self, starts: Records, pace: Array) -> tuple[Callable[..., int], Struct]:
         """A kernel that evaluates one tile of starts, and its first argument."""
-        if self._width == len(self._teacher) == 1:
+        if self._is_single:
             factors = np.pad(self._scales, (0, EXTRAS), constant_values=1)
             return evaluate_single, Single(starts, self._scales, self._teacher[0] * factors)
         units = aligned_zeros((*self._units.shape, LANES))
         units[:] = self._units[..., None]
-        return evaluate_narrow, Narrow(starts, self._pairs(units, self._constant), self._sums(self._width))
+        pairs = self._pairs(units, self._constant)
+        return evaluate_narrow, Narrow(starts, pairs, self._sums(self._width), pace)
 
     def wide(self, starts: Records, shares: Floats, pace: Array) -> WideSource:
         own, gradient = (aligned_zeros((2 * self._dim + rows, LANES)) for rows in (PROFILE, EXTRAS))
@@ -116,12 +145,3 @@ class ExactGradients:
         negated[:, 2 * self._dim + OUTPUT] *= -1
         prepare_teacher(self._pairs(units, 0.0), negated)
         return units
-
-    @cached_property
-    def _constant(self) -> float:
-        """The teacher's own pairs' share of the loss, which is its loss beside no units at all."""
-        if not len(teacher := self._teacher):
-            return 0.0
-        alone = ExactGradients(teacher[:0], len(teacher), is_real(teacher), self._scales)
-        alone.is_narrow &= self.is_narrow  # so that no other kernel is compiled
-        return float(alone(teacher[None])[0][0])

@@ -58,10 +58,11 @@ class ExactSource:
         budget.spend(threads * 5 * sized.scratch_bytes, "its sums", remedy, varies=True)
 
     def prepare(self, pool: Pool) -> None:
-        self._pool, self._placed = pool, self._spans.placed_teacher() if self._spans else self._teacher
+        self._pool, self._placed = pool, self._spans.placed_teacher(pool) if self._spans else self._teacher
         self._gradients = ExactGradients(
             self._placed, self._model.width, not self._model.is_complex, self._scales
         )
+        self._gradients.prepare(pool)
 
     def begin(self, repeats: Integers, state: State) -> None:
         if self._spans:
@@ -78,15 +79,8 @@ class ExactSource:
         (self._descend_narrow if self._gradients.is_narrow else self._descend_wide)(
             fields, indices, order, pool
         )
-        if spans := self._spans:
-            filled, piece = (fields["row"] - first_rows).astype(np.int64), -(-len(state) // pool.size)
-            spans.leave(
-                state[:0], order.rows[:0], filled[:0], begins[:0]
-            )  # compiles, where a signal can stop it
-            parts = [slice(first, first + piece) for first in range(0, len(state), piece)]
-            pool.run(
-                lambda part: spans.leave(state[part], order.rows[part], filled[part], begins[part]), parts
-            )
+        if self._spans:
+            self._spans.leave(state, order.rows, (fields["row"] - first_rows).astype(np.int64), begins, pool)
 
     def _descend_narrow(
         self, fields: Mapping[str, Floats], indices: Integers, order: Order, pool: Pool
@@ -96,7 +90,9 @@ class ExactSource:
         for chosen in np.split(indices, range(piece, len(indices), piece)):
             tiles, bundle = tiles_for(len(chosen)), _BUNDLE if self._is_neuron else 1
             starts = make_starts(tiles, self._model.width, self._dim, self._moments, LANES)
-            evaluate = self._placed_neurons(starts) if self._is_neuron else self._gradients.narrow(starts)
+            evaluate = (
+                self._placed_neurons(starts) if self._is_neuron else self._gradients.narrow(starts, pool.pace)
+            )
             parts = Part(*evaluate, 0, False, False), self._stepper.part(starts, tiles, bundle, order)
             jobs.append((lane_worker(*parts, -(-tiles // bundle), pool.pace), starts, bundle, fields, chosen))
         pool.run(lambda job: descend_in_lanes(*job, self._kinds), jobs)

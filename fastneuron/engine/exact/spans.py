@@ -10,8 +10,9 @@ from fastneuron.kernels.exact.span import leave_spans, place_in_spans
 from fastneuron.kernels.formulas.unit import EXTRAS
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import Array
 
-_CALL_PRODUCTS = 2**27  # multiplications in one call, which a stop must wait for
+_CALL_PRODUCTS = 2**27  # multiplications in one call, unless a single start has more
 
 
 class Spans:
@@ -27,16 +28,20 @@ class Spans:
             "span_point": (model.width, 2 * self.dim + EXTRAS),
         }
 
-    def _place(self, units: Floats) -> tuple[Floats, Floats]:
+    def _place(self, units: Floats, pace: Array) -> tuple[Floats, Floats]:
         bases = np.zeros((len(units), 2 * self.dim, 2 * self._model.dim))
         placed = np.zeros((*units.shape[:2], 2 * self.dim + EXTRAS))
         units = np.ascontiguousarray(units)
-        place_in_spans(units, bases, np.zeros((1, 2 * self._model.dim)), placed, self._is_complex)
+        place_in_spans(units, bases, np.zeros((1, 2 * self._model.dim)), placed, self._is_complex, pace)
         return bases[:, : self._stored], placed
 
-    def placed_teacher(self) -> Floats:
-        """It is the same in every start's span."""
-        return np.array(self._place(self._teacher[None])[1][0])
+    def placed_teacher(self, pool: Pool) -> Floats:
+        """The teacher's coordinates, which are the same in every start's span. Call this before `enter`."""
+        teachers = self._teacher[None]
+        placed: list[Floats] = []
+        self._place(teachers[:0], pool.pace)  # compiles, where a signal can stop it
+        pool.finish_long(lambda part: placed.extend(self._place(teachers[part], pool.pace)[1]), 1, 1)
+        return np.array(placed[0])
 
     def enter(self, state: State, pool: Pool) -> None:
         """Place the starts that have no basis yet."""
@@ -45,17 +50,25 @@ class Spans:
         def place(part: slice) -> None:
             chosen = new[part]
             teachers = np.broadcast_to(self._teacher, (len(chosen), *self._teacher.shape))
-            bases, placed = self._place(np.concatenate([teachers, state["point"][chosen]], axis=1))
+            bases, placed = self._place(np.concatenate([teachers, state["point"][chosen]], axis=1), pool.pace)
             state["basis"][chosen], state["span_point"][chosen] = bases, placed[:, taught:]
 
         cost = 64 * (taught + self._model.width) * self.dim * self._model.dim
-        pool.finish(place, len(new), max(1, _CALL_PRODUCTS // cost))
+        pool.finish_long(place, len(new), max(1, _CALL_PRODUCTS // cost))
 
-    def leave(self, state: State, rows: Floats, filled: Integers, begins: Integers) -> None:
+    def leave(self, state: State, rows: Floats, filled: Integers, begins: Integers, pool: Pool) -> None:
         """Turn the rows that these starts `filled`, and their points, into weights.
 
         The starts that were at step 0, `begins`, keep their own digits there.
         """
+
+        def leave(part: slice) -> None:
+            self._leave(state[part], rows[part], filled[part], begins[part], pool.pace)
+
+        leave(slice(0))  # compiles, where a signal can stop it
+        pool.finish_long(leave, len(state), -(-len(state) // pool.size))
+
+    def _leave(self, state: State, rows: Floats, filled: Integers, begins: Integers, pace: Array) -> None:
         model, stored = self._model, state["basis"]
         inputs, placed = (
             2 * model.dim,
@@ -70,8 +83,8 @@ class Spans:
             np.empty((model.width, bases.shape[2] + EXTRAS)),
         )
         last[:, 0, ROW_POINT : ROW_POINT + placed.shape[1]] = placed
-        leave_spans(bases, filled, rows, scratch)
-        leave_spans(bases, np.ones_like(filled), last, scratch)
+        leave_spans(bases, filled, rows, scratch, pace)
+        leave_spans(bases, np.ones_like(filled), last, scratch, pace)
         rows[begins, 0, ROW_POINT:] = state["point"][begins].reshape(-1, model.size)
         moved = state["step"] > 0
         state["point"][moved] = last[moved, 0, ROW_POINT:].reshape(-1, *model.shape)

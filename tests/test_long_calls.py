@@ -1,0 +1,77 @@
+"""For a wide model, one call of a kernel can take minutes. A stop must not wait for it."""
+
+import itertools
+import threading
+
+import numpy as np
+import pytest
+from in_memory import assert_same_bits, simulate
+from slurm_cluster import wait_until
+
+from fastneuron.engine.exact import spans
+from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.kernels.descent.starts import ROW_POINT
+from fastneuron.kernels.exact.networks import BRIEF_INPUTS
+from fastneuron.kernels.exact.span import leave_spans, place_in_spans
+from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.threads import ABORT, PAUSE
+
+WIDE = {"student.kind": "network", "student.width": 9, "data.dim": 16, "descent.steps": 5, "repeats": 2}
+EXACT = WIDE | {"data.mode": "population"}
+SAMPLED = WIDE | {"data.samples": 100}
+
+
+def pace_in(array, *place):
+    """A pace that turns to a stop when the kernel writes a positive number to this place."""
+    return array[place[:-1]][place[-1] :][:1].view(np.int64)
+
+
+def test_no_further_unit_enters_the_span_after_a_stop():
+    units = np.random.default_rng(0).uniform(0.1, 1, (2, 6, 20 + EXTRAS))
+    bases, placed = np.zeros((2, 12, 20)), np.zeros((2, 6, 12 + EXTRAS))
+    place_in_spans(units, bases, np.zeros((1, 20)), placed, True, pace_in(placed, 0, 2, 12 + OUTPUT))
+    assert placed.any(axis=2).sum(axis=1).tolist() == [3, 0]
+
+
+def test_no_further_unit_leaves_the_span_after_a_stop():
+    bases, weights = np.ones((1, 2, LANES)), np.zeros((6, LANES + EXTRAS))
+    rows = np.ones((1, 2, ROW_POINT + weights.size))
+    leave_spans(bases, np.array([2]), rows, weights, pace_in(weights, 2, 0))
+    assert weights.any(axis=1).sum() == 3 and (rows == 1).all()
+
+
+@pytest.mark.parametrize("width", [2, 9], ids=["a start in each lane", "a unit in each lane"])
+def test_no_pair_of_units_is_summed_after_a_stop(width):
+    teacher, *students = np.random.default_rng(0).uniform(0.1, 1, (3, width, 2 * BRIEF_INPUTS + EXTRAS))
+    exact = ExactGradients(teacher, width, False)
+    assert [exact(np.array(students), np.array([pace]))[1].any() for pace in (PAUSE, ABORT)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "home", "name", "number"),
+    [
+        pytest.param(EXACT, spans, "place_in_spans", 0, id="the teacher enters the span"),
+        pytest.param(EXACT, spans, "place_in_spans", 1, id="a start enters the span"),
+        pytest.param(EXACT, spans, "leave_spans", 0, id="rows leave the span"),
+        pytest.param(EXACT, ExactGradients, "__call__", 0, id="the teacher's own pairs"),
+        pytest.param(SAMPLED, ExactGradients, "__call__", 1, id="the population loss of rows"),
+    ],
+)
+def test_a_stop_reaches_a_long_call_and_changes_no_bit(keys, home, name, number, monkeypatch):
+    """The stop comes during the call of this `number`, among those that have work to do."""
+    unbroken, function = simulate(keys, 1), getattr(home, name)
+    calls, stop = itertools.count(), threading.Event()
+
+    def stopped_within(*arguments):
+        work, *_, pace = (each for each in arguments if isinstance(each, np.ndarray))
+        if len(work) and next(calls) == number:
+            assert threading.current_thread() is not threading.main_thread(), "no signal could be handled"
+            stop.set()
+            wait_until(lambda: pace[0] >= ABORT)
+        return function(*arguments)
+
+    monkeypatch.setattr(home, name, stopped_within)
+    stopped = simulate(keys, 1, stop=stop.is_set)
+    assert stop.is_set() and not stopped.state["step"].any()
+    assert_same_bits(simulate(keys, 1, stopped), unbroken)
