@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, an occasional line in a log."""
+"""Progress on stderr: a bar on a terminal or in a notebook, an occasional line in a log."""
 
 import logging
 import sys
@@ -18,14 +18,20 @@ def progress_meter(
     """Gives a function to call with the amount done so far. Quick work shows nothing."""
     if not shown:
         yield lambda now_done: None
-    elif sys.stderr.isatty():
+    elif (on_terminal := sys.stderr.isatty()) or _in_notebook():
         from tqdm import tqdm
 
-        look = {"unit": unit, "unit_scale": total > 9999, "dynamic_ncols": True, "leave": False}
+        look = {"unit": unit, "unit_scale": True, "dynamic_ncols": on_terminal, "leave": False}
         with tqdm(desc=label, total=total, initial=done, delay=0.5, miniters=0, **look) as bar:
             yield lambda now_done: bar.update(now_done - bar.n)
     else:
         yield _line_writer(label, total, done, unit)
+
+
+def _in_notebook() -> bool:
+    """A Jupyter kernel's stderr is no terminal, but it redraws a line as a terminal does."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def _line_writer(label: str, total: float, done: float, unit: str) -> Callable[[float], None]:
