@@ -1,9 +1,13 @@
-"""SIGTERM, SIGUSR1 and Ctrl-C as a request to stop at the next safe point."""
+"""SIGTERM, SIGUSR1 and Ctrl-C as a request to stop at the next safe point.
+
+A program imports this module before it can catch a signal, so the module imports nothing slow.
+"""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 
 from fastneuron.exceptions import Stopped
@@ -20,30 +24,32 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal_number: int | None = None
-        self._at_once = self._patient = False
+        self._at_once = self._patient = self._abandoned = False
+        self._import: FrameType | None = None  # the import that must end before the work is abandoned
+        self._report_unraisable = sys.unraisablehook
 
     def __call__(self) -> bool:
         return self.signal_number is not None
 
-    def raise_if_requested(self, what: str) -> None:
+    def raise_if_requested(self, what: str = "") -> None:
         """Raise Stopped if a signal has come. `what` tells the user where things stand."""
         if self.signal_number is not None:
-            name = signal.Signals(self.signal_number).name
-            raise Stopped(f"stopped by {name}; {what}", self.signal_number) from None
+            cause = f"stopped by {signal.Signals(self.signal_number).name}"
+            raise Stopped(f"{cause}; {what}" if what else cause, self.signal_number) from None
 
     @contextmanager
-    def at_once(self, what: str) -> Iterator[None]:
+    def at_once(self, what: str = "") -> Iterator[None]:
         """Let a signal cut short work that has nothing to save, such as compiling."""
         try:
             self._at_once = not self._patient
             self.raise_if_requested(what)
             yield
         except BaseException:
-            self._at_once = False
-            self.raise_if_requested(what)
+            if self._abandoned:  # a library may have turned _Abandon into an error of its own
+                self.raise_if_requested(what)
             raise
         finally:
-            self._at_once = False
+            self._at_once = self._abandoned = False
 
     @contextmanager
     def patient(self) -> Iterator[None]:
@@ -65,30 +71,81 @@ class StopRequest:
             raise KeyboardInterrupt  # a second Ctrl-C means now; files are safe against that too
         self.note(signal_number)
         if self._at_once:
-            self._at_once = False
+            self._abandon(frame)
+
+    def _abandon(self, frame: FrameType | None) -> None:
+        """Raise _Abandon in this frame, or else at the first later call where that is safe.
+
+        It is not safe in an import, since an extension module prints the traceback or stays half made. Nor is
+        it safe in the code that enters and leaves our own blocks.
+        """
+        self._import = _outermost_import(frame)
+        if self._import or (frame and frame.f_globals.get("__name__") in (__name__, "contextlib")):
+            sys.setprofile(self._watch)
+        else:
+            self._at_once, self._abandoned = False, True
             raise _Abandon
+
+    def _watch(self, frame: FrameType, event: str, _: object) -> None:
+        """Python calls this at every call and return, until it raises."""
+        if not self._at_once:
+            sys.setprofile(None)
+        elif event == "return" and frame is self._import:
+            self._import = None
+        elif event == "call" and not self._import:
+            self._abandon(frame)
+
+    def _on_unraisable(self, lost: "sys.UnraisableHookArgs") -> None:
+        """Python prints and drops what is raised in a finalizer or in a callback from C, as LLVM makes."""
+        if lost.exc_type is _Abandon:
+            self._at_once = True
+            sys.setprofile(self._watch)
+        elif not (lost.exc_type is KeyboardInterrupt and self()):
+            self._report_unraisable(lost)
+
+
+def _outermost_import(frame: FrameType | None) -> FrameType | None:
+    found = None
+    while frame:
+        if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+            found = frame
+        frame = frame.f_back
+    return found
 
 
 _active: list[StopRequest] = []
+_until_exit = ExitStack()
 
 
 @contextmanager
 def stop_on_signals() -> Iterator[StopRequest]:
-    """Catch the stop signals inside this block. Nested blocks share one request.
+    """Catch the stop signals inside this block, even within `at_once`. Nested blocks share one request.
 
     Only the main thread can catch signals; in any other the request is never made.
     """
     if threading.current_thread() is not threading.main_thread():
         yield StopRequest()
     elif _active:
-        yield _active[0]
+        request = _active[0]
+        at_once, request._at_once = request._at_once, False
+        try:
+            yield request
+        finally:
+            request._at_once = at_once and not request()  # a stop that is under way must not be cut short
     else:
         request = StopRequest()
         previous = {number: signal.signal(number, request._handle) for number in STOP_SIGNALS}
+        sys.unraisablehook = request._on_unraisable
         _active.append(request)
         try:
             yield request
         finally:
             _active.clear()
+            sys.unraisablehook = request._report_unraisable
             for number, handler in previous.items():
                 signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def catch_signals_until_exit() -> None:
+    """A program calls this first, so that a signal during its imports waits for `stop_on_signals`."""
+    _until_exit.enter_context(stop_on_signals())

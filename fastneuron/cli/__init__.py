@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import click
@@ -16,6 +17,7 @@ from fastneuron.cli.run import run
 from fastneuron.cli.status import status
 from fastneuron.cli.submit import submit
 from fastneuron.exceptions import ending_of
+from fastneuron.signals import stop_on_signals
 
 COMMANDS = [
     run,
@@ -45,7 +47,9 @@ class _Commands(click.Group):
         log.setLevel(logging.INFO)
         log.addHandler(messages)
         try:
-            return super().invoke(ctx)
+            # A rank must not leave by itself, since the others would wait for it.
+            with stop_on_signals() as stop, nullcontext() if "--mpi" in ctx.args else stop.at_once():
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise  # click ends these properly
         except (Exception, KeyboardInterrupt) as error:

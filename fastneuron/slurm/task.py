@@ -1,5 +1,10 @@
 """One task of an array job, as the batch script starts it."""
 
+from fastneuron.signals import StopRequest, catch_signals_until_exit, stop_on_signals
+
+if __name__ == "__main__":
+    catch_signals_until_exit()  # before the other imports, which are slow on a shared file system
+
 import logging
 import signal
 import socket
@@ -11,7 +16,6 @@ from typing import TYPE_CHECKING
 import click
 
 from fastneuron.exceptions import FastneuronError, Stopped
-from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.slurm import commands
 
 if TYPE_CHECKING:
