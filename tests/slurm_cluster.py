@@ -39,7 +39,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MaxArraySize={max_array_size}
 GresTypes=gpu,lscratch
-NodeName={names} NodeAddr={addresses} CPUs=2 RealMemory=4000 Gres=gpu:1,lscratch:100
+NodeName={names} NodeAddr={addresses} CPUs=2 RealMemory=4000 Gres=gpu:2,lscratch:100
 PartitionName=main Nodes=ALL Default=YES State=UP
 """
 
@@ -133,7 +133,9 @@ def _configured(folder, found, enter):
     (folder / "slurm.conf").write_text(
         CONFIGURATION.format(folder=folder, max_array_size=MAX_ARRAY_SIZE, **nodes)
     )
-    (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=lscratch Count=100 Flags=CountOnly\n")
+    (folder / "gres.conf").write_text(
+        "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\nName=lscratch Count=100 Flags=CountOnly\n"
+    )
     (folder / "munge.key-file").touch(0o600)
     (folder / "munge.key-file").write_bytes(os.urandom(128))
     for name in CLIENTS:

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,6 +123,52 @@ def test_a_cell_on_two_nodes_is_requeued_and_cancelled_and_equals_a_local_run(sl
     assert rows > saved
     for name in ("weights", "phase", "train_loss"):
         np.testing.assert_array_equal(found[name][:, : saved + 1], local[name][:, : saved + 1])
+
+
+def told_by_ranks(slurm, monkeypatch, words, **options):
+    """Submit a job on two nodes whose ranks only echo these words, and give the lines of its log."""
+    stand_in = Path("python").resolve()
+    stand_in.write_text(f"#!/bin/sh\necho {words}\n")
+    stand_in.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(stand_in))
+    log = fn.submit(sweep_of([1]), "out", nodes=2, **options).folder / "task-0.log"
+    wait_until(lambda: not slurm.queue())
+    return sorted(log.read_text().splitlines())
+
+
+@pytest.mark.parametrize("by_site", [False, True])
+def test_the_set_up_reaches_the_ranks_of_a_job_that_exports_nothing(slurm, monkeypatch, by_site):
+    monkeypatch.setenv("AT_HOME", "leaked")
+    if by_site:
+        monkeypatch.setenv("SBATCH_EXPORT", "NONE")
+    setup = f"export MODULE=loaded PATH={slurm.programs}:$PATH"  # the test cluster's srun is on that path
+    options = {"setup": setup, "sbatch": [] if by_site else ["--export=NONE"]}
+    assert told_by_ranks(slurm, monkeypatch, "$MODULE $AT_HOME", **options) == ["loaded"] * 2
+
+
+@pytest.mark.parametrize(("job", "told"), [({"SLURM_JOB_ID": "999"}, "binding:"), ({}, "binding: none none")])
+def test_only_the_bindings_of_a_submitting_job_are_withheld(slurm, monkeypatch, job, told):
+    """This cluster binds nothing, so the variables are set here, and the script says what its srun gets."""
+    for name, value in (job | {"SLURM_CPU_BIND": "none", "SLURM_MEM_BIND": "none"}).items():
+        monkeypatch.setenv(name, value)
+    lines = told_by_ranks(slurm, monkeypatch, "rank", setup="echo binding: $SLURM_CPU_BIND $SLURM_MEM_BIND")
+    assert lines[:3] == [told, "rank", "rank"]
+
+
+@pytest.mark.parametrize(
+    ("passed", "ranks"),
+    [
+        (["--gres=gpu:2"], 4),
+        (["--gpus-per-node=2"], 4),
+        (["--gpus=3"], 3),
+        (["--gpus=3", "--gpus-per-task=1"], 3),
+    ],
+)
+def test_each_gpu_that_is_passed_on_has_one_rank(slurm, monkeypatch, passed, ranks):
+    words = "$SLURMD_NODENAME $SLURM_LOCALID $CUDA_VISIBLE_DEVICES"
+    lines = [line.split() for line in told_by_ranks(slurm, monkeypatch, words, device="cuda", sbatch=passed)]
+    taken = {(node, (seen := gpus.split(","))[int(rank) % len(seen)]) for node, rank, gpus in lines}
+    assert len(lines) == len(taken) == ranks, lines
 
 
 def test_only_cells_that_are_not_in_the_queue_are_submitted(slurm):

@@ -66,7 +66,36 @@ def test_nodes_get_one_rank_each_or_one_for_each_gpu():
     assert "--ntasks-per-node=1" not in directives(nodes=3, cpus=2, sbatch="--ntasks-per-node=8")
     script = fn.submit(SPEC, "out", dry_run=True, nodes=3, sbatch="-c 8", srun="--comment=$a b").script
     words = shlex.split(script.splitlines()[-1])
-    assert words[:5] == ["srun", "--kill-on-bad-exit", "--cpus-per-task=8", "--comment=$a b", sys.executable]
+    assert words[:3] == ["srun", "--kill-on-bad-exit", "--export=ALL"]
+    assert words[3:6] == ["--cpus-per-task=8", "--comment=$a b", sys.executable]
+
+
+@pytest.mark.parametrize(
+    ("passed", "ranks"),
+    [
+        (["--gres=gpu"], {"--ntasks-per-node=1"}),
+        (["--gres=gpu:a100"], {"--ntasks-per-node=1"}),
+        (["--gres=gpumem:80,gpu:a100:4"], {"--ntasks-per-node=4"}),
+        (["--gres=gpu:a100:2", "--gres gres/gpu:v100:1"], {"--ntasks-per-node=3"}),
+        (["--gpus-per-node=a100:2,v100:2"], {"--ntasks-per-node=4"}),
+        (["--gpus-per-socket=2", "--sockets-per-node=3"], {"--ntasks-per-node=6"}),
+        (["--gpus-per-node=4", "--gpus-per-task=2"], {"--ntasks-per-node=2"}),
+        (["--gpus-per-task=1"], {"--ntasks-per-node=1"}),
+        (["-G a100:7"], {"--ntasks=7"}),
+        (["-G 8", "--gpus-per-task=2"], {"--ntasks=4"}),
+        (["--gres=gpu:4", "--ntasks-per-node=8"], {"--ntasks-per-node=8"}),
+    ],
+)
+def test_gpus_that_are_passed_on_get_a_rank_each(passed, ranks):
+    assert {line for line in directives(nodes=3, device="cuda", sbatch=passed) if "ntasks" in line} == ranks
+
+
+def test_a_total_of_gpus_is_dealt_out_by_its_type():
+    assert "--gpus-per-task=a100:1" in directives(nodes=3, device="cuda", sbatch="--gpus=a100:7")
+
+
+def test_ranks_on_the_cpu_are_not_counted_by_gpus_that_are_passed_on():
+    assert "--ntasks-per-node=1" in directives(nodes=3, sbatch="--gres=gpu:4")
 
 
 def test_gpus_that_would_stay_idle_are_pointed_out(caplog):

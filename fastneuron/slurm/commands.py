@@ -13,6 +13,12 @@ DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
 _WITHHELD = re.compile(
     r"SQUEUE_|SBATCH_WAIT$|SLURM_(MEM_PER_|CPUS_|GPUS|TRES_PER_TASK|NTASKS|NPROCS|RESTART_COUNT)"
 )
+# Within a job, these describe the step that we are in, and the new job's srun would take them for its own
+# options: a mask of cores, say, that the new job does not have. Outside a job they are the user's choice.
+_OF_A_STEP = re.compile(
+    r"SLURM_((CPU|MEM|GPU|TRES)_BIND|STEP_|DIST|CPU_FREQ_REQ|THREADS_PER_CORE|OVERCOMMIT)|SRUN_CPUS_PER_TASK"
+    r"|PMI_(FD|JOBID|RANK|SIZE)"
+)
 
 
 class NoSlurm(FastneuronError):
@@ -20,7 +26,8 @@ class NoSlurm(FastneuronError):
 
 
 def _call(*command: str, text: str = "", timeout: float | None = None) -> str:
-    environment = {name: value for name, value in os.environ.items() if not _WITHHELD.match(name)}
+    withheld = (_WITHHELD, _OF_A_STEP) if "SLURM_JOB_ID" in os.environ else (_WITHHELD,)
+    environment = {name: os.environ[name] for name in os.environ if not any(w.match(name) for w in withheld)}
     try:
         done = subprocess.run(
             command, input=text, capture_output=True, errors="replace", env=environment, timeout=timeout

@@ -1,6 +1,7 @@
 """What a user may ask of Slurm, checked and turned into sbatch's options."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 
 from fastneuron.arguments import checked
 from fastneuron.exceptions import BadInput
-from fastneuron.slurm.passed_on import GPU_COUNTS, MEMORY_SIZES, TASK_COUNTS, Option, read_options
+from fastneuron.slurm.passed_on import MEMORY_SIZES, TASK_COUNTS, Option, read_options
 from fastneuron.spec.values import choice, count, shown
 
 DEVICES = ("cpu", "cuda")
@@ -88,7 +89,7 @@ class JobOptions:
             "time": self.time,
             "nodes": self.nodes or (None if self._passed("nodes") else 1),
             "ntasks": 1 if self._passed("gpus-per-task") and not counted and not self.nodes else None,
-            "ntasks-per-node": str(gpus or 1).rpartition(":")[2] if self.nodes and not counted else None,
+            **(self._ranks() if self.nodes and not counted else {}),
             "cpus-per-task": self.cpus,
             "mem": self.mem,
             "gres": ",".join(filter(None, resources)) or None,
@@ -99,10 +100,30 @@ class JobOptions:
         return [f"--{name}={value}" for name, value in named.items() if value is not None] + others
 
     def for_srun(self) -> list[str]:
-        """Some releases of srun do not inherit the job's CPUs for each task."""
+        """Some releases of srun do not inherit the job's CPUs for each task.
+
+        All inherit its --export, and under NONE the ranks would not get what the set-up lines exported.
+        """
         cpus = [self.cpus, *(option.value for option in self._passed("cpus-per-task"))]
         sizes = [f"--cpus-per-task={count}" for count in cpus if count]
-        return ["--kill-on-bad-exit", *sizes, *self.srun]
+        return ["--kill-on-bad-exit", "--export=ALL", *sizes, *self.srun]
+
+    def _ranks(self) -> dict[str, int | str | None]:
+        """The options that start one rank on each node, or one for each GPU that the ranks can use."""
+        if self.gpus:
+            return {"ntasks-per-node": int(str(self.gpus).rpartition(":")[2])}
+        asked = Counter[str]()
+        for option in self._passed_gpus() if self.task_device == "cuda" else ():
+            asked[option.name] += option.gpus
+        if asked["gpus"] and asked["gpus-per-task"]:
+            return {"ntasks": asked["gpus"] // asked["gpus-per-task"]}
+        if asked["gpus"]:  # Slurm may spread a total unevenly, so each rank is tied to a GPU of that type
+            one = re.sub(r"\d+$", "1", str(self._passed("gpus")[0].value))
+            return {"ntasks": asked["gpus"], "gpus-per-task": None if "," in one else one}
+        sockets = [one.value or "" for one in self._passed("sockets-per-node")]
+        by_socket = asked["gpus-per-socket"] * sum(int(count) for count in sockets if count.isdecimal())
+        on_node = asked["gres"] or asked["gpus-per-node"] or by_socket
+        return {"ntasks-per-node": on_node // (asked["gpus-per-task"] or 1) or 1}
 
     @cached_property
     def _passed_on(self) -> list[Option]:
@@ -112,8 +133,7 @@ class JobOptions:
         return [option for option in self._passed_on if option.name in names]
 
     def _passed_gpus(self) -> list[Option]:
-        generic = [one for one in self._passed("gres") if re.search(r"(^|[,:/])gpu([:,]|$)", one.value or "")]
-        return generic + self._passed(*GPU_COUNTS)
+        return [option for option in self._passed_on if option.gpus]
 
     def _refuse_conflicts(self) -> None:
         rivals = {ours: self._passed(*theirs) for ours, theirs in _RIVALS.items()}

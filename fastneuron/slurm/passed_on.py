@@ -24,7 +24,8 @@ _LETTERS = {
     **{"p": "partition", "Q": "quiet", "q": "qos", "t": "time", "V": "version", "W": "wait", "x": "exclude"},
 }
 _SWITCH_LETTERS = "hHOQsvVW"  # sbatch reads what follows one of these as further options
-_KNOWN = {*_RESERVED, *GPU_COUNTS, *MEMORY_SIZES, *TASK_COUNTS, *_LETTERS.values(), "cpus-per-gpu", "gres"}
+_KNOWN = {*_RESERVED, *GPU_COUNTS, *MEMORY_SIZES, *TASK_COUNTS, *_LETTERS.values()}
+_KNOWN |= {"cpus-per-gpu", "gres", "sockets-per-node"}
 _CUMULATIVE = ("gres", "mail-type")
 
 
@@ -32,6 +33,17 @@ class Option(NamedTuple):
     name: str  # in full, if it is one that we must know of
     value: str | None
     argument: str  # for sbatch
+
+    @property
+    def gpus(self) -> int:
+        """How many GPUs it asks for. It may list several types, as in --gres=gpu:a100:2,gpu:v100,ssd:5."""
+        items = (self.value or "").split(",")
+        if self.name == "gres":
+            items = [item for item in items if re.match(r"(gres[:/])?gpu(:|$)", item)]
+        elif self.name not in GPU_COUNTS:
+            return 0
+        counts = [item.rpartition(":")[2] for item in items]
+        return sum(int(count) if count.isdecimal() else 1 for count in counts)
 
 
 def read_options(texts: Sequence[str]) -> list[Option]:
