@@ -20,6 +20,8 @@ _CGROUPS = Path("/sys/fs/cgroup")
 _MEBIBYTE = 2**20
 # Slurm's ways to ask for memory, and how `scontrol show job` shows them.
 _MEMORY_REQUESTS = {"NODE": "MinMemoryNode=[1-9]", "CPU": "MinMemoryCPU=[1-9]", "GPU": "MemPerTres="}
+# How many processes were started together: by MPICH's or Intel's mpiexec, by Open MPI's, and by srun.
+_LAUNCHED = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 _memory_share: ContextVar[int] = ContextVar("memory_share")
 
@@ -64,6 +66,11 @@ def available_memory(ranks: int = 1) -> int:
 def slurm_restarts() -> int:
     """How often Slurm has begun this job anew, for whatever reason."""
     return sum(_slurm_value("SLURM_RESTART_COUNT"))
+
+
+def is_one_of_several() -> bool:
+    """Whether mpiexec or srun started other processes with this one. They may be independent tasks."""
+    return any(os.environ.get(name, "1") != "1" for name in _LAUNCHED)
 
 
 def size_text(size: float) -> str:

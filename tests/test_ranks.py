@@ -14,6 +14,7 @@ import pytest
 import tomli_w
 from click.testing import CliRunner
 from slurm_cluster import LOOPBACK_MPI, wait_until
+from test_start_up_signals import SIGNALLED
 from toy_simulation import assert_same_run
 
 import fastneuron as fn
@@ -72,9 +73,18 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def open_mpi():
+    """The command that starts ranks of the Open MPI under $FASTNEURON_OPEN_MPI, in a network of their own."""
+    if not (home := os.environ.get("FASTNEURON_OPEN_MPI")):
+        pytest.skip("needs root, and FASTNEURON_OPEN_MPI set to the folder where Open MPI is installed")
+    alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    options = ["--allow-run-as-root", "--oversubscribe", "--host", "localhost:2", "--bind-to", "none"]
+    return [*alone, "env", f"MPI4PY_LIBMPI={home}/lib/libmpi.so", f"{home}/bin/mpiexec", *options]
+
+
 @contextmanager
-def started(ranks, *arguments):
-    command = [*MPIEXEC, "-n", str(ranks), sys.executable, *map(str, arguments)]
+def started(ranks, *arguments, mpiexec=MPIEXEC):
+    command = [*mpiexec, "-n", str(ranks), sys.executable, *map(str, arguments)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(command, **pipes, text=True, env=os.environ | LOOPBACK_MPI) as job:
         try:
@@ -176,6 +186,26 @@ def test_a_run_resumes_on_other_ranks_after_a_kill_and_a_signal_to_any_saves_it(
         np.testing.assert_array_equal(found[name][:, :rows], alone[name][:, :rows])
 
 
+@pytest.mark.parametrize("mpiexec", [lambda: MPIEXEC, open_mpi], ids=["MPICH", "Open MPI"])
+def test_sigusr1_to_mpiexec_saves(mpiexec):
+    keys = [f"--set={key}={json.dumps(value)}" for key, value in (ENDLESS | {"descent.steps": 10**7}).items()]
+    command = "-m", "fastneuron", "run", "template", "--mpi", *keys
+    with started(2, *command, mpiexec=mpiexec()) as job:
+        wait_until(lambda: rows_done("template.h5") or job.poll())
+        job.send_signal(signal.SIGUSR1)
+        status, said = ended(job)
+    assert (status, said.count("stopped by SIGUSR1; template.h5 is saved")) == (75, 1), said
+
+
+@pytest.mark.parametrize(
+    ("choice", "level"), [("", "SERIALIZED"), ("mpi4py.rc.thread_level = 'multiple'", "MULTIPLE")]
+)
+def test_mpi_is_asked_for_one_thread_at_a_time_unless_the_user_chose(choice, level):
+    code = f"import mpi4py\n{choice}\nfrom fastneuron.mpi.world import world\nmpi = world().mpi\n"
+    with started(1, "-c", code + f"print(mpi.Query_thread() == mpi.THREAD_{level})") as job:
+        assert ended(job) == (0, "True\n")
+
+
 FAILING = """
 import errno, sys
 from fastneuron.cli import main
@@ -207,6 +237,16 @@ def test_an_error_on_one_rank_ends_them_all(rank, method, error, message):
     ) as job:
         status, said = ended(job)
     assert status != 0 and said.count(message) == 1, said
+
+
+def test_a_signal_to_one_rank_as_it_starts_stops_them_all():
+    code = "import os, sys\nif os.environ['PMI_RANK'] == '0': sys.argv[1] = 'fastneuron none'" + SIGNALLED
+    keys = "--set=data.samples=3e5", "--set=repeats=1", "--set=descent.steps=1e7"
+    with started(
+        2, "-c", code, f"fastneuron numpy {signal.SIGTERM}", "run", "template", "--mpi", *keys
+    ) as job:
+        status, said = ended(job)
+    assert (status, said.count("stopped by SIGTERM"), "Traceback" in said) == (75, 1, False), said
 
 
 @pytest.mark.parametrize("wrong", ["--threads=many", "--set=data.memory=1000"])

@@ -44,6 +44,7 @@ def run(spec: str, out: str | None, **given: Any) -> None:
     """Run SPEC, a TOML file or a preset's name.
 
     The same command again resumes. More steps or repeats extend the result.
+    Ctrl-C saves and stops. To stop Open MPI's mpiexec so that the run saves, send it SIGUSR1.
 
     \b
     Example:

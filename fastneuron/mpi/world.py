@@ -15,8 +15,8 @@ import numpy as np
 from fastneuron.engine.ranks import Item, Ranks
 from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.kernels.simd.memory import Array
+from fastneuron.resources import is_one_of_several
 
-_LAUNCHED = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")  # how many, by who started them
 _BUSY_SECONDS, _NAP_SECONDS = 0.005, 0.0001
 
 
@@ -96,6 +96,11 @@ def _bytes_type(mpi: Any, size: int) -> Any:
 @cache
 def world() -> World:
     try:
+        import mpi4py
+
+        # Only the thread that calls `run` sends messages. With mpi4py's default, which allows all threads at
+        # once, Open MPI gives up its fast network where UCX has no thread support. A user's own choice holds.
+        vars(mpi4py.rc).setdefault("thread_level", "serialized")
         from mpi4py import MPI
         from mpi4py.util.pkl5 import Intracomm  # for messages over 2 GB
     except (ImportError, RuntimeError) as error:
@@ -109,7 +114,7 @@ def world() -> World:
             "or on a machine without one, pip install mpich"
         ) from None
     ranks = MPI.COMM_WORLD.Dup()
-    if ranks.size == 1 and any(os.environ.get(name, "1") != "1" for name in _LAUNCHED):
+    if ranks.size == 1 and is_one_of_several():
         raise BadInput(
             "the ranks cannot find each other, so each would make the whole run; start them with the "
             "mpiexec of the MPI that mpi4py uses, or give srun one of the types in `srun --mpi=list`"
