@@ -241,12 +241,13 @@ def test_an_error_on_one_rank_ends_them_all(rank, method, error, message):
 
 def test_a_signal_to_one_rank_as_it_starts_stops_them_all():
     code = "import os, sys\nif os.environ['PMI_RANK'] == '0': sys.argv[1] = 'fastneuron none'" + SIGNALLED
-    keys = "--set=data.samples=3e5", "--set=repeats=1", "--set=descent.steps=1e7"
+    keys = "--set=sweep.seed=[0]", "--overwrite"
     with started(
         2, "-c", code, f"fastneuron numpy {signal.SIGTERM}", "run", "template", "--mpi", *keys
     ) as job:
         status, said = ended(job)
     assert (status, said.count("stopped by SIGTERM"), "Traceback" in said) == (75, 1, False), said
+    assert not list(Path().iterdir())
 
 
 @pytest.mark.parametrize("wrong", ["--threads=many", "--set=data.memory=1000"])

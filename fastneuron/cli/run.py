@@ -54,14 +54,22 @@ def run(spec: str, out: str | None, **given: Any) -> None:
     """
     from fastneuron.api import run_with_report
     from fastneuron.single_run import RunReport
+    from fastneuron.sweep.running import SweepReport
+
+    def work() -> RunReport | SweepReport:
+        if given["mpi"]:  # a signal during the imports was only noted, and must come before --overwrite
+            from fastneuron.mpi.job import stop_if_any_was_asked
+
+            stop_if_any_was_asked()
+        return run_with_report(spec, out, **given)
 
     if _is_echo(given["mpi"]):
         try:
-            report = run_with_report(spec, out, **given)
+            report = work()
         except Exception as error:
             sys.exit(ending_of(error)[1])
         sys.exit(0 if isinstance(report, RunReport) or not report.failures else 1)
-    report = run_with_report(spec, out, **given)
+    report = work()
     if isinstance(report, RunReport):
         click.echo(run_summary(report))
     else:

@@ -52,6 +52,18 @@ def on_all_ranks(job: Callable[[Simulate], Result]) -> Result:
     return end.result  # type: ignore[return-value]
 
 
+def stop_if_any_was_asked() -> None:
+    """Every rank calls this. If a signal has come to any of them, all raise Stopped."""
+    with stop_on_signals() as stop:
+        _share_signal(world(), stop)
+        stop.raise_if_requested()
+
+
+def _share_signal(ranks: World, stop: StopRequest) -> None:
+    if signal_number := ranks.largest(stop.signal_number or 0):
+        stop.note(signal_number)
+
+
 @contextmanager
 def _all_or_none(ranks: World) -> Iterator[None]:
     """Where the others would wait for this rank forever, its failure ends them all."""
@@ -155,5 +167,4 @@ class _Shared(Simulation):
                         yield rows
                 except GeneratorExit:
                     left.set()
-            if signal_number := self.ranks.largest(self.signals.signal_number or 0):
-                self.signals.note(signal_number)
+            _share_signal(self.ranks, self.signals)
