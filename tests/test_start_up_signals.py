@@ -4,6 +4,7 @@ import ctypes
 import signal
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,11 @@ def test_a_signal_during_an_import(module, number, status):
     ended, said = signalled("fastneuron", module, [number], "run", "real-learns-real")
     assert (ended, said.count("\n"), list(Path().iterdir())) == (status, 1, []), said
     assert said.startswith(f"stopped by {number.name}")
+
+
+def test_the_installed_command_begins_where_python_m_does():
+    project = tomllib.loads(Path(__file__).parents[1].joinpath("pyproject.toml").read_text())["project"]
+    assert project["scripts"] == {"fastneuron": "fastneuron.__main__:main"}
 
 
 def test_two_ctrl_cs_during_an_import():
