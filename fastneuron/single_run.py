@@ -185,10 +185,12 @@ def _advance(
 
     It yields when progress is worth showing: not after every batch, as that takes a look at all starts.
     """
+    is_saved = False
 
     def commit() -> None:
-        nonlocal mark
+        nonlocal mark, is_saved
         writer.commit(state, *_counters(spec, simulation, state))
+        is_saved = True
         if mark:  # only the first commit replaces the old file
             mark.leave()
             mark = None
@@ -200,7 +202,7 @@ def _advance(
             rows = next(batches, None)
         while rows is not None:
             writer.write_rows(rows.repeat, rows.row, rows.values)
-            now = time.monotonic()
+            now, is_saved = time.monotonic(), False
             if now >= due:
                 commit()
                 took = time.monotonic() - now
@@ -209,7 +211,8 @@ def _advance(
                 shown = now
                 yield
             rows = next(batches, None)
-    commit()
+    if not is_saved:  # a large state takes a second or more to write, and a stop would wait for that twice
+        commit()
 
 
 def _counters(

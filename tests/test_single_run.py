@@ -18,6 +18,7 @@ from fastneuron import progress
 from fastneuron.signals import STOP_SIGNALS, stop_on_signals
 from fastneuron.single_run import run_single
 from fastneuron.spec import Spec
+from fastneuron.store import checkpoint
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -186,6 +187,14 @@ def test_a_signal_saves_even_when_no_commit_is_due(toy, path, number, status, mo
     report = run_single(toy_spec(30), path)
     assert (report.action, report.steps) == ("resumed", 21 + 19)
     assert_same_run(path, unbroken(toy_spec(30), path))
+
+
+def test_a_stop_does_not_save_again_what_was_just_saved(toy, path, monkeypatch):
+    saved, save = [], checkpoint.save
+    monkeypatch.setattr(checkpoint, "save", lambda *given: saved.append(save(*given)))
+    interrupt(toy, toy_spec(30), path)
+    assert len(saved) == 2  # one for each batch
+    assert fn.load(path).rows_done.values.tolist() == [5, 6, 4]
 
 
 def test_a_signal_cuts_the_wait_for_the_first_rows_short(toy, path):

@@ -33,10 +33,11 @@ def slots_for(state: State) -> Variable:
 
 
 def save(file: RawFile, checkpoint: Checkpoint) -> None:
-    words = np.empty(2 + checkpoint.state.nbytes // 8, "<u8")
-    words[1], words[2:] = checkpoint.serial, checkpoint.state.view("<u8")
-    words[0] = zlib.crc32(words[1:].data)
-    file.write(SLOTS, words, start=checkpoint.serial % 2 * words.size)
+    """The state is written from where it lies, since a stop waits for this and a large copy is slow."""
+    words, serial = checkpoint.state.view("<u8"), np.array([checkpoint.serial], "<u8")
+    first = checkpoint.serial % 2 * (2 + words.size)
+    file.write(SLOTS, words, start=first + 2)
+    file.write(SLOTS, [zlib.crc32(words.data, zlib.crc32(serial.data)), checkpoint.serial], start=first)
 
 
 def restore(file: h5py.File, spec: Spec, state: State) -> int | None:
