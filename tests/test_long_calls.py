@@ -10,10 +10,13 @@ from slurm_cluster import wait_until
 
 from fastneuron.engine.exact import spans
 from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.line_loss import LineLoss
 from fastneuron.kernels.descent.starts import ROW_POINT
 from fastneuron.kernels.exact.networks import BRIEF_INPUTS
 from fastneuron.kernels.exact.span import leave_spans, place_in_spans
 from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT
+from fastneuron.kernels.lines.integration import line_losses
+from fastneuron.kernels.lines.span import GAP
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.threads import ABORT, PAUSE
 
@@ -48,6 +51,22 @@ def test_no_pair_of_units_is_summed_after_a_stop(width):
     assert [exact(np.array(students), np.array([pace]))[1].any() for pace in (PAUSE, ABORT)] == [True, False]
 
 
+def test_the_loss_with_a_bias_stops_in_each_of_its_stages():
+    teacher, student = np.random.default_rng(0).uniform(0.1, 1, (2, 3, 20 + EXTRAS))
+
+    def work_done(pace_of):
+        """How many units were compared, how many coordinates were found, and the sum over the lines."""
+        span, plan, bundle = LineLoss(teacher, 3)._scratch()
+        line_losses(student[None], teacher, 0.005, span, plan, bundle, np.zeros(1), pace_of(span, bundle))
+        summed = bundle.fresh.sum() + bundle.sums[0].sum()
+        return np.count_nonzero(span.units[:, GAP]), span.parts[:, 1:].any(axis=0).sum(), summed
+
+    assert work_done(lambda span, _: pace_in(span.units, 1, GAP)) == (2, 0, 0)
+    assert work_done(lambda span, _: pace_in(span.parts, 0, 1)) == (6, 1, 0)
+    whole = work_done(lambda *_: np.array([PAUSE]))[2]  # of at least 2,048 lines
+    assert 0 < work_done(lambda _, bundle: pace_in(bundle.fresh, 0, 0))[2] < whole / 32
+
+
 @pytest.mark.parametrize(
     ("keys", "home", "name", "number"),
     [
@@ -56,6 +75,7 @@ def test_no_pair_of_units_is_summed_after_a_stop(width):
         pytest.param(EXACT, spans, "leave_spans", 0, id="rows leave the span"),
         pytest.param(EXACT, ExactGradients, "__call__", 0, id="the teacher's own pairs"),
         pytest.param(SAMPLED, ExactGradients, "__call__", 1, id="the population loss of rows"),
+        pytest.param(SAMPLED | {"student.bias": True}, LineLoss, "__call__", 0, id="the loss with a bias"),
     ],
 )
 def test_a_stop_reaches_a_long_call_and_changes_no_bit(keys, home, name, number, monkeypatch):

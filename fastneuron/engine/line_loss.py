@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from fastneuron.engine.pool import NEVER_STOPS
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.lines.integration import COSETS, EVENT_FIELDS, Bundle, fewest_lines, line_losses
 from fastneuron.kernels.lines.plan import Plan
 from fastneuron.kernels.lines.span import UNIT_FIELDS, Span
 from fastneuron.kernels.simd.lanes import LANES
-from fastneuron.kernels.simd.memory import aligned_zeros
+from fastneuron.kernels.simd.memory import Array, aligned_zeros
 
 # The relative standard error at which no more lines are added. It overstates the error in few dimensions.
 _NEURON_TOLERANCE, _NETWORK_TOLERANCE = 0.0025, 0.005
@@ -29,13 +30,13 @@ class LineLoss:
         self.cost = int(self._units * (lines * per_unit + 6 * self._rank * self._inputs))
         """Roughly the multiplications for one student."""
 
-    def __call__(self, students: Floats) -> Floats:
-        """The losses of (k, width, 2d + 4) students."""
+    def __call__(self, students: Floats, pace: Array = NEVER_STOPS) -> Floats:
+        """The losses of (k, width, 2d + 4) students. They are left unfinished once the pace says ABORT."""
         students = np.require(students, np.float64, ["C", "W"])
         if students.shape[1:] != self._shape:
             raise ValueError(f"each student must have the shape {self._shape}, not {students.shape[1:]}")
         losses = np.empty(len(students))
-        line_losses(students, self._teacher, self._tolerance, *self._scratch(), losses)
+        line_losses(students, self._teacher, self._tolerance, *self._scratch(), losses, pace)
         return losses
 
     def _scratch(self) -> tuple[Span, Plan, Bundle]:

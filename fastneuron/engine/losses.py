@@ -36,7 +36,12 @@ def population_loss_of(spec: Spec) -> Callable[[Floats, Pool], Floats]:
 
     def population_loss(points: Floats, pool: Pool) -> Floats:
         losses = np.empty(len(points))
-        pool.finish(lambda part: losses.__setitem__(part, lines(points[part] * factors)), len(points), piece)
+
+        def fill(part: slice) -> None:
+            losses[part] = lines(points[part] * factors, pool.pace)
+
+        fill(slice(0))  # compiles, where a signal can stop it
+        pool.finish_long(fill, len(points), piece)
         return losses
 
     return population_loss

@@ -16,6 +16,7 @@ from fastneuron.resources import available_threads
 SLICE_SECONDS = 1.0
 _POLL_SECONDS = 0.05
 _MOST_THREADS = 4096
+NEVER_STOPS = np.array([GO], np.int64)  # the pace of a kernel that runs outside a pool
 
 Item = TypeVar("Item")
 

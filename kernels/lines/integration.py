@@ -27,6 +27,7 @@ from fastneuron.kernels.simd.compiling import formula, inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast, count_from
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Word, fma, sqrt, where
+from fastneuron.kernels.simd.threads import ABORT, read
 
 _MOST_LINES = 2**20
 COSETS = 16  # the lattice splits into this many shifted copies of a coarser one, whose scatter is watched
@@ -207,12 +208,21 @@ def _integrate(events: Array, count: int, level: Real, rise: Real) -> Real:
 
 @inlined
 def _add_family(
-    family: int, lines: int, between: bool, layout: Layout, units: Array, plan: Plan, bundle: Bundle
+    family: int,
+    lines: int,
+    between: bool,
+    layout: Layout,
+    units: Array,
+    plan: Plan,
+    bundle: Bundle,
+    pace: Array,
 ) -> None:
     """Add to `fresh` a lattice of this many lines, or as many that lie between those."""
     point, values, events, fresh, _ = bundle
     stride = 2**32 // lines
     for first in range(0, lines, LANES):
+        if read(pace, 0) >= ABORT:
+            return
         position = count_from(first) * np.uint64(stride) + np.uint64(stride // 2 if between else 0)
         size = _place_lines(position, family, layout, plan.forms, point)
         _evaluate(layout, plan.forms, point, values)
@@ -259,9 +269,19 @@ def _share_lines(layout: Layout, forms: Array) -> int:
 
 @kernel
 def line_losses(
-    students: Array, teacher: Array, tolerance: float, span: Span, plan: Plan, bundle: Bundle, losses: Array
+    students: Array,
+    teacher: Array,
+    tolerance: float,
+    span: Span,
+    plan: Plan,
+    bundle: Bundle,
+    losses: Array,
+    pace: Array,
 ) -> None:
-    """The scratch arrays are one thread's own, zeroed at first. A student that is not finite gets NaN."""
+    """The scratch arrays are one thread's own, zeroed at first. A student that is not finite gets NaN.
+
+    Once the pace says ABORT, it returns with the losses unfinished.
+    """
     units, parts = span.units, span.parts
     for index in range(len(students)):
         count, taught = add_units(teacher, -1.0, 0, span)
@@ -269,8 +289,10 @@ def line_losses(
         if math.isnan(taught + learnt):
             losses[index] = math.nan
             continue
-        pair_units(count, span)
-        columns = find_coordinates(count, span, plan.shares)
+        pair_units(count, span, pace)
+        columns = find_coordinates(count, span, plan.shares, pace)
+        if read(pace, 0) >= ABORT:
+            return
         edges = list_edges(units, parts, count, columns, plan)
         choose_direction(edges, columns, plan.normals, plan.shares, plan.directions)
         align(parts, 2 * count, columns, plan.directions)
@@ -284,7 +306,9 @@ def line_losses(
         while True:
             for family in range(1 + forms - unit_forms):
                 share = plan.forms[unit_forms + family - 1, ALONG] if family else 1.0
-                _add_family(family, int(share * lines), between, layout, units, plan, bundle)
+                _add_family(family, int(share * lines), between, layout, units, plan, bundle, pace)
+            if read(pace, 0) >= ABORT:
+                return
             result, error = _absorb(bundle.fresh, bundle.sums, between)
             lines, between = 2 * lines if between else lines, True
             if not error > tolerance or lines >= _MOST_LINES:

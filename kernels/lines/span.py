@@ -13,6 +13,7 @@ from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, total
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, sqrt
+from fastneuron.kernels.simd.threads import ABORT, read
 
 # Columns of `units`. GAIN is the output weight, negated for the teacher; TWIN is −1 for none. GAP is the
 # relative distance to the most similar unit. STAKE is a guess at the loss due to it, to steer effort.
@@ -64,10 +65,12 @@ def _gap(units: Array, parts: Array, vectors: Array, unit: int, other: int) -> f
 
 
 @inlined
-def pair_units(count: int, span: Span) -> None:
+def pair_units(count: int, span: Span, pace: Array) -> None:
     """Set GAP, STAKE, TWIN and MULTIPLE, and turn each unit that has a twin into its difference."""
     units, parts, vectors, _, _ = span
     for unit in range(count):
+        if read(pace, 0) >= ABORT:
+            return
         own, is_real = units[unit, GAIN] * units[unit, NORM], units[unit, COSINE] == 0.0
         least, unmatched, units[unit, TWIN] = 1.0, own, -1.0
         for other in range(count):
@@ -125,7 +128,7 @@ def add_units(model: Array, sign: float, count: int, span: Span) -> tuple[int, f
 
 
 @inlined
-def find_coordinates(count: int, span: Span, shares: Array) -> int:
+def find_coordinates(count: int, span: Span, shares: Array, pace: Array) -> int:
     """Gram–Schmidt, weightiest vector first, since the points are most even in their first coordinates.
 
     Returns the number of columns of `parts` in use, which is at least 2.
@@ -144,7 +147,7 @@ def find_coordinates(count: int, span: Span, shares: Array) -> int:
             weight = shares[unit] * left / (left + gap)
             if left > _SPENT and weight > most * (1.0 + TIE):
                 pivot, most = row, weight
-        if pivot < 0:
+        if pivot < 0 or read(pace, 0) >= ABORT:
             return max(column, 2)
         size, sizes[pivot, 1] = sizes[pivot, 1], 0.0
         parts[pivot, column] = length = sqrt(size)

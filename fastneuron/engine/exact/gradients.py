@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastneuron.engine.exact.lanes import from_lanes, put_lanes
-from fastneuron.engine.pool import Pool
+from fastneuron.engine.pool import NEVER_STOPS, Pool
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import Shape, make_starts
 from fastneuron.kernels.exact.networks import (
@@ -30,7 +30,6 @@ from fastneuron.kernels.simd.structs import Part, Records, Struct
 
 _WIDEST_NARROW, _WIDEST_NARROW_TEACHER = 8, 64
 _DIVIDED_PRODUCTS = 2**21  # a step with fewer is not worth dividing among threads
-_NEVER_STOPS = np.zeros(1, np.int64)  # a pace that stays GO
 
 
 def is_real(point: Floats) -> bool:
@@ -77,7 +76,7 @@ class ExactGradients:
         pool.finish_long(fill, len(points), piece)
         return losses
 
-    def __call__(self, points: Floats, pace: Array = _NEVER_STOPS) -> tuple[Floats, Floats]:
+    def __call__(self, points: Floats, pace: Array = NEVER_STOPS) -> tuple[Floats, Floats]:
         """The losses and gradients. They are left unfinished once the pace says ABORT."""
         count = len(points)
         starts, evaluate = self.evaluator(count, pace)
@@ -89,7 +88,7 @@ class ExactGradients:
         evaluate()
         return starts.array["loss"], starts.array["gradient"]
 
-    def evaluator(self, count: int, pace: Array = _NEVER_STOPS) -> tuple[Records, Callable[[], None]]:
+    def evaluator(self, count: int, pace: Array = NEVER_STOPS) -> tuple[Records, Callable[[], None]]:
         """Records for so many points, and a compiled function that fills in their losses and gradients."""
         if self._lacks_constant:
             with Pool(1) as pool:
