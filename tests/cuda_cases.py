@@ -258,7 +258,9 @@ def test_a_failure_of_the_gpu_is_one_line(monkeypatch):
         raise device.CUDAError("CUDA_ERROR_OUT_OF_MEMORY:\nno room")
 
     monkeypatch.setattr(device, "empty", fail)
-    with pytest.raises(FastneuronError, match=r"the GPU failed \(CUDA_ERROR_OUT_OF_MEMORY: no room\)"):
+    with pytest.raises(
+        FastneuronError, match=r"the GPU failed \(CUDA_ERROR_OUT_OF_MEMORY: no room\); end other"
+    ):
         on_gpu({})
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_tools import cuda_release, python
+from test_ranks import ended, started
 
 RUNS = """
 import sys
@@ -30,19 +31,41 @@ for name, keys in {
 """
 MISSING = "from fastneuron.kernels.cuda import device; print(device.what_is_missing(3))"
 
+# Of three ranks, two share the first GPU. The first rank says what each plans to hold.
+SHARING = """
+from fastneuron import BadInput
+from fastneuron.engine.cuda import plan
+from fastneuron.mpi.job import on_all_ranks
+from fastneuron.spec import load_spec
+
+def tell(simulate):
+    spec = load_spec({}, {"data.samples": 1.5e9, "repeats": 1})
+    print(simulate(spec, 1, "cuda")._source.workspace.device_bytes)
+    try:
+        simulate(load_spec({}, {"data.dim": 100_000, "repeats": 1}), 1, "cuda")
+    except BadInput as refusal:
+        print(refusal)
+
+plan.LOCAL_BYTES_PER_HELD = 200  # so that passes at the largest d need more than half of a GPU
+on_all_ranks(tell)
+"""
+
+
+def build_driver(folder, version, capability):
+    """Gives the environment with a driver for this CUDA version, and GPUs of this compute capability."""
+    settings = f"-DVERSION={version}", f"-DCAPABILITY={capability}", "-Wl,-soname,libcuda.so.1"
+    source = Path(__file__).with_name("stand_in_libcuda.c")
+    subprocess.run(["cc", "-shared", "-fPIC", *settings, "-o", folder / "libcuda.so.1", source], check=True)
+    (folder / "libcuda.so").symlink_to("libcuda.so.1")
+    return {"LD_LIBRARY_PATH": str(folder), "NUMBA_ENABLE_CUDASIM": "0"}
+
 
 @pytest.fixture
 def with_driver(tmp_path):
-    """A function that runs Python on a driver for this CUDA version, with GPUs of this compute capability."""
+    """A function that builds a driver and runs Python on it."""
 
     def run(version, capability, *arguments):
-        settings = f"-DVERSION={version}", f"-DCAPABILITY={capability}", "-Wl,-soname,libcuda.so.1"
-        source = Path(__file__).with_name("stand_in_libcuda.c")
-        subprocess.run(
-            ["cc", "-shared", "-fPIC", *settings, "-o", tmp_path / "libcuda.so.1", source], check=True
-        )
-        (tmp_path / "libcuda.so").symlink_to("libcuda.so.1")
-        done = python("-c", *arguments, LD_LIBRARY_PATH=str(tmp_path), NUMBA_ENABLE_CUDASIM="0")
+        done = python("-c", *arguments, **build_driver(tmp_path, version, capability))
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -66,3 +89,14 @@ def test_a_rank_takes_its_own_gpu_and_an_old_one_is_told_of_cuda12_if_that_helps
     missing = with_driver(1000 * release, {12: 61, 13: 70}[release], MISSING)
     assert "which the Stand-in 1 lacks" in missing
     assert ("fastneuron[cuda12]" in missing) == (release == 13)
+
+
+def test_ranks_that_share_a_gpu_share_its_memory(tmp_path, monkeypatch):
+    for name, value in build_driver(tmp_path, 1000 * cuda_release(), 80).items():
+        monkeypatch.setenv(name, value)
+    with started(3, "-c", SHARING) as job:
+        status, said = ended(job)
+    assert status == 0, said
+    planned, refusal = said.splitlines()
+    assert 4e9 < int(planned) <= 8e9  # a rank's samples would take 12 GB of the 16
+    assert "8.0 GB free for each of the 2 ranks on it; start one rank for each GPU" in refusal

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.engine.cuda import cuda_source
+from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.division import advance_apart, divides_samples, interrupted_together, own_tiles
 from fastneuron.engine.draws import Purpose
 from fastneuron.engine.exact.source import ExactSource
@@ -59,6 +61,7 @@ class Simulation:
         device: str = "cpu",
         ranks: Ranks = ALONE,
         memory: int | None = None,
+        gpu: GpuShare | None = None,
     ) -> None:
         self._spec, self._model = spec, Model.of(spec.student, spec.data.dim)
         self.threads, self.device_name = thread_count(threads), "cpu"
@@ -84,7 +87,7 @@ class Simulation:
         training, self._testing, self.data_digest = samples_of(spec, training, budget, own)
         if spec.data.mode == "fixed" and Workspace.bare(spec, training).screened:
             spend_on_state(plan_fields(model.width, model.dim))  # before the lists take what is left
-        self._source = self._source_for(training, device, budget)
+        self._source = self._source_for(training, device, budget, gpu)
         if spec.data.mode == "population":
             spend_on_state(self._source.fields)
         self.state_type = _state_type(trajectory | self._source.fields)
@@ -96,11 +99,11 @@ class Simulation:
         losses += ["population_loss"] * spec.has_population_loss
         self.columns: dict[str, dict[str, int]] = model.dimensions() | {name: {} for name in losses}
 
-    def _source_for(self, samples: Samples, device: str, budget: Budget) -> Source:
+    def _source_for(self, samples: Samples, device: str, budget: Budget, gpu: GpuShare | None) -> Source:
         if device == "cuda":
-            from fastneuron.engine.cuda import cuda_source
-
-            source, self.device_name = cuda_source(self._spec, samples, self.threads, budget, self._peers)
+            source, self.device_name = cuda_source(
+                self._spec, samples, self.threads, budget, self._peers, gpu
+            )
             return source
         if device != "cpu":
             raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')

@@ -13,6 +13,7 @@ from importlib.metadata import version
 from typing import NamedTuple, TypeVar
 
 from fastneuron.engine import Rows, Simulation
+from fastneuron.engine.cuda.sharing import gpu_share
 from fastneuron.engine.source import State
 from fastneuron.exceptions import BadInput, FastneuronError, ending_of, reason_of
 from fastneuron.kernels.simd.lanes import LANES
@@ -128,9 +129,11 @@ def _made(
     rivals = sum(bool(theirs & cores[ranks.number_on_node]) for theirs in cores)
     mine = available_threads(len(cores), rivals), available_memory(len(cores))
     least_threads, memory = map(min, zip(*ranks.from_all(mine), strict=True))
+    shares = ranks.from_all(gpu_share(ranks.number_on_node, ranks.from_node)) if device == "cuda" else []
+    gpu = min(filter(None, shares), default=None)
     answer: object
     try:
-        simulation = _Shared(spec(), threads or least_threads, device, ranks, memory)
+        simulation = _Shared(spec(), threads or least_threads, device, ranks, memory, gpu)
         simulation.signals, answer = (
             stop,
             (version("fastneuron"), LANES, simulation.data_digest, simulation.plan),

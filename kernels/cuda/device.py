@@ -20,7 +20,6 @@ empty, upload, wait = cuda.device_array, cuda.to_device, cuda.synchronize
 class Device(NamedTuple):
     name: str
     free_bytes: int
-    total_bytes: int
     resident_threads: int
 
 
@@ -54,12 +53,17 @@ def free_unused() -> None:
 
 def current_device() -> Device:
     if SIMULATED:
-        return Device("CUDA simulator", 2**40, 2**40, 0)
+        return Device("CUDA simulator", 2**40, 0)
     free_unused()
     context = cuda.current_context()
-    gpu, (free, total) = context.device, context.get_memory_info()
+    gpu, (free, _) = context.device, context.get_memory_info()
     threads = gpu.MULTIPROCESSOR_COUNT * gpu.MAX_THREADS_PER_MULTIPROCESSOR
-    return Device(gpu.name, free, total, threads)
+    return Device(gpu.name, free, threads)
+
+
+def current_uuid() -> str:
+    """It names the GPU alike in all processes, whichever GPUs each can see."""
+    return "simulator" if SIMULATED else cuda.current_context().device.uuid
 
 
 def heads(array: Any) -> Callable[[int], Any]:

@@ -2,8 +2,9 @@
 
 from importlib.util import find_spec
 
+from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.ranks import ALONE, Ranks
+from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Source
 from fastneuron.exceptions import BadInput
@@ -11,9 +12,9 @@ from fastneuron.spec import Spec
 
 
 def cuda_source(
-    spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks = ALONE
+    spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks, share: GpuShare | None
 ) -> tuple[Source, str]:
-    """The source and the name of its GPU."""
+    """The source and the name of its GPU. Without a `share`, it plans with all that is free there."""
     if spec.student.kind == "network":
         raise BadInput('student.kind = "network" runs on the CPU only; use --device cpu')
     if spec.data.mode == "population":
@@ -25,5 +26,5 @@ def cuda_source(
         )
     from fastneuron.engine.cuda.source import GpuSource
 
-    source = GpuSource(spec, samples, threads, budget, ranks)
+    source = GpuSource(spec, samples, threads, budget, ranks, share)
     return source, source.device_name

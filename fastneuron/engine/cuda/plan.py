@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.workspace import Workspace
@@ -42,25 +43,36 @@ class Plan(Workspace):
     """`stored` and `list_tiles` are of the GPU's memory. The cuts follow from the data's shape alone."""
 
     @classmethod
-    def of(cls, spec: Spec, samples: Samples, threads: int, budget: Budget, gpu: Device, ranks: int) -> Self:
+    def of(
+        cls,
+        spec: Spec,
+        samples: Samples,
+        threads: int,
+        budget: Budget,
+        gpu: Device,
+        share: GpuShare,
+        ranks: int,
+    ) -> Self:
         host = Workspace.plan(spec, samples, threads, budget, ranks)
         from_file = samples.from_file is not None
         plan = cls(host.model, samples, host.count, host.screened, stored=from_file, ranks=ranks)
-        # Ranks must plan alike, and their GPUs' free memory differs a little.
-        held, free = plan.layout.held, gpu.free_bytes if ranks == 1 else gpu.total_bytes * 9 // 10
+        held, free = plan.layout.held, share.free_bytes
         local = LOCAL_BYTES_PER_HELD * held * gpu.resident_threads if held > MOST_HELD else 0
         if (needed := RESERVE_BYTES + local + plan.device_bytes) > free:
             files = "the samples of data.file", 'use fewer samples or data.precision = "float32"'
             purpose, remedy = files if from_file else ("its passes", "free the GPU")
+            whose = ""
+            if share.ranks > 1:
+                whose, remedy = f" for each of the {share.ranks} ranks on it", "start one rank for each GPU"
             raise BadInput(
                 f"this run needs {size_text(needed)} of GPU memory for {purpose}, and the {gpu.name} has "
-                f"{size_text(free)} free; {remedy}, or use --device cpu"
+                f"{size_text(free)} free{whose}; {remedy}, or use --device cpu"
             )
         room = min(free - RESERVE_BYTES - local, plan.device_bytes + (spec.data.memory or free))
         host_room = budget.for_samples + plan.host_bytes
 
-        def first_that_fits(plans: list[Self], share: float = 1.0) -> Self:
-            fits = (each.device_bytes <= share * room and each.host_bytes <= host_room for each in plans)
+        def first_that_fits(plans: list[Self], part: float = 1.0) -> Self:
+            fits = (each.device_bytes <= part * room and each.host_bytes <= host_room for each in plans)
             return next((each for each, does in zip(plans, fits, strict=True) if does), plan)
 
         if spec.uses_all_samples:

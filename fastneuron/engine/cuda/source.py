@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fastneuron.engine.cuda.check import agrees_with_cpu
 from fastneuron.engine.cuda.passes import GpuPasses
 from fastneuron.engine.cuda.plan import Plan
+from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.ranks import Ranks
@@ -30,18 +31,26 @@ def _explained_failures() -> Iterator[None]:
         yield
     except device.FAILURES as failure:
         reason = " ".join(str(failure).split())
-        raise FastneuronError(f"the GPU failed ({reason}); run the same command again to go on") from failure
+        remedy = "give each process a GPU of its own, try another GPU, or use --device cpu"
+        if "OUT_OF_MEMORY" in reason:
+            remedy = "end other processes on it, or lower data.memory"
+        raise FastneuronError(
+            f"the GPU failed ({reason}); {remedy}; without --overwrite, the run then resumes"
+        ) from failure
 
 
 class GpuSource(RemoteSource):
     workspace: Plan
 
-    def __init__(self, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks) -> None:
+    def __init__(
+        self, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks, share: GpuShare | None
+    ) -> None:
         with _explained_failures():
             if missing := device.what_is_missing(ranks.number_on_node or None):
                 raise BadInput(f"--device cuda needs {missing}; or use --device cpu")
             gpu = device.current_device()
-        plan, self.device_name = Plan.of(spec, samples, threads, budget, gpu, ranks.size), gpu.name
+        share = share or GpuShare(gpu.free_bytes, 1)
+        plan, self.device_name = Plan.of(spec, samples, threads, budget, gpu, share, ranks.size), gpu.name
         super().__init__(spec, samples, plan, GpuPasses(spec, plan), ranks)
 
     def prepare(self, pool: Pool) -> None:
