@@ -1,7 +1,7 @@
 """Running a spec, here or on Slurm."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,8 @@ def run(
     Raises BadInput before any work, Stopped after a signal, with progress saved, and FastneuronError
     if the work fails; a sweep first finishes its other cells.
 
-    With `mpi`, every rank calls this. They work on the first one's arguments, and all get its path or error.
+    With `mpi`, every rank calls this with the same spec and overrides, or with None for the spec. The other
+    arguments are the first rank's, and all get its path or error.
     """
     report = run_with_report(
         spec,
@@ -65,8 +66,12 @@ def run_with_report(
     if not checked("mpi", switch, mpi):
         return _run(spec, out, None, **options)
     from fastneuron.mpi.job import on_all_ranks
+    from fastneuron.mpi.wishes import Wish
 
-    return on_all_ranks(lambda simulate: _run(spec, out, simulate, **options))
+    if isinstance(options["overrides"], Iterator):  # They are read twice.
+        options["overrides"] = list(options["overrides"])
+    wish = None if spec is None else Wish.of(spec, options["overrides"])
+    return on_all_ranks(lambda simulate: _run(spec, out, simulate, **options), wish)
 
 
 def _run(

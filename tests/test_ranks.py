@@ -206,6 +206,43 @@ def test_mpi_is_asked_for_one_thread_at_a_time_unless_the_user_chose(choice, lev
         assert ended(job) == (0, "True\n")
 
 
+OWN_SPECS = """
+import os, pathlib
+import fastneuron as fn
+
+rank = int(os.environ["PMI_RANK"])
+tiny = {"data.mode": "population", "descent.steps": 5}
+for name, seed in (("own", rank), ("copy", 0)):
+    pathlib.Path(f"{name}{rank}.toml").write_text(f"seed = {seed}")
+for out, (spec, overrides) in {
+    "dicts": (tiny | {"seed": rank}, {}),
+    "overrides": (tiny, (f"seed={seed}" for seed in [rank])),
+    "files": (f"own{rank}.toml", tiny),
+    "presets": (["real-learns-real", "template"][rank], tiny),
+    "copies": (f"copy{rank}.toml", tiny),
+    "nested": ([tiny, {"data": {"mode": "population"}, "descent": {"steps": 5}}][rank], iter(["seed=3"])),
+    "first alone": (None if rank else tiny, {}),
+}.items():
+    try:
+        said = fn.run(spec, f"{out}.h5", overrides=overrides, mpi=True)
+    except fn.BadInput as refusal:
+        said = str(refusal).partition(",")[0]
+    with open(f"said{rank}", "a") as file:
+        print(said, file=file)
+"""
+
+
+def test_ranks_with_different_specs_are_refused():
+    with started(2, "-c", OWN_SPECS) as job:
+        status, said = ended(job)
+    assert status == 0, said
+    refusals = [f"ranks 0 and 1 differ in {what}" for what in ["seed"] * 2 + ["the spec's file"] * 2]
+    results = ["copies.h5", "nested.h5", "first alone.h5"]
+    assert [Path(f"said{rank}").read_text().splitlines() for rank in (0, 1)] == [refusals + results] * 2
+    assert {path.name for path in Path().glob("*.h5")} == set(results)
+    assert "seed = 3" in read_result("nested.h5").attrs["spec"]
+
+
 FAILING = """
 import errno, sys
 from fastneuron.cli import main

@@ -17,6 +17,7 @@ from fastneuron.engine.cuda.sharing import gpu_share
 from fastneuron.engine.source import State
 from fastneuron.exceptions import BadInput, FastneuronError, ending_of, reason_of
 from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.mpi.wishes import Wish, check_alike
 from fastneuron.mpi.world import World, world
 from fastneuron.resources import available_memory, available_threads, own_cores
 from fastneuron.signals import StopRequest, stop_on_signals
@@ -43,11 +44,20 @@ class _End(NamedTuple):
     error: Exception | None
 
 
-def on_all_ranks(job: Callable[[Simulate], Result]) -> Result:
-    """Every rank calls this, and gets the result or the error of the first rank's `job`."""
+def on_all_ranks(job: Callable[[Simulate], Result], wish: Wish | None = None) -> Result:
+    """Every rank calls this, and gets the result or the error of the first rank's `job`.
+
+    The job is refused if the ranks' wishes differ.
+    """
     ranks = world()
     with stop_on_signals() as stop, stop.patient(), _all_or_none(ranks):
-        end = _follow(ranks, stop) if ranks.number else _lead(ranks, stop, job)
+        wishes = ranks.from_all(wish)
+
+        def checked_job(simulate: Simulate) -> Result:
+            check_alike(wishes)
+            return job(simulate)
+
+        end = _follow(ranks, stop) if ranks.number else _lead(ranks, stop, checked_job)
     if end.error:
         raise end.error
     return end.result  # type: ignore[return-value]
