@@ -24,6 +24,7 @@ _MEMORY_REQUESTS = {"NODE": "MinMemoryNode=[1-9]", "CPU": "MinMemoryCPU=[1-9]", 
 _LAUNCHED = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 _memory_share: ContextVar[int] = ContextVar("memory_share")
+_uses_mpi = ContextVar("uses_mpi", default=False)
 
 
 def own_cores() -> set[int]:
@@ -71,6 +72,23 @@ def slurm_restarts() -> int:
 def is_one_of_several() -> bool:
     """Whether mpiexec or srun started other processes with this one. They may be independent tasks."""
     return any(os.environ.get(name, "1") != "1" for name in _LAUNCHED)
+
+
+@contextlib.contextmanager
+def using_mpi() -> Iterator[None]:
+    """Within this block, the processes that were started together work together."""
+    token = _uses_mpi.set(True)
+    try:
+        yield
+    finally:
+        _uses_mpi.reset(token)
+
+
+def advice_on_mpi() -> str:
+    """The end of a message that another process writes our result: it may be a rank that lacks --mpi."""
+    if is_one_of_several() and not _uses_mpi.get():
+        return "; for the processes of mpiexec or srun to make one run together, add --mpi (mpi=True)"
+    return ""
 
 
 def size_text(size: float) -> str:

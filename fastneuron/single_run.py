@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from fastneuron.exceptions import BadInput
 from fastneuron.overwriting import OverwriteMark
 from fastneuron.progress import progress_meter
+from fastneuron.resources import advice_on_mpi
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.spec import Spec
 from fastneuron.store import DIVERGED, FINISHED, RUNNING, Locked, checkpoint
@@ -100,7 +101,9 @@ def run_single(
         target.parent.mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(writer_lock(target))
         if (now := plan_run(spec, path, overwrite)) != plan:
-            raise Locked(f"{path} was just written by another process; run the same command again")
+            raise Locked(
+                f"{path} was just written by another process; run the same command again{advice_on_mpi()}"
+            )
         if now.header:
             check_same_samples(path, now.header, spec, simulation.data_digest)
         state = np.zeros(plan.spec.repeats, simulation.state_type)

@@ -23,6 +23,7 @@ from fastneuron.engine import Simulation
 from fastneuron.engine.ranks import Ranks
 from fastneuron.spec import load_spec
 from fastneuron.store import read_result
+from fastneuron.store.lock import writer_lock
 
 MPIEXEC = [
     str(Path(sys.executable).with_name("mpiexec")),
@@ -292,6 +293,22 @@ def test_bad_input_is_reported_once(wrong):
     with started(2, "-m", "fastneuron", "run", "complex-learns-real", wrong, "--mpi") as job:
         status, said = ended(job)
     assert (status, said.count("Error:"), list(Path().iterdir())) == (2, 1, []), said
+
+
+@pytest.mark.parametrize("sweep", [[], ["--set=sweep.seed=[0]"]], ids=["a run", "a sweep"])
+def test_ranks_that_meet_at_one_result_are_told_of_mpi(sweep):
+    keys = "--set=data.mode=population", "--set=teacher.kind=complex", "--set=descent.steps=1e12"
+    with started(2, "-m", "fastneuron", "run", "template", "--threads=1", *keys, *sweep) as job:
+        error = next(line for line in job.stdout if line.startswith("Error:"))
+    assert "add --mpi" in error
+
+
+def test_mpi_is_not_advised_to_those_who_use_it_or_run_alone():
+    command = "-m", "fastneuron", "run", "real-learns-real"
+    for ranks, options in ((2, ["--mpi"]), (1, [])):
+        with writer_lock(Path("real-learns-real.h5")), started(ranks, *command, *options) as job:
+            status, said = ended(job)
+        assert (status, "is being written" in said, "--mpi" in said) == (1, True, False), said
 
 
 def test_without_mpi4py_it_is_refused_in_one_line(monkeypatch):

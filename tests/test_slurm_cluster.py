@@ -14,6 +14,7 @@ from slurm_cluster import LOOPBACK_MPI, MAX_ARRAY_SIZE, NODES, Unavailable, two_
 import fastneuron as fn
 from fastneuron.slurm.script import _directive
 from fastneuron.store import read_result
+from fastneuron.store.lock import writer_lock
 from fastneuron.sweep.folder import Sweep
 
 # Full passes from one start that goes on moving, so that a long cell outlasts the test.
@@ -169,6 +170,21 @@ def test_each_gpu_that_is_passed_on_has_one_rank(slurm, monkeypatch, passed, ran
     lines = [line.split() for line in told_by_ranks(slurm, monkeypatch, words, device="cuda", sbatch=passed)]
     taken = {(node, (seen := gpus.split(","))[int(rank) % len(seen)]) for node, rank, gpus in lines}
     assert len(lines) == len(taken) == ranks, lines
+
+
+def test_tasks_of_srun_are_independent_and_are_told_of_mpi_only_if_they_meet_another(slurm):
+    code = """
+import os, fastneuron as fn
+keys = {"data.mode": "population", "descent.steps": 5, "seed": int(os.environ["SLURM_PROCID"])}
+print(fn.run(keys, f"{keys['seed']}.h5"))
+try:
+    fn.run(keys, "held.h5")
+except fn.FastneuronError as error:
+    print("add --mpi" in str(error))
+"""
+    with writer_lock(Path("held.h5")):
+        said = slurm.call("srun", "--ntasks=2", sys.executable, "-c", code)
+    assert sorted(said.split()) == ["0.h5", "1.h5", "True", "True"]
 
 
 def test_only_cells_that_are_not_in_the_queue_are_submitted(slurm):

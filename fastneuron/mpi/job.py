@@ -19,7 +19,7 @@ from fastneuron.exceptions import BadInput, FastneuronError, ending_of, reason_o
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.mpi.wishes import Wish, check_alike
 from fastneuron.mpi.world import World, world
-from fastneuron.resources import available_memory, available_threads, own_cores
+from fastneuron.resources import available_memory, available_threads, own_cores, using_mpi
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.single_run import Simulate
 from fastneuron.spec import Spec
@@ -50,7 +50,7 @@ def on_all_ranks(job: Callable[[Simulate], Result], wish: Wish | None = None) ->
     The job is refused if the ranks' wishes differ.
     """
     ranks = world()
-    with stop_on_signals() as stop, stop.patient(), _all_or_none(ranks):
+    with stop_on_signals() as stop, stop.patient(), using_mpi(), _all_or_none(ranks):
         wishes = ranks.from_all(wish)
 
         def checked_job(simulate: Simulate) -> Result:

@@ -18,6 +18,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from fastneuron.exceptions import FastneuronError
+from fastneuron.resources import advice_on_mpi
 from fastneuron.store.rawfile import beside
 
 LEASE_SECONDS = 90  # less than the two minutes that Slurm holds a requeued job back
@@ -177,5 +178,5 @@ def _locked(path: Path, holder: str) -> Locked:
     lapse = "" if _local_process(holder) else f" (at most {LEASE_SECONDS} s, if it has died)"
     return Locked(
         f"{path} is being written by {holder or 'another process'}; "
-        f"wait for it{lapse}, or choose another output"
+        f"wait for it{lapse}, or choose another output{advice_on_mpi()}"
     )
