@@ -6,15 +6,24 @@ from typing import TYPE_CHECKING, Any
 from fastneuron.exceptions import BadInput, FastneuronError, Stopped
 
 if TYPE_CHECKING:
-    from fastneuron.analysis import FATES, Rate, errors, fit_rate, fit_starts, hitting_times, start_fates
+    from fastneuron.analysis import (
+        FATES,
+        Rate,
+        errors,
+        fit_rate,
+        fit_starts,
+        hitting_times,
+        start_fates,
+    )
     from fastneuron.api import run, submit
+    from fastneuron.collecting import collect
     from fastneuron.gradients import Gradient, population_gradient, sampled_gradient
+    from fastneuron.loading import load
     from fastneuron.models import Network, Neuron
     from fastneuron.plots import plot
     from fastneuron.presets import preset_path
     from fastneuron.slurm.queue import status
-    from fastneuron.sweep.collect import collect
-    from fastneuron.sweep.loading import cells_of, load
+    from fastneuron.sweep.reading import cells_of
 
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
@@ -24,13 +33,13 @@ _HOMES = {
     "Network": "models",
     "Neuron": "models",
     "Rate": "analysis",
-    "cells_of": "sweep.loading",
-    "collect": "sweep.collect",
+    "cells_of": "sweep.reading",
+    "collect": "collecting",
     "errors": "analysis",
     "fit_rate": "analysis",
     "fit_starts": "analysis",
     "hitting_times": "analysis",
-    "load": "sweep.loading",
+    "load": "loading",
     "plot": "plots",
     "population_gradient": "gradients",
     "preset_path": "presets",

@@ -15,10 +15,10 @@ from toy_simulation import ToySimulation, at_batch, contents, toy_spec, toy_swee
 
 import fastneuron as fn
 from fastneuron import cells_of
+from fastneuron.loading import Snapshot
 from fastneuron.single_run import run_single
 from fastneuron.store.lock import writer_lock
 from fastneuron.sweep.folder import Sweep
-from fastneuron.sweep.loading import Snapshot
 
 pytestmark = pytest.mark.usefixtures("toy")
 
@@ -115,7 +115,7 @@ def test_cells_of_one_shape_are_stacked_whole(tmp_path):
 def either_size(request, monkeypatch):
     """Large sweeps are read twice, and written and read in parts."""
     if request.param == "large":
-        for name in ("sweep.loading._KEPT_BYTES", "store.collected.SMALL_ARRAY", "store.reading.SMALL_ARRAY"):
+        for name in ("loading._KEPT_BYTES", "store.collected.SMALL_ARRAY", "store.reading.SMALL_ARRAY"):
             monkeypatch.setattr(f"fastneuron.{name}", 0)
         for name, size in (("_BLOCK_BYTES", 200), ("_CHUNK_COST", 16), ("_BRIDGED_GAP", 16)):
             monkeypatch.setattr(f"fastneuron.store.padded.{name}", size)
@@ -225,7 +225,7 @@ def test_unlike_cells_take_the_room_and_the_memory_of_their_numbers(toy, tmp_pat
 
 
 def test_a_cell_that_goes_on_while_it_is_read_stays_as_it_was(half_done, monkeypatch):
-    monkeypatch.setattr("fastneuron.sweep.loading._KEPT_BYTES", 0)
+    monkeypatch.setattr("fastneuron.loading._KEPT_BYTES", 0)
     before, cell = fn.load(half_done.folder), half_done.cells[1]
     snapshot = Snapshot(Sweep.read(half_done.folder))
     run_single(cell.spec, cell.file)

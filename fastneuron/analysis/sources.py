@@ -14,7 +14,7 @@ from fastneuron.store import Result, read_result
 from fastneuron.store.reading import is_collected, lazy_arrays, opened
 from fastneuron.store.unstacking import is_sweep
 from fastneuron.sweep.folder import describe
-from fastneuron.sweep.loading import cells_of
+from fastneuron.sweep.reading import cells_of
 
 if TYPE_CHECKING:
     import xarray

@@ -12,6 +12,6 @@ def collect(folder: str, out: str, overwrite: bool) -> None:
     Example:
       fastneuron collect results -o results.h5
     """
-    from fastneuron.sweep.collect import collect as collect_sweep
+    from fastneuron.collecting import collect as collect_sweep
 
     click.echo(collect_sweep(folder, out, overwrite=overwrite))

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastneuron.arguments import check_not_an_input, checked, checked_path
 from fastneuron.exceptions import BadInput, FastneuronError
+from fastneuron.loading import Snapshot
 from fastneuron.sample_file import files_of
 from fastneuron.signals import stop_on_signals
 from fastneuron.spec.values import switch
@@ -17,7 +18,7 @@ from fastneuron.store.rawfile import explained_write_errors
 from fastneuron.store.reading import is_collected, lazy_arrays
 from fastneuron.sweep.folder import MANIFEST, Sweep
 from fastneuron.sweep.grid import fingerprint
-from fastneuron.sweep.loading import Snapshot, warn_of_unfinished
+from fastneuron.sweep.reading import warn_of_unfinished
 
 _AGAIN = "run the same command again to collect"
 
@@ -51,7 +52,7 @@ def collect(folder: str | os.PathLike[str], out: str | os.PathLike[str], *, over
                 write_collected(
                     target, snapshot.stack, snapshot.runs(), lambda: stop.raise_if_requested(_AGAIN)
                 )
-    warn_of_unfinished(snapshot.stack.frame, folder)
+    warn_of_unfinished(sweep.dimensions, snapshot.stack.frame["state"], folder)
     return out
 
 
