@@ -156,11 +156,11 @@ def _open_writer(
 ) -> RunWriter:
     """A writer for the planned file. If an old one is kept, `state` gets its checkpoint."""
     recording = plan.spec.recording
-    variables = run_variables(recording, state, simulation.columns, simulation.teacher)
+    variables = run_variables(recording, state, simulation.columns, simulation.constants)
     attrs = _attributes(plan.spec, simulation)
     if plan.header is None:
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs)))
-        writer.blank(recording, simulation.teacher)
+        writer.blank(recording, simulation.constants)
         return writer
     with opened(path) as old, explained_write_errors(path):
         if (serial := checkpoint.restore(old, plan.header.spec, state)) is None:
@@ -171,7 +171,7 @@ def _open_writer(
         if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, serial)):
             return cleanup.enter_context(closing(kept))
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs, old)))
-        writer.blank(recording, simulation.teacher)
+        writer.blank(recording, simulation.constants)
         writer.copy_rows(old, recording.rows_before(simulation.steps_done(state)), simulation.completed)
         return writer
 

@@ -151,7 +151,7 @@ def test_one_complex_unit_with_its_output_held_is_the_neuron(dim, data):
 def test_a_network_teacher_has_its_norm_and_begins_with_the_neuron(width, outputs):
     keys = {"data.dim": 3, "teacher.norm": 2.5}
     network = {"kind": "network", "width": width, "output_weights": outputs}
-    one, many = (Simulation(load_spec(keys, more)).teacher for more in ({}, {"teacher": network}))
+    one, many = (Simulation(load_spec(keys, more)).constants for more in ({}, {"teacher": network}))
     dimensions, weights = many["teacher_weights"]
     assert dimensions == ("teacher_unit", "input") and len(np.unique(weights[:, 0])) == width
     np.testing.assert_allclose(np.linalg.norm(weights, axis=1), 2.5)

@@ -96,7 +96,7 @@ def expected_rows(keys, first_rows, folder):
         own = {name: array.astype(data.precision).astype(float) for name, array in np.load(data.file).items()}
         fixed, test = (own["x"], own["y"]), (own["x_test"], own["y_test"])
     else:
-        arrays = {name: array for name, (_, array) in Simulation(spec).teacher.items()}
+        arrays = {name: array for name, (_, array) in Simulation(spec).constants.items()}
         teacher = naive.as_units(arrays, "teacher_")
     if data.mode != "population" and not data.file:
         fixed, test = samples_of(keys), samples_of(keys, purpose=Purpose.TESTING)

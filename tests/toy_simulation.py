@@ -27,11 +27,11 @@ class ToySimulation:
         self.spec = spec
         self.data_digest = spec.data.file and digest_of(spec.data.file)
         inputs = {"input": 2 * spec.data.dim}
-        self.teacher = {"teacher_weights": (("input",), np.arange(2.0 * spec.data.dim) + spec.seed % 7)}
+        self.constants = {"teacher_weights": (("input",), np.arange(2.0 * spec.data.dim) + spec.seed % 7)}
         self.columns = {"weights": inputs, "train_loss": {}}
         if spec.student.kind == "complex":
             self.columns["phase"] = {}
-            self.teacher["teacher_phase"] = (), np.array(0.5)
+            self.constants["teacher_phase"] = (), np.array(0.5)
         if spec.student.kind == "network":
             self.columns["weights"] = {"unit": spec.student.width, **inputs}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.line_loss import LineLoss
-from fastneuron.engine.models import Model, input_scales, teacher_point
+from fastneuron.engine.models import Model, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.source import Floats
@@ -15,6 +15,7 @@ from fastneuron.kernels.passes.blocked import add_squared_errors
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.spec import Spec
+from fastneuron.spec.facts import input_scales
 
 _CALL_PRODUCTS = 2**28  # multiplications in one call, which a stop must wait for
 _CALL_VALUES = 2**15  # and its points' numbers, which then stay in the cache

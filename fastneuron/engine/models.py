@@ -138,8 +138,3 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
         outputs = normals(spec.seed, Purpose.START_OUTPUTS, repeats, model.width)[:, : model.width]
         points[..., inputs + OUTPUT] = outputs / np.sqrt(model.width)
     return points
-
-
-def input_scales(spec: Spec) -> Floats:
-    """One for each real coordinate."""
-    return np.tile(np.broadcast_to(spec.data.scales or 1.0, spec.data.dim), 2)

@@ -87,6 +87,7 @@ class Simulation:
         training, self._testing, self.data_digest = samples_of(spec, training, budget, own)
         if spec.data.mode == "fixed" and Workspace.bare(spec, training).screened:
             spend_on_state(plan_fields(model.width, model.dim))  # before the lists take what is left
+        self._training = training
         self._source = self._source_for(training, device, budget, gpu)
         if spec.data.mode == "population":
             spend_on_state(self._source.fields)
@@ -121,14 +122,22 @@ class Simulation:
         together = (source.group_size, source.workspace.rooms) if isinstance(source, RemoteSource) else ()
         return self.state_type, self._peers.size, together * (self._peers.size > 1)
 
-    @property
-    def teacher(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
-        """Its arrays, each with its dimensions."""
+    @cached_property
+    def constants(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
+        """The arrays that all starts share, each with its dimensions: the teacher's, and the silent loss."""
+        with Pool(self.threads) as pool:
+            if self._spec.has_population_loss:
+                silent = self._population_loss(self._model.blank(1), pool)[0]
+            else:
+                silent = (self._testing if self._testing.count else self._training).silent_loss(pool)
+        constants: dict[str, tuple[tuple[str, ...], Floats]] = {"loss_of_silence": ((), np.array(silent))}
         if self._spec.teacher is None:
-            return {}
+            return constants
         model = Model.of(self._spec.teacher, self._spec.data.dim)
         dimensions, parts = model.dimensions("teacher_unit"), model.parts(teacher_point(self._spec))
-        return {f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts}
+        return {
+            f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts
+        } | constants
 
     def steps_done(self, state: State) -> Integers:
         return state["step"].astype(np.int64)

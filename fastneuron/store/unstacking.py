@@ -93,7 +93,10 @@ class _Cell:
                 name
                 for name, (axes, _) in self._variables.items()
                 if name not in (*PADDED, *NOT_OF_A_RUN)
-                and (set(PADDED) & set(axes) or (name.startswith("teacher_") and axes != (name,)))
+                and (
+                    set(PADDED) & set(axes)
+                    or (name.startswith(("teacher_", "loss_of_silence")) and axes != (name,))
+                )
             ]
         names = [
             name

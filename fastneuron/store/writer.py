@@ -22,14 +22,14 @@ _BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one m
 _LARGEST_IN_BACKGROUND = 2**25  # numbers; a stop must wait for them
 
 Columns = Mapping[str, NDArray[np.float64]]
-Teacher = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # its arrays, each with its dimensions
+Constants = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # arrays, each with its dimensions
 
 
 def run_variables(
     recording: Recording,
     state: State,
     columns: Mapping[str, Mapping[str, int]],
-    teacher: Teacher,
+    constants: Constants,
 ) -> dict[str, Variable]:
     """Every array in a run's file."""
     repeats, rows = len(state), recording.rows
@@ -37,7 +37,7 @@ def run_variables(
         name: Variable(("repeat", "step", *axes), (repeats, rows, *axes.values()))
         for name, axes in columns.items()
     }
-    arrays |= {name: Variable(axes, value.shape) for name, (axes, value) in teacher.items()}
+    arrays |= {name: Variable(axes, value.shape) for name, (axes, value) in constants.items()}
     arrays["rows_done"] = Variable(("repeat",), (repeats,), "<i8")
     arrays["outcome"] = Variable(("repeat",), (repeats,), "i1", outcome_flags())
     scales = {
@@ -86,10 +86,10 @@ class RunWriter:
             cls(RawFile(path, variables, offsets), serial) if same and None not in offsets.values() else None
         )
 
-    def blank(self, recording: Recording, teacher: Teacher) -> None:
+    def blank(self, recording: Recording, constants: Constants) -> None:
         """Write all of a draft, with NaN for the rows. That also claims its space on the disk."""
         size = sum(variable.nbytes for variable in self._file.variables.values()) // 8
-        self._do(size, self._blank, recording, teacher)
+        self._do(size, self._blank, recording, constants)
 
     def _do(self, size: int, write: Callable[..., None], *arguments: Any) -> None:
         """Write so many numbers after all earlier ones, and in the background unless they are few or vast."""
@@ -104,11 +104,11 @@ class RunWriter:
             writing.result()  # a failure stays, so that no commit can vouch for what is missing
         self._writing.clear()
 
-    def _blank(self, recording: Recording, teacher: Teacher) -> None:
+    def _blank(self, recording: Recording, constants: Constants) -> None:
         for name, variable in self._file.variables.items():
             size = math.prod(variable.shape)
-            if name in teacher:
-                self._file.write(name, teacher[name][1])
+            if name in constants:
+                self._file.write(name, constants[name][1])
             elif variable.dimensions == (name,):
                 for start, end in _blocks(size, BLOCK):
                     index = np.arange(start, end)

@@ -8,7 +8,7 @@ from fastneuron.engine.exact.gradients import ExactGradients, is_real
 from fastneuron.engine.exact.lanes import descend_in_lanes, lane_worker
 from fastneuron.engine.exact.spans import Spans
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.models import Model, input_scales, teacher_point
+from fastneuron.engine.models import Model, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.engine.stepper import (
@@ -31,6 +31,7 @@ from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Constant, Part, Records
 from fastneuron.kernels.simd.threads import make_threads
 from fastneuron.spec import Spec
+from fastneuron.spec.facts import input_scales
 
 _BUNDLE = 8  # tiles of neurons
 _GROUP_VALUES = 2**22

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.models import input_scales, teacher_point
+from fastneuron.engine.models import teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.formulas.elementary import phase_sin_cos
@@ -19,9 +19,11 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.sample_file import open_samples
 from fastneuron.spec import Spec
+from fastneuron.spec.facts import input_scales
 
 _PIECE_PRODUCTS = 2**19  # of samples' numbers and the teacher's units, in one call
 _MOST_PIECES = 4096
+_SILENT_BYTES = 2**22
 MOST_BLOCK_TILES = 32
 
 
@@ -35,7 +37,8 @@ class Samples:
     recipe: Recipe  # for a file's, only its count matters
     dtype: np.dtype[Any]
     from_file: Array | None = None  # its tiles,
-    first_tile: int = 0  # from this one on
+    first_tile: int = 0  # from this one on,
+    label_squares: float = 0  # and the sum of all its squared labels
 
     @classmethod
     def of(cls, spec: Spec, purpose: Purpose) -> "Samples":
@@ -93,6 +96,13 @@ class Samples:
         )
         return tiles
 
+    def silent_loss(self, pool: Pool) -> float:
+        """The loss of the output 0. Of samples that a seed makes, the first few megabytes stand for all."""
+        if self.from_file is not None:
+            return self.label_squares / (2 * self.count)
+        tiles = self.as_tiles(pool, end=min(tiles_for(self.count), max(_SILENT_BYTES // self.tile_bytes, 16)))
+        return float(np.mean(np.square(tiles[:, -1].ravel()[: self.count], dtype=np.float64))) / 2
+
 
 def samples_of(
     spec: Spec, training: Samples, budget: Budget, own: range
@@ -113,9 +123,11 @@ def samples_of(
         budget.spend(size, "these samples", "use fewer")
         kept = own, range(tiles_for(testing.count))
         tiles = [training.empty_tiles(len(each)) for each in kept]
+        squares = [0.0, 0.0]
         for is_test, first, x, y in file.pieces(LANES, spec.data.precision):
+            squares[is_test] += float(np.einsum("i,i", y, y, dtype=np.float64))
             begin, end = kept[is_test].start * LANES - first, kept[is_test].stop * LANES - first
             part = slice(max(begin, 0), max(end, 0))
             lay_out(x[part], y[part], tiles[is_test][max(-begin, 0) // LANES :])
-    training = replace(training, from_file=tiles[0], first_tile=own.start)
-    return training, replace(testing, from_file=tiles[1]), file.digest
+    training = replace(training, from_file=tiles[0], first_tile=own.start, label_squares=squares[0])
+    return training, replace(testing, from_file=tiles[1], label_squares=squares[1]), file.digest
