@@ -39,12 +39,13 @@ def run_towards(weights, phase, loss, teacher_phase=COMPLEX, time=50.0, rows=Non
     ("fate", "law", "run"),
     [
         ("converged", "exponential", run_towards([1, 0], COMPLEX, 0)),
-        ("converged", "plateau", run_towards([1.02, 0.03], COMPLEX - 0.02, 2e-3)),
+        ("converged", "plateau", run_towards([1.02, 0.03], COMPLEX - 0.02, 2e-4)),
+        ("stalled", "plateau", run_towards([1.02, 0.03], COMPLEX - 0.02, 2e-3)),
         ("converged", "plateau", run_towards([0.97, 0], None, 6e-3)),  # the best that a real student can do
         ("dead", "undetermined", run_towards([0.1, 0.3], 0, 0.24)),
         ("collapsed", "undetermined", run_towards([0, 0], 0.4, 0.24)),
         ("stalled", "plateau", run_towards([1, 0], math.pi / 2, 6e-3)),
-        ("stalled", "plateau", run_towards([1, 0], math.pi / 2, 1e-5, teacher_phase=1.52)),
+        ("converged", "plateau", run_towards([1, 0], math.pi / 2, 1e-5, teacher_phase=1.52)),
         ("diverged", "undetermined", run_towards([1, 0], COMPLEX, 0, rows=200, outcome=DIVERGED)),
         ("diverged", "undetermined", run_towards([1e9, 0], 1.0, 1e17)),
         ("undecided", "undetermined", run_towards([1, 0], COMPLEX, 0, time=1e6)),

@@ -45,7 +45,7 @@ def test_the_range_lies_between_the_transient_and_the_floor():
     rate = rate_of(POWER + np.exp(-T / 30) + 1e-7)
     assert rate.law == "power"
     assert (rate.exponent, rate.floor) == pytest.approx((-1.6, 1e-7), rel=0.05)
-    assert 200 < rate.window[0] < rate.window[1] < 3e4
+    assert 200 < rate.window[0] < rate.window[1] < 1e5  # where the floor takes over
 
 
 def test_the_last_stage_gives_the_law():
@@ -61,24 +61,27 @@ def test_a_short_fall_to_a_level_is_a_plateau(noise):
     assert (rate.law, rate.exponent, rate.floor) == ("plateau", None, pytest.approx(0.01, rel=0.2))
 
 
-def test_only_noise_makes_an_exponential_before_a_floor_the_last_stage():
+def test_the_floor_of_too_few_samples_may_hide_a_stage_after_an_exponential():
     curve = np.exp(-T / 50) + 1e-7
     assert rate_of(curve, {"data": {"noise": 0.1}}).law == "exponential"
-    assert rate_of(curve, {}).law == rate_of(curve, {"data": {"mode": "population"}}).law == "plateau"
+    rate = rate_of(curve, {})
+    assert (rate.law, rate.earlier["exponential"].exponent) == ("plateau", pytest.approx(-1 / 50, rel=0.01))
 
 
 def test_a_law_that_ends_is_reported_with_its_end():
-    rate = rate_of(np.where(T < 2e5, POWER, 1e-6 * POWER))
+    rate = rate_of(np.where(T < 2e5, POWER, POWER / 10))
     assert (rate.law, rate.exponent, rate.sequel) == ("power", pytest.approx(-1.6, abs=0.005), "faster")
     assert 1.5e5 < rate.end < 2.5e5
     assert f"ends near step {rate.end:,}" in str(rate)
+    outlasted = rate_of(np.where(T < 2e5, POWER, 1e-6 * POWER))
+    assert (outlasted.law, outlasted.earlier["power"].end) == ("undetermined", rate.end)
 
 
 @pytest.mark.parametrize("last", [1e4, 1e6])
-def test_a_drifting_exponent_is_named_and_a_slow_law_is_no_plateau(last):
+def test_a_drifting_exponent_widens_the_interval_and_a_slow_law_is_no_plateau(last):
     t = T[(T >= 2) & (last >= T)]
     drifting = fn.fit_rate(xarray.DataArray(np.log(t) / t, {"step": t}))
-    assert (drifting.law, "drifts" in drifting.reason) == ("undetermined", True)
+    assert drifting.interval[0] < -1 < drifting.exponent, "it holds the limit"
     slow = fn.fit_rate(xarray.DataArray(t**-0.08, {"step": t}))
     assert (slow.law, slow.floor, slow.exponent) == ("power", None, pytest.approx(-0.08, rel=1e-3))
 
@@ -148,7 +151,7 @@ def test_each_start_has_its_own_range_and_failed_ones_have_none():
 def test_no_start_is_left_out_for_its_exponent():
     rate = rate_of([np.exp(-T / time) for time in (20, 100, 100, 2500)])
     assert (rate.law, rate.fitted, rate.spread) == ("exponential", 4, pytest.approx((-0.05, -0.0004)))
-    assert rate.exponent == pytest.approx(np.mean([-0.05, -0.01, -0.01, -0.0004]), rel=1e-3)
+    assert rate.exponent == pytest.approx(-((0.05 * 0.01 * 0.01 * 0.0004) ** 0.25), rel=1e-3)
 
 
 @pytest.mark.parametrize(("powers", "law"), [(8, "mixed"), (9, "power")])

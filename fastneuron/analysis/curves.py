@@ -1,112 +1,133 @@
-"""Curves reduced to bins of steps, so that no fit depends on how densely a run was recorded."""
+"""Curves averaged in bins of equal length on logarithmic axes.
+
+A bin closes when the steps have grown or the loss has fallen by some factor. So a sudden fall gets as many
+bins as a slow one, and no fit depends on how densely a run was recorded.
+"""
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from fastneuron.analysis.thresholds import BINS_PER_DECADE, CLEARANCE, UNRESOLVED
+from fastneuron.analysis.thresholds import BINS, STEEP, UNRESOLVED
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Integers = NDArray[np.int64]
+Pair = tuple[Floats, Floats]
 
-_FEWEST_DECADES = 3  # a shorter run gets narrower bins
-_KINK = 5
+NUMBERS = np.arange(BINS)
+_KINK = 5  # bins in a row, whose departure from a cubic measures the noise
+_OUTLIER = 5  # times the summed roughness of four bins nearby; noise seldom has more
+_USUAL_LENGTH = 0.38  # of a bin; the samples' error is stated for a bin of this length
+_WANDER = 6  # random batches make a curve wander by this many times the variance of its roughness
 _VALUES_AT_ONCE = 2**18
 
 
 def blocks(starts: int, rows: int) -> Iterator[slice]:
-    """Of starts. Working through them bounds the memory, and lets a large run stay on disk."""
+    """Slices of starts. Working through them bounds the memory, and lets a large run stay on disk."""
     size = max(_VALUES_AT_ONCE // rows, 1)
     return (slice(begin, min(begin + size, starts)) for begin in range(0, starts, size))
 
 
-class Bins:
-    """Of increasing positive steps. Runs with the same steps share one, through `bins_of`."""
-
-    def __init__(self, steps: Floats) -> None:
-        decades = np.log10(steps[-1] / steps)
-        density = BINS_PER_DECADE * max(1, _FEWEST_DECADES / (decades[0] or 1))
-        self._begins = np.flatnonzero(np.diff(np.floor(decades * density * (1 - 1e-9)), prepend=-1))
-        self._sizes = np.diff(self._begins, append=len(steps))
-        self.first, self.last = steps[self._begins], steps[self._begins + self._sizes - 1]
-        # The mean over a bin of a power law belongs to the geometric mean of its steps, and that of an
-        # exponential to the arithmetic mean.
-        self.geometric, self.arithmetic = np.exp(self.means(np.log(steps))), self.means(steps)
-
-    def __len__(self) -> int:
-        return len(self.first)
-
-    def means(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self._begins, axis=-1) / self._sizes
-
-    @cached_property
-    def kinks(self) -> Floats:
-        """For each five bins in a row, weights that cancel a smooth mix of the laws and keep noise's size."""
-        geometric, arithmetic = (
-            sliding_window_view(steps, _KINK) for steps in (self.geometric, self.arithmetic)
-        )
-        x = np.log(geometric / geometric[:, :1])
-        return np.linalg.svd(np.stack([x**0, x, x**2, arithmetic / arithmetic[:, :1]], axis=1))[2][:, -1]
+def first_of(chosen: Flags) -> Integers:
+    """Each curve's first chosen bin, or BINS if there is none."""
+    return np.where(chosen.any(axis=1), chosen.argmax(axis=1), BINS)
 
 
-def bins_of(steps: Floats) -> Bins:
-    return _bins_of(steps.tobytes())
+def last_of(chosen: Flags) -> Integers:
+    """Each curve's last chosen bin, or -1 if there is none."""
+    return BINS - 1 - first_of(chosen[:, ::-1])
 
 
-@lru_cache(maxsize=8)
-def _bins_of(steps: bytes) -> Bins:
-    return Bins(np.frombuffer(steps))
+def between(first: Integers, last: Integers) -> Flags:
+    return (first[:, None] <= NUMBERS) & (last[:, None] >= NUMBERS)
+
+
+def at(values: Floats, bins: Integers) -> Floats:
+    """Each curve's value in its own bin."""
+    return values[np.arange(len(values)), np.clip(bins, 0, BINS - 1)]
 
 
 class Curves(NamedTuple):
-    """Each of shape (start, bin)."""
+    """Each field has the shape (curve, bin). A curve with few rows begins with empty bins."""
 
-    log: Floats  # the mean of the logarithm; NaN where that is rounding, or was not reached
-    roughness: Floats  # the variance of its noise from bin to bin
+    log: Floats  # the mean of ln(loss)
+    arithmetic: Floats  # the mean step, to which that belongs under an exponential
+    geometric: Floats  # the geometric mean step, to which it belongs under a power law
+    first: Floats  # the first step in the bin
+    last: Floats
+    roughness: Floats  # the variance of the noise from bin to bin
+    wander: Floats  # the variance of the noise that lasts from bin to bin
     sampling: Floats  # the variance of the samples' relative error
-    resolved: Flags
+    known: Flags  # the bin is not empty
+    resolved: Flags  # and the samples resolve it
 
     @classmethod
-    @np.errstate(all="ignore")  # zeros, and diverging starts
-    def binned(
-        cls, bins: Bins, values: Floats, lowest: float, pair: tuple[Floats, Floats] | None, wanders: bool
-    ) -> Self:
-        """`pair` holds a loss and the training loss, whose falls differ by the samples' error.
+    @np.errstate(all="ignore")  # empty bins, and diverging starts
+    def binned(cls, steps: Floats, values: Floats, pair: Pair | None, wanders: bool) -> Self:
+        """Bin `values[curve, row]`, leaving out NaN. The `steps` are positive, and have the same shape.
 
+        `pair` holds a loss and the training loss, whose falls differ by the samples' error.
         A curve that `wanders`, as on fresh samples, shows that error in its own roughness.
         """
-        log = bins.means(np.log(np.where(values > lowest, values, np.nan)))
-        known = np.isfinite(log)
-        log[~known] = np.nan
-        roughness = np.zeros_like(log)
-        if len(bins) >= _KINK:
-            kinks = np.vecdot(sliding_window_view(log, _KINK, axis=1), bins.kinks)
-            roughness[:, _KINK // 2 : -(_KINK // 2)] = np.nan_to_num(kinks) ** 2
-        error = np.zeros_like(log)
+        log, log_steps = np.log(values), np.log(steps)
+        rows = np.isfinite(log)
+        travelled = log_steps - np.fmin.accumulate(np.where(rows, log, np.nan), axis=1) / STEEP
+        begin, end = (
+            pick.reduce(travelled, 1, keepdims=True, where=rows, initial=np.nan)
+            for pick in (np.fmin, np.fmax)
+        )
+        length = np.maximum(end - begin, 1e-9) * (1 + 1e-9) / BINS
+        number = (BINS * np.arange(len(log))[:, None] + (travelled - begin) / length)[rows].astype(int)
+
+        # Each curve's bins are moved to its end, so that the empty ones come first.
+        opens = np.flatnonzero(np.diff(number, prepend=-1))
+        sizes, curve = np.diff(opens, append=len(number)), number[opens] // BINS
+        known = BINS - np.bincount(curve, minlength=len(log))[:, None] <= NUMBERS
+
+        def placed(of_bins: Floats, empty: float = 1) -> Floats:
+            whole = np.full(known.shape, empty, float)
+            whole[known] = of_bins
+            return whole
+
+        def means(of_rows: Floats) -> Floats:
+            return placed(np.add.reduceat(of_rows[rows], opens) / sizes, np.nan)
+
+        log, log_steps = means(log), means(log_steps)
+        roughness, error = _roughness(log_steps, log), np.zeros(known.shape)
         if pair is not None:
             # Falls are compared, since label noise adds a constant to the training loss.
-            loss, gap = bins.means(pair[0]), bins.means(pair[1] - pair[0])
+            loss, gap = means(pair[0]), means(pair[1] - pair[0])
             error[:, 1:] = np.diff(gap) / np.maximum(loss[:, 1:], loss[:, :-1])
-            error[~(known & np.isfinite(error))] = 0
-        return cls(log, roughness, error**2 + wanders * roughness, known).cut(np.abs(error) > UNRESOLVED)
-
-    def cut(self, unresolved: Flags) -> Self:
-        """From the first such bin on."""
-        return self._replace(resolved=self.resolved & ~np.logical_or.accumulate(unresolved, axis=1))
-
-    def above(self, floor: Floats) -> Self:
-        """With each start's floor taken off, if it has one, and only the bins that lie well above it."""
-        share = np.exp(np.log(np.nan_to_num(floor, nan=1)[:, None]) - self.log) * ~np.isnan(floor)[:, None]
-        clear = share < 1 / CLEARANCE
-        return self._replace(
-            log=self.log + np.log1p(-np.where(clear, share, 0)), resolved=self.resolved & clear
+            error = np.nan_to_num(error, posinf=0, neginf=0) * np.sqrt(_USUAL_LENGTH / length)
+        return cls(
+            log=np.nan_to_num(log),
+            arithmetic=np.nan_to_num(means(steps), nan=1),
+            geometric=np.exp(np.nan_to_num(log_steps)),
+            first=placed(steps[rows][opens]),
+            last=placed(steps[rows][opens + sizes - 1]),
+            roughness=roughness,
+            wander=wanders * _WANDER * roughness,
+            sampling=error**2,
+            known=known,
+            resolved=known & ~np.logical_or.accumulate(np.abs(error) > UNRESOLVED, axis=1),
         )
 
-    def of_starts(self, starts: Flags | slice) -> Self:
-        return type(self)(
-            self.log[starts], self.roughness[starts], self.sampling[starts], self.resolved[starts]
-        )
+    def take(self, curves: Any) -> Self:
+        return type(self)(*(field[curves] for field in self))
+
+
+def _roughness(x: Floats, y: Floats) -> Floats:
+    """The square of a fourth divided difference, scaled to have the variance of the noise in y."""
+    windows = [slice(place, BINS - _KINK + 1 + place) for place in range(_KINK)]
+    weights = [
+        1 / np.prod([x[:, own] - x[:, other] for other in windows if other != own], 0) for own in windows
+    ]
+    kink = sum(weight * y[:, own] for weight, own in zip(weights, windows, strict=True))
+    roughness = np.zeros_like(y)
+    roughness[:, windows[_KINK // 2]] = np.nan_to_num(kink**2 / sum(weight**2 for weight in weights))
+    # A jump is no noise: it raises only the bins around it.
+    around = sum(np.roll(roughness, side * bins, axis=1) for side in (-1, 1) for bins in (_KINK, _KINK + 1))
+    return np.minimum(roughness, _OUTLIER * around)

@@ -1,120 +1,98 @@
 """Each start of each run through the fit, a bounded number at a time."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from fastneuron.analysis.curves import Bins, Curves, Flags, Floats, bins_of, blocks
-from fastneuron.analysis.endings import endings_of
+from fastneuron.analysis.curves import Curves, Flags, Integers, blocks
+from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import FALLING
+from fastneuron.analysis.records import Stages, blank_stages, margins_of
 from fastneuron.analysis.request import Request
-from fastneuron.analysis.starts import (
-    Levels,
-    Starts,
-    blank_starts,
-    excuse_shared_floors,
-    find_laws,
-    fit_given_range,
-    hold_exponent,
-)
+from fastneuron.analysis.starts import find_laws, fit_given_range, with_held_exponent
 from fastneuron.analysis.subjects import Subject
-from fastneuron.analysis.thresholds import DEPARTED
 from fastneuron.analysis.units import dead_units
 
 Label = TypeVar("Label")
-_STARTS_AT_ONCE = 1024
+_STARTS_AT_ONCE = 512
+
+
+class Fitted:
+    """What the fit found in one run, with what the tables say of each start. It keeps none of the curves."""
+
+    def __init__(self, subject: Subject) -> None:
+        run, self.name, self.fates, self.wanted = subject.run, subject.name, subject.fates, subject.wanted
+        self.repeats, self.reached_half_pi = run.repeats, run.reached_half_pi
+        self.averaged, self.merged = subject.averaged, subject.merged
+        dead = dead_units(run) if run.is_network else np.zeros((len(run.repeats), 0), bool)
+        self.units, self.dead_units = dead.shape[1], dead.sum(axis=1)
+        self.laws = blank_stages(np.arange(len(run.repeats)))  # a row for each start
+        self.laws["remark"] = np.where(subject.wanted, "outside", "failed")
+        self.disagreeing = 0  # the starts whose own interval excludes a held exponent
+        self.stage_parts, self.held_parts = [self.laws[:0]], [self.laws[:0]]
+
+    @property
+    def stages(self) -> Stages:
+        """Every stage of every start that was fitted."""
+        return self.stage_parts[-1] if len(self.stage_parts) <= 2 else np.concatenate(self.stage_parts)
+
+    def hold(self, exponent: float, law: str | None) -> None:
+        """Take the fits with the held exponent, for the given law or else the one that most starts follow."""
+        held, counts = np.concatenate(self.held_parts), Counter(self.laws["law"].tolist())
+        held = held[held["law"] == (law or max(FALLING, key=counts.__getitem__))]
+        free = self.laws[held["start"]]
+        self.disagreeing = int(np.sum(np.abs(np.log(free["exponent"] / exponent)) > margins_of(free)[0]))
+        self.laws[held["start"]] = held
 
 
 class _Part(NamedTuple):
-    """Some starts of a run, binned, and the rows of its table that they fill."""
+    """Some starts of a run, binned."""
 
-    table: Starts
-    rows: NDArray[np.int64]
-    bins: Bins
+    run: Fitted
+    starts: Integers
     curves: Curves
-    levels: Levels
+    ends: Endings
+    is_exact: Flags
 
 
-def fit_each(subjects: Iterable[tuple[Label, Subject]], request: Request) -> Iterator[tuple[Label, Starts]]:
-    """The table of each subject's starts. Small runs are fitted together, and none is kept once binned."""
-    waiting: list[tuple[Label, Starts]] = []
+def fit_each(
+    subjects: Iterable[tuple[Label, Subject]], request: Request, *, failed_too: bool = False
+) -> Iterator[tuple[Label, Fitted]]:
+    """Fit the wanted starts of each subject. Small runs are fitted together, and none is kept once binned."""
+    waiting: list[tuple[Label, Fitted]] = []
     parts: list[_Part] = []
+
+    def finished() -> Iterator[tuple[Label, Fitted]]:
+        _fit_parts(parts, request)
+        for label, run in waiting:
+            if request.exponent is not None:
+                run.hold(request.exponent, request.law)
+            yield label, run
+        waiting.clear()
+
     for label, subject in subjects:
-        table = blank_starts(len(subject.fates), "failed")
-        table["fate"], table["reached_half_pi"] = subject.fates, subject.run.reached_half_pi
-        table["averaged"] = subject.averaged
-        if subject.run.is_network:
-            dead = dead_units(subject.run)
-            table["units"], table["dead_units"] = dead.shape[1], dead.sum(axis=1)
-        table["remark"][subject.wanted] = "no steps"
-        waiting.append((label, table))
-        for part in _parts(subject, table, request):
+        waiting.append((label, run := Fitted(subject)))
+        for part in _parts(subject, run, request, subject.wanted | failed_too):
             parts.append(part)
-            if sum(len(part.rows) for part in parts) >= _STARTS_AT_ONCE:
-                _fill(parts, request)
-        if request.exponent is not None:
-            _fill(parts, request)
-            _hold(subject, table, request.law, request.exponent, request)
+            if len(part.starts) * len(parts) >= _STARTS_AT_ONCE:
+                _fit_parts(parts, request)
         del subject
-        if not parts or sum(len(table) for _, table in waiting) >= _STARTS_AT_ONCE:
-            yield from _finished(waiting, parts, request)
-    yield from _finished(waiting, parts, request)
+        if len(run.laws) * len(waiting) >= _STARTS_AT_ONCE:
+            yield from finished()
+    yield from finished()
 
 
-def _finished(
-    waiting: list[tuple[Label, Starts]], parts: list[_Part], request: Request
-) -> Iterator[tuple[Label, Starts]]:
-    _fill(parts, request)
-    for label, table in waiting:
-        excuse_shared_floors(table)
-        yield label, table
-    waiting.clear()
-
-
-def _parts(subject: Subject, table: Starts, request: Request) -> Iterator[_Part]:
-    run, (first, last), averaged = subject.run, request.steps, subject.averaged
-    versions = [(run.steps, subject.values, subject.wanted & ~averaged)]
-    if subject.means is not None and averaged.any():
-        versions.append((subject.middles, subject.means.__getitem__, averaged))
-    for steps, values_of, chosen in versions:
-        rows = slice(np.searchsorted(steps, max(first, 1)), np.searchsorted(steps, last, "right"))
-        for some in blocks(len(table), len(steps)):
-            if len(steps[rows]) and chosen[some].any():
-                yield _part(subject, table, bins_of(steps[rows]), values_of(some), some, chosen[some], rows)
-
-
-def _part(
-    subject: Subject, table: Starts, bins: Bins, values: Floats, some: slice, chosen: Flags, rows: slice
-) -> _Part:
-    run, starts, values = subject.run, some.start + np.flatnonzero(chosen), values[chosen]
-    pair = subject.pair and (subject.pair[0][some][chosen, rows], subject.pair[1][some][chosen, rows])
-    curves = Curves.binned(bins, values[:, rows], subject.lowest, pair, run.has_batches)
-    ends = endings_of(run.steps, values)
-    level = (ends.level | run.rebounded[starts]) & (ends.mean > subject.lowest)
-    unseen = np.zeros_like(level)
-    if subject.name == "test" and pair:  # it is made of samples itself, and means nothing past their reach
-        test, train = map(bins.means, pair)
-        missed = train > np.maximum(DEPARTED * test, subject.lowest)
-        unseen |= missed.any(axis=1) | (~curves.resolved & ~np.isnan(curves.log)).any(axis=1)
-        curves = curves.cut(missed)
-        curves, level = curves._replace(log=np.where(curves.resolved, curves.log, np.nan)), level & ~unseen
-    falls_short = run.cannot_represent | (subject.fates[starts] == "stalled") | run.rebounded[starts]
-    creeping = level & (ends.creeping | run.creeping[starts]) & ~falls_short
-    floor = np.where(level & ~creeping, ends.mean, np.nan)
-    # Unless noise explains a floor, it may be a slower stage.
-    hidden = unseen | (run.is_noise_free & ~np.isnan(floor))
-    return _Part(
-        table,
-        starts,
-        bins,
-        curves,
-        Levels(floor, falls_short, ends.mean <= subject.lowest, creeping, unseen, hidden),
-    )
+def _parts(subject: Subject, run: Fitted, request: Request, chosen: Flags) -> Iterator[_Part]:
+    steps, (first, last) = subject.run.steps, request.steps
+    rows = slice(np.searchsorted(steps, max(first, 1)), np.searchsorted(steps, last, "right"))
+    for some in blocks(len(chosen), max(len(steps), 256)):
+        if len(steps[rows]) and len(starts := some.start + np.flatnonzero(chosen[some])):
+            is_exact = np.full(len(starts), subject.is_exact)
+            yield _Part(run, starts, *subject.binned(some, chosen[some], rows), is_exact)
 
 
 @cache
@@ -122,31 +100,30 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _fill(parts: list[_Part], request: Request) -> None:
-    """And empty the list."""
-    alike = defaultdict(list)
-    while parts:
-        part = parts.pop()
-        alike[part.bins].append(part)
-    for bins, group in alike.items():
-        curves = Curves(*map(np.concatenate, zip(*(part.curves for part in group), strict=True)))
+def _joined(tuples: tuple[Any, ...]) -> Any:
+    return tuples[0]._make(map(np.concatenate, zip(*tuples, strict=True)))
+
+
+def _fit_parts(parts: list[_Part], request: Request) -> None:
+    """Fit the parts as one batch, give each run its rows, and empty the list."""
+    if not parts:
+        return
+    runs, starts, binned, ends, is_exact = zip(*parts, strict=True)
+    curves = _joined(binned)
+    with _blas().limit(limits=1):  # Its threads gain little here, and spin on a busy machine.
         if request.window is None:
-            levels = Levels(*map(np.concatenate, zip(*(part.levels for part in group), strict=True)))
-            with _blas().limit(limits=1):  # its threads gain little here, and spin on a busy machine
-                found = find_laws(bins, curves, levels)
+            laws, stages = find_laws(curves, _joined(ends), np.concatenate(is_exact))
         else:
-            found = fit_given_range(bins, curves, request.law)
-        ends = np.cumsum([len(part.rows) for part in group])
-        for part, own in zip(group, np.split(found, ends[:-1]), strict=True):
-            for name in ("fate", "reached_half_pi", "averaged", "units", "dead_units"):
-                own[name] = part.table[name][part.rows]
-            part.table[part.rows] = own
+            laws, stages = fit_given_range(curves, request.law)
+        held = laws[:0] if request.exponent is None else with_held_exponent(laws, curves, request.exponent)
 
+    def by_part(table: Stages) -> list[Stages]:
+        bounds = np.searchsorted(table["start"], np.cumsum([len(own) for own in starts[:-1]]))
+        table["start"] = np.concatenate(starts)[table["start"]]
+        return np.split(table, bounds)
 
-def _hold(subject: Subject, table: Starts, law: str | None, exponent: float, request: Request) -> None:
-    """For the given law, or else for the one that most starts follow."""
-    law = law or max(FALLING, key=lambda name: np.sum(table["law"] == name))
-    for part in _parts(subject, table, request):
-        own = table[part.rows]
-        hold_exponent(own, part.bins, part.curves, law, exponent)
-        table[part.rows] = own
+    for run, own_laws, own_stages, own_held in zip(runs, *map(by_part, (laws, stages, held)), strict=True):
+        run.laws[own_laws["start"]] = own_laws
+        run.stage_parts.append(own_stages)
+        run.held_parts.append(own_held)
+    parts.clear()

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Flags, Floats, bins_of, blocks
-from fastneuron.analysis.endings import Endings, endings_of
-from fastneuron.analysis.thresholds import REBOUND
+from fastneuron.analysis.curves import Flags, Floats, blocks
+from fastneuron.analysis.endings import Endings
 from fastneuron.exceptions import BadInput
-from fastneuron.spec import Spec
+from fastneuron.spec import Spec, facts
 from fastneuron.spec.values import shown
 from fastneuron.store import Result
 
@@ -20,9 +19,6 @@ if TYPE_CHECKING:
     import xarray
 
 LOSSES = ("population", "test", "train")
-MEAN_LOSS = "mean_population_loss"
-ROUNDING = 1e-13  # times |teacher|²: a smaller loss may be rounding,
-FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancellation
 HALF_PI = math.pi / 2
 
 
@@ -50,58 +46,33 @@ class History:
     def by_blocks(self, of_starts: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
         return np.concatenate([of_starts(some) for some in blocks(len(self.repeats), len(self.steps))])
 
+    def at_last_row(self, name: str, starts: slice) -> Floats:
+        rows = self.endings.last_row[starts]
+        return self[name][starts][np.arange(len(rows)), rows]
+
     @cached_property
     def first_loss(self) -> Floats:
         return self.by_blocks(lambda some: self.loss()[some][:, 0].copy())
 
     @cached_property
     def endings(self) -> Endings:
-        """Of the first loss, or of its means between rows."""
-        ends = self._plain_endings
-        return ends._replace(level=ends.level | self.rebounded, creeping=ends.creeping & ~self.rebounded)
+        """How the default loss of each start ends."""
+        ends = self._endings_of(self.loss_name())
+        if not (self.spec and facts.can_reach_zero(self.spec) and ends.level.any()):
+            return ends
+        # Where zero can be reached, a level that still creeps is the slow beginning of a later stage.
+        # On fixed samples that shows best in the loss which the descent lowers.
+        own = self._endings_of("train") if self.spec.uses_all_samples and "train" in self.losses else ends
+        creeps = own.level & own.creeping & ~own.slowing
+        return ends._replace(level=ends.level & ~creeps, slowing=ends.slowing & ~creeps)
 
-    @property
-    def _smoothest_loss(self) -> Floats:
-        return self[MEAN_LOSS] if MEAN_LOSS in self else self.loss()
-
-    @cached_property
-    def _plain_endings(self) -> Endings:
-        loss = self._smoothest_loss
-        parts = [endings_of(self.steps, loss[some]) for some in blocks(*loss.shape)]
+    def _endings_of(self, name: str) -> Endings:
+        loss, means, lowest = self.loss(name), self.means(name), self.rounding(name)
+        parts = [
+            Endings.of(self.steps, loss[some], lowest, None if means is None else means[some])
+            for some in blocks(*loss.shape)
+        ]
         return Endings(*map(np.concatenate, zip(*parts, strict=True)))
-
-    @cached_property
-    def rebounded(self) -> Flags:
-        """Adam divides by a memory of the gradient. As that fades, a constant step throws it back up."""
-        if self.optimizer != "adam" or not self.has_constant_step or self.steps[-1] <= 0:
-            return np.zeros(len(self.repeats), bool)
-        ends, rounding = self._plain_endings, self.rounding(self.loss_name())
-        rows = self.steps > 0
-        bins = bins_of(self.steps[rows])  # their means fill the dips of a loss that swings as it falls
-
-        def highest_rise(some: slice) -> Floats:
-            loss = bins.means(self._smoothest_loss[some][:, rows])
-            log = np.log(np.maximum(loss, max(rounding, np.finfo(float).tiny)))
-            late = bins.last >= self.steps[ends.half_row[some], None]
-            return np.fmax.reduce(log - np.fmin.accumulate(log, axis=1), 1, where=late, initial=0)
-
-        return (self.by_blocks(highest_rise) > math.log(REBOUND)) & (ends.mean > rounding)
-
-    @cached_property
-    def creeping(self) -> Flags:
-        """On samples the loss falls unevenly, and a slow stage shows better in the error of the phase."""
-        if not (self.has_target and "phase" in self):
-            return self.endings.creeping
-        return self.endings.creeping | self.by_blocks(
-            lambda some: endings_of(self.steps, np.abs(self["phase"][some] - self.teacher_phase)).creeping
-        )
-
-    @cached_property
-    def jittering(self) -> Flags:
-        rises = self.endings.jittering
-        if MEAN_LOSS in self:
-            rises = self.by_blocks(lambda some: endings_of(self.steps, self.loss()[some]).jittering)
-        return self.rebounded | (rises & (self.endings.mean > self.rounding(self.loss_name())))
 
     @cached_property
     def reached_half_pi(self) -> Flags:
@@ -120,36 +91,31 @@ class History:
     def loss(self, name: str | None = None) -> Floats:
         return self[f"{self.loss_name(name)}_loss"]
 
-    @property
-    def mode(self) -> str | None:
-        return self.spec.data.mode if self.spec else None
+    def means(self, name: str) -> Floats | None:
+        """That loss averaged between the rows, if it was recorded."""
+        return self._arrays.get(f"mean_{name}_loss")
+
+    @cached_property
+    def silent_loss(self) -> float:
+        """The default loss of a student whose output is 0. Where it was not recorded, this is an estimate."""
+        if "loss_of_silence" in self:
+            return float(self["loss_of_silence"])
+        if self.teacher_norm:
+            return float((self.teacher_norm**2 + 2 * np.sum(self.teacher_bias**2)) / 4 + self.noise_in_loss)
+        return float(np.fmin.reduce(self.first_loss))
 
     @property
-    def optimizer(self) -> str | None:
-        return self.spec.descent.optimizer if self.spec else None
-
-    @property
-    def has_constant_step(self) -> bool:
-        """Over the steps so far: a decay may not have begun."""
-        if self.spec is None or (descent := self.spec.descent).decay is None:
-            return True
-        return bool(descent.decay >= descent.step_size * self.steps[-1] ** descent.decay_power)
+    def noise_in_loss(self) -> float:
+        """What label noise adds to the default loss."""
+        return self.spec.data.noise**2 / 2 if self.spec and self.loss_name() != "population" else 0
 
     @cached_property
     def input_scales(self) -> Floats:
-        """Of each weight's input, or one for all."""
-        if self.spec is None or self.spec.data.scales is None:
-            return np.ones(1)
-        return np.tile(np.broadcast_to(self.spec.data.scales, self.spec.data.dim), 2)
+        return facts.input_scales(self.spec) if self.spec else np.ones(1)
 
     @property
     def has_batches(self) -> bool:
-        """Whether each step, and its training loss, has samples of its own."""
-        return self.spec is not None and (self.mode == "fresh" or self.spec.data.batch is not None)
-
-    @property
-    def is_noise_free(self) -> bool:
-        return bool(self.spec and self.spec.teacher and not self.spec.data.noise)
+        return self.spec is not None and self.spec.data.random_batch > 0
 
     @cached_property
     def teacher_norm(self) -> float | None:
@@ -173,39 +139,14 @@ class History:
             return self.spec.teacher.is_complex
         return bool(np.any(self.teacher_phase < HALF_PI))
 
-    @property
-    def student_is_complex(self) -> bool:
-        return "phase" in self or (self.spec is not None and self.spec.student.is_complex)
-
     def bias_miss(self, bias: Floats) -> Floats:
         """A student's bias less the teacher's. The imaginary part does nothing in a real neuron."""
         return (bias - self.teacher_bias)[..., : 2 if self.teacher_is_complex else 1]
 
     def rounding(self, name: str) -> float:
         """The level under which this loss means nothing."""
-        spec = self.spec
-        fine = (
-            spec is not None
-            and spec.teacher is not None
-            and name == "population"
-            and spec.data.precision == "float64"
-            and not (self.teacher_is_complex or spec.teacher.kind == "network")
-            and not (spec.student.bias or spec.teacher.bias)
-            and (spec.student.kind == "real" or (spec.student.kind == "complex" and spec.data.dim == 1))
-        )
-        # Without a teacher, the first loss gives the scale of the labels.
-        size = self.teacher_norm**2 if self.teacher_norm else np.fmin.reduce(self.first_loss)
-        return float((FINE_ROUNDING if fine else ROUNDING) * size)
-
-    @cached_property
-    def cannot_represent(self) -> bool:
-        """Whether the teacher is known to be beyond the student."""
-        if self.spec is None or self.spec.teacher is None:
-            return False
-        lacks_phase = self.teacher_is_complex and not self.student_is_complex
-        lacks_bias = bool(self.spec.teacher.bias) and self.teacher_bias.any() and not self.spec.student.bias
-        teacher_units = len(np.atleast_2d(self._arrays.get("teacher_weights", 0)))
-        return bool(lacks_phase or lacks_bias or (self.spec.student.width or 1) < teacher_units)
+        share = facts.rounding_of(self.spec, name) if self.spec else facts.ROUNDING
+        return share * (self.teacher_norm**2 if self.teacher_norm else self.silent_loss)
 
     @property
     def is_neuron(self) -> bool:

@@ -1,151 +1,177 @@
-"""Least-squares fits of a law to the logarithm of each start's curve, and how far they can be trusted."""
+"""The least-squares fit of a law to a range of each curve, and how far its numbers can be trusted."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import Bins, Curves, Flags, Floats
-from fastneuron.analysis.thresholds import OLDEST, YOUNGEST
+from fastneuron.analysis.curves import Curves, Flags, Floats, at, first_of, last_of
+from fastneuron.analysis.thresholds import CAUTION, TRIMMED
 
 POWER, EXPONENTIAL, PLATEAU, UNDETERMINED, MIXED = "power", "exponential", "plateau", "undetermined", "mixed"
 FALLING = (POWER, EXPONENTIAL)
-_GAUSS_NEWTON_STEPS = 8
+LAWS = (*FALLING, PLATEAU)
+
+# A power law's age is t + shift over t, at its range's first step. Without these bounds, the shift would let
+# it imitate a transient or an exponential.
+YOUNGEST, OLDEST = 0.4, 4
+_HEIGHT, _EXPONENT, _AGE, _FLOOR = range(4)
+_EVEN = 9  # A drift counts only if it is this many times the residuals that it leaves.
 
 
 class Errors(NamedTuple):
-    """Of ln(loss) over a range, at 95%. Each moves a fitted number by itself over that number's lever."""
+    """The squares of three errors of ln(loss) over a range, at 95%."""
 
     misfit: Floats  # the smooth residuals that no noise explains, which every data set may share
     roughness: Floats  # noise from bin to bin, which averages out
-    sampling: Floats  # the data set's
+    lasting: Floats  # the samples' error, which does not
 
     @classmethod
-    def of(cls, scatter: Floats, roughness: Floats, sampling: Floats, pace: Floats, bins: Floats) -> "Errors":
-        """From the three variances. Samples make the descent's clock run fast or slow by their relative
-        error, which moves ln(loss) by that times `pace`, its slope against ln t."""
+    def of(cls, scatter: Floats, roughness: Floats, lasting: Floats, bins: Floats) -> Self:
+        """From the variances of the residuals, of their noise from bin to bin, and of the lasting noise."""
         rough = np.minimum(roughness, scatter)
-        noise = (
+        noise, samples = (
             thresholds.ROUGHNESS_WEIGHT**2 * rough / bins,
-            thresholds.SAMPLING_WEIGHT**2 * sampling * pace**2,
+            thresholds.SAMPLING_WEIGHT**2 * lasting,
         )
-        unexplained = np.maximum(thresholds.MISFIT_WEIGHT**2 * (scatter - rough) - noise[0] - noise[1], 0)
-        return cls(np.sqrt(unexplained + thresholds.LEAST_MISFIT**2), *map(np.sqrt, noise))
+        unexplained = np.maximum(thresholds.MISFIT_WEIGHT**2 * (scatter - rough) - noise - samples, 0)
+        return cls(unexplained + thresholds.LEAST_MISFIT**2, noise, samples)
 
-    def allow(self, fall: Floats, smooth: Floats) -> Flags:
-        """Whether a law holds, from its exponent times its lever and its smooth residuals' variance."""
-        is_close = (self.of_curve <= thresholds.VAGUEST * fall) & (
-            smooth <= (thresholds.WORST_MISFIT * fall) ** 2
+
+class Fit:
+    """ln(loss) = ln(exp(height + exponent·x) + floor) on the `used` bins of each curve.
+
+    x is ln(t + shift) or t, counted from the range's first bin. The fit starts from the given `age`.
+    A `floor` is the first guess of one that is fitted too; where it is 0 there is none.
+    """
+
+    @np.errstate(all="ignore")  # a constant curve, or a law far outside its range
+    def __init__(
+        self,
+        curves: Curves,
+        used: Flags,
+        is_power: Flags,
+        *,
+        age: Floats | float = 1,
+        floor: Floats | None = None,
+        held: float | None = None,
+        rounds: int = 6,
+    ) -> None:
+        self.curves, self.used, self.is_power, self._count = curves, used, is_power, used.sum(axis=1)
+        steps = np.where(is_power[:, None], curves.geometric, curves.arithmetic)
+        self._begin, self._end = at(steps, first_of(used)), at(steps, last_of(used))
+        self._unit = np.where(
+            is_power, 1, self._end - self._begin
+        )  # An exponential's x is a share of its range.
+        self._elapsed = (steps - self._begin[:, None]) / np.where(is_power, self._begin, self._unit)[:, None]
+        self._has_floor, self._is_held = floor is not None, held is not None
+        self._numbers = numbers = np.zeros((len(used), 3 + self._has_floor))
+        numbers[:, _AGE] = np.log(age)
+
+        # The first guess is a straight line through the bins that lie clear of the floor.
+        y, clear = curves.log, used
+        if floor is not None:
+            numbers[:, _FLOOR], share = np.log(floor), floor[:, None] / np.exp(y)
+            y, clear = y + np.log1p(-np.minimum(share, 0.5)), used & (share < 0.5)
+        x, weights = np.where(used, self._axis(), 0), clear / clear.sum(axis=1, keepdims=True)
+        centred = (x - np.vecdot(x, weights)[:, None]) * weights
+        slope = np.vecdot(centred, y) / np.vecdot(centred, x) if held is None else held * self._unit
+        numbers[:, _HEIGHT], numbers[:, _EXPONENT] = np.vecdot(y - slope[:, None] * x, weights), slope
+
+        # Gauss and Newton's method. An age that the data push past its bound stays there.
+        bounds, moves_age = np.log([YOUNGEST, OLDEST]), is_power
+        for _ in range(rounds):
+            self._linearise(moves_age)
+            change = self._change(self._residuals)
+            numbers += change / np.maximum(np.abs(change[:, _AGE:]).max(axis=1, keepdims=True), 1)
+            numbers[:, _AGE] = np.clip(numbers[:, _AGE], *bounds)
+            moves_age = moves_age & (numbers[:, _AGE] > bounds[0]) & (numbers[:, _AGE] < bounds[1])
+        self._linearise(is_power)
+        self.exponent = numbers[:, _EXPONENT] / self._unit
+        self.shift = np.where(is_power, np.expm1(numbers[:, _AGE]) * self._begin, np.nan)
+        self.floor = np.exp(numbers[:, _FLOOR]) if self._has_floor else np.zeros(len(used))
+        self._origin = np.where(is_power, np.log(self._begin) + numbers[:, _AGE], self._begin / self._unit)
+        self.log_prefactor = numbers[:, _HEIGHT] - numbers[:, _EXPONENT] * self._origin
+        self.scatter = self._mean(self._residuals**2)
+
+        # Samples make the descent's clock run fast or slow, which moves ln(loss) by that share of its pace.
+        pace = numbers[:, _EXPONENT, None] * self._slopes[:, _HEIGHT]
+        lasting = self._mean(curves.wander + curves.sampling * pace**2)
+        self.errors = Errors.of(self.scatter, self._mean(curves.roughness), lasting, self._count)
+
+    def _mean(self, values: Floats) -> Floats:
+        return np.vecdot(values, self.used) / self._count
+
+    def _axis(self) -> Floats:
+        ratio = 1 + self._elapsed / np.exp(self._numbers[:, _AGE, None])
+        return np.log(np.maximum(ratio, 1e-9), out=self._elapsed.copy(), where=self.is_power[:, None])
+
+    def _linearise(self, moves_age: Flags) -> None:
+        """Find ln(law) in every bin, the residuals, and their slopes in the numbers that are fitted."""
+        height, exponent, age, *floor = self._numbers.T[..., None]
+        self._x = self._axis()
+        self.line = whole = height + exponent * self._x
+        self._slopes = slopes = np.empty((len(height), len(self._numbers.T), self.used.shape[1]))
+        slopes[:, _HEIGHT] = self.used
+        if floor:
+            whole = np.logaddexp(self.line, floor[0])
+            slopes[:, _FLOOR] = self.used * np.exp(floor[0] - whole)
+            slopes[:, _HEIGHT] -= slopes[:, _FLOOR]
+        elapsed = np.maximum(self._elapsed, 0)
+        slopes[:, _EXPONENT] = slopes[:, _HEIGHT] * self._x * (not self._is_held)
+        slopes[:, _AGE] = (
+            slopes[:, _HEIGHT] * (-exponent * moves_age[:, None]) * elapsed / (elapsed + np.exp(age))
         )
-        return is_close & (self.total < fall)
+        self._residuals = (self.curves.log - whole) * self.used
 
-    @property
-    def of_curve(self) -> Floats:
-        return np.sqrt(self.misfit**2 + self.roughness**2)
+    def _normal(self, slopes: Floats) -> Floats:
+        """The normal equations' matrix, kept regular for the numbers that are not fitted."""
+        normal = np.vecdot(slopes[:, :, None], self._slopes[:, None])
+        normal[~np.isfinite(normal)] = 0
+        diagonal = np.einsum("cii->ci", normal)
+        diagonal += 1e-12 * diagonal + 1e-30
+        return normal
 
-    @property
-    def total(self) -> Floats:
-        return np.sqrt(self.misfit**2 + self.roughness**2 + self.sampling**2)
+    def _change(self, residuals: Floats, part: Flags | None = None) -> Floats:
+        """The change of the numbers that explains most of these residuals, on the range or a part of it."""
+        slopes = self._slopes if part is None else self._slopes * part[:, None]
+        change: Any = np.linalg.solve(self._normal(slopes), slopes @ residuals[..., None])
+        return change[..., 0]
 
+    @np.errstate(all="ignore")
+    def margins(self) -> tuple[Floats, Floats]:
+        """Of ln|exponent|, ln(prefactor) and ln(floor), on the second axis: the part that all data sets may
+        share, and the rest."""
+        exponent, errors = self._numbers[:, _EXPONENT], self.errors
+        reported = np.zeros((len(exponent), 3, 4))  # how those three change with the fitted numbers
+        reported[:, 0, _EXPONENT], reported[:, 2, _FLOOR] = 1 / exponent, 1
+        reported[:, 1, _HEIGHT], reported[:, 1, _EXPONENT], reported[:, 1, _AGE] = 1, -self._origin, -exponent
+        reported = reported[..., : len(self._numbers.T)] * self._slopes.any(axis=2, keepdims=True).mT
+        spread = np.vecdot(reported @ np.linalg.inv(self._normal(self._slopes)), reported)
+        sensitivity = np.sqrt(self._count[:, None] * spread)
 
-class Fits(NamedTuple):
-    """ln(loss) = height + exponent·(x − pivot), one fit for each start. x is t, or ln(t + shift)."""
+        # What is left of a transient can hide in noise, but moves the exponent with the range's ends.
+        place = (np.cumsum(self.used, axis=1) - 0.5) / self._count[:, None]
+        moves = [
+            self._change(self._residuals, part)[:, _EXPONENT]
+            for part in (place > TRIMMED, place < 1 - TRIMMED)
+        ]
+        moved = 2 * np.abs(moves / exponent).max(axis=0) / sensitivity[:, 0]
+        caution = np.where(errors.lasting > 0, 1, CAUTION**2)
+        random = caution * errors.roughness + errors.lasting
+        systematic = np.fmax(caution * errors.misfit, moved**2 - random)
+        return np.sqrt(systematic)[:, None] * sensitivity, np.sqrt(random)[:, None] * sensitivity
 
-    exponent: Floats
-    height: Floats
-    pivot: Floats
-    shift: Floats
-    fitted: Floats  # (start, bin), also after the range
-    scatter: Floats  # the variance of the residuals
-    errors: Errors
-    lever: Floats  # the spread of x that the shift cannot imitate
-    height_lever: Floats
+    @np.errstate(all="ignore")
+    def drift(self) -> Floats:
+        """The share by which a logarithmic factor would yet move a power law's exponent.
 
-
-class Weights:
-    """Equal ones over the bins of each range, on the last axis."""
-
-    def __init__(self, used: Flags) -> None:
-        self.count = used.sum(axis=-1)
-        self.values = used / self.count[..., None]
-
-    def mean(self, values: Floats) -> Floats:
-        return np.vecdot(values, self.values)[..., None]
-
-    def centred(self, values: Floats) -> Floats:
-        return values - self.mean(values)
-
-    def size(self, values: Floats) -> Floats:
-        return np.sqrt(self.mean(values**2))
-
-    def slope(self, y: Floats, x: Floats) -> Floats:
-        return self.mean(x * y) / self.mean(x * x)
-
-    def without(self, y: Floats, x: Floats) -> Floats:
-        return y - self.slope(y, x) * x
-
-
-def power_terms(elapsed: Floats, age: Floats) -> tuple[Floats, Floats]:
-    """ln(t + shift), and its derivative by ln(age)."""
-    return np.log(elapsed + age), age / (elapsed + age)
-
-
-@np.errstate(divide="ignore", invalid="ignore")  # a constant curve
-def fit(law: str, bins: Bins, curves: Curves, used: Flags, held: float | None = None) -> Fits:
-    """On the bins `used[start]`, with the exponent free or held."""
-    over, y = Weights(used), np.where(used, curves.log, 0)
-    if law == POWER:
-        x, bend, shift = _power_axis(bins.geometric, y, used, over, held)
-        height_lever = np.sqrt(1 - over.mean(bend) ** 2 / over.mean(bend**2))
-        reach = np.ones_like(shift)
-    else:
-        x, shift = np.broadcast_to(bins.arithmetic, y.shape), np.full((len(y), 1), np.nan)
-        height_lever, reach = np.ones_like(shift), x.max(axis=1, where=used, initial=0, keepdims=True)
-    pivot, height = over.mean(x), over.mean(y)
-    x = x - pivot
-    exponent = over.slope(y, x) if held is None else np.full_like(height, held)
-    fitted = height + exponent * x
-    scatter, roughness, sampling = (
-        over.mean(of)[:, 0] for of in ((y - fitted) ** 2, curves.roughness, curves.sampling)
-    )
-    return Fits(
-        exponent[:, 0],
-        height[:, 0],
-        pivot[:, 0],
-        shift[:, 0],
-        fitted,
-        scatter,
-        Errors.of(scatter, roughness, sampling, np.abs(exponent * reach)[:, 0], over.count),
-        over.size(over.without(x, over.centred(bend)) if law == POWER else x)[:, 0],
-        height_lever[:, 0],
-    )
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def steady_drift(bins: Bins, curves: Curves, used: Flags, fits: Fits) -> Floats:
-    """The change of a power law's exponent with ln t, where that explains its residuals; otherwise 0."""
-    over, residuals = Weights(used), np.where(used, curves.log - fits.fitted, 0)
-    time = np.where(used, bins.geometric + fits.shift[:, None], 1)
-    x, bend = over.centred(np.log(time)), over.centred(1 / time)
-    bow = over.without(over.without(over.centred(x**2), x), over.without(bend, x))
-    curvature = over.slope(residuals, bow)
-    explained, rest = (over.size(of)[:, 0] for of in (curvature * bow, residuals - curvature * bow))
-    noise = np.hypot(fits.errors.roughness, fits.errors.sampling)
-    return np.where(explained > thresholds.EXPLAINED * rest + noise, 2 * curvature[:, 0], 0)
-
-
-def _power_axis(
-    steps: Floats, y: Floats, used: Flags, over: Weights, held: float | None
-) -> tuple[Floats, Floats, Floats]:
-    """The terms of the power law whose shift fits best, and that shift."""
-    first = np.where(used, steps, np.inf).min(axis=1, keepdims=True)
-    last = np.where(used, steps, 0).max(axis=1, keepdims=True)
-    elapsed, age = np.maximum(steps - first, 0), first
-    for _ in range(_GAUSS_NEWTON_STEPS):
-        x, bend = map(over.centred, power_terms(elapsed, age))
-        exponent = over.slope(y, over.without(x, bend)) if held is None else held
-        change = np.nan_to_num(over.slope(y - exponent * x, bend) / exponent)
-        age = np.clip(
-            age * np.exp(np.clip(change, -1.5, 1.5)), YOUNGEST * first, np.maximum(OLDEST * last, first)
-        )
-    return *power_terms(elapsed, age), age - first
+        It is 0 unless the exponent changes evenly with ln t, as such a factor would make it.
+        """
+        bow = self._x**2 * self.used
+        bow -= (self._change(bow)[:, None] @ self._slopes)[:, 0]
+        curvature = np.vecdot(bow, self._residuals) / np.vecdot(bow, bow)
+        explained = np.abs(curvature) * np.sqrt(self._mean(bow**2))
+        rest = np.sqrt(np.maximum(self.scatter - explained**2, 0))
+        is_even = explained > _EVEN * rest + np.sqrt(self.errors.roughness + self.errors.lasting)
+        return np.where(is_even, np.abs(2 * curvature * np.log(self._end) / self.exponent), 0)

@@ -1,190 +1,186 @@
-"""One rate from the table of a run's starts, or from those of several seeds."""
+"""One rate from the laws of a run's starts, or from those of several seeds."""
 
 import math
-import sys
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastneuron.analysis import thresholds
+from fastneuron.analysis.averaging import intervals, mean_of
 from fastneuron.analysis.causes import Causes, texts_of
-from fastneuron.analysis.curves import Floats
+from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.fates import FATES
-from fastneuron.analysis.intervals import mean_margin
-from fastneuron.analysis.laws import EXPONENTIAL, MIXED, PLATEAU, POWER, UNDETERMINED
+from fastneuron.analysis.fitting import Fitted
+from fastneuron.analysis.laws import FALLING, LAWS, MIXED, PLATEAU, POWER, UNDETERMINED
 from fastneuron.analysis.rate import Rate, curve_name
-from fastneuron.analysis.starts import REMARKS, Starts
-
-LAWS = (POWER, EXPONENTIAL, PLATEAU)
-_LOG_OF_LARGEST = math.log(sys.float_info.max)
+from fastneuron.analysis.records import Stages
+from fastneuron.analysis.starts import REMARKS
+from fastneuron.analysis.thresholds import AS_GOOD, FEWEST_FITTED, MOST_OTHERS
 
 
 class _Group(NamedTuple):
-    """The starts that follow one law."""
+    """The starts of one run that follow one law."""
 
-    mean: Starts  # one row
-    starts: int
+    mean: Stages  # one row
+    counts: Counter[str]  # its `starts`, the `distinct` ones, and those that its `floor` rests on
     spread: tuple[float, float]  # of their exponents, or of their plateaus
     sequels: Counter[str]  # what follows their laws
 
+    @classmethod
+    def of(cls, own: Stages, merged: Flags, lawless: Stages) -> Self:
+        """Starts that are `lawless` count for the floor alone. A `merged` start only repeats another."""
+        numbers = own["floor" if own["law"][0] == PLATEAU else "exponent"]
+        distinct = own if merged[own["start"]].all() else own[~merged[own["start"]]]
+        if not np.any(own["floor"] > 0):
+            lawless = lawless[:0]
+        with_floor = distinct[distinct["floor"] > 0]
+        return cls(
+            mean_of(
+                distinct, np.append(with_floor, lawless) if len(lawless) else with_floor, independent=False
+            ),
+            Counter(
+                starts=len(own), distinct=len(distinct), floor=int(np.sum(own["floor"] > 0)) + len(lawless)
+            ),
+            (float(numbers.min()), float(numbers.max())),
+            Counter(own["remark"][own["remark"] != ""].tolist()),
+        )
 
-@dataclass(frozen=True)
-class Tally:
+
+class Tally(NamedTuple):
     """All that a rate needs of one run, however many starts it has."""
 
     fates: Counter[str]
     fitted_fate: str
     groups: dict[str, _Group]
+    earlier: dict[str, _Group]  # of each start's last stage of that kind before its law
     lacks: Counter[str]  # why starts have no law
-    averaged: int
-    disagreeing: int
-    units: int
-    dead_units: int
+    counts: Counter[str]
 
     @classmethod
-    def of(cls, starts: Starts) -> Self:
-        units = int(starts["units"].sum()), int(starts["dead_units"].sum())
-        fates, starts = Counter(starts["fate"].tolist()), starts[starts["remark"] != "failed"]
-        groups = {}
+    def of(cls, run: Fitted) -> Self:
+        laws, stages = _sharing_floors(run.laws[run.wanted]), run.stages
+        lacking = laws[laws["law"] == UNDETERMINED]
+        before = stages[~(stages["first"] >= run.laws["first"][stages["start"]])]
+        groups, earlier = {}, {}
         for law in LAWS:
-            if len(own := starts[starts["law"] == law]):
-                numbers = own["floor" if law == PLATEAU else "exponent"]
-                spread = float(numbers.min()), float(numbers.max())
-                groups[law] = _Group(_mean(own, False), len(own), spread, Counter(own["remark"].tolist()))
-        lacks = Counter(starts["remark"][starts["law"] == UNDETERMINED].tolist())
-        return cls(
-            fates,
-            min(set(starts["fate"].tolist()), key=FATES.index, default=""),
-            groups,
-            lacks,
-            int(starts["averaged"].sum()),
-            int(starts["disagrees"].sum()),
-            *units,
-        )
+            if len(own := laws[laws["law"] == law]):
+                groups[law] = _Group.of(own, run.merged, lacking[lacking["floor"] > 0])
+            if len(own := before[before["law"] == law]):
+                earlier[law] = _Group.of(own[np.diff(own["start"], append=-1) != 0], run.merged, own[:0])
+        counts = Counter(averaged=int(np.sum(run.averaged & run.wanted)), disagreeing=run.disagreeing)
+        counts.update(units=run.units * len(run.fates), dead_units=int(run.dead_units.sum()))
+        fitted_fate = min(set(run.fates[run.wanted].tolist()), key=FATES.index, default="")
+        fates, lacks = Counter(run.fates.tolist()), Counter(lacking["remark"].tolist())
+        return cls(fates, fitted_fate, groups, earlier, lacks, counts)
+
+
+def _sharing_floors(laws: Stages) -> Stages:
+    """Starts that end at one floor get one summary: the law that most show on the way, or the plateau."""
+    is_level, falls, floors = laws["law"] == PLATEAU, np.isin(laws["law"], FALLING), laws["floor"]
+    if is_level.any() and np.sum(falls & (floors > 0)) >= is_level.sum():
+        shared = is_level & (floors <= AS_GOOD * np.nanmax(floors[falls]))
+        laws["law"][shared], laws["remark"][shared] = UNDETERMINED, "shared"
+    elif is_level.any() and np.all(AS_GOOD * floors[falls] >= floors[is_level].min()):
+        laws["law"][falls] = PLATEAU
+    return laws
+
+
+def _total(counters: Iterable[Counter[str]]) -> Counter[str]:
+    return sum(counters, Counter[str]())
+
+
+def _by_law(seeds: list[dict[str, _Group]]) -> dict[str, list[_Group]]:
+    return {law: own for law in LAWS if (own := [groups[law] for groups in seeds if law in groups])}
 
 
 def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool) -> Rate:
-    """Of runs that differ in their seed alone."""
-    fates = sum((tally.fates for tally in tallies), Counter[str]())
-    units, dead_units = sum(one.units for one in tallies), sum(one.dead_units for one in tallies)
+    """The rate of runs that differ in their seed alone."""
+    fates, counts = _total(one.fates for one in tallies), _total(one.counts for one in tallies)
     # A seed none of whose starts converged says nothing about the law of those that did.
     fitted_fate = min((tally.fitted_fate for tally in tallies), key=(*FATES, "").index)
     tallies = [tally for tally in tallies if tally.fitted_fate == fitted_fate]
-    lacks = sum((tally.lacks for tally in tallies), Counter[str]())
-    seeds = {law: own for law in LAWS if (own := [one.groups[law] for one in tallies if law in one.groups])}
-    laws = {law: sum(group.starts for group in own) for law, own in seeds.items()}
-    remarks = [
-        f"{count:,} {'has' if count == 1 else 'have'} no law: {REMARKS[why].format(curve_name(name))}"
-        for why, count in lacks.most_common()
-    ]
+    lacks, seeds = _total(one.lacks for one in tallies), _by_law([tally.groups for tally in tallies])
+    laws = {law: sum(group.counts["starts"] for group in own) for law, own in seeds.items()}
+    fitted, whys = sum(laws.values()), {why: REMARKS[why].format(curve_name(name)) for why in lacks}
+    remarks = [f"{n:,} {'has' if n == 1 else 'have'} no law: {whys[why]}" for why, n in lacks.most_common()]
     rate = Rate(
         law=UNDETERMINED,
         loss=name,
         fates={fate: fates[fate] for fate in FATES},
         laws=laws | ({UNDETERMINED: lacks.total()} if lacks else {}),
-        reason="; ".join(remarks),
-        causes=texts_of(causes),
-        units=units or None,
-        dead_units=dead_units if units else None,
+        reason=next(iter(whys.values())) if not fitted and len(whys) == 1 else "; ".join(remarks),
+        causes=texts_of(causes, has_interval=False),
+        units=counts["units"] or None,
+        dead_units=counts["dead_units"] if counts["units"] else None,
     )
-    fitted = sum(laws.values())
     # The first starts to show a law are the lucky ones, and may still be in an earlier stage.
     if not any_range and fates["undecided"] > fates[fitted_fate] and fitted_fate != "undecided":
         return replace(rate, reason="too few starts have converged yet; run longer")
     if not fitted_fate or (fitted_fate == "stalled" and not fitted):
         return replace(rate, reason="no start converged")
-    are_few = not any_range and fitted < thresholds.FEWEST_FITTED * (fitted + lacks.total())
-    if not fitted or are_few or (list(laws) != [POWER] and lacks["slow stage"] > fitted):
-        only = REMARKS[next(iter(lacks))].format(curve_name(name))
-        return replace(rate, reason=only if not fitted and len(lacks) == 1 else rate.reason)
+    earlier = _earlier_stages(rate, tallies)
+    are_few = fitted < FEWEST_FITTED * (fitted + lacks.total()) or (
+        lacks["later"] > fitted and list(laws) != [POWER]
+    )
+    if not fitted or (are_few and not any_range):
+        return replace(rate, earlier=earlier)
 
     how = "the range was given" if any_range else "each start was fitted on its own range"
     if fitted_fate != "converged":
         how = f"no start converged, and these are {fitted_fate}"
-    if averaged := sum(tally.averaged for tally in tallies):
+    if averaged := sum(tally.counts["averaged"] for tally in tallies):
         how += f"; in {averaged:,} the loss oscillates, so its means between rows are used"
-    if disagreeing := sum(tally.disagreeing for tally in tallies):
+    if disagreeing := sum(tally.counts["disagreeing"] for tally in tallies):
         how += f"; the held exponent lies outside the own interval of {disagreeing:,}"
-    rate = replace(rate, reason="; ".join([how, *remarks]))
-    groups = {law: _described(rate, law, own) for law, own in seeds.items()}
     law = max(laws, key=laws.__getitem__)
-    if fitted - laws[law] > thresholds.MIXED * fitted:
-        return replace(rate, law=MIXED, fitted=fitted, groups=groups)
-    return groups[law]
+    is_mixed = fitted - laws[law] > MOST_OTHERS * fitted
+    notes = texts_of(causes, has_interval=is_mixed or law in FALLING)
+    rate = replace(rate, reason="; ".join([how, *remarks]), causes=notes)
+    if is_mixed:
+        groups = {law: _described(rate, law, own) for law, own in seeds.items()}
+        return replace(rate, law=MIXED, fitted=fitted, groups=groups, earlier=earlier)
+    return replace(_described(rate, law, seeds[law]), earlier=earlier)
+
+
+def _earlier_stages(rate: Rate, tallies: Sequence[Tally]) -> dict[str, Rate]:
+    """Those that at least half of the starts have, and whose exponents agree within a factor of two."""
+    stages = {
+        law: _described(replace(rate, reason="an earlier stage", causes=()), law, seeds)
+        for law, seeds in _by_law([tally.earlier for tally in tallies]).items()
+        if 2 * sum(group.counts["starts"] for group in seeds) >= sum(rate.laws.values())
+    }
+    return {
+        law: own for law, own in stages.items() if not own.interval or own.interval[0] > 2 * own.interval[1]
+    }
 
 
 def _described(rate: Rate, law: str, seeds: list[_Group]) -> Rate:
+    means = seeds[0].mean if len(seeds) == 1 else np.concatenate([group.mean for group in seeds])
     # An exponential follows the slowest direction of its samples, which errs to the same side in every seed.
-    (row,) = _mean(np.concatenate([group.mean for group in seeds]), independent=law == POWER)
-    fitted, sequels = (
-        sum(group.starts for group in seeds),
-        sum((one.sequels for one in seeds), Counter[str]()),
-    )
-    sequel = max(sequels.keys() - {""}, key=lambda name: (sequels[name], name), default="")
-    numbers: dict[str, Any] = {name: float(row[name]) for name in ("shift", "floor")}
-    numbers = {name: number for name, number in numbers.items() if not math.isnan(number)}
-    if law != PLATEAU:
-        exponent, low, high, *prefactors = (float(number) for number in intervals(row))
+    (row,) = mean_of(means, means[means["floor"] > 0], independent=law == POWER)
+    counts, sequels = _total(one.counts for one in seeds), _total(one.sequels for one in seeds)
+    numbers: dict[str, Any] = {}
+    names = ("exponent", "interval"), ("prefactor", "prefactor_interval"), ("floor", "floor_interval")
+    for (name, interval), (value, low, high) in zip(names, np.array(intervals(row)).tolist(), strict=True):
+        is_known = 2 * counts["floor"] >= counts["starts"] if name == "floor" else law in FALLING
+        numbers |= {name: value, interval: (low, high)} if is_known and not math.isnan(value) else {}
+    if law in FALLING:
         numbers |= {
-            "exponent": exponent,
-            "interval": (low, high),
-            "interval_over": "seeds" if len(seeds) > 1 else "starts" if fitted > 1 else "steps",
-            "prefactor": prefactors[0],
-            "prefactor_interval": tuple(prefactors[1:]),
+            "log_prefactor": float(row["log_prefactor"]),
+            "shift": float(row["shift"]) if law == POWER else None,
         }
-    if not math.isnan(row["end"]):
-        numbers |= {"end": int(row["end"]), "sequel": sequel}
+    if law in FALLING and row["end"] > 0:
+        numbers |= {"end": int(row["end"]), "sequel": max(sorted(sequels), key=sequels.__getitem__)}
     return replace(
         rate,
         law=law,
-        fitted=fitted,
-        window=(int(row["first"]), int(row["last"])),
+        fitted=counts["starts"],
+        distinct=counts["distinct"],
+        floor_starts=counts["floor"] if "floor" in numbers else 0,
+        interval_over="seeds" if len(seeds) > 1 else "starts" if counts["distinct"] > 1 else "steps",
+        window=(math.floor(row["first"]), math.ceil(row["last"])),
         spread=(min(group.spread[0] for group in seeds), max(group.spread[1] for group in seeds)),
         **numbers,
     )
-
-
-def intervals(starts: Any) -> tuple[Any, ...]:
-    """The exponent with the ends of its interval, and the prefactor likewise, of a row or a table."""
-    margin = np.hypot(starts["bias"], starts["chance"])
-    log = starts["height"] - starts["exponent"] * starts["pivot"]
-    log_margin = np.hypot(np.hypot(starts["height_bias"], starts["height_chance"]), margin * starts["pivot"])
-    return (
-        *(starts["exponent"] + side * margin for side in (0, -1, 1)),
-        *(np.exp(np.minimum(log + side * log_margin, _LOG_OF_LARGEST)) for side in (0, -1, 1)),
-    )
-
-
-def _mean(rows: Starts, independent: bool) -> Starts:
-    """One row for all. The samples' errors shrink with the number of rows only if they are `independent`."""
-    if len(rows) == 1:
-        return rows
-    mean = rows[:1].copy()
-    for name in ("first", "last", "shift", "end", "floor"):
-        known = np.sort(rows[name][~np.isnan(rows[name])])
-        # One start's value. The larger shift keeps t + shift positive.
-        mean[name] = known[(len(known) - (name != "shift")) // 2] if 2 * len(known) > len(rows) else np.nan
-    if rows["law"][0] == PLATEAU:
-        return mean
-
-    def average(values: Floats, bias: str, chance: str) -> tuple[float, Floats]:
-        # A vaguely known value counts less, but only as far as the values agree with each other.
-        margins = np.hypot(rows[bias], rows[chance])
-        weights = 1 / (margins**2 + np.var(values) + sys.float_info.epsilon**2)
-        weights /= weights.sum()
-        shared = np.linalg.norm(weights * rows[chance]) if independent else weights @ rows[chance]
-        mean[bias], mean[chance] = (
-            weights @ rows[bias],
-            math.hypot(shared, mean_margin(values, weights, margins)),
-        )
-        return weights @ values, weights
-
-    if not rows["held"][0]:
-        mean["exponent"], weights = average(rows["exponent"], "bias", "chance")
-        mean["pivot"] = weights @ rows["pivot"]
-    heights = rows["height"] + rows["exponent"] * (mean["pivot"] - rows["pivot"])
-    mean["height"], _ = average(heights, "height_bias", "height_chance")
-    return mean

@@ -41,6 +41,19 @@ def error_of(run: History, name: str, at: slice = slice(None)) -> Floats:
     return np.arctan2(np.sqrt(np.vecdot(miss, miss)), length + along)
 
 
+def errors_of(run: History) -> dict[str, Floats]:
+    """All of them, by start and step. A network's units are matched to its teacher's only once."""
+    names = error_names(run)
+
+    def of_starts(some: slice) -> Floats:
+        found = (
+            {name: error_of(run, name, some) for name in names} if run.has_target else unit_errors(run, some)
+        )
+        return np.stack([found[name] for name in names], axis=-1)
+
+    return dict(zip(names, np.moveaxis(run.by_blocks(of_starts), -1, 0), strict=True))
+
+
 def first_steps_under(run: History, level: float, loss: str | None) -> Floats:
     under = run.loss(loss)[:] <= level
     return np.where(under.any(axis=1), run.steps[under.argmax(axis=1)], np.nan)

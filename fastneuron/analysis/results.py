@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from fastneuron.analysis.averaging import intervals
 from fastneuron.analysis.causes import Causes, causes_of
 from fastneuron.analysis.fates import Words, fates_of
-from fastneuron.analysis.fitting import fit_each
+from fastneuron.analysis.fitting import Fitted, fit_each
 from fastneuron.analysis.history import History
-from fastneuron.analysis.pooling import Tally, intervals, rate_of
+from fastneuron.analysis.pooling import Tally, rate_of
 from fastneuron.analysis.quantities import error_names, error_of, first_steps_under
 from fastneuron.analysis.rate import Rate, curve_name
+from fastneuron.analysis.records import Stages
 from fastneuron.analysis.request import Request, Window
 from fastneuron.analysis.sources import Coordinates, Results, Run, holds_sweep, subjects_of, without_seed
-from fastneuron.analysis.starts import REMARKS, Starts
+from fastneuron.analysis.starts import REMARKS
 from fastneuron.analysis.subjects import Subject, sampling_pair
 from fastneuron.analysis.units import unit_errors
 from fastneuron.exceptions import BadInput
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     import xarray
 
 Subjects: TypeAlias = Iterable[tuple[Coordinates, Subject]]
+Columns: TypeAlias = dict[str, Any]
 
 
 def rates_of(subjects: Subjects, request: Request) -> list[tuple[Coordinates, Rate]]:
@@ -39,44 +42,59 @@ def rates_of(subjects: Subjects, request: Request) -> list[tuple[Coordinates, Ra
     def keyed() -> Iterator[tuple[Any, Subject]]:
         for coordinates, subject in subjects:
             key = tuple(without_seed(coordinates).items())
-            causes[key] += causes_of(subject.run, subject.fates)
+            causes[key] += causes_of(subject)
             names[key] = subject.name
             yield key, subject
 
-    for key, starts in fit_each(keyed(), request):
-        tallies[key].append(Tally.of(starts))
+    for key, run in fit_each(keyed(), request):
+        tallies[key].append(Tally.of(run))
     any_range = request.window is not None
     return [(dict(key), rate_of(own, names[key], causes[key], any_range)) for key, own in tallies.items()]
 
 
-def rate_and_starts(subject: Subject, request: Request) -> tuple[Rate, Starts]:
-    ((_, starts),) = fit_each([(None, subject)], request)
-    causes = causes_of(subject.run, subject.fates)
-    return rate_of([Tally.of(starts)], subject.name, causes, request.window is not None), starts
+def rate_and_laws(subject: Subject, request: Request) -> tuple[Rate, Stages]:
+    """The rate of one run, and the law of each of its starts."""
+    ((_, run),) = fit_each([(None, subject)], request)
+    return rate_of([Tally.of(run)], subject.name, causes_of(subject), request.window is not None), run.laws
 
 
-def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, dict[str, Any]]]:
-    """The table of each run's starts, by column."""
-    labelled = (
-        ((coordinates, subject.name, subject.run.repeats), subject) for coordinates, subject in subjects
-    )
-    for (coordinates, name, repeats), starts in fit_each(labelled, request):
-        numbers = ("exponent", "low", "high", "prefactor", "prefactor_low", "prefactor_high")
-        texts = {remark: text.format(curve_name(name)) for remark, text in REMARKS.items()}
-        yield (
-            coordinates,
-            {
-                "repeat": repeats,
-                **{name: starts[name] for name in ("fate", "law")},
-                **dict(zip(numbers, intervals(starts), strict=True)),
-                **{
-                    name: starts[name]
-                    for name in ("shift", "first", "last", "end", "floor", "reached_half_pi")
-                },
-                "dead_units": np.where(starts["units"], starts["dead_units"], np.nan),
-                "remark": np.array([texts[remark] for remark in starts["remark"].tolist()], object),
-            },
-        )
+def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, Columns]]:
+    """The table of each run's starts."""
+    for coordinates, run in fit_each(subjects, request):
+        dead_units = np.where(run.units, run.dead_units, np.nan)
+        own = {"reached_half_pi": run.reached_half_pi, "dead_units": dead_units}
+        yield coordinates, _columns(run, run.laws, {}, own)
+
+
+def stage_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, Columns]]:
+    """The table of the stages of each run's starts, whatever their fates."""
+    for coordinates, run in fit_each(subjects, request, failed_too=True):
+        stages = run.stages.copy()
+        starts = stages["start"]
+        is_law = stages["first"] == run.laws["first"][starts]
+        stages[is_law] = run.laws[starts[is_law]]
+        numbers = np.arange(len(stages)) - np.searchsorted(starts, starts)
+        yield coordinates, _columns(run, stages, {"stage": numbers}, {"is_law": is_law})
+
+
+def _columns(run: Fitted, stages: Stages, labels: Columns, others: Columns) -> Columns:
+    exponent, prefactor, floor = intervals(stages)
+    texts = {remark: text.format(curve_name(run.name)) for remark, text in REMARKS.items()}
+    return {
+        "repeat": run.repeats[stages["start"]],
+        **labels,
+        "fate": run.fates[stages["start"]],
+        "law": stages["law"],
+        **dict(zip(("exponent", "low", "high"), exponent, strict=True)),
+        **dict(zip(("prefactor", "prefactor_low", "prefactor_high"), prefactor, strict=True)),
+        "log_prefactor": stages["log_prefactor"],
+        "shift": stages["shift"],
+        "first": np.floor(stages["first"]),
+        **{name: np.ceil(stages[name]) for name in ("last", "end")},
+        **dict(zip(("floor", "floor_low", "floor_high"), floor, strict=True)),
+        **others,
+        "remark": np.array([texts[remark] for remark in stages["remark"].tolist()], object),
+    }
 
 
 def fit_rate(
@@ -110,7 +128,7 @@ def _table(rates: list[tuple[Coordinates, Rate]]) -> "pandas.DataFrame":
         coordinates | {name: getattr(rate, name) for name in columns} | {"rate": rate}
         for coordinates, rate in rates
     ]
-    numbers = dict.fromkeys(("exponent", "prefactor", "shift", "floor", "end"), float)
+    numbers = dict.fromkeys(("exponent", "prefactor", "log_prefactor", "shift", "floor", "end"), float)
     table = pandas.DataFrame(rows).astype(numbers)
     return table.set_index(keys) if (keys := list(rates[0][0])) else table
 
@@ -125,18 +143,35 @@ def fit_starts(
     of: str | None = None,
 ) -> "pandas.DataFrame":
     """A row for each start, with its fate and its own law. The arguments are those of `fit_rate`."""
+    request = Request(loss, window, law, exponent, of)
+    return _frame(start_columns(subjects_of(results, request), request), ["repeat"])
+
+
+def fit_stages(
+    results: Results,
+    *,
+    loss: str | None = None,
+    window: Window | None = None,
+    law: str | None = None,
+    exponent: float | None = None,
+    of: str | None = None,
+) -> "pandas.DataFrame":
+    """A row for each stage of each start, in their order. The arguments are those of `fit_rate`."""
+    request = Request(loss, window, law, exponent, of)
+    return _frame(stage_columns(subjects_of(results, request), request), ["repeat", "stage"])
+
+
+def _frame(runs: Iterable[tuple[Coordinates, Columns]], index: list[str]) -> "pandas.DataFrame":
     import pandas
 
-    request = Request(loss, window, law, exponent, of)
-    keys: list[str] = []
+    coordinates: Coordinates = {}
     columns = defaultdict(list)
-    for coordinates, own in start_columns(subjects_of(results, request), request):
-        keys = [*coordinates, "repeat"]
-        for name, values in (
-            {key: [value] * len(own["law"]) for key, value in coordinates.items()} | own
-        ).items():
+    for coordinates, own in runs:
+        labels = {key: np.repeat([value], len(own["law"])) for key, value in coordinates.items()}
+        for name, values in (labels | own).items():
             columns[name].append(values)
-    return pandas.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()}).set_index(keys)
+    table = pandas.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})
+    return table.set_index([*coordinates, *index])
 
 
 def _one_run(results: Run, caller: Callable[..., Any]) -> History:

@@ -1,100 +1,122 @@
-"""For each start and each law, the range that pins the exponent best. Nothing here knows any theory.
+"""Every range of each curve, scored by how well a law pins its exponent there. No theory enters.
 
-Every fit of every range is linear in the curve, so all starts are tried in a few matrix products.
+A trial fit needs only sums over its range, so all ranges are tried in a few matrix products.
 """
 
-from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import Bins, Curves, Flags, Floats
-from fastneuron.analysis.laws import EXPONENTIAL, POWER, Errors, Weights, power_terms
-from fastneuron.analysis.thresholds import OLDEST, YOUNGEST
+from fastneuron.analysis.curves import NUMBERS, Curves, Flags, Floats, between, first_of
+from fastneuron.analysis.laws import YOUNGEST, Errors
+from fastneuron.analysis.thresholds import BINS, FALL, FEWEST_BINS, SPAN, VAGUEST
 
-_MOST_ENDS = 28  # candidates for each end of a range
-_AGES = 16  # candidates for a power law's shift; between them the fit is linearised
-_STARTS_AT_ONCE = 64  # so that the products stay in the cache
+_STRIDE = 3  # A range begins and ends at every so many bins.
+_FIRSTS, _LASTS = NUMBERS[:-_STRIDE:_STRIDE], NUMBERS[2 * _STRIDE - 1 :: _STRIDE]
+_ROW, _COLUMN = np.nonzero(_FIRSTS[:, None] + FEWEST_BINS <= _LASTS + 1)
+FIRST, LAST = _FIRSTS[_ROW], _LASTS[_COLUMN]  # the bins at the ends of each range
+_REACHES_END = (LAST == BINS - 1)[:, None]
+_IN_RANGE = between(FIRST, LAST).astype(float)
+_UP_TO = (_LASTS[:, None] >= NUMBERS).astype(float)
 
-
-class _Ranges:
-    def __init__(self, bins: Bins) -> None:
-        ends = np.unique(np.linspace(0, len(bins) - 1, _MOST_ENDS).round().astype(int))
-        first, last = (grid.ravel() for grid in np.meshgrid(ends, ends))
-        wanted = last - first + 1 >= thresholds.FEWEST_BINS
-        first, self.last = first[wanted], last[wanted]
-        numbers = np.arange(len(bins))
-        self.used = (numbers >= first[:, None]) & (numbers <= self.last[:, None])
-        over = Weights(self.used)
-        self.count, self.means = over.count, over.values.T
-        begin, end = bins.geometric[first], bins.geometric[self.last]
-        self.log_span = np.log(end / begin)
-
-        time = over.centred(bins.arithmetic)
-        self.time = (time / over.size(time) * over.values).T
-        self.time_lever, self.time_reach = over.size(time)[:, 0], bins.arithmetic[self.last]
-        self.duration = bins.arithmetic[self.last] - bins.arithmetic[first]
-
-        # The axes are (range, age, bin).
-        ages = np.geomspace(YOUNGEST * begin, np.maximum(OLDEST * end, begin), _AGES, axis=1)
-        over = Weights(self.used[:, None])
-        elapsed = np.maximum(bins.geometric - begin[:, None], 0)[:, None]
-        x, bend = map(over.centred, power_terms(elapsed, ages[..., None]))
-        self.age_terms = [
-            np.ascontiguousarray((term / over.size(term) * over.values).reshape(-1, len(bins)).T)
-            for term in (x, over.without(bend, x))
-        ]
-        self.spread, self.lever = (over.size(term).ravel() for term in (x, over.without(x, bend)))
-        spans = np.minimum(1 + (end - begin)[:, None] / ages, (end / begin)[:, None])
-        spans[:, 0] = 0  # a shift at its bound was not fitted
-        self.is_long = (spans >= thresholds.POWER_SPAN).ravel()
+_TRIAL_AGE = 1.5  # A power law is linearised about this age, which is t + shift over t at its first step.
+_OLDEST = 2.5  # The linear form holds up to this age.
+_CURVES_AT_ONCE = 64  # So many keep the arrays in the cache.
 
 
-_ranges_of = lru_cache(maxsize=8)(_Ranges)
+class Scores(NamedTuple):
+    """Each field has the shape (curve, range)."""
+
+    margin: Floats  # less is better; infinite where neither law holds
+    is_power: Flags
+    age: Floats  # of the power law
+
+    @classmethod
+    def of(cls, curves: Curves) -> Self:
+        begins = range(0, len(curves.log), _CURVES_AT_ONCE)
+        parts = [_scored(curves.take(slice(begin, begin + _CURVES_AT_ONCE))) for begin in begins]
+        return cls(*(np.concatenate(own, axis=1).T for own in zip(*parts, strict=True)))
 
 
-def best_ranges(bins: Bins, curves: Curves) -> dict[str, Flags]:
-    """For each law, the bins of each start's best range; none where the law holds nowhere."""
-    best = {law: np.zeros(curves.log.shape, bool) for law in (POWER, EXPONENTIAL)}
-    if len(bins) < thresholds.FEWEST_BINS:
-        return best
-    ranges = _ranges_of(bins)
-    for begin in range(0, len(curves.log), _STARTS_AT_ONCE):
-        starts = slice(begin, begin + _STARTS_AT_ONCE)
-        for law, margins in _margins(ranges, curves.of_starts(starts)).items():
-            best[law][starts] = (
-                ranges.used[margins.argmin(axis=1)] & np.isfinite(margins.min(axis=1))[:, None]
-            )
-    return best
+class _Trial(NamedTuple):
+    """One law on each range. Each field has the shape (range, curve)."""
+
+    exponent: Floats
+    scatter: Floats  # the variance of the residuals
+    lever: Floats  # the variance of the law's axis that no other of its numbers can imitate
 
 
-@np.errstate(divide="ignore", invalid="ignore")  # a constant curve
-def _margins(ranges: _Ranges, curves: Curves) -> dict[str, Floats]:
-    """As shares of the exponent, by start and range; infinite where the law does not hold."""
-    y = np.where(curves.resolved, curves.log, 0)
-    variance = y**2 @ ranges.means - (y @ ranges.means) ** 2
-    roughness, sampling = curves.roughness @ ranges.means, curves.sampling @ ranges.means
-    whole = (~curves.resolved).astype(float) @ ranges.means == 0
+@np.errstate(all="ignore")  # a constant curve, and empty bins
+def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
+    """In the names here, a doubled letter is a variance over a range, and two letters are a covariance."""
+    known, t = curves.known.T, curves.arithmetic.T * curves.known.T
+    y = (curves.log - curves.log[:, -1:]).T * known
+    count = _IN_RANGE @ known
+    terms = y, y * y, t, t * t, t * y, curves.roughness.T, curves.wander.T, curves.sampling.T
+    mean_y, yy, mean_t, tt, ty, roughness, wander, sampling = _IN_RANGE @ np.stack(terms) / count
+    yy, tt, ty, noise = yy - mean_y**2, tt - mean_t**2, ty - mean_t * mean_y, roughness + wander
+    exponential = _Trial(ty / tt, yy - ty * ty / tt, tt)
 
-    def margins(
-        scatter: Floats, exponent: Floats, lever: Floats, reach: Floats | int, holds: Flags
-    ) -> Floats:
-        errors = Errors.of(np.maximum(scatter, 0), roughness, sampling, -exponent * reach, ranges.count)
-        holds = holds & whole & errors.allow(-exponent * lever, scatter - roughness)
-        # Among many short ranges one always fits well by luck, so length counts once more.
-        return np.where(holds, errors.total / (-exponent * lever * np.sqrt(ranges.count)), np.inf)
+    firsts = np.maximum(_FIRSTS[:, None], first_of(curves.known)).clip(max=BINS - 1)
+    begins = np.take_along_axis(curves.geometric.T, firsts, axis=0)
+    power, age, unshifted = _power_laws(curves.geometric.T, begins, y, mean_y, yy, count)
+    growth = curves.geometric.T[LAST] / begins[_ROW]
+    span = np.log(np.minimum(growth, 1 + (growth - 1) / age))
 
-    along_time = y @ ranges.time
-    rate, time_scatter = along_time / ranges.time_lever, variance - along_time**2
-    falls_far = -rate * ranges.duration >= np.log(thresholds.EXPONENTIAL_FALL)
+    def beats(own: Floats, rival: Floats) -> Flags:
+        """Whether a law leaves clearly less variance than the other."""
+        return rival - own > 2 * np.maximum(own - noise, 0)
 
-    along, across = (y @ term for term in ranges.age_terms)
-    ages = along.reshape(len(y), -1, _AGES).argmin(axis=2) + _AGES * np.arange(len(ranges.count))
-    along, across = (np.take_along_axis(of, ages, axis=1) for of in (along, across))
-    is_long = ranges.is_long[ages]
-    power_scatter = variance - along**2 - across**2 * is_long
-    is_power = power_scatter < time_scatter
-    return {
-        POWER: margins(power_scatter, along / ranges.spread[ages], ranges.lever[ages], 1, is_long & is_power),
-        EXPONENTIAL: margins(time_scatter, rate, ranges.time_lever, ranges.time_reach, falls_far & ~is_power),
-    }
+    # A steep power law reaches rounding before t has grown much, so its fall may stand in for its span.
+    is_long = (span >= np.log(SPAN)) | ((span >= np.log(2)) & (power.exponent * span <= -2 * np.log(FALL)))
+    is_long &= _REACHES_END | (power.exponent * span <= -np.log(10))
+    is_power = is_long & beats(power.scatter, exponential.scatter)
+    falls_far = exponential.exponent * (t[LAST] - begins[_ROW]) <= -np.log(FALL)
+    holds = (count >= FEWEST_BINS) & (is_power | (falls_far & beats(exponential.scatter, unshifted)))
+
+    exponent, scatter, lever = (np.where(is_power, *pair) for pair in zip(power, exponential, strict=True))
+    errors = Errors.of(np.maximum(scatter, 0), roughness, wander + is_power * sampling * exponent**2, count)
+    fall, own = exponent**2 * lever, errors.misfit + errors.roughness
+    # The samples' error may explain a misfit, but only so much of it. A shift at its bound was not fitted.
+    vagueness = np.maximum(own, 2 * (scatter - noise)) / (VAGUEST**2 * fall)
+    is_close = np.where(is_power, (vagueness <= 1) & (age > YOUNGEST) & (age < _OLDEST), vagueness <= 2)
+    # A curve's last decade cannot be lengthened, so there it is enough that it looks straight.
+    looks_straight = (unshifted - noise <= thresholds.STRAIGHT**2 * yy) & (growth >= 10)
+    looks_straight &= is_power & _REACHES_END & (errors.roughness <= VAGUEST**2 * fall)
+    margin = (own + errors.lasting) / fall
+    holds &= (exponent < 0) & ((is_close & (margin < 1)) | (looks_straight & (margin < 4)))
+    # Among many short ranges one always fits well by luck, so length counts once more.
+    score = np.where(holds, margin / count, np.inf)
+    return score, is_power, age
+
+
+def _power_laws(
+    steps: Floats, begins: Floats, y: Floats, mean_y: Floats, yy: Floats, count: Floats
+) -> tuple[_Trial, Floats, Floats]:
+    """The best power law with its age, and the variance that one without a shift leaves.
+
+    A power law is a line in x = ln(t + shift). A change of ln(age) adds that multiple of z to x.
+    """
+    sums = np.empty((7, len(FIRST), len(y.T)))
+    for row, (first, begin) in enumerate(zip(_FIRSTS, begins, strict=True)):
+        ratio = np.maximum(steps[first:] / (_TRIAL_AGE * begin) + (1 - 1 / _TRIAL_AGE), 1)
+        terms = np.empty((7, *ratio.shape))
+        x, z = np.log(ratio, out=terms[0]), np.subtract(1 / ratio, 1, out=terms[1])
+        np.multiply(terms[:2], terms[:2], out=terms[2:4])
+        np.multiply(x, z, out=terms[4])
+        np.multiply(terms[:2], y[first:], out=terms[5:])
+        begin_at = np.searchsorted(_ROW, row)
+        np.matmul(_UP_TO[row:, first:], terms, out=sums[:, begin_at : begin_at + len(_LASTS) - row])
+    mean_x, mean_z, xx, zz, xz, xy, zy = sums / count
+    xx, zz, xz = xx - mean_x**2, zz - mean_z**2, xz - mean_x * mean_z
+    xy, zy = xy - mean_x * mean_y, zy - mean_z * mean_y
+
+    def along(change: Floats | float) -> tuple[Floats, Floats]:
+        covariance = xy + change * zy
+        exponent = covariance / (xx + change * (2 * xz + change * zz))
+        return exponent, yy - exponent * covariance
+
+    change = (zy * xx - xy * xz) / (xy * zz - zy * xz)
+    age = np.clip(_TRIAL_AGE * np.exp(change), YOUNGEST, _OLDEST)
+    return _Trial(*along(np.log(age / _TRIAL_AGE)), xx - xz * xz / zz), age, along(-np.log(_TRIAL_AGE))[1]

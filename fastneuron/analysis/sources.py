@@ -13,8 +13,8 @@ from fastneuron.exceptions import BadInput
 from fastneuron.store import Result, read_result
 from fastneuron.store.reading import is_collected, lazy_arrays, opened
 from fastneuron.store.unstacking import is_sweep
-from fastneuron.sweep.folder import describe
-from fastneuron.sweep.reading import cells_of
+from fastneuron.sweep.folder import Sweep, describe
+from fastneuron.sweep.reading import cells_of, runs_in_folder
 
 if TYPE_CHECKING:
     import xarray
@@ -42,10 +42,10 @@ def subjects_of(results: Any, request: Request) -> Iterator[tuple[Coordinates, S
             raise BadInput("a curve of your own has no loss or error to choose")
         yield {}, Subject.of_array(results)
         return
-    coordinates, any_range = None, request.window is not None
+    coordinates = None
     for coordinates, run in _runs(results):
         try:
-            subject = Subject.of_run(History(run), request.loss, request.of, any_range)
+            subject = Subject.of_run(History(run), request)
         except BadInput as error:
             if not coordinates:
                 raise
@@ -63,7 +63,9 @@ def without_seed(coordinates: Coordinates) -> Coordinates:
 def _runs(results: Any) -> Iterator[tuple[Coordinates, Run]]:
     if isinstance(results, str | os.PathLike):
         path = checked_path("the result", results)
-        if path.is_dir() or is_collected(path):
+        if path.is_dir():
+            yield from runs_in_folder(Sweep.read(path))
+        elif is_collected(path):
             yield from cells_of(path)
         elif _can_stay_on_disk(path):
             with lazy_arrays(path) as (attrs, arrays):

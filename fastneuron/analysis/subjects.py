@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Flags, Floats
+from fastneuron.analysis.curves import Curves, Flags, Floats, Pair
+from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.fates import Words, fates_of
-from fastneuron.analysis.history import MEAN_LOSS, ROUNDING, History, plain_arrays
+from fastneuron.analysis.history import History, plain_arrays
 from fastneuron.analysis.quantities import error_of
+from fastneuron.analysis.request import Request
 from fastneuron.exceptions import BadInput
+from fastneuron.spec.facts import ROUNDING, can_reach_zero
 from fastneuron.store import Result
 
 if TYPE_CHECKING:
     import xarray
 
-Pair = tuple[Floats, Floats]
+_MISSED = 3  # a test loss this many times under the training loss has missed what is left of the error
+_SAME = 0.01  # two losses that stay within this share of each other are one curve
 
 
 @dataclass(frozen=True)
@@ -26,23 +31,31 @@ class Subject:
     values: Callable[[slice], Floats]  # of these starts; an error is computed for a few at a time
     lowest: float  # a smaller value is rounding
     fates: Words
-    wanted: Flags  # the starts to fit
+    wanted: Flags  # the starts whose laws make the rate
     pair: Pair | None  # a loss and the training loss, whose difference shows the samples' error
     means: Floats | None = None  # between rows; they stand in where the curve jitters
 
     @classmethod
-    def of_run(cls, run: History, loss: str | None, of: str | None, any_range: bool) -> Self:
-        """With `any_range`, the user has chosen the steps, and need not wait for starts to converge."""
-        name, fates = run.loss_name(loss), fates_of(run)
-        hopeful = ["converged", *["undecided"] * any_range, "stalled"]
+    def of_run(cls, run: History, request: Request) -> Self:
+        name, fates, of = run.loss_name(request.loss), fates_of(run), request.of
+        # A user who has chosen the steps need not wait for starts to converge.
+        hopeful = ["converged", *["undecided"] * (request.window is not None), "stalled"]
         wanted = fates == next((fate for fate in hopeful if fate in fates), "converged")
         pair = sampling_pair(run, name)
-        if of is not None:
-            error_of(run, of, slice(0))
-            lowest = ROUNDING * (run.teacher_norm or 1 if of in ("norm", "bias") else 1)
-            return cls(of, run, lambda starts: error_of(run, of, starts), lowest, fates, wanted, pair)
-        means = run[MEAN_LOSS] if name == "population" and MEAN_LOSS in run else None
-        return cls(name, run, run.loss(name).__getitem__, run.rounding(name), fates, wanted, pair, means)
+        if of is None:
+            return cls(
+                name,
+                run,
+                run.loss(name).__getitem__,
+                run.rounding(name),
+                fates,
+                wanted,
+                pair,
+                run.means(name),
+            )
+        error_of(run, of, slice(0))
+        lowest = ROUNDING * (run.teacher_norm or 1 if of in ("norm", "bias") else 1)
+        return cls(of, run, lambda starts: error_of(run, of, starts), lowest, fates, wanted, pair)
 
     @classmethod
     def of_array(cls, array: "xarray.DataArray") -> Self:
@@ -69,7 +82,13 @@ class Subject:
     @property
     def averaged(self) -> Flags:
         """The starts whose means are used."""
-        return self.wanted & (self.means is not None) & self.run.jittering
+        return self.run.endings.jitters & (self.means is not None)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether nothing but too few samples can keep the loss from zero."""
+        spec = self.run.spec
+        return spec is not None and spec.uses_all_samples and can_reach_zero(spec)
 
     @property
     def middles(self) -> Floats:
@@ -77,12 +96,56 @@ class Subject:
         steps = self.run.steps
         return np.append(steps[0], (steps[:-1] + 1 + steps[1:]) / 2)
 
+    @cached_property
+    @np.errstate(all="ignore")  # zeros, and diverging starts
+    def merged(self) -> Flags:
+        """The wanted starts that repeat another's loss over the second half of the steps.
+
+        All starts see the same fresh batches, so those that forget where they began become one.
+        """
+        run, merged = self.run, np.zeros(len(self.fates), bool)
+        if run.spec is not None and run.spec.data.mode == "fresh":
+            late = slice(int(np.searchsorted(run.steps, run.steps[-1] / 2)), None)
+            rows = np.linspace(0, len(run.steps[late]) - 1, 8).astype(int)
+            starts = np.flatnonzero(self.wanted & ~run.endings.vanished)
+            logs = np.log(run.by_blocks(lambda some: run.loss()[some, late][:, rows])[starts])
+            order = np.argsort(logs[:, -1])
+            merged[starts[order[1:]]] = np.abs(np.diff(logs[order], axis=0)).max(axis=1) < _SAME
+        return merged
+
+    def binned(self, some: slice, chosen: Flags, rows: slice) -> tuple[Curves, Endings]:
+        """The `chosen` ones of `some` starts, over these rows."""
+        run, values = self.run, self.values(some)[chosen]
+        if self.name == run.loss_name() and run.spec is not None:
+            ends = run.endings.take(some).take(chosen)
+        else:
+            ends = Endings.of(
+                run.steps, values, self.lowest, None if self.means is None else self.means[some][chosen]
+            )
+        ends = ends._replace(level=ends.level & (self.fates[some][chosen] != "diverged"))
+        steps = np.broadcast_to(run.steps, values.shape)
+        if self.means is not None and (averaged := ends.jitters[:, None]).any():
+            steps, values = (
+                np.where(averaged, self.middles, steps),
+                np.where(averaged, self.means[some][chosen], values),
+            )
+        steps, values = steps[:, rows], values[:, rows]
+        pair = self.pair and (self.pair[0][some][chosen, rows], self.pair[1][some][chosen, rows])
+
+        # A curve that ends at rounding is over when it first gets there, so a later spike is no stage.
+        is_rounding = values <= self.lowest
+        unseen = is_rounding | (ends.vanished[:, None] & np.logical_or.accumulate(is_rounding, axis=1))
+        if self.name == "test" and "train" in run.losses:
+            above = run.loss("train")[some][chosen, rows] > np.maximum(_MISSED * values, self.lowest)
+            mostly = np.cumsum(above[:, ::-1] - 0.5, axis=1)[:, ::-1] > 1  # of the rows from there on
+            missed = np.logical_or.accumulate(above & mostly, axis=1)
+            unseen, ends = unseen | missed, ends._replace(level=ends.level & ~missed[:, -1])
+        return Curves.binned(steps, np.where(unseen, np.nan, values), pair, run.has_batches), ends
+
 
 def sampling_pair(run: History, name: str) -> Pair | None:
-    """The batches' errors average out over the steps, so there only a test set's own error is left."""
+    """A loss and the training loss on a whole data set. The errors of batches average out over the steps."""
     other = run.loss_name() if name == "train" else name
-    if other == "train" or "train" not in run.losses:
-        return None
-    if run.spec and run.has_batches and (name != "test" or run.spec.data.noise):
+    if other == "train" or "train" not in run.losses or run.has_batches:
         return None
     return run.loss(other), run.loss("train")

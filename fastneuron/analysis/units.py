@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Flags, Floats
+from fastneuron.analysis.curves import Flags, Floats, Integers, blocks
 from fastneuron.analysis.history import HALF_PI, History
-from fastneuron.analysis.thresholds import NEAR, SILENT_BIAS
+from fastneuron.analysis.thresholds import SILENT_BIAS, VANISHED
 
 _PARTS = ("weights", "output_weights", "phase", "bias")
 
@@ -24,6 +24,11 @@ class Units(NamedTuple):
         """By start and step."""
         parts = {name: run[name][starts] for name in _PARTS if name in run}
         return cls._of(run, parts, 2)
+
+    @classmethod
+    def at_last_row(cls, run: History, starts: slice) -> Self:
+        """By start."""
+        return cls._of(run, {name: run.at_last_row(name, starts) for name in _PARTS if name in run}, 1)
 
     @classmethod
     def of_teacher(cls, run: History) -> Self:
@@ -53,6 +58,15 @@ class Units(NamedTuple):
         return self.outputs * self.lengths * np.sqrt((2 * self.phase + np.sin(2 * self.phase)) / np.pi)
 
 
+def _nearest(own: Floats, theirs: Floats) -> Integers:
+    """For each direction, the number of the teacher's at the least angle. A few are compared at a time."""
+    flat = own.reshape(-1, own.shape[-1])
+    nearest = np.empty(len(flat), np.int64)
+    for some in blocks(len(flat), len(theirs)):
+        nearest[some] = np.argmax(flat[some] @ theirs.T, axis=1)
+    return nearest.reshape(own.shape[:-1])
+
+
 @np.errstate(all="ignore")  # a unit without weights, or a diverging start
 def unit_errors(run: History, starts: slice) -> dict[str, Floats]:
     """Each unit's errors from the teacher's unit at the least angle, and the network's.
@@ -63,7 +77,7 @@ def unit_errors(run: History, starts: slice) -> dict[str, Floats]:
     student, teacher = Units.of_student(run, starts), Units.of_teacher(run)
     lengths, sizes = student.lengths[..., None], student.sizes
     own, theirs = student.weights / lengths, teacher.weights / teacher.lengths[:, None]
-    nearest = np.argmax(own @ theirs.T, axis=-1)
+    nearest = _nearest(own, theirs)
     aim = theirs[nearest]
     # From the difference, which keeps its digits near the teacher.
     by_unit = {
@@ -76,13 +90,10 @@ def unit_errors(run: History, starts: slice) -> dict[str, Floats]:
         by_unit["bias"] = np.linalg.norm(miss[..., : 2 if run.teacher_is_complex else 1], axis=-1)
     shares = np.abs(sizes) / np.abs(sizes).sum(axis=-1, keepdims=True)
     errors = {name: np.sum(shares * error, axis=-1, where=shares != 0) for name, error in by_unit.items()}
-    errors["norm"] = np.sum(
-        [
-            np.abs(np.sum(sizes * (nearest == unit), axis=-1) - size)
-            for unit, size in enumerate(teacher.sizes)
-        ],
-        axis=0,
-    )
+    width, count = len(theirs), nearest[..., 0].size
+    places = nearest.reshape(count, nearest.shape[-1]) + width * np.arange(count)[:, None]
+    gathered = np.bincount(places.ravel(), sizes.ravel(), count * width).reshape(*sizes.shape[:-1], width)
+    errors["norm"] = np.abs(gathered - teacher.sizes).sum(axis=-1)
     return errors | {f"unit_{name}": error for name, error in by_unit.items()}
 
 
@@ -93,12 +104,11 @@ def dead_units(run: History) -> Flags:
         return np.zeros((len(run.repeats), 0), bool)
 
     def of_starts(some: slice) -> Flags:
-        rows = run.endings.last_row[some]
-        last = Units(*(part[np.arange(len(rows)), rows] for part in Units.of_student(run, some)))
+        last = Units.at_last_row(run, some)
         strength = np.abs(last.outputs) * np.hypot(last.lengths, np.linalg.norm(last.bias, axis=-1))
-        fair_share = (run.teacher_norm or np.sqrt(4 * np.fmin.reduce(run.first_loss))) / strength.shape[1]
+        fair_share = (run.teacher_norm or np.sqrt(4 * run.silent_loss)) / strength.shape[1]
         # Only made inputs are known to have a variance of 1.
         shut = (last.bias[..., 0] < -SILENT_BIAS * last.lengths) & bool(run.teacher_norm)
-        return (last.phase <= NEAR**2) | (strength <= NEAR**2 * fair_share) | shut
+        return (last.phase <= VANISHED) | (strength <= VANISHED * fair_share) | shut
 
     return run.by_blocks(of_starts)

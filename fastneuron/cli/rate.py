@@ -32,9 +32,10 @@ def fit_arguments(first: float | None, last: float | None, **others: Any) -> dic
 @click.argument("path", type=click.Path(path_type=Path))
 @fit_options
 @click.option("--starts", is_flag=True, help="A row for each start, with its fate and its own law.")
+@click.option("--stages", is_flag=True, help="A row for each stage of each start.")
 @click.option("--json", "as_json", is_flag=True, help="Print one object; for a table, a list of them.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print a table with one number or word in each cell.")
-def rate(path: Path, starts: bool, as_json: bool, as_csv: bool, **options: Any) -> None:
+def rate(path: Path, starts: bool, stages: bool, as_json: bool, as_csv: bool, **options: Any) -> None:
     """Measure the law by which the loss falls, in a file or a sweep.
 
     Without --from and --to, each start's range is found from the data. A sweep gets a row for each cell,
@@ -44,20 +45,24 @@ def rate(path: Path, starts: bool, as_json: bool, as_csv: bool, **options: Any) 
     Example:
       fastneuron rate complex-learns-real.h5
       fastneuron rate complex-learns-real.h5 --exponent -3
+      fastneuron rate complex-learns-real.h5 --stages
       fastneuron rate complex-learns-real.h5 --of phase --starts --csv
     """
     from fastneuron.analysis.request import Request
-    from fastneuron.analysis.results import rates_of, start_columns
+    from fastneuron.analysis.results import rates_of, stage_columns, start_columns
     from fastneuron.analysis.sources import holds_sweep, subjects_of
     from fastneuron.cli import rate_tables as tables
     from fastneuron.exceptions import BadInput
 
     if as_json and as_csv:
         raise BadInput("choose --json or --csv, not both")
+    if starts and stages:
+        raise BadInput("choose --starts or --stages, not both")
     request = Request(**fit_arguments(**options))
     subjects = subjects_of(path, request)
-    if starts:
-        rows = tables.start_rows(start_columns(subjects, request), with_remarks=not as_csv)
+    if starts or stages:
+        columns = (stage_columns if stages else start_columns)(subjects, request)
+        rows = tables.start_rows(columns, with_remarks=not as_csv)
         (tables.print_csv if as_csv else tables.print_json if as_json else tables.print_starts)(rows)
         return
     rates = rates_of(subjects, request)

@@ -11,12 +11,12 @@ from typing import Any
 import click
 
 from fastneuron.analysis import Rate
-from fastneuron.analysis.laws import FALLING, PLATEAU, UNDETERMINED
-from fastneuron.analysis.pooling import LAWS
+from fastneuron.analysis.laws import FALLING, LAWS, PLATEAU, UNDETERMINED
 from fastneuron.analysis.rate import curve_name
 from fastneuron.sweep.folder import label_text
 
 Row = dict[str, Any]
+_NOT_SHOWN = ("prefactor_low", "prefactor_high", "log_prefactor")  # They are in --csv and --json.
 
 
 def in_full(rate: Rate) -> str:
@@ -25,6 +25,7 @@ def in_full(rate: Rate) -> str:
     for law, group in rate.groups.items():
         lines += [("group", law), *((f"  {name}", text) for name, text in _numbers(group))]
     lines += [
+        *(("before", text) for text in rate.earlier_texts()),
         ("loss", rate.loss if curve_name(rate.loss).endswith(" loss") else curve_name(rate.loss)),
         ("laws", rate.laws_text() if len(rate.laws) > 1 else ""),
         ("fates", f"{rate.fates_text()}; share {rate.converged_share:.0%} (95%: {low:.0%} to {high:.0%})"),
@@ -47,7 +48,7 @@ def _numbers(rate: Rate) -> list[tuple[str, str]]:
         ("fit", rate.formula()),
         ("range", f"steps {rate.window_text()}" + " (medians)" * (rate.fitted > 1)),
         ("end", rate.end_text()),
-        ("floor", f"{rate.floor:.3g}" if rate.law == PLATEAU else ""),
+        ("floor", rate.floor_text() if rate.law == PLATEAU else ""),
     ]
 
 
@@ -65,7 +66,7 @@ def by_cell(rates: list[tuple[Row, Rate]]) -> str:
                 one.interval_over,
                 one.window_text(),
                 one.end and f"{one.end:,}",
-                one.floor and f"{one.floor:.3g}",
+                one.floor_text(),
             ]
             rows.append(
                 [
@@ -104,7 +105,7 @@ def flat_row(cell: Row, rate: Rate) -> Row:
     for law in FALLING:  # so that a mixed cell is one row too
         own = rate if rate.law == law else rate.groups.get(law)
         row |= _with_ends(f"{law}_exponent", *((own.exponent, own.interval) if own else (None, None)))
-    return row
+    return row | _with_ends("floor", rate.floor, rate.floor_interval)
 
 
 def _ends(pair: tuple[float, float] | None) -> tuple[float | None, float | None]:
@@ -131,9 +132,9 @@ def print_starts(rows: Iterable[Row]) -> None:
 
     table: list[list[str]] = []
     for row in rows:
-        shown = {name: value for name, value in row.items() if not name.startswith("prefactor_")}
+        shown = {name: value for name, value in row.items() if name not in _NOT_SHOWN}
         table += [list(shown)] * (not table) + [list(map(text, shown.values()))]
-    click.echo(_aligned(table))
+    click.echo(_aligned(table) or "no start has a stage that the data resolve")
 
 
 def print_csv(rows: Iterable[Row]) -> None:

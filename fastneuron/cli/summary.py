@@ -56,6 +56,8 @@ def _fitted(report: "RunReport") -> tuple[dict[str, int], dict[str, str]]:
         ["mixed", *(group.law_text() for group in rate.groups.values())] if rate.groups else [rate.law_text()]
     )
     lines = {"Starts": rate.fates_text(), "Rate": "\n".join(laws)}
+    if rate.earlier:
+        lines["Before"] = "\n".join(rate.earlier_texts())
     if len(rate.laws) > 1:
         lines["Laws"] = rate.laws_text()
     if rate.starts >= _FEWEST_FOR_A_CHANCE:

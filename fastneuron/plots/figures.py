@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.request import Request, Window
-from fastneuron.analysis.results import rate_and_starts, rates_of
+from fastneuron.analysis.results import rate_and_laws, rates_of
 from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
 from fastneuron.analysis.subjects import Subject
 from fastneuron.exceptions import BadInput
@@ -41,7 +41,7 @@ def plot(
             figure = sweep_figure(_cells(results, request))
         else:
             for _, subject in subjects_of(results, request):
-                figure = run_figure(subject, *rate_and_starts(subject, request))
+                figure = run_figure(subject, *rate_and_laws(subject, request))
     thin_ticks(figure)
     if path:
         save(figure, path)

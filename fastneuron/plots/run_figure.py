@@ -1,7 +1,6 @@
 """One run: its loss with the fitted laws, and the errors of its parameters."""
 
 import textwrap
-from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,16 +9,16 @@ from matplotlib.figure import Figure
 from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.history import History
 from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER
-from fastneuron.analysis.quantities import error_names, error_of
+from fastneuron.analysis.quantities import error_names, errors_of
 from fastneuron.analysis.rate import Rate, curve_name
-from fastneuron.analysis.starts import Starts
+from fastneuron.analysis.records import Stages
 from fastneuron.analysis.subjects import Subject
 from fastneuron.plots.lines import Spread, draw_law, draw_others, is_averaged, shown_starts
 from fastneuron.plots.style import GREY, literal, look, panels
 from fastneuron.plots.units import draw_units, unit_panels
 
 
-def run_figure(subject: Subject, rate: Rate, table: Starts) -> Figure:
+def run_figure(subject: Subject, rate: Rate, table: Stages) -> Figure:
     run = subject.run
     has_errors, of_units = bool(error_names(run)), unit_panels(run)
     count = 1 + has_errors + len(of_units)
@@ -72,10 +71,8 @@ def _draw_curves(axes: Axes, subject: Subject, rate: Rate, groups: dict[str, Fla
 
 
 def _draw_errors(axes: Axes, run: History, starts: Flags, kind: str) -> None:
-    for number, name in enumerate(error_names(run)):
-        Spread.of(run.steps, partial(error_of, run, name), starts, 1e-14).draw(
-            axes, label=name, **look(number)
-        )
+    for number, (name, error) in enumerate(errors_of(run).items()):
+        Spread.of(run.steps, error.__getitem__, starts, 1e-14).draw(axes, label=name, **look(number))
     axes.set(xlabel="step $t$", ylabel="error of the parameters" + ", over units" * run.is_network)
     axes.legend(title=_counted(starts, kind), title_fontsize="small")
 
@@ -104,5 +101,5 @@ def _title(run: History) -> str:
         "population": "exact gradients",
     }[data.mode]
     teacher = f"{spec.teacher.kind} teacher" if spec.teacher else "labels from a file"
-    optimizer = f", {run.optimizer}" * (run.optimizer != "gd")
+    optimizer = f", {spec.descent.optimizer}" * (spec.descent.optimizer != "gd")
     return f"{student}, {teacher}, d = {data.dim}, {source}{optimizer}".capitalize()

@@ -94,14 +94,21 @@ def _draw_numbers(axes: Axes, law: str | None, rates: list[tuple[int, Rate]], co
     """Exponents of this law, or without one, floors."""
     rows = [row for row, _ in rates]
     places = np.array([rate.exponent if law else rate.floor for _, rate in rates], float)
-    margins = [np.ptp(rate.interval or 0) / 2 for _, rate in rates] if law else None
+    ends = np.array([rate.interval if law else rate.floor_interval for _, rate in rates], float)
+    margins = np.abs(ends.T - places)
     axes.errorbar(places, rows, xerr=margins, elinewidth=1, **dots(0))
-    fewest, most = (pick(rate.fitted for _, rate in rates) for pick in (min, max))
+    fewest, most = (
+        pick(rate.fitted if law else rate.floor_starts for _, rate in rates) for pick in (min, max)
+    )
     basis = "with starts fitted" if counted else f"from {fewest:,} to {most:,} starts"
-    axes.set_title(f"95% intervals,\n{basis}" if law else basis)
+    axes.set_title(f"95% intervals,\n{basis}")
     for place, (row, rate) in zip(places, rates if counted else [], strict=False):
         axes.annotate(
-            f"{rate.fitted:,}", (place, row), (2, 3), textcoords="offset points", fontsize="x-small"
+            f"{rate.fitted if law else rate.floor_starts:,}",
+            (place, row),
+            (2, 3),
+            textcoords="offset points",
+            fontsize="x-small",
         )
     if 0 < 30 * places.min() < places.max():
         axes.set_xscale("log")

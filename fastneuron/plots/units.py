@@ -23,7 +23,7 @@ def unit_panels(run: History) -> list[str]:
 def draw_units(panels: dict[str, Axes], run: History, starts: Flags, kind: str) -> None:
     """Of the one of `starts` whose last loss is their median. Units of different starts do not correspond."""
     numbers = np.flatnonzero(starts)
-    start = numbers[np.argsort(run.endings.mean[numbers])[len(numbers) // 2]]
+    start = numbers[np.argsort(run.endings.value[numbers])[len(numbers) // 2]]
     one, rows, dead = slice(start, start + 1), drawn_rows(run.steps), dead_units(run)[start]
     units = Units.of_student(run, one)
     values = {"phase": units.phase[0], "size": np.abs(units.sizes[0])}

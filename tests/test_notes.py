@@ -1,0 +1,96 @@
+"""Each note's advice is followed, and has the effect that it promises."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import fastneuron as fn
+
+EXACT = {"data.mode": "population"}
+
+
+@pytest.fixture
+def results(tmp_path):
+    return lambda keys: fn.load(fn.run(keys, tmp_path / "run.h5", progress=False, overwrite=True))
+
+
+def note_on(run, words):
+    (note,) = [note for note in fn.fit_rate(run).causes if words in note]
+    return note
+
+
+def test_a_smaller_step_stops_a_divergence(results):
+    keys = EXACT | {"student.kind": "real", "descent.steps": 200}
+    assert note_on(results(keys | {"descent.step_size": 6}), "smaller descent.step_size").startswith(
+        "8 starts"
+    )
+    assert fn.fit_rate(results(keys | {"descent.step_size": 1})).fates["converged"] == 8
+
+
+@pytest.mark.parametrize("cause", [{"descent.optimizer": "momentum"}, {"teacher.norm": 10}])
+def test_a_smaller_phase_speed_throws_fewer(results, cause):
+    keys = EXACT | cause | {"teacher.kind": "complex", "repeats": 32, "descent.step_size": 0.1}
+    run = results(keys)
+    thrown = (run.phase[:, -1] == math.pi / 2).values
+    assert set(fn.start_fates(run)[thrown]) == {"stalled"}
+    assert note_on(run, "smaller descent.phase_speed").startswith(f"in {thrown.sum()} starts")
+    assert (
+        fn.fit_starts(results(keys | {"descent.phase_speed": 0.01})).reached_half_pi.sum() < thrown.sum() / 2
+    )
+    assert "π/2" not in "".join(fn.fit_rate(results(keys | {"student.phase": "pi/2"})).causes)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"student.kind": "real", "data.mode": "fresh", "data.samples": 10, "data.noise": 0.1},
+        EXACT
+        | {"student.kind": "network", "student.width": 3, "descent.optimizer": "adam", "descent.steps": 1e5},
+    ],
+)
+def test_the_decay_that_is_named_lowers_a_jittering_level(results, keys):
+    def level(run):
+        return run.get("mean_population_loss", run.population_loss)[:, -10:].mean().item()
+
+    run = results(keys)
+    decay = float(re.search(r"descent.decay = (\S+) lowers", note_on(run, "descent.decay"))[1])
+    assert level(results(keys | {"descent.decay": decay})) < level(run) / 2
+
+
+def test_more_samples_lower_the_loss_of_a_perfect_fit(results):
+    keys = {"student.kind": "real", "data.dim": 4, "data.samples": 8}
+    run = results(keys)
+    note_on(run, "more data.samples")
+    assert (
+        results(keys | {"data.samples": 300}).population_loss[:, -1].max()
+        < run.population_loss[:, -1].min() / 10
+    )
+
+
+def test_seeds_give_independent_starts_where_repeats_merge(results, tmp_path):
+    keys = {"student.kind": "real", "data.mode": "fresh", "data.samples": 10, "data.noise": 0.1, "repeats": 3}
+    assert note_on(results(keys), "a sweep over seed").startswith("2 starts merged")
+    (rate,) = fn.fit_rate(fn.run(keys | {"sweep.seed": [0, 1, 2]}, tmp_path / "seeds", threads=1))["rate"]
+    assert (rate.fitted, rate.distinct, rate.interval_over) == (9, 3, "seeds")
+
+
+def test_running_longer_shows_the_law(results):
+    assert "run longer" in fn.fit_rate(results(EXACT | {"descent.steps": 200})).reason
+    assert fn.fit_rate(results(EXACT | {"descent.steps": 5000})).law == "power"
+
+
+def test_more_samples_resolve_the_law(results):
+    def lacking(samples):
+        remarks = fn.fit_starts(results({"data.samples": samples, "repeats": 16})).remark
+        return np.sum(remarks.str.contains("use more samples"))
+
+    assert lacking(2e4) > 0
+    assert lacking(1e6) == 0
+
+
+def test_only_a_printed_interval_is_remarked_on(results):
+    keys = {"student.kind": "real", "data.samples": 2000, "data.batch": 100, "descent.steps": 1000}
+    note_on(results(keys), "the interval cannot cover")
+    assert "interval" not in "".join(fn.fit_rate(results(keys | {"data.noise": 5})).causes)
