@@ -1,5 +1,6 @@
 """The claims of Wu, Zhang, Jiang and Zhou (NeurIPS 2023), measured. See docs/paper.md."""
 
+import fastneuron.plots  # noqa: F401 (It loads Matplotlib under any backend, so it comes first.)
 from fastneuron.paper.report import write_report
 
 __all__ = ["write_report"]

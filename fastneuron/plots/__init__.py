@@ -1,6 +1,7 @@
 """Figures of results, and the parts to build your own from. They use no pyplot, so they need no display
 and leave no global state."""
 
+from fastneuron.plots import backend as backend
 from fastneuron.plots.figures import draw_rate, plot
 from fastneuron.plots.lines import draw_spread
 from fastneuron.plots.style import GREY, dots, look, panels, save, styled, thin_ticks

@@ -1,5 +1,6 @@
 """How figures look, and how they are saved."""
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ GREY = "0.6"
 # Okabe and Ito's colours, and a brown; black is for fits. Each has its own dashes, to differ in grey too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#663300")
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.2, 1, 1.2)), (0, (2.5, 2.5)), (0, (6, 1, 1, 1, 1, 1)))
+_SCREEN_DPI = 130
 _FEW_DECADES = 3
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MARKERS = "os^Dv<>"
@@ -39,6 +41,7 @@ _SETTINGS: Any = {
     "legend.handlelength": 2.8,
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
+    "text.usetex": False,  # the labels are not LaTeX, and a cluster seldom has it
     "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "savefig.dpi": 200,
 }
@@ -57,8 +60,17 @@ def dots(number: int) -> dict[str, Any]:
     return look(number) | {"marker": _MARKERS[number % len(_MARKERS)], "linestyle": "none"}
 
 
+class ShownFigure(Figure):
+    """A figure that a notebook shows by itself, also where pyplot has never been imported."""
+
+    def _repr_png_(self) -> bytes:
+        with io.BytesIO() as image, styled():
+            self.savefig(image, format="png", dpi=_SCREEN_DPI)
+            return image.getvalue()
+
+
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
-    figure = Figure((columns * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained")
+    figure = ShownFigure((columns * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
