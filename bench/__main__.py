@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 DEFAULT = ("speed", "headline", "grid", "students", "startup")
-SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration")
+SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration", "audit")
 WITH_PEERS = {"speed", "headline", "grid", "students"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 
@@ -30,7 +30,11 @@ PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
     metavar="CHECKOUT",
     help="In place of the sections, time this checkout and another in turns. `billion` times that run.",
 )
-@click.option("--verbose", is_flag=True, help="Also show the time of each peer's forms, and of each seed.")
+@click.option(
+    "--verbose",
+    is_flag=True,
+    help="Also show the time of each peer's forms, of each seed, and each fault of the audit.",
+)
 @click.option("--quick", is_flag=True, help="Tiny sizes and few rows: a check that it all runs.")
 def main(
     sections: tuple[str, ...],

@@ -44,6 +44,7 @@ SETTINGS = {
     "norm 2.5": _cubic(2.5),
     "norm 6, n = 1e6": _cubic(6, data__samples=1e6),
     "bias 0.5": _cubic(teacher__bias=0.5, student__bias=True)._replace(prefactor=None),
+    "a random bias": _cubic(teacher__bias=True, student__bias=True)._replace(prefactor=None),
     "label noise 0.01": _cubic(data__noise=0.01),
     "fresh, 2,000 a step, d = 2": _cubic(data__mode="fresh", data__samples=2000, data__dim=2),
     "float32, n = 5e5": _cubic(data__precision="float32", data__samples=5e5),

@@ -1,0 +1,149 @@
+"""Specs drawn at random from the keys of docs/spec.md, at sizes that run in a fraction of a second.
+
+A new key joins the function of its table. A test fails while a key is never drawn.
+"""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Keys = dict[str, Any]
+
+_MOST_PRODUCTS = 3e8  # multiplications in one run, counted as if there were no screening
+_FEWEST_STEPS = 200
+
+
+class _Dice:
+    def __init__(self, number: int) -> None:
+        self.random = np.random.default_rng([2027, number])
+
+    def chance(self, share: float) -> bool:
+        return bool(self.random.random() < share)
+
+    def one_of(self, *values: Any) -> Any:
+        return values[self.random.integers(len(values))]
+
+    def between(self, low: float, high: float) -> float:
+        """Evenly on a logarithmic scale, to three digits."""
+        return float(f"{math.exp(self.random.uniform(math.log(low), math.log(high))):.3g}")
+
+    def count(self, low: float, high: float) -> int:
+        return round(self.between(low, high))
+
+    def vector(self, size: int, scale: float = 1) -> list[float]:
+        return (scale * self.random.normal(size=size)).round(3).tolist()
+
+    def some(self, **chances_and_values: tuple[float, Any]) -> Keys:
+        """Each of these keys with its chance."""
+        return {key: value for key, (share, value) in chances_and_values.items() if self.chance(share)}
+
+
+def random_spec(number: int, folder: Path) -> Keys:
+    """The spec with this number, as dotted keys. A sample file that it needs is written into `folder`."""
+    dice = _Dice(number)
+    data = _data(dice)
+    has_bias = data["mode"] != "population" and dice.chance(0.15)
+    teacher = _teacher(dice, data["dim"], has_bias and dice.chance(0.8))
+    student = _student(dice, data["dim"], has_bias and dice.chance(0.85))
+    descent = _descent(dice, data["mode"], "complex" in (student["kind"], student.get("units")))
+    repeats = dice.one_of(1, 2, 4, 4, 8, 8)
+    descent["steps"] = _affordable(descent["steps"], repeats, data, student, teacher)
+    record = dice.some(per_decade=(0.2, dice.one_of(10, 20, 200)))
+    if dice.chance(0.1):
+        record = {"every": max(descent["steps"] // dice.one_of(50, 200, 1000), 1)}
+    if data["mode"] == "fixed" and dice.chance(0.1):
+        data, teacher = _from_file(dice, data, folder / f"samples-{number}.npz"), {}
+    tables = {"teacher": teacher, "student": student, "data": data, "descent": descent, "record": record}
+    keys = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
+    return {"seed": number, "repeats": repeats} | keys
+
+
+def _data(dice: _Dice) -> Keys:
+    mode = dice.one_of("population", "population", "fixed", "fixed", "fresh")
+    dim = dice.one_of(1, 1, 2, 3, 4, 8, 16)
+    scales = [dice.between(0.3, 3) for _ in range(dice.one_of(1, dim))]
+    data = {"mode": mode, "dim": dim} | dice.some(scales=(0.12, scales), memory=(0.05, "2GB"))
+    if mode == "population":
+        return data
+    data["samples"] = dice.count(1, 2000) if mode == "fresh" else dice.count(30, 1e5)
+    data |= dice.some(
+        noise=(0.3, dice.between(0.003, 1)),
+        inputs=(0.12, "uniform"),
+        precision=(0.12, "float32"),
+        test_samples=(0.15, dice.count(300, 1e4)),
+        batch=(0.3 * (mode == "fixed"), dice.count(1, 2000)),
+    )
+    return data
+
+
+def _units(dice: _Dice, kind: str, widths: tuple[int, ...]) -> Keys:
+    if kind != "network":
+        return {"kind": kind}
+    return {"kind": kind, "units": dice.one_of("real", "real", "complex"), "width": dice.one_of(*widths)}
+
+
+def _teacher(dice: _Dice, dim: int, has_bias: bool) -> Keys:
+    teacher = _units(dice, dice.one_of("real", "real", "complex", "network"), (1, 2, 2, 3, 4))
+    width, is_complex = teacher.get("width", 1), "complex" in teacher.values()
+    if dice.chance(0.1):
+        teacher["weights"] = dice.vector(2 * dim * width, (2 * dim) ** -0.5)
+    elif dice.chance(0.25):
+        teacher["norm"] = dice.between(0.2, 5)
+    return teacher | dice.some(
+        phase=(0.5 * is_complex, round(dice.random.uniform(0.2, 1.55), 2)),
+        output_weights=(0.3 * ("width" in teacher), dice.vector(width)),
+        bias=(has_bias, dice.one_of(True, True, round(dice.random.normal(0, 0.7), 2))),
+    )
+
+
+def _student(dice: _Dice, dim: int, has_bias: bool) -> Keys:
+    student = _units(dice, dice.one_of("real", "complex", "network", "network"), (1, 2, 3, 4, 6, 8, 16))
+    width, is_complex = student.get("width", 1), "complex" in student.values()
+    if dice.chance(0.05):
+        student["weights"] = dice.vector(2 * dim * width, (2 * dim * width) ** -0.5)
+    elif dice.chance(0.2):
+        student["init_scale"] = dice.between(1e-4, 1)
+    if "width" in student and dice.chance(0.4):
+        student |= {"output_weights": dice.one_of(1, 1, 0.5), "learn_outputs": dice.chance(0.2)}
+    phase = round(dice.random.uniform(0.2, 1.5), 2)
+    return student | dice.some(phase=(0.1 * is_complex, phase), bias=(has_bias, dice.one_of(True, True, 0.2)))
+
+
+def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
+    optimizer = dice.one_of(*["gd"] * 6, "momentum", "nesterov", "adam", "adam")
+    descent = {"optimizer": optimizer, "steps": dice.count(300, 3e5)} | dice.some(
+        step_size=(0.3, dice.between(0.003, 0.1 if optimizer == "adam" else 1)),
+        decay=(0.3, dice.between(1, 300)),
+        momentum=(0.4 * (optimizer in ("momentum", "nesterov")), dice.one_of(0.5, 0.8, 0.99)),
+        betas=(0.3 * (optimizer == "adam"), [dice.one_of(0, 0.5, 0.9), dice.one_of(0.9, 0.99, 0.9999)]),
+        weight_decay=(0.12, dice.between(1e-5, 0.3)),
+        phase_speed=(0.15 * has_phase, dice.one_of(0, 0.1, 0.3, 3, 10)),
+        edge_window=(0.15 * (has_phase and mode != "population"), dice.one_of(0, 0.003, 0.03, 0.3)),
+        phase_map=(0.1 * has_phase, "power"),
+        screening=(0.05, False),
+    )
+    return descent | dice.some(decay_power=(0.3 * ("decay" in descent), dice.one_of(0.5, 0.75, 1.5)))
+
+
+def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Keys) -> int:
+    width = student.get("width", 1)
+    if data["mode"] == "population":
+        products = 10 * width * (width + teacher.get("width", 1)) * repeats
+    else:
+        samples = min(data["samples"], data.get("batch", data["samples"]))
+        is_screened = data["mode"] == "fixed" and "batch" not in data and student["kind"] != "network"
+        products = max(min(samples, 2000) if is_screened else samples, 50) * width * data["dim"] * repeats / 2
+    return max(min(steps, int(_MOST_PRODUCTS / products)), _FEWEST_STEPS)
+
+
+def _from_file(dice: _Dice, data: Keys, path: Path) -> Keys:
+    """Labels that a ReLU gives exactly, or with noise, or that a ReLU cannot give, or pure noise."""
+    count, held_out = data["samples"], data.get("test_samples", 0)
+    x = dice.random.normal(size=(count + held_out, 2 * data["dim"]))
+    along, noise = x[:, 0], dice.random.normal(size=len(x))
+    y = dice.one_of(np.maximum(along, 0), np.maximum(along, 0) + 0.1 * noise, np.abs(along), noise)
+    test = {"x_test": x[count:], "y_test": y[count:]} if held_out else {}
+    np.savez(path, x=x[:count], y=y[:count], **test)
+    return {"file": str(path)} | {key: data[key] for key in ("batch", "precision") if key in data}
