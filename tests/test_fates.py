@@ -97,3 +97,22 @@ def test_a_network_that_can_represent_its_teacher_is_judged_against_zero():
 
 def test_a_perfect_fit_has_converged_wherever_its_phase_is():
     assert list(fn.start_fates(run_towards([1, 0], 1.5, 0))) == ["converged"]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"data.mode": "population", "student.kind": "network", "student.width": 20},
+        {"data.samples": 100, "teacher.bias": -1},
+        {"data.samples": 100, "data.inputs": "uniform", "data.noise": 0.5, "data.test_samples": 2e5},
+    ],
+)
+def test_a_result_has_the_loss_of_a_silent_student(tmp_path, keys):
+    weights, outputs = [[1, 0.5], [0.8, -0.2]], [1, -0.6]
+    teacher = {"teacher.kind": "network", "teacher.weights": weights, "teacher.output_weights": outputs}
+    run = fn.load(fn.run(teacher | keys | {"descent.steps": 1}, tmp_path / "a.h5", progress=False))
+    random, shape = np.random.default_rng(0), (1_000_000, 2)
+    x = random.uniform(-(3**0.5), 3**0.5, shape) if "data.inputs" in keys else random.normal(size=shape)
+    labels = np.maximum(x @ np.transpose(weights) + keys.get("teacher.bias", 0), 0) @ outputs
+    expected = (np.mean(labels**2) + keys.get("data.noise", 0) ** 2) / 2
+    assert run.loss_of_silence.item() == pytest.approx(expected, rel=0.02)

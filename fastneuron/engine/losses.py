@@ -25,8 +25,8 @@ def _piece(model: Model, cost: int) -> int:
     return max(1, min(_CALL_PRODUCTS // cost, _CALL_VALUES // model.size))
 
 
-def population_loss_of(spec: Spec) -> Callable[[Floats, Pool], Floats]:
-    model, teacher, scales = Model.of(spec.student, spec.data.dim), teacher_point(spec), input_scales(spec)
+def population_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
+    teacher, scales = teacher_point(spec), input_scales(spec)
     if spec.has_closed_form:
         exact = ExactGradients(teacher, model.width, not model.is_complex, scales)
         piece = max(_piece(model, exact.cost), LANES * exact.is_narrow)

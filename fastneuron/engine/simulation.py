@@ -127,7 +127,8 @@ class Simulation:
         """The arrays that all starts share, each with its dimensions: the teacher's, and the silent loss."""
         with Pool(self.threads) as pool:
             if self._spec.has_population_loss:
-                silent = self._population_loss(self._model.blank(1), pool)[0]
+                unit = replace(self._model, width=1)  # One unit without weights is as silent as many.
+                silent = population_loss_of(self._spec, unit)(unit.blank(1), pool)[0]
             else:
                 silent = (self._testing if self._testing.count else self._training).silent_loss(pool)
         constants: dict[str, tuple[tuple[str, ...], Floats]] = {"loss_of_silence": ((), np.array(silent))}
@@ -224,7 +225,7 @@ class Simulation:
 
     @cached_property
     def _population_loss(self) -> Callable[[Floats, Pool], Floats]:
-        return population_loss_of(self._spec)
+        return population_loss_of(self._spec, self._model)
 
     def completed(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
         """Rows of an older file, with the population loss that it did not record."""
