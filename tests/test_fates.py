@@ -92,7 +92,8 @@ def test_a_network_that_can_represent_its_teacher_is_judged_against_zero():
         "converged",
         "converged",
     ]
-    assert list(fn.start_fates(network_of(losses[:2], **{"data.noise": 0.1}))) == ["converged", "stalled"]
+    noisy = network_of(losses[:2], **{"data.noise": 0.1, "data.samples": 1000})
+    assert list(fn.start_fates(noisy)) == ["converged", "stalled"]
 
 
 def test_a_perfect_fit_has_converged_wherever_its_phase_is():

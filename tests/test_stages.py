@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 from synthetic_curves import T, pooled_rate, result_of
 
 import fastneuron as fn
+from fastneuron.analysis.history import History
 from fastneuron.cli import main
 
 SAFRAN_SHAMIR = 2 * math.log(1 - 0.1 * (1 / 4 - 1 / (2 * math.pi)))
@@ -179,3 +180,53 @@ def test_rates_that_differ_by_factors_are_pooled_as_such():
     assert rate.interval[0] / rate.exponent == pytest.approx(rate.exponent / rate.interval[1])
     assert "±" not in str(rate)
     assert "(-0.85 to -0.045)" in str(rate)
+
+
+THREE_OF_THREE = "student.kind=network teacher.kind=network teacher.width=3 student.width=3 data.dim=4 "
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "data.samples=2e4 data.noise=0.3",
+        "data.mode=fresh data.samples=64 data.noise=0.3",
+        "data.mode=population descent.weight_decay=0.02",
+        "data.samples=800",
+    ],
+)
+def test_noise_weight_decay_and_few_samples_excuse_no_spurious_minimum(results, settings):
+    run = results(THREE_OF_THREE + settings)
+    is_stuck = run.population_loss.values[:, -1] > 0.015
+    assert 0 < is_stuck.sum() < 8
+    np.testing.assert_array_equal(fn.start_fates(run) != "converged", is_stuck)
+
+
+def test_the_mean_law_lies_among_starts_that_reach_it_at_different_steps(results):
+    run = results(THREE_OF_THREE + "data.mode=population descent.steps=2e4")
+    rate, starts = fn.fit_rate(run), fn.fit_starts(run)
+    rows = run.population_loss[(starts.law == "exponential").values].sel(step=slice(*rate.window))
+    losses, law = np.sort(rows.values, axis=0), rate.predict(rows.step)
+    assert np.all((losses[1] / 10 < law) & (law < 10 * losses[-2]))
+
+
+@pytest.mark.parametrize(
+    "teacher", ["teacher.bias=-2", "teacher.kind=complex teacher.phase=0.1", "teacher.kind=network"]
+)
+def test_the_silent_loss_is_estimated_for_a_result_that_lacks_it(results, teacher):
+    run = results(f"{teacher} data.dim=50 data.samples=100 descent.steps=1")
+    estimate = History(run.drop_vars("loss_of_silence")).silent_loss
+    assert estimate == pytest.approx(run.loss_of_silence.item(), rel=0.1)
+    assert fn.fit_rate(xarray.concat([run, run], "repeat", data_vars="minimal")).starts == 16
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("law", ["power", "exponential"])
+def test_no_law_is_imposed_on_a_level_and_no_exponent_is_dropped_silently(law):
+    level = result_of(np.exp(-T / 5) + 0.1)
+    rate = fn.fit_rate(level, window=(1000, None), law=law)
+    assert (rate.law, "does not fall" in rate.reason) == ("undetermined", True)
+    assert "not held" in fn.fit_rate(level, law=law, exponent=-1).reason
+
+
+def test_a_stretched_exponential_is_no_steep_power_law():
+    assert fn.fit_rate(result_of(np.exp(-np.sqrt(T[T <= 1e5]) / 10), T[T <= 1e5])).law == "undetermined"

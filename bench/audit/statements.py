@@ -147,7 +147,9 @@ def of_start(start: Row, curve: Curve, raw: Raw) -> Iterator[str]:
     # One ReLU that learns another has a single minimum, which it reaches unless its steps shrink too fast.
     has_one_minimum = kinds == ("real", "real") and "bias" not in raw.arrays
     is_at_optimum = has_one_minimum and share < 0.3 and spec["descent"].get("decay_power", 1) <= 1
-    is_stuck = curve.is_frozen and share > 3e-3 and best < 1e-3 * share and spec["data"]["mode"] != "fixed"
+    # A start is stuck if it is level, about a unit of the teacher short, and far above another start.
+    lacks_a_unit = share > 0.1 / spec.get("teacher", {}).get("width", 1) ** 2
+    is_stuck = np.ptp(late.log) < 0.05 and lacks_a_unit and best < share / 100 and not raw.noise_loss
     untrue = {
         "converged": share > 0.97 or is_stuck,
         "dead": share_of(late.loss.max()) < 0.8,

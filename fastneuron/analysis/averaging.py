@@ -12,7 +12,7 @@ import numpy as np
 
 from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.intervals import mean_margin
-from fastneuron.analysis.laws import PLATEAU
+from fastneuron.analysis.laws import PLATEAU, POWER
 from fastneuron.analysis.records import Stages, margins_of
 
 
@@ -22,13 +22,19 @@ def intervals(stages: Any) -> list[Floats]:
 
     The prefactor of a late exponential can be too large for a float. It is then NaN.
     """
-    exponent, prefactor, floor = (np.exp(np.multiply.outer([0, -1, 1], own)) for own in margins_of(stages))
+    margins = np.minimum(margins_of(stages), 100)  # A wider one says no more, and could overflow.
+    exponent, prefactor, floor = (np.exp(np.multiply.outer([0, -1, 1], own)) for own in margins)
     prefactor *= np.exp(stages["log_prefactor"])
     return [
         stages["exponent"] / exponent,
         np.where(prefactor[2] < np.inf, prefactor, np.nan),
         stages["floor"] * floor,
     ]
+
+
+def _log_law(rows: Stages, step: Floats) -> Floats:
+    x = np.where(rows["law"] == POWER, np.log(np.fmax(step + rows["shift"], 1)), step)
+    return rows["log_prefactor"] + rows["exponent"] * x
 
 
 def mean_of(rows: Stages, with_floor: Stages, *, independent: bool) -> Stages:
@@ -59,6 +65,9 @@ def mean_of(rows: Stages, with_floor: Stages, *, independent: bool) -> Stages:
         mean["log_prefactor"] = average(rows, 1, rows["log_prefactor"], weights)
         if not is_held:
             mean["exponent"] = -math.exp(average(rows, 0, values, weights))
+            # Starts reach their laws at different steps, so the mean law goes through the middle one.
+            step = np.sqrt(mean["first"] * mean["last"])
+            mean["log_prefactor"] += np.median(_log_law(rows, step)) - _log_law(mean, step)
     if len(with_floor):
         mean["floor"] = math.exp(
             average(with_floor, 2, np.log(with_floor["floor"]), np.ones(len(with_floor)))

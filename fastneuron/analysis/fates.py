@@ -17,14 +17,14 @@ from fastneuron.store import DIVERGED
 FATES = ("converged", "dead", "collapsed", "stalled", "diverged", "undecided")
 
 Words = NDArray[np.str_]
-_DIPS = 10  # A jitter explains a level of up to this many times its dips.
+_LEEWAY = 10  # What keeps a descent from zero is known only to within about this factor.
 
 
 @np.errstate(all="ignore")  # a diverging start, or labels that are all zero
 def fates_of(run: History) -> Words:
     ends, silent = run.endings, run.silent_loss - run.noise_in_loss
     loss = ends.value - run.noise_in_loss
-    diverged = ends.value > HUGE * np.fmax(run.silent_loss, run.first_loss)
+    diverged = ~ends.vanished & (ends.value > HUGE * np.fmax(run.silent_loss, run.first_loss))
     if "outcome" in run:
         diverged |= run["outcome"] == DIVERGED
 
@@ -53,14 +53,16 @@ def fates_of(run: History) -> Words:
 
 def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
     """A bound on the least loss that this descent can reach. Some starts reached the `learned` ones."""
-    spec = run.spec
+    spec, best = run.spec, max(np.min(learned, initial=np.inf), 0)
     if spec is None or "teacher_weights" not in run or not facts.can_represent(spec):
-        best = np.min(learned, initial=np.inf)
-        return min(AS_GOOD * best, (best + silent) / 2) if best > 0 else 0
+        return min(AS_GOOD * best, (best + silent) / 2)
 
-    # What the descent minimises is no greater at its optimum than at the teacher's own parameters.
+    # Under weight decay, the optimum's loss is at most the penalty of the teacher's own parameters.
     size = np.sum(run["teacher_weights"] ** 2) + np.sum(Units.of_teacher(run).outputs ** 2)
-    least = (spec.descent.weight_decay * size + spec.data.noise**2) / 2 + _DIPS * run.endings.dip
-    if spec.data.mode == "fixed":  # n samples leave about 1/n of the silent loss for each parameter.
-        least += silent * (spec.student.width or 1) * (2 * spec.data.dim + 2) / spec.data.samples
-    return least
+    bound, one_sample = spec.descent.weight_decay * size / 2, 0.0
+    if spec.data.mode != "population":  # Each parameter takes on the error of about one sample.
+        parameters = (spec.student.width or 1) * (2 * spec.data.dim + 2)
+        share = _LEEWAY * parameters / (spec.data.random_batch or spec.data.samples)
+        one_sample = silent / spec.data.samples if spec.data.mode == "fixed" else 0
+        bound += min(share, 1) * spec.data.noise**2 / 2 + parameters * one_sample
+    return min(bound, _LEEWAY * (best + one_sample)) + _LEEWAY * run.endings.dip

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from fastneuron.analysis.curves import Flags, Floats, blocks
 from fastneuron.analysis.endings import Endings
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec, facts
+from fastneuron.spec.magnitudes import mean_square_of_sum
 from fastneuron.spec.values import shown
 from fastneuron.store import Result
 
@@ -99,10 +101,17 @@ class History:
     def silent_loss(self) -> float:
         """The default loss of a student whose output is 0. Where it was not recorded, this is an estimate."""
         if "loss_of_silence" in self:
-            return float(self["loss_of_silence"])
-        if self.teacher_norm:
-            return float((self.teacher_norm**2 + 2 * np.sum(self.teacher_bias**2)) / 4 + self.noise_in_loss)
-        return float(np.fmin.reduce(self.first_loss))
+            return float(np.fmax.reduce(self["loss_of_silence"], axis=None))  # xarray may have repeated it
+        if not self.teacher_norm:
+            return float(np.fmin.reduce(self.first_loss))
+        lengths = np.linalg.norm(np.atleast_2d(self["teacher_weights"]) * self.input_scales, axis=1)
+        bias = self["teacher_bias"].reshape(len(lengths), -1)[:, 0] if "teacher_bias" in self else 0
+        edge, phase = bias / np.maximum(lengths, 1e-300), self.teacher_phase
+        squares = (lengths**2 + bias**2) * ndtr(edge) + bias * lengths * np.exp(-(edge**2) / 2) / np.sqrt(
+            2 * np.pi
+        )
+        sizes = self._arrays.get("teacher_output_weights", 1) * np.sqrt(np.abs(squares) * sector_share(phase))
+        return mean_square_of_sum(sizes) / 2 + self.noise_in_loss
 
     @property
     def noise_in_loss(self) -> float:
@@ -162,6 +171,11 @@ class History:
     def has_target(self) -> bool:
         """Whether student and teacher are single neurons, whose parameters can be compared."""
         return self.is_neuron and "teacher_weights" in self and self["teacher_weights"].ndim == 1
+
+
+def sector_share(phase: Floats) -> Floats:
+    """The mean square of a unit's output with this phase, as a share of a ReLU's."""
+    return (2 * phase + np.sin(2 * phase)) / np.pi
 
 
 def checked_steps(steps: NDArray[Any], values: Floats) -> Floats:

@@ -16,6 +16,7 @@ from fastneuron.analysis.fitting import Fitted
 from fastneuron.analysis.laws import FALLING, LAWS, MIXED, PLATEAU, POWER, UNDETERMINED
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.records import Stages
+from fastneuron.analysis.request import Request
 from fastneuron.analysis.starts import REMARKS
 from fastneuron.analysis.thresholds import AS_GOOD, FEWEST_FITTED, MOST_OTHERS
 
@@ -95,8 +96,9 @@ def _by_law(seeds: list[dict[str, _Group]]) -> dict[str, list[_Group]]:
     return {law: own for law in LAWS if (own := [groups[law] for groups in seeds if law in groups])}
 
 
-def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool) -> Rate:
+def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, request: Request) -> Rate:
     """The rate of runs that differ in their seed alone."""
+    any_range = request.window is not None
     fates, counts = _total(one.fates for one in tallies), _total(one.counts for one in tallies)
     # A seed none of whose starts converged says nothing about the law of those that did.
     fitted_fate = min((tally.fitted_fate for tally in tallies), key=(*FATES, "").index)
@@ -134,6 +136,8 @@ def rate_of(tallies: Sequence[Tally], name: str, causes: Causes, any_range: bool
         how += f"; in {averaged:,} the loss oscillates, so its means between rows are used"
     if disagreeing := sum(tally.counts["disagreeing"] for tally in tallies):
         how += f"; the held exponent lies outside the own interval of {disagreeing:,}"
+    if request.exponent is not None and not laws.keys() & ({request.law} if request.law else set(FALLING)):
+        how += f"; the exponent is not held, as no start follows {'that' if request.law else 'a falling'} law"
     law = max(laws, key=laws.__getitem__)
     is_mixed = fitted - laws[law] > MOST_OTHERS * fitted
     notes = texts_of(causes, has_interval=is_mixed or law in FALLING)

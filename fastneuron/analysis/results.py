@@ -48,14 +48,13 @@ def rates_of(subjects: Subjects, request: Request) -> list[tuple[Coordinates, Ra
 
     for key, run in fit_each(keyed(), request):
         tallies[key].append(Tally.of(run))
-    any_range = request.window is not None
-    return [(dict(key), rate_of(own, names[key], causes[key], any_range)) for key, own in tallies.items()]
+    return [(dict(key), rate_of(own, names[key], causes[key], request)) for key, own in tallies.items()]
 
 
 def rate_and_laws(subject: Subject, request: Request) -> tuple[Rate, Stages]:
     """The rate of one run, and the law of each of its starts."""
     ((_, run),) = fit_each([(None, subject)], request)
-    return rate_of([Tally.of(run)], subject.name, causes_of(subject), request.window is not None), run.laws
+    return rate_of([Tally.of(run)], subject.name, causes_of(subject), request), run.laws
 
 
 def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, Columns]]:

@@ -69,7 +69,8 @@ def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
         return rival - own > 2 * np.maximum(own - noise, 0)
 
     # A steep power law reaches rounding before t has grown much, so its fall may stand in for its span.
-    is_long = (span >= np.log(SPAN)) | ((span >= np.log(2)) & (power.exponent * span <= -2 * np.log(FALL)))
+    is_steep = (span >= np.log(2)) & (power.exponent * span <= -2 * np.log(FALL)) & (age < _TRIAL_AGE)
+    is_long = (span >= np.log(SPAN)) | is_steep
     is_long &= _REACHES_END | (power.exponent * span <= -np.log(10))
     is_power = is_long & beats(power.scatter, exponential.scatter)
     falls_far = exponential.exponent * (t[LAST] - begins[_ROW]) <= -np.log(FALL)

@@ -17,11 +17,12 @@ REMARKS = {
     "": "",
     "failed": "it has not converged",
     "outside": "no recorded step lies in the range",
-    "sparse": "too few recorded steps lie above rounding",
+    "sparse": "fewer than six recorded steps lie in the range and above rounding",
     "early": "no law holds for long enough; run longer",
     "vanished": "no law holds for long enough before the {} is rounding",
     "samples": "no law holds while the samples resolve the {}; use more samples",
     "unclear": "this range does not single out one law; change it, or name the law",
+    "flat": "the {} does not fall beyond its noise in this range",
     "later": "the {} has entered a later stage, whose law does not show yet; run longer",
     "drift": "the exponent changes along the curve, so no one value describes it",
     "shared": "the {} meets the others' floor before a law shows",
@@ -98,7 +99,7 @@ def fit_given_range(curves: Curves, law: str | None) -> Found:
     """Fit all the bins as one stage, by the given law or by the one that describes them."""
     laws = blank_stages(np.arange(len(curves.log)))
     enough = curves.known.sum(axis=1) >= thresholds.FEWEST_BINS
-    laws["remark"] = np.where(enough, "unclear", "sparse")
+    laws["remark"] = np.where(enough, "flat" if law else "unclear", "sparse")
     starts, curves = np.flatnonzero(enough), curves.take(enough)
     fits = {name: Fit(curves, curves.known, np.full(len(starts), name == POWER)) for name in FALLING}
     found = {name: falling_stages(starts, fit) for name, fit in fits.items()}
@@ -114,7 +115,8 @@ def fit_given_range(curves: Curves, law: str | None) -> Found:
         own = found[name]
         describes = own["systematic"][:, 0] <= thresholds.CAUTION * thresholds.VAGUEST
         describes &= fits[rival].scatter > 2 * fits[name].scatter
-        chosen = (own["exponent"] < 0) & (describes if law is None else law == name)
+        fall = at(fits[name].line, own["range"][:, 0]) - fits[name].line[:, -1]
+        chosen = (fall > np.sqrt(fits[name].scatter) + 1e-9) & (describes if law is None else law == name)
         laws[starts[chosen]] = own[chosen]
     return Found(laws, laws[laws["law"] != UNDETERMINED])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastneuron.analysis.curves import Flags, Floats, Integers, blocks
-from fastneuron.analysis.history import HALF_PI, History
+from fastneuron.analysis.history import HALF_PI, History, sector_share
 from fastneuron.analysis.thresholds import SILENT_BIAS, VANISHED
 
 _PARTS = ("weights", "output_weights", "phase", "bias")
@@ -55,7 +55,7 @@ class Units(NamedTuple):
     @property
     def sizes(self) -> Floats:
         """The weights' length of the ReLU whose output is as large, with the output weight's sign."""
-        return self.outputs * self.lengths * np.sqrt((2 * self.phase + np.sin(2 * self.phase)) / np.pi)
+        return self.outputs * self.lengths * np.sqrt(sector_share(self.phase))
 
 
 def _nearest(own: Floats, theirs: Floats) -> Integers:

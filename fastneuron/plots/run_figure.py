@@ -41,7 +41,7 @@ def run_figure(subject: Subject, rate: Rate, table: Stages) -> Figure:
     for panel in axes[:count]:
         panel.tick_params(labelbottom=True)
     if rate.law == EXPONENTIAL and rate.window:
-        axes[0].set_xlim(0, min(1.5 * rate.window[1], run.steps[-1]))
+        axes[0].set_xlim(0, min(1.2 * np.nanmax(table["last"][table["law"] == EXPONENTIAL]), run.steps[-1]))
     figure.suptitle("\n".join(textwrap.wrap(_title(run), 55 * columns)), fontsize="medium")
     return figure
 
@@ -79,7 +79,7 @@ def _draw_errors(axes: Axes, run: History, starts: Flags, kind: str) -> None:
 
 def _law_label(rate: Rate) -> str:
     exponent, basis = (
-        rate.exponent_text().replace("-", "−"),
+        rate.exponent_text().replace("-", "−").replace(", ", ",\n"),
         f"{rate.fitted:,} start{'s' * (rate.fitted > 1)}",
     )
     if rate.law == POWER:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastneuron.sample_file import Sizes, open_samples, read_sizes
 from fastneuron.spec.tables import Tables
@@ -37,9 +38,12 @@ def of_teacher(spec: Tables) -> Magnitudes:
         powers = np.full(width, teacher.norm**2 * mean)
     bias = teacher.bias if isinstance(teacher.bias, tuple) else (0.5 * teacher.bias,)
     sizes = np.abs(teacher.output_weights or 1.0) * np.sqrt(powers + math.hypot(*bias) ** 2)
-    # Two ReLUs at right angles have the correlation 1/π.
-    labels = (1 - 1 / math.pi) * np.square(sizes).sum() + sizes.sum() ** 2 / math.pi
-    return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, float(labels))
+    return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, mean_square_of_sum(sizes))
+
+
+def mean_square_of_sum(sizes: NDArray[np.float64]) -> float:
+    """That of ReLUs at right angles, with these root mean squares. Each two have the correlation 1/π."""
+    return float((1 - 1 / math.pi) * np.square(sizes).sum() + sizes.sum() ** 2 / math.pi)
 
 
 class FileFacts:
