@@ -230,3 +230,9 @@ def test_no_law_is_imposed_on_a_level_and_no_exponent_is_dropped_silently(law):
 
 def test_a_stretched_exponential_is_no_steep_power_law():
     assert fn.fit_rate(result_of(np.exp(-np.sqrt(T[T <= 1e5]) / 10), T[T <= 1e5])).law == "undetermined"
+
+
+def test_a_start_at_the_floor_of_a_law_does_not_count_for_another_plateau():
+    fall = np.exp(-T / 50)
+    rate = fn.fit_rate(result_of([fall + 1e-5, fall + 1e-5, 1e-3 * fall + 1e-5, 1e-3 * fall + 3e-5]))
+    assert (rate.groups["exponential"].floor_starts, rate.groups["plateau"].floor) == (3, pytest.approx(3e-5))

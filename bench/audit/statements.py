@@ -177,8 +177,10 @@ def of_summary(rate: Row, starts: list[Row], raw: Raw) -> Iterator[str]:
         yield "running longer cannot help"
     for group in rate["groups"].values() or [rate] * (rate["law"] != "undetermined"):
         own = [start for start in starts if start["law"] == group["law"]]
-        with_floor = [start for start in starts if start["floor"]]
-        if not len(own) <= group["fitted"] <= len(with_floor if group["law"] == "plateau" else own):
+        # A start at the floor of the others may count with them, whatever its own law.
+        at_floor = sum(start["floor"] is not None for start in starts)
+        fewest, most = (1, at_floor) if group["law"] == "plateau" else (len(own), len(own))
+        if not fewest <= group["fitted"] <= most or sum(rate["laws"].values()) < len(own):
             yield "the starts fitted are miscounted"
         if group["law"] in FALLING:
             exponents = [start["exponent"] for start in own]
@@ -188,7 +190,12 @@ def of_summary(rate: Row, starts: list[Row], raw: Raw) -> Iterator[str]:
                 yield "the interval includes growth"
             if not min(exponents) * (1 + 1e-9) <= group["exponent"] <= max(exponents) * (1 - 1e-9):
                 yield "the exponent is outside those of the starts"
-        if group["floor"] is not None:
+        if (
+            group["law"] == "plateau"
+            and not group["spread"][0] / 1.001 <= group["floor"] <= group["spread"][1] * 1.001
+        ):
+            yield "the plateau is outside those of its starts"
+        elif group["floor"] is not None and group["fitted"] >= len(own):
             middle = np.exp(np.mean([np.log(start["floor"]) for start in own if start["floor"]]))
             if not group["floor_interval"][0] / 2 <= middle <= group["floor_interval"][1] * 2:
                 yield "the floor is not that of the starts"

@@ -68,7 +68,13 @@ def tables(effort: Effort) -> Iterator[Table]:
     for name, setting in list(SETTINGS.items())[-2 if effort.quick else 0 :]:
         seeds = [setting.first_seed + number for number in range(POOLED if effort.quick else SEEDS)]
         with scratch_folder() as folder:
-            sweep = fn.load(fn.run(setting.keys | {"sweep.seed": seeds}, folder / "runs", progress=False))
+            sweep = fn.load(
+                fn.run(
+                    setting.keys | {"descent.step_size": STEP_SIZE, "sweep.seed": seeds},
+                    folder / "runs",
+                    progress=False,
+                )
+            )
         rows.append({"setting": name} | _judged(sweep, setting))
     yield Table("Calibration of the rate fit", rows, "docs/rates.md explains the columns.")
 

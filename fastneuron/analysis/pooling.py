@@ -34,7 +34,7 @@ class _Group(NamedTuple):
         """Starts that are `lawless` count for the floor alone. A `merged` start only repeats another."""
         numbers = own["floor" if own["law"][0] == PLATEAU else "exponent"]
         distinct = own if merged[own["start"]].all() else own[~merged[own["start"]]]
-        if not np.any(own["floor"] > 0):
+        if own["law"][0] == PLATEAU or not np.any(own["floor"] > 0):
             lawless = lawless[:0]
         with_floor = distinct[distinct["floor"] > 0]
         return cls(
