@@ -234,5 +234,5 @@ def test_a_stretched_exponential_is_no_steep_power_law():
 
 def test_a_start_at_the_floor_of_a_law_does_not_count_for_another_plateau():
     fall = np.exp(-T / 50)
-    rate = fn.fit_rate(result_of([fall + 1e-5, fall + 1e-5, 1e-3 * fall + 1e-5, 1e-3 * fall + 3e-5]))
+    rate = fn.fit_rate(result_of([fall + 1e-5, fall + 1e-5, (T == 0) + 1e-5, (T == 0) + 3e-5]))
     assert (rate.groups["exponential"].floor_starts, rate.groups["plateau"].floor) == (3, pytest.approx(3e-5))
