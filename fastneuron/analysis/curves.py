@@ -74,7 +74,7 @@ class Curves(NamedTuple):
         """
         log, log_steps = np.log(values), np.log(steps)
         rows = np.isfinite(log)
-        travelled = log_steps - np.fmin.accumulate(np.where(rows, log, np.nan), axis=1) / STEEP
+        travelled = log_steps - _lowest_so_far(np.where(rows, log, np.nan)) / STEEP
         begin, end = (
             pick.reduce(travelled, 1, keepdims=True, where=rows, initial=np.nan)
             for pick in (np.fmin, np.fmax)
@@ -117,6 +117,13 @@ class Curves(NamedTuple):
 
     def take(self, curves: Any) -> Self:
         return type(self)(*(field[curves] for field in self))
+
+
+def _lowest_so_far(log: Floats) -> Floats:
+    """How far each curve has fallen by each row. A dip that lasts under eight rows does not count."""
+    for rows in (1, 2, 4):
+        log[:, :-rows] = np.fmax(log[:, :-rows], log[:, rows:])
+    return np.fmin.accumulate(log, axis=1)
 
 
 def _roughness(x: Floats, y: Floats) -> Floats:

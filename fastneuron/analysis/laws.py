@@ -16,6 +16,7 @@ LAWS = (*FALLING, PLATEAU)
 # it imitate a transient or an exponential.
 YOUNGEST, OLDEST = 0.4, 4
 _HEIGHT, _EXPONENT, _AGE, _FLOOR = range(4)
+_TRIMMED_NOISE = 10  # Noise alone moves a trimmed range's exponent by about this many times its variance.
 _EVEN = 9  # A drift counts only if it is this many times the residuals that it leaves.
 
 
@@ -159,7 +160,7 @@ class Fit:
         moved = 2 * np.abs(moves / exponent).max(axis=0) / sensitivity[:, 0]
         caution = np.where(errors.lasting > 0, 1, CAUTION**2)
         random = caution * errors.roughness + errors.lasting
-        systematic = np.fmax(caution * errors.misfit, moved**2 - random)
+        systematic = np.fmax(caution * errors.misfit, moved**2 - random - _TRIMMED_NOISE * errors.roughness)
         return np.sqrt(systematic)[:, None] * sensitivity, np.sqrt(random)[:, None] * sensitivity
 
     @np.errstate(all="ignore")

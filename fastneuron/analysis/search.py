@@ -84,7 +84,7 @@ def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
     is_close = np.where(is_power, (vagueness <= 1) & (age > YOUNGEST) & (age < _OLDEST), vagueness <= 2)
     # A curve's last decade cannot be lengthened, so there it is enough that it looks straight.
     looks_straight = (unshifted - noise <= thresholds.STRAIGHT**2 * yy) & (growth >= 10)
-    looks_straight &= is_power & _REACHES_END & (errors.roughness <= VAGUEST**2 * fall)
+    looks_straight &= is_power & _REACHES_END & (errors.roughness <= (2 * VAGUEST) ** 2 * fall)
     margin = (own + errors.lasting) / fall
     holds &= (exponent < 0) & ((is_close & (margin < 1)) | (looks_straight & (margin < 4)))
     # Among many short ranges one always fits well by luck, so length counts once more.
