@@ -62,7 +62,7 @@ def test_the_decay_that_is_named_lowers_a_jittering_level(results, keys):
 def test_more_samples_lower_the_loss_of_a_perfect_fit(results):
     keys = {"student.kind": "real", "data.dim": 4, "data.samples": 8}
     run = results(keys)
-    note_on(run, "more data.samples")
+    note_on(run, "more samples")
     assert (
         results(keys | {"data.samples": 300}).population_loss[:, -1].max()
         < run.population_loss[:, -1].min() / 10

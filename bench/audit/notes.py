@@ -47,7 +47,7 @@ def is_true(note: str, raw: Raw, rerun: Rerun) -> bool:
         return (
             2 * _lowered(raw, rerun({"descent.decay": float(advised[1]), "descent.decay_power": 1})) >= count
         )
-    if "more data.samples" in note:
+    if "more samples" in note:
         more = {"data.samples": 30 * raw.spec["data"]["samples"], "data.batch": "none"}
         return "file" in raw.spec["data"] or 2 * _lowered(raw, rerun(more)) >= count
     if "has spikes" in note:

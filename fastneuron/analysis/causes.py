@@ -21,7 +21,7 @@ _NOT_THROWN = "{} converged without that; `rate --starts` tells the two kinds ap
 _RESTLESS = (
     "in {} the loss jitters about its level under a constant step; descent.decay = %.2g lowers the level"
 )
-_FITTED = "in {} the training loss is rounding and the %s loss is not; more data.samples lower it"
+_FITTED = "in {} the training loss is rounding and the %s loss is not; more samples lower it"
 _SPIKES = "in {} the loss fell to rounding, and has spikes above it after that"
 _MERGED = "{} merged with another, since all see the same batches; a sweep over seed gives independent ones"
 _ONE_LOSS = (

@@ -1,4 +1,4 @@
-"""Every tuned number of the fates and the fit. docs/rates.md says what each decides."""
+"""The main tuned numbers of the fates and the fit. docs/rates.md says what they decide."""
 
 # How a curve ends
 JITTER = 0.1  # a curve jitters if it rises at more than this share of its late rows
