@@ -12,12 +12,11 @@ from fastneuron.store import Result, read_result
 from fastneuron.store.reading import (
     ONE_AT_A_TIME,
     blank_uncommitted,
-    read_dataset,
     require_memory,
 )
 from fastneuron.store.stacking import Outline, Stack
 from fastneuron.sweep.folder import Cell, Sweep
-from fastneuron.sweep.reading import read_cell, warn_of_unfinished
+from fastneuron.sweep.reading import read_cell, read_file, warn_of_unfinished
 
 if TYPE_CHECKING:
     import xarray
@@ -31,16 +30,13 @@ def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
     It may still be running: rows that are not committed are NaN, and each cell has its `state`.
     """
     path = checked_path("the result", path)
-    if path.is_dir():
-        snapshot = Snapshot(Sweep.read(path))
-        require_memory(sum(each.nbytes for each in snapshot.stack.arrays.values()), path, ONE_AT_A_TIME)
-        dataset = snapshot.stack.in_memory(snapshot.runs()).to_xarray()
-    else:
-        dataset = read_dataset(path)
-    if "state" in dataset.variables:
-        labels = {str(key): dataset[key].values.tolist() for key in dataset["state"].dims}
-        warn_of_unfinished(labels, dataset["state"].values, path)
-    return dataset
+    if not path.is_dir():
+        return read_file(path)
+    snapshot = Snapshot(sweep := Sweep.read(path))
+    require_memory(sum(each.nbytes for each in snapshot.stack.arrays.values()), path, ONE_AT_A_TIME)
+    result = snapshot.stack.in_memory(snapshot.runs())
+    warn_of_unfinished(sweep.dimensions, result["state"], path)
+    return result.to_xarray()
 
 
 class Snapshot:

@@ -248,3 +248,13 @@ def test_a_failed_write_leaves_the_earlier_collection(tmp_path, either_size):
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert contents(tmp_path) == before
+
+
+def test_a_saved_copy_of_a_sweep_still_warns_of_its_unfinished_cells(tmp_path, caplog):
+    keys = {"data.mode": "population", "descent.steps": 3, "sweep.seed": [0, 1]}
+    folder = fn.run(keys, tmp_path / "sweep", threads=1, progress=False)
+    next(folder.glob("cells/seed=1*.h5")).unlink()
+    fn.load(folder).to_netcdf(tmp_path / "copy.nc")
+    caplog.clear()
+    assert [cell for cell, _ in fn.cells_of(tmp_path / "copy.nc")] == [{"seed": 0}]
+    assert "1 of 2 cells are not done" in caplog.text

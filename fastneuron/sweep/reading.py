@@ -40,7 +40,16 @@ def cells_of(results: "xarray.Dataset | str | os.PathLike[str]") -> unstacking.C
     path = checked_path("the result", results)
     if path.is_dir():
         return ((coordinates, run.to_xarray()) for coordinates, run in runs_in_folder(Sweep.read(path)))
-    return _cells_in_file(path) if is_collected(path) else unstacking.cells_of(read_dataset(path))
+    return _cells_in_file(path) if is_collected(path) else unstacking.cells_of(read_file(path))
+
+
+def read_file(path: Path) -> "xarray.Dataset":
+    """A run, a collected sweep or a saved copy of either, with a warning if cells are not done."""
+    dataset = read_dataset(path)
+    if "state" in dataset.variables:
+        labels = {str(key): dataset[key].values.tolist() for key in dataset["state"].dims}
+        warn_of_unfinished(labels, dataset["state"].values, path)
+    return dataset
 
 
 def runs_in_folder(sweep: Sweep) -> Iterator[tuple[dict[str, Any], Result]]:
