@@ -62,9 +62,8 @@ def _causes_in_the_loss(subject: Subject, spec: Spec) -> Iterator[tuple[str, Fla
     run, ends, name = subject.run, subject.run.endings, subject.run.loss_name()
     # A training loss on batches jitters with the batch, whatever the step.
     if facts.has_constant_step(spec, float(run.steps[-1])) and not (name == "train" and run.has_batches):
-        decay = (
-            spec.descent.step_size * float(run.steps[-1]) / 10
-        )  # the last step is then a tenth of the first
+        # Under this decay the last step is a tenth of the first.
+        decay = spec.descent.step_size * float(run.steps[-1]) / 10
         yield _RESTLESS % decay, subject.wanted & ends.level & ends.restless
     if spec.uses_all_samples and name != "train" and "train" in run.losses and ends.level.any():
         train = run.by_blocks(lambda some: run.at_last_row("train_loss", some))

@@ -4,7 +4,7 @@ A bin closes when the steps have grown or the loss has fallen by some factor. So
 bins as a slow one, and no fit depends on how densely a run was recorded.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -29,6 +29,11 @@ def blocks(starts: int, rows: int) -> Iterator[slice]:
     """Slices of starts. Working through them bounds the memory, and lets a large run stay on disk."""
     size = max(_VALUES_AT_ONCE // rows, 1)
     return (slice(begin, min(begin + size, starts)) for begin in range(0, starts, size))
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """One named tuple of arrays from several, with the curves of them all."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def first_of(chosen: Flags) -> Integers:

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fastneuron.analysis.curves import Curves, Flags, Integers, blocks
+from fastneuron.analysis.curves import Curves, Flags, Integers, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import FALLING
 from fastneuron.analysis.records import Stages, blank_stages, margins_of
@@ -38,6 +38,7 @@ class Fitted:
     @property
     def stages(self) -> Stages:
         """Every stage of every start that was fitted."""
+        # Joining tables is slow beside the fit of a small run, which has one part after the empty one.
         return self.stage_parts[-1] if len(self.stage_parts) <= 2 else np.concatenate(self.stage_parts)
 
     def hold(self, exponent: float, law: str | None) -> None:
@@ -100,19 +101,15 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _joined(tuples: tuple[Any, ...]) -> Any:
-    return tuples[0]._make(map(np.concatenate, zip(*tuples, strict=True)))
-
-
 def _fit_parts(parts: list[_Part], request: Request) -> None:
     """Fit the parts as one batch, give each run its rows, and empty the list."""
     if not parts:
         return
     runs, starts, binned, ends, is_exact = zip(*parts, strict=True)
-    curves = _joined(binned)
+    curves = joined(binned)
     with _blas().limit(limits=1):  # Its threads gain little here, and spin on a busy machine.
         if request.window is None:
-            laws, stages = find_laws(curves, _joined(ends), np.concatenate(is_exact))
+            laws, stages = find_laws(curves, joined(ends), np.concatenate(is_exact))
         else:
             laws, stages = fit_given_range(curves, request.law)
         held = laws[:0] if request.exponent is None else with_held_exponent(laws, curves, request.exponent)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from fastneuron.analysis.curves import Flags, Floats, blocks
+from fastneuron.analysis.curves import Flags, Floats, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec, facts
@@ -74,7 +74,7 @@ class History:
             Endings.of(self.steps, loss[some], lowest, None if means is None else means[some])
             for some in blocks(*loss.shape)
         ]
-        return Endings(*map(np.concatenate, zip(*parts, strict=True)))
+        return joined(parts)
 
     @cached_property
     def reached_half_pi(self) -> Flags:
@@ -107,9 +107,8 @@ class History:
         lengths = np.linalg.norm(np.atleast_2d(self["teacher_weights"]) * self.input_scales, axis=1)
         bias = self["teacher_bias"].reshape(len(lengths), -1)[:, 0] if "teacher_bias" in self else 0
         edge, phase = bias / np.maximum(lengths, 1e-300), self.teacher_phase
-        squares = (lengths**2 + bias**2) * ndtr(edge) + bias * lengths * np.exp(-(edge**2) / 2) / np.sqrt(
-            2 * np.pi
-        )
+        density = np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi)
+        squares = (lengths**2 + bias**2) * ndtr(edge) + bias * lengths * density  # of a ReLU's output
         sizes = self._arrays.get("teacher_output_weights", 1) * np.sqrt(np.abs(squares) * sector_share(phase))
         return mean_square_of_sum(sizes) / 2 + self.noise_in_loss
 
