@@ -10,7 +10,7 @@ import pytest
 from cuda_tools import cuda_release, installed
 
 from fastneuron.engine.draws import Purpose, stream_of
-from fastneuron.kernels.formulas.shuffle import range_for
+from fastneuron.kernels.maths.shuffle import range_for
 
 
 @pytest.fixture

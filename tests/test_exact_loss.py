@@ -10,7 +10,7 @@ from exact_reference import HALF_PI, exact_loss, exact_slopes
 
 from fastneuron import BadInput, Neuron, population_gradient
 from fastneuron.engine.exact.gradients import ExactGradients
-from fastneuron.kernels.formulas.elementary import angle_of
+from fastneuron.kernels.maths.elementary import angle_of
 
 CASES = json.loads((Path(__file__).parent / "data" / "population.json").read_text())
 

@@ -6,8 +6,8 @@ from scipy import stats
 
 from fastneuron.engine.draws import Purpose, normals
 from fastneuron.engine.models import teacher_point
-from fastneuron.kernels.formulas.elementary import log, phase_sin_cos
-from fastneuron.kernels.formulas.generator import philox
+from fastneuron.kernels.maths.elementary import log, phase_sin_cos
+from fastneuron.kernels.maths.generator import philox
 from fastneuron.spec import load_spec
 
 

@@ -14,9 +14,9 @@ from fastneuron.engine.line_loss import LineLoss
 from fastneuron.kernels.descent.starts import ROW_POINT
 from fastneuron.kernels.exact.networks import BRIEF_INPUTS
 from fastneuron.kernels.exact.span import leave_spans, place_in_spans
-from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT
 from fastneuron.kernels.lines.integration import line_losses
 from fastneuron.kernels.lines.span import GAP
+from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.threads import ABORT, PAUSE
 

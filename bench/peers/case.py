@@ -49,8 +49,8 @@ class Case:
     def mini_batch(self, step: int) -> NDArray[np.int64]:
         """(start, batch): the samples that fastneuron takes at this step. The batch must divide n."""
         from fastneuron.engine.draws import Purpose, stream_of
-        from fastneuron.kernels.formulas.generator import random_words
-        from fastneuron.kernels.formulas.shuffle import permuted, range_for
+        from fastneuron.kernels.maths.generator import random_words
+        from fastneuron.kernels.maths.shuffle import permuted, range_for
 
         spec, count = self.spec, self.spec.data.samples
         epoch, first = divmod(step * spec.mini_batch, count)

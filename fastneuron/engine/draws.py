@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from fastneuron.engine.source import Floats, Integers
-from fastneuron.kernels.formulas.generator import Stream, normal_pair, random_words, uniform
+from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform
 from fastneuron.kernels.simd.primitives import Word
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastneuron.engine.draws import Purpose, normals, uniforms
 from fastneuron.engine.source import Floats, Integers
-from fastneuron.kernels.formulas.elementary import HALF_PI
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PHASE
+from fastneuron.kernels.maths.elementary import HALF_PI
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER
 from fastneuron.spec import Spec
 from fastneuron.spec.tables import Student, Teacher
 
@@ -41,7 +41,7 @@ class Model:
 
     def blank(self, *count: int) -> Floats:
         points = np.zeros((*count, *self.shape))
-        points[..., 2 * self.dim + PHASE], points[..., 2 * self.dim + OUTPUT] = HALF_PI, 1.0
+        points[..., 2 * self.dim + PARAMETER], points[..., 2 * self.dim + OUTPUT] = HALF_PI, 1.0
         return points
 
     def _places(self) -> dict[str, tuple[int | slice, dict[str, int]]]:
@@ -53,7 +53,7 @@ class Model:
         if self.is_network:
             places["output_weights"] = inputs + OUTPUT, {}
         if self.is_complex:
-            places["phase"] = inputs + PHASE, {}
+            places["phase"] = inputs + PARAMETER, {}
         if self.has_bias and self.is_network and not self.is_complex:
             places["bias"] = inputs + BIAS_RE, {}
         elif self.has_bias:
@@ -103,7 +103,7 @@ def _teacher_point(spec: Spec) -> Floats:
     elif teacher.bias:
         bias[:] = teacher.bias
     if model.is_complex:
-        point[:, inputs + PHASE] = teacher.phase
+        point[:, inputs + PARAMETER] = teacher.phase
     point[:, inputs + OUTPUT] = teacher.output_weights or 1.0
     return point
 
@@ -127,9 +127,9 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
     if isinstance(student.bias, tuple):
         points[..., inputs + BIAS_RE : inputs + BIAS_IM + 1] = given(student.bias, 2)
     if student.phase:
-        points[..., inputs + PHASE] = given(student.phase)
+        points[..., inputs + PARAMETER] = given(student.phase)
     elif model.is_complex:
-        points[..., inputs + PHASE] = HALF_PI * uniforms(
+        points[..., inputs + PARAMETER] = HALF_PI * uniforms(
             spec.seed, Purpose.START_PHASE, repeat, unit
         ).reshape(grid)
     if student.output_weights:

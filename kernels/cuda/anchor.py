@@ -23,7 +23,7 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray, Layout, Store
-from fastneuron.kernels.formulas.unit import PHASE, edge_weight, gate_of, output_of, sector_of, signed
+from fastneuron.kernels.maths.unit import PARAMETER, edge_weight, gate_of, output_of, sector_of, signed
 from fastneuron.kernels.screening.forms import BANDED_KINDS
 from fastneuron.kernels.screening.margins import is_far, swing_of
 from fastneuron.kernels.screening.records import form_size
@@ -109,7 +109,7 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
         mine, turn = divmod(np.int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x, sharing)
         has_cell, taken = mine < len(cells), min(mine, len(cells) - 1)
         cell, last = (cells[taken, 0], cells[taken, 1], cells[taken, 2]), job["coordinates"]
-        sector = sector_of(job["point"][2 * layout.dim + PHASE], job["window"])
+        sector = sector_of(job["point"][2 * layout.dim + PARAMETER], job["window"])
         reach, squared_skin, widened = job["limits"][0], job["limits"][1], job["limits"][2]
         banded = job["banded"] != 0
         load_unit(layout, job["point"], unit)

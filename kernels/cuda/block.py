@@ -12,7 +12,7 @@ from numba import cuda
 
 from fastneuron.kernels.cuda.compiling import device_function
 from fastneuron.kernels.cuda.layout import COUNT, ROOM, TILE, Layout, Store
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, add_coordinate
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, add_coordinate
 from fastneuron.kernels.simd.memory import Array
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.maths.unit import EXTRAS
 
 DeviceArray: TypeAlias = Any
 

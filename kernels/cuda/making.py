@@ -17,9 +17,9 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import DeviceArray, Layout, Store
-from fastneuron.kernels.formulas.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
-from fastneuron.kernels.formulas.shuffle import Range, permuted
-from fastneuron.kernels.formulas.unit import OUTPUT, PHASE, output_of, sector_of
+from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
+from fastneuron.kernels.maths.shuffle import Range, permuted
+from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER, output_of, sector_of
 from fastneuron.kernels.passes.making import batch_at
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma
@@ -62,7 +62,7 @@ def _make_sample(
     for which in range(len(maker.teacher)):
         load_unit(layout, maker.teacher[which], unit)
         a, c = preactivation(layout, unit, sample, board)
-        output = output_of(a, c, sector_of(maker.teacher[which, 2 * layout.dim + PHASE], 0.0))
+        output = output_of(a, c, sector_of(maker.teacher[which, 2 * layout.dim + PARAMETER], 0.0))
         label = fma(maker.teacher[which, 2 * layout.dim + OUTPUT], output, label)
     sample[layout.held, 0] = with_noise(label, maker.noise, maker.stream, batch, index)
 

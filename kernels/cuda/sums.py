@@ -17,9 +17,9 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import MOST_HELD, DeviceArray, Layout, Store
-from fastneuron.kernels.formulas.unit import (
+from fastneuron.kernels.maths.unit import (
     EXTRAS,
-    PHASE,
+    PARAMETER,
     Sector,
     add_weight_terms,
     output_of,
@@ -76,7 +76,7 @@ def sum_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
         board, job = cuda.shared.array((2, threads), np.float64), jobs[cuda.blockIdx.x]
         unit, sums = cuda.local.array((rows, 2), np.float64), cuda.local.array((sum_rows, 2), np.float64)
         samples = cuda.local.array((depth, rows, 2), precision)
-        sector = sector_of(job["point"][2 * layout.dim + PHASE], job["window"])
+        sector = sector_of(job["point"][2 * layout.dim + PARAMETER], job["window"])
         load_unit(layout, job["point"], unit)
         for row in range(sum_rows):
             sums[row, 0], sums[row, 1] = 0.0, 0.0

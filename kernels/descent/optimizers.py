@@ -5,7 +5,7 @@ A field is the spec's key of that name under [descent]. They follow `torch.optim
 
 from typing import ClassVar
 
-from fastneuron.kernels.formulas.elementary import power
+from fastneuron.kernels.maths.elementary import power
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt
 from fastneuron.kernels.simd.structs import Struct, method
 

@@ -2,7 +2,7 @@
 
 import math
 
-from fastneuron.kernels.formulas.elementary import HALF_PI, larger, phase_sin_cos, power, smaller
+from fastneuron.kernels.maths.elementary import HALF_PI, larger, phase_sin_cos, power, smaller
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Struct

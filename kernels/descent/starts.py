@@ -1,7 +1,7 @@
 """The record of a start, which a source and the step share. It may hold one start in each lane."""
 
-from fastneuron.kernels.formulas.unit import EXTRAS
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.maths.unit import EXTRAS
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, where
 from fastneuron.kernels.simd.structs import Records, Struct
 
@@ -21,7 +21,7 @@ class Shape(Struct):
     dim: int
 
 
-@formula
+@portable
 def replaced(condition: Truth, new: Real, old: Real) -> Real:
     """`where`, for a value that goes back to its place. LLVM would mask the store, stalling its reader."""
     return where(condition, new, old + 0.0)

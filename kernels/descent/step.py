@@ -17,7 +17,7 @@ from fastneuron.kernels.descent.starts import (
     Shape,
     replaced,
 )
-from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, EXTRAS, LARGEST_SIZE, OUTPUT, PHASE
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, EXTRAS, LARGEST_SIZE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, with_lane
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -138,14 +138,14 @@ def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
         for k in range(inputs, inputs + learned.biases):
             moved |= _move(descent, start, unit, k, 0.0, False, rate, moving)
         if learned.phase:
-            moved |= _move(descent, start, unit, inputs + PHASE, 0.0, True, rate, moving)
+            moved |= _move(descent, start, unit, inputs + PARAMETER, 0.0, True, rate, moving)
         if learned.output:
             moved |= _move(descent, start, unit, inputs + OUTPUT, learned.weight_decay, False, rate, moving)
         if mask_bits(
             moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT)
         ):  # seldom, so look no further
-            collapsed = moving & (squared_size(point, unit, inputs + PHASE) < COLLAPSED_SIZE)
-            for k in range(inputs + PHASE if mask_bits(collapsed) else 0):
+            collapsed = moving & (squared_size(point, unit, inputs + PARAMETER) < COLLAPSED_SIZE)
+            for k in range(inputs + PARAMETER if mask_bits(collapsed) else 0):
                 store(point, (unit, k), where(collapsed, 0.0, load(point, (unit, k))))
     return moved
 
@@ -157,9 +157,11 @@ def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
     step_size, strength = step_size_at(rule, start.step), strength_of(shape, point)
     last_size = like(step_size, rule.step_size if rule.decay == math.inf else 0.0)
     for unit in range(shape.width):
-        phase = load(point, (unit, 2 * shape.dim + PHASE))
+        phase = load(point, (unit, 2 * shape.dim + PARAMETER))
         if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can open its gate
-            still &= (phase == rule.shut_phase) | (squared_size(point, unit, 2 * shape.dim + PHASE) == 0.0)
+            still &= (phase == rule.shut_phase) | (
+                squared_size(point, unit, 2 * shape.dim + PARAMETER) == 0.0
+            )
         else:  # a shrinking step narrows the automatic window, and with it the gradient may change
             output = load(point, (unit, 2 * shape.dim + OUTPUT))
             last_window = window_at(rule, last_size, phase, output, strength)

@@ -15,8 +15,8 @@ from fastneuron.kernels.exact.pairs import (
     prepare,
     write_gradient,
 )
-from fastneuron.kernels.formulas.elementary import larger
-from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.maths.elementary import larger
+from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.simd.compiling import kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of
 from fastneuron.kernels.simd.memory import Array, load, store

@@ -6,9 +6,9 @@ Rates are measured on tiny losses, so near a real teacher it takes a form in whi
 from typing import NamedTuple
 
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, planar_overlap
-from fastneuron.kernels.formulas.elementary import HALF_PI, angle_of, larger, sine_deficit
-from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, signed
-from fastneuron.kernels.simd.compiling import formula, inlined
+from fastneuron.kernels.maths.elementary import HALF_PI, angle_of, larger, sine_deficit
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, signed
+from fastneuron.kernels.simd.compiling import inlined, portable
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 Slopes = tuple[Real, Real, Real, Real, Real]  # 2π·L, and its derivatives by P, Q, ρ (over ρ) and ψ
 
 
-@formula
+@portable
 def _chosen(condition: Truth, a: Slopes, b: Slopes) -> Slopes:
     return (
         where(condition, a[0], b[0]),

@@ -4,8 +4,8 @@ from fastneuron.kernels.descent.loop import READY
 from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.neuron import Place, neuron_slopes
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
-from fastneuron.kernels.formulas.elementary import larger
-from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, OUTPUT, PHASE, add_coordinate, add_weight_terms
+from fastneuron.kernels.maths.elementary import larger
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_coordinate, add_weight_terms
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -48,7 +48,7 @@ def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> i
         point, gradient, wanted = start.point, start.gradient, start.due >= 0.0
         if not mask_bits(wanted):
             continue
-        along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PHASE)))
+        along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PARAMETER)))
         across, rest = _beside(point, dim, along), _beside(point, 1, along) if dim == 2 else broadcast(0.0)
         place = Place(along, along - norm, across, rest * rest)
         slopes = neuron_slopes(place, own, norm, Phase(phase[0], phase[1], phase[2], phase[3]), wanted)
@@ -57,7 +57,7 @@ def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> i
             store(gradient, (0, 1), slopes[3] * rest)
         store(gradient, (0, 0), slopes[1])
         store(gradient, (0, dim), slopes[2])
-        store(gradient, (0, 2 * dim + PHASE), slopes[4])
+        store(gradient, (0, 2 * dim + PARAMETER), slopes[4])
     return READY
 
 
@@ -109,7 +109,7 @@ def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> i
     for k in range(inputs):
         size = fma(load(teacher, k), load(teacher, k), size)
     norm, per_norm = (sqrt(size), 1.0 / sqrt(size)) if size >= COLLAPSED_SIZE else (0.0, 0.0)
-    own, other = phase_of(load(point, inputs + PHASE)), phase_of(load(teacher, inputs + PHASE))
+    own, other = phase_of(load(point, inputs + PARAMETER)), phase_of(load(teacher, inputs + PARAMETER))
     place = _place_of(source, point, norm, per_norm, gradient)
     loss, by_along, by_across, by_rest, by_phase = neuron_slopes(place, own, norm, other, wanted)
 
@@ -126,7 +126,9 @@ def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> i
         re, im = add_weight_terms(re, im, by_along, by_across, teacher[k], teacher[dim + k])
         store(gradient, k, re * load(source.scales, k))
         store(gradient, dim + k, im * load(source.scales, dim + k))
-    store(gradient, inputs + PHASE, fma(both, by_phase, 2.0 * surplus * own.cosine * own.cosine * own_size))
+    store(
+        gradient, inputs + PARAMETER, fma(both, by_phase, 2.0 * surplus * own.cosine * own.cosine * own_size)
+    )
     energies = 0.5 * fma(output, own_energy, -taught * PER_TURN * other.power * size)
     by_output = fma(taught, loss, fma(0.5 * (output - taught), own_energy, energies))
     store(gradient, inputs + OUTPUT, where(is_open & (own.angle > 0.0), by_output, 0.0))

@@ -7,9 +7,9 @@ coordinate along v, and ρ, the norm of the rest. `inverse` is 1/|w|².
 import math
 from typing import NamedTuple
 
-from fastneuron.kernels.formulas.elementary import angle_of, larger, phase_sin_cos, smaller
-from fastneuron.kernels.formulas.unit import signed
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.maths.elementary import angle_of, larger, phase_sin_cos, smaller
+from fastneuron.kernels.maths.unit import signed
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
 PER_TURN = 1 / (2 * math.pi)
@@ -38,13 +38,13 @@ class Terms(NamedTuple):
 Corner = tuple[Real, Real, Real, Real, Real, Real]
 
 
-@formula
+@portable
 def phase_of(angle: Real) -> Phase:
     sine, cosine = phase_sin_cos(angle)
     return Phase(angle, sine, cosine, 2.0 * fma(sine, cosine, angle))
 
 
-@formula
+@portable
 def planar_overlap(along: Real, across: Real, inverse: Real, own: Phase, other: Phase, zero: Real) -> Terms:
     """For ρ = 0, where the sectors lie in one plane, turned by an angle θ."""
     height = abs(across)
@@ -68,14 +68,14 @@ def planar_overlap(along: Real, across: Real, inverse: Real, own: Phase, other: 
     )
 
 
-@formula
+@portable
 def _turned(along: Real, across: Real, rest_size: Real, cosine: Real, sine: Real) -> tuple[Real, Real, Real]:
     """U, p and q for a pair of edges α and β, from the cosine and sine of α − β."""
     p = fma(along, sine, -(across * cosine))
     return fma(across, sine, along * cosine), p, sqrt(fma(p, p, rest_size))
 
 
-@formula
+@portable
 def _corner(
     along: Real, turned: tuple[Real, Real, Real], angle: Real, inverse: Real, sines: Real, cosines: Real
 ) -> Corner:
@@ -96,7 +96,7 @@ def _corner(
     )
 
 
-@formula
+@portable
 def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real, Real, Real, Real, Real]:
     """The corners (α, β) and (−α, −β): their derivatives by P, Q and ρ, and their two sums."""
     return (
@@ -108,7 +108,7 @@ def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real,
     )
 
 
-@formula
+@portable
 def corner_overlap(
     along: Real, across: Real, rest_size: Real, inverse: Real, own: Phase, other: Phase
 ) -> Terms:

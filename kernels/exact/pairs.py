@@ -10,8 +10,8 @@ import math
 
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, phase_of, planar_overlap
-from fastneuron.kernels.formulas.elementary import angle_of, larger
-from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, OUTPUT, PHASE, add_coordinate, add_weight_terms
+from fastneuron.kernels.maths.elementary import angle_of, larger
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_coordinate, add_weight_terms
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, like
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -53,7 +53,7 @@ def prepare(pairs: Pairs, weights: Array, unit: Array, is_real: bool) -> None:
     store(unit, inputs + COEFFICIENT, load(weights, inputs + OUTPUT))
     store(unit, inputs + STRENGTH, load(weights, inputs + OUTPUT) * norm)
     if not is_real:
-        phase = phase_of(load(weights, inputs + PHASE))
+        phase = phase_of(load(weights, inputs + PARAMETER))
         store(unit, inputs + ANGLE, phase.angle)
         store(unit, inputs + SINE, phase.sine)
         store(unit, inputs + COSINE, phase.cosine)
@@ -186,7 +186,7 @@ def write_gradient(pairs: Pairs, unit: Array, sums: Array, gradient: Array) -> N
         overlaps = fma(slope, load(unit, k), overlaps)  # an overlap is of degree 1 in w
         store(gradient, k, factor * slope * load(pairs.scales, k))
         store(sums, k, 0.0)
-    store(gradient, inputs + PHASE, factor * norm * load(sums, inputs + BY_PHASE))
+    store(gradient, inputs + PARAMETER, factor * norm * load(sums, inputs + BY_PHASE))
     store(gradient, inputs + OUTPUT, PER_TURN * norm * overlaps)
     store(sums, inputs + BY_PHASE, 0.0)
     store(sums, inputs + RADIAL, 0.0)

@@ -7,7 +7,7 @@ with the teacher's first direction. In a complex span its second half is i times
 
 from fastneuron.kernels.descent.starts import ROW_POINT
 from fastneuron.kernels.descent.step import squared_size
-from fastneuron.kernels.formulas.unit import COLLAPSED_SIZE, EXTRAS
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, EXTRAS
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_run

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from fastneuron.kernels.formulas.elementary import exp, larger, log, polynomial, smaller
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.maths.elementary import exp, larger, log, polynomial, smaller
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
 REACH = 16.0  # the density is 1e-56 there, and a line is cut off
@@ -35,13 +35,13 @@ class Cut(NamedTuple):
     tail: Real  # the distribution function, less 1 for a positive place
 
 
-@formula
+@portable
 def quantile(share: Real) -> Real:
     """Within 1e-5."""
     return fma(2.0, share, -1.0) * polynomial(sqrt(2.0 - log(4.0 * share * (1.0 - share))), _QUANTILE)
 
 
-@formula
+@portable
 def cut_at(place: Real) -> Cut:
     place = larger(smaller(place, REACH), -REACH)
     density = exp(fma(-0.5 * place, place, _LOG_PEAK))
@@ -49,7 +49,7 @@ def cut_at(place: Real) -> Cut:
     return Cut(place, density, where(place > 0.0, -tail, tail))
 
 
-@formula
+@portable
 def squared_line_between(low: Cut, high: Cut, length: Real, level: Real, rise: Real) -> Real:
     """∫ (level + rise·t)²·φ(t) dt. The caller may know `length` far better than the ends themselves."""
     first, last = fma(rise, low.place, level), fma(rise, high.place, level)

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastneuron.kernels.formulas.elementary import exp, larger, log, smaller
-from fastneuron.kernels.formulas.generator import Stream, normal_pair, uniform
 from fastneuron.kernels.lines.gaussian import REACH, cut_at, quantile, squared_line_between
 from fastneuron.kernels.lines.plan import (
     ACROSS,
@@ -23,7 +21,9 @@ from fastneuron.kernels.lines.plan import (
     write_unit_forms,
 )
 from fastneuron.kernels.lines.span import COSINE, TIE, TWIN, Span, add_units, find_coordinates, pair_units
-from fastneuron.kernels.simd.compiling import formula, inlined, kernel
+from fastneuron.kernels.maths.elementary import exp, larger, log, smaller
+from fastneuron.kernels.maths.generator import Stream, normal_pair, uniform
+from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, broadcast, count_from
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Word, fma, sqrt, where
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
     spread: float  # the lines' standard deviation; above 1, since the square weighs the tails
 
 
-@formula
+@portable
 def fewest_lines(across: int) -> int:
     return 2048 if across > 1 else 1024
 

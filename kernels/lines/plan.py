@@ -5,7 +5,6 @@ A form is a row like those of `parts`: a constant, the rise along the line, and 
 
 from typing import NamedTuple
 
-from fastneuron.kernels.formulas.elementary import exp
 from fastneuron.kernels.lines.span import (
     ANGLE,
     COSINE,
@@ -18,6 +17,7 @@ from fastneuron.kernels.lines.span import (
     TWIN,
     share_out,
 )
+from fastneuron.kernels.maths.elementary import exp
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma, sqrt

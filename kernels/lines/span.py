@@ -8,7 +8,7 @@ multiple of an earlier one, its *twin*, is therefore held as the difference from
 import math
 from typing import NamedTuple
 
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PHASE, output_of, sector_of
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER, output_of, sector_of
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, total
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -105,7 +105,7 @@ def add_units(model: Array, sign: float, count: int, span: Span) -> tuple[int, f
     units, parts, vectors, flat, _ = span
     dim, constant = (model.shape[1] - EXTRAS) // 2, 0.0
     for j in range(len(model)):
-        gain, angle = sign * model[j, 2 * dim + OUTPUT], model[j, 2 * dim + PHASE]
+        gain, angle = sign * model[j, 2 * dim + OUTPUT], model[j, 2 * dim + PARAMETER]
         sector, row = sector_of(angle, 0.0), 2 * count
         is_complex = 1.0 if sector.cosine != 0.0 else 0.0  # a real unit's c plays no part
         for part in range(2):  # the padding, whatever an earlier student left there

@@ -4,12 +4,12 @@ A real unit is one *line* of weights, which gives a. A complex one has a second 
 """
 
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.formulas.unit import (
+from fastneuron.kernels.maths.unit import (
     BIAS_IM,
     BIAS_RE,
     EXTRAS,
     OUTPUT,
-    PHASE,
+    PARAMETER,
     in_window,
     interior_term,
     output_of,
@@ -104,7 +104,7 @@ def _fill_slopes(forward: Forward, first_line: int, sectors: Array, tiles: int, 
         store(extras, (unit, OUTPUT), load(extras, (unit, OUTPUT)) + by_output)
         if forward.lines == 2:
             store(extras, (unit, BIAS_IM), load(extras, (unit, BIAS_IM)) + bias_im)
-            store(extras, (unit, PHASE), load(extras, (unit, PHASE)) + phase)
+            store(extras, (unit, PARAMETER), load(extras, (unit, PARAMETER)) + phase)
 
 
 class BlockedSums(Struct):
@@ -171,7 +171,7 @@ def add_squared_errors(forward: Forward, points: Array, sectors: Array, tiles: A
         _put_weights(forward, place, points[place])
         for unit in range(shape.width):
             put_sector(
-                sectors[place], unit, sector_of(load(points, (place, unit, 2 * shape.dim + PHASE)), 0.0)
+                sectors[place], unit, sector_of(load(points, (place, unit, 2 * shape.dim + PARAMETER)), 0.0)
             )
     for tile in range(0, len(tiles), len(forward.staged)):
         block = tiles[tile : tile + len(forward.staged)]

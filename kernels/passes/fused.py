@@ -1,11 +1,11 @@
 """The sums of a neuron in few dimensions: forward and backward on one tile at a time."""
 
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.formulas.unit import (
+from fastneuron.kernels.maths.unit import (
     BIAS_IM,
     BIAS_RE,
     OUTPUT,
-    PHASE,
+    PARAMETER,
     Sector,
     add_weight_terms,
     in_window,
@@ -32,7 +32,7 @@ def _add_tiles(
     # The first coordinate's sums stay in registers, with the four that every dimension has.
     first_re, first_im = load(sums, 0), load(sums, dim)
     bias_re, bias_im = load(sums, inputs + BIAS_RE), load(sums, inputs + BIAS_IM)
-    phase, squares = load(sums, inputs + PHASE), load(sums, inputs + _SQUARES)
+    phase, squares = load(sums, inputs + PARAMETER), load(sums, inputs + _SQUARES)
     for tile in range(len(tiles)):
         a, c = preactivation(point, 0, tiles, tile, dim)
         residual, across = residual_of(output_of(a, c, sector), load(tiles, (tile, inputs))), broadcast(0.0)
@@ -57,7 +57,7 @@ def _add_tiles(
     if has_bias:
         store(sums, inputs + BIAS_RE, bias_re)
         store(sums, inputs + BIAS_IM, bias_im)
-    store(sums, inputs + PHASE, phase)
+    store(sums, inputs + PARAMETER, phase)
     store(sums, inputs + _SQUARES, squares)
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastneuron.kernels.formulas.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
-from fastneuron.kernels.formulas.shuffle import Range, choose, permuted
+from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
+from fastneuron.kernels.maths.shuffle import Range, choose, permuted
 from fastneuron.kernels.passes.tiles import blank_from, output_at
-from fastneuron.kernels.simd.compiling import formula, inlined, kernel
+from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits
 from fastneuron.kernels.simd.memory import Array, flat, load, store
 from fastneuron.kernels.simd.primitives import where
@@ -84,7 +84,7 @@ def make_listed(maker: Maker, first: int, numbers: Array, tiles: Array) -> None:
     _make(maker, 0, tiles)
 
 
-@formula
+@portable
 def batch_at(samples: int, batch: int, step: int) -> tuple[int, int, int]:
     """A step's epoch, and its range in that epoch's order. An epoch's last batch takes what is left."""
     epoch, place = divmod(step, (samples + batch - 1) // batch)

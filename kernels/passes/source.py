@@ -3,7 +3,7 @@
 from fastneuron.kernels.descent.loop import ASKS_CALLER, ASKS_THREADS, NOTHING, READY
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import AT_REST, Shape
-from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT
+from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT
 from fastneuron.kernels.passes.making import batch_at
 from fastneuron.kernels.passes.work import aim
 from fastneuron.kernels.simd.compiling import inlined, kernel

@@ -6,7 +6,7 @@ sample are blanks, with a label of NaN.
 
 import numpy as np
 
-from fastneuron.kernels.formulas.unit import (
+from fastneuron.kernels.maths.unit import (
     BIAS_IM,
     BIAS_RE,
     OUTPUT,

@@ -12,7 +12,7 @@ samples again, and such a list holds only their numbers.
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.descent.step import strength_of
-from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT, PHASE, SECTOR_SIZE, sector_of
+from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER, SECTOR_SIZE, sector_of
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import load
@@ -45,7 +45,7 @@ def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
     """Work out the units' sectors and windows for the start's next step."""
     step_size, strength = step_size_at(rule, start.step), strength_of(shape, start.point)
     for unit in range(shape.width):
-        phase = load(start.point, (unit, 2 * shape.dim + PHASE))
+        phase = load(start.point, (unit, 2 * shape.dim + PARAMETER))
         window = window_at(
             rule, step_size, phase, load(start.point, (unit, 2 * shape.dim + OUTPUT)), strength
         )

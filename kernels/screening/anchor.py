@@ -7,9 +7,9 @@ the edge or a step of K, and sums up the bands between them too.
 import numpy as np
 
 from fastneuron.kernels.descent.step import squared_size
-from fastneuron.kernels.formulas.unit import (
+from fastneuron.kernels.maths.unit import (
     OUTPUT,
-    PHASE,
+    PARAMETER,
     edge_weight,
     gate_of,
     sector_of,
@@ -58,7 +58,7 @@ class Anchors(Struct):
 
 @inlined
 def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
-    anchor, phase = plan.anchors[level], 2 * anchors.screening.shape.dim + PHASE
+    anchor, phase = plan.anchors[level], 2 * anchors.screening.shape.dim + PARAMETER
     for unit in range(anchors.screening.shape.width):
         margins, size = plan.margins[level, unit], squared_size(anchor, unit, phase)
         window, reach, skin = load(margins, WINDOW), load(margins, REACH), load(margins, SKIN)

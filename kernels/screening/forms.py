@@ -6,7 +6,7 @@ v times a matrix. Its first `size` columns are Σ φ·φ, whose corner is the su
 A banded list has two more such sets of columns, with K's level, and that times sign(c), in place of the gate.
 """
 
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PHASE, add_coordinate
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER, add_coordinate
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import WINDOW, Screening
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -101,7 +101,7 @@ def _add_bands(screening: Screening, start: Record, work: Record, slopes: Array,
         _add(gradient, unit, 2 * dim + BIAS_IM, across * signed_one)
         a = fma(load(point, (unit, 2 * dim + BIAS_RE)), band_one, a)
         c = fma(load(point, (unit, 2 * dim + BIAS_IM)), signed_one, c)
-    _add(gradient, unit, 2 * dim + PHASE, sector.edge_unit * (a * sector.cosine + c * sector.sine))
+    _add(gradient, unit, 2 * dim + PARAMETER, sector.edge_unit * (a * sector.cosine + c * sector.sine))
 
 
 @kernel

@@ -1,12 +1,12 @@
 """Which samples an anchor lists, on the CPU and on a GPU. `validity.py` has the bound that they rest on."""
 
-from fastneuron.kernels.formulas.elementary import smaller
-from fastneuron.kernels.formulas.unit import Sector, margin_of
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.maths.elementary import smaller
+from fastneuron.kernels.maths.unit import Sector, margin_of
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 
 
-@formula
+@portable
 def is_far(
     a: Real, c: Real, sector: Sector, reach: float, swing: Real, squared_skin: Real, banded: bool
 ) -> Truth:
@@ -20,7 +20,7 @@ def is_far(
     return (slack > 0.0) & (slack * slack > squared_skin)
 
 
-@formula
+@portable
 def limits_of(
     window: float, reach: float, skin: float, lead: float, size: float
 ) -> tuple[float, float, float]:
@@ -28,6 +28,6 @@ def limits_of(
     return reach, skin * skin * size if size else -1.0, 1.0 + window + reach + skin if lead else 0.0
 
 
-@formula
+@portable
 def swing_of(lead_a: Real, lead_c: Real, widened: float, is_complex: bool) -> Real:
     return widened * sqrt(fma(lead_a, lead_a, lead_c * lead_c)) if is_complex else abs(lead_a)

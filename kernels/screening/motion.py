@@ -7,8 +7,8 @@ One that does not is anchored where it is, with the same margin all round.
 import math
 
 from fastneuron.kernels.descent.step import squared_size
-from fastneuron.kernels.formulas.elementary import HALF_PI
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE
+from fastneuron.kernels.maths.elementary import HALF_PI
+from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import (
     BAND_SPEED,
@@ -38,7 +38,7 @@ _WANDERING = 4.0  # the most by which a speed is marked down for getting nowhere
 @inlined
 def track_motion(screening: Screening, point: Array, work: Record, plan: Record) -> None:
     """Follow a rise in speed at once and a fall slowly. No estimate is 0 while anything moves."""
-    speeds, velocity, phase = plan.speeds, plan.velocity, 2 * screening.shape.dim + PHASE
+    speeds, velocity, phase = plan.speeds, plan.velocity, 2 * screening.shape.dim + PARAMETER
     for unit in range(screening.shape.width):
         swing = load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase))
         change = load(velocity, (unit, phase)) - swing
@@ -84,7 +84,7 @@ def keeps_course(plan: Record, unit: int) -> bool:
 def _edge_speeds(screening: Screening, plan: Record, unit: int) -> tuple[float, float]:
     """How fast the window's upper and lower end move outwards."""
     swing, widening = (
-        load(plan.velocity, (unit, 2 * screening.shape.dim + PHASE)),
+        load(plan.velocity, (unit, 2 * screening.shape.dim + PARAMETER)),
         load(plan.speeds, (unit, WIDENING)),
     )
     return max(widening + swing, 0.0), max(widening - swing, 0.0)
@@ -116,7 +116,7 @@ def place_anchor(
     screening: Screening, start: Record, work: Record, plan: Record, level: int, banded: int, steps: float
 ) -> None:
     """For a list that covers so many steps at the present speed. It holds for the present point."""
-    phase = 2 * screening.shape.dim + PHASE
+    phase = 2 * screening.shape.dim + PARAMETER
     for unit in range(screening.shape.width):
         reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
         ahead = 0.5 * steps if keeps_course(plan, unit) else 0.0

@@ -2,7 +2,7 @@
 
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shape, Shapes
-from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.structs import Declared, Records, Struct

@@ -13,7 +13,7 @@ A plain list holds the whole window, so for it a shrinking h counts in its favou
 import math
 
 from fastneuron.kernels.descent.step import squared_size, strength_of
-from fastneuron.kernels.formulas.unit import PHASE
+from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
 from fastneuron.kernels.simd.compiling import inlined
@@ -30,7 +30,7 @@ LARGEST_SHRINK, LARGEST_LOSS_DROP, NEGLIGIBLE_LOSS = 1e4, 1e6, 1e-26
 def turning_size(screening: Screening) -> int:
     """The numbers in θ."""
     inputs = 2 * screening.shape.dim
-    return inputs + PHASE if screening.coordinates > inputs else inputs
+    return inputs + PARAMETER if screening.coordinates > inputs else inputs
 
 
 @inlined
@@ -67,7 +67,7 @@ def turn_between(screening: Screening, point: Array, plan: Record, level: int, u
 
 @inlined
 def _is_exact(screening: Screening, point: Array, work: Record, plan: Record, level: int, unit: int) -> bool:
-    phase, window = 2 * screening.shape.dim + PHASE, sector_in(work.sectors, unit).window
+    phase, window = 2 * screening.shape.dim + PARAMETER, sector_in(work.sectors, unit).window
     widening = window - load(plan.margins, (level, unit, WINDOW))
     drift = abs(load(point, (unit, phase)) - load(plan.anchors, (level, unit, phase)))
     drift += abs(widening) if load(plan.banded, level) else widening

@@ -61,7 +61,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 PIECE_OPTIONS = _OPTIONS | {"forceinline": True, "pipeline_class": _PieceCompiler}
 
 
-def formula(function: Function) -> Function:
+def portable(function: Function) -> Function:
     """Maths for every back end. It stays a Python function, and is inlined where compiled code calls it."""
     return cast(Function, register_jitable(**PIECE_OPTIONS)(function))
 

@@ -1,4 +1,4 @@
-"""A SIMD vector as a Numba type, so that scalar formulas compile to vector instructions.
+"""A SIMD vector as a Numba type, so that scalar code compiles to vector instructions.
 
 Numba's own vectorizer needs `fastmath` to sum, which gives up a fixed order, and skips loops with inner
 loops. With lanes as values, each lane keeps its own sum and `total` adds them in one fixed order.

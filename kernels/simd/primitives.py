@@ -1,6 +1,6 @@
 """The few operations, beyond Python's operators, that the maths is written in.
 
-A formula built from these runs unchanged on SIMD lanes (`lanes.py` compiles them), on a GPU thread, and on
+A function built from these runs unchanged on SIMD lanes (`lanes.py` compiles them), on a GPU thread, and on
 NumPy arrays (the bodies below).
 """
 
@@ -19,7 +19,7 @@ def where(condition: Truth, if_true: Real, if_false: Real) -> Real:
 
 
 def fma(a: Real, b: Real, c: Real) -> Real:
-    """a·b + c, rounded once when compiled. Nothing fuses unasked, so a formula always rounds alike."""
+    """a·b + c, rounded once when compiled. Nothing fuses unasked, so code always rounds alike."""
     return a * b + c
 
 

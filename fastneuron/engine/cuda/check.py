@@ -17,7 +17,7 @@ from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Floats, Order
 from fastneuron.kernels.descent.starts import MOVING, ROW_POINT, trajectory_fields
-from fastneuron.kernels.formulas.unit import BIAS_IM, BIAS_RE, PHASE
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
@@ -53,7 +53,7 @@ class _Trial(RemoteSource):
         points[:, 0, :inputs] = weights / np.sqrt(inputs)
         points[..., inputs + BIAS_RE] = 0.3 * model.has_bias
         if model.is_complex:
-            points[..., inputs + BIAS_IM], points[..., inputs + PHASE] = -0.2 * model.has_bias, 0.9
+            points[..., inputs + BIAS_IM], points[..., inputs + PARAMETER] = -0.2 * model.has_bias, 0.9
         state["step"], state["status"], state["point"] = _STEPS, MOVING, points
         if self._screen:
             self._plan_lists(points)
@@ -75,7 +75,9 @@ class _Trial(RemoteSource):
         complex_margins, real_margins = [(0.6, 0.01), (0.01, 0.01)], [(0.0, 0.6), (0.0, 0.08)]
         for level, (reach, skin) in enumerate(complex_margins if model.is_complex else real_margins, 1):
             plans["anchors"][:, level], plans["leads"][:, level] = points, 0.01 * np.roll(points, 1, axis=0)
-            plans["anchors"][:, level, :, : 2 * model.dim + PHASE] *= 0.6 * level  # or forms would go unread
+            plans["anchors"][:, level, :, : 2 * model.dim + PARAMETER] *= (
+                0.6 * level
+            )  # or forms would go unread
             margins = _WINDOW * model.is_complex, reach, skin / np.sqrt(model.dim), 0.01 * has_leads
             plans["margins"][:, level][..., [WINDOW, REACH, SKIN, LEAD]] = margins
 

@@ -13,7 +13,7 @@ from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import CELL, sift_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray
 from fastneuron.kernels.cuda.sums import add_kernel, sum_kernel
-from fastneuron.kernels.formulas.unit import PHASE, Sector
+from fastneuron.kernels.maths.unit import PARAMETER, Sector
 from fastneuron.kernels.screening.margins import limits_of
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
 from fastneuron.kernels.simd.lanes import LANES
@@ -79,7 +79,7 @@ class GpuPasses:
         model, job = self._plan.model, np.zeros(1, self._samples.job_type)
         job["point"], job["lead"] = planned["anchors"][level], planned["leads"][level]
         window, reach, skin, lead = planned["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
-        size = np.square(job["point"][0, : 2 * model.dim + PHASE]).sum()
+        size = np.square(job["point"][0, : 2 * model.dim + PARAMETER]).sum()
         job["limits"] = limits_of(window, reach * model.is_complex, skin, lead, size)
         job["window"], job["banded"] = window, planned["banded"][level]
         job["is_complex"], job["coordinates"] = model.is_complex, self._plan.coordinates

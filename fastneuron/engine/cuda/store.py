@@ -13,7 +13,7 @@ from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import pack_kernel
 from fastneuron.kernels.cuda.layout import COUNT, ROOM, TILE, DeviceArray, Store, job_type
 from fastneuron.kernels.cuda.making import Maker, make_kernel
-from fastneuron.kernels.formulas.shuffle import range_for
+from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.simd.lanes import LANES

@@ -21,8 +21,8 @@ from fastneuron.kernels.exact.networks import (
 )
 from fastneuron.kernels.exact.neurons import Single, evaluate_single
 from fastneuron.kernels.exact.pairs import ANGLE, PROFILE, REAL_PARTNERS, REAL_PHASE, SUM_EXTRAS, Pairs
-from fastneuron.kernels.formulas.elementary import HALF_PI
-from fastneuron.kernels.formulas.unit import EXTRAS, OUTPUT, PHASE
+from fastneuron.kernels.maths.elementary import HALF_PI
+from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
@@ -33,7 +33,7 @@ _DIVIDED_PRODUCTS = 2**21  # a step with fewer is not worth dividing among threa
 
 
 def is_real(point: Floats) -> bool:
-    return bool((point[:, PHASE - EXTRAS] == HALF_PI).all())
+    return bool((point[:, PARAMETER - EXTRAS] == HALF_PI).all())
 
 
 class ExactGradients:

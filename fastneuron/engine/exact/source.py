@@ -24,7 +24,7 @@ from fastneuron.kernels.descent.loop import Worker
 from fastneuron.kernels.descent.starts import Shape, make_starts
 from fastneuron.kernels.exact.networks import evaluate_wide, serve_wide
 from fastneuron.kernels.exact.neurons import Placed, evaluate_placed, fill_phase
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE
+from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
@@ -100,7 +100,7 @@ class ExactSource:
 
     def _placed_neurons(self, starts: Records) -> tuple[object, Placed]:
         (teacher,), phase = self._placed, np.empty(4)
-        fill_phase(teacher[2 * self._dim + PHASE], phase)
+        fill_phase(teacher[2 * self._dim + PARAMETER], phase)
         tiles, norm = len(starts.array), float(teacher[0])
         return evaluate_placed, Placed(starts, tiles, _BUNDLE, Constant(self._dim), norm, phase)
 

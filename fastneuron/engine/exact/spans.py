@@ -7,7 +7,7 @@ from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats, Integers, State
 from fastneuron.kernels.descent.starts import ROW_POINT, Shapes
 from fastneuron.kernels.exact.span import leave_spans, place_in_spans
-from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array

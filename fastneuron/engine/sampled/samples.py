@@ -10,8 +10,8 @@ from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.exceptions import BadInput
-from fastneuron.kernels.formulas.elementary import phase_sin_cos
-from fastneuron.kernels.formulas.unit import EXTRAS, PHASE, SECTOR_SIZE
+from fastneuron.kernels.maths.elementary import phase_sin_cos
+from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER, SECTOR_SIZE
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.making import Maker, Recipe, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -29,7 +29,9 @@ MOST_BLOCK_TILES = 32
 
 def sectors_of(point: Array) -> Array:
     """With no windows."""
-    return np.pad(np.column_stack(phase_sin_cos(point[:, PHASE - EXTRAS])), ((0, 0), (0, SECTOR_SIZE - 2)))
+    return np.pad(
+        np.column_stack(phase_sin_cos(point[:, PARAMETER - EXTRAS])), ((0, 0), (0, SECTOR_SIZE - 2))
+    )
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shapes
-from fastneuron.kernels.formulas.unit import SECTOR_SIZE
+from fastneuron.kernels.maths.unit import SECTOR_SIZE
 from fastneuron.kernels.passes.chunks import Storage
 from fastneuron.kernels.screening.anchor import LIMITS, Anchors, adopt, sift
 from fastneuron.kernels.screening.forms import add_frozen

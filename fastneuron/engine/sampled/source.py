@@ -23,7 +23,7 @@ from fastneuron.engine.stepper import (
 )
 from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.starts import make_starts
-from fastneuron.kernels.formulas.shuffle import range_for
+from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
 from fastneuron.kernels.passes.making import BatchMaker, Maker, make_listed, make_mini_batch, make_stretch
 from fastneuron.kernels.passes.source import Sampled, evaluate, serve

@@ -5,7 +5,7 @@ import math
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.formulas.unit import EXTRAS
+from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.passes.blocked import BlockedSums, Forward
 from fastneuron.kernels.passes.fused import FusedSums
 from fastneuron.kernels.simd.lanes import LANES

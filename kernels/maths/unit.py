@@ -7,12 +7,12 @@ layout of its point. The pre-activation is z = a + i·c.
 
 from typing import NamedTuple
 
-from fastneuron.kernels.formulas.elementary import phase_sin_cos
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.maths.elementary import phase_sin_cos
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 
 # Positions after the 2·d weights.
-BIAS_RE, BIAS_IM, PHASE, OUTPUT = range(EXTRAS := 4)
+BIAS_RE, BIAS_IM, PARAMETER, OUTPUT = range(EXTRAS := 4)
 
 # Bounds on the squared size of a unit's weights and bias, inside which |z|² neither overflows nor underflows.
 LARGEST_SIZE = 1e200
@@ -33,73 +33,73 @@ class Sector(NamedTuple):
 SECTOR_SIZE = len(Sector._fields)
 
 
-@formula
+@portable
 def sector_of(phase: float, window: float) -> Sector:
     sine, cosine = phase_sin_cos(phase)
     unit, square = cosine / (2.0 * window) if window > 0.0 else 0.0, window * window
     return Sector(sine, cosine, window, unit, window / sqrt(1.0 - square), window / sqrt(4.0 - square))
 
 
-@formula
+@portable
 def add_coordinate(a: Real, c: Real, w_re: Real, w_im: Real, x_re: Real, x_im: Real) -> tuple[Real, Real]:
     """z + w·conj(x)."""
     return fma(w_im, x_im, fma(w_re, x_re, a)), fma(-w_re, x_im, fma(w_im, x_re, c))
 
 
-@formula
+@portable
 def margin_of(a: Real, c: Real, sector: Sector) -> Real:
     """How far inside the nearer edge z lies: |z|·sin(ψ − |arg z|)."""
     return fma(a, sector.sine, -(abs(c) * sector.cosine))
 
 
-@formula
+@portable
 def gate_of(a: Real, c: Real, sector: Sector) -> Truth:
     return (margin_of(a, c, sector) >= 0.0) & (a > 0.0)
 
 
-@formula
+@portable
 def output_of(a: Real, c: Real, sector: Sector) -> Real:
     return where(gate_of(a, c, sector), a, 0.0)
 
 
-@formula
+@portable
 def residual_of(output: Real, label: Real) -> Real:
     """A label of NaN marks a blank that pads a tile. Its residual, and so every term of it, is 0."""
     return where(label == label, output - label, 0.0)
 
 
-@formula
+@portable
 def radius_of(a: Real, c: Real, sector: Sector) -> Real:
     """How far along the nearer edge z lies: |z|·cos(ψ − |arg z|)."""
     return fma(a, sector.cosine, abs(c) * sector.sine)
 
 
-@formula
+@portable
 def in_window(a: Real, c: Real, sector: Sector) -> Truth:
     """Whether |m| < h·|z| on the edge's own side. Opposite it m is small too, but the radius is negative."""
     return abs(margin_of(a, c, sector)) < sector.outer * radius_of(a, c, sector)
 
 
-@formula
+@portable
 def edge_weight(a: Real, c: Real, sector: Sector, unit: float) -> Real:
     """K's shape: 3 units within h/2 of an edge, −1 from there to h. It cancels a flat window's O(h) bias."""
     is_inner = abs(margin_of(a, c, sector)) < sector.inner * radius_of(a, c, sector)
     return where(is_inner, 3.0 * unit, where(in_window(a, c, sector), -unit, 0.0))
 
 
-@formula
+@portable
 def signed(value: Real, c: Real) -> Real:
     """value·sign(c)."""
     return where(c > 0.0, value, where(c < 0.0, -value, 0.0))
 
 
-@formula
+@portable
 def interior_term(a: Real, c: Real, residual: Real, sector: Sector) -> Real:
     """One sample's ∂/∂a without the edges' share."""
     return where(gate_of(a, c, sector), residual, 0.0)
 
 
-@formula
+@portable
 def sample_terms(a: Real, c: Real, residual: Real, sector: Sector) -> tuple[Real, Real, Real]:
     """One sample's ∂/∂a, ∂/∂c and ∂/∂ψ with the moving edges' share, all over the unit's output weight."""
     edge = residual * edge_weight(a, c, sector, sector.edge_unit)
@@ -108,7 +108,7 @@ def sample_terms(a: Real, c: Real, residual: Real, sector: Sector) -> tuple[Real
     return along, across, edge * radius_of(a, c, sector)
 
 
-@formula
+@portable
 def add_weight_terms(
     re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
 ) -> tuple[Real, Real]:

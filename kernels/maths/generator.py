@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastneuron.kernels.formulas.elementary import HALF_PI, log, small_sin_cos
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.maths.elementary import HALF_PI, log, small_sin_cos
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Word, fma, from_bits, sqrt, to_bits, where
 
 _LOW = np.uint64(2**32 - 1)
@@ -32,7 +32,7 @@ class Stream(NamedTuple):
     purpose: np.uint64  # below 2⁸
 
 
-@formula
+@portable
 def philox(c0: Word, c1: Word, c2: Word, c3: Word, k0: Word, k1: Word) -> tuple[Word, Word, Word, Word]:
     for _ in range(10):
         # Masking only where the high half would matter lets x86 use its 32-bit multiply and drop the mask.
@@ -42,7 +42,7 @@ def philox(c0: Word, c1: Word, c2: Word, c3: Word, k0: Word, k1: Word) -> tuple[
     return c0 & _LOW, c1 & _LOW, c2 & _LOW, c3 & _LOW
 
 
-@formula
+@portable
 def random_words(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Word, Word, Word, Word]:
     """128 random bits, for a batch below 2⁵⁶, an index below 2⁴⁰ and a coordinate below 2²⁴."""
     batches = (index & _ZERO) + np.uint64(batch)  # in the index's shape
@@ -56,13 +56,13 @@ def random_words(stream: Stream, batch: Word, index: Word, coordinate: Word) -> 
     )
 
 
-@formula
+@portable
 def uniform(high: Word, low: Word) -> Real:
     """A number in (0, 1) from 52 bits. The last 12 bits of `low` stay unused."""
     return from_bits((high << _20) | (low >> _12) | _BITS_OF_ONE) - _BELOW_ONE
 
 
-@formula
+@portable
 def normal_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Real, Real]:
     """Two independent standard normals: the real and imaginary part of one complex coordinate."""
     w0, w1, w2, w3 = random_words(stream, batch, index, coordinate)
@@ -74,14 +74,14 @@ def normal_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> t
     return radius * where(upright, cosine, sine), radius * where(upright, sine, cosine)
 
 
-@formula
+@portable
 def uniform_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Real, Real]:
     """Likewise, uniform with variance 1."""
     w0, w1, w2, w3 = random_words(stream, batch, index, coordinate)
     return fma(uniform(w0, w1), 2.0 * _ROOT_3, -_ROOT_3), fma(uniform(w2, w3), 2.0 * _ROOT_3, -_ROOT_3)
 
 
-@formula
+@portable
 def with_noise(label: Real, noise: float, stream: Stream, batch: int, index: Word) -> Real:
     if noise == 0.0:
         return label

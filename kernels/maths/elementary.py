@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, from_bits, to_bits, where
 
 HALF_PI = math.pi / 2
@@ -44,7 +44,7 @@ _EXPONENTIAL = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _TO_EXPONENT = 2.0**52 + 1023  # adding it rounds to an integer, and leaves that in the low bits, biased
 
 
-@formula
+@portable
 def polynomial(x: Real, coefficients: tuple[float, ...]) -> Real:
     value = fma(x, coefficients[0], coefficients[1])
     for coefficient in coefficients[2:]:
@@ -52,24 +52,24 @@ def polynomial(x: Real, coefficients: tuple[float, ...]) -> Real:
     return value
 
 
-@formula
+@portable
 def smaller(a: Real, b: Real) -> Real:
     return where(b < a, b, a)
 
 
-@formula
+@portable
 def larger(a: Real, b: Real) -> Real:
     return where(b > a, b, a)
 
 
-@formula
+@portable
 def small_sin_cos(angle: Real) -> tuple[Real, Real]:
     """For |angle| ≤ π/4."""
     square = angle * angle
     return fma(angle * square, polynomial(square, _SINE), angle), polynomial(square, _COSINE)
 
 
-@formula
+@portable
 def phase_sin_cos(phase: Real) -> tuple[Real, Real]:
     """For a phase in [0, π/2]. The float nearest to π/2 stands for π/2, so its cosine is 0."""
     upper = phase > HALF_PI / 2
@@ -77,14 +77,14 @@ def phase_sin_cos(phase: Real) -> tuple[Real, Real]:
     return where(upper, cosine, sine), where(upper, sine, cosine)
 
 
-@formula
+@portable
 def sine_deficit(angle: Real, sine: Real) -> Real:
     """angle − sin(angle) for an angle ≥ 0, by its series where the difference would cancel."""
     square = angle * angle
     return where(angle < HALF_PI / 2, -angle * square * polynomial(square, _SINE), angle - sine)
 
 
-@formula
+@portable
 def angle_of(y: Real, x: Real) -> Real:
     """atan2(y, x) for y ≥ 0, measured from the nearest multiple of π/4. It is 0 at the origin."""
     run = abs(x)
@@ -99,7 +99,7 @@ def angle_of(y: Real, x: Real) -> Real:
     return fma(ratio * square, series, base + ratio)
 
 
-@formula
+@portable
 def log(x: Real) -> Real:
     """For a positive normal float, split as 2^exponent · mantissa with the mantissa in [√½, √2)."""
     shifted = to_bits(x) + _ROOT_HALF_TO_ONE
@@ -109,7 +109,7 @@ def log(x: Real) -> Real:
     return fma(ratio, polynomial(ratio * ratio, _TWICE_ATANH), exponent * _LOG_2)
 
 
-@formula
+@portable
 def exp(x: Real) -> Real:
     """For |x| ≤ 700."""
     biased = fma(x, 1 / _LOG_2, _TO_EXPONENT)
@@ -117,7 +117,7 @@ def exp(x: Real) -> Real:
     return polynomial(rest, _EXPONENTIAL) * from_bits(to_bits(biased) << MANTISSA_WIDTH)
 
 
-@formula
+@portable
 def power(base: Real, exponent: Real) -> Real:
     """For a base ≥ 0. The relative error is about 2e-16·|exponent·log(base)|; what is under 1e-304 is 0."""
     logarithm = exponent * log(base)

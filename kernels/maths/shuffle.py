@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastneuron.kernels.simd.compiling import formula
+from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Truth, Word, from_bits, to_bits, where
 
 _LOW, _ONE, _32 = np.uint64(2**32 - 1), np.uint64(1), np.uint64(32)
@@ -28,18 +28,18 @@ def range_for(count: int) -> Range:
     return Range(np.uint64(max(2, -(-count // 2**low_bits))), np.uint64(low_bits))
 
 
-@formula
+@portable
 def choose(condition: Truth, if_true: Word, if_false: Word) -> Word:
     return to_bits(where(condition, from_bits(if_true), from_bits(if_false)))
 
 
-@formula
+@portable
 def _scrambled(half: Word, key: Word) -> Word:
     product = ((half ^ key) & _LOW) * _MULTIPLIERS[0]
     return (((product ^ (product >> _32)) & _LOW) * _MULTIPLIERS[1]) & _LOW
 
 
-@formula
+@portable
 def _mixed(high: Word, low: Word, key: Word, span: Range) -> tuple[Word, Word]:
     """Two rounds."""
     high = high + ((_scrambled(low, key) * (span.highs & _LOW)) >> _32)
@@ -47,7 +47,7 @@ def _mixed(high: Word, low: Word, key: Word, span: Range) -> tuple[Word, Word]:
     return high, low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
 
 
-@formula
+@portable
 def permuted(position: Word, keys: tuple[Word, ...], span: Range) -> Word:
     """A bijection of the range, for any 32-bit keys."""
     high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
