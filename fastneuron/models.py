@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastneuron.activations import RELU, ZRELU
 from fastneuron.arguments import checked
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.given import outputs_on
@@ -67,14 +68,14 @@ class Units:
             real, imaginary = np.split(parts["weights"], 2, axis=-1)
             parts["weights"] = real + 1j * imaginary
         if self.model.has_bias:
-            pairs = replace(self.model, is_complex=True).parts(point)["bias"]
+            pairs = replace(self.model, activation=ZRELU).parts(point)["bias"]
             number = pairs @ (1, 1j) if self.model.is_complex else pairs[..., 0]
             parts["bias"] = pairs if self._paired_bias else number
         return {name: part.copy() if part.ndim else part.item() for name, part in parts.items()}
 
     def __call__(self, x: ArrayLike) -> Floats:
         """The outputs (n,) for real inputs (n, 2d) or complex ones (n, d)."""
-        return outputs_on(self.point, self.inputs_in(x))
+        return outputs_on(self.model, self.point, self.inputs_in(x))
 
     def inputs_in(self, x: ArrayLike) -> Floats:
         inputs, wanted = checked_inputs(x, "x"), 2 * self.model.dim
@@ -102,7 +103,12 @@ class Neuron(Units):
             "phase": checked("phase", values.angle, phase) if is_complex else None,
             "bias": None if bias is None else _bias(bias, is_complex),
         }
-        own = self._keep(Model(len(row) // 2, 1, False, is_complex, bias is not None), parts, weights, [bias])
+        own = self._keep(
+            Model(len(row) // 2, 1, False, ZRELU if is_complex else RELU, bias is not None),
+            parts,
+            weights,
+            [bias],
+        )
         own_bias = parts["bias"] if self._paired_bias else own.get("bias")
         vars(self).update(weights=own["weights"], phase=own.get("phase"), bias=own_bias)
 
@@ -140,6 +146,6 @@ class Network(Units):
         if biases:
             pairs = np.array([_bias(entry, is_complex) for entry in biases])
             parts["bias"] = pairs if is_complex else pairs[:, 0]
-        model = Model(rows.shape[1] // 2, len(rows), True, is_complex, bias is not None)
+        model = Model(rows.shape[1] // 2, len(rows), True, ZRELU if is_complex else RELU, bias is not None)
         own = self._keep(model, parts, weights, biases)
         vars(self).update(phases=own.pop("phase", None), bias=own.pop("bias", None), **own)

@@ -10,6 +10,7 @@ import pytest
 from cuda_tools import cuda_release, installed
 
 from fastneuron.engine.draws import Purpose, stream_of
+from fastneuron.kernels.maths.activations import Zrelu
 from fastneuron.kernels.maths.shuffle import range_for
 
 
@@ -54,7 +55,7 @@ def kernel_and_arguments(name, dim, precision):
         "sift": (sift_kernel, whole[None], 1, reals),
     }[name]
     arguments = Store(np.zeros(1, dtype), whole), np.zeros(1, job_type(dim)), *rest
-    return kernel(layout_of(dim, dtype.itemsize), dtype), arguments
+    return kernel(layout_of(dim, dtype.itemsize), dtype, Zrelu()), arguments
 
 
 @pytest.mark.parametrize(

@@ -36,8 +36,9 @@ def fates_of(run: History) -> Words:
     is_least = loss <= _least_loss(run, loss[has_learned], silent) + tolerance
 
     dead = collapsed = np.zeros(len(loss), bool)
-    if "phase" in run:
-        widest = run.by_blocks(lambda some: run.at_last_row("phase", some)).reshape(len(loss), -1).max(axis=1)
+    if (name := run.activation.parameter_name) and name in run:
+        last = run.by_blocks(lambda some: run.at_last_row(name, some)).reshape(len(loss), -1)
+        widest = np.abs(last - run.activation.shut_parameter).max(axis=1)
         dead = (widest == 0) | (ends.settled & (widest <= VANISHED))
     if "weights" in run:
         collapsed = ends.settled & dead_units(run).all(axis=1)

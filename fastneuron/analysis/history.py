@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
+from fastneuron.activations import RELU, ZRELU, Activation
 from fastneuron.analysis.curves import Flags, Floats, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.exceptions import BadInput
@@ -106,10 +107,10 @@ class History:
             return float(np.fmin.reduce(self.first_loss))
         lengths = np.linalg.norm(np.atleast_2d(self["teacher_weights"]) * self.input_scales, axis=1)
         bias = self["teacher_bias"].reshape(len(lengths), -1)[:, 0] if "teacher_bias" in self else 0
-        edge, phase = bias / np.maximum(lengths, 1e-300), self.teacher_phase
+        edge, share = bias / np.maximum(lengths, 1e-300), self.teacher_activation.share(self.teacher_phase)
         density = np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi)
         squares = (lengths**2 + bias**2) * ndtr(edge) + bias * lengths * density  # of a ReLU's output
-        sizes = self._arrays.get("teacher_output_weights", 1) * np.sqrt(np.abs(squares) * sector_share(phase))
+        sizes = self._arrays.get("teacher_output_weights", 1) * np.sqrt(np.abs(squares) * share)
         return mean_square_of_sum(sizes) / 2 + self.noise_in_loss
 
     @property
@@ -132,6 +133,17 @@ class History:
             return None
         outputs = np.asarray(self._arrays.get("teacher_output_weights", 1))
         return float(np.linalg.norm(self["teacher_weights"] * self.input_scales * outputs[..., None]))
+
+    @property
+    def activation(self) -> Activation:
+        """The student's. Results without a spec tell it by their arrays."""
+        return self.spec.student.sigma if self.spec else ZRELU if "phase" in self else RELU
+
+    @property
+    def teacher_activation(self) -> Activation:
+        if self.spec and self.spec.teacher:
+            return self.spec.teacher.sigma
+        return ZRELU if "teacher_phase" in self else RELU
 
     @property
     def teacher_phase(self) -> Floats:
@@ -170,11 +182,6 @@ class History:
     def has_target(self) -> bool:
         """Whether student and teacher are single neurons, whose parameters can be compared."""
         return self.is_neuron and "teacher_weights" in self and self["teacher_weights"].ndim == 1
-
-
-def sector_share(phase: Floats) -> Floats:
-    """The mean square of a unit's output with this phase, as a share of a ReLU's."""
-    return (2 * phase + np.sin(2 * phase)) / np.pi
 
 
 def checked_steps(steps: NDArray[Any], values: Floats) -> Floats:

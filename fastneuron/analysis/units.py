@@ -4,16 +4,18 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastneuron.activations import Activation
 from fastneuron.analysis.curves import Flags, Floats, Integers, blocks
-from fastneuron.analysis.history import HALF_PI, History, sector_share
+from fastneuron.analysis.history import HALF_PI, History
 from fastneuron.analysis.thresholds import SILENT_BIAS, VANISHED
 
 _PARTS = ("weights", "output_weights", "phase", "bias")
 
 
 class Units(NamedTuple):
-    """Each has the axes (..., unit), and a vector one more."""
+    """Each array has the axes (..., unit), and a vector one more."""
 
+    activation: Activation
     weights: Floats  # on inputs of variance 1
     outputs: Floats
     phase: Floats
@@ -23,25 +25,28 @@ class Units(NamedTuple):
     def of_student(cls, run: History, starts: slice) -> Self:
         """By start and step."""
         parts = {name: run[name][starts] for name in _PARTS if name in run}
-        return cls._of(run, parts, 2)
+        return cls._of(run, run.activation, parts, 2)
 
     @classmethod
     def at_last_row(cls, run: History, starts: slice) -> Self:
         """By start."""
-        return cls._of(run, {name: run.at_last_row(name, starts) for name in _PARTS if name in run}, 1)
+        return cls._of(
+            run, run.activation, {name: run.at_last_row(name, starts) for name in _PARTS if name in run}, 1
+        )
 
     @classmethod
     def of_teacher(cls, run: History) -> Self:
         parts = {name: np.asarray(run[f"teacher_{name}"]) for name in _PARTS if f"teacher_{name}" in run}
-        return cls._of(run, parts, 0)
+        return cls._of(run, run.teacher_activation, parts, 0)
 
     @classmethod
-    def _of(cls, run: History, parts: dict[str, Floats], unit_axis: int) -> Self:
+    def _of(cls, run: History, activation: Activation, parts: dict[str, Floats], unit_axis: int) -> Self:
         if parts["weights"].ndim == unit_axis + 1:  # a neuron
             parts = {name: np.expand_dims(part, unit_axis) for name, part in parts.items()}
         shape = parts["weights"].shape[:-1]
         bias = parts.get("bias", np.zeros(shape))
         return cls(
+            activation,
             parts["weights"] * run.input_scales,
             np.broadcast_to(parts.get("output_weights", 1.0), shape),
             np.broadcast_to(parts.get("phase", HALF_PI), shape),
@@ -55,7 +60,11 @@ class Units(NamedTuple):
     @property
     def sizes(self) -> Floats:
         """The weights' length of the ReLU whose output is as large, with the output weight's sign."""
-        return self.outputs * self.lengths * np.sqrt(sector_share(self.phase))
+        return self.outputs * self.lengths * np.sqrt(self.activation.share(self.phase))
+
+    def is_shut(self, within: float) -> Flags:
+        """Whose parameter is this near to one that silences the unit."""
+        return np.abs(self.phase - self.activation.shut_parameter) <= within
 
 
 def _nearest(own: Floats, theirs: Floats) -> Integers:
@@ -109,6 +118,6 @@ def dead_units(run: History) -> Flags:
         fair_share = (run.teacher_norm or np.sqrt(4 * run.silent_loss)) / strength.shape[1]
         # Only made inputs are known to have a variance of 1.
         shut = (last.bias[..., 0] < -SILENT_BIAS * last.lengths) & bool(run.teacher_norm)
-        return (last.phase <= VANISHED) | (strength <= VANISHED * fair_share) | shut
+        return last.is_shut(VANISHED) | (strength <= VANISHED * fair_share) | shut
 
     return run.by_blocks(of_starts)

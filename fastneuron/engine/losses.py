@@ -10,7 +10,7 @@ from fastneuron.engine.models import Model, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.source import Floats
-from fastneuron.kernels.maths.unit import SECTOR_SIZE
+from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.blocked import add_squared_errors
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array

@@ -2,19 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
 
+from fastneuron.activations import RELU, Activation
 from fastneuron.engine.draws import Purpose, normals, uniforms
 from fastneuron.engine.source import Floats, Integers
+from fastneuron.kernels.maths.activations import Relu, Sigma, Zrelu
 from fastneuron.kernels.maths.elementary import HALF_PI
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER
 from fastneuron.spec import Spec
 from fastneuron.spec.tables import Student, Teacher
 
 TEACHER_BIAS_SCALE = 0.5
+
+
+@cache
+def _sigma_of(activation: Activation) -> Sigma:
+    return Zrelu() if activation.has_edges else Relu()
 
 
 @dataclass(frozen=True)
@@ -24,12 +31,21 @@ class Model:
     dim: int
     width: int = 1
     is_network: bool = False
-    is_complex: bool = False
+    activation: Activation = RELU
     has_bias: bool = False
 
     @classmethod
     def of(cls, table: Student | Teacher, dim: int) -> Self:
-        return cls(dim, table.width or 1, table.kind == "network", table.is_complex, table.bias is not False)
+        return cls(dim, table.width or 1, table.kind == "network", table.sigma, table.bias is not False)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.activation.is_complex
+
+    @property
+    def sigma(self) -> Sigma:
+        """The activation, as kernels take it."""
+        return _sigma_of(self.activation)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -52,8 +68,8 @@ class Model:
         }
         if self.is_network:
             places["output_weights"] = inputs + OUTPUT, {}
-        if self.is_complex:
-            places["phase"] = inputs + PARAMETER, {}
+        if name := self.activation.parameter_name:
+            places[name] = inputs + PARAMETER, {}
         if self.has_bias and self.is_network and not self.is_complex:
             places["bias"] = inputs + BIAS_RE, {}
         elif self.has_bias:
@@ -77,6 +93,11 @@ class Model:
         return points
 
 
+def teacher_model(spec: Spec) -> Model:
+    """A ReLU neuron stands in if the labels come from a file."""
+    return Model.of(spec.teacher, spec.data.dim) if spec.teacher else Model(spec.data.dim)
+
+
 def teacher_point(spec: Spec) -> Floats:
     return _teacher_point(spec).copy()
 
@@ -85,9 +106,9 @@ def teacher_point(spec: Spec) -> Floats:
 def _teacher_point(spec: Spec) -> Floats:
     """A unit of no weight if the labels come from a file. Unit 0 of a random network is the random neuron."""
     teacher, inputs = spec.teacher, 2 * spec.data.dim
+    model = teacher_model(spec)
     if teacher is None:
-        return Model(spec.data.dim).blank()
-    model = Model.of(teacher, spec.data.dim)
+        return model.blank()
     point, units = model.blank(), np.arange(model.width)
     if teacher.weights is None:
         weights = normals(spec.seed, Purpose.TEACHER_WEIGHTS, units, model.dim)
@@ -102,7 +123,7 @@ def _teacher_point(spec: Spec) -> Floats:
         )
     elif teacher.bias:
         bias[:] = teacher.bias
-    if model.is_complex:
+    if model.activation.has_edges:
         point[:, inputs + PARAMETER] = teacher.phase
     point[:, inputs + OUTPUT] = teacher.output_weights or 1.0
     return point
@@ -128,7 +149,7 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
         points[..., inputs + BIAS_RE : inputs + BIAS_IM + 1] = given(student.bias, 2)
     if student.phase:
         points[..., inputs + PARAMETER] = given(student.phase)
-    elif model.is_complex:
+    elif model.activation.has_edges:
         points[..., inputs + PARAMETER] = HALF_PI * uniforms(
             spec.seed, Purpose.START_PHASE, repeat, unit
         ).reshape(grid)

@@ -26,8 +26,8 @@ def optimizer_of(spec: Spec) -> Optimizer:
 
 
 def rule_of(spec: Spec) -> Rule:
-    descent, data = spec.descent, spec.data
-    window = descent.edge_window if spec.student.is_complex and data.mode != "population" else 0
+    descent, data, activation = spec.descent, spec.data, spec.student.sigma
+    window = descent.edge_window if activation.has_edges and data.mode != "population" else 0
     return Rule(
         step_size=float(descent.step_size),
         decay=float(descent.decay or math.inf),
@@ -37,7 +37,10 @@ def rule_of(spec: Spec) -> Rule:
         edge_window=AUTOMATIC if window == "auto" else float(window),
         per_sample=1 / data.samples if data.mode == "fixed" else 0.0,
         per_batch=descent.gain / data.random_batch if data.random_batch else 0.0,
-        shut_phase=-1.0 if data.file else 0.0,
+        lowest=activation.parameter_range[0],
+        highest=activation.parameter_range[1],
+        shut_parameter=math.nan if data.file else activation.shut_parameter,  # A file may hold real inputs.
+        is_stuck_at_zero=activation.is_stuck_at_zero,
     )
 
 
@@ -51,8 +54,8 @@ class Stepper:
         self._learned = Learned(
             weights=type(shape.dim)(weights or 2 * shape.dim),  # a Constant if the dimension is
             biases=0 if student.bias is False else 1 + student.is_complex,
-            phase=student.is_complex and descent.phase_speed > 0,
-            output=student.kind == "network" and bool(student.learn_outputs),
+            parameter=student.sigma.has_edges and descent.phase_speed > 0,
+            outputs=student.kind == "network" and bool(student.learn_outputs),
             weight_decay=float(descent.weight_decay),
         )
 

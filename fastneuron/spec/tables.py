@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import PlainValidator as Read
 
+from fastneuron.activations import RELU, ZRELU, Activation
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import values
 from fastneuron.spec.values import Pair, Vector, choice, count
@@ -37,6 +38,11 @@ class Units(Table):
     @property
     def is_complex(self) -> bool:
         return (self.units if self.kind == "network" else self.kind) == "complex"
+
+    @property
+    def sigma(self) -> Activation:
+        """The units' activation."""
+        return ZRELU if self.is_complex else RELU
 
 
 class Teacher(Units):

@@ -23,9 +23,11 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray, Layout, Store
-from fastneuron.kernels.maths.unit import PARAMETER, edge_weight, gate_of, output_of, sector_of, signed
+from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
+from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.screening.forms import BANDED_KINDS
-from fastneuron.kernels.screening.margins import is_far, swing_of
+from fastneuron.kernels.screening.margins import is_far, is_far_from_kink, swing_of
 from fastneuron.kernels.screening.records import form_size
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma
@@ -86,7 +88,7 @@ def _add_to_cell(
 
 
 @functools.cache
-def sift_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
+def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
     threads, rows, precision = layout.threads, layout.held + 1, dtype.type
     size, lanes, padded = form_size(1, 2 * layout.dim + 1), layout.lanes, layout.lanes + 1
 
@@ -109,7 +111,8 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
         mine, turn = divmod(np.int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x, sharing)
         has_cell, taken = mine < len(cells), min(mine, len(cells) - 1)
         cell, last = (cells[taken, 0], cells[taken, 1], cells[taken, 2]), job["coordinates"]
-        sector = sector_of(job["point"][2 * layout.dim + PARAMETER], job["window"])
+        parameter = job["point"][2 * layout.dim + PARAMETER]
+        sector = sector_of(parameter, job["window"])
         reach, squared_skin, widened = job["limits"][0], job["limits"][1], job["limits"][2]
         banded = job["banded"] != 0
         load_unit(layout, job["point"], unit)
@@ -123,19 +126,25 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
             length, swing = _squared_length(layout, sample, board) + (last - 2 * layout.dim), 0.0
             if widened:
                 lead_a, lead_c = preactivation(layout, lead, sample, board)
-                swing = swing_of(lead_a, lead_c, widened, job["is_complex"] != 0)
-            far = squared_skin < 0.0 or is_far(a, c, sector, reach, swing, squared_skin * length, banded)
-            real = done + lane < count
+                swing = swing_of(lead_a, lead_c, widened, sigma.lines == 2)
+            if sigma.lines == 2:
+                clear = is_far(a, c, sector, reach, swing, squared_skin * length, banded)
+            else:
+                clear = is_far_from_kink(a, swing, squared_skin * length)
+            far, real = squared_skin < 0.0 or clear, done + lane < count
             if cuda.blockIdx.x == 0:
                 before, found = _count_lanes(layout, real and not far, board)
                 if real and not far and listed + before < job["target"][ROOM] * lanes:
                     write_sample(layout, store.tiles, list_tile, listed + before, sample)
                 listed += found
-            residual = output_of(a, c, sector) - np.float64(sample[layout.held, 0]) if real and far else 0.0
+            inner = sigma.inner(a, c, parameter)
+            residual = (
+                sigma.output(inner, sector) - np.float64(sample[layout.held, 0]) if real and far else 0.0
+            )
             _stage(layout, sample, last, residual, staged)
             if part == 0:
                 band = edge_weight(a, c, sector, 1.0) if real and far else 0.0
-                weights[0, lane] = 1.0 if real and far and gate_of(a, c, sector) else 0.0
+                weights[0, lane] = sigma.interior(inner, sector, 1.0) if real and far else 0.0
                 weights[1, lane], weights[2, lane] = band, signed(band, c)
             cuda.syncthreads()
             for each in range(turn, lanes if has_cell else 0, sharing):

@@ -62,6 +62,6 @@ def layout_of(dim: int, itemsize: int) -> Layout:
 def job_type(dim: int) -> np.dtype[np.void]:
     """One start's share of a launch. Each kernel reads the fields that it needs."""
     places = [(name, "i8", (3,)) for name in ("source", "target")]
-    counters = [(name, "i8") for name in ("step", "repeat", "banded", "is_complex", "coordinates")]
+    counters = [(name, "i8") for name in ("step", "repeat", "banded", "coordinates")]
     units = [(name, "f8", (2 * dim + EXTRAS,)) for name in ("point", "lead")]
     return np.dtype([*places, *counters, ("window", "f8"), ("limits", "f8", (3,)), *units], align=True)

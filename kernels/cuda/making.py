@@ -17,9 +17,11 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import DeviceArray, Layout, Store
+from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
+from fastneuron.kernels.maths.sector import sector_of
 from fastneuron.kernels.maths.shuffle import Range, permuted
-from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER, output_of, sector_of
+from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 from fastneuron.kernels.passes.making import batch_at
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma
@@ -46,7 +48,14 @@ class Maker(NamedTuple):
 
 @device_function
 def _make_sample(
-    layout: Layout, maker: Maker, batch: int, index: np.uint64, unit: Array, sample: Array, board: Array
+    layout: Layout,
+    sigma: Sigma,
+    maker: Maker,
+    batch: int,
+    index: np.uint64,
+    unit: Array,
+    sample: Array,
+    board: Array,
 ) -> None:
     """`sample` has the data's precision, so the teacher labels the inputs as rounded."""
     for row in range(layout.held):
@@ -62,13 +71,14 @@ def _make_sample(
     for which in range(len(maker.teacher)):
         load_unit(layout, maker.teacher[which], unit)
         a, c = preactivation(layout, unit, sample, board)
-        output = output_of(a, c, sector_of(maker.teacher[which, 2 * layout.dim + PARAMETER], 0.0))
+        parameter = maker.teacher[which, 2 * layout.dim + PARAMETER]
+        output = sigma.output(sigma.inner(a, c, parameter), sector_of(parameter, 0.0))
         label = fma(maker.teacher[which, 2 * layout.dim + OUTPUT], output, label)
     sample[layout.held, 0] = with_noise(label, maker.noise, maker.stream, batch, index)
 
 
 @functools.cache
-def make_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
+def make_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
     """A closure, since the sizes of local arrays must be constants where they are declared."""
     threads, rows, precision = layout.threads, layout.held + 1, dtype.type
 
@@ -96,7 +106,8 @@ def make_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
                 signed: Any = np.int64(index)
                 read_sample(layout, store, 0, signed, maker.samples, sample)
             else:
-                _make_sample(layout, maker, job["step"] if maker.fresh else 0, index, unit, sample, board)
+                batch = job["step"] if maker.fresh else 0
+                _make_sample(layout, sigma, maker, batch, index, unit, sample, board)
             if position < count:
                 write_sample(layout, store.tiles, first_tile, position, sample)
         if cuda.threadIdx.x == 0:

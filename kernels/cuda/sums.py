@@ -17,29 +17,30 @@ from fastneuron.kernels.cuda.block import (
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import MOST_HELD, DeviceArray, Layout, Store
-from fastneuron.kernels.maths.unit import (
-    EXTRAS,
-    PARAMETER,
-    Sector,
-    add_weight_terms,
-    output_of,
-    residual_of,
-    sample_terms,
-    sector_of,
-)
+from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.sector import Sector, sector_of
+from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER, add_weight_terms, residual_of
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma
 
 
 @device_function
 def _add_sample(
-    layout: Layout, unit: Array, sector: Sector, sample: Array, sums: Array, board: Array
+    layout: Layout,
+    sigma: Sigma,
+    unit: Array,
+    parameter: float,
+    sector: Sector,
+    sample: Array,
+    sums: Array,
+    board: Array,
 ) -> None:
-    """After the coordinates' pairs, `sums` has (b_re, b_im) and (ψ, the squared residuals)."""
+    """After the coordinates' pairs, `sums` has (b_re, b_im) and (p, the squared residuals)."""
     held = layout.held
     a, c = preactivation(layout, unit, sample, board)
-    residual = residual_of(output_of(a, c, sector), np.float64(sample[held, 0]))
-    along, across, turn = sample_terms(a, c, residual, sector)
+    inner = sigma.inner(a, c, parameter)
+    residual = residual_of(sigma.output(inner, sector), np.float64(sample[held, 0]))
+    along, across, turn = sigma.slopes(inner, sector, residual)
     for row in range(held):
         x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
         sums[row, 0], sums[row, 1] = add_weight_terms(sums[row, 0], sums[row, 1], along, across, x_re, x_im)
@@ -63,7 +64,7 @@ def _write_totals(layout: Layout, sums: Array, out: Array, at: int, board: Array
 
 
 @functools.cache
-def sum_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
+def sum_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
     threads, rows, depth, precision = layout.threads, layout.held + 1, layout.depth, dtype.type
     sum_rows = rows + 1
 
@@ -76,7 +77,8 @@ def sum_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
         board, job = cuda.shared.array((2, threads), np.float64), jobs[cuda.blockIdx.x]
         unit, sums = cuda.local.array((rows, 2), np.float64), cuda.local.array((sum_rows, 2), np.float64)
         samples = cuda.local.array((depth, rows, 2), precision)
-        sector = sector_of(job["point"][2 * layout.dim + PARAMETER], job["window"])
+        parameter = job["point"][2 * layout.dim + PARAMETER]
+        sector = sector_of(parameter, job["window"])
         load_unit(layout, job["point"], unit)
         for row in range(sum_rows):
             sums[row, 0], sums[row, 1] = 0.0, 0.0
@@ -87,7 +89,7 @@ def sum_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
                 tile = first_tile + done // layout.lanes + ahead
                 read_sample(layout, store, tile, lane, count - done - ahead * layout.lanes, samples[ahead])
             for ahead in range(depth):
-                _add_sample(layout, unit, sector, samples[ahead], sums, board)
+                _add_sample(layout, sigma, unit, parameter, sector, samples[ahead], sums, board)
         block = cuda.blockIdx.x * cuda.gridDim.y + cuda.blockIdx.y
         _write_totals(layout, sums, partials, block * (2 * layout.dim + EXTRAS), board)
 

@@ -1,9 +1,10 @@
-"""The descent's rule: step size, edge window and the phase's projection."""
+"""The descent's rule: step size, edge window and the step of an activation's parameter."""
 
 import math
 
 from fastneuron.kernels.maths.elementary import HALF_PI, larger, phase_sin_cos, power, smaller
 from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import like
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Struct
 
@@ -22,7 +23,10 @@ class Rule(Struct):
     edge_window: float = 0.0  # or AUTOMATIC
     per_sample: float = 0.0  # 1/n of a fixed set
     per_batch: float = 0.0  # the optimizer's gain over the size of a random batch; 0 without such batches
-    shut_phase: float = 0.0  # at which no sample opens a gate; −1 for a file's, of which some may have c = 0
+    lowest: float = -math.inf  # value of an activation's parameter
+    highest: float = math.inf
+    shut_parameter: float = math.nan  # at which no sample can move a unit
+    is_stuck_at_zero: bool = False  # whether no sample can move a unit whose weights and bias are 0
 
 
 @inlined
@@ -36,10 +40,12 @@ def step_size_at(rule: Rule, step: Real) -> Real:
 
 @inlined
 def window_at(rule: Rule, step_size: Real, phase: Real, output: Real, strength: Real) -> Real:
-    """A unit's half-width h, where `strength` is Σ o²·|w|². A real unit, at ψ = π/2, gets 0.
+    """A unit's half-width h, where `strength` is Σ o²·|w|². A rule for units without edges gives 0.
 
     A step moves an edge by turning the weights, in proportion to o², and by the phase, to the strength.
     """
+    if rule.edge_window == 0.0:
+        return like(phase, 0.0)
     cosine = phase_sin_cos(phase)[1]
     populated = WINDOW_SCALE * sqrt(larger(rule.per_sample, step_size * rule.per_batch))
     stiffness = larger(larger(1.0, output * output), rule.phase_speed * strength)
@@ -58,14 +64,19 @@ def mapped_slope(rule: Rule, phase: Real, slope: Real) -> Real:
 
 
 @inlined
-def next_phase(rule: Rule, phase: Real, direction: Real, step_size: Real) -> Real:
+def within_range(rule: Rule, parameter: Real) -> Real:
+    return smaller(larger(parameter, rule.lowest), rule.highest)
+
+
+@inlined
+def next_parameter(rule: Rule, parameter: Real, direction: Real, step_size: Real) -> Real:
     """Descend, and project."""
     rate = -step_size * rule.phase_speed
     if rule.power_map:
-        mapped = (HALF_PI - phase) * sqrt(HALF_PI - phase)
+        mapped = (HALF_PI - parameter) * sqrt(HALF_PI - parameter)
         moved = larger(fma(rate, direction, mapped), 0.0)
         back = where(moved >= _LARGEST_POWER, 0.0, HALF_PI - power(moved, 2.0 / 3.0))
-        phase = where(moved == mapped, phase, back)  # the round trip must not move a phase at rest
+        parameter = where(moved == mapped, parameter, back)  # the round trip must not move a phase at rest
     else:
-        phase = fma(rate, direction, phase)
-    return smaller(larger(phase, 0.0), HALF_PI)
+        parameter = fma(rate, direction, parameter)
+    return within_range(rule, parameter)

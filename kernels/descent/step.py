@@ -6,7 +6,7 @@ It is written without branches on one start's numbers, and so serves one start o
 import math
 
 from fastneuron.kernels.descent.optimizers import Optimizer
-from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_phase, step_size_at, window_at
+from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_parameter, step_size_at, window_at
 from fastneuron.kernels.descent.starts import (
     AT_REST,
     BLOWN_UP,
@@ -33,8 +33,8 @@ class Learned(Struct):
 
     weights: int  # the first so many
     biases: int  # likewise
-    phase: bool
-    output: bool
+    parameter: bool
+    outputs: bool
     weight_decay: float
 
 
@@ -106,13 +106,13 @@ def _move(
     unit: int,
     k: int,
     decay: float,
-    is_phase: bool,
+    is_parameter: bool,
     rate: Real,
     moving: Truth,
 ) -> Truth:
     """Update one number and its moments, with the step size `rate`. Returns where any of them changed."""
     old, slope, moved = load(start.point, (unit, k)), load(start.gradient, (unit, k)), moving & ~moving
-    slope = mapped_slope(descent.rule, old, slope) if is_phase else fma(decay, old, slope)
+    slope = mapped_slope(descent.rule, old, slope) if is_parameter else fma(decay, old, slope)
     first = load(start.moments, (0, unit, k)) if descent.moments > 0 else slope
     second = load(start.moments, (1, unit, k)) if descent.moments > 1 else slope
     direction, first, second = descent.optimizer.direction(start.step, slope, first, second)
@@ -121,7 +121,7 @@ def _move(
     if descent.moments > 1:
         moved |= _keep_moment(start, (1, unit, k), second, moving)
     direction = where(moving, direction, 0.0)
-    new = next_phase(descent.rule, old, direction, rate) if is_phase else fma(-rate, direction, old)
+    new = next_parameter(descent.rule, old, direction, rate) if is_parameter else fma(-rate, direction, old)
     store(start.point, (unit, k), new)
     return moved | (moving & (new != old))
 
@@ -137,9 +137,9 @@ def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
             moved |= _move(descent, start, unit, k, learned.weight_decay, False, rate, moving)
         for k in range(inputs, inputs + learned.biases):
             moved |= _move(descent, start, unit, k, 0.0, False, rate, moving)
-        if learned.phase:
+        if learned.parameter:
             moved |= _move(descent, start, unit, inputs + PARAMETER, 0.0, True, rate, moving)
-        if learned.output:
+        if learned.outputs:
             moved |= _move(descent, start, unit, inputs + OUTPUT, learned.weight_decay, False, rate, moving)
         if mask_bits(
             moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT)
@@ -157,15 +157,14 @@ def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
     step_size, strength = step_size_at(rule, start.step), strength_of(shape, point)
     last_size = like(step_size, rule.step_size if rule.decay == math.inf else 0.0)
     for unit in range(shape.width):
-        phase = load(point, (unit, 2 * shape.dim + PARAMETER))
-        if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can open its gate
-            still &= (phase == rule.shut_phase) | (
-                squared_size(point, unit, 2 * shape.dim + PARAMETER) == 0.0
-            )
+        parameter = load(point, (unit, 2 * shape.dim + PARAMETER))
+        if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can
+            is_zero = squared_size(point, unit, 2 * shape.dim + PARAMETER) == 0.0
+            still &= (parameter == rule.shut_parameter) | (is_zero & rule.is_stuck_at_zero)
         else:  # a shrinking step narrows the automatic window, and with it the gradient may change
             output = load(point, (unit, 2 * shape.dim + OUTPUT))
-            last_window = window_at(rule, last_size, phase, output, strength)
-            still &= window_at(rule, step_size, phase, output, strength) == last_window
+            last_window = window_at(rule, last_size, parameter, output, strength)
+            still &= window_at(rule, step_size, parameter, output, strength) == last_window
     return still
 
 

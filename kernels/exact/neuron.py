@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, planar_overlap
 from fastneuron.kernels.maths.elementary import HALF_PI, angle_of, larger, sine_deficit
-from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, signed
+from fastneuron.kernels.maths.sector import signed
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE
 from fastneuron.kernels.simd.compiling import inlined, portable
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from fastneuron.kernels.maths.elementary import angle_of, larger, phase_sin_cos, smaller
-from fastneuron.kernels.maths.unit import signed
+from fastneuron.kernels.maths.sector import signed
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 

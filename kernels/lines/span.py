@@ -8,7 +8,8 @@ multiple of an earlier one, its *twin*, is therefore held as the difference from
 import math
 from typing import NamedTuple
 
-from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER, output_of, sector_of
+from fastneuron.kernels.maths.sector import output_of, sector_of
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, total
 from fastneuron.kernels.simd.memory import Array, load, store

@@ -1,5 +1,6 @@
 """A user's own arrays, x (n, 2d) and y (n,), laid out as tiles."""
 
+from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES
@@ -35,8 +36,8 @@ def make_given(given: Given, _repeat: int, _step: int, first_tile: int, tiles: A
 
 
 @kernel
-def fill_outputs(point: Array, sectors: Array, x: Array, block: Array, out: Array) -> None:
+def fill_outputs(sigma: Sigma, point: Array, sectors: Array, x: Array, block: Array, out: Array) -> None:
     """The forward pass, into `out` (tile, LANES). `block` is room for one tile."""
     for tile in range(len(out)):
         _lay_out(x[tile * LANES : (tile + 1) * LANES], out[tile], block)  # the labels are not read
-        store(out, tile, output_at(point, sectors, block, 0, x.shape[1] // 2))
+        store(out, tile, output_at(sigma, point, sectors, block, 0, x.shape[1] // 2))

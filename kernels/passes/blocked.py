@@ -1,36 +1,26 @@
 """The sums of any model, as two matrix products on each block of tiles.
 
-A real unit is one *line* of weights, which gives a. A complex one has a second line, which gives c.
+A unit is one *line* of weights, which gives a. If its activation reads c, a second line gives that.
 """
 
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.maths.unit import (
-    BIAS_IM,
-    BIAS_RE,
-    EXTRAS,
-    OUTPUT,
-    PARAMETER,
-    in_window,
-    interior_term,
-    output_of,
-    residual_of,
-    sample_terms,
-    sector_of,
-)
-from fastneuron.kernels.passes.tiles import is_crowded, put_sector, sector_in
+from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.sector import in_window, sector_of
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER, residual_of
+from fastneuron.kernels.passes.tiles import put_sector, sector_in, takes_all_terms
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.simd.matrix import add_products, multiply
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, fma, where
+from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
 
 class Forward(Struct):
     """One thread's room for the forward pass of several members."""
 
+    sigma: Sigma
     shape: Shape
-    lines: int  # of a unit
     together: int  # members in one product
     weights: Array  # (member's line, 2d + 1)
     staged: Array  # (tile, line, LANES): z, and later the loss's slope in it
@@ -41,10 +31,10 @@ class Forward(Struct):
 def _put_weights(forward: Forward, member: int, point: Array) -> None:
     dim, weights = forward.shape.dim, forward.weights
     for unit in range(forward.shape.width):
-        line = (member * forward.shape.width + unit) * forward.lines
+        line = (member * forward.shape.width + unit) * forward.sigma.lines
         for k in range(2 * dim + 1):
             store(weights, (line, k), load(point, (unit, k)))
-        if forward.lines == 2:
+        if forward.sigma.lines == 2:
             for k in range(dim):
                 store(weights, (line + 1, k), load(point, (unit, dim + k)))
                 store(weights, (line + 1, dim + k), -load(point, (unit, k)))
@@ -52,21 +42,22 @@ def _put_weights(forward: Forward, member: int, point: Array) -> None:
 
 
 @inlined
+def _staged_z(forward: Forward, tile: int, line: int) -> tuple[Real, Real]:
+    a = load(forward.staged, (tile, line))
+    return a, load(forward.staged, (tile, line + 1)) if forward.sigma.lines == 2 else broadcast(0.0)
+
+
+@inlined
 def _fill_outputs(forward: Forward, first_line: int, point: Array, sectors: Array, tiles: int) -> None:
+    sigma, inputs = forward.sigma, 2 * forward.shape.dim
     for unit in range(forward.shape.width):
-        line, sector = first_line + unit * forward.lines, sector_in(sectors, unit)
-        weight = load(point, (unit, 2 * forward.shape.dim + OUTPUT))
+        line, sector = first_line + unit * forward.sigma.lines, sector_in(sectors, unit)
+        parameter, weight = load(point, (unit, inputs + PARAMETER)), load(point, (unit, inputs + OUTPUT))
         for tile in range(tiles):
-            a = load(forward.staged, (tile, line))
-            if forward.lines == 2:
-                output = output_of(a, load(forward.staged, (tile, line + 1)), sector)
-            else:
-                output = where(a > 0.0, a, 0.0)
-            store(
-                forward.outputs,
-                tile,
-                fma(weight, output, load(forward.outputs, tile) if unit else broadcast(0.0)),
-            )
+            a, c = _staged_z(forward, tile, line)
+            output = sigma.output(sigma.inner(a, c, parameter), sector)
+            before = load(forward.outputs, tile) if unit else broadcast(0.0)
+            store(forward.outputs, tile, fma(weight, output, before))
 
 
 @inlined
@@ -81,30 +72,31 @@ def _fill_residuals(forward: Forward, tiles: Array) -> Real:
 
 
 @inlined
-def _fill_slopes(forward: Forward, first_line: int, sectors: Array, tiles: int, extras: Array) -> None:
+def _fill_slopes(
+    forward: Forward, first_line: int, point: Array, sectors: Array, tiles: int, extras: Array
+) -> None:
     """Replace each z by the loss's slope in it, and add to the sums `extras` (unit, 4, LANES)."""
-    staged, zero = forward.staged, broadcast(0.0)
+    sigma, staged, zero = forward.sigma, forward.staged, broadcast(0.0)
     for unit in range(forward.shape.width):
-        line, sector = first_line + unit * forward.lines, sector_in(sectors, unit)
-        bias_re = bias_im = phase = by_output = zero
+        line, sector = first_line + unit * forward.sigma.lines, sector_in(sectors, unit)
+        parameter = load(point, (unit, 2 * forward.shape.dim + PARAMETER))
+        bias_re = bias_im = by_parameter = by_output = zero
         for tile in range(tiles):
-            a, residual = load(staged, (tile, line)), load(forward.outputs, tile)
-            if forward.lines == 2:
-                c, across = load(staged, (tile, line + 1)), zero
-                along = interior = interior_term(a, c, residual, sector)
-                if is_crowded(sector) or mask_bits(in_window(a, c, sector)):
-                    along, across, turn = sample_terms(a, c, residual, sector)
-                    bias_im, phase = bias_im + across, phase + turn
-                store(staged, (tile, line + 1), across)
-            else:
-                along = interior = where(a > 0.0, residual, 0.0)
+            (a, c), residual = _staged_z(forward, tile, line), load(forward.outputs, tile)
+            inner = sigma.inner(a, c, parameter)
+            along, across = sigma.interior(inner, sector, residual), zero
+            if takes_all_terms(sigma, sector) or mask_bits(in_window(a, c, sector)):
+                along, across, turn = sigma.slopes(inner, sector, residual)
+                bias_im, by_parameter = bias_im + across, by_parameter + turn
             store(staged, (tile, line), along)
-            bias_re, by_output = bias_re + along, fma(interior, a, by_output)
+            if forward.sigma.lines == 2:
+                store(staged, (tile, line + 1), across)
+            bias_re, by_output = bias_re + along, fma(residual, sigma.output(inner, sector), by_output)
         store(extras, (unit, BIAS_RE), load(extras, (unit, BIAS_RE)) + bias_re)
         store(extras, (unit, OUTPUT), load(extras, (unit, OUTPUT)) + by_output)
-        if forward.lines == 2:
+        if forward.sigma.lines == 2:
             store(extras, (unit, BIAS_IM), load(extras, (unit, BIAS_IM)) + bias_im)
-            store(extras, (unit, PARAMETER), load(extras, (unit, PARAMETER)) + phase)
+            store(extras, (unit, PARAMETER), load(extras, (unit, PARAMETER)) + by_parameter)
 
 
 class BlockedSums(Struct):
@@ -124,7 +116,7 @@ class BlockedSums(Struct):
 
     @method
     def add(self, members: Array, tiles: Array) -> None:
-        forward, lines = self.forward, self.forward.shape.width * self.forward.lines
+        forward, lines = self.forward, self.forward.shape.width * self.forward.sigma.lines
         for first in range(0, len(members), forward.together):
             end = min(first + forward.together, len(members))
             multiply(forward.weights[first * lines : end * lines], tiles, forward.staged)
@@ -132,7 +124,7 @@ class BlockedSums(Struct):
                 point, sectors = self.starts[members[place]].point, self.work[members[place]].sectors
                 _fill_outputs(forward, (place - first) * lines, point, sectors, len(tiles))
                 store(self.squares, place, load(self.squares, place) + _fill_residuals(forward, tiles))
-                _fill_slopes(forward, (place - first) * lines, sectors, len(tiles), self.extras[place])
+                _fill_slopes(forward, (place - first) * lines, point, sectors, len(tiles), self.extras[place])
             add_products(
                 forward.staged, tiles, 2 * forward.shape.dim, self.products[first * lines : end * lines]
             )
@@ -143,14 +135,14 @@ class BlockedSums(Struct):
         for place in range(len(members)):
             work = self.work[members[place]]
             for unit in range(forward.shape.width):
-                line = (place * forward.shape.width + unit) * forward.lines
+                line = (place * forward.shape.width + unit) * forward.sigma.lines
                 for k in range(dim):
                     re, im = load(products, (line, k)), load(products, (line, dim + k))
-                    if forward.lines == 2:
+                    if forward.sigma.lines == 2:
                         re, im = re - load(products, (line + 1, dim + k)), im + load(products, (line + 1, k))
                     store(work.sums, (chunk, unit, k), re)
                     store(work.sums, (chunk, unit, dim + k), im)
-                for each in range(line, line + forward.lines):
+                for each in range(line, line + forward.sigma.lines):
                     for k in range(2 * dim):
                         store(products, (each, k), 0.0)
                 for k in range(EXTRAS):
@@ -166,7 +158,7 @@ def add_squared_errors(forward: Forward, points: Array, sectors: Array, tiles: A
 
     `sectors` (point, unit, ·) is scratch.
     """
-    shape, lines = forward.shape, forward.shape.width * forward.lines
+    shape, lines = forward.shape, forward.shape.width * forward.sigma.lines
     for place in range(len(points)):
         _put_weights(forward, place, points[place])
         for unit in range(shape.width):

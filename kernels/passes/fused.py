@@ -1,69 +1,70 @@
 """The sums of a neuron in few dimensions: forward and backward on one tile at a time."""
 
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.maths.unit import (
-    BIAS_IM,
-    BIAS_RE,
-    OUTPUT,
-    PARAMETER,
-    Sector,
-    add_weight_terms,
-    in_window,
-    interior_term,
-    output_of,
-    residual_of,
-    sample_terms,
-)
-from fastneuron.kernels.passes.tiles import fetch_ahead, is_crowded, preactivation, sector_in
+from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.sector import Sector, in_window
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_weight_terms, residual_of
+from fastneuron.kernels.passes.tiles import fetch_ahead, preactivation, sector_in, takes_all_terms
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import fma
+from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
 _SQUARES = OUTPUT  # a neuron's output weight is held, so its row of sums is free
 
 
 @inlined
+def _add_terms(
+    sigma: Sigma, re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
+) -> tuple[Real, Real]:
+    if sigma.lines == 1:
+        return fma(along, x_re, re), fma(along, x_im, im)
+    return add_weight_terms(re, im, along, across, x_re, x_im)
+
+
+@inlined
 def _add_tiles(
-    point: Array, sector: Sector, tiles: Array, sums: Array, dim: int, has_bias: int, crowded: bool
+    own: "FusedSums", point: Array, sector: Sector, tiles: Array, sums: Array, all_terms: bool
 ) -> None:
-    inputs = 2 * dim
+    sigma, dim, inputs = own.sigma, own.shape.dim, 2 * own.shape.dim
     # The first coordinate's sums stay in registers, with the four that every dimension has.
     first_re, first_im = load(sums, 0), load(sums, dim)
     bias_re, bias_im = load(sums, inputs + BIAS_RE), load(sums, inputs + BIAS_IM)
-    phase, squares = load(sums, inputs + PARAMETER), load(sums, inputs + _SQUARES)
+    by_parameter, squares = load(sums, inputs + PARAMETER), load(sums, inputs + _SQUARES)
     for tile in range(len(tiles)):
         a, c = preactivation(point, 0, tiles, tile, dim)
-        residual, across = residual_of(output_of(a, c, sector), load(tiles, (tile, inputs))), broadcast(0.0)
-        if crowded or mask_bits(in_window(a, c, sector)):
-            along, across, turn = sample_terms(a, c, residual, sector)
-            bias_im, phase = bias_im + across, phase + turn
+        inner, across = sigma.inner(a, c, load(point, (0, inputs + PARAMETER))), broadcast(0.0)
+        residual = residual_of(sigma.output(inner, sector), load(tiles, (tile, inputs)))
+        if all_terms or mask_bits(in_window(a, c, sector)):
+            along, across, turn = sigma.slopes(inner, sector, residual)
+            bias_im, by_parameter = bias_im + across, by_parameter + turn
         else:
-            along = interior_term(a, c, residual, sector)
+            along = sigma.interior(inner, sector, residual)
         bias_re, squares = bias_re + along, fma(residual, residual, squares)
         x_re, x_im = load(tiles, (tile, 0)), load(tiles, (tile, dim))
-        first_re, first_im = add_weight_terms(first_re, first_im, along, across, x_re, x_im)
+        first_re, first_im = _add_terms(sigma, first_re, first_im, along, across, x_re, x_im)
         fetch_ahead(tiles, tile, dim)
         fetch_ahead(tiles, tile, inputs)
         for k in range(1, dim):
             fetch_ahead(tiles, tile, dim + k)
             x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
-            re, im = add_weight_terms(load(sums, k), load(sums, dim + k), along, across, x_re, x_im)
+            re, im = _add_terms(sigma, load(sums, k), load(sums, dim + k), along, across, x_re, x_im)
             store(sums, k, re)
             store(sums, dim + k, im)
     store(sums, 0, first_re)
     store(sums, dim, first_im)
-    if has_bias:
+    if own.has_bias:
         store(sums, inputs + BIAS_RE, bias_re)
         store(sums, inputs + BIAS_IM, bias_im)
-    store(sums, inputs + PARAMETER, phase)
+    store(sums, inputs + PARAMETER, by_parameter)
     store(sums, inputs + _SQUARES, squares)
 
 
 class FusedSums(Struct):
     """One thread's own. Each lane keeps its sums, so how a chunk is cut into blocks changes no bit."""
 
+    sigma: Sigma
     shape: Shape
     has_bias: int
     starts: Records
@@ -77,14 +78,13 @@ class FusedSums(Struct):
     @method
     def add(self, members: Array, tiles: Array) -> None:
         for place in range(len(members)):
-            point, work, dim = self.starts[members[place]].point, self.work[members[place]], self.shape.dim
+            point, work = self.starts[members[place]].point, self.work[members[place]]
             sector = sector_in(work.sectors, 0)
-            if is_crowded(sector) or (
-                work.level and sector.window
-            ):  # two copies of the loop, with the same bits
-                _add_tiles(point, sector, tiles, self.sums[place], dim, self.has_bias, True)
+            # The loop is compiled twice, and both copies give the same bits.
+            if takes_all_terms(self.sigma, sector) or (work.level and sector.window):
+                _add_tiles(self, point, sector, tiles, self.sums[place], True)
             else:
-                _add_tiles(point, sector, tiles, self.sums[place], dim, self.has_bias, False)
+                _add_tiles(self, point, sector, tiles, self.sums[place], False)
 
     @method
     def drain(self, members: Array, chunk: int) -> None:

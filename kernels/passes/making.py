@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
 from fastneuron.kernels.maths.shuffle import Range, choose, permuted
 from fastneuron.kernels.passes.tiles import blank_from, output_at
@@ -22,6 +23,7 @@ class Recipe(Struct):
     scales: Array  # (d)
     noise: float
     dim: int
+    sigma: Sigma  # the teacher's
     teacher: Array
     sectors: Array
 
@@ -57,7 +59,8 @@ def _make(maker: Maker, batch: int, tiles: Array) -> None:
             store(tiles, (tile, dim + k), x_im * load(recipe.scales, k))
     # Labels come from the inputs as stored, so that float32 inputs are still labelled by the teacher.
     for tile in range(len(tiles)):
-        index, label = load(maker.indices, tile), output_at(recipe.teacher, recipe.sectors, tiles, tile, dim)
+        index = load(maker.indices, tile)
+        label = output_at(recipe.sigma, recipe.teacher, recipe.sectors, tiles, tile, dim)
         label = with_noise(label, recipe.noise, recipe.stream, batch, index)
         store(tiles, (tile, 2 * dim), where(index < recipe.samples, label, np.nan))
 

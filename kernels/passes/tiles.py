@@ -6,15 +6,9 @@ sample are blanks, with a label of NaN.
 
 import numpy as np
 
-from fastneuron.kernels.maths.unit import (
-    BIAS_IM,
-    BIAS_RE,
-    OUTPUT,
-    SECTOR_SIZE,
-    Sector,
-    add_coordinate,
-    output_of,
-)
+from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.sector import SECTOR_SIZE, Sector
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_coordinate
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.memory import Array, flat, load, prefetch, store
@@ -46,9 +40,9 @@ def put_sector(sectors: Array, unit: int, sector: Sector) -> None:
 
 
 @inlined
-def is_crowded(sector: Sector) -> bool:
-    """Whether so many tiles have a sample in the window that looking for one costs more than it saves."""
-    return sector.window > 0.12 / LANES
+def takes_all_terms(sigma: Sigma, sector: Sector) -> bool:
+    """Whether every tile gets the whole slopes. In a wide window, looking for samples would cost more."""
+    return not sigma.has_rare_terms or sector.window > 0.12 / LANES
 
 
 @inlined
@@ -74,11 +68,13 @@ def preactivation(point: Array, unit: int, tiles: Array, tile: int, dim: int) ->
 
 
 @inlined
-def output_at(point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -> Real:
+def output_at(sigma: Sigma, point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -> Real:
     output = broadcast(0.0)
     for unit in range(len(point)):
         a, c = preactivation(point, unit, tiles, tile, dim)
-        output = fma(load(point, (unit, 2 * dim + OUTPUT)), output_of(a, c, sector_in(sectors, unit)), output)
+        inner = sigma.inner(a, c, load(point, (unit, 2 * dim + PARAMETER)))
+        value = sigma.output(inner, sector_in(sectors, unit))
+        output = fma(load(point, (unit, 2 * dim + OUTPUT)), value, output)
     return output
 
 

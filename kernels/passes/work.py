@@ -12,7 +12,8 @@ samples again, and such a list holds only their numbers.
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.descent.step import strength_of
-from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER, SECTOR_SIZE, sector_of
+from fastneuron.kernels.maths.sector import SECTOR_SIZE, sector_of
+from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import load

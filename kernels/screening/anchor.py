@@ -7,14 +7,9 @@ the edge or a step of K, and sums up the bands between them too.
 import numpy as np
 
 from fastneuron.kernels.descent.step import squared_size
-from fastneuron.kernels.maths.unit import (
-    OUTPUT,
-    PARAMETER,
-    edge_weight,
-    gate_of,
-    sector_of,
-    signed,
-)
+from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
+from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_of
 from fastneuron.kernels.passes.tiles import (
     blank_from,
@@ -25,7 +20,7 @@ from fastneuron.kernels.passes.tiles import (
     sector_in,
 )
 from fastneuron.kernels.screening.forms import columns_of, nest_form
-from fastneuron.kernels.screening.margins import is_far, limits_of, swing_of
+from fastneuron.kernels.screening.margins import is_far, is_far_from_kink, limits_of, swing_of
 from fastneuron.kernels.screening.planning import note_density
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -42,6 +37,7 @@ _REACH, _SQUARED_SKIN, _WIDENED = range(LIMITS := 3)
 class Anchors(Struct):
     """One thread's own."""
 
+    sigma: Sigma
     screening: Screening
     storage: Storage
     chunk_samples: int  # the least that is worth a chunk
@@ -50,7 +46,7 @@ class Anchors(Struct):
     origins: Array  # (tile, LANES): the indices of the samples last made
     sectors: Array  # (unit, ·), at the anchor
     limits: Array  # (unit, LIMITS)
-    weights: Array  # (unit, 3, LANES): the gate, K's level, and that times sign(c)
+    weights: Array  # (unit, 3, LANES): the activation's slope, K's level, and that times sign(c)
     features: Array  # (tile, size, LANES)
     bands: Array  # (tile, 2·size, LANES)
     chosen: Array  # the places of the samples to list, with LANES to spare
@@ -72,7 +68,7 @@ def _weigh(
     anchors: Anchors, anchor: Array, leads: Array, tiles: Array, tile: int, banded: bool
 ) -> tuple[Truth, Real]:
     """Fill `weights`. Returns where the samples are far from every unit's thresholds, and their residuals."""
-    screening, dim = anchors.screening, anchors.screening.shape.dim
+    sigma, screening, dim = anchors.sigma, anchors.screening, anchors.screening.shape.dim
     length, residual = broadcast(screening.coordinates - 2 * dim), -load(tiles, (tile, 2 * dim))
     far = residual == residual
     for k in range(dim):
@@ -86,18 +82,16 @@ def _weigh(
         squared_skin, swing = load(limits, _SQUARED_SKIN) * length, broadcast(0.0)
         if screening.coordinates > 2 and load(limits, _WIDENED):
             lead_a, lead_c = preactivation(leads, unit, tiles, tile, dim)
-            swing = swing_of(lead_a, lead_c, load(limits, _WIDENED), screening.is_complex)
-        if screening.is_complex:
-            clear, gate = (
-                is_far(a, c, sector, load(limits, _REACH), swing, squared_skin, banded),
-                gate_of(a, c, sector),
-            )
+            swing = swing_of(lead_a, lead_c, load(limits, _WIDENED), sigma.lines == 2)
+        if sigma.lines == 2:
+            clear = is_far(a, c, sector, load(limits, _REACH), swing, squared_skin, banded)
         else:
-            clear, gate = (abs(a) > swing) & ((abs(a) - swing) * (abs(a) - swing) > squared_skin), a > 0.0
+            clear = is_far_from_kink(a, swing, squared_skin)
         if load(limits, _SQUARED_SKIN) >= 0.0:
             far &= clear
-        residual = where(gate, fma(load(anchor, (unit, 2 * dim + OUTPUT)), a, residual), residual)
-        store(anchors.weights, (unit, 0), where(gate, 1.0, 0.0))
+        inner = sigma.inner(a, c, load(anchor, (unit, 2 * dim + PARAMETER)))
+        residual = fma(load(anchor, (unit, 2 * dim + OUTPUT)), sigma.output(inner, sector), residual)
+        store(anchors.weights, (unit, 0), sigma.interior(inner, sector, broadcast(1.0)))
         if banded:
             band = edge_weight(a, c, sector, 1.0)
             store(anchors.weights, (unit, 1), band)

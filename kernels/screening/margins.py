@@ -1,7 +1,7 @@
 """Which samples an anchor lists, on the CPU and on a GPU. `validity.py` has the bound that they rest on."""
 
 from fastneuron.kernels.maths.elementary import smaller
-from fastneuron.kernels.maths.unit import Sector, margin_of
+from fastneuron.kernels.maths.sector import Sector, margin_of
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 
@@ -21,6 +21,13 @@ def is_far(
 
 
 @portable
+def is_far_from_kink(a: Real, swing: Real, squared_skin: Real) -> Truth:
+    """The same for a unit whose only threshold is a = 0."""
+    slack = abs(a) - swing
+    return (slack > 0.0) & (slack * slack > squared_skin)
+
+
+@portable
 def limits_of(
     window: float, reach: float, skin: float, lead: float, size: float
 ) -> tuple[float, float, float]:
@@ -29,5 +36,5 @@ def limits_of(
 
 
 @portable
-def swing_of(lead_a: Real, lead_c: Real, widened: float, is_complex: bool) -> Real:
-    return widened * sqrt(fma(lead_a, lead_a, lead_c * lead_c)) if is_complex else abs(lead_a)
+def swing_of(lead_a: Real, lead_c: Real, widened: float, has_edges: bool) -> Real:
+    return widened * sqrt(fma(lead_a, lead_a, lead_c * lead_c)) if has_edges else abs(lead_a)

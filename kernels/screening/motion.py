@@ -6,8 +6,8 @@ One that does not is anchored where it is, with the same margin all round.
 
 import math
 
+from fastneuron.kernels.descent.rule import within_range
 from fastneuron.kernels.descent.step import squared_size
-from fastneuron.kernels.maths.elementary import HALF_PI
 from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import (
@@ -136,7 +136,7 @@ def place_anchor(
         store(
             plan.anchors,
             (level, unit, phase),
-            min(max(fma(ahead, swing, load(start.point, (unit, phase))), 0.0), HALF_PI),
+            within_range(screening.rule, fma(ahead, swing, load(start.point, (unit, phase)))),
         )
         store(plan.margins, (level, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
         store(plan.margins, (level, unit, REACH), reach * steps)

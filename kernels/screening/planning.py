@@ -43,7 +43,7 @@ class Planner(Struct):
 @inlined
 def _share(screening: Screening, angle: float, skin: float, lead: float) -> float:
     """The share of Gaussian samples within these margins of an edge. The factors are about E[|x|/|z|]."""
-    lead *= 1.4 if screening.is_complex else 1.0
+    lead *= 1.4 if screening.has_edges else 1.0
     return 2.0 / math.pi * (angle + lead + skin * 1.25 * math.sqrt(screening.coordinates - 1.36))
 
 

@@ -52,7 +52,7 @@ class Screening(Struct):
     shape: Shape
     coordinates: int  # of x, with a last one of 1 if there is a bias
     size: int  # of a form
-    is_complex: bool
+    has_edges: bool  # whether the thresholds are a sector's edges; if not, each unit has a kink at a = 0
     starts: Records
     work: Records
     plans: Records

@@ -17,6 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype, typeof, types
 from numba.core import cgutils
+from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -217,7 +218,7 @@ _METHODS: set[str] = set()
 
 
 def method(function: Function) -> Function:
-    """A Struct's method for kernels. Methods of one name must name their parameters alike."""
+    """A Struct's method for kernels. No field may have its name, and its namesakes need its parameters."""
     name = function.__name__
     if name not in _METHODS:
         _METHODS.add(name)
@@ -244,6 +245,13 @@ def _unbox(_kind: Any, packed: Any, unboxer: Any) -> Any:
     value = unboxer.pyapi.long_as_ulonglong(address)
     unboxer.pyapi.decref(address)
     return NativeValue(value)
+
+
+@lower_constant(_StructType)
+def _constant_struct(_context: Any, _builder: Any, kind: _Fields, _packed: Any) -> Any:
+    """A Struct that compiled code closes over. It has no address, so all its fields must be compiled in."""
+    assert all(field.constant is not None for field in kind.fields.values())
+    return _WORD(0)
 
 
 @infer_getattr
@@ -278,9 +286,9 @@ def _array(context: Any, builder: Any, field: _Field, words: Any, address: Any) 
 @lower_getattr_generic(_StructType)
 def _read_struct(context: Any, builder: Any, owner: _Fields, words: Any, name: str) -> Any:
     field = owner.fields[name]
-    kind, first = field.kind, _word(builder, words, field.word)
     if field.constant is not None:
         return _WORD(field.constant)
+    kind, first = field.kind, _word(builder, words, field.word)
     if isinstance(kind, types.Array):
         return _array(context, builder, field, words, first)
     if isinstance(kind, _RecordsType):

@@ -52,8 +52,9 @@ class _Trial(RemoteSource):
         weights = normals(self._spec.seed, Purpose.START_WEIGHTS, np.arange(len(state)), model.dim)
         points[:, 0, :inputs] = weights / np.sqrt(inputs)
         points[..., inputs + BIAS_RE] = 0.3 * model.has_bias
-        if model.is_complex:
-            points[..., inputs + BIAS_IM], points[..., inputs + PARAMETER] = -0.2 * model.has_bias, 0.9
+        points[..., inputs + BIAS_IM] = -0.2 * model.has_bias * model.is_complex
+        if model.activation.has_edges:
+            points[..., inputs + PARAMETER] = 0.9
         state["step"], state["status"], state["point"] = _STEPS, MOVING, points
         if self._screen:
             self._plan_lists(points)
@@ -72,13 +73,14 @@ class _Trial(RemoteSource):
         model, plans = self.workspace.model, self._screen.plans.array
         plans["depth"], plans["banded"][:, 2] = range(len(plans)), self.workspace.form_kinds > 1
         plans["rooms"], has_leads = self.workspace.count, self.workspace.coordinates > 2
-        complex_margins, real_margins = [(0.6, 0.01), (0.01, 0.01)], [(0.0, 0.6), (0.0, 0.08)]
-        for level, (reach, skin) in enumerate(complex_margins if model.is_complex else real_margins, 1):
+        has_edges = model.activation.has_edges
+        at_edges, at_kink = [(0.6, 0.01), (0.01, 0.01)], [(0.0, 0.6), (0.0, 0.08)]
+        for level, (reach, skin) in enumerate(at_edges if has_edges else at_kink, 1):
             plans["anchors"][:, level], plans["leads"][:, level] = points, 0.01 * np.roll(points, 1, axis=0)
             plans["anchors"][:, level, :, : 2 * model.dim + PARAMETER] *= (
                 0.6 * level
             )  # or forms would go unread
-            margins = _WINDOW * model.is_complex, reach, skin / np.sqrt(model.dim), 0.01 * has_leads
+            margins = _WINDOW * has_edges, reach, skin / np.sqrt(model.dim), 0.01 * has_leads
             plans["margins"][:, level][..., [WINDOW, REACH, SKIN, LEAD]] = margins
 
 

@@ -13,7 +13,8 @@ from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import CELL, sift_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray
 from fastneuron.kernels.cuda.sums import add_kernel, sum_kernel
-from fastneuron.kernels.maths.unit import PARAMETER, Sector
+from fastneuron.kernels.maths.sector import Sector
+from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.screening.margins import limits_of
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
 from fastneuron.kernels.simd.lanes import LANES
@@ -43,7 +44,12 @@ class GpuPasses:
         self._samples = DeviceSamples(self._spec, plan, share.chunks, pool)
         self._partials, self._totals = map(device.empty, plan.scratch_sizes)
         self._first_totals = device.heads(self._totals)
-        kernels = sum_kernel(layout, dtype), sift_kernel(layout, dtype), add_kernel(layout.threads)
+        sigma = plan.model.sigma
+        kernels = (
+            sum_kernel(layout, dtype, sigma),
+            sift_kernel(layout, dtype, sigma),
+            add_kernel(layout.threads),
+        )
         self._sum, self._sift, self._add = (device.Launcher(kernel, layout.threads) for kernel in kernels)
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
@@ -80,9 +86,9 @@ class GpuPasses:
         job["point"], job["lead"] = planned["anchors"][level], planned["leads"][level]
         window, reach, skin, lead = planned["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
         size = np.square(job["point"][0, : 2 * model.dim + PARAMETER]).sum()
-        job["limits"] = limits_of(window, reach * model.is_complex, skin, lead, size)
+        job["limits"] = limits_of(window, reach * model.activation.has_edges, skin, lead, size)
         job["window"], job["banded"] = window, planned["banded"][level]
-        job["is_complex"], job["coordinates"] = model.is_complex, self._plan.coordinates
+        job["coordinates"] = self._plan.coordinates
         return job
 
     def _anchor_pass(self, index: int, pool: Pool) -> None:

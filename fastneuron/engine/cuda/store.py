@@ -44,7 +44,7 @@ class DeviceSamples:
             device.empty(tiles * layout.tile_values, plan.samples.dtype), device.empty(counts, np.int64)
         )
         self._jobs = device.heads(device.empty(plan.starts, self.job_type))
-        self._make = device.Launcher(make_kernel(layout, plan.samples.dtype), layout.threads)
+        self._make = device.Launcher(make_kernel(layout, plan.samples.dtype, recipe.sigma), layout.threads)
         self._pack = device.Launcher(pack_kernel(layout, plan.samples.dtype), layout.threads)
         first_tiles = tiles_for(plan.count) * np.arange(chunks.start, chunks.stop + 1) // plan.chunks
         bounds = np.minimum(first_tiles * LANES, plan.count)

@@ -22,12 +22,14 @@ _PIECE_VALUES = 2**20  # products of an input and a weight, in one thread's call
 _MOST_CHUNKS = 64
 
 
-def outputs_on(point: Floats, x: Floats) -> Floats:
+def outputs_on(model: Model, point: Floats, x: Floats) -> Floats:
     out, sectors = aligned_zeros((tiles_for(len(x)), LANES)), sectors_of(point)
 
     def forward(tiles: slice) -> None:
         block = aligned_zeros((1, x.shape[1] + 1, LANES))
-        fill_outputs(point, sectors, x[tiles.start * LANES : tiles.stop * LANES], block, out[tiles])
+        fill_outputs(
+            model.sigma, point, sectors, x[tiles.start * LANES : tiles.stop * LANES], block, out[tiles]
+        )
 
     with Pool(thread_count(None)) as pool:
         pool.finish(forward, len(out), tiles_for(max(1, _PIECE_VALUES // point.size)))
@@ -73,7 +75,7 @@ def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float
                 pool.pace,
             )
 
-        rule, first = Rule(edge_window=window, per_sample=1 / len(x)), passes()
+        rule, first = Rule(edge_window=window * model.activation.has_edges, per_sample=1 / len(x)), passes()
         parts = Part(make_pass, first, members, 0, 0), nothing, nothing
         source = Sampled(rule, sums.shape_of(model), *records, len(x), 0, False, True, members, *parts)
         evaluate(source, 0, False, False)  # asks us for the pass

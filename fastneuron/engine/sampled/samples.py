@@ -7,11 +7,12 @@ import numpy as np
 
 from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.models import teacher_point
+from fastneuron.engine.models import teacher_model, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.maths.elementary import phase_sin_cos
-from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER, SECTOR_SIZE
+from fastneuron.kernels.maths.sector import SECTOR_SIZE
+from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.making import Maker, Recipe, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -53,6 +54,7 @@ class Samples:
             scales=input_scales(spec),
             noise=float(data.noise),
             dim=data.dim,
+            sigma=teacher_model(spec).sigma,
             teacher=teacher,
             sectors=sectors_of(teacher),
         )

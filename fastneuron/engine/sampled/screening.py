@@ -11,7 +11,7 @@ from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shapes
-from fastneuron.kernels.maths.unit import SECTOR_SIZE
+from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.chunks import Storage
 from fastneuron.kernels.screening.anchor import LIMITS, Anchors, adopt, sift
 from fastneuron.kernels.screening.forms import add_frozen
@@ -50,7 +50,7 @@ class Screen:
         self.forms = Records(workspace.starts, form_fields(size, workspace.form_kinds, workspace.chunks))
         model, records = workspace.model, (starts, work, self.plans, self.forms)
         sizes = sums.shape_of(model), sums.known(model, workspace.coordinates), sums.known(model, size)
-        self._screening = Screening(rule, *sizes, model.is_complex, *records)
+        self._screening = Screening(rule, *sizes, model.activation.has_edges, *records)
         self.add_frozen = Part(add_frozen, self._screening, 0)
         self.review = Part(review, self._planner(), 0)
 
@@ -61,7 +61,7 @@ class Screen:
     def _planner(self) -> Planner:
         """Costs are first reckoned in multiplications of one lane, sixteen to a cycle, fitted to timings."""
         model, size = self._workspace.model, self._workspace.form_size
-        sample = model.width * (14 + 8 * model.dim if model.is_complex else 8 + 5 * model.dim)
+        sample = model.width * (14 + 8 * model.dim if model.activation.has_edges else 8 + 5 * model.dim)
         grams = size * (size + 4) / 2 + 2 * size, size * (size + 4) / 2 + 2 * size**2 + 6 * size
         forms = size**2, 3 * size**2
         return Planner(
@@ -78,6 +78,7 @@ class Screen:
         """One thread's `sift` and `adopt`."""
         workspace, tiles = self._workspace, sums.block_tiles(self._workspace.model)
         anchors = Anchors(
+            workspace.model.sigma,
             self._screening,
             self._storage,
             workspace.chunk_samples,

@@ -33,7 +33,7 @@ def shape_of(model: Model) -> Shape:
 
 
 def lines_of(model: Model) -> int:
-    return model.width * (1 + model.is_complex)
+    return model.width * model.sigma.lines
 
 
 def block_tiles(model: Model) -> int:
@@ -63,8 +63,8 @@ def thread_bytes(model: Model) -> int:
 
 def make_forward(model: Model, members: int) -> Forward:
     return Forward(
+        sigma=model.sigma,
         shape=Shape(model.width, model.dim),
-        lines=Constant(1 + model.is_complex),
         together=together(model),
         weights=aligned_zeros((members * lines_of(model), 2 * model.dim + 1)),
         staged=aligned_zeros((block_tiles(model), min(members, together(model)) * lines_of(model), LANES)),
@@ -75,6 +75,7 @@ def make_forward(model: Model, members: int) -> Forward:
 def make_sums(model: Model, members: int, starts: Records, work: Records) -> FusedSums | BlockedSums:
     if is_fused(model):
         return FusedSums(
+            model.sigma,
             shape_of(model),
             known(model, model.has_bias),
             starts,

@@ -51,9 +51,8 @@ class Workspace:
         """With nothing stored, no lists and one start."""
         model, whole = Model.of(spec.student, spec.data.dim), spec.uses_all_samples
         size = form_size(model.width, 2 * model.dim + model.has_bias)
-        screened = (
-            whole and spec.descent.screening and size <= LARGEST_FORM and samples.count >= 2048 + 16 * size
-        )
+        pays = size <= LARGEST_FORM and samples.count >= 2048 + 16 * size
+        screened = whole and spec.descent.screening and model.activation.is_gated and pays
         return cls(model, samples, spec.mini_batch or samples.count, screened, ranks=ranks)
 
     @classmethod
@@ -139,7 +138,9 @@ class Workspace:
 
     @property
     def form_kinds(self) -> int:
-        return BANDED_KINDS if self.model.is_complex and self.form_size <= LARGEST_BANDED_FORM else 1
+        return (
+            BANDED_KINDS if self.model.activation.has_edges and self.form_size <= LARGEST_BANDED_FORM else 1
+        )
 
     @property
     def _form_bytes(self) -> int:

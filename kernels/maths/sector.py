@@ -1,0 +1,87 @@
+"""The geometry of zReLU: the sector in which it passes z = a + i·c, and the window about its edges.
+
+zReLU jumps at those edges. The samples in the window estimate what their motion adds to the gradient.
+"""
+
+from typing import NamedTuple
+
+from fastneuron.kernels.maths.elementary import phase_sin_cos
+from fastneuron.kernels.simd.compiling import portable
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+
+
+class Sector(NamedTuple):
+    """The sector |arg z| ≤ ψ, and the window of half-width h about its edges."""
+
+    sine: float
+    cosine: float
+    window: float
+    edge_unit: float  # cos ψ / 2h
+    outer: float  # the tangents of the angles whose sines are h
+    inner: float  # and h/2
+
+
+SECTOR_SIZE = len(Sector._fields)
+
+
+@portable
+def sector_of(phase: float, window: float) -> Sector:
+    sine, cosine = phase_sin_cos(phase)
+    unit, square = cosine / (2.0 * window) if window > 0.0 else 0.0, window * window
+    return Sector(sine, cosine, window, unit, window / sqrt(1.0 - square), window / sqrt(4.0 - square))
+
+
+@portable
+def margin_of(a: Real, c: Real, sector: Sector) -> Real:
+    """How far inside the nearer edge z lies: |z|·sin(ψ − |arg z|)."""
+    return fma(a, sector.sine, -(abs(c) * sector.cosine))
+
+
+@portable
+def gate_of(a: Real, c: Real, sector: Sector) -> Truth:
+    return (margin_of(a, c, sector) >= 0.0) & (a > 0.0)
+
+
+@portable
+def output_of(a: Real, c: Real, sector: Sector) -> Real:
+    return where(gate_of(a, c, sector), a, 0.0)
+
+
+@portable
+def radius_of(a: Real, c: Real, sector: Sector) -> Real:
+    """How far along the nearer edge z lies: |z|·cos(ψ − |arg z|)."""
+    return fma(a, sector.cosine, abs(c) * sector.sine)
+
+
+@portable
+def in_window(a: Real, c: Real, sector: Sector) -> Truth:
+    """Whether |m| < h·|z| on the edge's own side. Opposite it m is small too, but the radius is negative."""
+    return abs(margin_of(a, c, sector)) < sector.outer * radius_of(a, c, sector)
+
+
+@portable
+def edge_weight(a: Real, c: Real, sector: Sector, unit: float) -> Real:
+    """K's shape: 3 units within h/2 of an edge, −1 from there to h. It cancels a flat window's O(h) bias."""
+    is_inner = abs(margin_of(a, c, sector)) < sector.inner * radius_of(a, c, sector)
+    return where(is_inner, 3.0 * unit, where(in_window(a, c, sector), -unit, 0.0))
+
+
+@portable
+def signed(value: Real, c: Real) -> Real:
+    """value·sign(c)."""
+    return where(c > 0.0, value, where(c < 0.0, -value, 0.0))
+
+
+@portable
+def interior_term(a: Real, c: Real, residual: Real, sector: Sector) -> Real:
+    """One sample's ∂/∂a without the edges' share."""
+    return where(gate_of(a, c, sector), residual, 0.0)
+
+
+@portable
+def sample_terms(a: Real, c: Real, residual: Real, sector: Sector) -> tuple[Real, Real, Real]:
+    """One sample's ∂/∂a, ∂/∂c and ∂/∂ψ with the moving edges' share, all over the unit's output weight."""
+    edge = residual * edge_weight(a, c, sector, sector.edge_unit)
+    along = fma(edge, sector.sine, interior_term(a, c, residual, sector))
+    across = edge * signed(-sector.cosine, c)
+    return along, across, edge * radius_of(a, c, sector)
