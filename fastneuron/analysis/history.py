@@ -60,16 +60,16 @@ class History:
     @cached_property
     def endings(self) -> Endings:
         """How the default loss of each start ends."""
-        ends = self._endings_of(self.loss_name())
+        ends = self.endings_of(self.loss_name())
         if not (self.spec and facts.can_reach_zero(self.spec) and ends.level.any()):
             return ends
         # Where zero can be reached, a level that still creeps is the slow beginning of a later stage.
         # On fixed samples that shows best in the loss which the descent lowers.
-        own = self._endings_of("train") if self.spec.uses_all_samples and "train" in self.losses else ends
+        own = self.endings_of("train") if self.spec.uses_all_samples and "train" in self.losses else ends
         creeps = own.level & own.creeping & ~own.slowing
         return ends._replace(level=ends.level & ~creeps, slowing=ends.slowing & ~creeps)
 
-    def _endings_of(self, name: str) -> Endings:
+    def endings_of(self, name: str) -> Endings:
         loss, means, lowest = self.loss(name), self.means(name), self.rounding(name)
         parts = [
             Endings.of(self.steps, loss[some], lowest, None if means is None else means[some])
