@@ -1,0 +1,147 @@
+"""The language's arithmetic. Every value is a pair of real terms, and a real value has the imaginary part 0.
+
+An operation that cannot be done raises ArithmeticError, with a sentence for the user.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from fastneuron.formulas import graph
+from fastneuron.formulas.graph import Node, Term, apply
+
+_LARGEST_WHOLE_POWER = 1024  # Up to it, a power is a product, and so takes a negative or complex base.
+
+
+class Pair(NamedTuple):
+    re: Term
+    im: Term = 0.0
+
+    @property
+    def is_number(self) -> bool:
+        return not (isinstance(self.re, Node) or isinstance(self.im, Node))
+
+    def __complex__(self) -> complex:
+        assert not isinstance(self.re, Node) and not isinstance(self.im, Node)
+        return complex(self.re, self.im)
+
+
+def add(left: Pair, right: Pair) -> Pair:
+    return Pair(*map(graph.add, left, right))
+
+
+def negate(value: Pair) -> Pair:
+    return Pair(*map(graph.negate, value))
+
+
+def subtract(left: Pair, right: Pair) -> Pair:
+    return add(left, negate(right))
+
+
+def conjugate(value: Pair) -> Pair:
+    return Pair(value.re, graph.negate(value.im))
+
+
+def multiply(left: Pair, right: Pair) -> Pair:
+    times = graph.multiply
+    return Pair(
+        graph.subtract(times(left.re, right.re), times(left.im, right.im)),
+        graph.add(times(left.re, right.im), times(left.im, right.re)),
+    )
+
+
+def _squared_modulus(value: Pair) -> Term:
+    return graph.add(graph.multiply(value.re, value.re), graph.multiply(value.im, value.im))
+
+
+def divide(left: Pair, right: Pair) -> Pair:
+    if right == Pair(0.0):
+        raise ArithmeticError("this divides by 0")
+    if right.im != 0:
+        left, right = multiply(left, conjugate(right)), Pair(_squared_modulus(right))
+    return Pair(graph.divide(left.re, right.re), graph.divide(left.im, right.re))
+
+
+def _whole_power(base: Pair, exponent: int) -> Pair:
+    if exponent < 0:
+        return divide(Pair(1.0), _whole_power(base, -exponent))
+    if exponent <= 1:
+        return base if exponent else Pair(1.0)
+    half = _whole_power(base, exponent // 2)
+    return multiply(multiply(half, half), _whole_power(base, exponent % 2))
+
+
+def power(base: Pair, exponent: Pair) -> Pair:
+    if isinstance(base.re, float) and isinstance(exponent.re, float) and base.im == exponent.im == 0:
+        try:
+            return Pair(float(operator.pow(base.re, exponent.re)))
+        except (ArithmeticError, TypeError):  # A negative base may give a complex number.
+            raise ArithmeticError("this power has no finite, real value") from None
+    fixed = exponent.re if isinstance(exponent.re, float) and exponent.im == 0 else None
+    if fixed is not None and fixed.is_integer() and abs(fixed) <= _LARGEST_WHOLE_POWER:
+        return _whole_power(base, int(fixed))
+    if base.im != 0:
+        raise ArithmeticError(f"a complex number takes only whole powers, up to {_LARGEST_WHOLE_POWER}")
+    if exponent.im != 0:
+        return exp(multiply(exponent, Pair(graph.log(base.re))))
+    return Pair(apply("sqrt", base.re) if fixed == 0.5 else apply("power", base.re, exponent.re))
+
+
+def modulus(value: Pair) -> Pair:
+    return Pair(apply("abs", value.re) if value.im == 0 else apply("sqrt", _squared_modulus(value)))
+
+
+def exp(value: Pair) -> Pair:
+    return multiply(Pair(apply("exp", value.re)), Pair(apply("cos", value.im), apply("sin", value.im)))
+
+
+def _cosh_sinh(term: Term) -> tuple[Term, Term]:
+    up, down = apply("expm1", term), apply("expm1", graph.negate(term))
+    return graph.add(graph.divide(graph.add(up, down), 2.0), 1.0), graph.divide(graph.subtract(up, down), 2.0)
+
+
+def sin(value: Pair) -> Pair:
+    cosh, sinh = _cosh_sinh(value.im)
+    return Pair(graph.multiply(apply("sin", value.re), cosh), graph.multiply(apply("cos", value.re), sinh))
+
+
+def cos(value: Pair) -> Pair:
+    cosh, sinh = _cosh_sinh(value.im)
+    im = graph.negate(graph.multiply(apply("sin", value.re), sinh))
+    return Pair(graph.multiply(apply("cos", value.re), cosh), im)
+
+
+def tanh(value: Pair) -> Pair:
+    real, sine, cosine = apply("tanh", value.re), apply("sin", value.im), apply("cos", value.im)
+    return divide(Pair(graph.multiply(real, cosine), sine), Pair(cosine, graph.multiply(real, sine)))
+
+
+def _of_reals(function: Callable[..., Term]) -> Callable[..., Pair]:
+    """A function that has no order, a branch cut or no compiled form for complex numbers."""
+
+    def on_pairs(*values: Pair) -> Pair:
+        if any(value.im != 0 for value in values):
+            raise ArithmeticError("this takes real numbers only; use re, im or abs of a complex one")
+        return Pair(function(*(value.re for value in values)))
+
+    return on_pairs
+
+
+BINARY_FUNCTIONS: dict[str, Callable[..., Pair]] = {
+    "min": _of_reals(partial(graph.extreme, largest=False)),
+    "max": _of_reals(partial(graph.extreme, largest=True)),
+}
+FUNCTIONS: dict[str, Callable[..., Pair]] = BINARY_FUNCTIONS | {
+    "abs": modulus,
+    "sqrt": _of_reals(partial(apply, "sqrt")),
+    "exp": exp,
+    "log": _of_reals(graph.log),
+    "sin": sin,
+    "cos": cos,
+    "tanh": tanh,
+    "erf": _of_reals(graph.erf),
+    "re": lambda value: Pair(value.re),
+    "im": lambda value: Pair(value.im),
+    "conj": conjugate,
+}

@@ -1,0 +1,175 @@
+"""The parser, by recursive descent. Its operators bind as Python's do. Each error points at a place."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
+from typing import NamedTuple, NoReturn
+
+from fastneuron.formulas import pairs
+from fastneuron.formulas.pairs import BINARY_FUNCTIONS, FUNCTIONS, Pair
+
+LONGEST, DEEPEST = 500, 30  # characters; and brackets, signs and powers within each other
+
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?[jJ]?)"
+    r"|(?P<name>[A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z_][A-Za-z0-9_]*)?|π)"
+    r"|(?P<sign>\*\*|\S)"
+)
+_CONSTANTS = {"pi": Pair(math.pi), "π": Pair(math.pi)}
+_SUMS = {"+": pairs.add, "-": pairs.subtract}
+_PRODUCTS = {"*": pairs.multiply, "/": pairs.divide}
+_HINTS = {
+    "^": "write a power with **",
+    ",": "a comma only parts the two arguments of min or max; write a fraction as 0.5",
+    ")": "this bracket was not opened",
+    **dict.fromkeys("<>=!", "a formula has no comparisons; min and max may do"),
+    **dict.fromkeys("[]{}", "only round brackets are allowed"),
+    **dict.fromkeys("−–—", "this only looks like a minus; type a plain -"),
+    **dict.fromkeys("×·", "write a product with *"),
+    "|": "write abs(...)",
+}
+_CONTEXT = 25  # characters that an error shows on each side of its place
+
+
+class FormulaError(ValueError):
+    """Its message completes a sentence that begins with the key."""
+
+    def __init__(self, text: str, place: int, reason: str) -> None:
+        first, end = max(place - _CONTEXT, 0), place + _CONTEXT
+        marked = f"{'…' * (first > 0)}{text[first:place]}»{text[place:end]}{'…' * (end < len(text))}"
+        shown = "".join(each if each.isprintable() else " " if each.isspace() else "?" for each in marked)
+        super().__init__(f'is wrong at character {place + 1}, "{shown}": {reason}')
+
+
+class _Token(NamedTuple):
+    kind: str  # "number", "name", "sign" or "end"
+    text: str  # in small letters
+    place: int
+
+
+def _with_multiples_of_pi(tokens: list[_Token]) -> Iterator[_Token]:
+    """Angles are often written as 3pi/8. Only there may the * be left out, and not in the unclear 1/2pi."""
+    for place, token in enumerate(tokens):
+        is_multiple = place > 0 and token.text in _CONSTANTS and tokens[place - 1].kind == "number"
+        if is_multiple and (place == 1 or tokens[place - 2].text not in ("/", "**")):
+            yield _Token("sign", "*", token.place)
+        yield token
+
+
+class _Parser:
+    """Each method reads one rule of the grammar, and gives its value."""
+
+    def __init__(self, text: str, variables: Mapping[str, Pair]) -> None:
+        self._text, self._variables, self._depth = text, variables, 0
+        found = (_Token(str(each.lastgroup), each[0].lower(), each.start()) for each in _TOKEN.finditer(text))
+        self._tokens = [*_with_multiples_of_pi([*found]), _Token("end", "", len(text))][::-1]
+
+    def whole(self) -> Pair:
+        value = self._sum()
+        self._close("", "an operator such as + or * must come here")
+        return value
+
+    def _fail(self, token: _Token, reason: str) -> NoReturn:
+        raise FormulaError(self._text, token.place, reason)
+
+    def _take(self, *signs: str) -> _Token | None:
+        return self._tokens.pop() if self._tokens[-1].text in signs else None
+
+    def _close(self, sign: str, reason: str) -> None:
+        """Take the sign that must follow a finished value."""
+        if not self._take(sign):
+            token = self._tokens[-1]
+            if token.kind in ("number", "name") or token.text == "(":
+                self._fail(token, "an operator is missing here; write a product with *, as in 3*pi")
+            self._fail(token, reason if sign and token.text in ",)" else _HINTS.get(token.text, reason))
+
+    def _result(self, token: _Token, operation: Callable[..., Pair], *values: Pair) -> Pair:
+        try:
+            value = operation(*values)
+        except ArithmeticError as error:
+            self._fail(token, str(error))
+        if not all(math.isfinite(part) for part in value if isinstance(part, float)):
+            self._fail(token, "this has no finite value")
+        return value
+
+    def _chain(self, operations: Mapping[str, Callable[..., Pair]], operand: Callable[[], Pair]) -> Pair:
+        value = operand()
+        while token := self._take(*operations):
+            value = self._result(token, operations[token.text], value, operand())
+        return value
+
+    def _sum(self) -> Pair:
+        return self._chain(_SUMS, lambda: self._chain(_PRODUCTS, self._signed_power))
+
+    def _signed_power(self) -> Pair:
+        if self._depth > DEEPEST:
+            self._fail(self._tokens[-1], f"a formula may be nested {DEEPEST} deep")
+        self._depth += 1
+        if sign := self._take(*_SUMS):
+            value = _SUMS[sign.text](Pair(0.0), self._signed_power())
+        else:
+            value = self._atom()
+            if token := self._take("**"):
+                value = self._result(token, pairs.power, value, self._signed_power())
+        self._depth -= 1
+        return value
+
+    def _atom(self) -> Pair:
+        token = self._tokens.pop()
+        if token.kind == "number":
+            number = complex(token.text)
+            return self._result(token, lambda: Pair(number.real, number.imag))
+        if token.kind == "name":
+            return self._call(token) if token.text in FUNCTIONS else self._variable(token)
+        if token.text != "(":
+            wanted = "a number, a name or a bracket must come here"
+            self._fail(token, wanted if token.text in ",)" else _HINTS.get(token.text, wanted))
+        value = self._sum()
+        self._close(")", "a closing bracket must come here")
+        return value
+
+    def _call(self, name: _Token) -> Pair:
+        is_binary = name.text in BINARY_FUNCTIONS
+        usage = f"write {name.text}({'x, y' if is_binary else 'x'})"
+        if not self._take("("):
+            self._fail(self._tokens[-1], usage)
+        arguments = [self._sum()]
+        if is_binary:
+            self._close(",", usage)
+            arguments.append(self._sum())
+        self._close(")", f"a closing bracket must come here; {usage}")
+        return self._result(name, FUNCTIONS[name.text], *arguments)
+
+    def _variable(self, name: _Token) -> Pair:
+        if name.text in _CONSTANTS:
+            return _CONSTANTS[name.text]
+        if name.text in self._variables:
+            return self._variables[name.text]
+        is_call = self._tokens[-1].text == "("
+        known = list(FUNCTIONS) if is_call else [*self._variables, "pi"]
+        # People write np.tanh for tanh.
+        if near := get_close_matches(name.text.rpartition(".")[2] if is_call else name.text, known, 1, 0.7):
+            self._fail(name, f"this name is unknown; did you mean {near[0]}?")
+        if len(known) > len(FUNCTIONS):
+            self._fail(name, "this name is unknown")
+        self._fail(
+            name, f"this name is unknown; the {'functions' if is_call else 'names'} are {', '.join(known)}"
+        )
+
+
+def read_formula(text: str, variables: Mapping[str, Pair]) -> Pair:
+    """The value of a formula in these variables. Only those that it names are looked up."""
+    if len(text) > LONGEST:
+        raise FormulaError(text, LONGEST, f"a formula may have {LONGEST} characters")
+    return _Parser(text, variables).whole()
+
+
+def read_number(text: str) -> complex:
+    """The value of a formula without variables, such as "3*pi/8"."""
+    return complex(read_formula(text, {}))
+
+
+def names_in(text: str) -> set[str]:
+    """The names in a formula, in small letters, whether or not it is right."""
+    return {each[0].lower() for each in _TOKEN.finditer(text[:LONGEST]) if each.lastgroup == "name"}
