@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastneuron.arguments import checked
 from fastneuron.engine.exact.gradients import ExactGradients
-from fastneuron.engine.models import Model
+from fastneuron.engine.models import Model, in_parts
 from fastneuron.engine.sampled.given import gradient_on
 from fastneuron.engine.source import Floats
 from fastneuron.exceptions import BadInput
@@ -33,7 +33,8 @@ class Gradient:
     weights: Numbers
     phase: float | Floats | None = None
     bias: complex | Numbers | None = None
-    output_weights: Floats | None = None
+    output_weights: Numbers | None = None
+    parameter: float | Floats | None = None
 
     @property
     def phases(self) -> float | Floats | None:
@@ -56,13 +57,17 @@ def _require_model(name: str, model: object) -> None:
 def sampled_gradient(
     student: Neuron | Network, x: ArrayLike, y: ArrayLike, edge_window: float | Literal["auto"] = "auto"
 ) -> Gradient:
-    """The loss on these samples and its gradient, with the term for the sectors' moving edges.
+    """The loss on these samples and its gradient, with zReLU's term for its moving edges.
 
+    If `y` is complex, so is the student's output, and so are the slopes in its output weights.
     `edge_window` is in radians: "auto" is 12/√n, and 0 is plain autodiff.
     """
     _require_model("student", student)
     inputs = student.inputs_in(x)
     labels = checked_labels(y, len(inputs), "y")
+    if np.iscomplexobj(labels):
+        student = student.with_complex_labels()
+    labels = in_parts(labels, student.model.label_parts)
     edge_window = checked("edge_window", values.edge_window, edge_window)
     window = AUTOMATIC if edge_window == "auto" else float(edge_window)
     return _gradient(student, *gradient_on(student.model, student.point, inputs, labels, window))
@@ -72,6 +77,8 @@ def population_gradient(student: Neuron | Network, teacher: Neuron | Network) ->
     """The exact loss over standard normal inputs, and its gradient (at a kink, a subgradient)."""
     for name, model in (("student", student), ("teacher", teacher)):
         _require_model(name, model)
+        if model.activation not in ("relu", "zrelu") or model.labels == "complex":
+            raise BadInput(f"no exact gradient is known for this {name}; use sampled_gradient")
         if model.bias is not None:
             raise BadInput(f"{name} has a bias, for which no exact gradient is known; use sampled_gradient")
     own, other = 2 * student.model.dim, 2 * teacher.model.dim

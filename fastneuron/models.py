@@ -1,14 +1,15 @@
 """A neuron or a network from Python."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastneuron.activations import RELU, ZRELU
+from fastneuron.activations import RELU, ZRELU, Activation, activation_of, checked_text
 from fastneuron.arguments import checked
-from fastneuron.engine.models import Model
+from fastneuron.engine.models import Model, in_parts
 from fastneuron.engine.sampled.given import outputs_on
 from fastneuron.engine.source import Floats
 from fastneuron.exceptions import BadInput
@@ -19,9 +20,9 @@ Numbers = NDArray[Any]  # real or complex
 
 
 def _frozen(array: ArrayLike) -> Numbers:
-    copy = np.array(array)
-    copy.flags.writeable = False
-    return copy
+    frozen = np.array(array)
+    frozen.flags.writeable = False
+    return frozen
 
 
 def _weights(rows: Any, what: str) -> Floats:
@@ -38,8 +39,33 @@ def _bias(bias: Any, is_complex: bool) -> tuple[float, float]:
     if isinstance(pair, bool):
         raise BadInput("bias must be a number or (re, im); leave it out for none")
     if pair[1] and not is_complex:
-        raise BadInput("a real neuron's bias has no imaginary part; give one number, or a phase")
+        raise BadInput("a real unit's bias has no imaginary part; give one number, or use a complex unit")
     return pair
+
+
+def _activation(text: str | None, phase: Any, parameter: Any, prefers_complex: bool) -> Activation:
+    """Without a text it is zReLU if there is a phase, and else ReLU."""
+    if text is None:
+        activation = RELU if phase is None else ZRELU
+    else:
+        activation = activation_of(checked("activation", checked_text, text), prefers_complex)
+    name = f"the activation {values.shown(activation.text)}"
+    if activation.has_edges != (phase is not None):
+        raise BadInput(f"{name} needs a phase" if phase is None else f"{name} has no phase; leave it out")
+    if activation.parameter_name != "parameter" and parameter is not None:
+        raise BadInput(f"{name} has no parameter p; leave it out")
+    if activation.parameter_name == "parameter" and parameter is None and activation.usual_parameter is None:
+        raise BadInput(f"{name} has the parameter p; give its value as parameter=")
+    return activation
+
+
+def _label_parts(labels: str | None, has_complex_outputs: bool) -> int:
+    if labels is None:
+        return 1 + has_complex_outputs
+    is_complex = checked("labels", values.choice("real", "complex"), labels) == "complex"
+    if has_complex_outputs and not is_complex:
+        raise BadInput('complex output weights need complex labels; leave out labels="real"')
+    return 1 + is_complex
 
 
 class Units:
@@ -52,14 +78,26 @@ class Units:
 
     def _keep(self, model: Model, parts: dict[str, Any], weights: Any, biases: list[Any]) -> dict[str, Any]:
         """Keep the checked `parts`, and give them back in the forms of the user's `weights` and `biases`."""
+        try:
+            model.activation.check(parts.get("parameter", 0), is_learned=False)
+        except ValueError as error:
+            raise BadInput(f"the activation {values.shown(model.activation.text)} {error}") from None
         vars(self).update(
             model=model,
             point=model.points(parts),
+            activation=model.activation.text,
+            labels="complex" if model.label_parts == 2 else "real",
             _complex_weights=np.iscomplexobj(weights),
             _paired_bias=any(map(np.ndim, biases)),
         )
         given = self.as_given(self.point)
         return {name: _frozen(part) if np.ndim(part) else part for name, part in given.items()}
+
+    def with_complex_labels(self) -> Self:
+        """The same units, whose output keeps its imaginary part. Only `model` and `point` say so."""
+        other, model = copy(self), replace(self.model, label_parts=2)
+        vars(other).update(model=model, point=np.pad(self.point, ((0, 0), (0, 2 - self.model.label_parts))))
+        return other
 
     def as_given(self, point: Floats) -> dict[str, Any]:
         """The parts of a point or a gradient, in forms that can be added to what the user gave."""
@@ -67,15 +105,18 @@ class Units:
         if self._complex_weights:
             real, imaginary = np.split(parts["weights"], 2, axis=-1)
             parts["weights"] = real + 1j * imaginary
+        if self.model.is_network and self.model.label_parts == 2:
+            parts["output_weights"] = parts["output_weights"] @ (1, 1j)
         if self.model.has_bias:
             pairs = replace(self.model, activation=ZRELU).parts(point)["bias"]
             number = pairs @ (1, 1j) if self.model.is_complex else pairs[..., 0]
             parts["bias"] = pairs if self._paired_bias else number
         return {name: part.copy() if part.ndim else part.item() for name, part in parts.items()}
 
-    def __call__(self, x: ArrayLike) -> Floats:
-        """The outputs (n,) for real inputs (n, 2d) or complex ones (n, d)."""
-        return outputs_on(self.model, self.point, self.inputs_in(x))
+    def __call__(self, x: ArrayLike) -> Numbers:
+        """The outputs (n,) for real inputs (n, 2d) or complex ones (n, d). They are as `labels` says."""
+        parts = outputs_on(self.model, self.point, self.inputs_in(x))
+        return parts.view(np.complex128 if self.model.label_parts == 2 else np.float64)[:, 0]
 
     def inputs_in(self, x: ArrayLike) -> Floats:
         inputs, wanted = checked_inputs(x, "x"), 2 * self.model.dim
@@ -87,47 +128,77 @@ class Units:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Neuron(Units):
-    """A zReLU neuron with a phase in [0, π/2], or without one a ReLU neuron.
+    """One unit σ(w·x + b). By default it is a zReLU if it has a phase in [0, π/2], and else a ReLU.
 
     `weights` are 2d real numbers, the real parts first, or d complex ones. `bias` is a number or (re, im).
+    `activation` is a name or a formula, and `parameter` its p. The output is the real part, unless
+    `labels="complex"`.
     """
 
     weights: Numbers
     phase: float | None
     bias: complex | tuple[float, float] | None
+    activation: str
+    parameter: float | None
+    labels: str
 
-    def __init__(self, weights: Any, phase: float | str | None = None, bias: Any = None) -> None:
-        row, is_complex = _weights([weights], "a vector")[0], phase is not None
-        parts = {
+    def __init__(
+        self,
+        weights: Any,
+        phase: float | str | None = None,
+        bias: Any = None,
+        *,
+        activation: str | None = None,
+        parameter: float | None = None,
+        labels: str | None = None,
+    ) -> None:
+        row, label_parts = _weights([weights], "a vector")[0], _label_parts(labels, False)
+        used = _activation(activation, phase, parameter, label_parts == 2 or np.iscomplexobj(weights))
+        parts: dict[str, Any] = {
             "weights": row,
-            "phase": checked("phase", values.angle, phase) if is_complex else None,
-            "bias": None if bias is None else _bias(bias, is_complex),
+            "bias": None if bias is None else _bias(bias, used.is_complex),
         }
-        own = self._keep(
-            Model(len(row) // 2, 1, False, ZRELU if is_complex else RELU, bias is not None),
-            parts,
-            weights,
-            [bias],
-        )
-        own_bias = parts["bias"] if self._paired_bias else own.get("bias")
-        vars(self).update(weights=own["weights"], phase=own.get("phase"), bias=own_bias)
+        if used.has_edges:
+            parts["phase"] = checked("phase", values.angle, phase)
+        elif used.parameter_name:
+            given = used.usual_parameter if parameter is None else parameter
+            parts["parameter"] = checked("parameter", values.parameter, given)
+        model = Model(len(row) // 2, 1, False, used, bias is not None, label_parts)
+        own = self._keep(model, parts, weights, [bias])
+        if self._paired_bias:
+            own["bias"] = parts["bias"]
+        vars(self).update(dict.fromkeys(["phase", "bias", "parameter"]) | own)
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Network(Units):
-    """Σ o_j·f_j(x), over zReLU units with `phases`, or without them ReLU units.
+    """Σ o_j·f_j(x), over units like a `Neuron`: by default zReLUs with `phases`, or without them ReLUs.
 
-    `weights` has a row for each unit. Each other argument is one number for all units, or has one entry for
-    each. A complex unit's bias may be a complex number or a row (re, im).
+    `weights` has a row for each unit. `output_weights`, `phases`, `bias` and `parameter` are each one number
+    for all units, or have one entry for each. A complex unit's bias may be a complex number or a row
+    (re, im). Complex output weights make the labels complex.
     """
 
     weights: Numbers
-    output_weights: Floats
+    output_weights: Numbers
     phases: Floats | None
     bias: Numbers | None  # (unit,), or (unit, 2) if it was given as rows
+    activation: str
+    parameter: Floats | None
+    labels: str
 
-    def __init__(self, weights: Any, output_weights: Any, phases: Any = None, bias: Any = None) -> None:
-        rows, is_complex = _weights(weights, "a matrix with, for each unit, a row"), phases is not None
+    def __init__(
+        self,
+        weights: Any,
+        output_weights: Any,
+        phases: Any = None,
+        bias: Any = None,
+        *,
+        activation: str | None = None,
+        parameter: Any = None,
+        labels: str | None = None,
+    ) -> None:
+        rows = _weights(weights, "a matrix with, for each unit, a row")
 
         def each(name: str, given: Any) -> list[Any]:
             if isinstance(given, str) or not np.iterable(given):
@@ -139,13 +210,19 @@ class Network(Units):
             return entries
 
         outputs = checked("output_weights", values.output_weights, each("output_weights", output_weights))
-        parts: dict[str, Any] = {"weights": rows, "output_weights": outputs}
-        if phases is not None:
+        label_parts = _label_parts(labels, np.iscomplexobj(output_weights) or np.iscomplexobj(outputs))
+        used = _activation(activation, phases, parameter, label_parts == 2 or np.iscomplexobj(weights))
+        parts: dict[str, Any] = {"weights": rows}
+        parts["output_weights"] = in_parts(outputs, 2) if label_parts == 2 else outputs
+        if used.has_edges:
             parts["phase"] = checked("phases", values.angles, each("phases", phases))
+        elif used.parameter_name:
+            given = each("parameter", used.usual_parameter if parameter is None else parameter)
+            parts["parameter"] = checked("parameter", values.parameters, given)
         biases = [] if bias is None else each("bias", bias)
         if biases:
-            pairs = np.array([_bias(entry, is_complex) for entry in biases])
-            parts["bias"] = pairs if is_complex else pairs[:, 0]
-        model = Model(rows.shape[1] // 2, len(rows), True, ZRELU if is_complex else RELU, bias is not None)
+            pairs = np.array([_bias(entry, used.is_complex) for entry in biases])
+            parts["bias"] = pairs if used.is_complex else pairs[:, 0]
+        model = Model(rows.shape[1] // 2, len(rows), True, used, bias is not None, label_parts)
         own = self._keep(model, parts, weights, biases)
-        vars(self).update(phases=own.pop("phase", None), bias=own.pop("bias", None), **own)
+        vars(self).update({"phases": own.pop("phase", None), "bias": None, "parameter": None} | own)

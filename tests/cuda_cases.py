@@ -220,7 +220,7 @@ def test_the_start_up_check_passes_a_sound_gpu(long_lists, keys):
 
 
 FAULTS = {
-    "noise": (making, "with_noise", lambda label, *_: label),
+    "noise": (making, "finished_label", lambda label, *_: label),
     "edge terms": (sums, "sector_of", lambda phase, _, right=sums.sector_of: right(phase, 0.0)),
     "bands": (anchor, "signed", lambda value, _: value),
     "lists": (anchor, "is_far", lambda *_: False),

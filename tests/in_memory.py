@@ -63,7 +63,8 @@ def samples_of(keys, batch=0, purpose=Purpose.TRAINING):
     with Pool(1) as pool:
         tiles = samples.as_tiles(pool, step=batch)
     rows = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[: samples.count].astype(float)
-    return rows[:, :-1], rows[:, -1]
+    x, y = np.split(rows, [2 * spec.data.dim], axis=1)
+    return x, y[:, 0] + 1j * y[:, 1] if spec.data.has_complex_labels else y[:, 0]
 
 
 def orders_of(folder, samples, epochs, repeats, seed=0):

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from cuda_tools import cuda_release, installed
 
+from fastneuron.activations import activation_of
 from fastneuron.engine.draws import Purpose, stream_of
-from fastneuron.kernels.maths.activations import Zrelu
+from fastneuron.engine.sigmas import sigma_of
 from fastneuron.kernels.maths.shuffle import range_for
 
 
@@ -38,7 +39,7 @@ def local_bytes(monkeypatch, tmp_path):
     return measure
 
 
-def kernel_and_arguments(name, dim, precision):
+def kernel_and_arguments(name, dim, precision, activation="zrelu"):
     from fastneuron.kernels.cuda.anchor import sift_kernel
     from fastneuron.kernels.cuda.layout import Store, job_type, layout_of
     from fastneuron.kernels.cuda.making import Maker, make_kernel
@@ -55,7 +56,9 @@ def kernel_and_arguments(name, dim, precision):
         "sift": (sift_kernel, whole[None], 1, reals),
     }[name]
     arguments = Store(np.zeros(1, dtype), whole), np.zeros(1, job_type(dim)), *rest
-    return kernel(layout_of(dim, dtype.itemsize), dtype, Zrelu()), arguments
+    return kernel(
+        layout_of(dim, dtype.itemsize), dtype, sigma_of(activation_of(activation, False), 1)
+    ), arguments
 
 
 @pytest.mark.parametrize(
@@ -65,7 +68,10 @@ def kernel_and_arguments(name, dim, precision):
         ("sum", 5, "float32"),
         ("sum", 37, "float64"),
         ("sum", 1280, "float64"),
+        ("sum", 5, "float64", "gelu"),
+        ("sum", 2, "float32", "modrelu"),
         ("sift", 5, "float32"),
+        ("sift", 2, "float64", "leaky_relu"),
         ("sift", 512, "float64"),
     ],
     ids=str,

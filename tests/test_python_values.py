@@ -81,7 +81,7 @@ def test_set_takes_what_python_prints(typed, meant):
 
 
 def test_a_decimal_comma_is_no_list_and_python_s_words_in_a_file_are_explained(tmp_path):
-    with pytest.raises(fn.BadInput, match=r"student\.phase must be"):
+    with pytest.raises(fn.BadInput, match=r"student\.phase is wrong.*as 0\.5"):
         load_spec({}, ["student.phase=0,1"])
     (tmp_path / "a.toml").write_text("student.bias = True")
     with pytest.raises(fn.BadInput, match="small letters"):

@@ -83,9 +83,8 @@ def test_the_digest_sees_every_array(path):
         ({"x": X, "y": X}, r"y has shape \(5, 4\)"),
         ({"x": X[:0], "y": Y[:0]}, "not be empty"),
         ({"x": X, "y": Y[:3]}, r"y has shape \(3,\)"),
-        ({"x": X, "y": Y + 0j}, "y must hold real numbers"),
         ({"x": X.astype("S4"), "y": Y}, "x must hold real or complex numbers, not text"),
-        ({"x": X, "y": Y.astype("S4")}, "y must hold real numbers, not text"),
+        ({"x": X, "y": Y.astype("S4")}, "y must hold real or complex numbers, not text"),
         ({"x": X, "y": Y, "x_test": X[:, :3], "y_test": Y}, "x_test has 3 real coordinates and x has 4"),
         ({"x": X, "y": Y, "x_test": X[:, :2], "y_test": Y}, "x_test has 2 real coordinates and x has 4"),
         ({"x": np.where(X == 13, np.nan, X), "y": Y}, "x has nan in row 3"),
@@ -137,7 +136,7 @@ def test_an_odd_number_of_columns_gets_one_of_zeros_unless_pairs_are_needed(path
     columns = x.size // 5
     padded = save(tmp_path / "padded.npz", x=np.column_stack([X[:, :columns], np.zeros(5)]), y=Y)
     assert digest_of(save(path, x=x, y=Y)) == digest_of(padded)
-    assert read_sizes(path, in_pairs=False) == ((columns + 1) // 2, 5, 0)
+    assert read_sizes(path, in_pairs=False) == ((columns + 1) // 2, 5, 0, "real")
     with pytest.raises(BadInput, match=f"odd number of real columns, {columns}, but a complex student"):
         load_spec({"data.file": path})
 

@@ -330,18 +330,18 @@ def test_matlab_objects_beside_the_samples_do_no_harm(path):
 def test_a_sweep_does_not_load_a_matlab_file_for_each_cell(path, monkeypatch):
     monkeypatch.setattr(remembering, "_SETTLED_SECONDS", 0)
     scipy.io.savemat(path, {"x": X, "y": Y}, appendmat=False)
-    assert read_sizes(path, in_pairs=True) == (2, 12, 0)
+    assert read_sizes(path, in_pairs=True) == (2, 12, 0, "real")
     with monkeypatch.context() as patch:
         patch.delattr(scipy.io, "loadmat")
-        assert read_sizes(path, in_pairs=True) == (2, 12, 0)
+        assert read_sizes(path, in_pairs=True) == (2, 12, 0, "real")
     scipy.io.savemat(path, {"x": X[:5], "y": Y[:5]}, appendmat=False)
-    assert read_sizes(path, in_pairs=True) == (2, 5, 0)
+    assert read_sizes(path, in_pairs=True) == (2, 5, 0, "real")
 
 
 @pytest.mark.parametrize(
     ("y", "words"),
     [
-        (np.array(list("ab" * 6)), "y must hold real numbers, not text"),
+        (np.array(list("ab" * 6)), "y must hold real or complex numbers, not text"),
         (Y.astype(object), "not object"),
         ({"labels": Y}, "not records"),
         (scipy.sparse.csc_array(Y[:, None]), "y is sparse"),
@@ -369,7 +369,7 @@ def test_matlab_v73_stores_other_things_as_integers(path, attributes, words):
 def test_text_in_netcdf_is_no_label(path, engine):
     for labels in (list("01" * 6), ["cat", "dog"] * 6):
         xr.Dataset({"x": (("n", "k"), X), "y": ("n", labels)}).to_netcdf(path, engine=engine)
-        assert "y must hold real numbers, not text" in refusal(path)
+        assert "y must hold real or complex numbers, not text" in refusal(path)
 
 
 def test_tables_of_pandas_are_named(path):

@@ -146,7 +146,10 @@ ONES = np.ones((3, 2))
         *((lambda b=b: fn.Neuron([1, 0], 1, b), "bias") for b in ([1, 2, 3], np.inf, True, "x", [[1], 2])),
         (lambda: fn.Neuron([1, 0], bias=(0, 1)), "imaginary"),
         *((lambda w=w: fn.Network(w, 1), "weights") for w in ([1, 0], [[1]], [[1, 0], [1]], [], None)),
-        *((lambda o=o: fn.Network(ONES, o), "output_weights") for o in ([1, 2], np.nan, None, ONES, "a", 1j)),
+        *(
+            (lambda o=o: fn.Network(ONES, o), "output_weights")
+            for o in ([1, 2], np.nan, None, ONES, "a", "1j*1e13")
+        ),
         *((lambda p=p: fn.Network(ONES, 1, p), "phases") for p in ([1, 1], 2, ONES, [1, None, 1], iter([1]))),
         *((lambda b=b: fn.Network(ONES, 1, 1, b), "bias") for b in ([1, 2], np.inf, True, np.ones((3, 3)))),
         (lambda: fn.Network(ONES, 1, bias=ONES), "imaginary"),

@@ -27,6 +27,7 @@ def test_defaults():
             "samples": 1_000_000,
             "test_samples": 0,
             "inputs": "gaussian",
+            "labels": "real",
             "noise": 0,
             "precision": "float64",
         },
@@ -133,7 +134,7 @@ def test_values(keys, key, expected):
         ("data=3", "data is a table"),
         ("seed", "KEY=VALUE"),
         ("student.kind=Compelx", 'did you mean "complex"?'),
-        ("student.activation=relu", "[student] takes kind, units"),
+        ("student.colour=red", "[student] takes kind, units"),
         ("descent.gamma=1", "[descent] takes"),
         ("student.knid=real", "did you mean student.kind?"),
         ("descent.learningrate=1", "did you mean descent.step_size?"),
@@ -149,7 +150,7 @@ def test_values(keys, key, expected):
         ("descent.screening=1", "true or false"),
         ("data.memory=2,5GB", "data.memory must be a size"),
         ("student.phase=45", "in radians"),
-        ("student.phase=pi/0", "student.phase must be"),
+        ("student.phase=pi/0", "student.phase is wrong at character 3"),
         ("teacher.weights=[0,0]", "teacher.weights must have a length"),
         ("teacher.weights=[1,0,0,0]", "set data.dim = 2"),
         ("student.kind=network student.weights=[1,0]", "width·2·dim = 16"),
@@ -272,9 +273,9 @@ def test_any_override_gives_a_plan_or_one_line(key, text):
 def test_a_stored_spec_is_the_same_spec():
     generator = np.random.default_rng(0)
     values = [*WORDS, True, False, 0, 1, 2, 0.3, 1e3, 2**70, [1, 0], [0.5, 1], [[1, 0], [2, 0]]]
-    values += [[0.5, 0.9]]
+    values += [[0.5, 0.9], "modrelu", "leaky_relu", "Max(a,  p*a)", "relu", "0.5 - 2j"]
     keys, seen = {}, set()
-    for _ in range(10_000):  # a random walk that keeps each change that leaves the spec valid
+    for _ in range(15_000):  # a random walk that keeps each change that leaves the spec valid
         key = list(KEYS)[generator.integers(len(KEYS))]
         changed = keys | {
             key: "none" if generator.random() < 0.2 else values[generator.integers(len(values))]

@@ -1,5 +1,7 @@
 """What each activation is. The engine, the spec and the analysis ask here, and test for no name."""
 
-from fastneuron.activations.activation import RELU, ZRELU, Activation
+from fastneuron.activations.activation import Activation
+from fastneuron.activations.formula import Formula
+from fastneuron.activations.names import NAMED, RELU, ZRELU, activation_of, checked_text
 
-__all__ = ["RELU", "ZRELU", "Activation"]
+__all__ = ["NAMED", "RELU", "ZRELU", "Activation", "Formula", "activation_of", "checked_text"]

@@ -1,7 +1,12 @@
-"""An activation and the facts about it that other code relies on."""
+"""An activation σ, and the facts about it that other code relies on.
+
+A real unit is o·σ(a). A complex one is o·σ(z), where z = a − i·c. With real labels the output is the real
+part, so some facts depend on the labels.
+"""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,31 +14,69 @@ from numpy.typing import ArrayLike, NDArray
 
 @dataclass(frozen=True)
 class Activation:
-    """The defaults are the safe answers: they ask for full passes, and let no unit come to rest early."""
+    """The answers here are the safe ones: full passes, a test loss, and no unit at rest early."""
 
-    name: str
-    is_complex: bool = False  # whether it takes z, and not a alone
-    parameter_name: str | None = None  # in specs and results
+    text: str  # as a spec gives it: a name or a formula
+    is_complex: bool = False  # whether it takes z
+    parameter_name: str | None = None  # in specs and results, if it has a parameter
+    usual_parameter: float | None = None  # where the spec gives none
     parameter_range: tuple[float, float] = (-math.inf, math.inf)
     shut_parameter: float = math.nan  # at which almost no input opens the unit
     has_edges: bool = False  # whether it jumps along a sector's edges, and so needs their term
-    is_gated: bool = False  # whether it is a times a slope that changes only with the direction of z
-    is_stuck_at_zero: bool = False  # whether its output and slopes are 0 at z = 0
 
-    def share(self, parameter: ArrayLike) -> NDArray[np.float64]:
+    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+        """σ(z) in NumPy, with its imaginary part. A real unit takes the real part of z."""
+        raise NotImplementedError
+
+    def check(self, parameters: ArrayLike, is_learned: bool) -> None:
+        """Raise ValueError, with the end of a sentence, if no descent could use it with these parameters."""
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether its real part is a times a slope that depends only on p and on the direction of z."""
+        return False
+
+    @property
+    def is_piecewise_linear(self) -> bool:
+        """Whether it is continuous, and linear in a and c between kinks."""
+        return False
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether it is real and has derivatives of every order, as far as its formula shows."""
+        return False
+
+    def is_stuck_at_zero(self, complex_labels: bool) -> bool:
+        """Whether its output and all its slopes are 0 at z = 0, whatever the parameter."""
+        return False
+
+    def share(self, parameter: ArrayLike) -> NDArray[Any]:
         """The mean square of a unit's output, as a share of a ReLU's with the same weights."""
+        return np.ones(np.shape(parameter))
+
+
+@dataclass(frozen=True)
+class Zrelu(Activation):
+    """z inside the sector |arg z| ≤ ψ, and else 0. It jumps, and so it alone has no formula."""
+
+    text: str = "zrelu"
+    is_complex: bool = True
+    parameter_name: str | None = "phase"
+    parameter_range: tuple[float, float] = (0.0, math.pi / 2)
+    shut_parameter: float = 0.0
+    has_edges: bool = True
+
+    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+        z = np.asarray(z, np.complex128)
+        return np.where((np.abs(np.angle(z)) <= parameter) & (z.real > 0), z, 0)
+
+    @property
+    def is_gated(self) -> bool:
+        return True
+
+    def is_stuck_at_zero(self, complex_labels: bool) -> bool:
+        return True
+
+    def share(self, parameter: ArrayLike) -> NDArray[Any]:
         phase = np.asarray(parameter, np.float64)
-        return (2 * phase + np.sin(2 * phase)) / np.pi if self.has_edges else np.ones_like(phase)
-
-
-RELU = Activation("relu", is_gated=True, is_stuck_at_zero=True)
-ZRELU = Activation(
-    "zrelu",
-    is_complex=True,
-    parameter_name="phase",
-    parameter_range=(0.0, math.pi / 2),
-    shut_parameter=0.0,
-    has_edges=True,
-    is_gated=True,
-    is_stuck_at_zero=True,
-)
+        return (2 * phase + np.sin(2 * phase)) / np.pi

@@ -137,12 +137,12 @@ class History:
     @property
     def activation(self) -> Activation:
         """The student's. Results without a spec tell it by their arrays."""
-        return self.spec.student.sigma if self.spec else ZRELU if "phase" in self else RELU
+        return self.spec.student.activation_used if self.spec else ZRELU if "phase" in self else RELU
 
     @property
     def teacher_activation(self) -> Activation:
         if self.spec and self.spec.teacher:
-            return self.spec.teacher.sigma
+            return self.spec.teacher.activation_used
         return ZRELU if "teacher_phase" in self else RELU
 
     @property

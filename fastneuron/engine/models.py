@@ -2,26 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastneuron.activations import RELU, Activation
 from fastneuron.engine.draws import Purpose, normals, uniforms
+from fastneuron.engine.sigmas import sigma_of
 from fastneuron.engine.source import Floats, Integers
-from fastneuron.kernels.maths.activations import Relu, Sigma, Zrelu
+from fastneuron.kernels.descent.starts import unit_size
+from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.elementary import HALF_PI
-from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER
 from fastneuron.spec import Spec
-from fastneuron.spec.tables import Student, Teacher
+from fastneuron.spec.tables import Data, Student, Teacher
 
 TEACHER_BIAS_SCALE = 0.5
-
-
-@cache
-def _sigma_of(activation: Activation) -> Sigma:
-    return Zrelu() if activation.has_edges else Relu()
 
 
 @dataclass(frozen=True)
@@ -33,10 +31,13 @@ class Model:
     is_network: bool = False
     activation: Activation = RELU
     has_bias: bool = False
+    label_parts: int = 1  # 2 with complex labels, which make a network's output weights complex too
 
     @classmethod
-    def of(cls, table: Student | Teacher, dim: int) -> Self:
-        return cls(dim, table.width or 1, table.kind == "network", table.sigma, table.bias is not False)
+    def of(cls, table: Student | Teacher, data: Data) -> Self:
+        is_network, has_bias = table.kind == "network", table.bias is not False
+        parts = 1 + data.has_complex_labels
+        return cls(data.dim, table.width or 1, is_network, table.activation_used, has_bias, parts)
 
     @property
     def is_complex(self) -> bool:
@@ -45,11 +46,11 @@ class Model:
     @property
     def sigma(self) -> Sigma:
         """The activation, as kernels take it."""
-        return _sigma_of(self.activation)
+        return sigma_of(self.activation, self.label_parts)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.width, 2 * self.dim + EXTRAS
+        return self.width, unit_size(self.dim, self.label_parts)
 
     @property
     def size(self) -> int:
@@ -66,7 +67,9 @@ class Model:
         places: dict[str, tuple[int | slice, dict[str, int]]] = {
             "weights": (slice(inputs), {"input": inputs})
         }
-        if self.is_network:
+        if self.is_network and self.label_parts == 2:
+            places["output_weights"] = slice(inputs + OUTPUT, None), {"part": 2}
+        elif self.is_network:
             places["output_weights"] = inputs + OUTPUT, {}
         if name := self.activation.parameter_name:
             places[name] = inputs + PARAMETER, {}
@@ -93,9 +96,16 @@ class Model:
         return points
 
 
+def in_parts(values: ArrayLike, parts: int) -> Floats:
+    """Numbers with a new last axis: the real part, and with two parts the imaginary one."""
+    return np.ascontiguousarray(np.stack([np.real(values), np.imag(values)][:parts], axis=-1), np.float64)
+
+
 def teacher_model(spec: Spec) -> Model:
     """A ReLU neuron stands in if the labels come from a file."""
-    return Model.of(spec.teacher, spec.data.dim) if spec.teacher else Model(spec.data.dim)
+    if spec.teacher is None:
+        return Model(spec.data.dim, label_parts=1 + spec.data.has_complex_labels)
+    return Model.of(spec.teacher, spec.data)
 
 
 def teacher_point(spec: Spec) -> Floats:
@@ -123,15 +133,15 @@ def _teacher_point(spec: Spec) -> Floats:
         )
     elif teacher.bias:
         bias[:] = teacher.bias
-    if model.activation.has_edges:
-        point[:, inputs + PARAMETER] = teacher.phase
-    point[:, inputs + OUTPUT] = teacher.output_weights or 1.0
+    if name := model.activation.parameter_name:
+        point[:, inputs + PARAMETER] = getattr(teacher, name)
+    point[:, inputs + OUTPUT :] = in_parts(teacher.output_weights or 1.0, model.label_parts)
     return point
 
 
 def start_points(spec: Spec, repeats: Integers) -> Floats:
     """A unit's draws do not depend on the width, and unit 0 has the weights and phase of a neuron's start."""
-    student, model = spec.student, Model.of(spec.student, spec.data.dim)
+    student, model = spec.student, Model.of(spec.student, spec.data)
     points, inputs, grid = model.blank(len(repeats)), 2 * model.dim, (len(repeats), model.width)
     repeat, unit = np.repeat(repeats, model.width), np.tile(np.arange(model.width), len(repeats))
 
@@ -147,15 +157,17 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
         points[..., :inputs] = (student.init_scale or inputs**-0.5) * weights.reshape(*grid, inputs)
     if isinstance(student.bias, tuple):
         points[..., inputs + BIAS_RE : inputs + BIAS_IM + 1] = given(student.bias, 2)
-    if student.phase:
-        points[..., inputs + PARAMETER] = given(student.phase)
+    if parameters := student.phase or student.parameter:
+        points[..., inputs + PARAMETER] = given(parameters)
     elif model.activation.has_edges:
         points[..., inputs + PARAMETER] = HALF_PI * uniforms(
             spec.seed, Purpose.START_PHASE, repeat, unit
         ).reshape(grid)
     if student.output_weights:
-        points[..., inputs + OUTPUT] = given(student.output_weights)
+        points[..., inputs + OUTPUT :] = in_parts(given(student.output_weights), model.label_parts)
     elif model.is_network:
-        outputs = normals(spec.seed, Purpose.START_OUTPUTS, repeats, model.width)[:, : model.width]
-        points[..., inputs + OUTPUT] = outputs / np.sqrt(model.width)
+        drawn = normals(spec.seed, Purpose.START_OUTPUTS, repeats, model.width).reshape(-1, 2, model.width)
+        points[..., inputs + OUTPUT :] = drawn.mT[..., : model.label_parts] / np.sqrt(
+            model.width * model.label_parts
+        )
     return points

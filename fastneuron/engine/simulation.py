@@ -63,7 +63,7 @@ class Simulation:
         memory: int | None = None,
         gpu: GpuShare | None = None,
     ) -> None:
-        self._spec, self._model = spec, Model.of(spec.student, spec.data.dim)
+        self._spec, self._model = spec, Model.of(spec.student, spec.data)
         self.threads, self.device_name = thread_count(threads), "cpu"
         model, budget = self._model, Budget.of(spec, memory)
         self.ranks, unspent = ranks, replace(budget)
@@ -75,7 +75,7 @@ class Simulation:
             size *= 3 * spec.repeats  # the store keeps two copies as it commits
             budget.spend(size, "the state of its starts", "lower repeats", varies=True)
 
-        trajectory = trajectory_fields(model.width, model.dim, optimizer_of(spec).moments)
+        trajectory = trajectory_fields(model.width, model.dim, optimizer_of(spec).moments, model.label_parts)
         spend_on_state(trajectory)
         if teacher_width := spec.value("teacher.width"):
             size = _TEACHER_COPIES * 8 * teacher_width * model.shape[1]
@@ -131,10 +131,13 @@ class Simulation:
                 silent = population_loss_of(self._spec, unit)(unit.blank(1), pool)[0]
             else:
                 silent = (self._testing if self._testing.count else self._training).silent_loss(pool)
+        if not math.isfinite(silent) and self._spec.teacher:
+            precision = self._spec.data.precision
+            raise BadInput(f"the teacher's outputs overflow {precision}; make its weights or inputs smaller")
         constants: dict[str, tuple[tuple[str, ...], Floats]] = {"loss_of_silence": ((), np.array(silent))}
         if self._spec.teacher is None:
             return constants
-        model = Model.of(self._spec.teacher, self._spec.data.dim)
+        model = Model.of(self._spec.teacher, self._spec.data)
         dimensions, parts = model.dimensions("teacher_unit"), model.parts(teacher_point(self._spec))
         return {
             f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts

@@ -26,7 +26,7 @@ def optimizer_of(spec: Spec) -> Optimizer:
 
 
 def rule_of(spec: Spec) -> Rule:
-    descent, data, activation = spec.descent, spec.data, spec.student.sigma
+    descent, data, activation = spec.descent, spec.data, spec.student.activation_used
     window = descent.edge_window if activation.has_edges and data.mode != "population" else 0
     return Rule(
         step_size=float(descent.step_size),
@@ -35,12 +35,13 @@ def rule_of(spec: Spec) -> Rule:
         phase_speed=float(descent.phase_speed),
         power_map=descent.phase_map == "power",
         edge_window=AUTOMATIC if window == "auto" else float(window),
+        complex_labels=data.has_complex_labels,
         per_sample=1 / data.samples if data.mode == "fixed" else 0.0,
         per_batch=descent.gain / data.random_batch if data.random_batch else 0.0,
         lowest=activation.parameter_range[0],
         highest=activation.parameter_range[1],
         shut_parameter=math.nan if data.file else activation.shut_parameter,  # A file may hold real inputs.
-        is_stuck_at_zero=activation.is_stuck_at_zero,
+        is_stuck_at_zero=activation.is_stuck_at_zero(data.has_complex_labels),
     )
 
 
@@ -54,8 +55,8 @@ class Stepper:
         self._learned = Learned(
             weights=type(shape.dim)(weights or 2 * shape.dim),  # a Constant if the dimension is
             biases=0 if student.bias is False else 1 + student.is_complex,
-            parameter=student.sigma.has_edges and descent.phase_speed > 0,
-            outputs=student.kind == "network" and bool(student.learn_outputs),
+            parameter=spec.learns_parameter,
+            outputs=int(shape.parts) if student.kind == "network" and student.learn_outputs else 0,
             weight_decay=float(descent.weight_decay),
         )
 

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 def checked_inputs(array: ArrayLike, name: str) -> Floats:
     """Real (n, 2d) or complex (n, d) inputs as finite, contiguous float64 of shape (n, 2d)."""
     x = _as_array(array, name, 0)
-    check_input_type(x.dtype, name)
+    check_type(x.dtype, name)
     is_complex = x.dtype.kind == "c"
     if not x.size or not (x.ndim in (1, 2) if is_complex else x.ndim == 2 and x.shape[1] % 2 == 0):
         raise BadInput(
@@ -28,25 +28,22 @@ def real_columns(array: NDArray[Any], name: str, first_row: int) -> Floats:
     return _finite(np.column_stack([x.real, x.imag]) if x.dtype.kind == "c" else x, name, first_row)
 
 
-def checked_labels(array: ArrayLike, n: int, name: str, first_row: int = 0) -> Floats:
-    """Labels of shape (n,) or (n, 1) as finite, contiguous float64 of shape (n,)."""
+def checked_labels(array: ArrayLike, n: int, name: str, first_row: int = 0) -> NDArray[Any]:
+    """Labels of shape (n,) or (n, 1) as finite, contiguous float64 or complex128 of shape (n,)."""
     y = _as_array(array, name, first_row)
-    check_label_type(y.dtype, name)
+    check_type(y.dtype, name)
     if y.shape not in ((n,), (n, 1)):
         raise BadInput(
             f"{name} has shape {y.shape}; it must be ({n},) or ({n}, 1), one label for each input row"
         )
+    if y.dtype.kind == "c":
+        return real_columns(y.reshape(n), name, first_row).view(np.complex128).reshape(n)
     return _finite(y.reshape(n), name, first_row)
 
 
-def check_input_type(dtype: np.dtype[Any], name: str) -> None:
+def check_type(dtype: np.dtype[Any], name: str) -> None:
     if dtype.kind not in "biufc":
         raise BadInput(f"{name} must hold real or complex numbers, not {_described(dtype)}")
-
-
-def check_label_type(dtype: np.dtype[Any], name: str) -> None:
-    if dtype.kind not in "biuf":
-        raise BadInput(f"{name} must hold real numbers, not {_described(dtype)}")
 
 
 def _described(dtype: np.dtype[Any]) -> str:

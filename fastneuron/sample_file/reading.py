@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from fastneuron.exceptions import BadInput
 from fastneuron.sample_file.checks import (
     Floats,
-    check_input_type,
-    check_label_type,
+    check_type,
     checked_labels,
     real_columns,
 )
@@ -33,13 +32,14 @@ class Sizes(NamedTuple):
     dim: int
     samples: int
     test_samples: int
+    labels: str  # "complex" if y or y_test is, and else "real"
 
 
 class Piece(NamedTuple):
     is_test: bool
     first: int  # the number of its first sample, among the training or the test samples
     x: Floats  # (rows, 2d): the real parts, then the imaginary parts
-    y: Floats  # (rows,)
+    y: NDArray[Any]  # (rows,): float64, or complex128 with complex labels
 
 
 class _Rows(NamedTuple):
@@ -96,7 +96,8 @@ class SampleFile:
                 f"x_test has {test[0].real_columns} real coordinates and x has {self.columns}; "
                 "they must agree"
             )
-        self.sizes = Sizes((self.columns + 1) // 2, x.samples, test[0].samples if test else 0)
+        labels = "complex" if any(y.stored.dtype.kind == "c" for _, y in self._pairs) else "real"
+        self.sizes = Sizes((self.columns + 1) // 2, x.samples, test[0].samples if test else 0, labels)
 
     @property
     def block_bytes(self) -> int:
@@ -106,13 +107,13 @@ class SampleFile:
     def pieces(self, multiple: int = 1, precision: str = "float64") -> Iterator[Piece]:
         """The training and then the test samples. Each piece but their last has a `multiple` of rows."""
         rows = max(1, _PIECE_VALUES // (2 * self.sizes.dim * multiple)) * multiple
-        digest = hashlib.sha256(repr(tuple(self.sizes)).encode())
+        digest = hashlib.sha256(repr(self.sizes[:3]).encode())
         for is_test, (inputs, labels) in enumerate(self._pairs):
             # The digest takes all of x before y. Many labels are read again for it, rather than kept.
-            kept: list[Floats] | None = [] if labels.samples <= _KEPT_LABELS else None
+            kept: list[NDArray[Any]] | None = [] if labels.samples <= _KEPT_LABELS else None
             largest = dict.fromkeys((inputs.name, labels.name), 0.0)
             firsts = range(0, inputs.samples, rows)
-            for first, raw, y in zip(firsts, inputs.pieces(rows), _labels(labels, rows), strict=True):
+            for first, raw, y in zip(firsts, inputs.pieces(rows), self._labels(labels, rows), strict=True):
                 x = real_columns(raw, inputs.name, first)
                 if self.columns % 2:
                     x = np.pad(x, ((0, 0), (0, 1)))
@@ -120,13 +121,18 @@ class SampleFile:
                 if kept is not None:
                     kept.append(y)
                 if precision == "float32":
-                    for name, values in zip(largest, (x, y), strict=True):
+                    for name, values in zip(largest, (x, y.view(np.float64)), strict=True):
                         largest[name] = max(largest[name], values.max(), -values.min())
                         _check_float32(name, largest[name], is_all=first == firsts[-1])
                 yield Piece(bool(is_test), first, x, y)
-            for y in kept or _labels(labels, rows):
+            for y in kept or self._labels(labels, rows):
                 digest.update(y.data)
         self.digest = digest.hexdigest()
+
+    def _labels(self, labels: _Rows, rows: int) -> Iterator[NDArray[Any]]:
+        kind = np.complex128 if self.sizes.labels == "complex" else np.float64
+        for number, y in enumerate(labels.pieces(rows)):
+            yield np.asarray(checked_labels(y, len(y), labels.name, number * rows), kind)
 
 
 @contextmanager
@@ -164,11 +170,6 @@ def _digest(path: Path, precision: str) -> str:
         return file.digest
 
 
-def _labels(labels: _Rows, rows: int) -> Iterator[Floats]:
-    for number, y in enumerate(labels.pieces(rows)):
-        yield checked_labels(y, len(y), labels.name, number * rows)
-
-
 def _check_float32(name: str, largest: float, is_all: bool) -> None:
     """Else the samples would turn into infinities, or into zeros."""
     if largest > _FLOAT32_SIZES[1] or (is_all and 0 < largest < _FLOAT32_SIZES[0]):
@@ -183,8 +184,8 @@ def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_Rows, _Ro
     labels, axes = {}, {}
     for x, y in (pair for pair in PAIRS if pair[0] in arrays):
         shape, label_shape = arrays[x].shape, arrays[y].shape
-        check_label_type(arrays[y].dtype, y)
-        check_input_type(arrays[x].dtype, x)
+        check_type(arrays[y].dtype, y)
+        check_type(arrays[x].dtype, x)
         if len(shape) not in (1, 2) or 0 in shape:
             raise BadInput(f"{x} has shape {shape}; it must have a row for each sample, and not be empty")
         if len(label_shape) not in (1, 2) or max(label_shape) != math.prod(label_shape):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastneuron.spec.resolved import Spec
 from fastneuron.spec.tables import Student, Teacher
+from fastneuron.spec.values import Outputs
 
 ROUNDING = 1e-13  # times |teacher|²: a smaller loss may be rounding,
 FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancellation
@@ -42,6 +43,8 @@ def can_represent(spec: Spec) -> bool:
     student, teacher = spec.student, spec.teacher
     if teacher is None:
         return False
+    if student.activation or teacher.activation or spec.data.has_complex_labels:
+        return False
     needs_phase = teacher.is_complex and bool(np.any(np.asarray(teacher.phase) < math.pi / 2))
     needs_bias = teacher.bias is True or any(teacher.bias or ())
     if (needs_phase and not student.is_complex) or (needs_bias and student.bias is False):
@@ -60,7 +63,7 @@ def can_reach_zero(spec: Spec) -> bool:
     return can_represent(spec) and not (spec.data.noise or spec.descent.weight_decay)
 
 
-def _signs(table: Student | Teacher, outputs: tuple[float, ...] | None) -> tuple[int, int]:
+def _signs(table: Student | Teacher, outputs: Outputs | None) -> tuple[int, int]:
     """How many units have a positive output weight, and how many a negative one."""
     each = np.broadcast_to(outputs or 1.0, table.width or 1)
     return int(np.sum(each > 0)), int(np.sum(each < 0))

@@ -72,7 +72,7 @@ class FileFacts:
                 sums += piece.x.sum(axis=0)
                 squares += np.einsum("ij,ij->j", piece.x, piece.x)
                 fourth_powers += np.square(np.einsum("ij,ij->i", piece.x, piece.x)).sum()
-                labels += float(piece.y @ piece.y)
+                labels += float(np.vdot(piece.y, piece.y).real)
         means, squares, labels = sums / samples, squares / samples, 2 * labels / samples
         if not 0 < (total := float(squares.sum())) < math.inf:
             return Magnitudes(total, total, total, total, labels)

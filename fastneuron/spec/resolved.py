@@ -11,7 +11,7 @@ import tomli_w
 from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import Sizes
-from fastneuron.spec import rules, unmarked, values
+from fastneuron.spec import activation_keys, rules, unmarked, values
 from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
@@ -42,6 +42,8 @@ class Spec(Tables):
         """From the dotted keys that a user gives."""
         given = _set_keys(keys)
         draft = Tables.read(given)
+        if (completed := activation_keys.completed(draft, given)) != given:
+            given, draft = completed, Tables.read(completed)
         rules.check_all_apply(draft, given)
         if draft.data.file:
             given |= _sizes_in_file(facts_of(draft.data.file).sizes(draft.student.is_complex), draft, given)
@@ -50,6 +52,7 @@ class Spec(Tables):
             given |= unit_by_unit
             draft = Tables.read(given)
         spec = cls._completed(draft, given)
+        activation_keys.check_formulas(spec)
         chosen = CHOSEN_KEYS - given.keys() - rules.keys_not_applying(spec).keys()
         return with_choices(spec, chosen, facts_of)
 
@@ -132,6 +135,12 @@ class Spec(Tables):
         return rules.has_closed_form(self)
 
     @property
+    def learns_parameter(self) -> bool:
+        """Whether the activation's parameter moves, be it a phase or a formula's p."""
+        student = self.student
+        return self.descent.phase_speed > 0 if student.activation_used.has_edges else student.learn_parameter
+
+    @property
     def uses_all_samples(self) -> bool:
         """Whether every step sees the same, whole data set."""
         return self.data.mode == "fixed" and not self.mini_batch
@@ -180,8 +189,9 @@ def _unit_by_unit(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
     student, dim, keys = draft.student, draft.data.dim, dict[str, Any]()
     if student.kind == "network" and values.holds_complex(given.get("student.weights")):
         keys["student.weights"] = [values.unit_by_unit(start, dim) for start in student.weights or ()]
-    if student.kind == "network" and student.phase and all(isinstance(each, float) for each in student.phase):
-        keys["student.phase"] = [list(student.phase)]
+    for key in ("student.phase", "student.parameter") if student.kind == "network" else ():
+        if (starts := draft.value(key)) and all(isinstance(each, float) for each in starts):
+            keys[key] = [list(starts)]
     taught = given.get("teacher.weights")
     if isinstance(taught, list) and isinstance(taught[0], list):
         for unit in values.weight_starts(taught):
@@ -197,7 +207,7 @@ def _set_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in keys.items() if value is not None}
 
 
-def _sizes_in_file(held: Sizes, draft: Tables, given: Mapping[str, Any]) -> dict[str, int]:
+def _sizes_in_file(held: Sizes, draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
     sizes = {f"data.{name}": size for name, size in held._asdict().items()}
     for key, size in sizes.items():
         if key in given and draft.value(key) != size:
@@ -211,4 +221,6 @@ def _sizes_in_file(held: Sizes, draft: Tables, given: Mapping[str, Any]) -> dict
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(entry) for entry in value]
+    if isinstance(value, complex):
+        return f"{value.real!r}{value.imag:+}j"
     return str(value) if isinstance(value, Path) else value

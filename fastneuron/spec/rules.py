@@ -4,8 +4,10 @@ import math
 from collections.abc import Collection
 from typing import Any
 
+from fastneuron.activations import RELU
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teacher
+from fastneuron.spec.values import holds_complex, shown
 
 TEACHER_PHASE = 3 * math.pi / 8
 NETWORK_WIDTH, TEACHER_WIDTH = 8, 2
@@ -23,12 +25,17 @@ def _described(table: Student | Teacher, name: str) -> str:
 
 def _unit_rules(table: Student | Teacher, name: str, phase_keys: list[str]) -> list[Rule]:
     network_keys = [f"{name}.{key}" for key in ("units", "width", "output_weights", "learn_outputs")]
-    way = "units" if table.kind == "network" else "kind"
+    activation, without = table.activation_used, f"to {_described(table, name)}, which has no"
+    if table.activation:
+        without = f"to {name}.activation = {shown(table.activation)}, which has no"
+    remedy = f'{name}.activation = "zrelu"' if table.activation else f'{name}.{table.kind_key} = "complex"'
+    instead = f" but its {name}.phase" if activation.has_edges else ""
     return [
+        (not activation.has_edges, [f"{name}.phase", *phase_keys], f"{without} phase ({remedy} has one)"),
         (
-            not table.is_complex,
-            [f"{name}.phase", *phase_keys],
-            f'to {_described(table, name)}, which has no phase ({name}.{way} = "complex" has one)',
+            activation.parameter_name != "parameter",
+            [key for key in (f"{name}.parameter", f"{name}.learn_parameter") if key in KEYS],
+            f"{without} parameter p{instead}",
         ),
         (
             table.kind != "network",
@@ -83,8 +90,18 @@ def check_all_apply(spec: Tables, given: Collection[str]) -> None:
             raise BadInput(f'{key} does not apply {reason}; remove it, or set it to "none"')
 
 
+def _has_exact_units(table: Student | Teacher | None) -> bool:
+    return table is not None and (table.activation_used.has_edges or table.activation_used == RELU)
+
+
 def has_population_loss(spec: Tables) -> bool:
-    return not spec.data.file and spec.data.inputs == "gaussian"
+    data = spec.data
+    is_gaussian = not data.file and data.inputs == "gaussian"
+    return (
+        is_gaussian
+        and not data.has_complex_labels
+        and all(map(_has_exact_units, (spec.student, spec.teacher)))
+    )
 
 
 def has_closed_form(spec: Tables) -> bool:
@@ -103,11 +120,11 @@ def _network_defaults(spec: Tables) -> dict[str, Any]:
 
 def dependent_defaults(spec: Tables) -> dict[str, Any]:
     student, defaults = spec.student, _network_defaults(spec)
-    if spec.teacher and spec.teacher.is_complex:
+    if spec.teacher and spec.teacher.activation_used.has_edges:
         defaults["teacher.phase"] = TEACHER_PHASE
     if not has_closed_form(spec) and not spec.data.file:
         defaults["data.test_samples"] = min(max(spec.data.samples, TEST_SAMPLES[0]), TEST_SAMPLES[1])
-    is_given = student.weights and (student.phase or not student.is_complex)
+    is_given = student.weights and (student.phase or not student.activation_used.has_edges)
     if listed := _listed_starts(spec):
         defaults["repeats"] = next(iter(listed.values()))
     elif is_given and (student.output_weights or student.kind != "network") and not spec.data.batch:
@@ -116,7 +133,7 @@ def dependent_defaults(spec: Tables) -> dict[str, Any]:
 
 
 def _listed_starts(spec: Tables) -> dict[str, int]:
-    keys = (f"student.{name}" for name in ("weights", "phase", "bias", "output_weights"))
+    keys = (f"student.{name}" for name in ("weights", "phase", "parameter", "bias", "output_weights"))
     return {
         key: len(starts) for key in keys if isinstance(starts := spec.value(key), tuple) and len(starts) > 1
     }
@@ -128,7 +145,7 @@ def check_agreement(spec: Tables) -> None:
         check_length("teacher.weights", len(teacher.weights), spec, teacher.width or 1)
     for start in student.weights or ():
         check_length("student.weights", len(start), spec, student.width or 1)
-    for name in ("phase", "output_weights"):
+    for name in ("phase", "parameter", "output_weights"):
         _check_each_unit(f"teacher.{name}", spec.value(f"teacher.{name}"), spec.value("teacher.width"))
         for start in spec.value(f"student.{name}") or ():
             _check_each_unit(f"student.{name}", start, student.width)
@@ -137,6 +154,12 @@ def check_agreement(spec: Tables) -> None:
             f"data.scales has {len(spec.data.scales or ())} numbers, but data.dim is {spec.data.dim}; "
             "give one for each complex coordinate"
         )
+    if spec.data.mode == "population" and not has_closed_form(spec):
+        raise BadInput('no exact loss is known for these activations and labels; use data.mode = "fresh"')
+    for key in ("teacher.output_weights", "student.output_weights"):
+        if holds_complex(spec.value(key)) and not spec.data.has_complex_labels:
+            remedy = "" if spec.data.file else ', or set data.labels = "complex"'
+            raise BadInput(f"{key} holds a complex number, but the labels are real; give real ones{remedy}")
     listed = _listed_starts(spec)
     for key, starts in listed.items():
         if starts != spec.repeats:

@@ -70,7 +70,7 @@ def _stiffness(spec: Tables, sizes: Magnitudes) -> float:
     """How many times a neuron's curvature the student has. For held output weights that is Σo²."""
     student, width = spec.student, spec.student.width or 1
     starts = student.output_weights or ()
-    held = max((sum(o * o for o in outputs) * width / len(outputs) for outputs in starts), default=1)
+    held = max((sum(abs(o) ** 2 for o in outputs) * width / len(outputs) for outputs in starts), default=1)
     if not _learns_outputs(spec):
         return held or 1
     # Learned outputs balance the weights, so Σo² ends near the size needed. Their own curvature is the last.
@@ -115,4 +115,4 @@ def _learns_outputs(spec: Tables) -> bool:
 
 
 def _phase_speed(spec: Tables) -> float:
-    return spec.descent.phase_speed if spec.student.is_complex else 0
+    return spec.descent.phase_speed if spec.student.activation_used.has_edges else 0

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import PlainValidator as Read
 
-from fastneuron.activations import RELU, ZRELU, Activation
+from fastneuron.activations import RELU, ZRELU, Activation, activation_of, checked_text
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import values
-from fastneuron.spec.values import Pair, Vector, choice, count
+from fastneuron.spec.values import Outputs, Pair, Vector, choice, count
 
 
 class Kind(Enum):
@@ -34,22 +34,28 @@ class Units(Table):
     kind: Annotated[str, Read(choice("real", "complex", "network"))] = "real"
     units: Annotated[str, Read(choice("real", "complex"))] = "real"
     width: Annotated[int | None, Read(count(1, 10_000))] = None
+    activation: Annotated[str | None, Read(checked_text)] = None  # unset for ReLU and zReLU
 
     @property
     def is_complex(self) -> bool:
         return (self.units if self.kind == "network" else self.kind) == "complex"
 
     @property
-    def sigma(self) -> Activation:
-        """The units' activation."""
-        return ZRELU if self.is_complex else RELU
+    def kind_key(self) -> str:
+        """The key that says whether the units are real or complex."""
+        return "units" if self.kind == "network" else "kind"
+
+    @property
+    def activation_used(self) -> Activation:
+        return activation_of(self.activation or (ZRELU if self.is_complex else RELU).text, self.is_complex)
 
 
 class Teacher(Units):
     weights: Annotated[Vector | None, Read(values.teacher_weights)] = None
     norm: Annotated[float, Read(values.scale)] = 1.0
     phase: Annotated[float | Vector | None, Read(values.angles)] = None
-    output_weights: Annotated[Vector | None, Read(values.output_weights)] = None
+    parameter: Annotated[float | Vector | None, Read(values.parameters)] = None
+    output_weights: Annotated[Outputs | None, Read(values.output_weights)] = None
     bias: Annotated[bool | Pair, Read(values.bias)] = False
 
 
@@ -57,8 +63,10 @@ class Student(Units):
     kind: Annotated[str, Read(choice("real", "complex", "network"))] = "complex"
     weights: Annotated[tuple[Vector, ...] | None, Read(values.weight_starts)] = None
     phase: Annotated[tuple[float | Vector, ...] | None, Read(values.phase_starts)] = None
+    parameter: Annotated[tuple[float | Vector, ...] | None, Read(values.parameter_starts)] = None
+    learn_parameter: Annotated[bool, Read(values.switch)] = False
     init_scale: Annotated[float | None, Read(values.init_scale)] = None
-    output_weights: Annotated[tuple[Vector, ...] | None, Read(values.output_starts)] = None
+    output_weights: Annotated[tuple[Outputs, ...] | None, Read(values.output_starts)] = None
     learn_outputs: Annotated[bool, Read(values.switch)] = True
     bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
 
@@ -71,10 +79,15 @@ class Data(Table):
     batch: Annotated[int | None, Read(count(1, 10**12))] = None
     inputs: Annotated[str, Read(choice("gaussian", "uniform"))] = "gaussian"
     scales: Annotated[Vector | None, Read(values.scales)] = None
+    labels: Annotated[str, Read(choice("real", "complex"))] = "real"
     noise: Annotated[float, Read(values.not_negative)] = 0.0
     precision: Annotated[str, Read(choice("float64", "float32"))] = "float64"
     file: Annotated[Path | None, Read(values.path)] = None
     memory: Annotated[int | None, Read(values.memory), Kind.EXECUTION] = None
+
+    @property
+    def has_complex_labels(self) -> bool:
+        return self.labels == "complex"
 
     @property
     def mini_batch(self) -> int:
@@ -173,6 +186,7 @@ _SYNONYMS = {
     "data.dim": ["d", "dimension"],
     "data.precision": ["dtype"],
     "repeats": ["starts"],
+    **{f"{table}.activation": ["nonlinearity", "sigma"] for table in ("teacher", "student")},
 }
 
 

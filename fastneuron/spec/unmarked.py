@@ -48,7 +48,7 @@ def _defaults(spec: Tables) -> list[dict[str, float | None]]:
     if outputs := spec.value("teacher.output_weights"):
         curvatures.append(sum(map(abs, outputs)) * spec.value("teacher.width") / len(outputs) / 2)
     for outputs in student.output_weights or ():
-        curvatures.append(sum(o * o for o in outputs) * width / len(outputs))
+        curvatures.append(sum(abs(o * o) for o in outputs) * width / len(outputs))
     step = 1 / (max(curvatures) * max((1, *(spec.data.scales or ()))) ** 2)
     if spec.descent.optimizer == "adam":
         step = min(step, 0.01)

@@ -12,7 +12,10 @@ from typing import Any, Literal
 
 from pydantic import ByteSize, TypeAdapter
 
+from fastneuron.formulas import FormulaError, read_number
+
 Vector = tuple[float, ...]
+Outputs = tuple[complex, ...]  # Each is a float unless it has an imaginary part.
 Pair = tuple[float, float]
 
 SEED_DIGITS = 1000
@@ -20,9 +23,6 @@ DIGITS = 13  # Numbers that agree in so many digits differ only by the rounding 
 LARGEST_SCALE = 1e12  # of what makes the labels, so that their squares fit float32
 
 _DECIMAL = r"\d{1,20}(?:\.\d{0,20})?|\.\d{1,20}"
-_MULTIPLE_OF_PI = re.compile(
-    rf"(?:({_DECIMAL})(?:/({_DECIMAL}))?\*?)?(?:pi|π)(?:\*({_DECIMAL}))?(?:/({_DECIMAL}))?"
-)
 
 
 def shown(value: Any) -> str:
@@ -49,6 +49,8 @@ def rounded(value: Any) -> Any:
         return {key: rounded(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(rounded, value))
+    if isinstance(value, complex):
+        return complex(rounded(value.real), rounded(value.imag))
     return float(f"{value:.{DIGITS}g}") if isinstance(value, float) else value
 
 
@@ -62,6 +64,19 @@ def _finite(value: Any, what: str) -> float:
             if math.isfinite(number := float(value)):
                 return number + 0.0  # -0.0 and 0.0 are one spec
     raise _expected(what, value)
+
+
+def _worked_out(value: Any, what: str) -> Any:
+    """The value of a formula such as "3*pi/8". Anything that is not text stays as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        number = read_number(value)
+    except FormulaError:
+        if value.isidentifier():  # A single word was hardly meant as a formula.
+            raise _expected(what, value) from None
+        raise
+    return number if number.imag else number.real
 
 
 def _integer(value: Any, what: str) -> int:
@@ -152,16 +167,35 @@ def scales(value: Any) -> Vector:
     return tuple(map(scale, _one_or_more(value)))
 
 
-def output_weights(value: Any) -> Vector:
+def _bounded(value: Any, may_be_complex: bool) -> Any:
     what = f"a number, or one for each unit, each at most {LARGEST_SCALE:g} in size"
-    weights = tuple(_finite(entry, what) for entry in _one_or_more(value))
-    if max(map(abs, weights)) > LARGEST_SCALE:
+    number = _worked_out(value, what)
+    is_complex = may_be_complex and isinstance(number, complex)
+    re, im = (_finite(part, what) for part in ((number.real, number.imag) if is_complex else (number, 0)))
+    if math.hypot(re, im) > LARGEST_SCALE:
         raise _expected(what, value)
-    return weights
+    return complex(re, im) if im else re
 
 
-def output_starts(value: Any) -> tuple[Vector, ...]:
+def output_weights(value: Any) -> Outputs:
+    """TOML has no complex numbers, so there one is text, such as "0.9 + 0.3j"."""
+    return tuple(_bounded(entry, may_be_complex=True) for entry in _one_or_more(value))
+
+
+def output_starts(value: Any) -> tuple[Outputs, ...]:
     return tuple(map(output_weights, _starts(value)))
+
+
+def parameter(value: Any) -> float:
+    return _bounded(value, may_be_complex=False)
+
+
+def parameters(value: Any) -> float | Vector:
+    return tuple(map(parameter, value)) if isinstance(value, list) and value else parameter(value)
+
+
+def parameter_starts(value: Any) -> tuple[float | Vector, ...]:
+    return tuple(map(parameters, _one_or_more(value)))
 
 
 def _truth(value: Any) -> bool | None:
@@ -190,17 +224,9 @@ def choice(*options: str) -> Callable[[Any], str]:
 
 
 def angle(value: Any, what: str = 'an angle from 0 to "pi/2" in radians, such as 0.9 or "3*pi/8"') -> float:
-    if isinstance(value, str) and (
-        match := _MULTIPLE_OF_PI.fullmatch(re.sub(r" *([*/]|pi|π) *", r"\1", value.lower()))
-    ):
-        factor, divisor, late_factor, late_divisor = (Fraction(part or 1) for part in match.groups())
-        if not divisor * late_divisor:
-            raise _expected(what, value)
-        # In lowest terms, so that every way of writing a half gives the float that stands for π/2.
-        share = factor * late_factor / (divisor * late_divisor)
-        radians = share.numerator * math.pi / share.denominator
-    else:
-        radians = _finite(value, what)
+    radians = _finite(_worked_out(value, what), what)
+    if isinstance(value, str) and math.isclose(radians, math.pi / 2, rel_tol=1e-15):
+        radians = math.pi / 2  # Every way of writing a half gives the float that stands for π/2.
     if (allowed := _within(0, radians, math.pi / 2)) is None:
         raise _expected(what, value)
     return allowed
@@ -221,7 +247,7 @@ def phase_starts(value: Any) -> tuple[float | Vector, ...]:
 
 
 def holds_complex(value: Any) -> bool:
-    return any(map(holds_complex, value)) if isinstance(value, list) else isinstance(value, complex)
+    return any(map(holds_complex, value)) if isinstance(value, list | tuple) else isinstance(value, complex)
 
 
 def vector(value: Any, is_complex: bool = False) -> Vector:

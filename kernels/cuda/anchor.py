@@ -139,7 +139,7 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
                 listed += found
             inner = sigma.inner(a, c, parameter)
             residual = (
-                sigma.output(inner, sector) - np.float64(sample[layout.held, 0]) if real and far else 0.0
+                sigma.output(inner, sector)[0] - np.float64(sample[layout.held, 0]) if real and far else 0.0
             )
             _stage(layout, sample, last, residual, staged)
             if part == 0:

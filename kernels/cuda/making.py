@@ -18,7 +18,7 @@ from fastneuron.kernels.cuda.block import (
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import DeviceArray, Layout, Store
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
+from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
 from fastneuron.kernels.maths.sector import sector_of
 from fastneuron.kernels.maths.shuffle import Range, permuted
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
@@ -72,9 +72,9 @@ def _make_sample(
         load_unit(layout, maker.teacher[which], unit)
         a, c = preactivation(layout, unit, sample, board)
         parameter = maker.teacher[which, 2 * layout.dim + PARAMETER]
-        output = sigma.output(sigma.inner(a, c, parameter), sector_of(parameter, 0.0))
+        output = sigma.output(sigma.inner(a, c, parameter), sector_of(parameter, 0.0))[0]
         label = fma(maker.teacher[which, 2 * layout.dim + OUTPUT], output, label)
-    sample[layout.held, 0] = with_noise(label, maker.noise, maker.stream, batch, index)
+    sample[layout.held, 0] = finished_label((label, 0.0), maker.noise, maker.stream, batch, index)[0]
 
 
 @functools.cache

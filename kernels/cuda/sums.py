@@ -39,8 +39,8 @@ def _add_sample(
     held = layout.held
     a, c = preactivation(layout, unit, sample, board)
     inner = sigma.inner(a, c, parameter)
-    residual = residual_of(sigma.output(inner, sector), np.float64(sample[held, 0]))
-    along, across, turn = sigma.slopes(inner, sector, residual)
+    residual = residual_of(sigma.output(inner, sector)[0], np.float64(sample[held, 0]))
+    along, across, turn = sigma.slopes(inner, sector, (residual, 0.0))
     for row in range(held):
         x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
         sums[row, 0], sums[row, 1] = add_weight_terms(sums[row, 0], sums[row, 1], along, across, x_re, x_im)

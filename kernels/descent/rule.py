@@ -21,6 +21,7 @@ class Rule(Struct):
     phase_speed: float = 1.0
     power_map: bool = False
     edge_window: float = 0.0  # or AUTOMATIC
+    complex_labels: bool = False  # With them, zReLU still jumps at ψ = π/2.
     per_sample: float = 0.0  # 1/n of a fixed set
     per_batch: float = 0.0  # the optimizer's gain over the size of a random batch; 0 without such batches
     lowest: float = -math.inf  # value of an activation's parameter
@@ -39,19 +40,19 @@ def step_size_at(rule: Rule, step: Real) -> Real:
 
 
 @inlined
-def window_at(rule: Rule, step_size: Real, phase: Real, output: Real, strength: Real) -> Real:
-    """A unit's half-width h, where `strength` is Σ o²·|w|². A rule for units without edges gives 0.
+def window_at(rule: Rule, step_size: Real, phase: Real, squared_output: Real, strength: Real) -> Real:
+    """A unit's half-width h, where `strength` is Σ |o|²·|w|². A rule for units without edges gives 0.
 
     A step moves an edge by turning the weights, in proportion to o², and by the phase, to the strength.
     """
     if rule.edge_window == 0.0:
         return like(phase, 0.0)
-    cosine = phase_sin_cos(phase)[1]
+    jump = where(rule.complex_labels, 1.0, phase_sin_cos(phase)[1])  # over |z|
     populated = WINDOW_SCALE * sqrt(larger(rule.per_sample, step_size * rule.per_batch))
-    stiffness = larger(larger(1.0, output * output), rule.phase_speed * strength)
-    stable = step_size * cosine * cosine * stiffness
+    stiffness = larger(larger(1.0, squared_output), rule.phase_speed * strength)
+    stable = step_size * jump * jump * stiffness
     window = where(rule.edge_window == AUTOMATIC, larger(populated, stable), rule.edge_window)
-    return smaller(window, smaller(phase, HALF_PI - phase))
+    return smaller(window, smaller(phase, where(rule.complex_labels, HALF_PI / 2, HALF_PI - phase)))
 
 
 @inlined

@@ -1,9 +1,9 @@
 """The record of a start, which a source and the step share. It may hold one start in each lane."""
 
-from fastneuron.kernels.maths.unit import EXTRAS
+from fastneuron.kernels.maths.unit import OUTPUT
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, where
-from fastneuron.kernels.simd.structs import Records, Struct
+from fastneuron.kernels.simd.structs import Constant, Records, Struct
 
 # A start's status. A state of zeros is a start that has not begun.
 NEW, MOVING, AT_REST, BLOWN_UP = 0.0, 1.0, 2.0, 3.0
@@ -19,6 +19,13 @@ class Shape(Struct):
 
     width: int
     dim: int
+    parts: int = Constant(1)  # of a label, and of an output weight
+
+
+@portable
+def unit_size(dim: int, parts: int) -> int:
+    """How many numbers a unit has."""
+    return 2 * dim + OUTPUT + parts
 
 
 @portable
@@ -27,9 +34,9 @@ def replaced(condition: Truth, new: Real, old: Real) -> Real:
     return where(condition, new, old + 0.0)
 
 
-def trajectory_fields(width: int, dim: int, moments: int) -> Shapes:
+def trajectory_fields(width: int, dim: int, moments: int, parts: int = 1) -> Shapes:
     """All that a start's future depends on."""
-    point = (width, 2 * dim + EXTRAS)
+    point = (width, unit_size(dim, parts))
     return {
         "step": (),  # the next to evaluate
         "status": (),
@@ -42,8 +49,8 @@ def trajectory_fields(width: int, dim: int, moments: int) -> Shapes:
     }
 
 
-def make_starts(count: int, width: int, dim: int, moments: int, lanes: int = 0) -> Records:
-    fields = trajectory_fields(width, dim, moments)
+def make_starts(count: int, width: int, dim: int, moments: int, lanes: int = 0, parts: int = 1) -> Records:
+    fields = trajectory_fields(width, dim, moments, parts)
     working: Shapes = {
         "due": (),  # the next step to record, or −1 if no more is wanted
         "row": (),  # where to record it

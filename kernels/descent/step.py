@@ -16,8 +16,9 @@ from fastneuron.kernels.descent.starts import (
     ROW_POINT,
     Shape,
     replaced,
+    unit_size,
 )
-from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, EXTRAS, LARGEST_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, LARGEST_SIZE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, with_lane
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -34,7 +35,7 @@ class Learned(Struct):
     weights: int  # the first so many
     biases: int  # likewise
     parameter: bool
-    outputs: bool
+    outputs: int  # how many of the output weight's parts
     weight_decay: float
 
 
@@ -62,18 +63,27 @@ def squared_size(point: Array, unit: int, count: int) -> Real:
 
 
 @inlined
+def squared_output(shape: Shape, point: Array, unit: int) -> Real:
+    """|o|²."""
+    re, im = (
+        load(point, (unit, 2 * shape.dim + OUTPUT)),
+        load(point, (unit, unit_size(shape.dim, shape.parts) - 1)),
+    )
+    return fma(im, im, re * re) if shape.parts == 2 else re * re
+
+
+@inlined
 def strength_of(shape: Shape, point: Array) -> Real:
-    """Σ o²·|w|², which says how fast a step can move an edge."""
+    """Σ |o|²·|w|², which says how fast a step can move an edge."""
     strength = like(load(point, (0, 0)), 0.0)
     for unit in range(shape.width):
-        output = load(point, (unit, 2 * shape.dim + OUTPUT))
-        strength = fma(output * output, squared_size(point, unit, 2 * shape.dim), strength)
+        strength = fma(squared_output(shape, point, unit), squared_size(point, unit, 2 * shape.dim), strength)
     return strength
 
 
 @inlined
 def _record(descent: Descent, start: Record, lanes: int) -> None:
-    width, size, rows = descent.shape.width, 2 * descent.shape.dim + EXTRAS, descent.rows
+    width, size, rows = descent.shape.width, unit_size(descent.shape.dim, descent.shape.parts), descent.rows
     # Steps at rest are never added up one by one, so the mean does not depend on where a run was stopped.
     steps, loss = start.step + 1.0 - start.since, start.loss
     mean = where(start.moves > 0.0, fma(steps - start.moves, loss, start.total) / steps, loss)
@@ -139,8 +149,8 @@ def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
             moved |= _move(descent, start, unit, k, 0.0, False, rate, moving)
         if learned.parameter:
             moved |= _move(descent, start, unit, inputs + PARAMETER, 0.0, True, rate, moving)
-        if learned.outputs:
-            moved |= _move(descent, start, unit, inputs + OUTPUT, learned.weight_decay, False, rate, moving)
+        for k in range(inputs + OUTPUT, inputs + OUTPUT + learned.outputs):
+            moved |= _move(descent, start, unit, k, learned.weight_decay, False, rate, moving)
         if mask_bits(
             moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT)
         ):  # seldom, so look no further
@@ -162,7 +172,7 @@ def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
             is_zero = squared_size(point, unit, 2 * shape.dim + PARAMETER) == 0.0
             still &= (parameter == rule.shut_parameter) | (is_zero & rule.is_stuck_at_zero)
         else:  # a shrinking step narrows the automatic window, and with it the gradient may change
-            output = load(point, (unit, 2 * shape.dim + OUTPUT))
+            output = squared_output(shape, point, unit)
             last_window = window_at(rule, last_size, parameter, output, strength)
             still &= window_at(rule, step_size, parameter, output, strength) == last_window
     return still
@@ -172,7 +182,7 @@ def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
 def _step(descent: Descent, start: Record) -> Truth:
     step, loss, size = start.step, start.loss, like(start.step, 0.0)
     for unit in range(descent.shape.width):
-        size += squared_size(start.point, unit, 2 * descent.shape.dim + EXTRAS)
+        size += squared_size(start.point, unit, unit_size(descent.shape.dim, descent.shape.parts))
     wanted = start.due >= step
     live, recorded = wanted & (size < LARGEST_SIZE) & (loss < math.inf), step == start.due
     moving = wanted & (start.status == MOVING)

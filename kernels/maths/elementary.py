@@ -41,6 +41,7 @@ _ROOT_HALF_TO_ONE = to_bits(1.0) - _ROOT_HALF_BITS
 _INTEGER_BITS = to_bits(2.0**52)  # a float with these bits holds an integer in its mantissa
 _LOG_2 = math.log(2)
 _EXPONENTIAL = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_EXPONENTIAL_RISE = _EXPONENTIAL[:-1]  # of (exp(x) − 1)/x
 _TO_EXPONENT = 2.0**52 + 1023  # adding it rounds to an integer, and leaves that in the low bits, biased
 
 
@@ -110,11 +111,24 @@ def log(x: Real) -> Real:
 
 
 @portable
-def exp(x: Real) -> Real:
-    """For |x| ≤ 700."""
+def _split_exponent(x: Real) -> tuple[Real, Real]:
+    """A power of two and a small rest with exp(x) = scale·exp(rest), where that is a normal float."""
     biased = fma(x, 1 / _LOG_2, _TO_EXPONENT)
-    rest = fma(biased - _TO_EXPONENT, -_LOG_2, x)
-    return polynomial(rest, _EXPONENTIAL) * from_bits(to_bits(biased) << MANTISSA_WIDTH)
+    return from_bits(to_bits(biased) << MANTISSA_WIDTH), fma(biased - _TO_EXPONENT, -_LOG_2, x)
+
+
+@portable
+def exp(x: Real) -> Real:
+    """It is 0 under −708, and infinite above 709."""
+    scale, rest = _split_exponent(x)
+    return where(x < -708.0, 0.0, where(x > 709.0, math.inf, polynomial(rest, _EXPONENTIAL) * scale))
+
+
+@portable
+def expm1(x: Real) -> Real:
+    """exp(x) − 1, with all its digits for a small x."""
+    scale, rest = _split_exponent(larger(x, -40.0))
+    return where(x > 709.0, math.inf, fma(scale, rest * polynomial(rest, _EXPONENTIAL_RISE), scale - 1.0))
 
 
 @portable

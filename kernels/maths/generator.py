@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastneuron.kernels.maths.elementary import HALF_PI, log, small_sin_cos
+from fastneuron.kernels.maths.unit import Complex
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Word, fma, from_bits, sqrt, to_bits, where
 
@@ -82,7 +83,10 @@ def uniform_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> 
 
 
 @portable
-def with_noise(label: Real, noise: float, stream: Stream, batch: int, index: Word) -> Real:
+def finished_label(label: Complex, noise: float, stream: Stream, batch: int, index: Word) -> Complex:
+    """A teacher's output with its noise. NaN marks a blank, so an output without a value is infinite."""
+    re, im = where(label[0] == label[0], label[0], math.inf), where(label[1] == label[1], label[1], math.inf)
     if noise == 0.0:
-        return label
-    return fma(noise, normal_pair(stream, batch, index, NOISE_COORDINATE)[0], label)
+        return re, im
+    by_re, by_im = normal_pair(stream, batch, index, NOISE_COORDINATE)
+    return fma(noise, by_re, re), fma(noise, by_im, im)

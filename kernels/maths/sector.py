@@ -5,7 +5,7 @@ zReLU jumps at those edges. The samples in the window estimate what their motion
 
 from typing import NamedTuple
 
-from fastneuron.kernels.maths.elementary import phase_sin_cos
+from fastneuron.kernels.maths.elementary import larger, phase_sin_cos
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 
@@ -84,4 +84,14 @@ def sample_terms(a: Real, c: Real, residual: Real, sector: Sector) -> tuple[Real
     edge = residual * edge_weight(a, c, sector, sector.edge_unit)
     along = fma(edge, sector.sine, interior_term(a, c, residual, sector))
     across = edge * signed(-sector.cosine, c)
+    return along, across, edge * radius_of(a, c, sector)
+
+
+@portable
+def complex_sample_terms(a: Real, c: Real, re: Real, im: Real, sector: Sector) -> tuple[Real, Real, Real]:
+    """The same with complex labels, for the residual re + i·im. The output then jumps by all of z."""
+    unit = where(sector.window > 0.0, 0.5 / larger(sector.window, 1e-300), 0.0)
+    edge = edge_weight(a, c, sector, unit) * fma(re, sector.cosine, -im * signed(sector.sine, c))
+    along = fma(edge, sector.sine, interior_term(a, c, re, sector))
+    across = fma(edge, signed(-sector.cosine, c), interior_term(a, c, -im, sector))
     return along, across, edge * radius_of(a, c, sector)

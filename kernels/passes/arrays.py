@@ -1,4 +1,4 @@
-"""A user's own arrays, x (n, 2d) and y (n,), laid out as tiles."""
+"""A user's own arrays, x (n, 2d) and y (n, parts), laid out as tiles."""
 
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.passes.tiles import blank_from, output_at
@@ -20,7 +20,8 @@ def _lay_out(x: Array, y: Array, tiles: Array) -> None:
         for lane in range(min(LANES, len(x) - tile * LANES)):
             for k in range(inputs):
                 store(tiles, (tile, k, lane), load(x, (tile * LANES + lane, k)))
-            store(tiles, (tile, inputs, lane), load(y, tile * LANES + lane))
+            for part in range(y.shape[1]):
+                store(tiles, (tile, inputs + part, lane), load(y, (tile * LANES + lane, part)))
     blank_from(tiles, len(x))
 
 
@@ -36,8 +37,13 @@ def make_given(given: Given, _repeat: int, _step: int, first_tile: int, tiles: A
 
 
 @kernel
-def fill_outputs(sigma: Sigma, point: Array, sectors: Array, x: Array, block: Array, out: Array) -> None:
-    """The forward pass, into `out` (tile, LANES). `block` is room for one tile."""
+def fill_outputs(
+    sigma: Sigma, point: Array, sectors: Array, x: Array, no_labels: Array, block: Array, out: Array
+) -> None:
+    """The forward pass, into `out` (tile, part, LANES). `block` is room for one tile."""
     for tile in range(len(out)):
-        _lay_out(x[tile * LANES : (tile + 1) * LANES], out[tile], block)  # the labels are not read
-        store(out, tile, output_at(sigma, point, sectors, block, 0, x.shape[1] // 2))
+        _lay_out(x[tile * LANES : (tile + 1) * LANES], no_labels, block)
+        re, im = output_at(sigma, point, sectors, block, 0, x.shape[1] // 2)
+        store(out, (tile, 0), re)
+        if sigma.parts == 2:
+            store(out, (tile, 1), im)

@@ -4,15 +4,30 @@ A unit is one *line* of weights, which gives a. If its activation reads c, a sec
 """
 
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.maths.activations import Sigma
+from fastneuron.kernels.maths.activations import COSTLY, Sigma
 from fastneuron.kernels.maths.sector import in_window, sector_of
-from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER, residual_of
-from fastneuron.kernels.passes.tiles import put_sector, sector_in, takes_all_terms
+from fastneuron.kernels.maths.unit import (
+    BIAS_IM,
+    BIAS_RE,
+    OUTPUT,
+    PARAMETER,
+    Complex,
+    add_conjugated,
+    add_weighted,
+)
+from fastneuron.kernels.passes.tiles import (
+    add_square,
+    output_weight,
+    put_sector,
+    residual_at,
+    sector_in,
+    takes_all_terms,
+)
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.simd.matrix import add_products, multiply
-from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, fma
+from fastneuron.kernels.simd.memory import Array, load, store, with_item
+from fastneuron.kernels.simd.primitives import Real
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
 
@@ -24,7 +39,8 @@ class Forward(Struct):
     together: int  # members in one product
     weights: Array  # (member's line, 2d + 1)
     staged: Array  # (tile, line, LANES): z, and later the loss's slope in it
-    outputs: Array  # (tile, LANES): one member's, and later its residuals
+    outputs: Array  # (tile, part, LANES): one member's, and later its residuals
+    costly: Array  # (unit, tile, value, LANES): that member's costly inner values, kept for the slopes
 
 
 @inlined
@@ -48,55 +64,91 @@ def _staged_z(forward: Forward, tile: int, line: int) -> tuple[Real, Real]:
 
 
 @inlined
+def _held_output(forward: Forward, tile: int) -> Complex:
+    re = load(forward.outputs, (tile, 0))
+    return re, load(forward.outputs, (tile, 1)) if forward.sigma.parts == 2 else broadcast(0.0)
+
+
+@inlined
+def _hold_output(forward: Forward, tile: int, value: Complex) -> None:
+    store(forward.outputs, (tile, 0), value[0])
+    if forward.sigma.parts == 2:
+        store(forward.outputs, (tile, 1), value[1])
+
+
+@inlined
 def _fill_outputs(forward: Forward, first_line: int, point: Array, sectors: Array, tiles: int) -> None:
-    sigma, inputs = forward.sigma, 2 * forward.shape.dim
+    sigma, dim, zero = forward.sigma, forward.shape.dim, broadcast(0.0)
     for unit in range(forward.shape.width):
-        line, sector = first_line + unit * forward.sigma.lines, sector_in(sectors, unit)
-        parameter, weight = load(point, (unit, inputs + PARAMETER)), load(point, (unit, inputs + OUTPUT))
+        line, sector = first_line + unit * sigma.lines, sector_in(sectors, unit)
+        parameter, weight = (
+            load(point, (unit, 2 * dim + PARAMETER)),
+            output_weight(point, unit, dim, sigma.parts),
+        )
         for tile in range(tiles):
             a, c = _staged_z(forward, tile, line)
-            output = sigma.output(sigma.inner(a, c, parameter), sector)
-            before = load(forward.outputs, tile) if unit else broadcast(0.0)
-            store(forward.outputs, tile, fma(weight, output, before))
+            inner = sigma.inner(a, c, parameter)
+            for k in range(sigma.costly):
+                store(forward.costly, (unit, tile, k), inner[COSTLY + k])
+            before = _held_output(forward, tile) if unit else (zero, zero)
+            _hold_output(
+                forward, tile, add_weighted(before, weight, sigma.output(inner, sector), sigma.parts)
+            )
 
 
 @inlined
 def _fill_residuals(forward: Forward, tiles: Array) -> Real:
     """Returns the sum of their squares."""
-    squares = broadcast(0.0)
+    squares, parts = broadcast(0.0), forward.sigma.parts
     for tile in range(len(tiles)):
-        residual = residual_of(load(forward.outputs, tile), load(tiles, (tile, tiles.shape[1] - 1)))
-        store(forward.outputs, tile, residual)
-        squares = fma(residual, residual, squares)
+        residual = residual_at(_held_output(forward, tile), tiles, tile, forward.shape.dim, parts)
+        _hold_output(forward, tile, residual)
+        squares = add_square(squares, residual, parts)
     return squares
+
+
+@inlined
+def _add_to(extras: Array, place: tuple[int, int], value: Real) -> None:
+    store(extras, place, load(extras, place) + value)
 
 
 @inlined
 def _fill_slopes(
     forward: Forward, first_line: int, point: Array, sectors: Array, tiles: int, extras: Array
 ) -> None:
-    """Replace each z by the loss's slope in it, and add to the sums `extras` (unit, 4, LANES)."""
-    sigma, staged, zero = forward.sigma, forward.staged, broadcast(0.0)
+    """Replace each z by the loss's slope in it, and add to one member's sums `extras`."""
+    sigma, dim, staged, zero = forward.sigma, forward.shape.dim, forward.staged, broadcast(0.0)
     for unit in range(forward.shape.width):
-        line, sector = first_line + unit * forward.sigma.lines, sector_in(sectors, unit)
-        parameter = load(point, (unit, 2 * forward.shape.dim + PARAMETER))
-        bias_re = bias_im = by_parameter = by_output = zero
+        line, sector = first_line + unit * sigma.lines, sector_in(sectors, unit)
+        parameter, weight = (
+            load(point, (unit, 2 * dim + PARAMETER)),
+            output_weight(point, unit, dim, sigma.parts),
+        )
+        bias_re = bias_im = by_parameter = zero
+        by_output = zero, zero
         for tile in range(tiles):
-            (a, c), residual = _staged_z(forward, tile, line), load(forward.outputs, tile)
+            (a, c), residual = _staged_z(forward, tile, line), _held_output(forward, tile)
             inner = sigma.inner(a, c, parameter)
-            along, across = sigma.interior(inner, sector, residual), zero
+            for k in range(sigma.costly):  # The compiler then drops the work of computing them again.
+                inner = with_item(inner, COSTLY + k, load(forward.costly, (unit, tile, k)))
+            by_output = add_conjugated(by_output, sigma.output(inner, sector), residual, sigma.parts)
+            if sigma.parts == 2:
+                residual = add_conjugated((zero, zero), weight, residual, 2)
+            along, across = sigma.interior(inner, sector, residual[0]), zero
             if takes_all_terms(sigma, sector) or mask_bits(in_window(a, c, sector)):
                 along, across, turn = sigma.slopes(inner, sector, residual)
                 bias_im, by_parameter = bias_im + across, by_parameter + turn
             store(staged, (tile, line), along)
-            if forward.sigma.lines == 2:
+            if sigma.lines == 2:
                 store(staged, (tile, line + 1), across)
-            bias_re, by_output = bias_re + along, fma(residual, sigma.output(inner, sector), by_output)
-        store(extras, (unit, BIAS_RE), load(extras, (unit, BIAS_RE)) + bias_re)
-        store(extras, (unit, OUTPUT), load(extras, (unit, OUTPUT)) + by_output)
-        if forward.sigma.lines == 2:
-            store(extras, (unit, BIAS_IM), load(extras, (unit, BIAS_IM)) + bias_im)
-            store(extras, (unit, PARAMETER), load(extras, (unit, PARAMETER)) + by_parameter)
+            bias_re += along
+        _add_to(extras, (unit, BIAS_RE), bias_re)
+        _add_to(extras, (unit, PARAMETER), by_parameter)
+        _add_to(extras, (unit, OUTPUT), by_output[0])
+        if sigma.lines == 2:
+            _add_to(extras, (unit, BIAS_IM), bias_im)
+        if sigma.parts == 2:
+            _add_to(extras, (unit, OUTPUT + 1), by_output[1])
 
 
 class BlockedSums(Struct):
@@ -106,7 +158,7 @@ class BlockedSums(Struct):
     starts: Records
     work: Records
     products: Array  # (member's line, 2d)
-    extras: Array  # (member, unit, 4, LANES)
+    extras: Array  # (member, unit, the numbers after its weights, LANES)
     squares: Array  # (member, LANES)
 
     @method
@@ -145,7 +197,7 @@ class BlockedSums(Struct):
                 for each in range(line, line + forward.sigma.lines):
                     for k in range(2 * dim):
                         store(products, (each, k), 0.0)
-                for k in range(EXTRAS):
+                for k in range(OUTPUT + forward.sigma.parts):
                     store(work.sums, (chunk, unit, 2 * dim + k), total(load(self.extras, (place, unit, k))))
                     store(self.extras, (place, unit, k), 0.0)
             store(work.squares, chunk, total(load(self.squares, place)))

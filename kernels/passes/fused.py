@@ -3,8 +3,15 @@
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import Sector, in_window
-from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_weight_terms, residual_of
-from fastneuron.kernels.passes.tiles import fetch_ahead, preactivation, sector_in, takes_all_terms
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_weight_terms
+from fastneuron.kernels.passes.tiles import (
+    add_square,
+    fetch_ahead,
+    preactivation,
+    residual_at,
+    sector_in,
+    takes_all_terms,
+)
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -27,7 +34,7 @@ def _add_terms(
 def _add_tiles(
     own: "FusedSums", point: Array, sector: Sector, tiles: Array, sums: Array, all_terms: bool
 ) -> None:
-    sigma, dim, inputs = own.sigma, own.shape.dim, 2 * own.shape.dim
+    sigma, dim, inputs, parts = own.sigma, own.shape.dim, 2 * own.shape.dim, own.sigma.parts
     # The first coordinate's sums stay in registers, with the four that every dimension has.
     first_re, first_im = load(sums, 0), load(sums, dim)
     bias_re, bias_im = load(sums, inputs + BIAS_RE), load(sums, inputs + BIAS_IM)
@@ -35,17 +42,18 @@ def _add_tiles(
     for tile in range(len(tiles)):
         a, c = preactivation(point, 0, tiles, tile, dim)
         inner, across = sigma.inner(a, c, load(point, (0, inputs + PARAMETER))), broadcast(0.0)
-        residual = residual_of(sigma.output(inner, sector), load(tiles, (tile, inputs)))
+        residual = residual_at(sigma.output(inner, sector), tiles, tile, dim, parts)
         if all_terms or mask_bits(in_window(a, c, sector)):
             along, across, turn = sigma.slopes(inner, sector, residual)
             bias_im, by_parameter = bias_im + across, by_parameter + turn
         else:
-            along = sigma.interior(inner, sector, residual)
-        bias_re, squares = bias_re + along, fma(residual, residual, squares)
+            along = sigma.interior(inner, sector, residual[0])
+        bias_re, squares = bias_re + along, add_square(squares, residual, parts)
         x_re, x_im = load(tiles, (tile, 0)), load(tiles, (tile, dim))
         first_re, first_im = _add_terms(sigma, first_re, first_im, along, across, x_re, x_im)
         fetch_ahead(tiles, tile, dim)
-        fetch_ahead(tiles, tile, inputs)
+        for part in range(parts):
+            fetch_ahead(tiles, tile, inputs + part)
         for k in range(1, dim):
             fetch_ahead(tiles, tile, dim + k)
             x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
@@ -69,7 +77,7 @@ class FusedSums(Struct):
     has_bias: int
     starts: Records
     work: Records
-    sums: Array  # (member, 2d + 4, LANES), zero between chunks
+    sums: Array  # (member, a unit's numbers, LANES), zero between chunks
 
     @method
     def begin(self, members: Array) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform_pair, with_noise
+from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
 from fastneuron.kernels.maths.shuffle import Range, choose, permuted
 from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
@@ -61,8 +61,9 @@ def _make(maker: Maker, batch: int, tiles: Array) -> None:
     for tile in range(len(tiles)):
         index = load(maker.indices, tile)
         label = output_at(recipe.sigma, recipe.teacher, recipe.sectors, tiles, tile, dim)
-        label = with_noise(label, recipe.noise, recipe.stream, batch, index)
-        store(tiles, (tile, 2 * dim), where(index < recipe.samples, label, np.nan))
+        label = finished_label(label, recipe.noise, recipe.stream, batch, index)
+        for part in range(recipe.sigma.parts):
+            store(tiles, (tile, 2 * dim + part), where(index < recipe.samples, label[part], np.nan))
 
 
 @kernel

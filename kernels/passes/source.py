@@ -2,8 +2,8 @@
 
 from fastneuron.kernels.descent.loop import ASKS_CALLER, ASKS_THREADS, NOTHING, READY
 from fastneuron.kernels.descent.rule import Rule
-from fastneuron.kernels.descent.starts import AT_REST, Shape
-from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT
+from fastneuron.kernels.descent.starts import AT_REST, Shape, unit_size
+from fastneuron.kernels.maths.unit import OUTPUT
 from fastneuron.kernels.passes.making import batch_at
 from fastneuron.kernels.passes.work import aim
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -36,11 +36,11 @@ class Sampled(Struct):
 @inlined
 def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
     width, inputs, gradient = source.shape.width, 2 * source.shape.dim, start.gradient
-    squares = 0.0
+    size, squares = unit_size(source.shape.dim, source.shape.parts), 0.0
     for chunk in range(work.chunks[work.level]):
         squares += load(work.squares, chunk)
         for unit in range(width):
-            for k in range(inputs + EXTRAS):
+            for k in range(size):
                 before = load(gradient, (unit, k)) if chunk else 0.0
                 store(gradient, (unit, k), before + load(work.sums, (chunk, unit, k)))
     start.loss = squares
@@ -49,8 +49,9 @@ def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
     # A sample weighs as much in an epoch's short last batch as in any other.
     per_sample = 1.0 / (source.batch if source.batch else work.samples[0])
     for unit in range(width):
-        output = load(start.point, (unit, inputs + OUTPUT))
-        for k in range(inputs + EXTRAS):
+        # A complex output weight mixes the residual's parts, so the pass has applied it already.
+        output = load(start.point, (unit, inputs + OUTPUT)) if source.shape.parts == 1 else 1.0
+        for k in range(size):
             factor = per_sample if k == inputs + OUTPUT else output * per_sample
             store(gradient, (unit, k), load(gradient, (unit, k)) * factor)
 

@@ -1,18 +1,27 @@
 """Samples in tiles, the layout that every CPU pass reads.
 
-`tiles[t]` holds LANES samples by coordinate: rows `x_re (d)`, `x_im (d)`, then the label. Lanes past the last
-sample are blanks, with a label of NaN.
+`tiles[t]` holds LANES samples by coordinate: rows `x_re (d)`, `x_im (d)`, then the label's one or two parts.
+Lanes past the last sample are blanks, with NaN in the last row.
 """
 
 import numpy as np
 
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import SECTOR_SIZE, Sector
-from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_coordinate
+from fastneuron.kernels.maths.unit import (
+    BIAS_IM,
+    BIAS_RE,
+    OUTPUT,
+    PARAMETER,
+    Complex,
+    add_coordinate,
+    add_weighted,
+    residual_of,
+)
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.memory import Array, flat, load, prefetch, store
-from fastneuron.kernels.simd.primitives import Real, fma
+from fastneuron.kernels.simd.primitives import Real, fma, where
 
 _ROWS_AHEAD = 1280 // LANES  # 10 kB of float64, the best distance measured
 _LANE_BITS = LANES.bit_length() - 1
@@ -68,14 +77,35 @@ def preactivation(point: Array, unit: int, tiles: Array, tile: int, dim: int) ->
 
 
 @inlined
-def output_at(sigma: Sigma, point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -> Real:
-    output = broadcast(0.0)
+def output_weight(point: Array, unit: int, dim: int, parts: int) -> Complex:
+    first = 2 * dim + OUTPUT
+    return load(point, (unit, first)), load(point, (unit, first + 1)) if parts == 2 else 0.0
+
+
+@inlined
+def output_at(sigma: Sigma, point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -> Complex:
+    output = broadcast(0.0), broadcast(0.0)
     for unit in range(len(point)):
         a, c = preactivation(point, unit, tiles, tile, dim)
         inner = sigma.inner(a, c, load(point, (unit, 2 * dim + PARAMETER)))
         value = sigma.output(inner, sector_in(sectors, unit))
-        output = fma(load(point, (unit, 2 * dim + OUTPUT)), value, output)
+        output = add_weighted(output, output_weight(point, unit, dim, sigma.parts), value, sigma.parts)
     return output
+
+
+@inlined
+def residual_at(output: Complex, tiles: Array, tile: int, dim: int, parts: int) -> Complex:
+    """An output less the label. It is 0 for a blank."""
+    last = load(tiles, (tile, 2 * dim + parts - 1))
+    if parts == 1:
+        return residual_of(output[0], last), broadcast(0.0)
+    return where(last == last, output[0] - load(tiles, (tile, 2 * dim)), 0.0), residual_of(output[1], last)
+
+
+@inlined
+def add_square(squares: Real, residual: Complex, parts: int) -> Real:
+    squares = fma(residual[0], residual[0], squares)
+    return fma(residual[1], residual[1], squares) if parts == 2 else squares
 
 
 @inlined

@@ -10,10 +10,10 @@ samples again, and such a list holds only their numbers.
 """
 
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
-from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.descent.step import strength_of
+from fastneuron.kernels.descent.starts import Shape, unit_size
+from fastneuron.kernels.descent.step import squared_output, strength_of
 from fastneuron.kernels.maths.sector import SECTOR_SIZE, sector_of
-from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER
+from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import load
@@ -22,7 +22,7 @@ from fastneuron.kernels.simd.structs import Declared, Record
 LEVELS = 6
 
 
-def work_fields(width: int, dim: int, chunks: int) -> Declared:
+def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
     by_level = (LEVELS + 1,)
     return {
         "repeat": ("i8", ()),
@@ -36,7 +36,7 @@ def work_fields(width: int, dim: int, chunks: int) -> Declared:
         "made": ("i8", by_level),
         "rooms": ("i8", by_level),  # the most tiles that each segment was planned to need
         "segments": ("i8", (*by_level, chunks)),  # the samples in each
-        "sums": ("f8", (chunks, width, 2 * dim + EXTRAS)),  # a gradient, but for the factors o and 1/n
+        "sums": ("f8", (chunks, width, unit_size(dim, parts))),  # a gradient, but for 1/n and a real o
         "squares": ("f8", (chunks,)),  # of the residuals
     }
 
@@ -47,8 +47,6 @@ def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
     step_size, strength = step_size_at(rule, start.step), strength_of(shape, start.point)
     for unit in range(shape.width):
         phase = load(start.point, (unit, 2 * shape.dim + PARAMETER))
-        window = window_at(
-            rule, step_size, phase, load(start.point, (unit, 2 * shape.dim + OUTPUT)), strength
-        )
+        window = window_at(rule, step_size, phase, squared_output(shape, start.point, unit), strength)
         put_sector(work.sectors, unit, sector_of(phase, window))
     work.aimed = start.step

@@ -90,7 +90,7 @@ def _weigh(
         if load(limits, _SQUARED_SKIN) >= 0.0:
             far &= clear
         inner = sigma.inner(a, c, load(anchor, (unit, 2 * dim + PARAMETER)))
-        residual = fma(load(anchor, (unit, 2 * dim + OUTPUT)), sigma.output(inner, sector), residual)
+        residual = fma(load(anchor, (unit, 2 * dim + OUTPUT)), sigma.output(inner, sector)[0], residual)
         store(anchors.weights, (unit, 0), sigma.interior(inner, sector, broadcast(1.0)))
         if banded:
             band = edge_weight(a, c, sector, 1.0)

@@ -1,8 +1,9 @@
 """Forms: the samples left off a list, summed up so that a step need not visit them.
 
-While a sample keeps its gates, its residual is linear in v = (o·θ − o₀·θ₀ of each unit, 1), with the features
-φ = (gate·x of each unit, the residual at the anchor). So for any fixed weights, Σ weight·residual·x is
-v times a matrix. Its first `size` columns are Σ φ·φ, whose corner is the sum of squared residuals there.
+A unit's *gate* is its activation's slope, such as 1 or 0 for ReLU. While a sample keeps its gates, its
+residual is linear in v = (o·θ − o₀·θ₀ of each unit, 1), with the features φ = (gate·x of each unit, the
+residual at the anchor). So for any fixed weights, Σ weight·residual·x is v times a matrix. Its first `size`
+columns are Σ φ·φ, whose corner is the sum of squared residuals there.
 A banded list has two more such sets of columns, with K's level, and that times sign(c), in place of the gate.
 """
 

@@ -67,7 +67,7 @@ def _multiplier(rows: int) -> Any:
     def multiply_rows(_typer: Any, weights: Any, tiles: Any, out: Any, first: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             weights, tiles, out = (_Matrix(context, builder, signature.args[k], args[k]) for k in range(3))
-            first, inputs = args[3], builder.sub(tiles.shape[1], _index(1))
+            first, inputs = args[3], builder.sub(weights.shape[1], _index(1))
 
             def weight(row: int, column: Any) -> Any:
                 return spread(
@@ -127,7 +127,7 @@ _add_narrow, _add_one_narrow = (_adder(rows, 2) for rows in (4, 1))
 
 @inlined
 def multiply(weights: Array, tiles: Array, out: Array) -> None:
-    """out[t, i] = Σ_k weights[i, k]·tiles[t, k], with 1 in place of each tile's last row."""
+    """out[t, i] = Σ_k weights[i, k]·tiles[t, k], where the weights' last column is multiplied by 1."""
     first = 0
     while first + FULL_ROWS <= len(weights):
         _multiply_full(weights, tiles, out, first)

@@ -110,6 +110,20 @@ def store_run(_typer: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def with_item(_typer: Any, values: Any, index: Any, value: Any) -> Any:
+    """A tuple of one type with one item replaced."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        items = [
+            builder.select(builder.icmp_signed("==", args[1], args[1].type(place)), args[2], item)
+            for place, item in enumerate(cgutils.unpack_tuple(builder, args[0]))
+        ]
+        return cgutils.pack_array(builder, items)
+
+    return values(values, types.intp, values.dtype), emit
+
+
+@intrinsic
 def flat(_typer: Any, array: Any) -> Any:
     """A view with one axis."""
     kind = array.copy(ndim=1)

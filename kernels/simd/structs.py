@@ -34,6 +34,7 @@ from numba.extending import (
 )
 from numba.np.arrayobj import populate_array
 
+from fastneuron.kernels.program import Program
 from fastneuron.kernels.simd.compiling import PIECE_OPTIONS, Function
 from fastneuron.kernels.simd.lanes import REALS, convert
 from fastneuron.kernels.simd.memory import CACHE_LINE, Array, aligned_zeros
@@ -111,6 +112,14 @@ class _Packed:
         self._addresses = [self._address]
 
 
+class Code(_Packed):
+    """A program that is compiled in. All of it is part of its type, and so of the compile cache's key."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._pack(_interned(_StructType, program, ()), [])
+
+
 @dataclass_transform()
 class Struct(_Packed):
     """A dataclass that kernels can read: numbers, tuples of them, contiguous arrays, and the classes here.
@@ -124,9 +133,8 @@ class Struct(_Packed):
     def __post_init__(self) -> None:
         fields, words = {}, list[int]()
         for name, value in vars(self).items():
-            fields[name] = _Field(
-                _type_of(value), len(words), int(value) if isinstance(value, Constant) else None
-            )
+            constant = int(value) if isinstance(value, Constant) else 0 if isinstance(value, Code) else None
+            fields[name] = _Field(_type_of(value), len(words), constant)
             if isinstance(value, _Packed):
                 words += value._addresses
             elif isinstance(value, np.ndarray):

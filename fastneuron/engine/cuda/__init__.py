@@ -19,6 +19,8 @@ def cuda_source(
         raise BadInput('student.kind = "network" runs on the CPU only; use --device cpu')
     if spec.data.mode == "population":
         raise BadInput('data.mode = "population" runs on the CPU only; use --device cpu')
+    if spec.data.has_complex_labels:
+        raise BadInput("complex labels run on the CPU only; use --device cpu")
     if not find_spec("numba_cuda"):  # Numba's own numba.cuda is deprecated, and cannot compile the kernels
         raise BadInput(
             "--device cuda needs numba-cuda, which is not installed; install fastneuron with its extra, "

@@ -11,6 +11,7 @@ import numpy as np
 from fastneuron.engine.cuda.passes import GpuPasses
 from fastneuron.engine.cuda.plan import Plan
 from fastneuron.engine.draws import Purpose, normals
+from fastneuron.engine.models import start_points
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled.long_passes import LongPasses, ThreadPasses
 from fastneuron.engine.sampled.remote import RemoteSource
@@ -53,8 +54,8 @@ class _Trial(RemoteSource):
         points[:, 0, :inputs] = weights / np.sqrt(inputs)
         points[..., inputs + BIAS_RE] = 0.3 * model.has_bias
         points[..., inputs + BIAS_IM] = -0.2 * model.has_bias * model.is_complex
-        if model.activation.has_edges:
-            points[..., inputs + PARAMETER] = 0.9
+        first = start_points(self._spec, np.zeros(1, np.int64))[0, 0, inputs + PARAMETER]
+        points[..., inputs + PARAMETER] = 0.9 if model.activation.has_edges else first
         state["step"], state["status"], state["point"] = _STEPS, MOVING, points
         if self._screen:
             self._plan_lists(points)

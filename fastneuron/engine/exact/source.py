@@ -41,7 +41,7 @@ class ExactSource:
     """Where it can, a start moves in its span."""
 
     def __init__(self, spec: Spec, threads: int, budget: Budget) -> None:
-        self._model, self._teacher = Model.of(spec.student, spec.data.dim), teacher_point(spec)
+        self._model, self._teacher = Model.of(spec.student, spec.data), teacher_point(spec)
         model, self._moments = self._model, optimizer_of(spec).moments
         keeps_span = optimizer_of(spec).is_linear and spec.data.scales is None
         self._is_neuron = keeps_span and not model.is_network and spec.value("teacher.kind") != "network"

@@ -23,28 +23,32 @@ _MOST_CHUNKS = 64
 
 
 def outputs_on(model: Model, point: Floats, x: Floats) -> Floats:
-    out, sectors = aligned_zeros((tiles_for(len(x)), LANES)), sectors_of(point)
+    """The outputs as (sample, part)."""
+    out, sectors = aligned_zeros((tiles_for(len(x)), model.label_parts, LANES)), sectors_of(point, model.dim)
 
     def forward(tiles: slice) -> None:
-        block = aligned_zeros((1, x.shape[1] + 1, LANES))
-        fill_outputs(
-            model.sigma, point, sectors, x[tiles.start * LANES : tiles.stop * LANES], block, out[tiles]
-        )
+        block, inputs = aligned_zeros((1, x.shape[1] + 1, LANES)), x[tiles.start * LANES : tiles.stop * LANES]
+        fill_outputs(model.sigma, point, sectors, inputs, np.empty((LANES, 0)), block, out[tiles])
 
     with Pool(thread_count(None)) as pool:
         pool.finish(forward, len(out), tiles_for(max(1, _PIECE_VALUES // point.size)))
-    return out.reshape(-1)[: len(x)]
+    return np.ascontiguousarray(out.mT).reshape(-1, model.label_parts)[: len(x)]
 
 
 def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float) -> tuple[float, Floats]:
+    """The loss and the gradient, for labels `y` (sample, part)."""
     chunks = max(1, min(_MOST_CHUNKS, len(x) * model.size // _PIECE_VALUES, len(x) // 512))
     records = starts, work = (
-        make_starts(1, model.width, model.dim, 0),
-        Records(1, work_fields(model.width, model.dim, chunks)),
+        make_starts(1, model.width, model.dim, 0, parts=model.label_parts),
+        Records(1, work_fields(model.width, model.dim, chunks, model.label_parts)),
     )
     starts.array["point"], work.array["aimed"] = point, -1
     work.array["samples"], work.array["chunks"], work.array["spread"] = len(x), chunks, 1
-    none, members, nothing = np.zeros((0, x.shape[1] + 1, LANES)), np.zeros(1, np.int64), Part(None, None, 0)
+    none, members, nothing = (
+        np.zeros((0, x.shape[1] + y.shape[1], LANES)),
+        np.zeros(1, np.int64),
+        Part(None, None, 0),
+    )
     numbers, work.array["made"] = np.zeros(0, np.int32), 1
     storage = Storage(
         first_chunk=0,
@@ -75,7 +79,9 @@ def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float
                 pool.pace,
             )
 
-        rule, first = Rule(edge_window=window * model.activation.has_edges, per_sample=1 / len(x)), passes()
+        window *= model.activation.has_edges
+        rule = Rule(edge_window=window, complex_labels=model.label_parts == 2, per_sample=1 / len(x))
+        first = passes()
         parts = Part(make_pass, first, members, 0, 0), nothing, nothing
         source = Sampled(rule, sums.shape_of(model), *records, len(x), 0, False, True, members, *parts)
         evaluate(source, 0, False, False)  # asks us for the pass

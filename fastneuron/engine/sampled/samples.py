@@ -7,12 +7,12 @@ import numpy as np
 
 from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.models import teacher_model, teacher_point
+from fastneuron.engine.models import in_parts, teacher_model, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.exceptions import BadInput
-from fastneuron.kernels.maths.elementary import phase_sin_cos
+from fastneuron.kernels.maths.elementary import HALF_PI, phase_sin_cos
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
-from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
+from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.making import Maker, Recipe, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -28,11 +28,10 @@ _SILENT_BYTES = 2**22
 MOST_BLOCK_TILES = 32
 
 
-def sectors_of(point: Array) -> Array:
-    """With no windows."""
-    return np.pad(
-        np.column_stack(phase_sin_cos(point[:, PARAMETER - EXTRAS])), ((0, 0), (0, SECTOR_SIZE - 2))
-    )
+def sectors_of(point: Array, dim: int) -> Array:
+    """The units' sectors, with no windows. Only zReLU reads them."""
+    phases = point[:, 2 * dim + PARAMETER].clip(0, HALF_PI)
+    return np.pad(np.column_stack(phase_sin_cos(phases)), ((0, 0), (0, SECTOR_SIZE - 2)))
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Samples:
             dim=data.dim,
             sigma=teacher_model(spec).sigma,
             teacher=teacher,
-            sectors=sectors_of(teacher),
+            sectors=sectors_of(teacher, data.dim),
         )
         return cls(recipe, np.dtype(data.precision))
 
@@ -69,8 +68,13 @@ class Samples:
         return self.recipe.dim
 
     @property
+    def rows(self) -> int:
+        """The numbers in one sample."""
+        return 2 * self.dim + self.recipe.sigma.parts
+
+    @property
     def tile_bytes(self) -> int:
-        return (2 * self.dim + 1) * LANES * self.dtype.itemsize
+        return self.rows * LANES * self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -81,7 +85,7 @@ class Samples:
         return range(tiles_for(self.count) * chunks.start // of, tiles_for(self.count) * chunks.stop // of)
 
     def empty_tiles(self, *shape: int) -> Array:
-        return aligned_zeros((*shape, 2 * self.dim + 1, LANES), self.dtype)
+        return aligned_zeros((*shape, self.rows, LANES), self.dtype)
 
     def maker(self) -> Maker:
         return Maker(self.recipe, aligned_zeros((MOST_BLOCK_TILES, LANES), np.uint64))
@@ -91,7 +95,7 @@ class Samples:
         if self.from_file is not None:
             return self.from_file[first - self.first_tile :][: None if end is None else end - first]
         tiles = self.empty_tiles((tiles_for(self.count) if end is None else end) - first)
-        products = (2 * self.dim + 1) * LANES * len(self.recipe.teacher)
+        products = self.rows * LANES * len(self.recipe.teacher)
         piece = max(1, _PIECE_PRODUCTS // products, min(len(tiles) // _MOST_PIECES, 2**28 // products))
         pool.finish(
             lambda part: make_stretch(self.maker(), 0, step, first + part.start, tiles[part]),
@@ -105,7 +109,9 @@ class Samples:
         if self.from_file is not None:
             return self.label_squares / (2 * self.count)
         tiles = self.as_tiles(pool, end=min(tiles_for(self.count), max(_SILENT_BYTES // self.tile_bytes, 16)))
-        return float(np.mean(np.square(tiles[:, -1].ravel()[: self.count], dtype=np.float64))) / 2
+        with np.errstate(over="ignore"):
+            squares = np.square(tiles[:, 2 * self.dim :], dtype=np.float64).sum(axis=1)
+            return float(np.mean(squares.ravel()[: self.count])) / 2
 
 
 def samples_of(
@@ -120,7 +126,7 @@ def samples_of(
     if spec.data.file is None:
         return training, testing, None
     with open_samples(spec.data.file) as file:
-        if file.sizes != (training.dim, training.count, testing.count):
+        if file.sizes != (training.dim, training.count, testing.count, spec.data.labels):
             raise BadInput("its sizes have changed since the spec was read")
         size = training.tile_bytes * len(own)
         replace(budget).spend(size + file.block_bytes, "these samples", "use fewer")
@@ -128,8 +134,9 @@ def samples_of(
         kept = own, range(tiles_for(testing.count))
         tiles = [training.empty_tiles(len(each)) for each in kept]
         squares = [0.0, 0.0]
-        for is_test, first, x, y in file.pieces(LANES, spec.data.precision):
-            squares[is_test] += float(np.einsum("i,i", y, y, dtype=np.float64))
+        for is_test, first, x, labels in file.pieces(LANES, spec.data.precision):
+            y = in_parts(labels, training.recipe.sigma.parts)
+            squares[is_test] += float(np.einsum("ij,ij", y, y, dtype=np.float64))
             begin, end = kept[is_test].start * LANES - first, kept[is_test].stop * LANES - first
             part = slice(max(begin, 0), max(end, 0))
             lay_out(x[part], y[part], tiles[is_test][max(-begin, 0) // LANES :])

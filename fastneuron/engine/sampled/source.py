@@ -57,8 +57,12 @@ class SampledSource:
 
     def prepare(self, pool: Pool) -> None:
         workspace, model, stepper = self.workspace, self.workspace.model, self._stepper
-        self._starts = make_starts(workspace.starts, model.width, model.dim, stepper.optimizer.moments)
-        self._work = Records(workspace.starts, work_fields(model.width, model.dim, workspace.chunks))
+        self._starts = make_starts(
+            workspace.starts, model.width, model.dim, stepper.optimizer.moments, parts=model.label_parts
+        )
+        self._work = Records(
+            workspace.starts, work_fields(model.width, model.dim, workspace.chunks, model.label_parts)
+        )
         tiles = self._tiles_of(self._held) if workspace.stored else range(0)
         self._tiles = self._samples.as_tiles(pool, tiles.start, tiles.stop)
         self._by_sample = bool(self._spec.mini_batch) and self._tiles.nbytes <= CACHE_BYTES

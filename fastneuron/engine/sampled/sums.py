@@ -5,7 +5,6 @@ import math
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES
 from fastneuron.kernels.descent.starts import Shape
-from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.passes.blocked import BlockedSums, Forward
 from fastneuron.kernels.passes.fused import FusedSums
 from fastneuron.kernels.simd.lanes import LANES
@@ -29,11 +28,16 @@ def known(model: Model, value: int) -> int:
 
 
 def shape_of(model: Model) -> Shape:
-    return Shape(known(model, model.width), known(model, model.dim))
+    return Shape(known(model, model.width), known(model, model.dim), Constant(model.label_parts))
 
 
 def lines_of(model: Model) -> int:
     return model.width * model.sigma.lines
+
+
+def _extras_of(model: Model) -> int:
+    """A unit's numbers after its weights."""
+    return model.shape[1] - 2 * model.dim
 
 
 def block_tiles(model: Model) -> int:
@@ -53,22 +57,27 @@ def member_bytes(model: Model) -> int:
     """Of one thread, for each start that shares a pass."""
     if is_fused(model):
         return 8 * LANES * model.size
-    return 8 * (2 * lines_of(model) * model.shape[1] + EXTRAS * LANES * model.width)
+    return 8 * (2 * lines_of(model) * model.shape[1] + _extras_of(model) * LANES * model.width)
 
 
 def thread_bytes(model: Model) -> int:
-    rows = together(model) * lines_of(model) + 2 * model.dim + 2
+    rows = (
+        together(model) * lines_of(model)
+        + 2 * (model.dim + model.label_parts)
+        + model.width * model.sigma.costly
+    )
     return member_bytes(model) + 8 * LANES * block_tiles(model) * rows
 
 
 def make_forward(model: Model, members: int) -> Forward:
     return Forward(
         sigma=model.sigma,
-        shape=Shape(model.width, model.dim),
+        shape=Shape(model.width, model.dim, Constant(model.label_parts)),
         together=together(model),
         weights=aligned_zeros((members * lines_of(model), 2 * model.dim + 1)),
         staged=aligned_zeros((block_tiles(model), min(members, together(model)) * lines_of(model), LANES)),
-        outputs=aligned_zeros((block_tiles(model), LANES)),
+        outputs=aligned_zeros((block_tiles(model), model.label_parts, LANES)),
+        costly=aligned_zeros((model.width, block_tiles(model), model.sigma.costly, LANES)),
     )
 
 
@@ -87,6 +96,6 @@ def make_sums(model: Model, members: int, starts: Records, work: Records) -> Fus
         starts,
         work,
         products=aligned_zeros((members * lines_of(model), 2 * model.dim)),
-        extras=aligned_zeros((members, model.width, EXTRAS, LANES)),
+        extras=aligned_zeros((members, model.width, _extras_of(model), LANES)),
         squares=aligned_zeros((members, LANES)),
     )

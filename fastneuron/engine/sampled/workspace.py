@@ -49,10 +49,13 @@ class Workspace:
     @classmethod
     def bare(cls, spec: Spec, samples: Samples, ranks: int = 1) -> "Workspace":
         """With nothing stored, no lists and one start."""
-        model, whole = Model.of(spec.student, spec.data.dim), spec.uses_all_samples
+        model, whole = Model.of(spec.student, spec.data), spec.uses_all_samples
         size = form_size(model.width, 2 * model.dim + model.has_bias)
+        # Between its gates' changes, a sample's residual must be real, and linear in the units' o·w.
+        activation = model.activation
+        is_linear = activation.is_gated and model.label_parts == 1 and not spec.student.learn_parameter
         pays = size <= LARGEST_FORM and samples.count >= 2048 + 16 * size
-        screened = whole and spec.descent.screening and model.activation.is_gated and pays
+        screened = whole and spec.descent.screening and is_linear and pays
         return cls(model, samples, spec.mini_batch or samples.count, screened, ranks=ranks)
 
     @classmethod

@@ -1,0 +1,24 @@
+"""An activation in the form that the kernels take."""
+
+from functools import cache
+
+from fastneuron.activations import Activation, Formula
+from fastneuron.kernels.maths.activations import COSTLY, Programmed, Sectored, Sigma
+from fastneuron.kernels.simd.structs import Code, Constant
+
+
+@cache
+def sigma_of(activation: Activation, parts: int) -> Sigma:
+    """For labels of so many parts. Formulas that come to the same programs share their compiled code."""
+    if not isinstance(activation, Formula):
+        return Sectored.for_labels(parts)
+    programs = activation.programs(complex_labels=parts == 2)
+    return Programmed(
+        lines=Constant(1 + programs.reads_c),
+        parts=Constant(parts),
+        costly=Constant(len(programs.inner.outputs) - COSTLY),
+        has_rare_terms=Constant(False),
+        inner_code=Code(programs.inner),
+        output_code=Code(programs.output),
+        slopes_code=Code(programs.slopes),
+    )
