@@ -1,7 +1,20 @@
 """What a result says: the fate of each start, and the law by which the loss falls. See docs/rates.md."""
 
+from fastneuron.analysis.by_start import errors, hitting_times, start_fates
 from fastneuron.analysis.fates import FATES
 from fastneuron.analysis.rate import Rate
-from fastneuron.analysis.results import errors, fit_rate, fit_stages, fit_starts, hitting_times, start_fates
+from fastneuron.analysis.results import fit_rate, fit_stages, fit_starts
+from fastneuron.analysis.scaling import Scaling, fit_scaling
 
-__all__ = ["FATES", "Rate", "errors", "fit_rate", "fit_stages", "fit_starts", "hitting_times", "start_fates"]
+__all__ = [
+    "FATES",
+    "Rate",
+    "Scaling",
+    "errors",
+    "fit_rate",
+    "fit_scaling",
+    "fit_stages",
+    "fit_starts",
+    "hitting_times",
+    "start_fates",
+]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -46,3 +47,10 @@ class Request:
     def steps(self) -> tuple[float, float]:
         first, last = (None, None) if self.window is None else self.window
         return first or 0, math.inf if last is None else last
+
+
+def checked_level(level: Any) -> float:
+    """A loss that starts are to reach."""
+    if not (isinstance(level, Real) and 0 < float(level) < math.inf):
+        raise BadInput(f"the level must be a positive number, not {shown(level)}")
+    return float(level)

@@ -1,35 +1,25 @@
-"""Rates, fates and errors of whatever `fastneuron.load` gives: one run, or a sweep."""
+"""Rates and stages of whatever `fastneuron.load` gives: one run, or a sweep."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from fastneuron.analysis.averaging import intervals
 from fastneuron.analysis.causes import Causes, causes_of
-from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.fitting import Fitted, fit_each
-from fastneuron.analysis.history import History
 from fastneuron.analysis.pooling import Tally, rate_of
-from fastneuron.analysis.quantities import error_names, error_of, first_steps_under
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.records import Stages
 from fastneuron.analysis.request import Request, Window
-from fastneuron.analysis.sources import Coordinates, Results, Run, holds_sweep, subjects_of, without_seed
+from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
 from fastneuron.analysis.starts import REMARKS
-from fastneuron.analysis.subjects import Subject, sampling_pair
-from fastneuron.analysis.units import unit_errors
-from fastneuron.exceptions import BadInput
-from fastneuron.spec.values import shown
-from fastneuron.store.unstacking import is_sweep
+from fastneuron.analysis.subjects import Subject
 
 if TYPE_CHECKING:
     import pandas
-    import xarray
 
 Subjects: TypeAlias = Iterable[tuple[Coordinates, Subject]]
 Columns: TypeAlias = dict[str, Any]
@@ -171,45 +161,3 @@ def _frame(runs: Iterable[tuple[Coordinates, Columns]], index: list[str]) -> "pa
             columns[name].append(values)
     table = pandas.DataFrame({name: np.concatenate(parts) for name, parts in columns.items()})
     return table.set_index([*coordinates, *index])
-
-
-def _one_run(results: Run, caller: Callable[..., Any]) -> History:
-    if is_sweep(results):
-        raise BadInput(f"{caller.__name__} takes one run; fastneuron.cells_of(sweep) yields those of a sweep")
-    return History(results)
-
-
-def start_fates(results: Run) -> Words:
-    """The fate of each start of one run: converged, dead, collapsed, stalled, diverged or undecided."""
-    return fates_of(_one_run(results, start_fates))
-
-
-def errors(results: Run) -> "xarray.Dataset":
-    """How far each start of one run is from its teacher: `phase`, `angle`, `norm` and `bias`, by step.
-
-    A network's are means over its units, weighted by their size; `unit_angle` and the like have each unit's.
-    Its coordinates tell `fit_rate` which starts converged, and how large the samples' error is.
-    """
-    import xarray
-
-    run, axes = _one_run(results, errors), ("repeat", "step")
-    coordinates = {"repeat": run.repeats, "step": run["step"], "fate": ("repeat", fates_of(run))}
-    if pair := sampling_pair(run, run.loss_name()):
-        coordinates |= {"loss": (axes, pair[0]), "sampled_loss": (axes, pair[1])}
-    if run.is_network and error_names(run):
-        found = unit_errors(run, slice(None))
-    else:
-        found = {name: error_of(run, name) for name in error_names(run) or [""]}
-    return xarray.Dataset(
-        {name: ((*axes, "unit")[: error.ndim], error) for name, error in found.items()}, coordinates
-    )
-
-
-def hitting_times(results: Run, level: float, *, loss: str | None = None) -> "xarray.DataArray":
-    """The first recorded step at which each start's loss is at most `level`; NaN if there is none."""
-    import xarray
-
-    if not (isinstance(level, Real) and 0 < level < math.inf):
-        raise BadInput(f"the level must be a positive number, not {shown(level)}")
-    run = _one_run(results, hitting_times)
-    return xarray.DataArray(first_steps_under(run, level, loss), {"repeat": run.repeats}, name="hitting_time")

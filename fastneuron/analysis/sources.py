@@ -1,9 +1,13 @@
 """The runs in whatever a user passes: a path, a loaded run or sweep, or a curve of their own."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastneuron.analysis.history import History
 from fastneuron.analysis.request import Request
@@ -11,7 +15,7 @@ from fastneuron.analysis.subjects import Subject
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import BadInput
 from fastneuron.store import Result, read_result
-from fastneuron.store.reading import is_collected, lazy_arrays, opened
+from fastneuron.store.reading import is_collected, lazy_arrays, opened, read_array
 from fastneuron.store.unstacking import is_sweep
 from fastneuron.sweep.folder import Sweep, describe
 from fastneuron.sweep.reading import cells_of, runs_in_folder
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
 Run: TypeAlias = "Result | xarray.Dataset"
 Results: TypeAlias = "Result | xarray.Dataset | xarray.DataArray | str | os.PathLike[str]"
 Coordinates: TypeAlias = dict[str, Any]
+Value = TypeVar("Value")
 
 _LARGEST_READ_WHOLE = 2**25  # bytes
 
@@ -42,18 +47,36 @@ def subjects_of(results: Any, request: Request) -> Iterator[tuple[Coordinates, S
             raise BadInput("a curve of your own has no loss or error to choose")
         yield {}, Subject.of_array(results)
         return
+    yield from of_each_run(results, lambda run: Subject.of_run(run, request))
+
+
+def of_each_run(results: Any, measure: Callable[[History], Value]) -> Iterator[tuple[Coordinates, Value]]:
+    """What `measure` finds in a run, or in each cell that has a result. A refusal names its cell."""
     coordinates = None
     for coordinates, run in _runs(results):
         try:
-            subject = Subject.of_run(History(run), request)
+            found = measure(History(run))
         except BadInput as error:
             if not coordinates:
                 raise
             cell = describe(without_seed(coordinates) or coordinates)
             raise BadInput(f"in the cell {cell}: {error}") from None
-        yield coordinates, subject
+        yield coordinates, found
     if coordinates is None:
         raise BadInput("no cell of this sweep has a result yet; `fastneuron status` shows why")
+
+
+def swept_labels(sweep: Any) -> dict[str, NDArray[Any]]:
+    """The labels of each swept key, with or without results. A selected key's label has no axis."""
+    if not isinstance(sweep, str | os.PathLike):
+        dataset = sweep.to_xarray() if isinstance(sweep, Result) else sweep
+        return {key: dataset[key].values for key in json.loads(dataset.attrs["swept"]) if key in dataset}
+    if (path := checked_path("the result", sweep)).is_dir():
+        return {key: np.array(labels) for key, labels in Sweep.read(path).dimensions.items()}
+    if not is_collected(path):
+        return swept_labels(read_result(path))
+    with opened(path) as file:
+        return {key: read_array(file, key) for key in json.loads(file.attrs["swept"])}
 
 
 def without_seed(coordinates: Coordinates) -> Coordinates:
