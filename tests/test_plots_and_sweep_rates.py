@@ -1,6 +1,7 @@
 """Figures, and the rates of a sweep."""
 
 import errno
+import itertools
 import json
 import tracemalloc
 
@@ -8,12 +9,16 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.text import Text
 from synthetic_curves import T, result_of
+from toy_simulation import toy_sweep
 
 import fastneuron as fn
 from fastneuron.analysis import curves, fitting, sources
 from fastneuron.cli import main
 from fastneuron.plots import sweep_figure
+from fastneuron.plots.lines import LAW_LINES, Spread
 
 ODD_NAME = r"_$\oops$"
 SWEEP = {
@@ -49,6 +54,24 @@ def test_a_sweep_is_pooled_over_seeds(sweep):
     assert list(fn.fit_starts(sweep).loc[0.2, :, "plain"].law) == ["exponential"] * 6
     assert row.interval[0] < 2 * np.log(0.9) < row.interval[1]
     assert fn.fit_rate(results.sel(seed=0, case="plain")).interval_over.eq("starts").all()
+
+
+def test_a_sweeps_fates_errors_and_hitting_times_are_those_of_its_cells(sweep, tmp_path):
+    loaded = fn.load(sweep)
+    for results in (sweep, fn.collect(sweep, tmp_path / "all.h5"), loaded.sel(seed=1).isel(case=[1, 0])):
+        fates, errors, times = fn.start_fates(results), fn.errors(results), fn.hitting_times(results, 1e-3)
+        for at, run in fn.cells_of(results):
+            at = {key: label for key, label in at.items() if key in times.dims}
+            np.testing.assert_array_equal(fates.sel(at), fn.start_fates(run))
+            np.testing.assert_array_equal(times.sel(at), fn.hitting_times(run, 1e-3))
+            np.testing.assert_array_equal(errors.angle.sel(at).dropna("step"), fn.errors(run).angle)
+    assert fn.start_fates(sweep).dims == loaded.outcome.dims
+    assert loaded.train_loss.where(fn.start_fates(sweep) == "converged").shape == loaded.train_loss.shape
+
+
+def test_starts_and_cells_that_a_sweep_lacks_are_absent(toy, tmp_path):
+    folder = toy_sweep(tmp_path / "a", {"repeats": [1, 2, 3]}, run=[0, 1]).folder
+    assert (fn.start_fates(folder) == "absent").values.tolist() == [[0, 1], [0, 0], [1, 1]]
 
 
 def test_a_cell_that_lacks_the_loss_is_named(sweep):
@@ -119,10 +142,58 @@ def test_a_plot_that_fails_halfway_leaves_the_earlier_figure(tmp_path, monkeypat
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_a_sweeps_legend_names_cells_and_counts_their_starts(sweep, monkeypatch):
-    assert fn.plot(sweep).axes[0].get_legend().texts[0].get_text() == "0.1, plain (6/6 converged)"
-    monkeypatch.setattr(sweep_figure, "MOST_IN_LEGEND", 2)
-    assert fn.plot(sweep).axes[0].get_legend().texts[0].get_text().startswith("0.1, plain")
+def texts_in(figure):
+    return [text.get_text() for text in figure.findobj(Text) if text.get_visible()]
+
+
+def test_a_sweep_has_a_panel_for_each_setting_and_a_style_for_each_law(sweep):
+    figure, table = fn.plot(sweep), fn.fit_rate(sweep)
+    plain, odd, converged, exponents, floors = figure.axes
+    assert [panel.get_title("left") for panel in (plain, odd)] == ["plain", ODD_NAME.replace("$", r"\$")]
+    assert {"0.1", "0.2", "fit: exponential", "fit: plateau"} <= set(texts_in(figure))
+    styles = [
+        {line.get_linestyle() for line in panel.lines if line.get_color() == "black"}
+        for panel in (plain, odd)
+    ]
+    assert len(styles[0]) == len(styles[1]) == 1 and styles[0] != styles[1]
+    assert len({str(line["linestyle"]) for line in LAW_LINES.values()}) == 3
+    for panel, name in ((exponents, "interval"), (floors, "floor_interval")):
+        bars = [bar[:, 0] for each in panel.collections for bar in each.get_segments()]
+        np.testing.assert_allclose(bars, table[name].dropna().tolist())
+    assert [line.get_xdata().tolist() for line in converged.lines] == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("labels", "panels"),
+    [
+        ({"case": list("abcdefghijkl")}, [6, 6]),
+        ({"data.dim": [1, 2, 4, 8], "data.noise": [0, 0.1, 0.2]}, [4, 4, 4]),
+        ({"data.dim": list(range(1, 61))}, [60]),
+    ],
+)
+def test_many_cells_are_spread_over_panels_unless_they_have_an_order(labels, panels):
+    rate, spread = fn.fit_rate(result_of(1 / (T + 1))), Spread(T[1:], np.ones((3, len(T) - 1)), 0, False)
+    settings = [dict(zip(labels, own, strict=True)) for own in itertools.product(*labels.values())]
+    layout = sweep_figure.Layout.of([sweep_figure.Cell(setting, rate, spread) for setting in settings])
+    assert [len(rows) for _, rows in layout.panels()] == panels
+
+
+def test_no_legend_covers_a_panel_or_leaves_the_figure(sweep, tmp_path):
+    keys = {"student.kind": "network", "student.units": "complex", "teacher.kind": "complex"}
+    run = fn.run(keys | {"data.mode": "population", "descent.steps": 300}, tmp_path / "a.h5")
+    for figure in (fn.plot(run), fn.plot(sweep), fn.plot(fn.load(sweep).sel(case="plain"))):
+        figure.draw_without_rendering()
+        boxes = [legend.get_window_extent() for legend in figure.findobj(Legend)]
+        assert boxes
+        for box in boxes:
+            assert not any(box.overlaps(panel.bbox) for panel in figure.axes)
+            assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max)
+
+
+def test_a_runs_floor_has_its_interval_as_a_bar():
+    run = result_of(np.array([[1e-4], [2e-4], [1.5e-4]]) + np.exp(-T / 20))
+    (bars,) = fn.plot(run).axes[0].containers
+    assert bars.lines[2][0].get_segments()[0][:, 1] == pytest.approx(fn.fit_rate(run).floor_interval)
 
 
 def test_a_large_run_is_fitted_from_the_disk_in_a_fraction_of_its_size(tmp_path, monkeypatch):

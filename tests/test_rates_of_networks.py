@@ -52,7 +52,7 @@ def test_a_sweep_over_width_is_collected_fitted_and_drawn_and_one_unit_fares_as_
     assert [(row["units"], int(row["dead_units"])) for row in rows] == [
         (str(48 * width), starts.loc[width].dead_units.sum()) for width in (1, 3)
     ]
-    assert len(fn.plot(path).axes[0].get_legend().texts) == 2
+    assert [text.get_text() for text in fn.plot(path).axes[0].get_legend().texts[:2]] == ["1", "3"]
 
 
 def test_a_start_that_is_still_leaving_a_saddle_is_not_stalled(results):

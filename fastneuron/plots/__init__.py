@@ -3,16 +3,20 @@ and leave no global state."""
 
 from fastneuron.plots import backend as backend
 from fastneuron.plots.figures import draw_rate, plot
+from fastneuron.plots.legends import place_legends
 from fastneuron.plots.lines import draw_spread
+from fastneuron.plots.scaling_figure import draw_scaling
 from fastneuron.plots.style import GREY, dots, look, panels, save, styled, thin_ticks
 
 __all__ = [
     "GREY",
     "dots",
     "draw_rate",
+    "draw_scaling",
     "draw_spread",
     "look",
     "panels",
+    "place_legends",
     "plot",
     "save",
     "styled",

@@ -1,4 +1,4 @@
-"""The figure of a run or of a sweep."""
+"""The figure of a run, of a sweep or of a scaling law."""
 
 import os
 from collections import defaultdict
@@ -11,17 +11,20 @@ from matplotlib.figure import Figure
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.request import Request, Window
 from fastneuron.analysis.results import rate_and_laws, rates_of
+from fastneuron.analysis.scaling import Scaling
 from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
 from fastneuron.analysis.subjects import Subject
 from fastneuron.exceptions import BadInput
+from fastneuron.plots.legends import place_legends
 from fastneuron.plots.lines import Spread, draw_law, shown_starts
 from fastneuron.plots.run_figure import run_figure
+from fastneuron.plots.scaling_figure import scaling_figure
 from fastneuron.plots.style import figure_path, save, styled, thin_ticks
 from fastneuron.plots.sweep_figure import Cell, sweep_figure
 
 
 def plot(
-    results: Results,
+    results: "Results | Scaling",
     out: str | os.PathLike[str] | None = None,
     *,
     loss: str | None = None,
@@ -30,18 +33,23 @@ def plot(
     exponent: float | None = None,
     of: str | None = None,
 ) -> Figure:
-    """Draw a run or a sweep, and save it if `out` is a .png, .pdf or .svg path.
+    """Draw a run, a sweep or what `fit_scaling` gives, and save it if `out` is a .png, .pdf or .svg path.
 
     The other arguments are those of `fit_rate`.
     """
     path = None if out is None else figure_path(out)
     request = Request(loss, window, law, exponent, of)
     with styled():
-        if holds_sweep(results):
+        if isinstance(results, Scaling):
+            if request != Request():
+                raise BadInput("a scaling law is drawn as it was fitted, and takes no options of a rate")
+            figure = scaling_figure(results)
+        elif holds_sweep(results):
             figure = sweep_figure(_cells(results, request))
         else:
             for _, subject in subjects_of(results, request):
                 figure = run_figure(subject, *rate_and_laws(subject, request))
+        place_legends(figure)
     thin_ticks(figure)
     if path:
         save(figure, path)
@@ -56,7 +64,7 @@ def draw_rate(axes: Axes, results: Results, *, fit: bool = True, **line: Any) ->
     axes.set(yscale="log", xlabel="step $t$", ylabel=curve_name(cell.rate.loss))
     cell.spread.draw(axes, **line)
     if fit:
-        draw_law(axes, cell.rate, linestyle="--")
+        draw_law(axes, cell.rate, cell.spread.lowest)
     return cell.rate
 
 

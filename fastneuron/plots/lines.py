@@ -9,6 +9,7 @@ from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.analysis.curves import Flags, Floats, blocks
+from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER
 from fastneuron.analysis.rate import Rate
 from fastneuron.analysis.subjects import Subject
 from fastneuron.plots.style import GREY
@@ -16,6 +17,10 @@ from fastneuron.plots.style import GREY
 MOST_POINTS = 1000  # of a line, on either scale
 MOST_FAILED = 50
 HIGHEST = 1e100  # the margins of a taller axis overflow
+LAW_LINES: dict[str, dict[str, Any]] = {
+    law: {"color": "black", "linewidth": 0.9, "linestyle": dashes}
+    for law, dashes in ((POWER, (0, (6, 3))), (EXPONENTIAL, (0, (1, 1.6))), (PLATEAU, "-"))
+}
 _SHARES = np.array([[0.1], [0.5], [0.9]])
 
 
@@ -108,10 +113,16 @@ def draw_others(axes: Axes, subject: Subject, starts: Flags) -> None:
     axes.add_collection(LineCollection(lines, colors=GREY, linewidths=0.6, label=label), autolim=False)
 
 
-def draw_law(axes: Axes, rate: Rate, **line: Any) -> None:
-    """Over the fitted range, with a tick at each end; for mixed starts, each of their laws."""
-    for group in rate.groups.values() or [rate]:
-        if group.window:
-            steps = np.geomspace(max(group.window[0], 1), group.window[1], 100)
-            ticks: dict[str, Any] = {"marker": "|", "markevery": [0, -1], "markersize": 8}
-            axes.plot(steps, group.predict(steps), color="black", linewidth=0.9, **ticks, **line)
+def draw_law(axes: Axes, rate: Rate, lowest: float = 0, **line: Any) -> set[str]:
+    """Draw the law over its fitted range, with a tick at each end, and say which laws were drawn.
+
+    Mixed starts get each of their laws.
+    """
+    drawn = [group for group in rate.groups.values() or [rate] if group.window]
+    for group in drawn:
+        assert group.window
+        steps = np.geomspace(max(group.window[0], 1), group.window[1], 100)
+        steps = steps[: max(np.count_nonzero(group.predict(steps) > lowest), 2)]
+        ticks: dict[str, Any] = {"marker": "|", "markevery": [0, -1], "markersize": 6}
+        axes.plot(steps, group.predict(steps), **LAW_LINES[group.law], **ticks, **line)
+    return {group.law for group in drawn}

@@ -14,18 +14,14 @@ from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.records import Stages
 from fastneuron.analysis.subjects import Subject
 from fastneuron.plots.lines import Spread, draw_law, draw_others, is_averaged, shown_starts
-from fastneuron.plots.style import GREY, literal, look, panels
+from fastneuron.plots.style import literal, look, panel_grid
 from fastneuron.plots.units import draw_units, unit_panels
 
 
 def run_figure(subject: Subject, rate: Rate, table: Stages) -> Figure:
     run = subject.run
     has_errors, of_units = bool(error_names(run)), unit_panels(run)
-    count = 1 + has_errors + len(of_units)
-    columns = 2 if count == 4 else min(count, 3)
-    figure, axes = panels(columns, -(-count // columns), sharex=True)
-    for unused in axes[count:]:
-        unused.remove()
+    figure, axes = panel_grid(1 + has_errors + len(of_units), sharex=True)
     axes[0].set_xscale("linear" if rate.law == EXPONENTIAL else "log")
     for panel in axes:
         panel.set_yscale("log")
@@ -38,11 +34,11 @@ def run_figure(subject: Subject, rate: Rate, table: Stages) -> Figure:
         _draw_errors(axes[1], run, groups[kind], kind)
     if of_units:
         draw_units(dict(zip(of_units, axes[1 + has_errors :], strict=False)), run, groups[kind], kind)
-    for panel in axes[:count]:
+    for panel in axes:
         panel.tick_params(labelbottom=True)
     if rate.law == EXPONENTIAL and rate.window:
         axes[0].set_xlim(0, min(1.2 * np.nanmax(table["last"][table["law"] == EXPONENTIAL]), run.steps[-1]))
-    figure.suptitle("\n".join(textwrap.wrap(_title(run), 55 * columns)), fontsize="medium")
+    figure.suptitle("\n".join(textwrap.wrap(_title(run), int(16 * figure.get_figwidth()))), fontsize="medium")
     return figure
 
 
@@ -52,41 +48,52 @@ def _counted(starts: Flags, kind: str) -> str:
 
 def _draw_curves(axes: Axes, subject: Subject, rate: Rate, groups: dict[str, Flags]) -> None:
     for number, (kind, starts) in enumerate(groups.items()):
-        label = _counted(starts, kind) + ":\nmedian, middle 80%" * int(starts.sum() > 1 and not number)
+        label = _counted(starts, kind) + ": median, middle 80%" * int(starts.sum() > 1 and not number)
         Spread.of_subject(subject, starts).draw(axes, label=label, linewidth=2.2, **look(number))
     shown = np.any(list(groups.values()), axis=0)
     if not shown.all():
         draw_others(axes, subject, ~shown)
     for group in rate.groups.values() or [rate]:
-        draw_law(axes, group, linestyle="--", label=_law_label(group))
+        draw_law(axes, group, subject.lowest, label=_law_label(group))
     if rate.window:
         axes.axvspan(*rate.window, color="0.94", zorder=0, label="median fitted range")
-    if rate.floor and rate.law != PLATEAU:
-        axes.axhline(rate.floor, color=GREY, linestyle=":", label=f"floor: {rate.floor:.3g}")
+    for group in rate.groups.values() or [rate]:
+        _draw_floor(axes, group)
     averaged = ", mean between rows" * is_averaged(subject, shown)
     axes.set(xlabel="step $t$", ylabel=literal(curve_name(rate.loss)) + averaged)
     if np.isfinite(axes.dataLim.ymax):
         axes.set_ylim(top=max(axes.get_ylim()[1], 3 * axes.dataLim.ymax))
-    axes.legend(title=None if rate.window else f"law {rate.law}", title_fontsize="small")
+    axes.legend(title=None if rate.window else f"law {rate.law}")
+
+
+def _draw_floor(axes: Axes, rate: Rate) -> None:
+    """A floor or a plateau has its interval as a bar, where the curves end."""
+    if rate.floor is None or rate.floor_interval is None:
+        return
+    if rate.law != PLATEAU:
+        axes.axhline(rate.floor, color="0.3", linewidth=0.6, label=f"floor: {rate.floor_text()}")
+    margins = np.abs(np.subtract(rate.floor_interval, rate.floor))[:, None]
+    end = rate.window[1] if rate.window else axes.dataLim.xmax
+    axes.errorbar(end, rate.floor, margins, color="black", elinewidth=0.9, capsize=2.5, linestyle="none")
 
 
 def _draw_errors(axes: Axes, run: History, starts: Flags, kind: str) -> None:
     for number, (name, error) in enumerate(errors_of(run).items()):
         Spread.of(run.steps, error.__getitem__, starts, 1e-14).draw(axes, label=name, **look(number))
     axes.set(xlabel="step $t$", ylabel="error of the parameters" + ", over units" * run.is_network)
-    axes.legend(title=_counted(starts, kind), title_fontsize="small")
+    axes.legend(title=_counted(starts, kind))
 
 
 def _law_label(rate: Rate) -> str:
     exponent, basis = (
-        rate.exponent_text().replace("-", "−").replace(", ", ",\n"),
+        rate.exponent_text().replace("-", "−"),
         f"{rate.fitted:,} start{'s' * (rate.fitted > 1)}",
     )
     if rate.law == POWER:
         return f"$C(t + t_0)^p$, from {basis}:\n$p$ = {exponent}"
     if rate.law == EXPONENTIAL:
         return f"$Ce^{{kt}}$, from {basis}:\n$k$ = {exponent}"
-    return f"plateau at {rate.floor:.3g}, from {basis}" if rate.law == PLATEAU else rate.law
+    return f"plateau, from {basis}:\n{rate.floor_text()}" if rate.law == PLATEAU else rate.law
 
 
 def _title(run: History) -> str:

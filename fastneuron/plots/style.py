@@ -3,14 +3,14 @@
 import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import FixedLocator, NullLocator
 
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import BadInput
@@ -19,6 +19,9 @@ from fastneuron.store.rawfile import beside, explained_write_errors
 FORMATS = (".png", ".pdf", ".svg")
 PANEL_INCHES = (3.5, 2.9)  # one column of a journal
 GREY = "0.6"
+MOST_LOOKS = 6  # More lines than this in one panel cannot be told apart by their colours.
+
+Item = TypeVar("Item")
 
 # Okabe and Ito's colours, and a brown; black is for fits. Each has its own dashes, to differ in grey too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#663300")
@@ -35,10 +38,12 @@ _SETTINGS: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.fontsize": 7,
+    "legend.title_fontsize": 7,
     "legend.frameon": True,
     "legend.edgecolor": "none",
     "legend.framealpha": 0.75,
     "legend.handlelength": 2.8,
+    "grid.color": "0.9",
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
     "text.usetex": False,  # the labels are not LaTeX, and a cluster seldom has it
@@ -57,7 +62,15 @@ def look(number: int) -> dict[str, Any]:
 
 
 def dots(number: int) -> dict[str, Any]:
-    return look(number) | {"marker": _MARKERS[number % len(_MARKERS)], "linestyle": "none"}
+    marker = _MARKERS[
+        (number + number // len(_COLOURS)) % len(_MARKERS)
+    ]  # A colour returns with another one.
+    return look(number) | {"marker": marker, "linestyle": "none"}
+
+
+def evenly(items: list[Item], most: int) -> list[Item]:
+    """All the items, or `most` of them, evenly spaced from the first to the last."""
+    return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
 
 class ShownFigure(Figure):
@@ -74,9 +87,29 @@ def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Ax
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
+def grid_shape(count: int, most_columns: int) -> tuple[int, int]:
+    """The rows and columns for so many panels, with the fewest rows and then the fewest gaps."""
+    rows = -(-count // most_columns)
+    return rows, -(-count // rows)
+
+
+def panel_grid(
+    count: int, inches: tuple[float, float] = PANEL_INCHES, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """So many panels of this size, at most three in a row."""
+    rows, columns = grid_shape(count, 3)
+    figure, axes = panels(columns, rows, **options)
+    figure.set_size_inches(columns * inches[0], rows * inches[1])
+    for unused in axes[count:]:
+        unused.remove()
+    return figure, axes[:count]
+
+
 def thin_ticks(figure: Figure) -> None:
     """Of axes with many decades, whose minor ticks and typeset labels take most of a figure's time."""
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_locator(), FixedLocator):
+            continue
         if axis.get_scale() == "log" and np.ptp(np.log10(axis.get_view_interval())) > _FEW_DECADES:
             axis.set_minor_locator(NullLocator())
             axis.set_major_formatter(lambda tick, _: "10" + str(round(np.log10(tick))).translate(_RAISED))

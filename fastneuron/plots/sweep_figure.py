@@ -1,26 +1,36 @@
-"""A sweep: the loss of each cell, and its fitted numbers side by side."""
+"""A sweep: the loss of each cell, and its fitted numbers side by side.
 
-from typing import Any, NamedTuple
+The key with the most values gives the lines of a panel, and the rows of the numbers. Each setting of the
+other keys has a panel of its own, and a marker of its own among the numbers.
+"""
+
+import textwrap
+from collections import defaultdict
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.lines import Line2D
 
 from fastneuron.analysis.laws import EXPONENTIAL, POWER
 from fastneuron.analysis.rate import Rate, curve_name
-from fastneuron.plots.lines import Spread, draw_law
-from fastneuron.plots.style import dots, literal, look, panels
+from fastneuron.plots.lines import LAW_LINES, Spread, draw_law
+from fastneuron.plots.style import MOST_LOOKS, ShownFigure, dots, evenly, grid_shape, literal, look
 
-MOST_BANDS = 6
-MOST_IN_LEGEND = 12
+MOST_BANDS = 3
+MOST_PANELS = 12
+MOST_LINES = 100  # of a panel whose lines are shaded by their order
 MOST_NAMED = 25
-MOST_LINES = 200
-LONGEST_NAME = 48
+HIGHEST_RISE = 1000  # of a panel, over the largest first loss
+LONGEST_NAME = 40
+CONVERGED, FLOOR = "converged", "floor"
 _TITLES = {
+    CONVERGED: "share converged",
     POWER: "exponent $p$ of $(t + t_0)^p$",
     EXPONENTIAL: "exponent $k$ of $e^{kt}$",
-    None: "floor or plateau",
+    FLOOR: "floor or plateau",
 }
 
 
@@ -30,88 +40,183 @@ class Cell(NamedTuple):
     spread: Spread
 
 
+class Layout(NamedTuple):
+    """The cells by setting, and within a setting by their row: the place of their label of the main key."""
+
+    key: str
+    names: list[str]  # of the rows
+    is_ordered: bool  # whether those are numbers
+    other_keys: str
+    settings: dict[str, dict[int, Cell]]
+
+    @classmethod
+    def of(cls, cells: list[Cell]) -> Self:
+        labels = {key: list(dict.fromkeys(c.coordinates[key] for c in cells)) for key in cells[0].coordinates}
+        if not (labels := {key: own for key, own in labels.items() if len(own) > 1}):
+            return cls("", ["all seeds"], False, "", {"": {0: cells[0]}})
+        numeric = {key: not isinstance(own[0], str | bool) for key, own in labels.items()}
+        key = max(labels, key=lambda key: (len(labels[key]), numeric[key]))
+        own = sorted(labels.pop(key)) if numeric[key] else labels.pop(key)
+        rows = {label: row for row, label in enumerate(own)}
+        settings = defaultdict[str, dict[int, Cell]](dict)
+        for cell in cells:
+            setting = ", ".join(_text(cell.coordinates[other]) for other in labels)
+            settings[setting][rows[cell.coordinates[key]]] = cell
+        return cls(key, [_short(_text(label)) for label in rows], numeric[key], ", ".join(labels), settings)
+
+    @property
+    def shares_legend(self) -> bool:
+        """Whether there are several panels, all with the same rows."""
+        return len(self.settings) > 1 and (self.is_ordered or len(self.names) <= MOST_LOOKS)
+
+    def panels(self) -> list[tuple[str, list[int]]]:
+        """Each one's setting and rows. Lines that have no order are spread over several panels."""
+        rows = list(range(len(self.names)))
+        parts = np.array_split(rows, -(-len(rows) // MOST_LOOKS))
+        shown = [evenly(rows, MOST_LINES)] if self.is_ordered else [part.tolist() for part in parts]
+        return evenly([(setting, own) for setting in self.settings for own in shown], MOST_PANELS)
+
+
+def _text(label: Any) -> str:
+    return f"{label:.12g}" if isinstance(label, float) else str(label)
+
+
+def _short(name: str) -> str:
+    half = LONGEST_NAME // 2
+    return literal(name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}")
+
+
 def sweep_figure(cells: list[Cell]) -> Figure:
-    rates = [
-        (row, rate) for row, cell in enumerate(cells) for rate in cell.rate.groups.values() or [cell.rate]
-    ]
-    numbers = {
-        law: own
-        for law in _TITLES
-        if (own := [(row, rate) for row, rate in rates if (rate.law == law if law else rate.floor)])
-    }
-    figure, axes = panels(1 + len(numbers), width_ratios=[2] + [1] * len(numbers))
-    figure.set_size_inches(5 + 2.3 * len(numbers), 3.6)
-    keys, names = _names(cells)
-    _draw_losses(axes[0], cells, keys, names)
-    named = range(0, len(names), -(-len(names) // MOST_NAMED))
-    for panel, (law, own) in zip(axes[1:], numbers.items(), strict=True):
-        _draw_numbers(panel, law, own, counted=len(cells) <= MOST_NAMED)
-        panel.set_yticks(named, [])
-        panel.set_ylim(len(cells) - 0.5, -0.7)
-        panel.grid(axis="y", color="0.92")
-    if numbers:
-        axes[1].set_yticks(named, [names[row] for row in named], fontsize="small")
-        axes[1].set_ylabel(keys)
+    layout = Layout.of(cells)
+    panels = layout.panels()
+    kinds = [kind for kind in _TITLES if any(_number(cell.rate, kind) for cell in cells)]
+    rows, columns = grid_shape(len(panels), 4)
+    named = min(len(layout.names), MOST_NAMED)
+    names_width = 0.5 + 0.06 * max(map(len, layout.names))
+    if len(panels) == 1:
+        widths, height = [3.8, names_width + 1.8 * len(kinds)], max(3.1, 1 + 0.15 * named)
+        figure = ShownFigure((sum(widths), height), layout="constrained")
+        losses, numbers = figure.subfigures(1, 2, squeeze=False, width_ratios=widths).flat
+    else:
+        per_row = 0.09 * min(len(layout.settings), MOST_PANELS) + 0.06
+        heights = [
+            0.5 + (2.1 if layout.shares_legend else 2.8) * rows,
+            1 + min(max(named * per_row, 1.2), 4.5),
+        ]
+        width = max(1.6 + 2.5 * columns, 1.6 + names_width + 1.8 * len(kinds))
+        figure = ShownFigure((width, sum(heights)), layout="constrained")
+        losses, numbers = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
+    _draw_losses(losses, layout, panels, cells)
+    _draw_numbers(numbers, layout, kinds, list(dict.fromkeys(setting for setting, _ in panels)))
     return figure
 
 
-def _names(cells: list[Cell]) -> tuple[str, list[str]]:
-    def text(value: Any) -> str:
-        return f"{value:g}" if isinstance(value, float) else str(value)
+def _draw_losses(
+    part: SubFigure, layout: Layout, panels: list[tuple[str, list[int]]], cells: list[Cell]
+) -> None:
+    rows, columns = grid_shape(len(panels), 4)
+    axes = list(part.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).flat)
+    for unused in axes[len(panels) :]:
+        unused.remove()
+    losses = " or ".join(dict.fromkeys(curve_name(cell.rate.loss) for cell in cells))
+    drawn, laws = 0, set[str]()
+    for number, (panel, (setting, shown)) in enumerate(zip(axes, panels, strict=False)):
+        panel.set(xscale="log", yscale="log", ylabel=losses * (number % columns == 0))
+        if number + columns >= len(panels):
+            panel.set_xlabel("step $t$")
+            panel.tick_params(labelbottom=True)
+        panel.set_title(literal(textwrap.fill(setting, 36, max_lines=2)))
+        lines = dict(zip(shown, _looks(len(shown), layout.is_ordered), strict=True))
+        for row in sorted(lines.keys() & (own := layout.settings[setting])):
+            drawn += 1
+            own[row].spread.draw(panel, band=len(shown) <= MOST_BANDS, **lines[row])
+            if len(shown) <= MOST_LOOKS:
+                # The ticks at a law's ends tell whose it is.
+                ends = {"markeredgecolor": lines[row]["color"], "markeredgewidth": 1.6}
+                laws |= draw_law(panel, own[row].rate, own[row].spread.lowest, **ends)
+        keys = [(Line2D([], [], **lines[row]), layout.names[row]) for row in evenly(shown, MOST_LOOKS)]
+        if number == len(panels) - 1:
+            keys += [
+                (Line2D([], [], **line), f"fit: {law}") for law, line in LAW_LINES.items() if law in laws
+            ]
+        if not layout.shares_legend:
+            panel.legend(*zip(*keys, strict=True), title=layout.key)
+    _limit_rise(axes[0], cells)
+    if layout.shares_legend:
+        part.legend(*zip(*keys, strict=True), title=layout.key, loc="outside right center")
+    which = f",\nin {drawn:,} of {len(cells):,} cells" * (drawn < len(cells))
+    by_panel = f"; panels by {layout.other_keys}" * bool(layout.other_keys)
+    part.suptitle(f"Medians of the converged starts, if any{which}{by_panel}", fontsize="medium")
 
-    keys = [key for key in cells[0].coordinates if len({cell.coordinates[key] for cell in cells}) > 1]
-    names = [", ".join(text(cell.coordinates[key]) for key in keys) or "all seeds" for cell in cells]
-    return ", ".join(keys), [literal(name[:LONGEST_NAME]) for name in names]
+
+def _limit_rise(axes: Axes, cells: list[Cell]) -> None:
+    """A diverging cell leaves the panel at its top, since to follow it would flatten all the others."""
+    medians = [cell.spread.quantiles[1][cell.spread.quantiles[1] > cell.spread.lowest] for cell in cells]
+    if medians := [own for own in medians if len(own)]:
+        top = HIGHEST_RISE * max(own[0] for own in medians)
+        if max(own.max() for own in medians) > top:
+            axes.set_ylim(min(own.min() for own in medians) / 3, top)
 
 
-def _draw_losses(axes: Axes, cells: list[Cell], keys: str, names: list[str]) -> None:
-    axes.set(xscale="log", yscale="log", xlabel="step $t$")
-    axes.set_ylabel(" or ".join(dict.fromkeys(curve_name(cell.rate.loss) for cell in cells)))
-    few = len(cells) <= MOST_IN_LEGEND
-    lines = []
-    for number in range(0, len(cells), -(-len(cells) // MOST_LINES)):
-        rate = cells[number].rate
-        line = look(number) if few else {"color": _shade(number, len(cells)), "linewidth": 0.6}
-        cells[number].spread.draw(axes, band=len(cells) <= MOST_BANDS, **line)
-        lines.append(
-            (axes.lines[-1], f"{names[number]} ({rate.fates['converged']:,}/{rate.starts:,} converged)")
-        )
-        if few:
-            draw_law(axes, rate, alpha=0.7)
-    if few:
-        axes.set_title("Medians, with the fitted laws in black")
+def _looks(count: int, is_ordered: bool) -> list[dict[str, Any]]:
+    """Numbers go from dark to light. A few lines go from wide to narrow, so that none hides another."""
+    widths = np.linspace(1.2 + 0.45 * count, 1.4, count) if count <= MOST_LOOKS else np.full(count, 0.8)
+    if is_ordered and count > MOST_BANDS:
+        colours = list(colormaps["plasma"](np.linspace(0.15, 0.88, count)))
     else:
-        axes.set_title(f"Medians of {len(lines)} of {len(cells):,} cells; the legend names a few")
-        lines = [lines[number] for number in np.linspace(0, len(lines) - 1, MOST_BANDS).round().astype(int)]
-    axes.legend(*zip(*lines, strict=True), title=keys, title_fontsize="small", loc="lower left")
+        colours = [look(number)["color"] for number in range(count)]
+    return [{"color": colour, "linewidth": width} for colour, width in zip(colours, widths, strict=True)]
 
 
-def _shade(number: int, count: int) -> Any:
-    return colormaps["viridis"](0.9 * number / count)
+def _number(rate: Rate, kind: str) -> list[tuple[float, float, float, int]]:
+    """Each value of this kind that a cell has, with the ends of its interval and the starts it rests on."""
+    if kind == CONVERGED:
+        return [(rate.converged_share, *rate.converged_interval, rate.starts)]
+    groups = rate.groups.values() or [rate]
+    if kind == FLOOR:
+        return [(g.floor, *g.floor_interval, g.floor_starts) for g in groups if g.floor and g.floor_interval]
+    return [
+        (g.exponent, *g.interval, g.fitted) for g in groups if g.law == kind and g.exponent and g.interval
+    ]
 
 
-def _draw_numbers(axes: Axes, law: str | None, rates: list[tuple[int, Rate]], counted: bool) -> None:
-    """Exponents of this law, or without one, floors."""
-    rows = [row for row, _ in rates]
-    places = np.array([rate.exponent if law else rate.floor for _, rate in rates], float)
-    ends = np.array([rate.interval if law else rate.floor_interval for _, rate in rates], float)
-    margins = np.abs(ends.T - places)
-    axes.errorbar(places, rows, xerr=margins, elinewidth=1, **dots(0))
-    fewest, most = (
-        pick(rate.fitted if law else rate.floor_starts for _, rate in rates) for pick in (min, max)
-    )
-    basis = "with starts fitted" if counted else f"from {fewest:,} to {most:,} starts"
-    axes.set_title(f"95% intervals,\n{basis}")
-    for place, (row, rate) in zip(places, rates if counted else [], strict=False):
-        axes.annotate(
-            f"{rate.fitted if law else rate.floor_starts:,}",
-            (place, row),
-            (2, 3),
-            textcoords="offset points",
-            fontsize="x-small",
-        )
-    if 0 < 30 * places.min() < places.max():
-        axes.set_xscale("log")
-    else:
-        axes.locator_params("x", nbins=3)
-    axes.set_xlabel(_TITLES[law])
+def _draw_numbers(part: SubFigure, layout: Layout, kinds: list[str], settings: list[str]) -> None:
+    axes = list(part.subplots(1, len(kinds), squeeze=False, sharey=True).flat)
+    counted = len(layout.names) * len(settings) <= MOST_NAMED
+    for panel, kind in zip(axes, kinds, strict=True):
+        places: list[float] = []
+        for number, setting in enumerate(settings):
+            cells = layout.settings[setting]
+            # A mixed cell may have several floors, and each is a little lower than the one before.
+            found = [
+                (row + 0.3 * n / len(settings), *one)
+                for row, cell in cells.items()
+                for n, one in enumerate(_number(cell.rate, kind))
+            ]
+            rows, values, lows, highs, counts = np.reshape(found, (-1, 5)).T
+            rows += 0.8 * ((number + 0.5) / len(settings) - 0.5)
+            margins = np.abs([lows, highs] - values)
+            panel.errorbar(values, rows, xerr=margins, elinewidth=1, markersize=3 + counted, **dots(number))
+            places += values.tolist()
+            for place, count in zip(zip(values, rows, strict=True), counts if counted else [], strict=False):
+                panel.annotate(
+                    f"{count:,.0f}", place, (3, 2), textcoords="offset points", fontsize="xx-small"
+                )
+        if kind == CONVERGED:
+            panel.set_xlim(-0.05, 1.15)
+        elif places and kind == FLOOR and 0 < 10 * panel.dataLim.xmin < panel.dataLim.xmax:
+            panel.set_xscale("log")
+        else:
+            panel.locator_params("x", nbins=2)
+        panel.set_xlabel(_TITLES[kind])
+        panel.set_yticks(np.arange(min(len(layout.names), MOST_NAMED + 1) - 1) + 0.5, minor=True)
+        panel.tick_params("y", which="minor", length=0)
+        panel.grid(len(layout.names) <= MOST_NAMED, axis="y", which="minor")
+    named = evenly(list(range(len(layout.names))), MOST_NAMED)
+    axes[0].set_yticks(named, [layout.names[row] for row in named], fontsize="small")
+    axes[0].set(ylim=(len(layout.names) - 0.5, -0.6), ylabel=layout.key)
+    part.suptitle("95% intervals" + ", and the starts that each rests on" * counted, fontsize="medium")
+    if len(settings) > 1:
+        keys = [Line2D([], [], **dots(number)) for number in range(len(settings))]
+        title = layout.other_keys.replace(", ", ",\n")
+        part.legend(keys, map(_short, settings), title=title, loc="outside right center")
