@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 import fastneuron as fn
+from fastneuron.analysis.scaling.law import Point
 from fastneuron.cli import main
 from fastneuron.engine import Simulation
 from fastneuron.paper import claims, report
@@ -51,7 +53,18 @@ def test_intervals_are_students():
     values = [1.0, 2.5, 4.0, 9.0]
     expected = np.exp(stats.ttest_1samp(np.log(values), 0).confidence_interval())
     assert claims.geometric_mean(values, "").interval == pytest.approx(expected)
-    assert claims.log_slope(values, np.power(values, -2), "").interval == pytest.approx((-2, -2))
+
+
+def test_a_scaling_law_that_bends_agrees_only_if_all_its_slopes_do():
+    points = tuple(
+        Point(x, x, 1, 1, 1, slope, 8, 0, 0, 0, True) for x, slope in enumerate([np.nan, 0.5, 1.5])
+    )
+    law = fn.Scaling(of="floor", against="data.dim", exponent=1, interval=(0.99, 1.01), points=points)
+    verdicts = [
+        claims.Claim("", "", "", claims.power_of(own), claims.around(1, 0.25)).verdict
+        for own in (law, replace(law, bends=True), replace(law, interval=None))
+    ]
+    assert verdicts == ["agrees", "inconclusive", "inconclusive"]
 
 
 def test_a_medians_interval_is_the_sign_tests():

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-from fastneuron import Rate
+from fastneuron import Rate, Scaling
 
 AGREES, DISAGREES, INCONCLUSIVE, MEASURED = "agrees", "disagrees", "inconclusive", "measured"
 VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE, MEASURED)
@@ -133,11 +133,15 @@ def extremes(values: ArrayLike, over: str) -> Measured:
     return Measured(float(np.median(known)), (known.min(), known.max()), f"the range of {known.size} {over}")
 
 
-def log_slope(x: ArrayLike, y: ArrayLike, over: str) -> Measured:
-    """The p of y ∝ x^p."""
-    log_x, log_y = np.log(np.asarray(x, float)), np.log(np.asarray(y, float))
-    if len(log_x) < 3 or np.ptp(log_x) == 0:
-        return missing(f"too few {over}")
-    line = stats.linregress(log_x, log_y)
-    margin = stats.t.ppf(UPPER, len(log_x) - 2) * line.stderr
-    return Measured(line.slope, (line.slope - margin, line.slope + margin), f"over {len(log_x)} {over}")
+def power_of(scaling: Scaling) -> Measured:
+    """The p of a scaling law. Where the points bend, the interval also spans the slopes between them."""
+    if scaling.exponent is None or scaling.interval is None:
+        return missing(scaling.law_text())
+    ends, table = list(scaling.interval), scaling.table
+    basis = f"{scaling.statistic_text()}s of {len(table)} cells, over {scaling.draws} {scaling.interval_over}"
+    if censored := table["censored"].sum():
+        basis += f"; {censored} of {table['starts'].sum()} values are censored"
+    if scaling.bends:
+        ends += table["local_exponent"].dropna().tolist()
+        basis += "; no power law, so with the slopes between neighbours"
+    return Measured(scaling.exponent, (min(ends), max(ends)), basis)

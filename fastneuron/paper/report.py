@@ -15,7 +15,7 @@ import fastneuron as fn
 from fastneuron.paper.claims import VERDICTS, Claim
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.sections import SECTIONS, Section
-from fastneuron.plots import save, styled, thin_ticks
+from fastneuron.plots import place_legends, save, styled, thin_ticks
 
 logger = logging.getLogger("fastneuron")
 
@@ -73,6 +73,7 @@ def write_report(
 def _write_section(section: Section, results: list[Path], figures: Path) -> _Written:
     with styled():
         claims, figure = section.module.findings(*(Experiment(fn.load(path)) for path in results))
+        place_legends(figure)
         thin_ticks(figure)
         if layout := figure.get_layout_engine():  # once, and not again for each format
             layout.execute(figure)

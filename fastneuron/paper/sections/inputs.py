@@ -22,5 +22,5 @@ def findings(inputs: Experiment) -> Findings:
             Claim(f"Inputs {case}: π/2 − ψ", "open", "", exponent_of(phase)),
         ]
     axes.set(xscale="log", ylabel="exact or test loss")
-    axes.legend(loc="lower left")
+    axes.legend()
     return Findings(claims, figure)

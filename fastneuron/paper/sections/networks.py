@@ -5,9 +5,8 @@ Ours holds at every width, with
 F = (2ψ + sin 2ψ)/π for the teacher's phase ψ.
 """
 
-import numpy as np
-
-from fastneuron.paper.claims import Claim, Findings, at_least, extremes, log_slope
+import fastneuron as fn
+from fastneuron.paper.claims import Claim, Findings, at_least, extremes
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import network_bound
 from fastneuron.plots import GREY, dots, look, panels
@@ -21,14 +20,15 @@ def findings(networks: Experiment) -> Findings:
     figure, (floors, curves) = panels(2)
     claims = []
     for number, (case, cells) in enumerate(networks.along("case")):
-        best = np.array([np.nanmin(cell.last("population_loss")) for _, cell in cells.along("student.width")])
+        best = cells.results["population_loss"].isel(step=-1).min("repeat")
+        slopes = fn.fit_scaling(cells.results, best, "student.width").table["local_exponent"].iloc[1:]
         subject = f"Training: {case}. The best start's last exact loss, widths {widths[0]} to {widths[-1]}"
         claims += [
             Claim(
                 f"{subject}: the p of loss ∝ width^p",
                 "Theorem 4",
                 "a positive floor that falls no faster than 1/width²",
-                log_slope(widths, best, "widths"),
+                extremes(slopes, "slopes between neighbouring widths"),
                 at_least(-2),
             ),
             Claim(
@@ -45,7 +45,7 @@ def findings(networks: Experiment) -> Findings:
     floors.axhline(bound, color="black", linewidth=0.9, label="our bound, $F(1-F)/8$")
     floors.plot(widths, bound / widths**2, color=GREY, linestyle="--", label="the paper's order (slope only)")
     floors.set(xlabel="width", ylabel="last population loss", ylim=(bound / 30, None))
-    floors.legend(loc="lower right")
+    floors.legend()
 
     for number, width in enumerate(widths[::2]):
         networks.case("exact").at("student.width", width).draw(

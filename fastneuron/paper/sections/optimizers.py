@@ -45,6 +45,6 @@ def findings(optimizers: Experiment) -> Findings:
                 )
     for panel, group in zip(axes, groups, strict=True):
         panel.set(xscale="log", yscale="log", xlabel="step $t$", title=f"Converged starts, {group}")
-        panel.legend(loc="lower left")
+        panel.legend()
     axes[0].set_ylabel("population loss")
     return Findings(claims, figure)

@@ -2,12 +2,11 @@
 
 import math
 
-import numpy as np
-
-from fastneuron.paper.claims import Claim, Findings, around, at_least, extremes, log_slope
+import fastneuron as fn
+from fastneuron.paper.claims import Claim, Findings, around, at_least, extremes, power_of
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT, PAIRS, TOLERANCE, network_bound, rate_claim
-from fastneuron.plots import dots, look, panels
+from fastneuron.plots import draw_scaling, look, panels
 
 
 def findings(rates: Experiment, constant_step: Experiment) -> Findings:
@@ -15,11 +14,8 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
     time = cubic.setting("descent.step_size") * cubic.setting("descent.steps")
     near_time = near.setting("descent.step_size") * near.setting("descent.steps")
     bound = network_bound(float(beyond.runs[0]["teacher_phase"]))
-    stalls = {
-        step: cell.rate.floor
-        for step, cell in constant_step.along("descent.step_size")
-        if cell.rate.law == "plateau"
-    }
+    # Many starts fail on a complex teacher, and the lower quartile is clear of them.
+    stalls = fn.fit_scaling(constant_step.results, "floor", "descent.step_size", quantile=0.25)
     claims = [
         rate_claim("real-real", rates.case("real-real"), "Real student, real teacher", "Lemma 5"),
         rate_claim("complex-real", cubic, "Complex student, real teacher: random starts", "Theorem 1"),
@@ -52,7 +48,7 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
             "The same under a constant step η: the p of plateau ∝ η^p",
             "ours",
             "a stall at O(η): p = 1",
-            log_slope(list(stalls), np.array(list(stalls.values())), "step sizes that gave a plateau"),
+            power_of(stalls),
             around(1, 0.25),
         ),
         Claim(
@@ -75,6 +71,6 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
     axes[4].set(xlabel="step $t$", ylabel=r"loss $\cdot\,(\eta t)^3$", title="Starts near a real teacher")
     axes[4].set_ylim(bottom=1e-3)
     axes[4].legend()
-    axes[5].loglog(list(stalls), list(stalls.values()), **dots(0))
+    draw_scaling(axes[5], stalls)
     axes[5].set(xlabel=r"constant step $\eta$", ylabel="plateau", title="The stall near a complex teacher")
     return Findings(claims, figure)

@@ -8,10 +8,20 @@ import numpy as np
 import xarray
 from matplotlib.axes import Axes
 
-from fastneuron.paper.claims import Claim, Findings, Floats, Measured, around, at_most, geometric_mean, mean
+import fastneuron as fn
+from fastneuron.paper.claims import (
+    Claim,
+    Findings,
+    Floats,
+    Measured,
+    around,
+    at_most,
+    geometric_mean,
+    power_of,
+)
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT, ROUNDING
-from fastneuron.plots import GREY, dots, look, panels
+from fastneuron.plots import GREY, dots, draw_scaling, look, panels
 
 DEPARTED = 3
 FLOOR_CONSTANT = 0.1
@@ -34,36 +44,25 @@ def _law_end(run: xarray.Dataset, step_size: float) -> float:
     return float(max(steps[within][-1], 1))
 
 
-def _slope(samples: Floats, values: Floats, seeds: str = "seeds") -> Measured:
-    """The p of `values[size, seed]` ∝ n^p. A seed's data sets contain each other, so a seed counts once."""
-    return mean(np.polyfit(np.log(samples), np.log(values), 1)[0], seeds)
-
-
 def _level(values: Floats) -> Measured:
     return geometric_mean(np.exp(np.log(values).mean(axis=0)), "seeds")
 
 
-def _by_seed(axes: Axes, samples: Floats, values: Floats, number: int, label: str) -> None:
-    """`values[size, seed]`, and the line through their geometric means."""
-    axes.loglog(samples, values, alpha=0.35, **dots(number))
-    axes.plot(samples, np.exp(np.log(values).mean(axis=1)), label=label, **look(number))
-    axes.set_xlabel("samples $n$")
-
-
 def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
-    samples, steps = finite.results["data.samples"].values, finite.setting("descent.steps")
-    claims, ends = [], {}
+    steps, step_size = finite.setting("descent.steps"), finite.setting("descent.step_size")
+    claims, ends, keys = [], {}, {}
     for number, (noise, cells) in enumerate(finite.along("data.noise")):
         ends[noise] = np.array(
-            [
-                [_law_end(run, finite.setting("descent.step_size")) for run in cell.runs]
-                for _, cell in cells.along("data.samples")
-            ]
+            [[_law_end(run, step_size) for run in cell.runs] for _, cell in cells.along("data.samples")]
         )
-        _by_seed(axes, samples, ends[noise], number, f"noise {noise:g}")
-        unended = int(np.sum(ends[noise] == steps))
-        over = f"seeds ({unended} runs never left the law, and count as ending last)" if unended else "seeds"
-        slope = _slope(samples, ends[noise], over)
+        # A run that never left the law would leave it later than any that did.
+        censored = np.where(ends[noise] < steps, ends[noise], np.inf)
+        labels = {key: cells.results[key].values for key in ("data.samples", "seed")}
+        scaling = fn.fit_scaling(cells.results, xarray.DataArray(censored, labels), "data.samples")
+        keys[f"noise {noise:g}"] = draw_scaling(axes, scaling, **dots(number))
+        slope = power_of(scaling)
+        if unended := int(np.isinf(censored).sum()):
+            slope = slope._replace(basis=f"{slope.basis}; {unended} runs never left the law")
         subject = f"Label noise {noise:g}: the p of (the step where t⁻³ ends) ∝ n^p"
         if noise == 0:
             claims.append(
@@ -81,17 +80,18 @@ def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
                 at_most(1),
             ),
         ]
-    axes.set(ylabel="the step where $t^{-3}$ ends", title="Real teacher: each seed, and the mean")
-    axes.legend()
+    axes.set(xlabel="samples $n$", ylabel="the step where $t^{-3}$ ends", title="Real teacher: medians")
+    axes.legend(keys.values(), keys)
     return claims
 
 
 def _floor(floors: Experiment, axes: Axes) -> list[Claim]:
     samples = floors.results["data.samples"].values
     last = np.maximum([cell.last("population_loss") for _, cell in floors.along("data.samples")], ROUNDING)
-    _by_seed(axes, samples, last, 0, "each seed, and the mean")
+    scaling = fn.fit_scaling(floors.results, "last_loss", "data.samples")
+    draw_scaling(axes, scaling, label="medians, with 95% intervals")
     axes.plot(samples, FLOOR_CONSTANT / samples, color=GREY, linestyle="--", label=f"${FLOOR_CONSTANT}/n$")
-    axes.set(ylabel="last population loss", title="Complex teacher: the sampling floor")
+    axes.set(xlabel="samples $n$", title="Complex teacher: the sampling floor")
     axes.legend()
     subject = f"Complex teacher, n from {samples[0]:,} to {samples[-1]:,}"
     return [
@@ -99,7 +99,7 @@ def _floor(floors: Experiment, axes: Axes) -> list[Claim]:
             f"{subject}: the p of floor ∝ n^p",
             "ours",
             "p = −1",
-            _slope(samples, last),
+            power_of(scaling),
             around(-1, 0.25),
         ),
         Claim(
