@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 DEFAULT = ("speed", "headline", "grid", "students", "startup")
-SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration", "audit")
+SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration", "scaling", "audit")
 WITH_PEERS = {"speed", "headline", "grid", "students"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 

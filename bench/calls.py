@@ -15,6 +15,9 @@ from bench.runner import Keys
 from bench.timing import seconds_of
 from fastneuron.spec.tables import nested
 
+IN_PYTHON_ONLY = ("start_fates", "errors", "hitting_times")
+_LEVEL = 1e-3
+
 
 class Subject:
     """A run or a sweep. Its result is made when a call first needs it."""
@@ -22,7 +25,7 @@ class Subject:
     def __init__(self, keys: Keys, folder: Path) -> None:
         self._source, self._figure = folder / "spec.toml", folder / "figure.png"
         self._source.write_text(tomli_w.dumps(nested(keys)))
-        suffix = "" if "sweep.seed" in keys else ".h5"
+        suffix = "" if any(key.startswith("sweep.") for key in keys) else ".h5"
         self._unused = (folder / f"{index}{suffix}" for index in itertools.count())
         self._collected = folder / "collected.h5"
 
@@ -40,10 +43,22 @@ class Subject:
             "rate": lambda: fastneuron.fit_rate(fastneuron.load(result)),
             "plot": lambda: fastneuron.plot(fastneuron.load(result), self._figure),
             "collect": lambda: fastneuron.collect(result, self._collected, overwrite=True),
+            "start_fates": lambda: fastneuron.start_fates(result),
+            "errors": lambda: fastneuron.errors(result),
+            "hitting_times": lambda: fastneuron.hitting_times(result, _LEVEL),
+            "scaling of time": lambda: fastneuron.fit_scaling(result, "hitting_time", "data.dim", _LEVEL),
+            "scaling of floor": lambda: fastneuron.fit_scaling(result, "floor", "data.dim"),
+            "scaling with figure": lambda: fastneuron.plot(
+                fastneuron.fit_scaling(result, "hitting_time", "data.dim", _LEVEL), self._figure
+            ),
         }
         return seconds_of(works[call])
 
     def as_command(self, call: str) -> Finished:
+        if call.startswith("scaling"):
+            of = ["floor"] if call.endswith("floor") else ["hitting_time", "--level", str(_LEVEL)]
+            out = ["-o", str(self._figure)] * call.endswith("figure")
+            return command("scaling", self._result, "--against", "data.dim", "--of", *of, *out)
         if call == "run":
             self._result = next(self._unused)
             return command("run", self._source, "-o", self._result)

@@ -33,6 +33,13 @@ def test_wrong_arguments_get_one_line(folder):
         fn.fit_rate,
         fn.start_fates,
         fn.plot,
+        lambda wrong: fn.fit_scaling(wrong, "floor", "data.dim"),
+        lambda wrong: fn.fit_scaling(results, wrong, "data.dim"),
+        lambda wrong: fn.fit_scaling(results, "floor", wrong),
+        *(
+            lambda wrong, key=key: fn.fit_scaling(results, "floor", "data.dim", **{key: wrong})
+            for key in ("level", "loss", "quantile", "between")
+        ),
         lambda wrong: list(fn.cells_of(wrong)),
         lambda wrong: fn.collect(wrong, "a.h5"),
         lambda wrong: fn.collect(folder, wrong),

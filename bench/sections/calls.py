@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator
 
-from bench.calls import Subject
+from bench.calls import IN_PYTHON_ONLY, Subject
 from bench.effort import Effort
 from bench.report import Row, Table, count, duration, megabytes
 from bench.runner import Keys, compiled, scratch_folder
-from bench.works import ADAM, BIAS, cells, described, exact, fixed, steps
+from bench.works import ADAM, BIAS, COMPLEX_TEACHER, cells, described, exact, fixed, steps
 
 _SHORT_SECONDS = 3
 _FITTED = steps(3000) | {"record.per_decade": 20}
 _CELL = exact(1, 1) | _FITTED
+_ACROSS = ["scaling of time", "scaling of floor", "scaling with figure", *IN_PYTHON_ONLY]
+_DIMS = {"sweep.data.dim": [1, 2, 4, 8]} | COMPLEX_TEACHER | _FITTED | {"data.mode": "population"}
 
 # The calls, then the inputs from small to large.
 SUBJECTS: dict[str, tuple[list[str], list[Keys]]] = {
     "starts": (["run", "rate", "plot"], [exact(1, starts) | _FITTED for starts in (100, 100_000)]),
     "cells": (["run", "status", "collect", "rate"], [_CELL | cells(100), _CELL | cells(1000)]),
     "many cells": (["rate"], [_CELL | cells(10_000)]),
+    "across cells": (
+        _ACROSS,
+        [_DIMS | {"repeats": 64}, _DIMS | {"repeats": 25_000}, _DIMS | {"repeats": 4} | cells(250)],
+    ),
     "loss along lines": (
         ["run"],
         [fixed(dim, 10_000, starts) | BIAS | steps(1000) for dim, starts in ((1, 4), (20, 100))],
@@ -30,12 +36,13 @@ SUBJECTS: dict[str, tuple[list[str], list[Keys]]] = {
 
 
 def _name(keys: Keys) -> str:
-    seeds = keys.get("sweep.seed")
-    return f"{count(len(seeds))} seeds of {described(_one_cell(keys))}" if seeds else described(keys)
+    lists = {"sweep.data.dim": "values of d", "sweep.seed": "seeds"}
+    sizes = " × ".join(f"{count(len(keys[key]))} {name}" for key, name in lists.items() if key in keys)
+    return f"{sizes} of {described(_one_cell(keys))}" if sizes else described(keys)
 
 
 def _one_cell(keys: Keys) -> Keys:
-    return {key: value for key, value in keys.items() if key != "sweep.seed"}
+    return {key: value for key, value in keys.items() if not key.startswith("sweep.")}
 
 
 def _rows(effort: Effort) -> Iterator[Row]:
@@ -48,15 +55,15 @@ def _rows(effort: Effort) -> Iterator[Row]:
             with scratch_folder() as folder:
                 subject = Subject(effort.keys(keys), folder)
                 for call, work in works.items():
-                    done = subject.as_command(call)
+                    done = None if call in IN_PYTHON_ONLY else subject.as_command(call)
                     # A first call imports what it needs, so a short one goes again.
                     seconds = subject.in_python(call)
                     seconds = min(seconds, subject.in_python(call)) if seconds < _SHORT_SECONDS else seconds
                     yield {
                         "work": work,
                         "in Python": duration(seconds),
-                        "command": duration(done.seconds),
-                        "its peak memory": megabytes(done.peak_bytes),
+                        "command": duration(done.seconds) if done else "",
+                        "its peak memory": megabytes(done.peak_bytes) if done else "",
                     }
 
 

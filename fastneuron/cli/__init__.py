@@ -14,6 +14,7 @@ from fastneuron.cli.plot import plot
 from fastneuron.cli.presets import presets
 from fastneuron.cli.rate import rate
 from fastneuron.cli.run import run
+from fastneuron.cli.scaling import scaling
 from fastneuron.cli.status import status
 from fastneuron.cli.submit import submit
 from fastneuron.exceptions import ending_of
@@ -25,6 +26,7 @@ COMMANDS = [
     submit,
     collect,
     rate,
+    scaling,
     plot,
     paper,
     presets,

@@ -82,7 +82,7 @@ def by_cell(rates: list[tuple[Row, Rate]]) -> str:
             )
     causes = Counter(cause for _, rate in rates for cause in rate.causes)
     notes = [f"note, for {count:,} cell{'s' * (count > 1)}: {cause}" for cause, count in causes.items()]
-    return "\n".join([_aligned(rows), *notes])
+    return "\n".join([aligned(rows), *notes])
 
 
 def flat_row(cell: Row, rate: Rate) -> Row:
@@ -134,7 +134,7 @@ def print_starts(rows: Iterable[Row]) -> None:
     for row in rows:
         shown = {name: value for name, value in row.items() if name not in _NOT_SHOWN}
         table += [list(shown)] * (not table) + [list(map(text, shown.values()))]
-    click.echo(_aligned(table) or "no start has a stage that the data resolve")
+    click.echo(aligned(table) or "no start has a stage that the data resolve")
 
 
 def print_csv(rows: Iterable[Row]) -> None:
@@ -147,6 +147,6 @@ def print_json(rows: Iterable[Row]) -> None:
     click.echo(f"[{', '.join(map(json.dumps, rows))}]")
 
 
-def _aligned(rows: list[list[str]]) -> str:
+def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
