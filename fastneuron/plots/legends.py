@@ -1,6 +1,7 @@
 """Legends go under their panels, where they can cover no curve."""
 
 from collections import defaultdict
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -27,9 +28,14 @@ def place_legends(figure: Figure) -> None:
 
 
 def _under(axes: Axes, legend: Legend, figure: Figure, columns: int) -> Legend:
+    """The same legend anew, under the panel."""
+    # A legend's own handle has only a part of a compound such as an error bar, so the artist comes first.
+    artists = {label: artist for artist, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    labels = [text.get_text() for text in legend.texts]
+    handles: list[Any] = list(map(artists.get, labels, legend.legend_handles))
     return axes.legend(
-        [handle for handle in legend.legend_handles if handle is not None],
-        [text.get_text() for text in legend.texts],
+        handles,
+        labels,
         title=legend.get_title().get_text(),
         title_fontsize="small",
         alignment="left",
