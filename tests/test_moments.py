@@ -20,6 +20,15 @@ def test_closed_forms(size):
     assert of("linear", bias=2j, complex_labels=True) == pytest.approx((2j, 4 + 2 * size**2), rel=1e-4)
 
 
+@pytest.mark.parametrize("name", [*NAMED, ZRELU.text])
+def test_slopes_are_those_of_differences(name):
+    activation, h = activation_of(name, True), 1e-6
+    z, p = np.random.default_rng(0).normal(size=(50, 2)) @ [1, 1j], 0.7
+    moves = [(h, 0), (-1j * h, 0), (0, h)]
+    differences = [(activation(z + dz, p + dp) - activation(z - dz, p - dp)) / (2 * h) for dz, dp in moves]
+    np.testing.assert_allclose(activation.slopes(z, p), differences, atol=1e-8)
+
+
 @pytest.mark.parametrize("complex_labels", [False, True])
 @pytest.mark.parametrize("name", [*NAMED, ZRELU.text])
 def test_each_unit_s_mean_square_is_that_of_samples(name, complex_labels):

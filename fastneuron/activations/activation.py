@@ -28,6 +28,10 @@ class Activation:
         """σ(z) in NumPy, with its imaginary part. A real unit takes the real part of z."""
         raise NotImplementedError
 
+    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+        """The slopes of σ in a, c and p, along a new first axis. Those of a jump are left out."""
+        raise NotImplementedError
+
     def check(self, parameters: ArrayLike, is_learned: bool) -> None:
         """Raise ValueError, with the end of a sentence, if no descent could use it with these parameters."""
 
@@ -69,6 +73,9 @@ class Zrelu(Activation):
     def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
         z = np.asarray(z, np.complex128)
         return np.where((np.abs(np.angle(z)) <= parameter) & (z.real > 0), z, 0)
+
+    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+        return np.multiply.outer([1, -1j, 0], self(z, parameter) != 0)
 
     @property
     def is_gated(self) -> bool:

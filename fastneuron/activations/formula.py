@@ -56,6 +56,14 @@ class Formula(Activation):
         parts = evaluated(self._whole, np.real(z), -np.imag(z), parameter)
         return np.stack(parts, axis=-1).view(np.complex128)[..., 0]
 
+    @cached_property
+    def _slopes(self) -> Program:
+        return program_of(INPUTS, [term for part in self.value for term in slopes_in(INPUTS, [(part, 1.0)])])
+
+    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+        parts = np.split(np.array(evaluated(self._slopes, np.real(z), -np.imag(z), parameter)), 2)
+        return np.stack(parts, axis=-1).view(np.complex128)[..., 0]
+
     def _outputs_and_slopes(self, complex_labels: bool) -> tuple[Pair, list[Term]]:
         outputs = self.value if complex_labels else Pair(self.value.re)
         return outputs, slopes_in(INPUTS, list(zip(outputs, _RESIDUAL, strict=True)))
