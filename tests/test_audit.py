@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import fastneuron as fn
-from bench.audit import raw, verdict
+from bench.audit import activations, raw, verdict
 from bench.audit.specs import random_spec
+from fastneuron.activations import NAMED
 from fastneuron.spec import KEYS
 
 
@@ -26,8 +27,12 @@ def test_every_key_is_drawn(tmp_path):
     assert {key for number in range(400) for key in random_spec(number, tmp_path)} == set(KEYS)
 
 
+def test_every_named_activation_is_drawn():
+    assert set(activations.NAMES) == {*NAMED, "zrelu"}
+
+
 def test_the_checker_shares_no_code_with_the_fit():
-    for name in ("raw", "statements", "notes"):
+    for name in ("activations", "raw", "statements", "notes"):
         tree = ast.parse(Path(raw.__file__).with_stem(name).read_text())
         imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
         assert not any("fastneuron" in ast.unparse(node) for node in imports)

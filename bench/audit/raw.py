@@ -9,6 +9,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.audit.activations import ACTIVATIONS
+
 Floats = NDArray[np.float64]
 
 _PARTS = 8  # a stretch is averaged in so many parts, as the eye does with a noisy curve
@@ -106,8 +108,17 @@ class Raw:
             self.arrays = {name: file[name][()] for name in file if name != "checkpoint"}
         self.name = next(name for name in ("population", "test", "train") if f"{name}_loss" in self.arrays)
         self.loss = self.arrays[f"{self.name}_loss"]
-        self.noise_loss = self.spec["data"].get("noise", 0) ** 2 / 2 * (self.name != "population")
+        self.has_complex_labels = self.spec["data"].get("labels") == "complex"
+        noise_in_one_part = self.spec["data"].get("noise", 0) ** 2 / 2 * (self.name != "population")
+        self.noise_loss = noise_in_one_part * (1 + self.has_complex_labels)
         self.silent = self._silent_loss()
+
+    def activation(self, table: str) -> str:
+        units = self.spec[table]
+        return units.get("activation", "zrelu" if self._is_complex(table) else "relu")
+
+    def _is_complex(self, table: str) -> bool:
+        return "complex" in (self.spec[table]["kind"], self.spec[table].get("units"))
 
     def curve(self, start: int, name: str | None = None, averaged: bool = False) -> Curve:
         steps, loss = self.arrays["step"].astype(float), self.arrays[f"{name or self.name}_loss"][start]
@@ -124,25 +135,32 @@ class Raw:
         student, teacher, data = self.spec["student"], self.spec.get("teacher"), self.spec["data"]
         if teacher is None:
             return 1e-13 * self.silent
+        if "activation" in teacher:
+            return 1e-13 * 4 * (self.silent - self.noise_loss)
         is_fine = (
             (self.name, teacher["kind"], data.get("precision", "float64"))
             == ("population", "real", "float64")
-            and not (teacher.get("bias") or student.get("bias"))
+            and not (teacher.get("bias") or student.get("bias") or "activation" in student)
             and (student["kind"] == "real" or (student["kind"], data["dim"]) == ("complex", 1))
         )
         weights, outputs = self._teacher()
-        return float((1e-20 if is_fine else 1e-13) * np.sum((weights * outputs[:, None]) ** 2)) or 1e-300
+        return (
+            float((1e-20 if is_fine else 1e-13) * np.sum(np.abs(weights * outputs[:, None]) ** 2)) or 1e-300
+        )
 
     def _teacher(self) -> tuple[Floats, Floats]:
         scales = np.tile(np.broadcast_to(self.spec["data"].get("scales", 1), self.spec["data"]["dim"]), 2)
         weights = np.atleast_2d(self.arrays["teacher_weights"]) * scales
-        return weights, np.broadcast_to(self.arrays.get("teacher_output_weights", 1), len(weights))
+        outputs = np.reshape(self.arrays.get("teacher_output_weights", 1), (len(weights), -1))
+        return weights, outputs @ [1, 1j][: outputs.shape[1]]
 
     def _silent_loss(self) -> float:
         """The loss of the output 0: from the file's labels, or from the teacher on new samples."""
         data = self.spec["data"]
         if "file" in data:
-            return float(np.mean(np.load(data["file"])["y_test" if self.name == "test" else "y"] ** 2) / 2)
+            return float(
+                np.mean(abs(np.load(data["file"])["y_test" if self.name == "test" else "y"]) ** 2) / 2
+            )
         (weights, outputs), dim, random = self._teacher(), data["dim"], np.random.default_rng(0)
         shape = 20_000, 2 * dim
         x = (
@@ -153,5 +171,9 @@ class Raw:
         bias = np.reshape(self.arrays.get("teacher_bias", np.zeros(len(weights))), (len(weights), -1))
         z = (x[:, :dim] - 1j * x[:, dim:]) @ (weights[:, :dim] + 1j * weights[:, dim:]).T
         z += bias @ [1, 1j][: bias.shape[1]]
-        labels = (z.real * (np.abs(np.angle(z)) <= self.arrays.get("teacher_phase", math.pi / 2))) @ outputs
-        return float(np.mean(labels**2) / 2) + self.noise_loss
+        parameter = self.arrays.get("teacher_phase", self.arrays.get("teacher_parameter"))
+        inputs = z.conj() if self._is_complex("teacher") else z.real
+        labels = ACTIVATIONS[self.activation("teacher")].values(inputs, parameter) @ outputs
+        return (
+            float(np.mean(abs(labels if self.has_complex_labels else labels.real) ** 2) / 2) + self.noise_loss
+        )

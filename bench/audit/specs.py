@@ -9,10 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from bench.audit.activations import ACTIVATIONS, FORMULAS
+
 Keys = dict[str, Any]
 
 _MOST_PRODUCTS = 3e8  # multiplications in one run, counted as if there were no screening
 _FEWEST_STEPS = 200
+# Each activation costs seconds of compiling. So the specs come in blocks of this many, and every other block,
+# the first among them, keeps to ReLU and zReLU with real labels.
+BLOCK = 40
 
 
 class _Dice:
@@ -43,11 +48,12 @@ class _Dice:
 def random_spec(number: int, folder: Path) -> Keys:
     """The spec with this number, as dotted keys. A sample file that it needs is written into `folder`."""
     dice = _Dice(number)
-    data = _data(dice)
+    taught, learning, labels = _activations(dice) if number // BLOCK % 2 else (None, None, "real")
+    data = _data(dice, labels, has_exact_loss=not taught)
     has_bias = data["mode"] != "population" and dice.chance(0.15)
-    teacher = _teacher(dice, data["dim"], has_bias and dice.chance(0.8))
-    student = _student(dice, data["dim"], has_bias and dice.chance(0.85))
-    descent = _descent(dice, data["mode"], "complex" in (student["kind"], student.get("units")))
+    teacher = _teacher(dice, data, taught, has_bias and dice.chance(0.8))
+    student = _student(dice, data, learning, has_bias and dice.chance(0.85))
+    descent = _descent(dice, data["mode"], _has_phase(student))
     repeats = dice.one_of(1, 2, 4, 4, 8, 8)
     descent["steps"] = _affordable(descent["steps"], repeats, data, student, teacher)
     record = dice.some(per_decade=(0.2, dice.one_of(10, 20, 200)))
@@ -60,11 +66,21 @@ def random_spec(number: int, folder: Path) -> Keys:
     return {"seed": number, "repeats": repeats} | keys
 
 
-def _data(dice: _Dice) -> Keys:
-    mode = dice.one_of("population", "population", "fixed", "fixed", "fresh")
+def _activations(dice: _Dice) -> tuple[str, str, str]:
+    """The teacher's and the student's, which are mostly the same, and the kind of labels."""
+    taught = dice.one_of(*ACTIVATIONS)
+    learning = taught if dice.chance(0.75) else dice.one_of(*ACTIVATIONS)
+    is_complex = "complex" in ACTIVATIONS[taught].kinds
+    return taught, learning, "complex" if dice.chance(0.6 if is_complex else 0.1) else "real"
+
+
+def _data(dice: _Dice, labels: str, has_exact_loss: bool) -> Keys:
+    mode = dice.one_of(*["population"] * 2 * has_exact_loss, "fixed", "fixed", "fresh")
     dim = dice.one_of(1, 1, 2, 3, 4, 8, 16)
     scales = [dice.between(0.3, 3) for _ in range(dice.one_of(1, dim))]
     data = {"mode": mode, "dim": dim} | dice.some(scales=(0.12, scales), memory=(0.05, "2GB"))
+    if labels == "complex":
+        data["labels"] = labels
     if mode == "population":
         return data
     data["samples"] = dice.count(1, 2000) if mode == "fresh" else dice.count(30, 1e5)
@@ -78,37 +94,64 @@ def _data(dice: _Dice) -> Keys:
     return data
 
 
-def _units(dice: _Dice, kind: str, widths: tuple[int, ...]) -> Keys:
-    if kind != "network":
-        return {"kind": kind}
-    return {"kind": kind, "units": dice.one_of("real", "real", "complex"), "width": dice.one_of(*widths)}
+def _units(dice: _Dice, kind: str, widths: tuple[int, ...], activation: str | None) -> Keys:
+    units: Keys = {"kind": kind}
+    if kind == "network":
+        units |= {"units": dice.one_of("real", "real", "complex"), "width": dice.one_of(*widths)}
+    if activation:
+        known = ACTIVATIONS[activation]
+        units |= {
+            "activation": activation,
+            "units" if kind == "network" else "kind": dice.one_of(*known.kinds),
+        }
+        if known.parameters and (activation in FORMULAS or dice.chance(0.4)):
+            units["parameter"] = round(dice.random.uniform(*known.parameters), 2)
+    return units
 
 
-def _teacher(dice: _Dice, dim: int, has_bias: bool) -> Keys:
-    teacher = _units(dice, dice.one_of("real", "real", "complex", "network"), (1, 2, 2, 3, 4))
-    width, is_complex = teacher.get("width", 1), "complex" in teacher.values()
+def _has_phase(units: Keys) -> bool:
+    return "complex" in units.values() and units.get("activation", "zrelu") == "zrelu"
+
+
+def _output_weights(dice: _Dice, width: int, data: Keys) -> list[Any]:
+    real = dice.vector(width)
+    if "labels" not in data:
+        return real
+    return [f"{re}{im:+}j" for re, im in zip(real, dice.vector(width), strict=True)]
+
+
+def _teacher(dice: _Dice, data: Keys, activation: str | None, has_bias: bool) -> Keys:
+    teacher = _units(dice, dice.one_of("real", "real", "complex", "network"), (1, 2, 2, 3, 4), activation)
+    width, dim = teacher.get("width", 1), data["dim"]
     if dice.chance(0.1):
         teacher["weights"] = dice.vector(2 * dim * width, (2 * dim) ** -0.5)
     elif dice.chance(0.25):
         teacher["norm"] = dice.between(0.2, 5)
     return teacher | dice.some(
-        phase=(0.5 * is_complex, round(dice.random.uniform(0.2, 1.55), 2)),
-        output_weights=(0.3 * ("width" in teacher), dice.vector(width)),
+        phase=(0.5 * _has_phase(teacher), round(dice.random.uniform(0.2, 1.55), 2)),
+        output_weights=(0.3 * ("width" in teacher), _output_weights(dice, width, data)),
         bias=(has_bias, dice.one_of(True, True, round(dice.random.normal(0, 0.7), 2))),
     )
 
 
-def _student(dice: _Dice, dim: int, has_bias: bool) -> Keys:
-    student = _units(dice, dice.one_of("real", "complex", "network", "network"), (1, 2, 3, 4, 6, 8, 16))
-    width, is_complex = student.get("width", 1), "complex" in student.values()
+def _student(dice: _Dice, data: Keys, activation: str | None, has_bias: bool) -> Keys:
+    kind = dice.one_of("real", "complex", "network", "network")
+    student = _units(dice, kind, (1, 2, 3, 4, 6, 8, 16), activation)
+    width, dim = student.get("width", 1), data["dim"]
     if dice.chance(0.05):
         student["weights"] = dice.vector(2 * dim * width, (2 * dim * width) ** -0.5)
     elif dice.chance(0.2):
         student["init_scale"] = dice.between(1e-4, 1)
     if "width" in student and dice.chance(0.4):
         student |= {"output_weights": dice.one_of(1, 1, 0.5), "learn_outputs": dice.chance(0.2)}
+        if "labels" in data and dice.chance(0.3):
+            student["output_weights"] = _output_weights(dice, width, data)
+    if activation and ACTIVATIONS[activation].parameters and dice.chance(0.6):
+        student["learn_parameter"] = True
     phase = round(dice.random.uniform(0.2, 1.5), 2)
-    return student | dice.some(phase=(0.1 * is_complex, phase), bias=(has_bias, dice.one_of(True, True, 0.2)))
+    return student | dice.some(
+        phase=(0.1 * _has_phase(student), phase), bias=(has_bias, dice.one_of(True, True, 0.2))
+    )
 
 
 def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
@@ -134,6 +177,7 @@ def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Ke
     else:
         samples = min(data["samples"], data.get("batch", data["samples"]))
         is_screened = data["mode"] == "fixed" and "batch" not in data and student["kind"] != "network"
+        is_screened &= "activation" not in student
         products = max(min(samples, 2000) if is_screened else samples, 50) * width * data["dim"] * repeats / 2
     return max(min(steps, int(_MOST_PRODUCTS / products)), _FEWEST_STEPS)
 
@@ -144,6 +188,8 @@ def _from_file(dice: _Dice, data: Keys, path: Path) -> Keys:
     x = dice.random.normal(size=(count + held_out, 2 * data["dim"]))
     along, noise = x[:, 0], dice.random.normal(size=len(x))
     y = dice.one_of(np.maximum(along, 0), np.maximum(along, 0) + 0.1 * noise, np.abs(along), noise)
+    if "labels" in data:  # The imaginary part is that of CReLU's output, or noise.
+        y = y + 1j * dice.one_of(np.maximum(x[:, data["dim"]], 0), 0.1 * dice.random.normal(size=len(x)))
     test = {"x_test": x[count:], "y_test": y[count:]} if held_out else {}
     np.savez(path, x=x[:count], y=y[:count], **test)
     return {"file": str(path)} | {key: data[key] for key in ("batch", "precision") if key in data}
