@@ -102,15 +102,16 @@ def descend(spec, units, gradient_at):
     """Yields the units and the loss at each step. `gradient_at(units, t)` serves update t."""
     student, descent, units = spec.student, spec.descent, dict(units)
     kept = {name: {} for name in units}
-    learned = {"weights": True, "phase": student.is_complex, "bias": student.bias is not False}
+    learned = {"weights": True, "phase": student.activation_used.has_edges, "bias": student.bias is not False}
     learned["output_weights"] = student.kind == "network" and student.learn_outputs
+    learned["parameter"] = student.learn_parameter
     for t in range(1, descent.steps + 2):
         loss, slopes = gradient_at(units, t)
         yield dict(units), loss
         for name in filter(learned.get, learned):
             old, slope, eta = units[name], slopes[name], step_size(descent, t)
             if name != "phase":
-                slope = slope + descent.weight_decay * old * (name != "bias")
+                slope = slope + descent.weight_decay * old * ("weights" in name)
                 units[name] = old - eta * direction(descent, t, slope, kept[name])
             elif descent.phase_map == "power":
                 u = (np.pi / 2 - old) ** 1.5

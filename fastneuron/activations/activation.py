@@ -40,9 +40,8 @@ class Activation:
         """Whether its real part is a times a slope that depends only on p and on the direction of z."""
         return False
 
-    @property
-    def is_piecewise_linear(self) -> bool:
-        """Whether it is continuous, and linear in a and c between kinks."""
+    def has_line_loss(self, complex_labels: bool) -> bool:
+        """Whether its output is made of ReLUs or zReLUs, whose loss can be integrated along lines."""
         return False
 
     @property
@@ -80,6 +79,9 @@ class Zrelu(Activation):
     @property
     def is_gated(self) -> bool:
         return True
+
+    def has_line_loss(self, complex_labels: bool) -> bool:
+        return not complex_labels
 
     def is_stuck_at_zero(self, complex_labels: bool) -> bool:
         return True

@@ -1,6 +1,6 @@
 """An activation that a formula gives. What it is follows from the formula, so no one has to declare it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -100,11 +100,18 @@ class Formula(Activation):
     @cached_property
     def is_gated(self) -> bool:
         real = self.value.re
-        return "c" not in inputs_of(real) and _is_piecewise_linear([real], lambda offset: offset == 0)
+        return "c" not in inputs_of(real) and _is_piecewise_linear(real, lambda offset: offset == 0)
+
+    def has_line_loss(self, complex_labels: bool) -> bool:
+        return all(self._has_hinges[: 1 + complex_labels])
 
     @cached_property
-    def is_piecewise_linear(self) -> bool:
-        return _is_piecewise_linear(self.value, lambda offset: True)
+    def _has_hinges(self) -> list[bool]:
+        """Whether each part is piecewise linear in a alone or in c alone."""
+        return [
+            not {"a", "c"} <= inputs_of(part) and _is_piecewise_linear(part, lambda offset: True)
+            for part in self.value
+        ]
 
     @cached_property
     def is_smooth(self) -> bool:
@@ -113,9 +120,9 @@ class Formula(Activation):
         return not (self.is_complex or has_kinks or jumps.nears_singularity(self.value))
 
 
-def _is_piecewise_linear(outputs: Iterable[Term], allows: Callable[[Term], bool]) -> bool:
+def _is_piecewise_linear(term: Term, allows: Callable[[Term], bool]) -> bool:
     """Whether a and c are only added, scaled and compared. `allows` judges any other term that they meet."""
-    for node in nodes_under(outputs, INPUTS):
+    for node in nodes_under([term], INPUTS):
         held = [argument for argument in node.arguments if not _varies(argument)]
         is_linear = bool(held) if node.operation == "multiply" else all(map(allows, held))
         if _varies(node) and not (node.operation in CHEAP and is_linear):

@@ -6,8 +6,9 @@ import numpy as np
 
 from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.line_loss import LineLoss
-from fastneuron.engine.models import Model, teacher_point
+from fastneuron.engine.models import Model, teacher_model, teacher_point
 from fastneuron.engine.pool import Pool
+from fastneuron.engine.relu_sums import relu_sums
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
@@ -31,15 +32,22 @@ def population_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Flo
         exact = ExactGradients(teacher, model.width, not model.is_complex, scales)
         piece = max(_piece(model, exact.cost), LANES * exact.is_narrow)
         return lambda points, pool: exact.losses(points, pool, piece)
-    factors = np.pad(scales, (0, model.shape[1] - len(scales)), constant_values=1)
-    lines = LineLoss(teacher * factors, model.width)
-    piece = _piece(model, 16 * lines.cost)
+    return _line_loss_of(spec, model)
+
+
+def _line_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
+    """With complex labels it is the sum of the two parts' losses."""
+    factors = np.pad(input_scales(spec), (0, model.shape[1] - 2 * model.dim), constant_values=1)
+    teachers = [each[0] for each in relu_sums(teacher_model(spec), teacher_point(spec)[None] * factors)]
+    widths = (each.shape[1] for each in relu_sums(model, model.blank(1)))
+    piece = _piece(model, 16 * sum(lines.cost for lines in map(LineLoss, teachers, widths)))
 
     def population_loss(points: Floats, pool: Pool) -> Floats:
         losses = np.empty(len(points))
 
         def fill(part: slice) -> None:
-            losses[part] = lines(points[part] * factors, pool.pace)
+            pairs = zip(teachers, relu_sums(model, points[part] * factors), strict=True)
+            losses[part] = sum(LineLoss(teacher, own.shape[1])(own, pool.pace) for teacher, own in pairs)
 
         fill(slice(0))  # compiles, where a signal can stop it
         pool.finish_long(fill, len(points), piece)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.activations import RELU
 from fastneuron.engine.cuda import cuda_source
 from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.division import advance_apart, divides_samples, interrupted_together, own_tiles
@@ -127,7 +128,7 @@ class Simulation:
         """The arrays that all starts share, each with its dimensions: the teacher's, and the silent loss."""
         with Pool(self.threads) as pool:
             if self._spec.has_population_loss:
-                unit = replace(self._model, width=1)  # One unit without weights is as silent as many.
+                unit = replace(self._model, width=1, activation=RELU)  # Without weights, a ReLU is silent.
                 silent = population_loss_of(self._spec, unit)(unit.blank(1), pool)[0]
             else:
                 silent = (self._testing if self._testing.count else self._training).silent_loss(pool)

@@ -95,17 +95,16 @@ def _has_exact_units(table: Student | Teacher | None) -> bool:
 
 
 def has_population_loss(spec: Tables) -> bool:
-    data = spec.data
-    is_gaussian = not data.file and data.inputs == "gaussian"
-    return (
-        is_gaussian
-        and not data.has_complex_labels
-        and all(map(_has_exact_units, (spec.student, spec.teacher)))
-    )
+    data, tables = spec.data, (spec.student, spec.teacher)
+    if data.file or data.inputs != "gaussian":
+        return False
+    return all(table and table.activation_used.has_line_loss(data.has_complex_labels) for table in tables)
 
 
 def has_closed_form(spec: Tables) -> bool:
-    return has_population_loss(spec) and not (spec.value("teacher.bias") or spec.student.bias)
+    if spec.value("teacher.bias") or spec.student.bias or spec.data.has_complex_labels:
+        return False
+    return has_population_loss(spec) and all(map(_has_exact_units, (spec.student, spec.teacher)))
 
 
 def _network_defaults(spec: Tables) -> dict[str, Any]:
