@@ -61,6 +61,9 @@ def random_spec(number: int, folder: Path) -> Keys:
         record = {"every": max(descent["steps"] // dice.one_of(50, 200, 1000), 1)}
     if data["mode"] == "fixed" and dice.chance(0.1):
         data, teacher = _from_file(dice, data, folder / f"samples-{number}.npz"), {}
+    for units in (teacher, student):
+        if "width" in units and "bias" in units and dice.chance(0.4):
+            units |= {"bias": True, "biases": _biases(dice, units)}
     tables = {"teacher": teacher, "student": student, "data": data, "descent": descent, "record": record}
     keys = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
     return {"seed": number, "repeats": repeats} | keys
@@ -118,6 +121,13 @@ def _output_weights(dice: _Dice, width: int, data: Keys) -> list[Any]:
     if "labels" not in data:
         return real
     return [f"{re}{im:+}j" for re, im in zip(real, dice.vector(width), strict=True)]
+
+
+def _biases(dice: _Dice, units: Keys) -> list[Any]:
+    real, imaginary = (dice.vector(units["width"], 0.5) for _ in range(2))
+    if units["units"] == "real":
+        return real
+    return [f"{re}{im:+}j" for re, im in zip(real, imaginary, strict=True)]
 
 
 def _teacher(dice: _Dice, data: Keys, activation: str | None, has_bias: bool) -> Keys:

@@ -127,7 +127,9 @@ def _teacher_point(spec: Spec) -> Floats:
     else:
         point[:, :inputs] = np.reshape(teacher.weights, (model.width, inputs))
     bias = point[:, inputs + BIAS_RE : inputs + BIAS_IM + 1]
-    if teacher.bias is True:
+    if teacher.biases:
+        bias[:] = in_parts(teacher.biases, 2)
+    elif teacher.bias is True:
         bias[:] = (
             TEACHER_BIAS_SCALE * normals(spec.seed, Purpose.TEACHER_BIAS, units, 1) * (1, model.is_complex)
         )
@@ -155,7 +157,9 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
     else:
         weights = normals(spec.seed, Purpose.START_WEIGHTS, repeat, model.dim, unit[:, None])
         points[..., :inputs] = (student.init_scale or inputs**-0.5) * weights.reshape(*grid, inputs)
-    if isinstance(student.bias, tuple):
+    if student.biases:
+        points[..., inputs + BIAS_RE : inputs + BIAS_IM + 1] = in_parts(given(student.biases), 2)
+    elif isinstance(student.bias, tuple):
         points[..., inputs + BIAS_RE : inputs + BIAS_IM + 1] = given(student.bias, 2)
     if parameters := student.phase or student.parameter:
         points[..., inputs + PARAMETER] = given(parameters)

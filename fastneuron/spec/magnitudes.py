@@ -37,7 +37,8 @@ def of_teacher(spec: Tables) -> Magnitudes:
     else:
         powers = np.full(width, teacher.norm**2 * mean)
     bias = teacher.bias if isinstance(teacher.bias, tuple) else (0.5 * teacher.bias,)
-    sizes = np.abs(teacher.output_weights or 1.0) * np.sqrt(powers + math.hypot(*bias) ** 2)
+    biases = np.abs(teacher.biases or math.hypot(*bias))
+    sizes = np.abs(teacher.output_weights or 1.0) * np.sqrt(powers + biases**2)
     return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, mean_square_of_sum(sizes))
 
 

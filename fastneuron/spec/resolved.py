@@ -11,7 +11,7 @@ import tomli_w
 from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import Sizes
-from fastneuron.spec import activation_keys, rules, unmarked, values
+from fastneuron.spec import activation_keys, rules, start_keys, unmarked, values
 from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
@@ -48,8 +48,8 @@ class Spec(Tables):
         if draft.data.file:
             given |= _sizes_in_file(facts_of(draft.data.file).sizes(draft.student.is_complex), draft, given)
             draft = Tables.read(given)
-        if unit_by_unit := _unit_by_unit(draft, given):
-            given |= unit_by_unit
+        if implied := _unit_by_unit(draft, given) | start_keys.implied_by_biases(draft):
+            given |= implied
             draft = Tables.read(given)
         spec = cls._completed(draft, given)
         activation_keys.check_formulas(spec)

@@ -24,7 +24,9 @@ def _described(table: Student | Teacher, name: str) -> str:
 
 
 def _unit_rules(table: Student | Teacher, name: str, phase_keys: list[str]) -> list[Rule]:
-    network_keys = [f"{name}.{key}" for key in ("units", "width", "output_weights", "learn_outputs")]
+    network_keys = [
+        f"{name}.{key}" for key in ("units", "width", "output_weights", "learn_outputs", "biases")
+    ]
     activation, without = table.activation_used, f"to {_described(table, name)}, which has no"
     if table.activation:
         without = f"to {name}.activation = {shown(table.activation)}, which has no"
@@ -70,7 +72,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         (data.mode == "population", IDLE_IN_MODE["population"], "in population mode, which has no samples"),
         (
             data.mode == "population",
-            ["teacher.bias", "student.bias", "data.inputs"],
+            ["teacher.bias", "teacher.biases", "student.bias", "student.biases", "data.inputs"],
             "in population mode, which needs Gaussian inputs and no bias for its closed form",
         ),
         (data.mode != "fixed", ["data.file"], f'in {data.mode} mode (data.mode = "fixed" takes a file)'),
@@ -132,7 +134,8 @@ def dependent_defaults(spec: Tables) -> dict[str, Any]:
 
 
 def _listed_starts(spec: Tables) -> dict[str, int]:
-    keys = (f"student.{name}" for name in ("weights", "phase", "parameter", "bias", "output_weights"))
+    names = ("weights", "phase", "parameter", "bias", "biases", "output_weights")
+    keys = (f"student.{name}" for name in names)
     return {
         key: len(starts) for key in keys if isinstance(starts := spec.value(key), tuple) and len(starts) > 1
     }
@@ -144,7 +147,7 @@ def check_agreement(spec: Tables) -> None:
         check_length("teacher.weights", len(teacher.weights), spec, teacher.width or 1)
     for start in student.weights or ():
         check_length("student.weights", len(start), spec, student.width or 1)
-    for name in ("phase", "parameter", "output_weights"):
+    for name in ("phase", "parameter", "output_weights", "biases"):
         _check_each_unit(f"teacher.{name}", spec.value(f"teacher.{name}"), spec.value("teacher.width"))
         for start in spec.value(f"student.{name}") or ():
             _check_each_unit(f"student.{name}", start, student.width)

@@ -57,6 +57,7 @@ class Teacher(Units):
     parameter: Annotated[float | Vector | None, Read(values.parameters)] = None
     output_weights: Annotated[Outputs | None, Read(values.output_weights)] = None
     bias: Annotated[bool | Pair, Read(values.bias)] = False
+    biases: Annotated[Outputs | None, Read(values.biases)] = None
 
 
 class Student(Units):
@@ -69,6 +70,7 @@ class Student(Units):
     output_weights: Annotated[tuple[Outputs, ...] | None, Read(values.output_starts)] = None
     learn_outputs: Annotated[bool, Read(values.switch)] = True
     bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
+    biases: Annotated[tuple[Outputs, ...] | None, Read(values.biases_starts)] = None
 
 
 class Data(Table):

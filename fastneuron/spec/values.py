@@ -310,6 +310,17 @@ def bias_starts(value: Any) -> bool | tuple[Pair, ...]:
     return tuple(map(_pair, value if isinstance(value, list) and holds_complex(value) else _starts(value)))
 
 
+def biases(value: Any) -> Outputs:
+    """One for each unit. They are written as output weights are, since a list of lists means starts."""
+    if any(isinstance(entry, list) for entry in _one_or_more(value)):
+        raise _expected('a number for each unit, with a complex one written as "0.1 + 0.2j"', value)
+    return output_weights(value)
+
+
+def biases_starts(value: Any) -> tuple[Outputs, ...]:
+    return tuple(map(biases, _starts(value)))
+
+
 def memory(value: Any) -> int:
     what = 'a size such as "2GB" or "500MiB"'
     size = value
