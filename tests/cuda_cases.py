@@ -124,6 +124,8 @@ RUNS = {
     "uniform and scaled": {"data.dim": 2, "data.inputs": "uniform", "data.scales": [2, 0.5], "repeats": 1},
     "wide": {"data.dim": 11, "data.samples": 7, "repeats": 1},
     "one sample": {"data.samples": 1},
+    "formulas": BIASED
+    | {"teacher.activation": "cardioid", "student.activation": "modrelu", "student.learn_parameter": True},
 }
 
 
@@ -207,10 +209,11 @@ def test_a_screened_run_goes_on_from_the_cpus_plans(long_lists, from_file):
     [
         SCREENED | BIASED | {"data.dim": 3, "data.precision": "float32"},
         SCREENED | {"student.kind": "real"},
+        SCREENED | {"student.activation": "leaky_relu", "student.parameter": -0.4},
         {"data.mode": "fresh"},
         {"data.batch": 5},
     ],
-    ids=["screened", "real", "fresh", "mini-batches"],
+    ids=["screened", "real", "leaky", "fresh", "mini-batches"],
 )
 def test_the_start_up_check_passes_a_sound_gpu(long_lists, keys):
     assert check.agrees_with_cpu(load_spec({}, BASE | keys), plan_of(keys))

@@ -45,6 +45,10 @@ RUNS = {
     "network": ({"student.kind": "network", "student.width": 2, "data.samples": 200_000, "repeats": 1}, True),
     "fresh": ({"data.mode": "fresh", "data.samples": 200_000, "repeats": 2, "descent.steps": 20}, True),
     "file": ({"data.file": "samples.npz", "repeats": 1, "descent.steps": 300}, True),
+    "complex labels": (
+        {"student.activation": "modrelu", "data.labels": "complex", "data.samples": 300_000, "repeats": 1},
+        True,
+    ),
     "many starts": ({"data.samples": 5000, "repeats": 7}, False),
     "mini-batches": ({"data.samples": 5000, "data.batch": 64, "repeats": 2}, False),
     "exact": ({"data.mode": "population", "repeats": 50}, False),
