@@ -50,11 +50,14 @@ def described(keys: Keys) -> str:
     spec = load_spec({}, keys)
     data, descent = spec.data, spec.descent
     student, teacher = (
-        f"{table.width} {table.units} units" if table.kind == "network" else table.kind
+        f"{table.width} {table.activation or table.units} units"
+        if table.kind == "network"
+        else table.activation or table.kind
         for table in (spec.student, spec.teacher)
     )
     parts = [
         f"{student} ← {teacher}",
+        data.has_complex_labels and "complex labels",
         not spec.student.learn_outputs and "held outputs",
         spec.student.bias and "bias",
         f"d = {data.dim}",

@@ -11,7 +11,9 @@ from bench.runner import timed_run
 from fastneuron.spec import Spec, load_spec
 
 Floats = NDArray[np.float64]
-Units = tuple[Floats, Floats, Floats]  # weights, phase and output weight, each (..., unit, its numbers)
+Units = tuple[
+    Floats, Floats, Floats
+]  # weights, phase or parameter, and output weight, each (..., unit, its numbers)
 
 LONGEST_STRIDE = 100  # steps that a peer may make in one call
 SHORT_STRIDE = 2  # the most for a case that is not small
@@ -36,7 +38,7 @@ class Case:
         return cls(spec, *_first_steps(load_spec(spec, {"descent.steps": 1, "data.samples": 1})), False)
 
     def samples(self, batch: int = 0) -> Floats:
-        """fastneuron's samples by coordinate, (2d + 1, n), with the labels last."""
+        """fastneuron's samples by coordinate, (·, n), with the label's one or two parts last."""
         from fastneuron.engine.draws import Purpose
         from fastneuron.engine.pool import Pool
         from fastneuron.engine.sampled.samples import Samples
@@ -79,8 +81,9 @@ def _units(result: xarray.Dataset, prefix: str) -> Units:
     weights = weights if unit in weights.dims else weights.expand_dims(unit)
     weights = weights.transpose("step", "repeat", unit, "input", missing_dims="ignore")
     ones = xarray.ones_like(weights.isel(input=[0]))
-    phase, outputs = result.get(f"{prefix}phase", np.pi / 2), result.get(f"{prefix}output_weights", 1.0)
-    return weights.values, (ones * phase).values, (ones * outputs).values
+    parameter = result.get(f"{prefix}phase", result.get(f"{prefix}parameter", np.pi / 2))
+    outputs = (ones * result.get(f"{prefix}output_weights", 1.0)).values.reshape(*ones.shape[:-1], -1)
+    return weights.values, (ones * parameter).values, outputs
 
 
 def _first_steps(spec: Spec) -> tuple[Units, Units]:

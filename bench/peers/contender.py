@@ -44,7 +44,9 @@ class Descent:
         self._own: Callable[[], Arrays] = tuple
         if problem.mode == "population":
             return
-        outline = self._laid_out(np.broadcast_to(0.0, (2 * spec.data.dim + 1, problem.count)))
+        outline = self._laid_out(
+            np.broadcast_to(0.0, (2 * spec.data.dim + 1 + spec.data.has_complex_labels, problem.count))
+        )
         if problem.mode == "fresh":
             draw = library.normals(form, (form.stride, *outline[0].shape))
             self._own = lambda: (draw(),)
@@ -65,7 +67,7 @@ class Descent:
     def _laid_out(self, samples: Floats) -> tuple[Floats, Floats]:
         if self.form.chunk:
             samples = samples.reshape(len(samples), -1, self.form.chunk).transpose(1, 0, 2)
-        x, y = samples[..., :-1, :], samples[..., -1:, :]
+        x, y = np.split(samples, [2 * self._case.spec.data.dim], axis=-2)
         return x.mT if self.form.by_row else x, y
 
     def _as_fastneuron(self, first: int) -> Arrays:

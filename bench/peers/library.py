@@ -42,7 +42,8 @@ class Problem:
     mode: str
     count: int
     mini_batch: int
-    is_complex: bool
+    activation: str  # empty for ReLU and zReLU
+    is_complex: bool  # whether the units are zReLUs
     is_network: bool
     learns_outputs: bool
     teacher_is_complex: bool
@@ -56,7 +57,8 @@ class Problem:
             data.mode,
             data.samples,
             spec.mini_batch,
-            student.is_complex,
+            student.activation or "",
+            student.activation_used.has_edges,
             is_network,
             is_network and student.learn_outputs,
             spec.teacher.is_complex and data.mode != "fixed",  # stored labels hide it
@@ -100,6 +102,7 @@ def cached_chunk(spec: Spec, numbers: int) -> int:
 
 class Library(ABC):
     xp: Any  # the namespace of array functions
+    erf: Callable[[Array], Array]
 
     @abstractmethod
     def __init__(self, device: str) -> None: ...

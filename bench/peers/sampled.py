@@ -25,7 +25,7 @@ def sector_of(library: Library, phase: Array, window: Array) -> Array:
 def labels(library: Library, form: Form, problem: Problem, constants: Constants, x: Array) -> Array:
     sector = constants.teacher_edge[..., 1:]
     *_, values = _forward(library, form, problem.teacher_is_complex, constants.teacher_weights, sector, x)
-    return _over_units(constants.teacher_outputs * values)
+    return over_units(constants.teacher_outputs * values)
 
 
 def gradient_sums(
@@ -43,15 +43,17 @@ def gradient_sums(
     It is by the weights; then, for complex units, by the phase and by any learned output weights.
     """
     *forward, values = _forward(library, form, problem.is_complex, weights, sector, x)
-    residual = (_over_units(outputs * values) if problem.is_network else values) - y
-    return _sums(library, form, *_backward(library, problem, sector, residual, *forward, values), x)
+    residual = (over_units(outputs * values) if problem.is_network else values) - y
+    return sums_over_samples(
+        library, form, *_backward(library, problem, sector, residual, *forward, values), x
+    )
 
 
-def _over_units(terms: Array) -> Array:
+def over_units(terms: Array) -> Array:
     return terms if terms.shape[-2] == 1 else terms.sum(-2)[..., None, :]
 
 
-def _times_i(library: Library, vectors: Array) -> Array:
+def times_i(library: Library, vectors: Array) -> Array:
     dim = vectors.shape[-1] // 2
     return library.xp.concatenate([-vectors[..., dim:], vectors[..., :dim]], -1)
 
@@ -61,10 +63,10 @@ def _forward(
 ) -> Arrays:
     """a, c, the margin, the gate and the units' values."""
     if not is_complex:
-        (a,) = _dots(library, form, [weights], x)
+        (a,) = dots(library, form, [weights], x)
         gate = a > 0
         return a, None, None, gate, library.masked(gate, a)
-    a, c = _dots(library, form, [weights, -_times_i(library, weights)], x)
+    a, c = dots(library, form, [weights, -times_i(library, weights)], x)
     margin = a * sector[..., :1] - library.xp.abs(c) * sector[..., 1:2]
     gate = margin > 0  # one comparison: fastneuron's two differ from it only exactly on an edge
     return a, c, margin, gate, library.masked(gate, a)
@@ -97,7 +99,7 @@ def _products(library: Library, lefts: list[Array], right: Array) -> list[Array]
     return [product[..., k * width : (k + 1) * width, :] for k in range(len(lefts))]
 
 
-def _dots(library: Library, form: Form, vectors: list[Array], x: Array) -> list[Array]:
+def dots(library: Library, form: Form, vectors: list[Array], x: Array) -> list[Array]:
     if form.dots == "matmul":
         return _products(library, vectors, x)
     if form.dots == "broadcast":
@@ -108,18 +110,20 @@ def _dots(library: Library, form: Form, vectors: list[Array], x: Array) -> list[
     return totals
 
 
-def _sums(library: Library, form: Form, lines: list[Array], plain: list[Array], x: Array) -> Array:
+def sums_over_samples(
+    library: Library, form: Form, lines: list[Array], plain: list[Array], x: Array
+) -> Array:
     xp, dim = library.xp, x.shape[-2] // 2
     if form.sums in ("matmul", "broadcast"):
         if form.sums == "matmul":
             sums = _products(library, lines, x.mT)
         else:
             sums = [(line[..., None, :] * x[..., None, :, :]).sum(-1) for line in lines]
-        of_weights = sums[0] + _times_i(library, sums[1]) if len(sums) > 1 else sums[0]
+        of_weights = sums[0] + times_i(library, sums[1]) if len(sums) > 1 else sums[0]
         return xp.concatenate([of_weights, *(term.sum(-1)[..., None] for term in plain)], -1)
     rows, along, across = [x[..., k : k + 1, :] for k in range(2 * dim)], lines[0], lines[-1]
     if len(lines) == 1:
-        terms = [along * row for row in rows]
+        terms = [along * row for row in rows] + plain
     else:
         terms = [along * rows[k] - across * rows[dim + k] for k in range(dim)]
         terms += [along * rows[dim + k] + across * rows[k] for k in range(dim)] + plain

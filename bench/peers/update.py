@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from bench.peers import exact, sampled
+from bench.peers import activations, exact, sampled
 from bench.peers.library import Array, Arrays, Constants, Form, Library, Problem, State
 from bench.peers.sampled import HALF_PI
 
@@ -34,7 +34,9 @@ def step(
         axis, function = -3, partial(exact.gradient, library, form, problem, constants)
         gradient = _by_group(library, form, function, weights, phase, outputs)
     else:
-        sector = sampled.sector_of(library, phase, _window(library, problem, step_size, *state.point))
+        sector = phase  # Another activation takes its parameter as it is.
+        if not problem.activation:
+            sector = sampled.sector_of(library, phase, _window(library, problem, step_size, *state.point))
         samples, indices = (stored, own) if problem.mini_batch else (stored + own, ())
         axis, function = -1, partial(_mean_gradient, library, form, problem, constants, samples)
         gradient = _by_group(library, form, function, weights, sector, outputs, *indices)
@@ -87,7 +89,8 @@ def _mean_gradient(
     outputs: Array,
     indices: Array | None = None,
 ) -> Array:
-    sums_over = partial(sampled.gradient_sums, library, form, problem, weights, sector, outputs)
+    maths = activations if problem.activation else sampled
+    sums_over = partial(maths.gradient_sums, library, form, problem, weights, sector, outputs)
 
     def shared_sums(x: Array, y: Array | None = None) -> Array:
         x = (x.mT if form.by_row else x)[..., None, :, :]
@@ -101,6 +104,8 @@ def _mean_gradient(
         mean = library.mapped(shared_sums, samples, form).sum(0) / problem.count
     else:
         mean = shared_sums(*samples) / problem.count
+    if problem.activation:
+        return mean
     if not problem.learns_outputs:
         return outputs * mean if problem.is_network else mean
     if problem.is_complex:

@@ -39,6 +39,7 @@ def _sharding(form: Form, shape: tuple[int, ...]) -> NamedSharding | None:
 
 class Jax(Library):
     xp = jnp
+    erf = staticmethod(jax.lax.erf)
 
     def __init__(self, device: str) -> None:
         jax.config.update("jax_enable_x64", True)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from bench.peers.case import Floats, is_small, longest_stride
 from bench.peers.library import Array, Arrays, Form, Library, cached_chunk
@@ -14,6 +15,7 @@ from fastneuron.spec import Spec
 
 class NumPy(Library):
     xp = np
+    erf = staticmethod(special.erf)
 
     def __init__(self, device: str) -> None:
         if device != "cpu":

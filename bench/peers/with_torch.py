@@ -15,6 +15,7 @@ from fastneuron.spec import Spec
 
 class Torch(Library):
     xp = torch
+    erf = staticmethod(torch.erf)
 
     def __init__(self, device: str) -> None:
         self._device = device
@@ -33,7 +34,7 @@ class Torch(Library):
         if self._device != "cpu":
             forms = [fused, replace(fused, sums="stacked"), Form(), Form(by_row=True)]
             forms += [Form(dots="broadcast", sums="broadcast")]
-        elif narrow and width > MOST_UNROLLED:
+        elif narrow and (width > MOST_UNROLLED or spec.student.activation):
             forms = [fused, Form()]
         elif narrow:
             forms = [fused]
