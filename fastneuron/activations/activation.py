@@ -6,7 +6,6 @@ part, so some facts depend on the labels.
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,10 +52,6 @@ class Activation:
         """Whether its output and all its slopes are 0 at z = 0, whatever the parameter."""
         return False
 
-    def share(self, parameter: ArrayLike) -> NDArray[Any]:
-        """The mean square of a unit's output, as a share of a ReLU's with the same weights."""
-        return np.ones(np.shape(parameter))
-
 
 @dataclass(frozen=True)
 class Zrelu(Activation):
@@ -85,7 +80,3 @@ class Zrelu(Activation):
 
     def is_stuck_at_zero(self, complex_labels: bool) -> bool:
         return True
-
-    def share(self, parameter: ArrayLike) -> NDArray[Any]:
-        phase = np.asarray(parameter, np.float64)
-        return (2 * phase + np.sin(2 * phase)) / np.pi

@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from fastneuron.analysis.fates import fates_of
 from fastneuron.analysis.history import History
-from fastneuron.analysis.quantities import error_names, error_of, first_steps_under
+from fastneuron.analysis.quantities import error_of, first_steps_under
 from fastneuron.analysis.request import checked_level
 from fastneuron.analysis.sources import Results, holds_sweep, of_each_run, swept_labels
 from fastneuron.analysis.subjects import sampling_pair
 from fastneuron.analysis.units import unit_errors
+from fastneuron.exceptions import BadInput
 from fastneuron.store import Result
 
 if TYPE_CHECKING:
@@ -36,22 +37,28 @@ def start_fates(results: Results) -> Any:
 
 
 def errors(results: Results) -> "xarray.Dataset":
-    """How far each start is from its teacher: `phase`, `angle`, `norm` and `bias`, by step.
+    """How far each start is from its teacher: `phase` or `parameter`, `angle`, `norm`, `output` and `bias`.
 
     A network's are means over its units, weighted by their size; `unit_angle` and the like have each unit's.
-    Its coordinates tell `fit_rate` which starts converged, and how large the samples' error is.
+    Its coordinates tell `fit_rate` which starts converged, and how large the samples' error is. In a sweep,
+    an error is NaN for the cells that do not have it.
     """
+    refusals = []
 
     def of_run(run: History) -> Result:
-        if run.is_network and error_names(run):
+        comparison = run.comparison
+        refusals.append(comparison.refusal)
+        if run.is_network and comparison.names:
             found = unit_errors(run, slice(None))
         else:
-            found = {name: error_of(run, name) for name in error_names(run) or [""]}
+            found = {name: error_of(run, name) for name in comparison.names}
         if pair := sampling_pair(run, run.loss_name()):
             found |= {"loss": pair[0][:], "sampled_loss": pair[1][:]}
         return _arrays(run, fate=fates_of(run), **found)
 
     dataset = by_start(results, of_run)
+    if refusals and all(refusals):
+        raise BadInput(refusals[0])
     return dataset.set_coords([name for name in ("fate", "loss", "sampled_loss") if name in dataset])
 
 

@@ -46,10 +46,13 @@ def _causes(subject: Subject) -> Iterator[tuple[str, Flags]]:
     if "outcome" in run:
         yield _UNFINISHED, run["outcome"] == RUNNING
     yield _DIVERGED, fates == "diverged"
-    if (thrown := run.reached_half_pi).any():
+    # With complex labels a phase can leave π/2 again, so it means nothing that it got there.
+    if not run.has_complex_labels and (thrown := run.reached_half_pi).any():
         began_there = run.by_blocks(lambda some: run["phase"][some][:, 0] == HALF_PI)
         thrown = thrown & ~began_there.reshape(len(fates), -1).any(axis=1)
-        thrown_off = thrown & (fates == "stalled") & run.teacher_is_complex
+        teacher = run.teacher
+        needs_phase = teacher is not None and teacher.activation.has_edges and teacher.read_imaginary_part
+        thrown_off = thrown & (fates == "stalled") & needs_phase
         yield _THROWN_OFF, thrown_off
         yield _THROWN, thrown & ~thrown_off
         if run.is_neuron and np.any(thrown & (fates == "converged")):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.history import History
 from fastneuron.analysis.thresholds import AS_GOOD, FALLEN, HUGE, LEARNED, NEAR, TINY, VANISHED
-from fastneuron.analysis.units import Units, dead_units
+from fastneuron.analysis.units import dead_units
 from fastneuron.spec import facts
 from fastneuron.store import DIVERGED
 
@@ -55,15 +55,15 @@ def fates_of(run: History) -> Words:
 def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
     """A bound on the least loss that this descent can reach. Some starts reached the `learned` ones."""
     spec, best = run.spec, max(np.min(learned, initial=np.inf), 0)
-    if spec is None or "teacher_weights" not in run or not facts.can_represent(spec):
+    if spec is None or run.teacher is None or not facts.can_represent(spec):
         return min(AS_GOOD * best, (best + silent) / 2)
 
     # Under weight decay, the optimum's loss is at most the penalty of the teacher's own parameters.
-    size = np.sum(run["teacher_weights"] ** 2) + np.sum(Units.of_teacher(run).outputs ** 2)
+    size = np.sum(run["teacher_weights"] ** 2) + np.sum(np.abs(run.teacher.outputs) ** 2)
     bound, one_sample = spec.descent.weight_decay * size / 2, 0.0
     if spec.data.mode != "population":  # Each parameter takes on the error of about one sample.
         parameters = (spec.student.width or 1) * (2 * spec.data.dim + 2)
         share = _LEEWAY * parameters / (spec.data.random_batch or spec.data.samples)
         one_sample = silent / spec.data.samples if spec.data.mode == "fixed" else 0
-        bound += min(share, 1) * spec.data.noise**2 / 2 + parameters * one_sample
+        bound += min(share, 1) * facts.noise_loss(spec) + parameters * one_sample
     return min(bound, _LEEWAY * (best + one_sample)) + _LEEWAY * run.endings.dip

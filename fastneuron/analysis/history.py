@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from fastneuron.activations import RELU, ZRELU, Activation
+from fastneuron.analysis.comparison import Comparison
 from fastneuron.analysis.curves import Flags, Floats, blocks, joined
 from fastneuron.analysis.endings import Endings
+from fastneuron.analysis.unit_arrays import PARTS, Units
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec, facts
 from fastneuron.spec.magnitudes import mean_square_of_sum
@@ -79,7 +81,7 @@ class History:
 
     @cached_property
     def reached_half_pi(self) -> Flags:
-        """Whose phase was carried to π/2, which makes a unit a ReLU for good; in a network, any unit's."""
+        """Whose phase was carried to π/2; in a network, any unit's."""
         if "phase" not in self:
             return np.zeros(len(self.repeats), bool)
         other_axes = tuple(range(1, self["phase"].ndim))
@@ -103,20 +105,21 @@ class History:
         """The default loss of a student whose output is 0. Where it was not recorded, this is an estimate."""
         if "loss_of_silence" in self:
             return float(np.fmax.reduce(self["loss_of_silence"], axis=None))  # xarray may have repeated it
-        if not self.teacher_norm:
+        if (teacher := self.teacher) is None or not self.teacher_norm:
             return float(np.fmin.reduce(self.first_loss))
-        lengths = np.linalg.norm(np.atleast_2d(self["teacher_weights"]) * self.input_scales, axis=1)
-        bias = self["teacher_bias"].reshape(len(lengths), -1)[:, 0] if "teacher_bias" in self else 0
-        edge, share = bias / np.maximum(lengths, 1e-300), self.teacher_activation.share(self.teacher_phase)
+        if not teacher.are_rectifiers:
+            return self.label_size**2 / 4 + self.noise_in_loss
+        lengths, bias = np.maximum(teacher.lengths, 1e-300), teacher.bias[:, 0]
+        edge = bias / lengths
         density = np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi)
         squares = (lengths**2 + bias**2) * ndtr(edge) + bias * lengths * density  # of a ReLU's output
-        sizes = self._arrays.get("teacher_output_weights", 1) * np.sqrt(np.abs(squares) * share)
+        sizes = teacher.sizes.real / lengths * np.sqrt(np.abs(squares))
         return mean_square_of_sum(sizes) / 2 + self.noise_in_loss
 
     @property
     def noise_in_loss(self) -> float:
         """What label noise adds to the default loss."""
-        return self.spec.data.noise**2 / 2 if self.spec and self.loss_name() != "population" else 0
+        return facts.noise_loss(self.spec) if self.spec and self.loss_name() != "population" else 0
 
     @cached_property
     def input_scales(self) -> Floats:
@@ -126,47 +129,64 @@ class History:
     def has_batches(self) -> bool:
         return self.spec is not None and self.spec.data.random_batch > 0
 
-    @cached_property
-    def teacher_norm(self) -> float | None:
-        """The length of its weights times the inputs' scales; for a network, times the outputs too."""
-        if "teacher_weights" not in self:
-            return None
-        outputs = np.asarray(self._arrays.get("teacher_output_weights", 1))
-        return float(np.linalg.norm(self["teacher_weights"] * self.input_scales * outputs[..., None]))
+    @property
+    def has_complex_labels(self) -> bool:
+        return self.spec is not None and self.spec.data.has_complex_labels
 
     @property
     def activation(self) -> Activation:
         """The student's. Results without a spec tell it by their arrays."""
         return self.spec.student.activation_used if self.spec else ZRELU if "phase" in self else RELU
 
-    @property
-    def teacher_activation(self) -> Activation:
-        if self.spec and self.spec.teacher:
-            return self.spec.teacher.activation_used
-        return ZRELU if "teacher_phase" in self else RELU
+    def student(self, starts: slice) -> Units:
+        """By start and step."""
+        return self._units(self.activation, {name: self[name][starts] for name in PARTS if name in self}, 2)
 
-    @property
-    def teacher_phase(self) -> Floats:
-        return np.asarray(self._arrays.get("teacher_phase", HALF_PI))
-
-    @property
-    def teacher_bias(self) -> Floats:
-        return self._arrays.get("teacher_bias", np.zeros(2))
+    def student_at_last_row(self, starts: slice) -> Units:
+        """By start."""
+        parts = {name: self.at_last_row(name, starts) for name in PARTS if name in self}
+        return self._units(self.activation, parts, 1)
 
     @cached_property
-    def teacher_is_complex(self) -> bool:
-        if "teacher_phase" not in self and self.spec and self.spec.teacher:
-            return self.spec.teacher.is_complex
-        return bool(np.any(self.teacher_phase < HALF_PI))
+    def teacher(self) -> Units | None:
+        parts = {name: np.asarray(self[f"teacher_{name}"]) for name in PARTS if f"teacher_{name}" in self}
+        if "weights" not in parts:
+            return None
+        if "phase" in parts:
+            return self._units(ZRELU, parts, 0)
+        table = self.spec and self.spec.teacher
+        return self._units(table.activation_used if table and table.activation else RELU, parts, 0)
 
-    def bias_miss(self, bias: Floats) -> Floats:
-        """A student's bias less the teacher's. The imaginary part does nothing in a real neuron."""
-        return (bias - self.teacher_bias)[..., : 2 if self.teacher_is_complex else 1]
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison.of(self)
+
+    def _units(self, activation: Activation, parts: dict[str, Floats], unit_axis: int) -> Units:
+        return Units.of(activation, self.has_complex_labels, parts, self.input_scales, unit_axis)
+
+    @cached_property
+    def teacher_norm(self) -> float | None:
+        """The length of its weights times the inputs' scales; for a network, times the outputs too."""
+        if (teacher := self.teacher) is None:
+            return None
+        return float(np.linalg.norm(teacher.weights * teacher.outputs[:, None]))
+
+    @cached_property
+    def label_size(self) -> float:
+        """About the length of the weights with which one ReLU's output is as large as the labels.
+
+        A teacher's units count in quadrature, so that those which cancel each other still add their rounding.
+        """
+        if (teacher := self.teacher) is None or not self.teacher_norm:
+            return math.sqrt(4 * self.silent_loss)
+        if teacher.are_rectifiers:
+            return self.teacher_norm
+        return float(np.linalg.norm(teacher.sizes_with_bias(teacher.lengths)))
 
     def rounding(self, name: str) -> float:
         """The level under which this loss means nothing."""
         share = facts.rounding_of(self.spec, name) if self.spec else facts.ROUNDING
-        return share * (self.teacher_norm**2 if self.teacher_norm else self.silent_loss)
+        return share * (self.label_size**2 if self.teacher_norm else self.silent_loss)
 
     @property
     def is_neuron(self) -> bool:

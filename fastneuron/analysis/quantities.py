@@ -4,38 +4,57 @@ import numpy as np
 
 from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.history import History
+from fastneuron.analysis.unit_arrays import as_complex, turned
 from fastneuron.analysis.units import unit_errors
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import shown
 
-ERRORS = {"phase": "phase", "angle": "weights", "norm": "weights", "bias": "bias"}  # with the array it needs
+ERRORS = ("phase", "parameter", "angle", "norm", "output", "bias")
 
 
 def error_names(run: History) -> list[str]:
-    return [name for name, array in ERRORS.items() if array in run and "weights" in run and run.teacher_norm]
+    return run.comparison.names
+
+
+def usual_size(run: History, name: str) -> float:
+    """That of the numbers of which this error is a difference. Its rounding is a share of that."""
+    assert run.teacher and run.teacher_norm
+    if name == "output":
+        return float(np.linalg.norm(run.teacher.outputs))
+    if name == "norm" and run.comparison.trades_scale:
+        return run.label_size
+    return run.teacher_norm if name in ("norm", "bias") else 1
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a diverging start
 def error_of(run: History, name: str, at: slice = slice(None)) -> Floats:
     """By start and step, for the starts `at`."""
-    if not (names := error_names(run)):
-        raise BadInput("errors need the weights of a student and of its teacher")
+    if not (names := run.comparison.names):
+        raise BadInput(run.comparison.refusal)
     if name not in names:
         raise BadInput(f"this result has no error of the {shown(name)}; choose {' or '.join(names)}")
-    if not run.has_target:
-        return unit_errors(run, at)[name]
-    if name == "phase":
-        return np.abs(run["phase"][at] - run.teacher_phase)
+    return _neurons_error(run, name, at) if run.has_target else unit_errors(run, at)[name]
+
+
+def _neurons_error(run: History, name: str, at: slice) -> Floats:
+    """Unlike a network's, it is of the weights as they are, whatever the inputs' scales."""
+    assert run.teacher
+    comparison = run.comparison
+    if name in ("phase", "parameter"):
+        return np.abs(run[name][at] - comparison.targets[0])
+    teacher, vectors = run["teacher_weights"], run["bias" if name == "bias" else "weights"][at]
+    if comparison.turns.order != 1:
+        products = np.vecdot(as_complex(teacher), as_complex(run["weights"][at]))
+        vectors = turned(vectors, comparison.turns.best(products))
     if name == "bias":
-        return np.linalg.norm(run.bias_miss(run["bias"][at]), axis=-1)
-    teacher, weights = run["teacher_weights"], run["weights"][at]
+        return np.linalg.norm((vectors - run.teacher.bias[0])[..., : comparison.bias_parts], axis=-1)
     length = np.linalg.norm(teacher)
     # From the difference, which keeps its digits near the teacher.
-    miss = weights - teacher
+    miss = vectors - teacher
     along = miss @ teacher / length
     if name == "norm":
         return np.abs(2 * length * along + np.vecdot(miss, miss)) / (
-            np.sqrt(np.vecdot(weights, weights)) + length
+            np.sqrt(np.vecdot(vectors, vectors)) + length
         )
     miss -= along[..., None] * (teacher / length)
     return np.arctan2(np.sqrt(np.vecdot(miss, miss)), length + along)

@@ -102,7 +102,7 @@ def fit_rate(
     window:   (first step, last step) to fit, of which either may be None; by default found from the data
     law:      "power" or "exponential", to impose on that window
     exponent: hold it, to measure the prefactor
-    of:       "phase", "angle", "norm" or "bias": fit that error in place of the loss
+    of:       the name of one of the `errors`, such as "angle", to fit in place of the loss
     """
     request = Request(loss, window, law, exponent, of)
     rates = rates_of(subjects_of(results, request), request)

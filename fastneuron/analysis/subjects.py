@@ -11,7 +11,7 @@ from fastneuron.analysis.curves import Curves, Flags, Floats, Pair
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.history import History, plain_arrays
-from fastneuron.analysis.quantities import error_of
+from fastneuron.analysis.quantities import error_of, usual_size
 from fastneuron.analysis.request import Request
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.facts import ROUNDING, can_reach_zero
@@ -54,7 +54,7 @@ class Subject:
                 run.means(name),
             )
         error_of(run, of, slice(0))
-        lowest = ROUNDING * (run.teacher_norm or 1 if of in ("norm", "bias") else 1)
+        lowest = ROUNDING * usual_size(run, of)
         return cls(of, run, lambda starts: error_of(run, of, starts), lowest, fates, wanted, pair)
 
     @classmethod

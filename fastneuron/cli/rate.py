@@ -8,7 +8,9 @@ import click
 _FIT_OPTIONS = [
     click.option("--loss", metavar="NAME", help="population, test or train.  [default: the first recorded]"),
     click.option(
-        "--of", metavar="NAME", help="Fit an error in place of the loss: phase, angle, norm or bias."
+        "--of",
+        metavar="NAME",
+        help="Fit an error in place of the loss: phase, parameter, angle, norm, output or bias.",
     ),
     click.option("--from", "first", type=float, metavar="STEP", help="The first step to fit."),
     click.option("--to", "last", type=float, metavar="STEP", help="The last step to fit."),

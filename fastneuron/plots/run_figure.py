@@ -16,6 +16,7 @@ from fastneuron.analysis.subjects import Subject
 from fastneuron.plots.lines import Spread, draw_law, draw_others, is_averaged, shown_starts
 from fastneuron.plots.style import literal, look, panel_grid
 from fastneuron.plots.units import draw_units, unit_panels
+from fastneuron.spec.tables import Units
 
 
 def run_figure(subject: Subject, rate: Rate, table: Stages) -> Figure:
@@ -100,13 +101,25 @@ def _title(run: History) -> str:
     if (spec := run.spec) is None:
         return ""
     data = spec.data
-    units = f"{spec.student.width} {spec.student.units} unit{'s' * (spec.student.width != 1)}"
-    student = f"network of {units}" if spec.student.width else f"{spec.student.kind} student"
+    kind, width = _kind(spec.student), spec.student.width
+    student = f"network of {width} {kind} unit{'s' * (width != 1)}" if width else f"{kind} student"
     source = {
         "fixed": f"{data.samples:,} samples",
         "fresh": f"{data.samples:,} fresh samples a step",
         "population": "exact gradients",
     }[data.mode]
-    teacher = f"{spec.teacher.kind} teacher" if spec.teacher else "labels from a file"
+    teacher = "labels from a file"
+    if spec.teacher:
+        network = spec.teacher.kind == "network"
+        teacher = "network teacher" if network else f"{_kind(spec.teacher)} teacher"
+        teacher += f" of {_kind(spec.teacher)} units" * bool(network and spec.teacher.activation)
+    labels = ", complex labels" * data.has_complex_labels
     optimizer = f", {spec.descent.optimizer}" * (spec.descent.optimizer != "gd")
-    return f"{student}, {teacher}, d = {data.dim}, {source}{optimizer}".capitalize()
+    title = f"{student}, {teacher}{labels}, d = {data.dim}, {source}{optimizer}"
+    # A name or a formula keeps its small letters, as in the spec.
+    return title if spec.student.activation and not width else title.capitalize()
+
+
+def _kind(table: Units) -> str:
+    """The activation where the spec gives one, and else whether the units are real or complex."""
+    return table.activation or ("complex" if table.is_complex else "real")

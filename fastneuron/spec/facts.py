@@ -1,10 +1,11 @@
 """What follows from a spec for the course of its descent. The analysis asks here."""
 
-import math
+from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.activations.symmetries import matching_parameters, symmetries_of
 from fastneuron.spec.resolved import Spec
 from fastneuron.spec.tables import Student, Teacher
 from fastneuron.spec.values import Outputs
@@ -38,24 +39,36 @@ def rounding_of(spec: Spec, loss: str) -> float:
     return FINE_ROUNDING if is_fine else ROUNDING
 
 
+def noise_loss(spec: Spec) -> float:
+    """What label noise adds to a loss on samples. Complex labels have it in both parts."""
+    return spec.data.noise**2 / 2 * (1 + spec.data.has_complex_labels)
+
+
+def held_parameters(spec: Spec) -> NDArray[np.float64] | None:
+    """The values of a formula's p that the student's units keep. None means that any value can occur."""
+    student = spec.student
+    return (
+        np.unique(np.hstack(student.parameter)) if student.parameter and not student.learn_parameter else None
+    )
+
+
 def can_represent(spec: Spec) -> bool:
     """Whether the student is known to have parameters at which it equals the teacher."""
     student, teacher = spec.student, spec.teacher
-    if teacher is None:
+    if teacher is None or not _has_activation_of(teacher, spec):
         return False
-    if student.activation or teacher.activation or spec.data.has_complex_labels:
+    if (teacher.bias is True or any(teacher.bias or ())) and student.bias is False:
         return False
-    needs_phase = teacher.is_complex and bool(np.any(np.asarray(teacher.phase) < math.pi / 2))
-    needs_bias = teacher.bias is True or any(teacher.bias or ())
-    if (needs_phase and not student.is_complex) or (needs_bias and student.bias is False):
-        return False
-    wanted = _signs(teacher, teacher.output_weights)
     if student.kind == "network" and student.learn_outputs:
-        return (student.width or 1) >= sum(wanted)
+        return (student.width or 1) >= len(_outputs_in_use(teacher, teacher.output_weights))
     if student.kind == "network" and not student.output_weights:
         return False  # the held output weights are random, and may lack a sign
-    held = (_signs(student, outputs) for outputs in student.output_weights or [None])
-    return all(positive >= wanted[0] and negative >= wanted[1] for positive, negative in held)
+    wanted = _kinds_of_output(teacher, teacher.output_weights, spec)
+    held = [_kinds_of_output(student, outputs, spec) for outputs in student.output_weights or [None]]
+    # A unit that is not needed cannot lose a held output weight, so it must be silent without weights.
+    parameters = held_parameters(spec)
+    can_be_silent = not student.activation_used(0, 1.0 if parameters is None else parameters).any()
+    return all(kinds >= wanted if can_be_silent else kinds == wanted for kinds in held)
 
 
 def can_reach_zero(spec: Spec) -> bool:
@@ -63,7 +76,30 @@ def can_reach_zero(spec: Spec) -> bool:
     return can_represent(spec) and not (spec.data.noise or spec.descent.weight_decay)
 
 
-def _signs(table: Student | Teacher, outputs: Outputs | None) -> tuple[int, int]:
-    """How many units have a positive output weight, and how many a negative one."""
-    each = np.broadcast_to(outputs or 1.0, table.width or 1)
-    return int(np.sum(each > 0)), int(np.sum(each < 0))
+def _has_activation_of(teacher: Teacher, spec: Spec) -> bool:
+    """Whether the student's units can give the output of each of the teacher's, at the same weights."""
+    held = held_parameters(spec)
+    if held is not None and len(held) > 1:  # The units differ, so they must be the teacher's, one for one.
+        is_alike = (spec.student.activation, spec.student.width) == (teacher.activation, teacher.width)
+        has_outputs = spec.student.learn_outputs or spec.student.output_weights == (teacher.output_weights,)
+        return is_alike and has_outputs and set(spec.student.parameter or ()) == {teacher.parameter}
+    activations = spec.student.activation_used, teacher.activation_used
+    taught = teacher.phase or teacher.parameter or 0.0
+    return bool(
+        np.isfinite(matching_parameters(*activations, taught, spec.data.has_complex_labels, held)).all()
+    )
+
+
+def _outputs_in_use(table: Student | Teacher, outputs: Outputs | None) -> NDArray[np.complex128]:
+    each = np.broadcast_to(np.asarray(outputs or 1.0, np.complex128), table.width or 1)
+    return each[each != 0]
+
+
+def _kinds_of_output(table: Student | Teacher, outputs: Outputs | None, spec: Spec) -> Counter[complex]:
+    """Count the output weights other than 0. Those that the student's symmetries exchange count as equal."""
+    held = held_parameters(spec)
+    turns, scaling, _ = symmetries_of(spec.student.activation_used, held, spec.data.has_complex_labels)
+    each = _outputs_in_use(table, outputs)
+    trades_scale = scaling is not None and (held is None or not scaling.parameter_degree)
+    kinds = np.round((each / np.abs(each)) ** turns.output_turns, 12) * (1 if trades_scale else np.abs(each))
+    return Counter(kinds.tolist())

@@ -1,0 +1,92 @@
+"""A student or a teacher as arrays with an entry for each unit. A neuron counts as a network of one."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.activations import RELU, Activation
+from fastneuron.activations.sizes import sizes_of, sizes_with_bias
+from fastneuron.activations.symmetries import matching_parameters, reads_imaginary_part
+from fastneuron.analysis.curves import Flags, Floats
+
+PARTS = ("weights", "output_weights", "phase", "parameter", "bias")  # the names of a model's arrays
+
+
+class Units(NamedTuple):
+    """Each array has the axes (..., unit), and a vector one more."""
+
+    activation: Activation
+    complex_labels: bool
+    weights: Floats  # on inputs of variance 1
+    outputs: NDArray[Any]  # complex, if the labels are
+    parameter: Floats  # a phase or a formula's p, and 0 where there is neither
+    bias: Floats  # the real and the imaginary part
+
+    @classmethod
+    def of(
+        cls,
+        activation: Activation,
+        complex_labels: bool,
+        parts: Mapping[str, Floats],
+        input_scales: Floats,
+        unit_axis: int,
+    ) -> Self:
+        """From the arrays of a result. A neuron's lack the axis of the units."""
+        if parts["weights"].ndim == unit_axis + 1:
+            parts = {name: np.expand_dims(part, unit_axis) for name, part in parts.items()}
+        shape = parts["weights"].shape[:-1]
+        bias, outputs = parts.get("bias", np.zeros(shape)), parts.get("output_weights", np.ones(()))
+        return cls(
+            activation,
+            complex_labels,
+            parts["weights"] * input_scales,
+            as_complex(outputs)[..., 0] if outputs.ndim > len(shape) else np.broadcast_to(outputs, shape),
+            np.broadcast_to(parts.get(activation.parameter_name or "", 0.0), shape),
+            bias[..., None] * [1, 0] if bias.shape == shape else bias,  # real units store no imaginary part
+        )
+
+    @property
+    def lengths(self) -> Floats:
+        return np.sqrt(np.vecdot(self.weights, self.weights))
+
+    @property
+    def sizes(self) -> NDArray[Any]:
+        """The length of the ReLU whose output is as large, with the output weight's sign or phase."""
+        return self.outputs * sizes_of(self.activation, self.lengths, self.parameter, self.complex_labels)
+
+    def sizes_with_bias(self, lengths: Floats) -> Floats:
+        """The sizes, without a sign, if the weights had these lengths. Here the bias counts too."""
+        bias = as_complex(self.bias)[..., 0].conj()
+        sizes = sizes_with_bias(self.activation, lengths, self.parameter, bias, self.complex_labels)
+        return np.abs(self.outputs) * sizes
+
+    @property
+    def are_rectifiers(self) -> bool:
+        """Whether they pass only the z in a sector about the positive axis, as ReLU and zReLU do."""
+        if self.activation.has_edges or self.activation.parameter_name:
+            return self.activation.has_edges
+        return bool(np.isfinite(matching_parameters(self.activation, RELU, 0.0, self.complex_labels)))
+
+    @property
+    def read_imaginary_part(self) -> bool:
+        """Whether the imaginary part of z bears on the output of any of them."""
+        parameters = tuple(np.unique(self.parameter))
+        return reads_imaginary_part(self.activation, parameters, self.complex_labels)
+
+    def is_shut(self, within: float) -> Flags:
+        """Whose parameter is this near to one that silences the unit."""
+        return np.abs(self.parameter - self.activation.shut_parameter) <= within
+
+
+def as_complex(vectors: Floats) -> NDArray[np.complex128]:
+    """Vectors that hold the real parts and then the imaginary ones, as half as many complex numbers."""
+    real, imaginary = np.split(vectors, 2, axis=-1)
+    return real + 1j * imaginary
+
+
+def turned(vectors: Floats, turns: NDArray[np.complex128]) -> Floats:
+    """Each such vector times its complex number."""
+    products = as_complex(vectors) * turns[..., None]
+    return np.concatenate([products.real, products.imag], axis=-1)
