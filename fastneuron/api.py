@@ -8,15 +8,17 @@ from typing import Any
 
 from fastneuron.arguments import check_not_an_input, checked, checked_path
 from fastneuron.exceptions import BadInput
+from fastneuron.rerun import result_in, stored_keys, stored_sweep
 from fastneuron.sample_file import digest_of
 from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.slurm.options import DEVICES, JobOptions
 from fastneuron.slurm.submission import Submission, submit_sweep
 from fastneuron.spec import Overrides, Source, Spec
-from fastneuron.spec.source import file_of
+from fastneuron.spec.source import file_of, overridden, read_overrides, read_source
 from fastneuron.spec.values import choice, count, switch
-from fastneuron.sweep.default_output import default_output
-from fastneuron.sweep.folder import Sweep
+from fastneuron.store.following import Origins
+from fastneuron.sweep.default_output import default_output, output_before_planning
+from fastneuron.sweep.folder import Sweep, origin_files
 from fastneuron.sweep.grid import plan
 from fastneuron.sweep.running import SweepReport, check_device, run_cells
 from fastneuron.sweep.update import fitted_to_folder, install
@@ -38,6 +40,7 @@ def run(
     """Run a dict, a TOML file or a preset, and give the path of the result: a file, or a sweep's folder.
 
     `overrides` is a dict, or `KEY=VALUE` texts as for `--set`. Running again resumes or extends the result.
+    `spec` may also be the path of a result, which then goes on from its own spec, by default in place.
     Raises BadInput before any work, Stopped after a signal, with progress saved, and FastneuronError
     if the work fails; a sweep first finishes its other cells.
 
@@ -88,10 +91,8 @@ def _run(
     threads = None if threads is None else checked("threads", count(1, 4096), threads)
     device = checked("device", choice(*DEVICES), device)
     overwrite, progress = checked("overwrite", switch, overwrite), checked("progress", switch, progress)
-    planned = plan(spec, overrides, Path())
-    path = default_output(spec, planned) if out is None else checked_path("the output", out)
-    if not isinstance(spec, Mapping | Spec):
-        check_not_an_input(path, [file_of(spec)], "the spec itself")
+    named = None if out is None else checked_path("the output", out)
+    planned, path, keepers = _planned(spec, overrides, named, overwrite)
     if isinstance(planned, Spec):
         return run_single(
             planned,
@@ -101,9 +102,10 @@ def _run(
             overwrite=overwrite,
             progress=progress,
             simulate=simulate,
+            keepers=keepers,
         )
     _check_samples(planned)
-    sweep = fitted_to_folder(_moved(planned, path), overwrite)
+    sweep = fitted_to_folder(planned, overwrite)
     if device != "cpu":
         check_device(sweep, device, simulate)
     install(sweep, overwrite)
@@ -127,10 +129,36 @@ def submit(
         raise BadInput(f"submit has no option {min(unknown)}; it takes {', '.join(known)}")
     job, folder = JobOptions(**options), checked_path("the output", out)
     overwrite, dry_run = checked("overwrite", switch, overwrite), checked("dry_run", switch, dry_run)
-    planned = plan(spec, overrides, folder, as_sweep=True)
+    planned, _, _ = _planned(spec, overrides, folder, overwrite, as_sweep=True)
     assert isinstance(planned, Sweep)
     _check_samples(planned)
     return submit_sweep(planned, job, overwrite=overwrite, dry_run=dry_run)
+
+
+def _planned(
+    source: Source | Spec, overrides: Overrides, out: Path | None, overwrite: bool, as_sweep: bool = False
+) -> tuple[Spec | Sweep, Path, list[Path]]:
+    """What to run, its output, and the files that may keep a copy of its origin. Nothing is written."""
+    forced = read_overrides(overrides)
+    if result := result_in(source):
+        out = out or result
+        if result.is_dir():
+            return stored_sweep(result, forced, out), out, []
+        keys = stored_keys(result, forced, out)
+    else:
+        keys = source.settings() if isinstance(source, Spec) else read_source(source)
+        out = out or output_before_planning(source, overridden(overridden({}, keys), forced))
+    begun = [out, *origin_files(out)] if out else []
+    keepers = [*begun, result] if result else begun
+    origins = Origins([] if overwrite else begun, keepers)
+    planned = plan(keys, forced, out or Path(), as_sweep=as_sweep, origins=origins)
+    if out is None:
+        out = default_output(planned)
+        planned = planned if isinstance(planned, Spec) else _moved(planned, out)
+    if not result and not isinstance(source, Mapping | Spec):
+        check_not_an_input(out, [file_of(source)], "the spec itself")
+    origins.check_spared(out)
+    return planned, out, keepers
 
 
 def _check_samples(sweep: Sweep) -> None:

@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +25,7 @@ from fastneuron.store import DIVERGED, FINISHED, RUNNING, Locked, checkpoint
 from fastneuron.store.checkpoint import State
 from fastneuron.store.header import count_outcomes
 from fastneuron.store.lock import writer_lock
+from fastneuron.store.origin import Origin, named_origin
 from fastneuron.store.plan import Action, Plan, check_same_samples, larger_in_file, plan_run
 from fastneuron.store.rawfile import beside, explained_write_errors
 from fastneuron.store.reading import opened
@@ -73,10 +74,12 @@ def run_single(
     overwrite: bool = False,
     progress: bool = True,
     simulate: Simulate | None = None,
+    keepers: Sequence[Path] = (),
 ) -> RunReport:
     """Bring the file at `path` up to `spec`. After a stop signal it saves, then raises Stopped.
 
-    Without `progress` it neither shows progress nor logs what it is doing.
+    Without `progress` it neither shows progress nor logs what it is doing. The `keepers` are other files
+    that may hold a copy of the spec's origin.
     """
     began, path = time.perf_counter(), Path(path)
     again = "run it again without --overwrite" if overwrite else "run the same command again"
@@ -91,6 +94,9 @@ def run_single(
                 _announce(plan, spec, path)
             if plan.action == "nothing" and plan.header:
                 return RunReport(path, plan.spec, plan.action, plan.header.outcomes)
+            origin = None
+            if start_from := spec.student.start_from:
+                origin = named_origin(start_from, spec.student.origin, [path, *keepers])
             from numba.core.event import install_timer
 
             from fastneuron.engine import Simulation
@@ -108,7 +114,9 @@ def run_single(
             check_same_samples(path, now.header, spec, simulation.data_digest)
         state = np.zeros(plan.spec.repeats, simulation.state_type)
         with stop.at_once(_NOTHING_LOST):
-            writer = _open_writer(plan, target, simulation, state, cleanup)
+            writer = _open_writer(plan, target, simulation, state, origin, cleanup)
+        if origin:
+            simulation.start_from(state, origin.parts)
         cleanup.enter_context(explained_write_errors(path, again))
         before = int(simulation.steps_done(state).sum())
         each, show = plan.spec.descent.steps + 1.0, None
@@ -152,15 +160,18 @@ def _announce(plan: Plan, asked: Spec, path: Path) -> None:
 
 
 def _open_writer(
-    plan: Plan, path: Path, simulation: "Simulation", state: State, cleanup: ExitStack
+    plan: Plan, path: Path, simulation: "Simulation", state: State, origin: Origin | None, cleanup: ExitStack
 ) -> RunWriter:
     """A writer for the planned file. If an old one is kept, `state` gets its checkpoint."""
     recording = plan.spec.recording
     variables = run_variables(recording, state, simulation.columns, simulation.constants)
+    constants = {name: values for name, (_, values) in simulation.constants.items()}
+    if origin:
+        variables, constants = variables | origin.variables, constants | origin.arrays
     attrs = _attributes(plan.spec, simulation)
     if plan.header is None:
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs)))
-        writer.blank(recording, simulation.constants)
+        writer.blank(recording, constants)
         return writer
     with opened(path) as old, explained_write_errors(path):
         if (serial := checkpoint.restore(old, plan.header.spec, state)) is None:
@@ -171,7 +182,7 @@ def _open_writer(
         if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, serial)):
             return cleanup.enter_context(closing(kept))
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs, old)))
-        writer.blank(recording, simulation.constants)
+        writer.blank(recording, constants)
         writer.copy_rows(old, recording.rows_before(simulation.steps_done(state)), simulation.completed)
         return writer
 

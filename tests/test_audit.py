@@ -24,7 +24,8 @@ def test_random_specs_get_true_summaries(tmp_path):
 
 
 def test_every_key_is_drawn(tmp_path):
-    assert {key for number in range(400) for key in random_spec(number, tmp_path)} == set(KEYS)
+    drawn = {key for number in range(400) for key in random_spec(number, tmp_path)}
+    assert drawn == KEYS.keys() - {"student.origin"}  # fastneuron writes that one
 
 
 def test_every_named_activation_is_drawn():

@@ -63,6 +63,7 @@ def test_kinds():
         "repeats": Kind.HORIZON,
         "descent.steps": Kind.HORIZON,
         "descent.screening": Kind.EXECUTION,
+        "student.start_from": Kind.EXECUTION,
         "data.memory": Kind.EXECUTION,
     }
     same = load_spec({}, ["repeats=3", "descent.steps=5", "descent.screening=false", "data.memory=1GB"])
@@ -275,8 +276,10 @@ def test_a_stored_spec_is_the_same_spec():
     values = [*WORDS, True, False, 0, 1, 2, 0.3, 1e3, 2**70, [1, 0], [0.5, 1], [[1, 0], [2, 0]]]
     values += [[0.5, 0.9], "modrelu", "leaky_relu", "Max(a,  p*a)", "relu", "0.5 - 2j"]
     keys, seen = {}, set()
+    # The other two keys need a result.
+    walked = [key for key in KEYS if key not in ("student.start_from", "student.origin")]
     for _ in range(15_000):  # a random walk that keeps each change that leaves the spec valid
-        key = list(KEYS)[generator.integers(len(KEYS))]
+        key = walked[generator.integers(len(walked))]
         changed = keys | {
             key: "none" if generator.random() < 0.2 else values[generator.integers(len(values))]
         }
@@ -287,4 +290,4 @@ def test_a_stored_spec_is_the_same_spec():
         keys = changed
         seen |= spec.settings().keys()
         assert Spec.from_toml(spec.to_toml()) == load_spec(spec) == pickle.loads(pickle.dumps(spec)) == spec
-    assert len(seen) >= len(KEYS) - 3
+    assert len(seen) >= len(walked) - 3

@@ -105,7 +105,7 @@ class Raw:
     def __init__(self, path: Path) -> None:
         with h5py.File(path) as file:
             self.spec = tomllib.loads(file.attrs["spec"])
-            self.arrays = {name: file[name][()] for name in file if name != "checkpoint"}
+            self.arrays = {name: file[name][()] for name in file if name not in ("checkpoint", "origin")}
         self.name = next(name for name in ("population", "test", "train") if f"{name}_loss" in self.arrays)
         self.loss = self.arrays[f"{self.name}_loss"]
         self.has_complex_labels = self.spec["data"].get("labels") == "complex"

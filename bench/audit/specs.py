@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+import fastneuron
 from bench.audit.activations import ACTIVATIONS, FORMULAS
+from fastneuron.spec.start_keys import START_KEYS
 
 Keys = dict[str, Any]
 
@@ -46,7 +48,7 @@ class _Dice:
 
 
 def random_spec(number: int, folder: Path) -> Keys:
-    """The spec with this number, as dotted keys. A sample file that it needs is written into `folder`."""
+    """The spec with this number, as dotted keys. A file that it needs is written into `folder`."""
     dice = _Dice(number)
     taught, learning, labels = _activations(dice) if number // BLOCK % 2 else (None, None, "real")
     data = _data(dice, labels, has_exact_loss=not taught)
@@ -66,7 +68,16 @@ def random_spec(number: int, folder: Path) -> Keys:
             units |= {"bias": True, "biases": _biases(dice, units)}
     tables = {"teacher": teacher, "student": student, "data": data, "descent": descent, "record": record}
     keys = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
-    return {"seed": number, "repeats": repeats} | keys
+    keys = {"seed": number, "repeats": repeats} | keys
+    return _going_on(keys, folder / f"origin-{number}.h5") if not taught and dice.chance(0.04) else keys
+
+
+def _going_on(keys: Keys, origin: Path) -> Keys:
+    """The same spec, from where a short run of it at the default step ends."""
+    short = {"descent.steps": 30, "descent.step_size": None}
+    fastneuron.run(keys | short, origin, overwrite=True, progress=False)
+    kept = {key: value for key, value in keys.items() if key not in START_KEYS}
+    return kept | {"student.start_from": str(origin), "student.bias": "student.bias" in keys}
 
 
 def _activations(dice: _Dice) -> tuple[str, str, str]:

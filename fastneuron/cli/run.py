@@ -44,12 +44,14 @@ def run(spec: str, out: str | None, **given: Any) -> None:
     """Run SPEC, a TOML file or a preset's name.
 
     The same command again resumes. More steps or repeats extend the result.
+    SPEC may also be a result or a sweep's folder, which then goes on from its own spec.
     Ctrl-C saves and stops. To stop Open MPI's mpiexec so that the run saves, send it SIGUSR1.
 
     \b
     Example:
       fastneuron run complex-learns-real
       fastneuron run mine.toml -o noisy.h5 --set data.noise=0.1
+      fastneuron run noisy.h5 --set descent.steps=1e5
       mpiexec -n 4 fastneuron run mine.toml --mpi
     """
     from fastneuron.api import run_with_report

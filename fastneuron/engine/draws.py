@@ -22,8 +22,10 @@ class Purpose(IntEnum):
     BATCH_ORDER = 7
 
 
-def stream_of(seed: int, purpose: Purpose) -> Stream:
-    low, high = np.random.SeedSequence(seed).generate_state(2).astype(np.uint64)
+def stream_of(seed: int, purpose: Purpose, steps_before: int = 0) -> Stream:
+    """A run that goes on after so many steps gets another stream, since it counts its steps from 0 again."""
+    sequence = np.random.SeedSequence(seed, spawn_key=[steps_before] if steps_before else [])
+    low, high = sequence.generate_state(2).astype(np.uint64)
     return Stream(low, high, np.uint64(purpose))
 
 

@@ -175,3 +175,13 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
             model.width * model.label_parts
         )
     return points
+
+
+def continued_points(model: Model, parts: Mapping[str, Floats], repeats: Integers) -> Floats:
+    """The points at an earlier run's parameters. A bias or an imaginary output weight that it lacked is 0."""
+    points = model.blank(len(repeats))
+    for name, view in model.parts(points).items():
+        if name in parts:
+            earlier = parts[name][repeats % len(parts[name])]
+            view[...] = earlier if earlier.ndim == view.ndim else in_parts(earlier, 2)
+    return points

@@ -17,7 +17,7 @@ from fastneuron.engine.draws import Purpose
 from fastneuron.engine.exact.source import ExactSource
 from fastneuron.engine.losses import population_loss_of, sample_loss
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.models import Model, start_points, teacher_point
+from fastneuron.engine.models import Model, continued_points, start_points, teacher_point
 from fastneuron.engine.pool import Interrupted, Pool, thread_count
 from fastneuron.engine.ranks import ALONE, Ranks
 from fastneuron.engine.sampled.long_passes import ThreadPasses
@@ -143,6 +143,16 @@ class Simulation:
         return {
             f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts
         } | constants
+
+    def start_from(self, state: State, parts: Mapping[str, Floats]) -> None:
+        """Put the starts that have not begun at these parameters: one for each, or one for all.
+
+        A start whose parameters are NaN has diverged.
+        """
+        new = np.flatnonzero(state["status"] == NEW)
+        points = continued_points(self._model, parts, new)
+        is_lost = np.isnan(points).any(axis=(1, 2))
+        state["point"][new], state["status"][new] = points, np.where(is_lost, BLOWN_UP, MOVING)
 
     def steps_done(self, state: State) -> Integers:
         return state["step"].astype(np.int64)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Overrides, Source, Spec
-from fastneuron.spec.source import flatten, read_overrides
+from fastneuron.spec.source import LARGEST_FILE, flatten, read_overrides
 
 
 class Wish(NamedTuple):
@@ -24,7 +24,8 @@ class Wish(NamedTuple):
         if isinstance(spec, str | os.PathLike):
             name = os.fspath(spec)
             with suppress(OSError, ValueError):
-                if Path(name).is_file():
+                # A larger file is a result, which may take very long to read.
+                if Path(name).is_file() and Path(name).stat().st_size <= LARGEST_FILE:
                     with Path(name).open("rb") as file:
                         digest = hashlib.file_digest(file, "sha256").hexdigest()
         try:

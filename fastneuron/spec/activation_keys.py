@@ -35,7 +35,8 @@ def completed(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
         keys[kind_key] = kind
         if activation in (RELU, ZRELU):
             del keys[f"{name}.activation"]
-        if activation.parameter_name == "parameter" and table.parameter is None:
+        has_origin = isinstance(table, Student) and table.start_from
+        if activation.parameter_name == "parameter" and table.parameter is None and not has_origin:
             if activation.usual_parameter is None:
                 raise BadInput(f"{setting} has the parameter p; give its value as {name}.parameter")
             keys[f"{name}.parameter"] = activation.usual_parameter

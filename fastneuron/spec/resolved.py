@@ -1,7 +1,7 @@
 """One run's spec, checked and with every default filled in."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -38,8 +38,13 @@ class Spec(Tables):
     """Make one with `load_spec` or `Spec.from_toml`. A key that does not apply keeps its default."""
 
     @classmethod
-    def from_keys(cls, keys: Mapping[str, Any], facts_of: FactsOf = FileFacts) -> "Spec":
-        """From the dotted keys that a user gives."""
+    def from_keys(
+        cls, keys: Mapping[str, Any], facts_of: FactsOf = FileFacts, start: Mapping[str, Any] | None = None
+    ) -> "Spec":
+        """From the dotted keys that a user gives.
+
+        With student.start_from, the checks and the defaults look at the keys of `start` in its place.
+        """
         given = _set_keys(keys)
         draft = Tables.read(given)
         if (completed := activation_keys.completed(draft, given)) != given:
@@ -52,9 +57,11 @@ class Spec(Tables):
             given |= implied
             draft = Tables.read(given)
         spec = cls._completed(draft, given)
-        activation_keys.check_formulas(spec)
         chosen = CHOSEN_KEYS - given.keys() - rules.keys_not_applying(spec).keys()
-        return with_choices(spec, chosen, facts_of)
+        begun = spec.changed(start, chosen) if start else spec
+        activation_keys.check_formulas(begun)
+        begun = with_choices(begun, chosen, facts_of)
+        return spec.changed({key: begun.value(key) for key in chosen}, chosen) if start else begun
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
@@ -161,16 +168,24 @@ def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
 def keys_of(source: Source | Spec, overrides: Mapping[str, Any]) -> dict[str, Any]:
     keys = source.settings() if isinstance(source, Spec) else overridden({}, read_source(source))
     if (mode := str(overrides.get("data.mode")).lower()) in rules.IDLE_IN_MODE:
-        keys = _without_idle_keys(keys, overrides, mode)
+        # A bias or a file is part of the problem, so it stays, and is refused.
+        keys = _without_idle_keys(keys, overrides, rules.IDLE_IN_MODE[mode], f"{mode} mode")
+    if overrides.keys() & {"student.start_from", "sweep.student.start_from"}:
+        keys.pop("student.origin", None)
+        keys = _without_idle_keys(
+            keys, overrides, start_keys.replaced_by(overrides, keys), "student.start_from"
+        )
     return overridden(keys, overrides)
 
 
-def _without_idle_keys(keys: Mapping[str, Any], overrides: Mapping[str, Any], mode: str) -> dict[str, Any]:
-    """Also in lists and cases. A bias or a file is part of the problem, so it stays, and is refused."""
+def _without_idle_keys(
+    keys: Mapping[str, Any], overrides: Mapping[str, Any], unused: Collection[str], cause: str
+) -> dict[str, Any]:
+    """The keys less those that an override leaves `unused`, also in lists and cases."""
     dropped = set()
 
     def kept(table: Mapping[str, Any]) -> dict[str, Any]:
-        idle = {key for key in table if key.removeprefix("sweep.") in rules.IDLE_IN_MODE[mode]}
+        idle = {key for key in table if key.removeprefix("sweep.") in unused}
         dropped.update(idle)
         return {key: value for key, value in table.items() if key not in idle}
 
@@ -178,9 +193,7 @@ def _without_idle_keys(keys: Mapping[str, Any], overrides: Mapping[str, Any], mo
     if isinstance(cases := keys.get("sweep.cases"), list):
         keys["sweep.cases"] = [kept(case) if isinstance(case, dict) else case for case in cases]
     if told := sorted(dropped - overrides.keys()):
-        logging.getLogger("fastneuron").info(
-            "Leaving out what %s mode does not use: %s", mode, ", ".join(told)
-        )
+        logging.getLogger("fastneuron").info("Leaving out what %s does not use: %s", cause, ", ".join(told))
     return keys
 
 

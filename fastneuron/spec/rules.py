@@ -6,6 +6,7 @@ from typing import Any
 
 from fastneuron.activations import RELU
 from fastneuron.exceptions import BadInput
+from fastneuron.spec.start_keys import START_KEYS
 from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teacher
 from fastneuron.spec.values import holds_complex, shown
 
@@ -57,6 +58,8 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         *_unit_rules(student, "student", ["descent.edge_window", "descent.phase_map", "descent.phase_speed"]),
         (spec.value("teacher.weights") is not None, ["teacher.norm"], "when teacher.weights is given"),
         (student.weights is not None, ["student.init_scale"], "when student.weights gives the start"),
+        (student.start_from is None, ["student.origin"], "without student.start_from"),
+        (student.start_from is not None, START_KEYS, "when student.start_from gives the start"),
         (spec.record.every is not None, ["record.per_decade"], "when record.every is set"),
         (spec.descent.decay is None, ["descent.decay_power"], "without descent.decay"),
         (
@@ -90,6 +93,8 @@ def check_all_apply(spec: Tables, given: Collection[str]) -> None:
         # A default such as `bias = false` asks for nothing, but a number of samples always does.
         if key in given and (spec.value(key) != KEYS[key].default or key == "data.samples"):
             raise BadInput(f'{key} does not apply {reason}; remove it, or set it to "none"')
+    if spec.student.start_from and isinstance(spec.student.bias, tuple):
+        raise BadInput("student.bias takes no number when student.start_from gives the start; set it to true")
 
 
 def _has_exact_units(table: Student | Teacher | None) -> bool:

@@ -107,7 +107,7 @@ def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
 
 
 def flatten(table: Mapping[Any, Any], folder: Path, prefix: str = "", depth: int = 0) -> dict[str, Any]:
-    """Dotted keys with plain values, and each data.file made absolute from `folder`."""
+    """Dotted keys with plain values, and each file's path made absolute from `folder`."""
     keys: dict[str, Any] = {}
     for name, value in table.items():
         key = f"{prefix}{name}"
@@ -136,6 +136,6 @@ def _plain(value: Any, key: str, folder: Path, depth: int) -> Any:
         return flatten(value, folder, depth=depth + 1)
     if isinstance(value, str) and value.lower() == "none":
         return None
-    if key.endswith("data.file") and is_one_line(value):
+    if key.endswith(("data.file", "student.start_from")) and is_one_line(value):
         return os.path.realpath(folder / os.path.expanduser(value))  # noqa: PTH111 (Path's raises on ~typo)
     return value

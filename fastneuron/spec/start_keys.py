@@ -1,10 +1,22 @@
 """The keys that give the starts, and what they mean for the keys beside them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.tables import Tables
 from fastneuron.spec.values import holds_complex
+
+START_KEYS = [
+    f"student.{name}" for name in ("weights", "init_scale", "phase", "parameter", "output_weights", "biases")
+]
+
+
+def replaced_by(overrides: Mapping[str, Any], keys: Mapping[str, Any]) -> list[str]:
+    """The keys of a spec that give its own starts, if the overrides name a result to start from."""
+    if not overrides.get("student.start_from") and not overrides.get("sweep.student.start_from"):
+        return []
+    return [*START_KEYS, *["student.bias"] * (not isinstance(keys.get("student.bias"), bool))]
 
 
 def implied_by_biases(draft: Tables) -> dict[str, Any]:
@@ -20,3 +32,13 @@ def implied_by_biases(draft: Tables) -> dict[str, Any]:
                 )
             implied[f"{name}.bias"] = True
     return implied
+
+
+def origin_name(digest: str, steps: int) -> str:
+    """The value of `student.origin`."""
+    return f"{digest[:16]} after {steps} steps"
+
+
+def steps_before(spec: Tables) -> int:
+    """The steps of all the runs that this one goes on from."""
+    return int(spec.student.origin.split()[2]) if spec.student.origin else 0

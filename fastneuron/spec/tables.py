@@ -71,6 +71,9 @@ class Student(Units):
     learn_outputs: Annotated[bool, Read(values.switch)] = True
     bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
     biases: Annotated[tuple[Outputs, ...] | None, Read(values.biases_starts)] = None
+    # A run is known by the numbers that it starts from, which `origin` names, so their file may move.
+    start_from: Annotated[Path | None, Read(values.result_path), Kind.EXECUTION] = None
+    origin: Annotated[str | None, Read(values.origin)] = None
 
 
 class Data(Table):

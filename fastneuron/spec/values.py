@@ -332,7 +332,17 @@ def memory(value: Any) -> int:
     return size
 
 
-def path(value: Any) -> Path:
+def path(value: Any, what: str = "the path of an HDF5 or .npz file") -> Path:
     if not is_one_line(value):
-        raise _expected("the path of an HDF5 or .npz file", value)
+        raise _expected(what, value)
     return Path(value)
+
+
+def result_path(value: Any) -> Path:
+    return path(value, 'the path of a result, such as "a.h5"')
+
+
+def origin(value: Any) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"[0-9a-f]{16} after [0-9]{1,20} steps", value)):
+        raise ValueError("is written by fastneuron; to go on from a result, set student.start_from")
+    return value

@@ -78,7 +78,7 @@ class RunWriter:
         cls, path: Path, variables: Mapping[str, Variable], old: h5py.File, serial: int
     ) -> Self | None:
         """The file as it is, unless its arrays are too small, laid out otherwise or compressed since."""
-        if variables.keys() - {SLOTS} - old.keys() or dict(old[SLOTS].attrs) != variables[SLOTS].attrs:
+        if any(name not in old for name in variables) or dict(old[SLOTS].attrs) != variables[SLOTS].attrs:
             return None
         offsets = {name: old[name].id.get_offset() for name in variables}
         same = all((old[name].shape, old[name].dtype) == (v.shape, v.dtype) for name, v in variables.items())
@@ -86,7 +86,7 @@ class RunWriter:
             cls(RawFile(path, variables, offsets), serial) if same and None not in offsets.values() else None
         )
 
-    def blank(self, recording: Recording, constants: Constants) -> None:
+    def blank(self, recording: Recording, constants: Columns) -> None:
         """Write all of a draft, with NaN for the rows. That also claims its space on the disk."""
         size = sum(variable.nbytes for variable in self._file.variables.values()) // 8
         self._do(size, self._blank, recording, constants)
@@ -104,11 +104,11 @@ class RunWriter:
             writing.result()  # a failure stays, so that no commit can vouch for what is missing
         self._writing.clear()
 
-    def _blank(self, recording: Recording, constants: Constants) -> None:
+    def _blank(self, recording: Recording, constants: Columns) -> None:
         for name, variable in self._file.variables.items():
             size = math.prod(variable.shape)
             if name in constants:
-                self._file.write(name, constants[name][1])
+                self._file.write(name, constants[name])
             elif variable.dimensions == (name,):
                 for start, end in _blocks(size, BLOCK):
                     index = np.arange(start, end)

@@ -2,29 +2,48 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fastneuron.exceptions import BadInput
-from fastneuron.spec import Source, Spec, unmarked
+from fastneuron.spec import KEYS, Kind, Source, Spec, unmarked
 from fastneuron.spec.values import rounded
 from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Sweep
 
 
-def default_output(source: Source | Spec, planned: Spec | Sweep) -> Path:
-    """In the working folder, named after the spec. A dict has no name, so it gets a hash of its keys.
+def _hashed(keys: dict[str, Any], is_run: bool) -> Path:
+    digest = hashlib.sha256(repr(keys).encode()).hexdigest()[:8]
+    return Path(f"run-{digest}.h5" if is_run else f"sweep-{digest}")
+
+
+def output_before_planning(source: Source | Spec, keys: Mapping[str, Any]) -> Path | None:
+    """The default output in the working folder, where it follows from the source and its keys as given.
+
+    A file gives its own name. A dict with student.start_from gets a hash of its first cell's keys, so that
+    its result is found when the origin is gone. For any other dict, `default_output` gives the name.
+    """
+    lists = {key[6:]: value for key, value in keys.items() if key.startswith("sweep.") and value is not None}
+    if not isinstance(source, Mapping | Spec):
+        return Path(Path(source).name.removesuffix(".toml") + ("" if lists else ".h5"))
+    first = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
+    first |= {key: values[0] for key, values in lists.items() if isinstance(values, list) and values}
+    if isinstance(first.get("cases"), dict):
+        first |= first.pop("cases")
+    if not (start_from := first.get("student.start_from")):
+        return None
+    identity = {key: first.get(key) for key, each in KEYS.items() if each.kind is Kind.IDENTITY}
+    given = {key: value for key, value in identity.items() if value is not None}
+    return _hashed(rounded(given) | {"student.start_from": start_from}, not lists)
+
+
+def default_output(planned: Spec | Sweep) -> Path:
+    """A dict has no name, so it gets a hash of its keys.
 
     The hash leaves out the values that fastneuron chose, so a later release finds the same result.
     """
-    is_run = isinstance(planned, Spec)
-    kind, suffix = ("run", ".h5") if is_run else ("sweep", "")
-    if not isinstance(source, Mapping | Spec):
-        return Path(Path(source).name.removesuffix(".toml") + suffix)
-
-    def named(keys: dict[str, Any]) -> Path:
-        return Path(f"{kind}-{hashlib.sha256(repr(keys).encode()).hexdigest()[:8]}{suffix}")
-
+    named = partial(_hashed, is_run=isinstance(planned, Spec))
     spec = planned if isinstance(planned, Spec) else planned.cells[0].spec
     identity = spec.identity()
     path = named({key: value for key, value in rounded(identity).items() if key not in spec.chosen})

@@ -129,6 +129,8 @@ class _Folder:
         values: dict[Hashable, Any] = {}
         facts_of, files = cache(FileFacts), {path for path, _ in self._new.sample_files()}
         for spec in self._specs.values():
+            if spec.student.start_from:
+                continue  # Today's choice depends on its starts, which its spec does not hold.
             if spec.data.file and len(files) == 1 and not spec.data.file.exists():  # The file has moved.
                 spec = spec.changed({"data.file": min(files)})
             with suppress(BadInput):  # Without its samples, today's choice is not known.

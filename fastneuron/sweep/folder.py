@@ -3,17 +3,19 @@
 sweep.json        the manifest: the dimensions, and each cell's name, coordinates and spec
 cells/NAME.h5     a cell's result, once it has begun
 logs/NAME.log     only while a cell stands failed; the first line is the reason
+origins/NAME.h5   with student.start_from: a copy of the parameters that cells start from
 """
 
 import json
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
+from fastneuron.store.origin import Origin
 
 MANIFEST = "sweep.json"
 FORMAT_VERSION = 1
@@ -40,6 +42,12 @@ class Cell:
     def log(self) -> Path:
         return self.folder / "logs" / f"{self.name}.log"
 
+    @property
+    def keepers(self) -> tuple[Path, ...]:
+        """The file in which the folder keeps this cell's origin, if it has one."""
+        name = self.spec.student.origin
+        return (origin_file(self.folder, name),) if name else ()
+
     def failure(self) -> str | None:
         """Why the last attempt at this cell failed, if it did."""
         try:
@@ -61,6 +69,7 @@ class Sweep:
     folder: Path
     dimensions: dict[str, list[Label]]
     cells: list[Cell]
+    origins: tuple[Origin, ...] = field(default=(), compare=False)  # to be copied into the folder
 
     @classmethod
     def read(cls, folder: Path | str, manifest: Path | None = None) -> Self:
@@ -92,6 +101,14 @@ class Sweep:
         write_whole(manifest or self.folder / MANIFEST, json.dumps(stored, indent=1))
 
 
+def origin_file(folder: Path, name: str) -> Path:
+    return folder / "origins" / f"{name.replace(' ', '-')}.h5"
+
+
+def origin_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("origins/[!.]*.h5"))
+
+
 def describe(coordinates: dict[str, Label]) -> str:
     """A cell as messages name it."""
     return ", ".join(f"{key}={label_text(label)}" for key, label in coordinates.items())
@@ -101,12 +118,12 @@ def label_text(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | bytes) -> None:
     """Readers see the old text or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+        draft.write_bytes(text.encode(errors="backslashreplace") if isinstance(text, str) else text)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

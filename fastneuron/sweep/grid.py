@@ -6,19 +6,21 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
-from fastneuron.spec.magnitudes import FactsOf, FileFacts
+from fastneuron.spec.magnitudes import FileFacts
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
 from fastneuron.spec.values import is_one_line, rounded, shown
+from fastneuron.store.following import Origins
 from fastneuron.sweep.folder import Cell, Label, Sweep, describe, label_text
 
 MOST_CELLS = 100_000
@@ -26,7 +28,12 @@ Keys = dict[str, Any]
 
 
 def plan(
-    source: Source | Spec, overrides: Overrides, folder: Path, *, as_sweep: bool = False
+    source: Source | Spec,
+    overrides: Overrides,
+    folder: Path,
+    *,
+    as_sweep: bool = False,
+    origins: Origins | None = None,
 ) -> Spec | Sweep:
     """The one run or the sweep that a spec describes. Nothing is written.
 
@@ -36,16 +43,17 @@ def plan(
     keys = keys_of(source, forced)
     swept = {key[6:]: value for key, value in keys.items() if key.startswith("sweep.") and value is not None}
     base = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
-    facts_of = cache(FileFacts)
+    origins = origins or Origins()
+    spec_of = partial(origins.spec_of, facts_of=cache(FileFacts))
     if not swept and as_sweep:
-        swept = {"seed": [Spec.from_keys(base, facts_of).seed]}
+        swept = {"seed": [spec_of(base).seed]}
     if not swept:
-        return Spec.from_keys(base, facts_of)
+        return spec_of(base)
     cases = _read_cases(swept.pop("cases")) if "cases" in swept else {}
     # An override holds in every cell, whatever the lists and cases say.
     swept |= {key: [value] for key, value in forced.items() if key in swept and f"sweep.{key}" not in forced}
     cases = {name: case | {key: forced[key] for key in case if key in forced} for name, case in cases.items()}
-    return _expand(base, _axes(swept, cases), folder, facts_of)
+    return replace(_expand(base, _axes(swept, cases), folder, spec_of), origins=origins.used)
 
 
 def fingerprint(name: str) -> str:
@@ -125,7 +133,9 @@ def _as_text(value: Any) -> str:
     return "none" if value is None else label_text(value)
 
 
-def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, facts_of: FactsOf) -> Sweep:
+def _expand(
+    base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, spec_of: Callable[[Keys], Spec]
+) -> Sweep:
     cells: dict[str, Cell] = {}
     for labels in itertools.product(*axes.values()):
         coordinates = dict(zip(axes, labels, strict=True))
@@ -133,7 +143,7 @@ def _expand(base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, facts_
         for dimension, label in reversed(coordinates.items()):  # a case may unset a whole table
             keys = overridden(keys, axes[dimension][label])
         with _located(f"in the cell {describe(coordinates)[:200]}"):
-            spec = Spec.from_keys(keys, facts_of)
+            spec = spec_of(keys)
         cell = Cell(folder, cell_name(spec.identity(), spec, coordinates), coordinates, spec.to_toml())
         if (twin := cells.setdefault(fingerprint(cell.name), cell)) is not cell:
             raise BadInput(
@@ -150,7 +160,7 @@ def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, Label]) -> s
     others = {
         key: spec.value(key) for key in coordinates if key in KEYS and KEYS[key].kind is not Kind.IDENTITY
     }
-    defining = json.dumps([identity, others, coordinates.get("case")], sort_keys=True)
+    defining = json.dumps([identity, others, coordinates.get("case")], sort_keys=True, default=str)
     readable = ",".join(
         f"{key}={re.sub(r'[^A-Za-z0-9.+-]+', '_', label_text(label))[-24:]}"
         for key, label in sorted(coordinates.items())

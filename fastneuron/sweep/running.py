@@ -163,7 +163,10 @@ class _Pool:
             with suppress(OSError):
                 share.cell.log.unlink()
             memory = self.memory * share.threads // self.cores
-            worker.start(Job(share.cell.spec, str(share.cell.file), share.threads, memory, self.device))
+            worker.start(self._job(share.cell, share.threads, memory))
+
+    def _job(self, cell: Cell, threads: int | None, memory: int) -> Job:
+        return Job(cell.spec, str(cell.file), threads, memory, self.device, cell.keepers)
 
     def _settle(self, share: Share, answer: Answer) -> None:
         if isinstance(answer, RunReport):
@@ -201,6 +204,5 @@ class _InTurn(_Pool):
             share = self.waiting.popleft()
             with suppress(OSError):
                 share.cell.log.unlink()
-            job = Job(share.cell.spec, str(share.cell.file), self.threads, self.memory, self.device)
-            self._settle(share, self.answer(job))
+            self._settle(share, self.answer(self._job(share.cell, self.threads, self.memory)))
         return True

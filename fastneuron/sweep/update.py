@@ -11,10 +11,11 @@ from fastneuron.sample_file import digest_of
 from fastneuron.spec import KEYS
 from fastneuron.store.header import read_header
 from fastneuron.store.lock import is_locked, writer_lock
+from fastneuron.store.origin import Origin
 from fastneuron.store.plan import identity_differences, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
 from fastneuron.sweep.earlier import continued_cells
-from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe
+from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe, origin_file, origin_files, write_whole
 from fastneuron.sweep.grid import fingerprint
 
 logger = logging.getLogger("fastneuron")
@@ -55,10 +56,21 @@ def install(sweep: Sweep, overwrite: bool) -> None:
             if not mark.spares(sweep.folder):
                 _remove_results(old, sweep)
                 mark.leave()
+        _keep_origins(sweep, overwrite)
         if overwrite or old != sweep:
             sweep.write()
         for cell in sweep.cells:  # those that failed are about to be tried again
             cell.log.unlink(missing_ok=True)
+
+
+def _keep_origins(sweep: Sweep, overwrite: bool) -> None:
+    """Copy the origins into the folder, so that a cell which begins much later starts from the same."""
+    for origin in sweep.origins:
+        if not Origin.kept_in([file := origin_file(sweep.folder, origin.name)]) or overwrite:
+            write_whole(file, origin.as_file())
+    if overwrite and (files := origin_files(sweep.folder)):
+        for file in set(files) - {file for cell in sweep.cells for file in cell.keepers}:
+            file.unlink()
 
 
 def unfinished(cells: list[Cell]) -> list[Cell]:

@@ -16,6 +16,7 @@ import threading
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple
 
 from fastneuron.exceptions import FastneuronError, Stopped
@@ -32,6 +33,7 @@ class Job(NamedTuple):
     threads: int | None
     memory: int  # bytes
     device: str
+    keepers: tuple[Path, ...] = ()  # the files that may hold a copy of its origin
 
 
 class Failure(NamedTuple):
@@ -128,7 +130,13 @@ def answer_to(job: Job, simulate: Simulate | None = None, progress: bool = False
             (simulate or Simulation)(job.spec, job.threads, job.device)
             return None
         return run_single(
-            job.spec, job.path, threads=job.threads, device=job.device, progress=progress, simulate=simulate
+            job.spec,
+            job.path,
+            threads=job.threads,
+            device=job.device,
+            progress=progress,
+            simulate=simulate,
+            keepers=job.keepers,
         )
     except Stopped as stopped:
         return stopped.signal_number

@@ -21,6 +21,7 @@ from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.sample_file import open_samples
 from fastneuron.spec import Spec
 from fastneuron.spec.facts import input_scales
+from fastneuron.spec.start_keys import steps_before
 
 _PIECE_PRODUCTS = 2**19  # of samples' numbers and the teacher's units, in one call
 _MOST_PIECES = 4096
@@ -46,7 +47,9 @@ class Samples:
     def of(cls, spec: Spec, purpose: Purpose) -> "Samples":
         data, teacher, training = spec.data, teacher_point(spec), purpose is Purpose.TRAINING
         recipe = Recipe(
-            stream=stream_of(spec.seed, purpose),
+            stream=stream_of(
+                spec.seed, purpose, steps_before(spec) if training and data.mode == "fresh" else 0
+            ),
             samples=data.samples if training else data.test_samples,
             fresh=data.mode == "fresh",
             uniform=data.inputs == "uniform",

@@ -1,0 +1,163 @@
+"""One run's parameters, from a path, a loaded run, a selection of one, or a sweep narrowed to one cell.
+
+A file's rows stay on disk until they are asked for, so one row of a large result is quick to get.
+"""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.arguments import checked_path
+from fastneuron.exceptions import BadInput
+from fastneuron.spec import Spec
+from fastneuron.spec.tables import Student, Teacher
+from fastneuron.store.layout import DIVERGED
+from fastneuron.store.reading import Result, opened, read_array, read_dataset
+from fastneuron.store.unstacking import cells_of, is_sweep
+
+if TYPE_CHECKING:
+    import xarray
+
+Results: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
+Floats = NDArray[np.float64]
+
+_PARAMETERS = ("weights", "output_weights", "phase", "parameter", "bias")
+_NAMES = (*_PARAMETERS, *(f"teacher_{name}" for name in _PARAMETERS))
+
+
+def parameter_names(table: Student | Teacher) -> list[str]:
+    """The arrays that a result has for such a student or teacher."""
+    has = {
+        "weights": True,
+        "output_weights": table.kind == "network",
+        table.activation_used.parameter_name: True,
+        "bias": table.bias is not False,
+    }
+    return [name for name in _PARAMETERS if has.get(name)]
+
+
+@dataclass(frozen=True)
+class OneRun:
+    attrs: Mapping[str, Any]
+    arrays: Mapping[str, Any]  # The student's have the axes (repeat, step, ...), and may be on disk.
+    steps: NDArray[np.int64]
+    repeats: NDArray[np.int64]  # the starts' numbers, of which a selection may leave some out
+    diverged: NDArray[np.bool_]
+    rows_done: NDArray[np.int64] | None = None  # of a file, whose later rows may hold anything
+
+    @cached_property
+    def spec(self) -> Spec:
+        if "spec" not in self.attrs:
+            raise BadInput("these results have lost their attribute `spec`; keep the attributes of a result")
+        return Spec.from_toml(self.attrs["spec"])
+
+    def _array(self, name: str) -> Any:
+        if name not in self.arrays:
+            raise BadInput(f"these results lack `{name}`; keep it when you select from them")
+        return self.arrays[name]
+
+    def rows(self, name: str, starts: slice = slice(None), rows: slice = slice(None)) -> Floats:
+        """A part of one of the student's arrays, with NaN in the rows that were not reached."""
+        part = np.asarray(self._array(name)[starts, rows], np.float64)
+        if self.rows_done is not None:
+            part[np.arange(len(self.steps))[rows] >= self.rows_done[starts, None]] = np.nan
+        return part
+
+    @cached_property
+    def last_rows(self) -> NDArray[np.int64]:
+        """The last row that each start has, or −1 if it has none."""
+        if self.rows_done is not None:
+            return self.rows_done - 1
+        weights = self._array("weights")
+        is_reached = ~np.isnan(weights[(..., *[0] * (weights.ndim - 2))])
+        return np.max(np.where(is_reached, np.arange(len(self.steps)), -1), axis=1)
+
+    def student_at(self, rows: NDArray[np.int64], starts: slice = slice(None)) -> dict[str, Floats]:
+        """The parameters (repeat, ...) of these starts, each at its own row. The row −1 gives NaN."""
+        places, parts = np.arange(len(self.repeats))[starts], {}
+        for name in parameter_names(self.spec.student):
+            parts[name] = part = np.full((len(places), *self._array(name).shape[2:]), np.nan)
+            for row in np.unique(rows[rows >= 0]).tolist():
+                own = np.flatnonzero(rows == row)
+                span = slice(places[own[0]], places[own[-1]] + 1)
+                part[own] = self.rows(name, span, slice(row, row + 1))[own - own[0], 0]
+        _check_whole(parts["weights"].shape[1:], self.spec.student, self.spec)
+        return parts
+
+    def teacher(self) -> dict[str, Floats]:
+        if not (table := self.spec.teacher):
+            raise BadInput("this run has no teacher: its labels come from data.file")
+        parts = {name: np.asarray(self._array(f"teacher_{name}")) for name in parameter_names(table)}
+        _check_whole(parts["weights"].shape, table, self.spec)
+        return parts
+
+
+def _check_whole(shape: tuple[int, ...], table: Student | Teacher, spec: Spec) -> None:
+    whole = (*[table.width] * (table.kind == "network"), 2 * spec.data.dim)
+    if shape != whole:
+        raise BadInput(
+            f"a model's weights have the shape {shape} in these results, and {whole} in their spec; "
+            "select only repeats and steps"
+        )
+
+
+@contextmanager
+def one_run(results: Results, if_sweep: str) -> Iterator[OneRun]:
+    """The run in `results`. A sweep of several cells is refused with the words `if_sweep`."""
+    if not isinstance(results, str | os.PathLike):
+        yield _in_memory(results, if_sweep)
+        return
+    if (path := checked_path("the result", results)).is_dir():
+        raise BadInput(if_sweep)
+    with opened(path, copies=True) as file:
+        if "checkpoint" not in file:
+            if "swept" in file.attrs and "cell" in file and file["cell"].size > 1:
+                raise BadInput(if_sweep)
+            yield _in_memory(read_dataset(path), if_sweep)
+            return
+        # These are read in the reverse of the writer's order, so that what they promise is there.
+        outcome, rows_done = read_array(file, "outcome"), read_array(file, "rows_done")
+        arrays = {name: file[name] for name in _NAMES if name in file}
+        labels = read_array(file, "step"), np.arange(len(outcome))
+        yield OneRun(dict(file.attrs), arrays, *labels, outcome == DIVERGED, rows_done)
+
+
+def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
+    dataset = results.to_xarray() if isinstance(results, Result) else results
+    if not hasattr(dataset, "data_vars"):
+        raise BadInput(f"results are a path, or what fastneuron.load gives, not a {type(results).__name__}")
+    if is_sweep(dataset):
+        if len(cells := list(islice(cells_of(dataset), 2))) != 1:
+            raise BadInput(if_sweep)
+        dataset = cells[0][1]
+    if lacking := [axis for axis in ("repeat", "step") if axis not in dataset.coords]:
+        raise BadInput(f"these results lack the coordinate `{lacking[0]}`; keep it when you select from them")
+    steps, repeats = (np.atleast_1d(dataset[axis].values) for axis in ("step", "repeat"))
+    if not (len(steps) and len(repeats)) or np.any(np.diff(steps) <= 0):
+        raise BadInput("these results need at least one start, and steps that increase")
+    if "part" in dataset.coords and dataset["part"].size != 2:
+        raise BadInput(
+            "these results lack one `part` of their complex numbers; select only repeats and steps"
+        )
+
+    def with_axes(name: str, axes: Iterable[str]) -> NDArray[Any]:
+        """A selection of one start or one step has dropped that axis."""
+        variable = dataset[name].variable
+        sizes = {axis: dataset[axis].size for axis in axes} | dict(variable.sizes)
+        order = (*axes, "unit", "teacher_unit", ...)
+        return variable.set_dims(sizes).transpose(*order, missing_dims="ignore").values
+
+    arrays = {
+        name: with_axes(name, ("repeat", "step") if name in _PARAMETERS else ())
+        for name in _NAMES
+        if name in dataset
+    }
+    outcome = with_axes("outcome", ["repeat"]) if "outcome" in dataset else np.zeros(len(repeats))
+    return OneRun(dataset.attrs, arrays, steps, repeats, outcome == DIVERGED)
