@@ -11,8 +11,8 @@ from in_memory import orders_of, samples_of, simulate
 import fastneuron as fn
 from fastneuron.engine import Simulation
 from fastneuron.engine.draws import Purpose
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec import load_spec
-from fastneuron.spec.tables import OPTIMIZER_KEYS
 
 MODELS = {
     "real": {"kind": "real"},
@@ -36,7 +36,7 @@ def random_keys(student, mode, optimizer, seed, folder):
     keys = {"seed": draw.getrandbits(20), "repeats": 2, "descent.steps": STEPS, "record.every": 1}
     keys |= {f"student.{key}": value for key, value in MODELS[student].items()}
     keys |= {"descent.optimizer": optimizer, "descent.step_size": 0.1 if optimizer == "gd" else 0.03}
-    for key in OPTIMIZER_KEYS[optimizer]:
+    for key in OPTIMIZERS[optimizer].own_keys():
         sometimes(f"descent.{key}", *{"momentum": [0, 0.5], "betas": [[0, 0.9], [0.8, 0.99]]}[key])
     sometimes("descent.weight_decay", 0.05)
     sometimes("descent.decay", 0.1)
@@ -148,8 +148,6 @@ def assert_follows_the_reference(keys, folder):
             np.testing.assert_allclose(values, expected, rtol=1e-10, atol=1e-10, err_msg=f"{name} of {keys}")
 
 
-@pytest.mark.parametrize(
-    ("student", "mode", "optimizer"), list(itertools.product(MODELS, MODES, OPTIMIZER_KEYS))
-)
+@pytest.mark.parametrize(("student", "mode", "optimizer"), list(itertools.product(MODELS, MODES, OPTIMIZERS)))
 def test_every_student_mode_and_optimizer(student, mode, optimizer, tmp_path):
     assert_follows_the_reference(random_keys(student, mode, optimizer, 0, tmp_path), tmp_path)

@@ -26,7 +26,6 @@ from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats, Integers, Order, Rows, Source, State
-from fastneuron.engine.stepper import optimizer_of
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.starts import (
     BLOWN_UP,
@@ -76,7 +75,8 @@ class Simulation:
             size *= 3 * spec.repeats  # the store keeps two copies as it commits
             budget.spend(size, "the state of its starts", "lower repeats", varies=True)
 
-        trajectory = trajectory_fields(model.width, model.dim, optimizer_of(spec).moments, model.label_parts)
+        moments = spec.descent.optimizer_used.moments
+        trajectory = trajectory_fields(model.width, model.dim, moments, model.label_parts)
         spend_on_state(trajectory)
         if teacher_width := spec.value("teacher.width"):
             size = _TEACHER_COPIES * 8 * teacher_width * model.shape[1]

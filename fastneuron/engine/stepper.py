@@ -1,6 +1,5 @@
 """A spec's descent as the kernels take it, and the threads that run it."""
 
-import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
@@ -9,20 +8,14 @@ import numpy as np
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.kernels.descent.loop import Worker, descend
-from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.kernels.descent.rule import AUTOMATIC, Rule
 from fastneuron.kernels.descent.starts import Shape, trajectory_fields
 from fastneuron.kernels.descent.step import Descent, Learned, take_step
-from fastneuron.kernels.simd.structs import Constant, Part, Records
+from fastneuron.kernels.simd.structs import Constant, Part, Records, as_struct
 from fastneuron.spec import Spec
 
 UNLIMITED = 2**62  # steps
 TRAJECTORY = tuple(trajectory_fields(1, 1, 0))
-
-
-def optimizer_of(spec: Spec) -> Optimizer:
-    kind = OPTIMIZERS[spec.descent.optimizer]
-    return kind(**{field.name: getattr(spec.descent, field.name) for field in dataclasses.fields(kind)})
 
 
 def rule_of(spec: Spec) -> Rule:
@@ -50,7 +43,7 @@ class Stepper:
 
     def __init__(self, spec: Spec, shape: Shape, weights: int | None = None) -> None:
         student, descent = spec.student, spec.descent
-        self.rule, self.optimizer, self.shape = rule_of(spec), optimizer_of(spec), shape
+        self.rule, self.optimizer, self.shape = rule_of(spec), descent.optimizer_used, shape
         self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
         self._learned = Learned(
             weights=type(shape.dim)(weights or 2 * shape.dim),  # a Constant if the dimension is
@@ -61,7 +54,8 @@ class Stepper:
         )
 
     def part(self, starts: Records, count: int, bundle: int, order: Order) -> Part:
-        model = self.rule, self.optimizer, Constant(self.optimizer.moments), self.shape, self._learned
+        optimizer = as_struct(self.optimizer), Constant(self.optimizer.moments), self.optimizer.can_rest
+        model = self.rule, *optimizer, self.shape, self._learned
         rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
         return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
 

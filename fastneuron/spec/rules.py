@@ -6,8 +6,9 @@ from typing import Any
 
 from fastneuron.activations import RELU
 from fastneuron.exceptions import BadInput
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec.start_keys import START_KEYS
-from fastneuron.spec.tables import KEYS, OPTIMIZER_KEYS, Student, Tables, Teacher
+from fastneuron.spec.tables import KEYS, Student, Tables, Teacher
 from fastneuron.spec.values import holds_complex, shown
 
 TEACHER_PHASE = 3 * math.pi / 8
@@ -52,7 +53,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
     """The keys that mean nothing beside the others, each with the reason."""
     student, data, optimizer = spec.student, spec.data, spec.descent.optimizer
     teacher_keys = [key for key in KEYS if key.startswith("teacher.")]
-    own_keys = {key for keys in OPTIMIZER_KEYS.values() for key in keys}
+    own_keys = {key for kind in OPTIMIZERS.values() for key in kind.own_keys()}
     rules = [
         *(_unit_rules(spec.teacher, "teacher", []) if spec.teacher else []),
         *_unit_rules(student, "student", ["descent.edge_window", "descent.phase_map", "descent.phase_speed"]),
@@ -64,7 +65,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         (spec.descent.decay is None, ["descent.decay_power"], "without descent.decay"),
         (
             True,
-            [f"descent.{key}" for key in own_keys.difference(OPTIMIZER_KEYS[optimizer])],
+            [f"descent.{key}" for key in own_keys.difference(OPTIMIZERS[optimizer].own_keys())],
             f'to descent.optimizer = "{optimizer}"',
         ),
         (

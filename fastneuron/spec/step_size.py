@@ -7,7 +7,7 @@ The factors here were fitted to runs of the specs of tests/random_specs.py.
 import math
 
 from fastneuron.spec.magnitudes import Magnitudes
-from fastneuron.spec.tables import SCALE_FREE_OPTIMIZERS, Tables
+from fastneuron.spec.tables import Tables
 
 _USUAL = 0.1  # on inputs of variance 1
 _SLOWEST = 0.01  # With this step on such inputs, the weights still arrive well within the default steps.
@@ -23,7 +23,7 @@ def default_step_size(spec: Tables, sizes: Magnitudes) -> float:
     """It has one digit, so that it reads well and does not depend on how a CPU rounds."""
     if not 0 < sizes.typical < math.inf or sizes.labels == math.inf:
         return _USUAL  # No step helps on inputs that are all zero, or whose loss overflows.
-    if spec.descent.optimizer in SCALE_FREE_OPTIMIZERS:
+    if not spec.descent.optimizer_used.follows_slope:
         step = _scale_free_step(spec, sizes)
     else:
         curvature = max(_weight_curvature(spec, sizes), _phase_curvature(spec, sizes), _RANGE[0])

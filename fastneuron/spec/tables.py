@@ -14,6 +14,7 @@ from pydantic import PlainValidator as Read
 
 from fastneuron.activations import RELU, ZRELU, Activation, activation_of, checked_text
 from fastneuron.exceptions import BadInput
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.spec import values
 from fastneuron.spec.values import Outputs, Pair, Vector, choice, count
 
@@ -105,17 +106,12 @@ class Data(Table):
         return self.samples if self.mode == "fresh" else self.mini_batch
 
 
-# Each optimizer's own keys under [descent].
-OPTIMIZER_KEYS = {"gd": [], "momentum": ["momentum"], "nesterov": ["momentum"], "adam": ["betas"]}
-SCALE_FREE_OPTIMIZERS = {"adam"}  # Their steps do not grow with the slope, so they get another default size.
-
-
 class Descent(Table):
     steps: Annotated[int, Read(count(1, 10**12)), Kind.HORIZON] = 10_000
     step_size: Annotated[float, Read(values.positive)] = 0.1
     decay: Annotated[float | None, Read(values.positive)] = None
     decay_power: Annotated[float, Read(values.decay_power)] = 1.0
-    optimizer: Annotated[str, Read(choice(*OPTIMIZER_KEYS))] = "gd"
+    optimizer: Annotated[str, Read(choice(*OPTIMIZERS))] = "gd"
     momentum: Annotated[float, Read(values.fraction)] = 0.9
     betas: Annotated[Pair, Read(values.fractions)] = (0.9, 0.999)
     weight_decay: Annotated[float, Read(values.not_negative)] = 0.0
@@ -125,9 +121,13 @@ class Descent(Table):
     screening: Annotated[bool, Read(values.switch), Kind.EXECUTION] = True
 
     @property
+    def optimizer_used(self) -> Optimizer:
+        kind = OPTIMIZERS[self.optimizer]
+        return kind(*(getattr(self, key) for key in kind.own_keys()))
+
+    @property
     def gain(self) -> float:
-        """How many step sizes one step's slope moves a parameter in the end."""
-        return 1 / (1 - self.momentum) if "momentum" in OPTIMIZER_KEYS[self.optimizer] else 1.0
+        return self.optimizer_used.gain
 
 
 class Record(Table):

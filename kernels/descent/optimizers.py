@@ -1,62 +1,103 @@
-"""The optimizers. Each turns one parameter's slope into the direction in which it steps.
+"""The optimizers. Each is one class, which holds its keys, what may be assumed of it, and its update.
 
-A field is the spec's key of that name under [descent]. They follow `torch.optim`.
+A field is the spec's key of that name under [descent]. The updates follow `torch.optim`. This module loads no
+Numba, so the spec and the analysis ask it too; `step.py` compiles `direction`.
 """
 
+from dataclasses import dataclass, fields
+from functools import cache
 from typing import ClassVar
 
-from fastneuron.kernels.maths.elementary import power
-from fastneuron.kernels.simd.primitives import Real, fma, sqrt
-from fastneuron.kernels.simd.structs import Struct, method
+from fastneuron.kernels.simd.primitives import Real, fma, raised, sqrt
+
+Update = tuple[Real, Real, Real]  # the direction, and the next two moments
 
 _ADAM_EPSILON = 1e-8
 
 
-class Optimizer(Struct):
-    """Plain gradient descent."""
+@dataclass(frozen=True)
+class Optimizer:
+    """An optimizer of which nothing is assumed. A subclass claims what is true of it."""
 
-    moments: ClassVar[int] = 0  # how many of `first` and `second` it keeps; they start at 0
-    is_linear: ClassVar[bool] = True  # in the slopes, so that exact dynamics stay in the span of the start
+    # How many of `first` and `second` it keeps. They start at 0.
+    moments: ClassVar[int] = 2
+    # Whether the direction is one linear function of the slopes and weights for all parameters. The exact
+    # dynamics then stay in the span of the start and the teacher, and are computed there.
+    is_linear: ClassVar[bool] = False
+    # Whether its steps grow with the slope. If not, the default step follows the weights' size.
+    follows_slope: ClassVar[bool] = False
+    # Whether an update that changes no parameter and no moment would change none at a later t either.
+    can_rest: ClassVar[bool] = False
+    # Whether weight decay λ makes it descend on the loss plus λ·|w|²/2.
+    decay_is_penalty: ClassVar[bool] = False
 
-    @method
-    def direction(self, step: Real, slope: Real, first: Real, second: Real) -> tuple[Real, Real, Real]:
-        """What to subtract, in step sizes, from the parameter at this step; and the next moments."""
-        return slope, first, second
+    @classmethod
+    @cache
+    def own_keys(cls) -> tuple[str, ...]:
+        return tuple(field.name for field in fields(cls))
+
+    @property
+    def gain(self) -> float:
+        """How many step sizes one step's slope moves a parameter in the end."""
+        return 1.0
+
+    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        """What update t = 1, 2, … subtracts from a parameter's value, in step sizes; and the next moments.
+
+        `slope` is that of the loss alone, and `decay` is this parameter's weight decay.
+        """
+        raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class Plain(Optimizer):
+    moments = 0
+    is_linear = follows_slope = can_rest = decay_is_penalty = True
+
+    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        return fma(decay, value, slope), first, second
+
+
+@dataclass(frozen=True)
 class Momentum(Optimizer):
     momentum: float
-    moments: ClassVar[int] = 1
+    moments = 1
+    is_linear = follows_slope = can_rest = decay_is_penalty = True
 
-    @method
-    def direction(self, step: Real, slope: Real, first: Real, second: Real) -> tuple[Real, Real, Real]:
-        velocity = fma(self.momentum, first, slope)
+    @property
+    def gain(self) -> float:
+        return 1 / (1 - self.momentum)
+
+    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        velocity = fma(self.momentum, first, fma(decay, value, slope))
         return velocity, velocity, second
 
 
+@dataclass(frozen=True)
 class Nesterov(Momentum):
-    @method
-    def direction(self, step: Real, slope: Real, first: Real, second: Real) -> tuple[Real, Real, Real]:
+    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        slope = fma(decay, value, slope)
         velocity = fma(self.momentum, first, slope)
         return fma(self.momentum, velocity, slope), velocity, second
 
 
+@dataclass(frozen=True)
 class Adam(Optimizer):
     betas: tuple[float, float]
-    moments: ClassVar[int] = 2
-    is_linear: ClassVar[bool] = False
+    can_rest = True  # The moments stop changing only once the powers of the betas have died out.
+    decay_is_penalty = True
 
-    @method
-    def direction(self, step: Real, slope: Real, first: Real, second: Real) -> tuple[Real, Real, Real]:
+    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        slope = fma(decay, value, slope)
         mean = fma(self.betas[0], first, (1.0 - self.betas[0]) * slope)
         square = fma(self.betas[1], second, (1.0 - self.betas[1]) * slope * slope)
-        mean_scale = 1.0 / (1.0 - power(self.betas[0], step + 1.0))
-        square_scale = 1.0 / (1.0 - power(self.betas[1], step + 1.0))
+        mean_scale = 1.0 / (1.0 - raised(self.betas[0], t))
+        square_scale = 1.0 / (1.0 - raised(self.betas[1], t))
         return mean * mean_scale / (sqrt(square * square_scale) + _ADAM_EPSILON), mean, square
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
-    "gd": Optimizer,
+    "gd": Plain,
     "momentum": Momentum,
     "nesterov": Nesterov,
     "adam": Adam,

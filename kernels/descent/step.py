@@ -23,10 +23,12 @@ from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, with_lane
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
-from fastneuron.kernels.simd.structs import Record, Records, Struct
+from fastneuron.kernels.simd.structs import Record, Records, Struct, method
 
 _COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
 _NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
+
+method(Optimizer.direction)  # Each subclass's own is compiled when it is first used.
 
 
 class Learned(Struct):
@@ -43,6 +45,7 @@ class Descent(Struct):
     rule: Rule
     optimizer: Optimizer
     moments: int
+    can_rest: bool  # as the optimizer declares
     shape: Shape
     learned: Learned
     starts: Records
@@ -122,10 +125,10 @@ def _move(
 ) -> Truth:
     """Update one number and its moments, with the step size `rate`. Returns where any of them changed."""
     old, slope, moved = load(start.point, (unit, k)), load(start.gradient, (unit, k)), moving & ~moving
-    slope = mapped_slope(descent.rule, old, slope) if is_parameter else fma(decay, old, slope)
+    slope = mapped_slope(descent.rule, old, slope) if is_parameter else slope
     first = load(start.moments, (0, unit, k)) if descent.moments > 0 else slope
     second = load(start.moments, (1, unit, k)) if descent.moments > 1 else slope
-    direction, first, second = descent.optimizer.direction(start.step, slope, first, second)
+    direction, first, second = descent.optimizer.direction(start.step + 1.0, old, slope, decay, first, second)
     if descent.moments > 0:
         moved |= _keep_moment(start, (0, unit, k), first, moving)
     if descent.moments > 1:
@@ -175,7 +178,7 @@ def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
             output = squared_output(shape, point, unit)
             last_window = window_at(rule, last_size, parameter, output, strength)
             still &= window_at(rule, step_size, parameter, output, strength) == last_window
-    return still
+    return still & descent.can_rest
 
 
 @inlined

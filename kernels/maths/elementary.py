@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from fastneuron.kernels.simd.compiling import portable
-from fastneuron.kernels.simd.primitives import Real, fma, from_bits, to_bits, where
+from fastneuron.kernels.simd.compiling import compile_as, portable
+from fastneuron.kernels.simd.primitives import Real, fma, from_bits, raised, to_bits, where
 
 HALF_PI = math.pi / 2
 
@@ -136,3 +136,6 @@ def power(base: Real, exponent: Real) -> Real:
     """For a base ≥ 0. The relative error is about 2e-16·|exponent·log(base)|; what is under 1e-304 is 0."""
     logarithm = exponent * log(base)
     return where((logarithm > -700.0) & (base > 0.0), exp(logarithm), 0.0)
+
+
+compile_as(raised, power)

@@ -1,12 +1,13 @@
 """How functions are compiled. Nothing compiled allocates, so reference counting is off throughout."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from fastneuron.kernels.simd import lanes  # noqa: F401  (teaches Numba the primitives)
 from fastneuron.kernels.simd.cache import KernelCache
@@ -64,6 +65,13 @@ PIECE_OPTIONS = _OPTIONS | {"forceinline": True, "pipeline_class": _PieceCompile
 def portable(function: Function) -> Function:
     """Maths for every back end. It stays a Python function, and is inlined where compiled code calls it."""
     return cast(Function, register_jitable(**PIECE_OPTIONS)(function))
+
+
+def compile_as(primitive: Function, function: Function) -> None:
+    """Make compiled code that calls `primitive` run this portable function, which has its parameters."""
+    overload(primitive, jit_options=PIECE_OPTIONS, strict=False)(
+        functools.wraps(function)(lambda *_: function)
+    )
 
 
 def inlined(function: Function) -> Function:

@@ -27,6 +27,11 @@ def sqrt(x: Real) -> Real:
     return np.sqrt(x)
 
 
+def raised(base: Real, exponent: Real) -> Real:
+    """For a base ≥ 0. It is compiled as `power` of `maths/elementary.py`, a module that loads Numba."""
+    return np.power(base, exponent)
+
+
 def to_bits(x: Real) -> Word:
     return np.asarray(x, np.float64).view(np.uint64)[()]
 

@@ -11,7 +11,7 @@ import operator
 import struct
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeAlias, dataclass_transform
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from llvmlite import ir
@@ -43,6 +43,7 @@ _WORD = ir.IntType(64)
 _FLOAT_BITS = struct.Struct("d")
 
 Declared = dict[str, tuple[str, tuple[int, ...]]]
+Holder = TypeVar("Holder")
 Record: TypeAlias = Any  # one of some `Records`, in compiled code
 
 
@@ -111,6 +112,20 @@ class _Packed:
         self._numba_type_, self._address = kind, self._words.ctypes.data
         self._addresses = [self._address]
 
+    def _pack_fields(self, holder: Any) -> None:
+        fields, words = {}, list[int]()
+        for name, value in vars(holder).items():
+            constant = int(value) if isinstance(value, Constant) else 0 if isinstance(value, Code) else None
+            fields[name] = _Field(_type_of(value), len(words), constant)
+            if isinstance(value, _Packed):
+                words += value._addresses
+            elif isinstance(value, np.ndarray):
+                words += [value.ctypes.data, *value.shape]
+            else:
+                words += map(_word_of, value if isinstance(value, tuple) else [value])
+        owner: Any = type(holder)
+        self._pack(_interned(_StructType, owner, tuple(fields.items())), words)
+
 
 class Code(_Packed):
     """A program that is compiled in. All of it is part of its type, and so of the compile cache's key."""
@@ -131,18 +146,18 @@ class Struct(_Packed):
         dataclasses.dataclass(eq=False)(cls)
 
     def __post_init__(self) -> None:
-        fields, words = {}, list[int]()
-        for name, value in vars(self).items():
-            constant = int(value) if isinstance(value, Constant) else 0 if isinstance(value, Code) else None
-            fields[name] = _Field(_type_of(value), len(words), constant)
-            if isinstance(value, _Packed):
-                words += value._addresses
-            elif isinstance(value, np.ndarray):
-                words += [value.ctypes.data, *value.shape]
-            else:
-                words += map(_word_of, value if isinstance(value, tuple) else [value])
-        owner: Any = type(self)
-        self._pack(_interned(_StructType, owner, tuple(fields.items())), words)
+        self._pack_fields(self)
+
+
+class _Wrapped(_Packed):
+    def __init__(self, holder: Any) -> None:
+        self._holder = holder  # This keeps its arrays alive.
+        self._pack_fields(holder)
+
+
+def as_struct(holder: Holder) -> Holder:
+    """An ordinary dataclass in the form of a Struct, for a class whose module must load no Numba."""
+    return cast(Holder, _Wrapped(holder))
 
 
 @functools.lru_cache(256)

@@ -14,7 +14,6 @@ from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.engine.stepper import (
     UNLIMITED,
     Stepper,
-    optimizer_of,
     put_starts,
     run_workers,
     take_starts,
@@ -42,8 +41,8 @@ class ExactSource:
 
     def __init__(self, spec: Spec, threads: int, budget: Budget) -> None:
         self._model, self._teacher = Model.of(spec.student, spec.data), teacher_point(spec)
-        model, self._moments = self._model, optimizer_of(spec).moments
-        keeps_span = optimizer_of(spec).is_linear and spec.data.scales is None
+        model, self._moments = self._model, spec.descent.optimizer_used.moments
+        keeps_span = spec.descent.optimizer_used.is_linear and spec.data.scales is None
         self._is_neuron = keeps_span and not model.is_network and spec.value("teacher.kind") != "network"
         spans = Spans(model, self._teacher, self._is_neuron or model.is_complex or not is_real(self._teacher))
         self._spans = spans if self._is_neuron or (keeps_span and spans.dim < model.dim) else None
