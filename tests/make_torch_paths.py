@@ -25,6 +25,9 @@ DESCENTS = [
     {"optimizer": "nesterov", "step_size": 0.02, "weight_decay": 0.02, "phase_speed": 0.3},
     {"optimizer": "adam", "step_size": 0.01},
     {"optimizer": "adam", "step_size": 0.02, "betas": [0.7, 0.95], "decay": 0.5, "weight_decay": 0.02},
+    {"optimizer": "adam", "step_size": 0.02, "epsilon": 0.01},
+    {"optimizer": "adamw", "step_size": 0.01, "weight_decay": 0.1},
+    {"optimizer": "adamw", "step_size": 0.02, "betas": [0.7, 0.95], "epsilon": 1e-3, "weight_decay": 2},
 ]
 
 
@@ -33,8 +36,9 @@ def optimizer_for(descent, tensors):
     groups = [
         {"params": [tensor], "weight_decay": decay * ("weights" in name)} for name, tensor in tensors.items()
     ]
-    if descent["optimizer"] == "adam":
-        return torch.optim.Adam(groups, **{key: descent[key] for key in descent.keys() & {"betas"}})
+    if adam := {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}.get(descent["optimizer"]):
+        names = {"betas": "betas", "epsilon": "eps"}
+        return adam(groups, **{names[key]: descent[key] for key in descent.keys() & names})
     momentum = 0 if descent["optimizer"] == "gd" else descent.get("momentum", 0.9)
     return torch.optim.SGD(groups, momentum=momentum, nesterov=descent["optimizer"] == "nesterov")
 

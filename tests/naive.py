@@ -87,11 +87,11 @@ def windows(spec, units, t):
 
 def direction(descent, t, slope, kept):
     """`kept` holds one array's moments from step to step."""
-    if descent.optimizer == "adam":
+    if descent.optimizer in ("adam", "adamw"):
         first, second = descent.betas
         kept["mean"] = first * kept.get("mean", 0) + (1 - first) * slope
         kept["square"] = second * kept.get("square", 0) + (1 - second) * slope**2
-        return kept["mean"] / (1 - first**t) / (np.sqrt(kept["square"] / (1 - second**t)) + 1e-8)
+        return kept["mean"] / (1 - first**t) / (np.sqrt(kept["square"] / (1 - second**t)) + descent.epsilon)
     velocity = kept["velocity"] = descent.momentum * kept.get("velocity", 0) + slope
     return {"gd": slope, "momentum": velocity, "nesterov": slope + descent.momentum * velocity}[
         descent.optimizer
@@ -111,7 +111,10 @@ def descend(spec, units, gradient_at):
         for name in filter(learned.get, learned):
             old, slope, eta = units[name], slopes[name], step_size(descent, t)
             if name != "phase":
-                slope = slope + descent.weight_decay * old * ("weights" in name)
+                pull = descent.weight_decay * old * ("weights" in name)
+                old, slope = (
+                    (old - eta * pull, slope) if descent.optimizer == "adamw" else (old, slope + pull)
+                )
                 units[name] = old - eta * direction(descent, t, slope, kept[name])
             elif descent.phase_map == "power":
                 u = (np.pi / 2 - old) ** 1.5

@@ -21,6 +21,7 @@ MODELS = {
     "complex network": {"kind": "network", "units": "complex"},
 }
 MODES = ["fixed", "fresh", "mini-batch", "file", "population"]
+OWN_VALUES = {"momentum": [0, 0.5], "betas": [[0, 0.9], [0.8, 0.99]], "epsilon": [1e-5, 0.1]}
 STEPS = 30
 
 
@@ -37,7 +38,7 @@ def random_keys(student, mode, optimizer, seed, folder):
     keys |= {f"student.{key}": value for key, value in MODELS[student].items()}
     keys |= {"descent.optimizer": optimizer, "descent.step_size": 0.1 if optimizer == "gd" else 0.03}
     for key in OPTIMIZERS[optimizer].own_keys():
-        sometimes(f"descent.{key}", *{"momentum": [0, 0.5], "betas": [[0, 0.9], [0.8, 0.99]]}[key])
+        sometimes(f"descent.{key}", *OWN_VALUES[key])
     sometimes("descent.weight_decay", 0.05)
     sometimes("descent.decay", 0.1)
     if "descent.decay" in keys:

@@ -66,6 +66,7 @@ def random_spec(number: int, folder: Path) -> Keys:
     for units in (teacher, student):
         if "width" in units and "bias" in units and dice.chance(0.4):
             units |= {"bias": True, "biases": _biases(dice, units)}
+    descent |= _step_keys(dice, descent)
     tables = {"teacher": teacher, "student": student, "data": data, "descent": descent, "record": record}
     keys = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
     keys = {"seed": number, "repeats": repeats} | keys
@@ -176,12 +177,13 @@ def _student(dice: _Dice, data: Keys, activation: str | None, has_bias: bool) ->
 
 
 def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
-    optimizer = dice.one_of(*["gd"] * 6, "momentum", "nesterov", "adam", "adam")
+    optimizer = dice.one_of(*["gd"] * 6, "momentum", "nesterov", "adam", "adamw")
+    is_adam = optimizer in ("adam", "adamw")
     descent = {"optimizer": optimizer, "steps": dice.count(300, 3e5)} | dice.some(
-        step_size=(0.3, dice.between(0.003, 0.1 if optimizer == "adam" else 1)),
+        step_size=(0.3, dice.between(0.003, 0.1 if is_adam else 1)),
         decay=(0.3, dice.between(1, 300)),
         momentum=(0.4 * (optimizer in ("momentum", "nesterov")), dice.one_of(0.5, 0.8, 0.99)),
-        betas=(0.3 * (optimizer == "adam"), [dice.one_of(0, 0.5, 0.9), dice.one_of(0.9, 0.99, 0.9999)]),
+        betas=(0.3 * is_adam, [dice.one_of(0, 0.5, 0.9), dice.one_of(0.9, 0.99, 0.9999)]),
         weight_decay=(0.12, dice.between(1e-5, 0.3)),
         phase_speed=(0.15 * has_phase, dice.one_of(0, 0.1, 0.3, 3, 10)),
         edge_window=(0.15 * (has_phase and mode != "population"), dice.one_of(0, 0.003, 0.03, 0.3)),
@@ -189,6 +191,12 @@ def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
         screening=(0.05, False),
     )
     return descent | dice.some(decay_power=(0.3 * ("decay" in descent), dice.one_of(0.5, 0.75, 1.5)))
+
+
+def _step_keys(dice: _Dice, descent: Keys) -> Keys:
+    """Those that shape the steps, once their number is known."""
+    is_adam = descent["optimizer"] in ("adam", "adamw")
+    return dice.some(epsilon=(0.3 * is_adam, dice.between(1e-12, 1e-2)))
 
 
 def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Keys) -> int:

@@ -10,7 +10,7 @@ from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.history import History
 from fastneuron.analysis.thresholds import AS_GOOD, FALLEN, HUGE, LEARNED, NEAR, TINY, VANISHED
 from fastneuron.analysis.units import dead_units
-from fastneuron.spec import facts
+from fastneuron.spec import Spec, facts
 from fastneuron.store import DIVERGED
 
 # Collected files hold a fate's place here, so a new one goes last.
@@ -52,10 +52,21 @@ def fates_of(run: History) -> Words:
     return np.select(list(rules.values()), list(rules), "undecided")
 
 
+def _is_held_back(run: History, spec: Spec) -> bool:
+    """Whether a weight decay λ that is no penalty may keep the student from the teacher, at an unknown loss.
+
+    Under AdamW the decay moves a weight by λ·w step sizes, and the slope by about one. So the decay hardly
+    matters while λ·w is small.
+    """
+    assert run.teacher
+    largest = max(np.abs(run["teacher_weights"]).max(), np.abs(run.teacher.outputs).max())
+    return not spec.descent.optimizer_used.decay_is_penalty and spec.descent.weight_decay * largest > 0.5
+
+
 def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
     """A bound on the least loss that this descent can reach. Some starts reached the `learned` ones."""
     spec, best = run.spec, max(np.min(learned, initial=np.inf), 0)
-    if spec is None or run.teacher is None or not facts.can_represent(spec):
+    if spec is None or run.teacher is None or not facts.can_represent(spec) or _is_held_back(run, spec):
         return min(AS_GOOD * best, (best + silent) / 2)
 
     # Under weight decay, the optimum's loss is at most the penalty of the teacher's own parameters.

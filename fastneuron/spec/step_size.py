@@ -25,6 +25,8 @@ def default_step_size(spec: Tables, sizes: Magnitudes) -> float:
         return _USUAL  # No step helps on inputs that are all zero, or whose loss overflows.
     if not spec.descent.optimizer_used.follows_slope:
         step = _scale_free_step(spec, sizes)
+        if not spec.descent.optimizer_used.decay_is_penalty:  # The decay alone must not overshoot 0.
+            step /= max(step * spec.descent.weight_decay, 1)
     else:
         curvature = max(_weight_curvature(spec, sizes), _phase_curvature(spec, sizes), _RANGE[0])
         step = min(_wanted_step(spec, sizes), 1 / curvature)

@@ -114,6 +114,7 @@ class Descent(Table):
     optimizer: Annotated[str, Read(choice(*OPTIMIZERS))] = "gd"
     momentum: Annotated[float, Read(values.fraction)] = 0.9
     betas: Annotated[Pair, Read(values.fractions)] = (0.9, 0.999)
+    epsilon: Annotated[float, Read(values.epsilon)] = 1e-8
     weight_decay: Annotated[float, Read(values.not_negative)] = 0.0
     phase_speed: Annotated[float, Read(values.not_negative)] = 1.0
     edge_window: Annotated[Literal["auto"] | float, Read(values.edge_window)] = "auto"
@@ -185,6 +186,7 @@ _NEAR = 0.75  # the likeness of a four-letter word with two letters swapped
 # What other programs call these keys; spelling alone would not find them.
 _SYNONYMS = {
     "descent.step_size": ["lr", "learning_rate", "eta"],
+    "descent.epsilon": ["eps"],
     "descent.steps": ["epochs", "iterations"],
     "data.samples": ["n"],
     "data.batch": ["batch_size"],

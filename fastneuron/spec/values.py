@@ -126,6 +126,12 @@ def init_scale(value: Any) -> float:
     return number
 
 
+def epsilon(value: Any) -> float:
+    if (number := positive(value)) < 1e-100:  # It must outweigh a slope whose square underflows.
+        raise _expected("at least 1e-100", value)
+    return number
+
+
 def not_negative(value: Any) -> float:
     what = f"a number from 0 to {LARGEST_SCALE:g}"
     if (number := _within(0, _finite(value, what), LARGEST_SCALE)) is None:

@@ -1,7 +1,7 @@
 """The optimizers. Each is one class, which holds its keys, what may be assumed of it, and its update.
 
 A field is the spec's key of that name under [descent]. The updates follow `torch.optim`. This module loads no
-Numba, so the spec and the analysis ask it too; `step.py` compiles `direction`.
+Numba, so the spec and the analysis ask it too; `step.py` compiles the public methods.
 """
 
 from dataclasses import dataclass, fields
@@ -11,8 +11,6 @@ from typing import ClassVar
 from fastneuron.kernels.simd.primitives import Real, fma, raised, sqrt
 
 Update = tuple[Real, Real, Real]  # the direction, and the next two moments
-
-_ADAM_EPSILON = 1e-8
 
 
 @dataclass(frozen=True)
@@ -84,16 +82,29 @@ class Nesterov(Momentum):
 @dataclass(frozen=True)
 class Adam(Optimizer):
     betas: tuple[float, float]
+    epsilon: float
     can_rest = True  # The moments stop changing only once the powers of the betas have died out.
     decay_is_penalty = True
 
     def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
-        slope = fma(decay, value, slope)
+        return self.adapted(t, fma(decay, value, slope), first, second)
+
+    def adapted(self, t: Real, slope: Real, first: Real, second: Real) -> Update:
+        """The slope's running mean over its running size."""
         mean = fma(self.betas[0], first, (1.0 - self.betas[0]) * slope)
         square = fma(self.betas[1], second, (1.0 - self.betas[1]) * slope * slope)
         mean_scale = 1.0 / (1.0 - raised(self.betas[0], t))
         square_scale = 1.0 / (1.0 - raised(self.betas[1], t))
-        return mean * mean_scale / (sqrt(square * square_scale) + _ADAM_EPSILON), mean, square
+        return mean * mean_scale / (sqrt(square * square_scale) + self.epsilon), mean, square
+
+
+@dataclass(frozen=True)
+class AdamW(Adam):
+    decay_is_penalty = False  # The decay bypasses the moments.
+
+    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        direction, mean, square = self.adapted(t, slope, first, second)
+        return fma(decay, value, direction), mean, square
 
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
@@ -101,4 +112,5 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "momentum": Momentum,
     "nesterov": Nesterov,
     "adam": Adam,
+    "adamw": AdamW,
 }

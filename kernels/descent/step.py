@@ -3,9 +3,10 @@
 It is written without branches on one start's numbers, and so serves one start or one in each lane.
 """
 
+import inspect
 import math
 
-from fastneuron.kernels.descent.optimizers import Optimizer
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_parameter, step_size_at, window_at
 from fastneuron.kernels.descent.starts import (
     AT_REST,
@@ -28,7 +29,10 @@ from fastneuron.kernels.simd.structs import Record, Records, Struct, method
 _COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
 _NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
 
-method(Optimizer.direction)  # Each subclass's own is compiled when it is first used.
+for _kind in OPTIMIZERS.values():
+    for _name, _function in inspect.getmembers(_kind, inspect.isfunction):
+        if not _name.startswith("_"):
+            method(_function)  # Each is compiled only if it is used.
 
 
 class Learned(Struct):
