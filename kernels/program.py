@@ -11,6 +11,9 @@ from typing import Any
 
 Operations = Mapping[str, Callable[..., Any]]
 
+# `floor` takes a number that falls short of a whole one by this share for that one, as in 49·(1/49).
+SHORT_OF_WHOLE = 2.0**-50
+
 
 @dataclass(frozen=True)
 class Program:

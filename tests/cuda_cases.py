@@ -123,6 +123,7 @@ RUNS = {
     "network teacher": BIASED | {"teacher.kind": "network", "teacher.width": 3, "repeats": 1},
     "uniform and scaled": {"data.dim": 2, "data.inputs": "uniform", "data.scales": [2, 0.5], "repeats": 1},
     "wide": {"data.dim": 11, "data.samples": 7, "repeats": 1},
+    "schedule": {"descent.schedule": "min(max(t - 1, 0)/7, 1)", "descent.steps": 2, "repeats": 1},
     "one sample": {"data.samples": 1},
     "formulas": BIASED
     | {"teacher.activation": "cardioid", "student.activation": "modrelu", "student.learn_parameter": True},

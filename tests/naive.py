@@ -1,5 +1,7 @@
 """The model in plain NumPy, with complex numbers and angles, sharing no code with the kernels."""
 
+import math
+
 import numpy as np
 
 
@@ -67,8 +69,15 @@ def network_gradient(units, x, y, windows):
     return np.mean(residual**2) / 2, slopes | {"output_weights": hidden @ residual / len(y)}
 
 
+def factor(schedule, t):
+    """The tests' own schedules are also Python."""
+    return eval(schedule or "1", vars(math) | {"t": t})
+
+
 def step_size(descent, t):
-    return min(descent.step_size, (descent.decay or np.inf) / t**descent.decay_power)
+    return min(descent.step_size, (descent.decay or np.inf) / t**descent.decay_power) * factor(
+        descent.schedule, t
+    )
 
 
 def windows(spec, units, t):
@@ -77,12 +86,12 @@ def windows(spec, units, t):
     if descent.edge_window != "auto":
         return descent.edge_window
     gain = 1 / (1 - descent.momentum) if descent.optimizer in ("momentum", "nesterov") else 1
-    seen = data.samples / (eta * gain) if data.mode == "fresh" else data.samples
+    per_sample = eta * gain / data.samples if data.mode == "fresh" else 1 / data.samples
     if spec.mini_batch:
-        seen = min(seen, data.batch / (eta * gain))
+        per_sample = max(per_sample, eta * gain / data.batch)
     strength = np.sum((units["output_weights"][:, None] * units["weights"]) ** 2)
     stiffness = np.maximum(units["output_weights"] ** 2, max(1, descent.phase_speed * strength))
-    return np.maximum(12 / np.sqrt(seen), eta * np.cos(units["phase"]) ** 2 * stiffness)
+    return np.maximum(12 * np.sqrt(per_sample), eta * np.cos(units["phase"]) ** 2 * stiffness)
 
 
 def direction(descent, t, slope, kept):

@@ -39,7 +39,8 @@ NEAR = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.5], "student.phase
 RUNS = {
     "screened": (NEAR | {"data.samples": 3_000_000, "descent.steps": 2000}, True),
     "two starts": (
-        {"data.samples": 700_000, "data.test_samples": 100, "repeats": 2, "descent.steps": 300},
+        {"data.samples": 700_000, "data.test_samples": 100, "repeats": 2, "descent.steps": 300}
+        | {"descent.schedule": "min(max(t - 4, 0)/7, 1)"},
         True,
     ),
     "network": ({"student.kind": "network", "student.width": 2, "data.samples": 200_000, "repeats": 1}, True),

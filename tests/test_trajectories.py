@@ -22,6 +22,7 @@ MODELS = {
 }
 MODES = ["fixed", "fresh", "mini-batch", "file", "population"]
 OWN_VALUES = {"momentum": [0, 0.5], "betas": [[0, 0.9], [0.8, 0.99]], "epsilon": [1e-5, 0.1]}
+SCHEDULES = ["min(max(t - 4, 0)/7, 1)", "(1 + cos(pi*t/10))/2", "0.5**floor(t/7)"]
 STEPS = 30
 
 
@@ -78,6 +79,7 @@ def random_keys(student, mode, optimizer, seed, folder):
         sometimes("data.precision", "float32")
         if "complex" in student:
             sometimes("descent.edge_window", 0, 0.1)
+    sometimes("descent.schedule", *SCHEDULES)
     return keys
 
 

@@ -196,7 +196,12 @@ def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
 def _step_keys(dice: _Dice, descent: Keys) -> Keys:
     """Those that shape the steps, once their number is known."""
     is_adam = descent["optimizer"] in ("adam", "adamw")
-    return dice.some(epsilon=(0.3 * is_adam, dice.between(1e-12, 1e-2)))
+    steps = descent["steps"]
+    warm_up = f"min(t/{dice.count(2, steps / 5)}, 1)"
+    cosine = f"(1 + cos(pi*min(t/{dice.one_of(steps, steps, steps // 3)}, 1)))/2"
+    drops = f"{dice.one_of(0.5, 0.1)}**floor((t - 1)/{steps // dice.one_of(2, 3, 10)})"
+    schedule = dice.one_of(warm_up, warm_up, cosine, f"{warm_up} * {cosine}", drops)
+    return dice.some(epsilon=(0.3 * is_adam, dice.between(1e-12, 1e-2)), schedule=(0.12, schedule))
 
 
 def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Keys) -> int:

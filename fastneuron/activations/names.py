@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fastneuron.activations.activation import Activation, Zrelu
 from fastneuron.activations.formula import VARIABLES, Formula
 from fastneuron.formulas import FormulaError, read_formula
-from fastneuron.formulas.graph import inputs_of
+from fastneuron.formulas.graph import inputs_of, nodes_under
 from fastneuron.formulas.reading import names_in
 
 
@@ -70,4 +70,6 @@ def checked_text(value: Any) -> str:
         raise FormulaError(value, value.lower().index("z"), "a formula is in a or in z; write re(z) for a")
     if not (inputs_of(result.re) | inputs_of(result.im)) - {"p"}:
         raise ValueError("must depend on a, for real units, or on z, for complex ones")
+    if any(node.operation == "floor" for node in nodes_under(result)):
+        raise ValueError("jumps where floor, ceil or round does, and an activation must be continuous")
     return text

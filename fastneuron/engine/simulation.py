@@ -26,6 +26,7 @@ from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Floats, Integers, Order, Rows, Source, State
+from fastneuron.engine.stepper import check_steps_taken
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.starts import (
     BLOWN_UP,
@@ -206,6 +207,7 @@ class Simulation:
         row = first[:, None] + places
         order = Order(recording.steps(row), wanted, np.empty((*row.shape, ROW_POINT + self._model.size)))
         self._source.advance(group, order, pool)
+        check_steps_taken(self._spec, group)
         filled = recording.rows_before(self.steps_done(group)) - first
         taken, rows = places < filled[:, None], order.rows.reshape(row.size, -1)
         if not taken.all():  # the copy would keep all but one core waiting

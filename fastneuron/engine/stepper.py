@@ -1,5 +1,6 @@
 """A spec's descent as the kernels take it, and the threads that run it."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
@@ -7,15 +8,36 @@ import numpy as np
 
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats, Integers, Order, State
+from fastneuron.exceptions import FastneuronError
 from fastneuron.kernels.descent.loop import Worker, descend
-from fastneuron.kernels.descent.rule import AUTOMATIC, Rule
-from fastneuron.kernels.descent.starts import Shape, trajectory_fields
+from fastneuron.kernels.descent.rule import AUTOMATIC, NO_SCHEDULE, Rule
+from fastneuron.kernels.descent.schedule import Schedule, factor_at
+from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, trajectory_fields
 from fastneuron.kernels.descent.step import Descent, Learned, take_step
-from fastneuron.kernels.simd.structs import Constant, Part, Records, as_struct
+from fastneuron.kernels.simd.structs import Code, Constant, Part, Records, as_struct
 from fastneuron.spec import Spec
+from fastneuron.spec.schedule import schedule_program
 
 UNLIMITED = 2**62  # steps
 TRAJECTORY = tuple(trajectory_fields(1, 1, 0))
+
+
+def _schedule_of(text: str) -> Schedule:
+    """A program numbers its constants right after its inputs, so they can be passed as further inputs."""
+    program = schedule_program(text)
+    return Schedule(Code(dataclasses.replace(program, constants=())), program.constants)
+
+
+def check_steps_taken(spec: Spec, state: State) -> None:
+    """Raise if a start blew up for want of a valid step. The spec's check should have prevented that."""
+    if spec.descent.schedule:
+        schedule = _schedule_of(spec.descent.schedule)
+        for t in np.unique(state["step"][state["status"] == BLOWN_UP]):
+            if t > 0 and math.isnan(factor_at(schedule, t)):
+                raise FastneuronError(
+                    f"descent.schedule is negative, infinite or undefined at t = {t:.0f}; "
+                    "change it, and run anew with --overwrite"
+                )
 
 
 def rule_of(spec: Spec) -> Rule:
@@ -25,6 +47,10 @@ def rule_of(spec: Spec) -> Rule:
         step_size=float(descent.step_size),
         decay=float(descent.decay or math.inf),
         decay_power=float(descent.decay_power),
+        has_schedule=descent.schedule is not None,
+        schedule=Part(factor_at, _schedule_of(descent.schedule), 0.0) if descent.schedule else NO_SCHEDULE,
+        never_grows_from=descent.step_sizes.never_grows_from,
+        constant_from=descent.step_sizes.constant_from,
         phase_speed=float(descent.phase_speed),
         power_map=descent.phase_map == "power",
         edge_window=AUTOMATIC if window == "auto" else float(window),

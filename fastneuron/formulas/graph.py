@@ -129,6 +129,10 @@ def erf(term: Term) -> Term:
     return apply("erf", term, apply("expm1", negate(multiply(term, term))))
 
 
+def floor(term: Term) -> Term:
+    return apply("floor", term)
+
+
 def log(term: Term) -> Term:
     """The logarithm of a sum of two exponentials, such as 1 + exp(a), takes a form that cannot overflow."""
     parts = term.arguments if _is(term, "add") else ()

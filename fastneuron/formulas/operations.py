@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.kernels.program import Operations
+from fastneuron.kernels.program import SHORT_OF_WHOLE, Operations
 
 Floats = NDArray[np.float64]
 
@@ -28,6 +28,7 @@ OPERATIONS: Operations = {
     "expm1": np.expm1,
     "log": np.log,
     "softplus": lambda x: np.logaddexp(x, 0.0),
+    "floor": lambda x: np.floor(x * np.where(x < 0, 1 - SHORT_OF_WHOLE, 1 + SHORT_OF_WHOLE)),
     "sin": np.sin,
     "cos": np.cos,
     "tanh": np.tanh,

@@ -20,9 +20,8 @@ def input_scales(spec: Spec) -> NDArray[np.float64]:
 
 
 def has_constant_step(spec: Spec, steps: float) -> bool:
-    """Whether the first so many updates all have one size. A decay may begin later."""
-    descent = spec.descent
-    return descent.decay is None or descent.decay >= descent.step_size * steps**descent.decay_power
+    """Whether the first so many updates have one size, but for a warm-up in their first tenth."""
+    return spec.descent.step_sizes.is_constant(max(steps / 10, 1), max(steps, 1))
 
 
 def rounding_of(spec: Spec, loss: str) -> float:

@@ -57,6 +57,7 @@ class Spec(Tables):
             given |= implied
             draft = Tables.read(given)
         spec = cls._completed(draft, given)
+        spec.descent.step_sizes.check(spec.descent.steps)
         chosen = CHOSEN_KEYS - given.keys() - rules.keys_not_applying(spec).keys()
         begun = spec.changed(start, chosen) if start else spec
         activation_keys.check_formulas(begun)

@@ -16,6 +16,7 @@ from fastneuron.activations import RELU, ZRELU, Activation, activation_of, check
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.spec import values
+from fastneuron.spec.schedule import MOST_STEPS, StepSizes, schedule_text
 from fastneuron.spec.values import Outputs, Pair, Vector, choice, count
 
 
@@ -107,10 +108,11 @@ class Data(Table):
 
 
 class Descent(Table):
-    steps: Annotated[int, Read(count(1, 10**12)), Kind.HORIZON] = 10_000
+    steps: Annotated[int, Read(count(1, MOST_STEPS)), Kind.HORIZON] = 10_000
     step_size: Annotated[float, Read(values.positive)] = 0.1
     decay: Annotated[float | None, Read(values.positive)] = None
     decay_power: Annotated[float, Read(values.decay_power)] = 1.0
+    schedule: Annotated[str | None, Read(schedule_text)] = None
     optimizer: Annotated[str, Read(choice(*OPTIMIZERS))] = "gd"
     momentum: Annotated[float, Read(values.fraction)] = 0.9
     betas: Annotated[Pair, Read(values.fractions)] = (0.9, 0.999)
@@ -120,6 +122,10 @@ class Descent(Table):
     edge_window: Annotated[Literal["auto"] | float, Read(values.edge_window)] = "auto"
     phase_map: Annotated[str, Read(choice("identity", "power"))] = "identity"
     screening: Annotated[bool, Read(values.switch), Kind.EXECUTION] = True
+
+    @property
+    def step_sizes(self) -> StepSizes:
+        return StepSizes(self.step_size, self.decay, self.decay_power, self.schedule)
 
     @property
     def optimizer_used(self) -> Optimizer:
@@ -186,6 +192,7 @@ _NEAR = 0.75  # the likeness of a four-letter word with two letters swapped
 # What other programs call these keys; spelling alone would not find them.
 _SYNONYMS = {
     "descent.step_size": ["lr", "learning_rate", "eta"],
+    "descent.schedule": ["warmup", "scheduler", "lr_schedule"],
     "descent.epsilon": ["eps"],
     "descent.steps": ["epochs", "iterations"],
     "data.samples": ["n"],

@@ -4,12 +4,13 @@ import math
 
 from fastneuron.kernels.maths.elementary import HALF_PI, larger, phase_sin_cos, power, smaller
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import like
-from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
-from fastneuron.kernels.simd.structs import Struct
+from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Part, Struct, call
 
 AUTOMATIC = -1.0
 WINDOW_SCALE = 12.0  # over √n: a window with fewer samples traps the phase
+NO_SCHEDULE = Part(None, None, 0.0, result=0.0)
 
 _LARGEST_POWER = HALF_PI * math.sqrt(HALF_PI)
 
@@ -18,6 +19,10 @@ class Rule(Struct):
     step_size: float = 0.0
     decay: float = math.inf
     decay_power: float = 1.0
+    has_schedule: bool = False
+    schedule: Part = NO_SCHEDULE  # (t) → the factor of update t
+    never_grows_from: float = 1.0  # From this t on, no update is larger than the one before it,
+    constant_from: float = 1.0  # and from this one on, all have one size.
     phase_speed: float = 1.0
     power_map: bool = False
     edge_window: float = 0.0  # or AUTOMATIC
@@ -31,12 +36,25 @@ class Rule(Struct):
 
 
 @inlined
-def step_size_at(rule: Rule, step: Real) -> Real:
-    """The size of the update that leaves this step. It never grows, which resting relies on."""
-    time = step + 1.0
-    if rule.decay_power != 1.0:
-        time = power(time, rule.decay_power)
-    return smaller(rule.step_size, rule.decay / time)
+def _scheduled(rule: Rule, time: Real, wanted: Truth) -> Real:
+    """The schedule's factor where it is wanted, and 0 elsewhere. Lanes at one time share a call."""
+    factor, lanes = like(time, 0.0), mask_bits(wanted)
+    while lanes:
+        t = lane_of(time, lowest_lane(lanes))
+        factor = where(wanted & (time == t), call(rule.schedule, t), factor)
+        lanes &= ~mask_bits(time == t)
+    return factor
+
+
+@inlined
+def step_size_at(rule: Rule, step: Real, wanted: Truth) -> Real:
+    """The size of the update that leaves this step. Where that is not `wanted`, it is merely finite."""
+    size, time = like(step, rule.step_size), step + 1.0
+    if rule.decay != math.inf:
+        size = smaller(
+            size, rule.decay / (time if rule.decay_power == 1.0 else power(time, rule.decay_power))
+        )
+    return size * _scheduled(rule, time, wanted) if rule.has_schedule else size
 
 
 @inlined

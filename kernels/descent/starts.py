@@ -42,7 +42,7 @@ def trajectory_fields(width: int, dim: int, moments: int, parts: int = 1) -> Sha
         "status": (),
         "loss": (),  # at the last step evaluated
         "since": (),  # the next row's mean loss covers the steps from this one on
-        "moves": (),  # how many of those moved the start,
+        "moves": (),  # how many of those came before it was at rest,
         "total": (),  # and the sum of their losses
         "point": point,
         "moments": (moments, *point),

@@ -144,10 +144,9 @@ def _move(
 
 
 @inlined
-def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
+def _update(descent: Descent, start: Record, rate: Real, moving: Truth) -> Truth:
     """Returns where anything changed."""
-    rule, learned, point, inputs = descent.rule, descent.learned, start.point, 2 * descent.shape.dim
-    rate = like(start.step, rule.step_size) if rule.decay == math.inf else step_size_at(rule, start.step)
+    learned, point, inputs = descent.learned, start.point, 2 * descent.shape.dim
     moved = moving & ~moving
     for unit in range(descent.shape.width):
         for k in range(learned.weights):
@@ -168,11 +167,12 @@ def _update(descent: Descent, start: Record, moving: Truth) -> Truth:
 
 
 @inlined
-def _stays(descent: Descent, start: Record, still: Truth) -> Truth:
+def _stays(descent: Descent, start: Record, step_size: Real, still: Truth) -> Truth:
     """Where a start that this step left as it was will never move again."""
     rule, shape, point = descent.rule, descent.shape, start.point
-    step_size, strength = step_size_at(rule, start.step), strength_of(shape, point)
-    last_size = like(step_size, rule.step_size if rule.decay == math.inf else 0.0)
+    time, strength = start.step + 1.0, strength_of(shape, point)
+    still &= time >= rule.never_grows_from  # A larger step may move what this one did not.
+    last_size = where(time >= rule.constant_from, step_size, 0.0)
     for unit in range(shape.width):
         parameter = load(point, (unit, 2 * shape.dim + PARAMETER))
         if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can
@@ -199,7 +199,8 @@ def _step(descent: Descent, start: Record) -> Truth:
         moving, recorded = moving & live, recorded & live
         _record(descent, start, mask_bits(recorded))
 
-    moved = _update(descent, start, moving)
+    step_size = step_size_at(descent.rule, step, moving)
+    moved = _update(descent, start, step_size, moving)
     start.total += where(moved, loss, 0.0)
     start.moves += where(moved, 1.0, 0.0)
     if not eventful | mask_bits(moving & ~moved):
@@ -207,7 +208,10 @@ def _step(descent: Descent, start: Record) -> Truth:
         return wanted
 
     if mask_bits(moving & ~moved):
-        start.status = where(_stays(descent, start, moving & ~moved), AT_REST, start.status)
+        rests = _stays(descent, start, step_size, moving & ~moved)
+        start.status, waits = where(rests, AT_REST, start.status), moving & ~moved & ~rests
+        start.total += where(waits, loss, 0.0)  # Its loss may yet change, so this one must be added now.
+        start.moves += where(waits, 1.0, 0.0)
     closes_mean, goes_on = recorded & (step != descent.off_grid), start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
     start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)

@@ -16,7 +16,7 @@ from fastneuron.kernels.maths.elementary import (
     small_sin_cos,
     smaller,
 )
-from fastneuron.kernels.program import Operations
+from fastneuron.kernels.program import SHORT_OF_WHOLE, Operations
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, to_bits, where
 from fastneuron.kernels.simd.programs import evaluator_with
@@ -45,6 +45,7 @@ _ERF_END = 6.0
 
 _HALF_PI_REST = math.cos(HALF_PI)  # π/2 less the float nearest to it
 _TO_INTEGER = 1.5 * 2.0**52  # Adding it rounds to an integer, and leaves that in the low bits.
+_ALL_WHOLE = 2.0**52  # Every float from here on is a whole number.
 _ZERO, _ONE, _TWO = np.uint64(0), np.uint64(1), np.uint64(2)
 
 
@@ -74,6 +75,14 @@ def _softplus(x: Real) -> Real:
     small = exp(-abs(x))
     rounded = 1.0 + small  # What this sum loses is added back, so that the tail keeps its digits.
     return larger(x, 0.0) + (elementary.log(rounded) + (small - (rounded - 1.0)))
+
+
+@portable
+def _floor(x: Real) -> Real:
+    x *= where(x < 0.0, 1 - SHORT_OF_WHOLE, 1 + SHORT_OF_WHOLE)
+    shift = where(x < 0.0, -_ALL_WHOLE, _ALL_WHOLE)
+    nearest = where(abs(x) < _ALL_WHOLE, (x + shift) - shift, x)
+    return where(nearest > x, nearest - 1.0, nearest)
 
 
 @portable
@@ -126,6 +135,7 @@ OPERATIONS: Operations = {
     "expm1": expm1,
     "log": _log,
     "softplus": _softplus,
+    "floor": _floor,
     "sin": _sin,
     "cos": _cos,
     "tanh": _tanh,

@@ -9,7 +9,7 @@ A list that is not spread is one unbroken run of tiles. A *made* level is not st
 samples again, and such a list holds only their numbers.
 """
 
-from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
+from fastneuron.kernels.descent.rule import AUTOMATIC, Rule, step_size_at, window_at
 from fastneuron.kernels.descent.starts import Shape, unit_size
 from fastneuron.kernels.descent.step import squared_output, strength_of
 from fastneuron.kernels.maths.sector import SECTOR_SIZE, sector_of
@@ -44,7 +44,8 @@ def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
 @inlined
 def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
     """Work out the units' sectors and windows for the start's next step."""
-    step_size, strength = step_size_at(rule, start.step), strength_of(shape, start.point)
+    step_size = step_size_at(rule, start.step, rule.edge_window == AUTOMATIC)
+    strength = strength_of(shape, start.point)
     for unit in range(shape.width):
         phase = load(start.point, (unit, 2 * shape.dim + PARAMETER))
         window = window_at(rule, step_size, phase, squared_output(shape, start.point, unit), strength)

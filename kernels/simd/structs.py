@@ -199,11 +199,12 @@ class Part(_Packed):
     """A kernel and its first argument, for other kernels to `call`. Making one compiles it.
 
     `examples` are values of the other arguments' types. Without a kernel, calling it does nothing.
+    With an example of a `result` it then has the type of a part that gives one, and must not be called.
     """
 
-    def __init__(self, kernel: Any, first: Struct | None, *examples: Any) -> None:
+    def __init__(self, kernel: Any, first: Struct | None, *examples: Any, result: Any = None) -> None:
         self._first, takes = first, tuple(map(_type_of, examples))
-        words, gives = [0, 0], types.none
+        words, gives = [0, 0], _type_of(result)
         if kernel is not None and first is not None:
             address, gives = _compiled(kernel, (first._numba_type_, *takes))
             words = [address, first._address]
