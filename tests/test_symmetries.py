@@ -246,6 +246,14 @@ def test_label_noise_counts_in_both_parts():
     assert list(fn.start_fates(run)) == ["converged"]
 
 
+@pytest.mark.parametrize(("errors", "fate"), [(2.5, "converged"), (5, "stalled")])
+def test_the_noise_in_the_test_samples_may_exceed_its_mean(errors, fate):
+    model, keys = {"w": V[0]}, {"data.noise": 1, "data.test_samples": 5000}
+    run = run_at("tanh", "real", model, model, keys, loss=0.5 * (1 + errors * np.sqrt(2 / 5000)))
+    run.arrays["test_loss"] = run.arrays.pop("population_loss")
+    assert list(fn.start_fates(run)) == [fate]
+
+
 def test_a_phase_at_half_pi_gets_no_note_with_complex_labels():
     for labels, notes in (("real", 1), ("complex", 0)):
         run = run_at("zrelu", labels, {"w": V[0], "p": 1.0}, {"w": V[0], "p": np.pi / 2})

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _NO_WEIGHTS = "errors need the weights of a student and of its teacher"
 _NOT_IDENTIFIABLE = (
-    "the {}'s units have no errors: many different networks of linear or quadratic units give the same output"
+    "errors mean nothing for this {}: many networks of linear or quadratic units give the same output"
 )
 
 

@@ -3,6 +3,8 @@
 The rules are the same for every student. docs/rates.md states them.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,6 +20,7 @@ FATES = ("converged", "dead", "collapsed", "stalled", "diverged", "undecided")
 
 Words = NDArray[np.str_]
 _LEEWAY = 10  # What keeps a descent from zero is known only to within about this factor.
+_CHANCE = 3  # The noise in a set of labels may exceed its mean by this many standard errors.
 
 
 @np.errstate(all="ignore")  # a diverging start, or labels that are all zero
@@ -77,4 +80,11 @@ def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
         share = _LEEWAY * parameters / (spec.data.random_batch or spec.data.samples)
         one_sample = silent / spec.data.samples if spec.data.mode == "fixed" else 0
         bound += min(share, 1) * facts.noise_loss(spec) + parameters * one_sample
+        bound += _CHANCE * _error_of_noise(run, spec)
     return min(bound, _LEEWAY * (best + one_sample)) + _LEEWAY * run.endings.dip
+
+
+def _error_of_noise(run: History, spec: Spec) -> float:
+    """The standard error of what label noise adds to the default loss, if that is of one set of samples."""
+    count = spec.data.test_samples if run.loss_name() == "test" else spec.data.samples * spec.uses_all_samples
+    return run.noise_in_loss * math.sqrt(2 / (count * (1 + run.has_complex_labels))) if count else 0
