@@ -33,7 +33,7 @@ def test_every_named_activation_is_drawn():
 
 
 def test_the_checker_shares_no_code_with_the_fit():
-    for name in ("activations", "raw", "statements", "notes"):
+    for name in ("activations", "models", "parameters", "raw", "statements", "notes"):
         tree = ast.parse(Path(raw.__file__).with_stem(name).read_text())
         imports = [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
         assert not any("fastneuron" in ast.unparse(node) for node in imports)
@@ -55,6 +55,8 @@ def scaled(factor, *names):
         ("--starts", lambda row: {"fate": "dead"}, "not dead"),
         ("--starts", lambda row: {"fate": "stalled"}, "not stalled"),
         ("--starts", lambda row: {"remark": "run longer"}, "cannot help"),
+        ("--starts", lambda row: {"fate": "collapsed"}, "its output is the teacher's"),
+        ("--starts", lambda row: {"dead_units": 1}, "called dead has an output"),
         (None, scaled(2, "exponent"), "outside those of the starts"),
         (None, lambda row: {"causes": ["in 2 starts descent.decay = 100 lowers the level"]}, "note:"),
     ],
@@ -72,4 +74,14 @@ def test_the_checker_catches_a_lie(tmp_path, monkeypatch, option, lie, complaint
         return [row | lie(row) for row in truth] if asked else truth | lie(truth)
 
     monkeypatch.setattr(verdict, "_printed", lying)
+    assert any(complaint in text for text in verdict.checked(path, keys).false)
+
+
+@pytest.mark.parametrize(
+    ("steps", "error", "complaint"), [(2000, 3.1, "has an error"), (1, 0, "no error is left")]
+)
+def test_the_checker_catches_a_wrong_error(tmp_path, monkeypatch, steps, error, complaint):
+    keys = {"student.kind": "real", "data.mode": "population", "repeats": 1, "descent.steps": steps}
+    path = fn.run(keys, tmp_path / "a.h5", progress=False)
+    monkeypatch.setattr(verdict, "_last_errors", lambda path: {"angle": [error]})
     assert any(complaint in text for text in verdict.checked(path, keys).false)

@@ -2,14 +2,15 @@
 
 import math
 import tomllib
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.audit.activations import ACTIVATIONS
+from bench.audit import models
 
 Floats = NDArray[np.float64]
 
@@ -108,17 +109,9 @@ class Raw:
             self.arrays = {name: file[name][()] for name in file if name not in ("checkpoint", "origin")}
         self.name = next(name for name in ("population", "test", "train") if f"{name}_loss" in self.arrays)
         self.loss = self.arrays[f"{self.name}_loss"]
-        self.has_complex_labels = self.spec["data"].get("labels") == "complex"
         noise_in_one_part = self.spec["data"].get("noise", 0) ** 2 / 2 * (self.name != "population")
-        self.noise_loss = noise_in_one_part * (1 + self.has_complex_labels)
+        self.noise_loss = noise_in_one_part * (1 + (self.spec["data"].get("labels") == "complex"))
         self.silent = self._silent_loss()
-
-    def activation(self, table: str) -> str:
-        units = self.spec[table]
-        return units.get("activation", "zrelu" if self._is_complex(table) else "relu")
-
-    def _is_complex(self, table: str) -> bool:
-        return "complex" in (self.spec[table]["kind"], self.spec[table].get("units"))
 
     def curve(self, start: int, name: str | None = None, averaged: bool = False) -> Curve:
         steps, loss = self.arrays["step"].astype(float), self.arrays[f"{name or self.name}_loss"][start]
@@ -136,44 +129,49 @@ class Raw:
         if teacher is None:
             return 1e-13 * self.silent
         if "activation" in teacher:
-            return 1e-13 * 4 * (self.silent - self.noise_loss)
+            return 1e-13 * 2 * self.label_power
         is_fine = (
             (self.name, teacher["kind"], data.get("precision", "float64"))
             == ("population", "real", "float64")
             and not (teacher.get("bias") or student.get("bias") or "activation" in student)
             and (student["kind"] == "real" or (student["kind"], data["dim"]) == ("complex", 1))
         )
-        weights, outputs = self._teacher()
-        return (
-            float((1e-20 if is_fine else 1e-13) * np.sum(np.abs(weights * outputs[:, None]) ** 2)) or 1e-300
-        )
+        weights = np.atleast_2d(self._teacher["weights"]) * models.input_scales(data)
+        sizes = np.abs(weights * models.number_of_each_unit(self._teacher, "output_weights", 1)[:, None])
+        return float((1e-20 if is_fine else 1e-13) * np.sum(sizes**2)) or 1e-300
 
-    def _teacher(self) -> tuple[Floats, Floats]:
-        scales = np.tile(np.broadcast_to(self.spec["data"].get("scales", 1), self.spec["data"]["dim"]), 2)
-        weights = np.atleast_2d(self.arrays["teacher_weights"]) * scales
-        outputs = np.reshape(self.arrays.get("teacher_output_weights", 1), (len(weights), -1))
-        return weights, outputs @ [1, 1j][: outputs.shape[1]]
+    @property
+    def _teacher(self) -> dict[str, Floats]:
+        return {
+            part: self.arrays[name] for part in models.PARTS if (name := f"teacher_{part}") in self.arrays
+        }
+
+    @cached_property
+    def _inputs(self) -> Floats:
+        return models.inputs_like(self.spec["data"])
+
+    @cached_property
+    def teacher_outputs(self) -> NDArray[Any]:
+        """By sample and unit."""
+        return models.unit_outputs(self.spec["teacher"], self.spec["data"], self._teacher, self._inputs)
+
+    def last_outputs(self, start: int) -> NDArray[Any]:
+        """The student's, on the same samples."""
+        parts = {part: self.arrays[part][start, -1] for part in models.PARTS if part in self.arrays}
+        return models.unit_outputs(self.spec["student"], self.spec["data"], parts, self._inputs)
+
+    @cached_property
+    def label_power(self) -> float:
+        """The mean square of a file's labels, or the sum of those of the teacher's units."""
+        if "teacher" not in self.spec:
+            return 2 * self.silent
+        return float(np.mean(np.abs(self.teacher_outputs) ** 2, axis=0).sum())
 
     def _silent_loss(self) -> float:
         """The loss of the output 0: from the file's labels, or from the teacher on new samples."""
         data = self.spec["data"]
         if "file" in data:
-            return float(
-                np.mean(abs(np.load(data["file"])["y_test" if self.name == "test" else "y"]) ** 2) / 2
-            )
-        (weights, outputs), dim, random = self._teacher(), data["dim"], np.random.default_rng(0)
-        shape = 20_000, 2 * dim
-        x = (
-            random.uniform(-1, 1, shape) * math.sqrt(3)
-            if data.get("inputs") == "uniform"
-            else random.normal(size=shape)
-        )
-        bias = np.reshape(self.arrays.get("teacher_bias", np.zeros(len(weights))), (len(weights), -1))
-        z = (x[:, :dim] - 1j * x[:, dim:]) @ (weights[:, :dim] + 1j * weights[:, dim:]).T
-        z += bias @ [1, 1j][: bias.shape[1]]
-        parameter = self.arrays.get("teacher_phase", self.arrays.get("teacher_parameter"))
-        inputs = z.conj() if self._is_complex("teacher") else z.real
-        labels = ACTIVATIONS[self.activation("teacher")].values(inputs, parameter) @ outputs
-        return (
-            float(np.mean(abs(labels if self.has_complex_labels else labels.real) ** 2) / 2) + self.noise_loss
-        )
+            labels = np.load(data["file"])["y_test" if self.name == "test" else "y"]
+        else:
+            labels = self.teacher_outputs.sum(axis=1)
+        return float(np.mean(np.abs(labels) ** 2) / 2) + self.noise_loss

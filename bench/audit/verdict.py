@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from click.testing import CliRunner
 
 import fastneuron as fn
-from bench.audit import notes, statements
+from bench.audit import notes, parameters, statements
 from bench.audit.raw import Raw
 from bench.audit.specs import Keys, random_spec
 from fastneuron.cli import main
@@ -40,6 +41,7 @@ def checked(path: Path, keys: Keys) -> Verdict:
     verdict.counts.update(statements=1 + len(starts) + len(stages) + len(rate["causes"]))
     for start in starts:
         _check_start(verdict, raw, start, [stage for stage in stages if stage["repeat"] == start["repeat"]])
+    verdict.false += _false_of_parameters(path, raw, starts)
 
     def rerun(changes: Keys) -> Raw:
         again = path.with_suffix(".again.h5")
@@ -47,6 +49,26 @@ def checked(path: Path, keys: Keys) -> Verdict:
 
     verdict.false += [f"note: {note}" for note in rate["causes"] if not notes.is_true(note, raw, rerun)]
     return verdict
+
+
+def _false_of_parameters(path: Path, raw: Raw, starts: list[statements.Row]) -> Iterator[str]:
+    errors = _last_errors(path)
+    for start in (start for start in starts if start["fate"] != "diverged"):
+        number = start["repeat"]
+        false = list(parameters.of_dead_units(number, start["dead_units"], raw))
+        false += parameters.of_fate(number, start["fate"], raw)
+        if errors:
+            false += parameters.of_errors(number, {name: own[number] for name, own in errors.items()}, raw)
+        yield from (f"start {number}: {text}" for text in false)
+
+
+def _last_errors(path: Path) -> dict[str, Any]:
+    """By start. There are none without a teacher, or where the units cannot be told apart."""
+    try:
+        errors = fn.errors(fn.load(path)).isel(step=-1)
+    except fn.BadInput:
+        return {}
+    return {name: error.values for name, error in errors.items() if error.dims == ("repeat",)}
 
 
 def _check_start(verdict: Verdict, raw: Raw, start: statements.Row, stages: list[statements.Row]) -> None:
