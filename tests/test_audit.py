@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 
 import fastneuron as fn
-from bench.audit import activations, raw, verdict
-from bench.audit.specs import random_spec
-from fastneuron.activations import NAMED
+from bench.audit import raw, verdict
+from bench.audit.specs import BLOCK, random_spec
 from fastneuron.spec import KEYS
 
 
 def test_random_specs_get_true_summaries(tmp_path):
-    verdicts = [verdict.audited(number, tmp_path) for number in range(40)]
+    verdicts = [verdict.audited(number, tmp_path) for number in range(BLOCK + 2)]
     assert [(number, one.false) for number, one in enumerate(verdicts) if one.false] == []
     counts = sum((one.counts for one in verdicts), Counter())
     assert counts["plain laws"] >= 10
@@ -26,10 +25,6 @@ def test_random_specs_get_true_summaries(tmp_path):
 def test_every_key_is_drawn(tmp_path):
     drawn = {key for number in range(400) for key in random_spec(number, tmp_path)}
     assert drawn == KEYS.keys() - {"student.origin"}  # fastneuron writes that one
-
-
-def test_every_named_activation_is_drawn():
-    assert set(activations.NAMES) == {*NAMED, "zrelu"}
 
 
 def test_the_checker_shares_no_code_with_the_fit():

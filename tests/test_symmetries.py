@@ -274,3 +274,18 @@ def test_a_figure_names_the_activations_and_shows_only_what_means_something():
     ]
     figure = fn.plot(run_at("linear", "real", {"w": V}, {"w": V}))
     assert [axes.get_ylabel() for axes in figure.axes[1:]] == ["size"]
+
+
+def test_a_sweep_may_mix_activations_and_labels(tmp_path):
+    linear = {"student.activation": "linear", "teacher.activation": "linear", "data.labels": "complex"}
+    keys = {"student.kind": "network", "student.width": 2, "data.samples": 100, "descent.steps": 20}
+    cases = [{"name": "relu"}, {"name": "linear"} | linear]
+    folder = fn.run(keys | {"sweep.cases": cases}, tmp_path / "mixed", threads=1, progress=False)
+    sweep = fn.load(fn.collect(folder, tmp_path / "mixed.h5"))
+    relu, mixing = (run for _, run in fn.cells_of(sweep))
+    assert (relu.output_weights.dims[-1], mixing.output_weights.dims[-1]) == ("unit", "part")
+    angles = fn.errors(sweep).angle
+    np.testing.assert_array_equal(angles.sel(case="relu"), fn.errors(relu).angle)
+    assert angles.sel(case="linear").isnull().all()
+    with pytest.raises(fn.BadInput, match="case=linear: errors mean nothing"):
+        fn.fit_rate(sweep, of="angle")
