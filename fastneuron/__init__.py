@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         fit_stages,
         fit_starts,
         hitting_times,
+        overlaps,
         start_fates,
     )
     from fastneuron.api import run, submit
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from fastneuron.presets import preset_path
     from fastneuron.slurm.queue import status
     from fastneuron.sweep.reading import cells_of
+    from fastneuron.taking_out import model_at, samples, teacher_of
 
 
 # Imported on first use, so that `--help` is quick and reading results never loads the compiler.
@@ -46,14 +48,18 @@ _HOMES = {
     "fit_starts": "analysis",
     "hitting_times": "analysis",
     "load": "loading",
+    "model_at": "taking_out",
+    "overlaps": "analysis",
     "plot": "plots",
     "population_gradient": "gradients",
     "preset_path": "presets",
     "run": "api",
     "sampled_gradient": "gradients",
+    "samples": "taking_out",
     "start_fates": "analysis",
     "status": "slurm.queue",
     "submit": "api",
+    "teacher_of": "taking_out",
 }
 
 __all__ = [
@@ -75,14 +81,18 @@ __all__ = [
     "fit_starts",
     "hitting_times",
     "load",
+    "model_at",
+    "overlaps",
     "plot",
     "population_gradient",
     "preset_path",
     "run",
     "sampled_gradient",
+    "samples",
     "start_fates",
     "status",
     "submit",
+    "teacher_of",
 ]
 
 

@@ -2,6 +2,7 @@
 
 from fastneuron.analysis.by_start import errors, hitting_times, start_fates
 from fastneuron.analysis.fates import FATES
+from fastneuron.analysis.products import overlaps
 from fastneuron.analysis.rate import Rate
 from fastneuron.analysis.results import fit_rate, fit_stages, fit_starts
 from fastneuron.analysis.scaling import Scaling, fit_scaling
@@ -16,5 +17,6 @@ __all__ = [
     "fit_stages",
     "fit_starts",
     "hitting_times",
+    "overlaps",
     "start_fates",
 ]

@@ -3,6 +3,7 @@
 A sweep's arrays have its swept keys as their first dimensions, and are padded as `fastneuron.load` pads it.
 """
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,9 @@ from fastneuron.analysis.sources import Results, holds_sweep, of_each_run, swept
 from fastneuron.analysis.subjects import sampling_pair
 from fastneuron.analysis.units import unit_errors
 from fastneuron.exceptions import BadInput
-from fastneuron.store import Result
+from fastneuron.store import DIVERGED, Result
+from fastneuron.store.one_run import NAMES, NO_SPEC, OneRun, one_run
+from fastneuron.store.reading import ONE_AT_A_TIME, require_memory
 
 if TYPE_CHECKING:
     import xarray
@@ -80,6 +83,22 @@ def _arrays(run: History, **arrays: NDArray[Any]) -> Result:
     return found
 
 
+def of_parameters(results: Any, measure: Callable[[OneRun], Result]) -> "xarray.Dataset":
+    """`by_start`, for a measure of the parameters alone. A run then needs no loss, and may be one step."""
+    if not holds_sweep(results):
+        with one_run(results, "") as run:
+            return measure(run).to_xarray()
+
+    def of_cell(run: History) -> Result:
+        if not run.spec:
+            raise BadInput(NO_SPEC)
+        arrays = {name: run[name] for name in NAMES if name in run}
+        diverged = run["outcome"] == DIVERGED if "outcome" in run else np.zeros(len(run.repeats), bool)
+        return measure(OneRun(run.spec, arrays, run["step"], run.repeats, diverged))
+
+    return by_start(results, of_cell)
+
+
 def by_start(results: Results, measure: Callable[[History], Result]) -> "xarray.Dataset":
     """What `measure` finds in one run, or in all cells of a sweep, as one data set."""
     import xarray
@@ -109,8 +128,10 @@ def by_start(results: Results, measure: Callable[[History], Result]) -> "xarray.
             values = found[name]
             if name not in stacked:
                 shape = (*map(len, places.values()), *(sizes[axis] for axis in axes))
-                blank = np.full(shape, ABSENT, values.dtype) if name == "fate" else np.full(shape, np.nan)
-                stacked[name] = (*places, *axes), blank
+                kind = np.result_type(*{each[name].dtype for _, each in cells if name in each})
+                filler, kind = (ABSENT, kind) if kind.kind in "UO" else (np.nan, np.result_type(kind, float))
+                require_memory(math.prod(shape) * kind.itemsize, f"{name} of all cells", ONE_AT_A_TIME)
+                stacked[name] = (*places, *axes), np.full(shape, filler, kind)
             rows = [
                 np.searchsorted(labels[axis], found[axis]) if axis in labels else np.arange(size)
                 for axis, size in zip(axes, values.shape, strict=True)

@@ -6,7 +6,7 @@ A file's rows stay on disk until they are asked for, so one row of a large resul
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -29,7 +29,8 @@ Results: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
 Floats = NDArray[np.float64]
 
 _PARAMETERS = ("weights", "output_weights", "phase", "parameter", "bias")
-_NAMES = (*_PARAMETERS, *(f"teacher_{name}" for name in _PARAMETERS))
+NAMES = (*_PARAMETERS, *(f"teacher_{name}" for name in _PARAMETERS))
+NO_SPEC = "these results have lost their attribute `spec`; keep the attributes of a result"
 
 
 def parameter_names(table: Student | Teacher) -> list[str]:
@@ -45,18 +46,13 @@ def parameter_names(table: Student | Teacher) -> list[str]:
 
 @dataclass(frozen=True)
 class OneRun:
-    attrs: Mapping[str, Any]
+    spec: Spec
     arrays: Mapping[str, Any]  # The student's have the axes (repeat, step, ...), and may be on disk.
     steps: NDArray[np.int64]
     repeats: NDArray[np.int64]  # the starts' numbers, of which a selection may leave some out
     diverged: NDArray[np.bool_]
     rows_done: NDArray[np.int64] | None = None  # of a file, whose later rows may hold anything
-
-    @cached_property
-    def spec(self) -> Spec:
-        if "spec" not in self.attrs:
-            raise BadInput("these results have lost their attribute `spec`; keep the attributes of a result")
-        return Spec.from_toml(self.attrs["spec"])
+    attrs: Mapping[str, Any] = field(default_factory=dict)
 
     def _array(self, name: str) -> Any:
         if name not in self.arrays:
@@ -65,7 +61,10 @@ class OneRun:
 
     def rows(self, name: str, starts: slice = slice(None), rows: slice = slice(None)) -> Floats:
         """A part of one of the student's arrays, with NaN in the rows that were not reached."""
-        part = np.asarray(self._array(name)[starts, rows], np.float64)
+        array = self._array(name)
+        if name == "weights":
+            _check_whole(array.shape[2:], self.spec.student, self.spec)
+        part = np.asarray(array[starts, rows], np.float64)
         if self.rows_done is not None:
             part[np.arange(len(self.steps))[rows] >= self.rows_done[starts, None]] = np.nan
         return part
@@ -88,7 +87,6 @@ class OneRun:
                 own = np.flatnonzero(rows == row)
                 span = slice(places[own[0]], places[own[-1]] + 1)
                 part[own] = self.rows(name, span, slice(row, row + 1))[own - own[0], 0]
-        _check_whole(parts["weights"].shape[1:], self.spec.student, self.spec)
         return parts
 
     def teacher(self) -> dict[str, Floats]:
@@ -124,9 +122,9 @@ def one_run(results: Results, if_sweep: str) -> Iterator[OneRun]:
             return
         # These are read in the reverse of the writer's order, so that what they promise is there.
         outcome, rows_done = read_array(file, "outcome"), read_array(file, "rows_done")
-        arrays = {name: file[name] for name in _NAMES if name in file}
+        arrays = {name: file[name] for name in NAMES if name in file}
         labels = read_array(file, "step"), np.arange(len(outcome))
-        yield OneRun(dict(file.attrs), arrays, *labels, outcome == DIVERGED, rows_done)
+        yield OneRun(_spec_in(file.attrs), arrays, *labels, outcome == DIVERGED, rows_done, dict(file.attrs))
 
 
 def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
@@ -156,8 +154,14 @@ def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
 
     arrays = {
         name: with_axes(name, ("repeat", "step") if name in _PARAMETERS else ())
-        for name in _NAMES
+        for name in NAMES
         if name in dataset
     }
     outcome = with_axes("outcome", ["repeat"]) if "outcome" in dataset else np.zeros(len(repeats))
-    return OneRun(dataset.attrs, arrays, steps, repeats, outcome == DIVERGED)
+    return OneRun(_spec_in(dataset.attrs), arrays, steps, repeats, outcome == DIVERGED, attrs=dataset.attrs)
+
+
+def _spec_in(attrs: Mapping[str, Any]) -> Spec:
+    if "spec" not in attrs:
+        raise BadInput(NO_SPEC)
+    return Spec.from_toml(attrs["spec"])

@@ -143,13 +143,13 @@ def read_array(file: h5py.File, name: str) -> NDArray[Any]:
     return array
 
 
-def require_memory(needed: int, path: Path, fix: str) -> None:
+def require_memory(needed: int, what: Path | str, fix: str) -> None:
     if needed <= _ASK_ABOUT_MEMORY_FROM:
         return
     from fastneuron.resources import available_memory, size_text
 
     if needed > (free := available_memory()):
-        raise BadInput(f"{path} needs {size_text(needed)} of memory, with {size_text(free)} free; {fix}")
+        raise BadInput(f"{what} needs {size_text(needed)} of memory, with {size_text(free)} free; {fix}")
 
 
 def read_result(path: str | os.PathLike[str], *, copies: bool = True) -> Result:
