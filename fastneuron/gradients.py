@@ -10,8 +10,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastneuron.activations.exact import Method, exact_method
 from fastneuron.arguments import checked
-from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.exact.methods import exact_gradients
+from fastneuron.engine.exact.real import Side, typical_parameter
 from fastneuron.engine.models import Model, in_parts
 from fastneuron.engine.sampled.given import gradient_on
 from fastneuron.engine.source import Floats
@@ -77,27 +79,44 @@ def population_gradient(student: Neuron | Network, teacher: Neuron | Network) ->
     """The exact loss over standard normal inputs, and its gradient (at a kink, a subgradient)."""
     for name, model in (("student", student), ("teacher", teacher)):
         _require_model(name, model)
-        if model.activation not in ("relu", "zrelu") or model.labels == "complex":
-            raise BadInput(f"no exact gradient is known for this {name}; use sampled_gradient")
-        if model.bias is not None:
-            raise BadInput(f"{name} has a bias, for which no exact gradient is known; use sampled_gradient")
+        if model.labels == "complex":
+            raise BadInput(
+                f"no exact gradient is known for this {name}'s complex labels; use sampled_gradient"
+            )
     own, other = 2 * student.model.dim, 2 * teacher.model.dim
     if own != other:
         raise BadInput(f"student has {own} weights and teacher has {other}; they must have the same number")
-    record, evaluate = _exact_evaluator(teacher, student.model, threading.get_ident())
+    parameter = 0.0 if student.parameter is None else typical_parameter(np.asarray(student.parameter))
+    method, record, evaluate = _exact_evaluator(teacher, student.model, parameter, threading.get_ident())
     record["point"][:] = student.point
     evaluate()
+    if method is Method.SERIES and np.isnan(record["loss"]):
+        raise BadInput(
+            "the weights are too large for the exact loss of these activations; use sampled_gradient"
+        )
     return _gradient(student, record["loss"].item(), record["gradient"])
+
+
+def _exact_method(student: Model, teacher: Model) -> Method:
+    activations = student.activation, teacher.activation
+    if method := exact_method(*activations, student.has_bias or teacher.has_bias):
+        return method
+    if exact_method(*activations, has_bias=False):
+        name = "student" if student.has_bias else "teacher"
+        raise BadInput(f"{name} has a bias, for which no exact gradient is known; use sampled_gradient")
+    raise BadInput("no exact gradient is known between these activations; use sampled_gradient")
 
 
 @lru_cache(8)
 def _exact_evaluator(
-    teacher: Neuron | Network, model: Model, thread: int
-) -> tuple[dict[str, Floats], Callable[[], None]]:
+    teacher: Neuron | Network, model: Model, parameter: float, thread: int
+) -> tuple[Method, dict[str, Floats], Callable[[], None]]:
     """Views of one point's fields. Setting up takes longer than evaluating, so a user's loop does it once."""
-    exact = ExactGradients(teacher.point, model.width, not model.is_complex)
+    method = _exact_method(model, teacher.model)
+    student = Side(model.activation, model.has_bias, model.activation.parameter_name is not None, parameter)
+    exact = exact_gradients(method, teacher.point, teacher.model.activation, student, model.width)
     starts, evaluate = exact.evaluator(1)
     first = (0, ..., 0) if exact.is_narrow else (0, ...)
     if exact.is_narrow:
         starts.array["due"][0, 1:] = -1
-    return {name: starts.array[name][first] for name in ("point", "loss", "gradient")}, evaluate
+    return method, {name: starts.array[name][first] for name in ("point", "loss", "gradient")}, evaluate

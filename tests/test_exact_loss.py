@@ -9,7 +9,7 @@ import pytest
 from exact_reference import HALF_PI, exact_loss, exact_slopes
 
 from fastneuron import BadInput, Neuron, population_gradient
-from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.exact.sectors import SectorGradients
 from fastneuron.kernels.maths.elementary import angle_of
 
 CASES = json.loads((Path(__file__).parent / "data" / "population.json").read_text())
@@ -145,7 +145,7 @@ def test_a_points_bits_do_not_depend_on_its_neighbours():
     teacher = np.array([[1.0, 0, 0, 0, 0, 0, HALF_PI, 1]])
     points = np.column_stack([rng.normal(size=(53, 4)), np.zeros((53, 2)), rng.uniform(0, HALF_PI, 53)])
     points[::3, -1], points[::4, 1:4:2] = HALF_PI, 0  # all three forms within one tile
-    points, exact = np.column_stack([points, np.ones(53)])[:, None], ExactGradients(teacher, 1, False)
+    points, exact = np.column_stack([points, np.ones(53)])[:, None], SectorGradients(teacher, 1, False)
     for together, *alone in zip(exact(points), *(exact(point[None]) for point in points), strict=True):
         np.testing.assert_array_equal(together, np.concatenate(alone))
 

@@ -8,7 +8,7 @@ from exact_reference import HALF_PI, exact_network_loss, exact_unit_slope
 from in_memory import assert_same_bits, simulate, simulate_with_stops
 
 from fastneuron import Network, population_gradient
-from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.exact.sectors import SectorGradients
 
 KINDS = {"real-real": (False, False), "real-complex": (False, True), "complex-real": (True, False)}
 KINDS["complex-complex"] = True, True
@@ -134,7 +134,7 @@ def test_with_scales_it_is_the_mean_over_gaussian_inputs(kinds, width, taught, d
     rng = np.random.default_rng(dim)
     student, teacher = random_network(rng, width, dim, kinds[0]), random_network(rng, taught, dim, kinds[1])
     scales = np.tile(np.geomspace(2, 0.5, dim), 2)
-    (loss,), (slopes,) = ExactGradients(teacher.point, width, not kinds[0], scales)(student.point[None])
+    (loss,), (slopes,) = SectorGradients(teacher.point, width, not kinds[0], scales)(student.point[None])
     x = rng.normal(size=(50_000, 2 * dim)) * scales
     losses = (student(x) - teacher(x)) ** 2 / 2
     assert abs(losses.mean() - loss) < 4 * losses.std() / math.sqrt(len(x))

@@ -10,6 +10,7 @@ from slurm_cluster import wait_until
 
 from fastneuron.engine.exact import spans
 from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.exact.sectors import SectorGradients
 from fastneuron.engine.line_loss import LineLoss
 from fastneuron.kernels.descent.starts import ROW_POINT
 from fastneuron.kernels.exact.networks import BRIEF_INPUTS
@@ -47,7 +48,7 @@ def test_no_further_unit_leaves_the_span_after_a_stop():
 @pytest.mark.parametrize("width", [2, 9], ids=["a start in each lane", "a unit in each lane"])
 def test_no_pair_of_units_is_summed_after_a_stop(width):
     teacher, *students = np.random.default_rng(0).uniform(0.1, 1, (3, width, 2 * BRIEF_INPUTS + EXTRAS))
-    exact = ExactGradients(teacher, width, False)
+    exact = SectorGradients(teacher, width, False)
     assert [exact(np.array(students), np.array([pace]))[1].any() for pace in (PAUSE, ABORT)] == [True, False]
 
 

@@ -1,15 +1,21 @@
 """The losses that are worked out for recorded rows alone: on test samples, and over the whole population."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.activations import RELU
+from fastneuron.activations.exact import Method
+from fastneuron.engine.draws import Purpose
+from fastneuron.engine.exact.methods import gradients_of
+from fastneuron.engine.exact.spans import Spans
 from fastneuron.engine.line_loss import LineLoss
 from fastneuron.engine.models import Model, teacher_model, teacher_point
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.relu_sums import relu_sums
 from fastneuron.engine.sampled import sums
+from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.blocked import add_squared_errors
@@ -20,6 +26,9 @@ from fastneuron.spec.facts import input_scales
 
 _CALL_PRODUCTS = 2**28  # multiplications in one call, which a stop must wait for
 _CALL_VALUES = 2**15  # and its points' numbers, which then stay in the cache
+SPAN_SAMPLES = 2**17  # for a loss that no series gives
+_SPAN_STRETCH = 2**13  # of those that are held at a time
+_SPAN_VALUES = 2**20  # numbers of the bases that are held at a time
 
 
 def _piece(model: Model, cost: int) -> int:
@@ -27,17 +36,60 @@ def _piece(model: Model, cost: int) -> int:
 
 
 def population_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
-    teacher, scales = teacher_point(spec), input_scales(spec)
-    if spec.has_closed_form:
-        exact = ExactGradients(teacher, model.width, not model.is_complex, scales)
-        piece = max(_piece(model, exact.cost), LANES * exact.is_narrow)
-        return lambda points, pool: exact.losses(points, pool, piece)
-    return _line_loss_of(spec, model)
+    if not spec.has_closed_form:
+        return _line_loss_of(spec, model)
+    exact = gradients_of(spec, model, teacher_point(spec), input_scales(spec))
+    piece = max(_piece(model, exact.cost), LANES * exact.is_narrow)
+    has_reach = spec.exact_method is Method.SERIES
+
+    def population_loss(points: Floats, pool: Pool) -> Floats:
+        losses = exact.losses(points, pool, piece)
+        if has_reach and (beyond := np.isnan(losses)).any():
+            losses[beyond] = _loss_in_span(spec, model, points[beyond], pool)
+        return losses
+
+    return population_loss
+
+
+def silent_population_loss(spec: Spec, pool: Pool) -> float:
+    """That of the output 0."""
+    unit = replace(Model.of(spec.student, spec.data), width=1)
+    if spec.exact_method in (Method.SECTORS, None):
+        unit = replace(unit, activation=RELU)  # Without weights, a ReLU is silent.
+        return float(population_loss_of(spec, unit)(unit.blank(1), pool)[0])
+    exact = gradients_of(spec, unit, teacher_point(spec), input_scales(spec))
+    exact.prepare(pool)
+    return exact.teacher_loss
+
+
+def _scale_factors(spec: Spec, model: Model) -> Floats:
+    """What turns a unit into one for standard normal inputs."""
+    return np.pad(input_scales(spec), (0, model.shape[1] - 2 * model.dim), constant_values=1)
+
+
+def _loss_in_span(spec: Spec, model: Model, points: Floats, pool: Pool) -> Floats:
+    """The mean over samples without noise, for smooth units whose norms no Hermite series reaches.
+
+    The samples are drawn in the span of the units, so their cost does not grow with d.
+    """
+    factors = _scale_factors(spec, model)
+    spans = Spans(model, teacher_point(spec) * factors, is_complex=False)
+    teacher, piece = spans.placed_teacher(pool), max(1, _SPAN_VALUES // (model.dim * spans.dim))
+    parts = np.split(points * factors, range(piece, len(points), piece))
+    placed = np.concatenate([spans.placed(part, pool) for part in parts])
+    recipe = replace(Samples.of(spec, Purpose.TESTING).recipe, samples=SPAN_SAMPLES, noise=0.0)
+    recipe = replace(recipe, dim=spans.dim, scales=np.ones(2 * spans.dim), teacher=teacher)
+    samples, model = Samples(recipe, np.dtype(np.float64)), replace(model, dim=spans.dim)
+    losses, tiles = np.zeros(len(points)), _SPAN_STRETCH // LANES
+    for first in range(0, SPAN_SAMPLES // LANES, tiles):
+        stretch = samples.as_tiles(pool, first=first, end=first + tiles)
+        losses += sample_loss(model, placed, stretch, SPAN_SAMPLES, pool)
+    return losses
 
 
 def _line_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
     """With complex labels it is the sum of the two parts' losses."""
-    factors = np.pad(input_scales(spec), (0, model.shape[1] - 2 * model.dim), constant_values=1)
+    factors = _scale_factors(spec, model)
     teachers = [each[0] for each in relu_sums(teacher_model(spec), teacher_point(spec)[None] * factors)]
     widths = (each.shape[1] for each in relu_sums(model, model.blank(1)))
     piece = _piece(model, 16 * sum(lines.cost for lines in map(LineLoss, teachers, widths)))

@@ -9,13 +9,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.activations import RELU
 from fastneuron.engine.cuda import cuda_source
 from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.division import advance_apart, divides_samples, interrupted_together, own_tiles
 from fastneuron.engine.draws import Purpose
 from fastneuron.engine.exact.source import ExactSource
-from fastneuron.engine.losses import population_loss_of, sample_loss
+from fastneuron.engine.losses import population_loss_of, sample_loss, silent_population_loss
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model, continued_points, start_points, teacher_point
 from fastneuron.engine.pool import Interrupted, Pool, thread_count
@@ -129,8 +128,7 @@ class Simulation:
         """The arrays that all starts share, each with its dimensions: the teacher's, and the silent loss."""
         with Pool(self.threads) as pool:
             if self._spec.has_population_loss:
-                unit = replace(self._model, width=1, activation=RELU)  # Without weights, a ReLU is silent.
-                silent = population_loss_of(self._spec, unit)(unit.blank(1), pool)[0]
+                silent = silent_population_loss(self._spec, pool)
             else:
                 silent = (self._testing if self._testing.count else self._training).silent_loss(pool)
         if not math.isfinite(silent) and self._spec.teacher:

@@ -5,13 +5,15 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.activations.exact import Method
 from fastneuron.activations.symmetries import matching_parameters, symmetries_of
 from fastneuron.spec.resolved import Spec
 from fastneuron.spec.tables import Student, Teacher
 from fastneuron.spec.values import Outputs
 
 ROUNDING = 1e-13  # times |teacher|²: a smaller loss may be rounding,
-FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancellation
+FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancellation,
+SERIES_ROUNDING = 1e-12  # or this, where it is a series that has been cut
 
 
 def input_scales(spec: Spec) -> NDArray[np.float64]:
@@ -26,11 +28,13 @@ def has_constant_step(spec: Spec, steps: float) -> bool:
 
 def rounding_of(spec: Spec, loss: str) -> float:
     """The share of |teacher|² under which this loss means nothing. docs/exact.md gives the accuracy."""
+    if loss == "population" and spec.exact_method is Method.SERIES:
+        return SERIES_ROUNDING
     student, teacher = spec.student, spec.teacher
     is_fine = (
         teacher is not None
         and loss == "population"
-        and spec.has_closed_form
+        and spec.exact_method is Method.SECTORS
         and spec.data.precision == "float64"
         and teacher.kind == "real"
         and (student.kind == "real" or (student.kind == "complex" and spec.data.dim == 1))

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import tomli_w
 
+from fastneuron.activations.exact import Method
 from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import Sizes
-from fastneuron.spec import activation_keys, rules, start_keys, unmarked, values
+from fastneuron.spec import activation_keys, exactness, rules, start_keys, unmarked, values
 from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
@@ -136,11 +137,16 @@ class Spec(Tables):
 
     @property
     def has_population_loss(self) -> bool:
-        return rules.has_population_loss(self)
+        return exactness.has_population_loss(self)
+
+    @property
+    def exact_method(self) -> Method | None:
+        return exactness.method_of(self)
 
     @property
     def has_closed_form(self) -> bool:
-        return rules.has_closed_form(self)
+        """Whether the loss over the population is exact, and has a gradient."""
+        return self.exact_method is not None
 
     @property
     def learns_parameter(self) -> bool:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from fastneuron.activations import RELU
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS
+from fastneuron.spec import exactness
 from fastneuron.spec.start_keys import START_KEYS
 from fastneuron.spec.tables import KEYS, Student, Tables, Teacher
 from fastneuron.spec.values import holds_complex, shown
@@ -49,6 +49,10 @@ def _unit_rules(table: Student | Teacher, name: str, phase_keys: list[str]) -> l
     ]
 
 
+def _are_smooth(spec: Tables) -> bool:
+    return all(table and table.activation_used.is_smooth for table in (spec.student, spec.teacher))
+
+
 def keys_not_applying(spec: Tables) -> dict[str, str]:
     """The keys that mean nothing beside the others, each with the reason."""
     student, data, optimizer = spec.student, spec.data, spec.descent.optimizer
@@ -74,10 +78,11 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
             "in fresh mode, where data.samples is the batch's size",
         ),
         (data.mode == "population", IDLE_IN_MODE["population"], "in population mode, which has no samples"),
+        (data.mode == "population", ["data.inputs"], "in population mode, which needs Gaussian inputs"),
         (
-            data.mode == "population",
-            ["teacher.bias", "teacher.biases", "student.bias", "student.biases", "data.inputs"],
-            "in population mode, which needs Gaussian inputs and no bias for its closed form",
+            data.mode == "population" and not _are_smooth(spec),
+            ["teacher.bias", "teacher.biases", "student.bias", "student.biases"],
+            "in population mode, where only smooth activations may have one",
         ),
         (data.mode != "fixed", ["data.file"], f'in {data.mode} mode (data.mode = "fixed" takes a file)'),
         (
@@ -98,23 +103,6 @@ def check_all_apply(spec: Tables, given: Collection[str]) -> None:
         raise BadInput("student.bias takes no number when student.start_from gives the start; set it to true")
 
 
-def _has_exact_units(table: Student | Teacher | None) -> bool:
-    return table is not None and (table.activation_used.has_edges or table.activation_used == RELU)
-
-
-def has_population_loss(spec: Tables) -> bool:
-    data, tables = spec.data, (spec.student, spec.teacher)
-    if data.file or data.inputs != "gaussian":
-        return False
-    return all(table and table.activation_used.has_line_loss(data.has_complex_labels) for table in tables)
-
-
-def has_closed_form(spec: Tables) -> bool:
-    if spec.value("teacher.bias") or spec.student.bias or spec.data.has_complex_labels:
-        return False
-    return has_population_loss(spec) and all(map(_has_exact_units, (spec.student, spec.teacher)))
-
-
 def _network_defaults(spec: Tables) -> dict[str, Any]:
     student, teacher, defaults = spec.student, spec.teacher, dict[str, Any]()
     if teacher and teacher.kind == "network":
@@ -129,7 +117,7 @@ def dependent_defaults(spec: Tables) -> dict[str, Any]:
     student, defaults = spec.student, _network_defaults(spec)
     if spec.teacher and spec.teacher.activation_used.has_edges:
         defaults["teacher.phase"] = TEACHER_PHASE
-    if not has_closed_form(spec) and not spec.data.file:
+    if not exactness.method_of(spec) and not spec.data.file:
         defaults["data.test_samples"] = min(max(spec.data.samples, TEST_SAMPLES[0]), TEST_SAMPLES[1])
     is_given = student.weights and (student.phase or not student.activation_used.has_edges)
     if listed := _listed_starts(spec):
@@ -162,8 +150,8 @@ def check_agreement(spec: Tables) -> None:
             f"data.scales has {len(spec.data.scales or ())} numbers, but data.dim is {spec.data.dim}; "
             "give one for each complex coordinate"
         )
-    if spec.data.mode == "population" and not has_closed_form(spec):
-        raise BadInput('no exact loss is known for these activations and labels; use data.mode = "fresh"')
+    if spec.data.mode == "population" and not exactness.method_of(spec):
+        raise BadInput(f'{exactness.why_not_exact(spec)}; use data.mode = "fresh"')
     for key in ("teacher.output_weights", "student.output_weights"):
         if holds_complex(spec.value(key)) and not spec.data.has_complex_labels:
             remedy = "" if spec.data.file else ', or set data.labels = "complex"'

@@ -1,5 +1,7 @@
 """A network's exact gradient, as sources for the descent's loop. A point's bits depend on no other lane."""
 
+from typing import Any
+
 from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, READY
 from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.overlap import PER_TURN
@@ -21,7 +23,7 @@ from fastneuron.kernels.simd.compiling import kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma
-from fastneuron.kernels.simd.structs import Part, Records, Struct, call
+from fastneuron.kernels.simd.structs import Part, Records, Struct, call, method
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
 
 BRIEF_INPUTS = 1000  # up to so many, a narrow network's step is brief, and looking at the pace would slow it
@@ -79,9 +81,17 @@ class Wide(Struct):
     sums: Array  # (1, ·, LANES): its sums, zero between calls,
     gradient: Array  # and its gradient
 
+    @method
+    def loss_of(self, index: int) -> float:
+        """Of a start whose units are all filled."""
+        loss = 0.0
+        for share in self.shares[index]:
+            loss += share
+        return larger(fma(PER_TURN, loss, self.pairs.constant), 0.0)
+
 
 @kernel
-def _fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bool:
+def fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bool:
     """The gradient of the units in tiles `low` to `high`. False if aborted."""
     pairs, start, own, sums = source.pairs, source.starts[index], source.own, source.sums[0]
     width, inputs = pairs.shape.width, 2 * pairs.shape.dim
@@ -105,16 +115,11 @@ def _fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> b
 
 
 class WideSource(Struct):
-    wide: Wide
+    wide: Any  # a `Wide`, or another Struct with its `starts` and its `loss_of`
     tiles: int
     divides: bool  # whether a step is long enough to divide among threads
     pace: Array
-    fill: Part
-
-
-def wide_source(wide: Wide, divides: bool, pace: Array) -> WideSource:
-    tiles = -(-wide.pairs.shape.width // LANES)
-    return WideSource(wide, tiles, divides, pace, Part(_fill_units, wide, 0, 0, 0, pace))
+    fill: Part  # `fill_units`, or its like
 
 
 @kernel
@@ -124,10 +129,7 @@ def evaluate_wide(source: WideSource, index: int, served: bool, idle: bool) -> i
             return ASKS_THREADS
         if not call(source.fill, index, 0, source.tiles, source.pace):
             return NOTHING
-    loss = 0.0
-    for share in source.wide.shares[index]:
-        loss += share
-    source.wide.starts[index].loss = larger(fma(PER_TURN, loss, source.wide.pairs.constant), 0.0)
+    source.wide.starts[index].loss = source.wide.loss_of(index)
     return READY
 
 

@@ -1,11 +1,15 @@
 """Descent on the exact loss."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
 
-from fastneuron.engine.exact.gradients import ExactGradients, is_real
+from fastneuron.activations.exact import Method
 from fastneuron.engine.exact.lanes import descend_in_lanes, lane_worker
+from fastneuron.engine.exact.levels import TABLE_BYTES
+from fastneuron.engine.exact.methods import gradients_of
+from fastneuron.engine.exact.sectors import is_real
 from fastneuron.engine.exact.spans import Spans
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model, teacher_point
@@ -20,7 +24,7 @@ from fastneuron.engine.stepper import (
     working_fields,
 )
 from fastneuron.kernels.descent.loop import Worker
-from fastneuron.kernels.descent.starts import Shape, make_starts
+from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, make_starts
 from fastneuron.kernels.exact.networks import evaluate_wide, serve_wide
 from fastneuron.kernels.exact.neurons import Placed, evaluate_placed, fill_phase
 from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
@@ -34,6 +38,10 @@ from fastneuron.spec.facts import input_scales
 
 _BUNDLE = 8  # tiles of neurons
 _GROUP_VALUES = 2**22
+_OUT_OF_REACH = (
+    "A start's weights grew too large for the exact loss of its activation, so it was ended as if it had "
+    'diverged. Lower descent.step_size, or follow it with data.mode = "fresh".'
+)
 
 
 class ExactSource:
@@ -43,8 +51,11 @@ class ExactSource:
         self._model, self._teacher = Model.of(spec.student, spec.data), teacher_point(spec)
         model, self._moments = self._model, spec.descent.optimizer_used.moments
         keeps_span = spec.descent.optimizer_used.is_linear and spec.data.scales is None
-        self._is_neuron = keeps_span and not model.is_network and spec.value("teacher.kind") != "network"
-        spans = Spans(model, self._teacher, self._is_neuron or model.is_complex or not is_real(self._teacher))
+        has_sectors = spec.exact_method is Method.SECTORS
+        are_neurons = not model.is_network and spec.value("teacher.kind") != "network"
+        self._spec, self._is_neuron = spec, has_sectors and keeps_span and are_neurons
+        is_complex = has_sectors and (self._is_neuron or model.is_complex or not is_real(self._teacher))
+        spans = Spans(model, self._teacher, is_complex)
         self._spans = spans if self._is_neuron or (keeps_span and spans.dim < model.dim) else None
         self._dim, self.fields = (spans.dim, spans.fields) if self._spans else (model.dim, {})
         self._scales = None if self._spans else input_scales(spec)
@@ -53,15 +64,15 @@ class ExactSource:
             self._stepper = Stepper(spec, Shape(Constant(1), Constant(self._dim)), self._dim + 1)
         else:
             self._stepper = Stepper(spec, Shape(model.width, self._dim))
-        sized = ExactGradients(self._teacher[:, -2 * self._dim - EXTRAS :], model.width, False)
+        sized = gradients_of(spec, model, self._teacher[:, -2 * self._dim - EXTRAS :], None)
         remedy = "lower student.width or --threads"
-        budget.spend(threads * 5 * sized.scratch_bytes, "its sums", remedy, varies=True)
+        budget.spend(threads * sized.scratch_bytes, "its sums", remedy, varies=True)
+        self._may_warn = spec.exact_method is Method.SERIES
+        budget.spend(TABLE_BYTES * self._may_warn, "its quadrature", "use another activation")
 
     def prepare(self, pool: Pool) -> None:
         self._pool, self._placed = pool, self._spans.placed_teacher(pool) if self._spans else self._teacher
-        self._gradients = ExactGradients(
-            self._placed, self._model.width, not self._model.is_complex, self._scales
-        )
+        self._gradients = gradients_of(self._spec, self._model, self._placed, self._scales)
         self._gradients.prepare(pool)
 
     def begin(self, repeats: Integers, state: State) -> None:
@@ -81,6 +92,9 @@ class ExactSource:
         )
         if self._spans:
             self._spans.leave(state, order.rows, (fields["row"] - first_rows).astype(np.int64), begins, pool)
+        if self._may_warn and np.isnan(state["loss"][state["status"] == BLOWN_UP]).any():
+            logging.getLogger("fastneuron").warning(_OUT_OF_REACH)
+            self._may_warn = False
 
     def _descend_narrow(
         self, fields: Mapping[str, Floats], indices: Integers, order: Order, pool: Pool
@@ -105,14 +119,17 @@ class ExactSource:
 
     def _kinds(self, starts: Records) -> Array:
         """A tile of neurons is quicker if ρ is 0 in all of them, and more so if Q is."""
+        if not self._is_neuron:
+            return self._gradients.kinds(starts)
         point = starts.array["point"][:, 0]
-        return 2 * (point[:, 1] != 0) + (point[:, self._dim] != 0) if self._is_neuron else np.zeros(1)
+        return 2 * (point[:, 1] != 0) + (point[:, self._dim] != 0)
 
     def _descend_wide(
         self, fields: Mapping[str, Floats], indices: Integers, order: Order, pool: Pool
     ) -> None:
         count, width = len(order.wanted), self._model.width
-        starts, shares = make_starts(count, width, self._dim, self._moments), np.zeros((count, width))
+        starts = make_starts(count, width, self._dim, self._moments)
+        shares = self._gradients.shares_for(count)
         step, jobs = self._stepper.part(starts, count, 1, order), []
         progress = np.zeros(count, np.int64), np.full(count, UNLIMITED)
         for thread in make_threads(min(pool.size, len(indices) * tiles_for(width)), pool.pace):

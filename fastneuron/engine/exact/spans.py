@@ -56,6 +56,14 @@ class Spans:
         cost = 64 * (taught + self._model.width) * self.dim * self._model.dim
         pool.finish_long(place, len(new), max(1, _CALL_PRODUCTS // cost))
 
+    def placed(self, points: Floats, pool: Pool) -> Floats:
+        """The coordinates of points that belong to no descent."""
+        fields = self.fields | {"point": self._model.shape}
+        state = np.zeros(len(points), [(name, "f8", shape) for name, shape in fields.items()])
+        state["point"] = points
+        self.enter(state, pool)
+        return state["span_point"]
+
     def leave(self, state: State, rows: Floats, filled: Integers, begins: Integers, pool: Pool) -> None:
         """Turn the rows that these starts `filled`, and their points, into weights.
 

@@ -1,0 +1,106 @@
+"""Which method gives the exact loss between two activations. The formulas decide, and no name does."""
+
+from enum import Enum, auto
+from functools import lru_cache
+
+import numpy as np
+
+from fastneuron.activations.activation import Activation
+from fastneuron.activations.formula import A, Formula
+from fastneuron.activations.names import RELU
+from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under
+
+EVEN, ODD, NO_PARITY = 1, -1, 0
+_KEEP_PARITY, _MAKE_EVEN = {"negate", "reciprocal", "sin", "tanh"}, {"abs", "cos"}
+
+# The engine has twice as many terms, which leaves room for a student whose norms pass the teacher's.
+_TEACHER_TERMS = 2048
+_NODES = (np.arange(-420, 420) + 0.5) / 32
+_TAIL = 5e-14  # the share of E[σ²] that the terms may leave out
+
+
+class Method(Enum):
+    SECTORS = auto()  # ReLU and zReLU
+    RAMPS = auto()  # one slope on each side of 0
+    ARCSINES = auto()  # a multiple of erf
+    SERIES = auto()  # any smooth formula
+
+
+def exact_method(student: Activation, teacher: Activation, has_bias: bool) -> Method | None:
+    """The best one for real labels and Gaussian inputs, if any gives the gradient too."""
+    both = student, teacher
+    if not has_bias and all(each.has_edges or _real_part(each) == _real_part(RELU) for each in both):
+        return Method.SECTORS
+    if not has_bias and all(each.is_gated and not each.is_complex for each in both):
+        return Method.RAMPS
+    if not has_bias and all(map(erf_factors, both)):
+        return Method.ARCSINES
+    return Method.SERIES if student.is_smooth and teacher.is_smooth else None
+
+
+def _real_part(activation: Activation) -> Term:
+    """Of a real unit's formula. It is 0 for any other activation."""
+    return activation.value.re if isinstance(activation, Formula) and not activation.is_complex else 0.0
+
+
+def _without_factors(term: Term) -> tuple[float, Term]:
+    """A term as a number times a term."""
+    factor = 1.0
+    while isinstance(term, Node):
+        if term.operation == "negate":
+            factor, term = -factor, term.arguments[0]
+        elif term.operation == "multiply" and not isinstance(number := term.arguments[1], Node):
+            factor, term = factor * number, term.arguments[0]
+        else:
+            break
+    return factor, term
+
+
+def erf_factors(activation: Activation) -> tuple[float, float] | None:
+    """The two numbers of a formula that is outer·erf(inner·a)."""
+    outer, term = _without_factors(_real_part(activation))
+    if not isinstance(term, Node) or term.operation != "erf":
+        return None
+    inner, argument = _without_factors(term.arguments[0])
+    return (outer, inner) if argument == A else None
+
+
+def parity_of(activation: Activation) -> int:
+    """EVEN or ODD in a for every p, as far as its formula shows, or else NO_PARITY."""
+    parities: dict[Term, int] = {A: ODD}
+    for node in nodes_under([_real_part(activation)], [A]):
+        given = [parities.get(argument, EVEN) for argument in node.arguments]
+        if "a" not in inputs_of(node) or all(parity == EVEN for parity in given):
+            parities[node] = EVEN
+        elif node.operation == "multiply":
+            parities[node] = given[0] * given[1]
+        elif node.operation in _MAKE_EVEN:
+            parities[node] = abs(given[0])
+        elif node.operation in (*_KEEP_PARITY, "erf") or (node.operation == "add" and given[0] == given[1]):
+            parities[node] = given[0]
+        else:
+            parities[node] = NO_PARITY
+    return parities.get(_real_part(activation), NO_PARITY)
+
+
+@lru_cache(1024)
+@np.errstate(all="ignore")  # A formula that overflows has no series.
+def has_short_series(activation: Activation, norm: float, bias: float, parameter: float) -> bool:
+    """Whether a smooth unit can be a teacher's, since its Hermite series converges soon enough.
+
+    The coefficients come from the slope and are held against the value, so that aliasing cannot pass.
+    """
+    places, weights = norm * _NODES + bias, np.exp(-(_NODES**2) / 2)
+    weights /= weights.sum()
+    values, slopes = activation(places, parameter).real, norm * activation.slopes(places, parameter)[0].real
+    squares = weights * values**2
+    allowed, left = _TAIL * squares.sum() - squares[0] - squares[-1], squares.sum() - weights.dot(values) ** 2
+    if not np.isfinite(left) or (norm > 0 and not allowed > 0):
+        return False
+    now, before = weights, np.zeros_like(weights)  # These are the weights times h_(k−1) and h_(k−2).
+    for k in range(1, _TEACHER_TERMS):
+        left -= now.dot(slopes) ** 2 / k
+        if left <= allowed:
+            return bool(left >= -allowed)
+        now, before = (_NODES * now - (k - 1) ** 0.5 * before) / k**0.5, now
+    return False

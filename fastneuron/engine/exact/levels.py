@@ -1,0 +1,94 @@
+"""The levels at which a Hermite series can be cut, and the norms that each of them reaches."""
+
+import math
+from functools import cache, lru_cache
+
+import numpy as np
+
+from fastneuron.activations import Activation
+from fastneuron.activations.exact import EVEN, NO_PARITY
+from fastneuron.engine.sigmas import sigma_of
+from fastneuron.engine.source import Floats
+from fastneuron.kernels.exact.real.nodes import (
+    BY_A,
+    GIVEN_NORM,
+    GIVEN_PARAMETER,
+    NODE_ROWS,
+    Nodes,
+    evaluate_nodes,
+)
+from fastneuron.kernels.exact.real.quadrature import BLOCK, Quadrature, fill_quadrature
+from fastneuron.kernels.exact.real.series import EXPANSION_ROWS, MISSED, SQUARE, TOLERANCE, Expansion, expand
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import Array, aligned_zeros
+from fastneuron.kernels.simd.structs import Part
+
+# A level has twice BLOCK terms for each of its blocks. The long ones are rare, and further apart.
+_BLOCKS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 50, 70, 100, 150, 260, 512])
+TOP_LEVEL, MOST_TERMS = len(_BLOCKS) - 1, 2 * BLOCK * int(_BLOCKS[-1])
+
+_FREQUENCIES = np.sqrt(2 * BLOCK * _BLOCKS)  # of each level's last polynomial
+_SPACINGS = 2 * math.pi / (2 * _FREQUENCIES + 4)
+_NODES = np.ceil((8.3 + _FREQUENCIES / 10) / _SPACINGS).astype(np.int64)  # Steep growth needs the far ones.
+TABLE_BYTES = 8 * BLOCK * int((2 * _BLOCKS * _NODES).sum())
+
+_TRIALS = 16  # norms that are tried in one round of the search for a reach
+_LEAST_NORM, _FIRST_RATIO = 2.0**-24, 8.0
+_ROUNDS = 3
+_MARGIN = 0.5  # A guess keeps this far within the tolerance, so that few are checked in vain.
+
+
+@cache
+def quadrature() -> Quadrature:
+    entries = 2 * _BLOCKS * _NODES
+    levels = np.column_stack([_BLOCKS, _NODES, np.cumsum(_NODES) - _NODES, np.cumsum(entries) - entries])
+    roots = np.sqrt(np.arange(MOST_TERMS + 3.0))
+    tables = Quadrature(levels, np.zeros((_NODES.sum(), 2)), np.empty((entries.sum(), BLOCK)), roots)
+    fill_quadrature(tables, _SPACINGS, np.zeros((2, _NODES[-1])))
+    return tables
+
+
+def formula_at(activation: Activation, places: Floats) -> tuple[Part, Floats, Floats]:
+    """A kernel that evaluates it at some of these places, and that kernel's own two arrays."""
+    unit, slopes = aligned_zeros((NODE_ROWS, LANES)), aligned_zeros((4, min(len(places), _NODES[-1]), LANES))
+    return Part(evaluate_nodes, Nodes(sigma_of(activation, 1), places, unit, slopes), 0, 0, 0), unit, slopes
+
+
+def stored_terms(parity: int) -> tuple[int, int]:
+    """The k of a unit's first term, and the stride to the next."""
+    return 2 if parity == EVEN else 1, 1 if parity == NO_PARITY else 2
+
+
+def expansion_of(activation: Activation, parity: int) -> Expansion:
+    formula = formula_at(activation, quadrature().places)
+    return Expansion(quadrature(), *formula, *stored_terms(parity), aligned_zeros((EXPANSION_ROWS, LANES)))
+
+
+@lru_cache(64)
+def reaches_of(activation: Activation, parity: int, parameter: float) -> Floats:
+    """For each level, the largest norm at which it is enough for a unit with this p and no bias."""
+    expansion, terms = expansion_of(activation, parity), aligned_zeros((MOST_TERMS + 2, LANES))
+    expansion.node_unit[GIVEN_PARAMETER], expansion.lanes[:] = parameter, 1.0
+
+    def are_enough(level: int, norms: Floats) -> Array:
+        expansion.node_unit[GIVEN_NORM] = norms
+        expand(expansion, level, BY_A, terms, 0)
+        return expansion.lanes[MISSED] < _MARGIN * TOLERANCE * expansion.lanes[SQUARE]
+
+    def reach_of(level: int) -> float:
+        # The last norm that passes counts, since a formula's own rounding may fail the very small ones.
+        reach, ratio = _LEAST_NORM, _FIRST_RATIO
+        for _ in range(_ROUNDS):
+            norms = np.cumprod([reach, *[ratio] * (_TRIALS - 1)])
+            passed = np.hstack([are_enough(level, tile) for tile in norms.reshape(tiles_for(_TRIALS), LANES)])
+            if ratio == _FIRST_RATIO and passed[-1]:
+                return math.inf  # It is a polynomial.
+            reach, ratio = norms[passed].max(initial=reach), math.sqrt(math.sqrt(math.sqrt(math.sqrt(ratio))))
+        return float(reach)
+
+    reaches = [0.0]
+    for level in range(TOP_LEVEL + 1):
+        reaches.append(math.inf if reaches[-1] == math.inf else max(reaches[-1], reach_of(level)))
+    # A formula that passes nowhere, such as one that is 0 at this p, is left to the check of each start.
+    return np.array(reaches[1:]) if reaches[-1] > _LEAST_NORM else np.full(TOP_LEVEL + 1, math.inf)

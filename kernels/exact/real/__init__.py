@@ -1,0 +1,1 @@
+"""The exact loss between real units whose activations are formulas."""

@@ -1,0 +1,150 @@
+"""The overlaps that have a closed form. Neither allows a bias."""
+
+import math
+
+from fastneuron.kernels.exact.real.nodes import BY_A, BY_P, GIVEN_NORM, GIVEN_PARAMETER
+from fastneuron.kernels.exact.real.units import (
+    SIZE,
+    Overlaps,
+    Student,
+    Units,
+    add_product,
+    of_partner,
+    over_start,
+    squared_norm,
+    write_vector,
+)
+from fastneuron.kernels.maths.elementary import angle_of, larger
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import broadcast
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Part, call, method
+
+_TWO_OVER_PI = 2 / math.pi
+
+STRENGTH, SHRINKING = range(2)  # An arcsine's profile: o·height, and t.
+ANGLES, RADIAL = range(2)  # its sums
+EVEN, ODD, NORM = range(3)  # A ramp's profile: o·|w|·e, o·|w|·l and |w|.
+EVEN_BY_P, ODD_BY_P, RAMP_TERMS = 2, 3, 4  # Its terms are e and l, and then their slopes in p.
+ARCS, DOTS, SINES = range(3)  # its sums
+
+
+@inlined
+def _arcsine(sine: Real, cosine: Real) -> Real:
+    angle = angle_of(abs(sine), cosine)
+    return where(sine < 0.0, -angle, angle)
+
+
+class Arcsines(Overlaps):
+    """Units σ(a) = height·√(π/2)·erf(steepness·a/√2).
+
+    With t = 1/√(1 + steepness²·|w|²), a unit's vector is steepness·t·w. Two units whose vectors have the dot
+    product x overlap by height·height'·asin(x).
+    """
+
+    height: float
+    steepness: float
+
+    @method
+    def prepare_units(self, student: Student, points: Array) -> None:
+        inputs, size = len(student.scales), broadcast(0.0)
+        for tile in range(student.tiles):
+            point, unit = points[tile], student.units.rows[tile]
+            stretched = self.steepness * self.steepness * squared_norm(student, point)
+            shrinking, strength = 1.0 / sqrt(1.0 + stretched), self.height * load(point, inputs + OUTPUT)
+            write_vector(student, point, self.steepness * shrinking, unit)
+            store(unit, inputs + STRENGTH, strength)
+            store(unit, inputs + SHRINKING, shrinking)
+            size = fma(strength * strength, stretched * shrinking * shrinking, size)  # This is nearly E[f²].
+        store(student.totals, SIZE, over_start(student, size))
+
+    @method
+    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+        inputs = len(student.scales)
+        shrinking = load(student.units.rows, (tile, inputs + SHRINKING))
+        cosine = sqrt(larger(fma(-dot, dot, 1.0), shrinking * shrinking))  # Only rounding could make it less.
+        strength = of_partner(others, others.rows, other, inputs + STRENGTH)
+        slope = strength / cosine
+        add_product(student.sums, inputs + ANGLES, strength, _arcsine(dot, cosine))
+        add_product(student.sums, inputs + RADIAL, -slope, dot)
+        return slope
+
+    @method
+    def overlap_sum(self, student: Student, tile: int) -> Real:
+        return self.height * load(student.sums, len(student.scales) + ANGLES)
+
+    @method
+    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+        inputs, unit = len(student.scales), student.units.rows[tile]
+        factor = self.steepness * load(unit, inputs + STRENGTH) * load(unit, inputs + SHRINKING)
+        return load(student.sums, inputs + RADIAL), factor
+
+
+class Ramps(Overlaps):
+    """Units σ(a) = e·|a| + l·a, where e and l may depend on p.
+
+    A unit's vector has the length 1. Two units at the cosine ρ overlap by |w|·|w'| times
+    e·e'·(2/π)·(√(1 − ρ²) + ρ·asin ρ) + l·l'·ρ.
+    """
+
+    evaluate: Part  # `evaluate_nodes`, whose only node is g = 1
+    node_unit: Array  # These two are its `Nodes`' own arrays.
+    node_slopes: Array
+
+    @method
+    def prepare_units(self, student: Student, points: Array) -> None:
+        inputs, size, slopes = len(student.scales), broadcast(0.0), self.node_slopes
+        store(self.node_unit, GIVEN_NORM, 1.0)
+        for tile in range(student.tiles):
+            point, unit = points[tile], student.units.rows[tile]
+            store(self.node_unit, GIVEN_PARAMETER, load(point, inputs + PARAMETER))
+            call(self.evaluate, 0, 1, 2)
+            squared = squared_norm(student, point)
+            norm = where(squared < COLLAPSED_SIZE, 0.0, sqrt(squared))
+            write_vector(student, point, where(norm > 0.0, 1.0 / norm, 0.0), unit)
+            strength = load(point, inputs + OUTPUT) * norm
+            even, odd = strength * load(slopes, (BY_A + 1, 0)), strength * load(slopes, (BY_A, 0))
+            store(unit, inputs + EVEN, even)
+            store(unit, inputs + ODD, odd)
+            size = fma(even, even, fma(odd, odd, size))
+            store(unit, inputs + NORM, norm)
+            terms = student.units.terms[tile]
+            store(terms, EVEN, load(slopes, (BY_A + 1, 0)))
+            store(terms, ODD, load(slopes, (BY_A, 0)))
+            store(terms, EVEN_BY_P, load(slopes, (BY_P, 0)))
+            store(terms, ODD_BY_P, load(slopes, (BY_P + 1, 0)))
+        store(student.totals, SIZE, over_start(student, size))
+
+    @method
+    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+        """Near ρ = ±1 the root keeps half its digits, but its error cancels against the angle's."""
+        inputs, own = len(student.scales), student.units.terms[tile]
+        root = sqrt(larger(fma(-dot, dot, 1.0), 0.0))
+        even = _TWO_OVER_PI * of_partner(others, others.rows, other, inputs + EVEN)
+        arc, odd = even * _arcsine(dot, root), of_partner(others, others.rows, other, inputs + ODD)
+        add_product(student.sums, inputs + ARCS, arc, dot)
+        add_product(student.sums, inputs + DOTS, odd, dot)
+        add_product(student.sums, inputs + SINES, even, root)
+        return fma(load(own, EVEN), arc, load(own, ODD) * odd)
+
+    @method
+    def overlap_sum(self, student: Student, tile: int) -> Real:
+        return _ramp_sum(student, tile, EVEN, ODD)
+
+    @method
+    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+        inputs = len(student.scales)
+        output = load(point, inputs + OUTPUT)
+        store(gradient, inputs + PARAMETER, output * _ramp_sum(student, tile, EVEN_BY_P, ODD_BY_P))
+        return load(student.units.terms, (tile, EVEN)) * load(student.sums, inputs + SINES), output
+
+
+@inlined
+def _ramp_sum(student: Student, tile: int, even: int, odd: int) -> Real:
+    """The tile's overlaps, with these two of its terms for e and l."""
+    inputs, own, sums = len(student.scales), student.units.terms[tile], student.sums
+    of_even = load(sums, inputs + ARCS) + load(sums, inputs + SINES)
+    overlaps = fma(load(own, even), of_even, load(own, odd) * load(sums, inputs + DOTS))
+    return load(student.units.rows, (tile, inputs + NORM)) * overlaps

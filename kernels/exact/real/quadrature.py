@@ -1,0 +1,48 @@
+"""The tables that turn a function's values at some nodes into its Hermite coefficients.
+
+The rule is the trapezoid's, which converges exponentially on smooth functions. A *level* is a number of terms
+with nodes to match. The orthonormal Hermite polynomial h_k oscillates at the frequency √k, so the nodes
+sample a little over twice the highest one.
+"""
+
+import math
+
+from fastneuron.kernels.maths.elementary import exp
+from fastneuron.kernels.simd.compiling import kernel
+from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.structs import Struct
+
+BLOCK = 4  # terms of one parity that are summed together
+# The columns of `Quadrature.levels`.
+BLOCKS, NODES, FIRST_NODE, FIRST_ENTRY = range(4)
+
+
+class Quadrature(Struct):
+    """Threads share it."""
+
+    levels: Array  # (level, 4), int64: the blocks of each parity, the nodes, and where its share below begins
+    places: Array  # (node, 2): a value g > 0, and the weight that g and −g have together
+    entries: Array  # (·, BLOCK): weight·h_k(g)/√(k + 1), by level, parity of k, block and node
+    roots: Array  # √k
+
+
+@kernel
+def fill_quadrature(quadrature: Quadrature, spacings: Array, scratch: Array) -> None:
+    """From the levels and each one's distance between nodes. `scratch` is (2, node)."""
+    places, entries, roots = quadrature.places, quadrature.entries, quadrature.roots
+    for level in range(len(spacings)):
+        blocks, nodes = quadrature.levels[level, BLOCKS], quadrature.levels[level, NODES]
+        first, spacing = quadrature.levels[level, FIRST_NODE], spacings[level]
+        for node in range(nodes):
+            g = (node + 0.5) * spacing
+            weight = spacing * math.sqrt(2 / math.pi) * exp(-0.5 * g * g)
+            places[first + node, 0], places[first + node, 1] = g, weight
+            scratch[0, node], scratch[1, node] = weight, 0.0
+        for k in range(2 * BLOCK * blocks):
+            parity, term = k % 2, k // 2
+            entry = quadrature.levels[level, FIRST_ENTRY] + (parity * blocks + term // BLOCK) * nodes
+            root, per_root = roots[k], 1.0 / roots[k + 1]
+            for node in range(nodes):
+                now, before = scratch[parity, node], scratch[1 - parity, node]
+                entries[entry + node, term % BLOCK] = now * per_root
+                scratch[1 - parity, node] = (places[first + node, 0] * now - root * before) * per_root

@@ -1,0 +1,241 @@
+"""The overlaps of smooth units, by their Hermite series.
+
+Write σ(|w|·g + b) = Σ c_k·h_k(g). Two units at the cosine ρ overlap by Σ c_k·c'_k·ρ^k. A unit's *terms* are
+q_k = c_k/|w| for k ≥ 1. They come from a quadrature of the slope σ', whose own coefficients are √k·q_k, so
+small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's partners, the loss has the slopes
+
+    ∂o = Σ c_k·R_k        ∂b = o·Σ √(k + 1)·q_(k+1)·R_k
+    ∂w = o·Σ √((k + 1)(k + 2))·q_(k+2)·R_k·u + o·Σ o'·Σ k·q_k·c'_k·ρ^(k−1)·u'
+
+where u and u' are the directions of the unit and of a partner. An odd or even σ without a bias has only
+every other term, and the rest are not stored.
+
+All units of a start are cut at one level, which depends on that start alone. Its largest norm gives a guess.
+The level then rises until the terms account for the mean square of σ itself. Aliasing would not pass this
+check, since it gives σ and σ' different frequencies.
+"""
+
+import math
+
+from fastneuron.kernels.exact.real.nodes import (
+    BY_A,
+    BY_P,
+    GIVEN_BIAS,
+    GIVEN_NORM,
+    GIVEN_PARAMETER,
+    LAST_SQUARE,
+    MEAN_SQUARE,
+    MEAN_VALUE,
+)
+from fastneuron.kernels.exact.real.quadrature import BLOCK, BLOCKS, FIRST_ENTRY, FIRST_NODE, NODES, Quadrature
+from fastneuron.kernels.exact.real.units import (
+    DUE,
+    ERROR,
+    SIZE,
+    Overlaps,
+    Student,
+    Units,
+    add_product,
+    of_partner,
+    over_start,
+    squared_norm,
+    write_vector,
+)
+from fastneuron.kernels.maths.elementary import larger
+from fastneuron.kernels.maths.unit import BIAS_RE, COLLAPSED_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of, mask_bits
+from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Part, Struct, call, method
+
+NORM, STRENGTH, MEAN = range(3)  # A unit's profile: |w|, o·|w|, and o·c_0.
+MEANS = 0  # Its sum R_0.
+CHOSEN, SQUARE, MISSED = range(EXPANSION_ROWS := 3)  # the rows of `Expansion.lanes`
+LEVEL, COUNT = range(2)  # the entries of `Series.cut`
+
+TOLERANCE = 5e-14  # the share of Σ o²·E[σ²] that a level may miss
+_HOPELESS = 4.0  # Past so many times the last level's reach, the nodes might miss a narrow feature.
+_NEGLIGIBLE = 1e-17  # a power of ρ
+_STRETCH = 8  # terms between two looks at that power
+
+
+class Expansion(Struct):
+    """What turns a tile's units into terms. One thread's own."""
+
+    quadrature: Quadrature
+    evaluate: Part  # `evaluate_nodes`
+    node_unit: Array  # These two are its `Nodes`' own arrays.
+    node_slopes: Array
+    lowest: int  # the k of the first term: 2 for an even σ, and else 1
+    stride: int  # from one k to the next: 2 for an odd or even σ, and else 1
+    lanes: Array  # (EXPANSION_ROWS, LANES)
+
+
+@inlined
+def _keep(terms: Array, row: int, term: Real, chosen: Truth, kept: int) -> None:
+    store(terms, row, where(chosen, term, load(terms, row) if row < kept else broadcast(0.0)))
+
+
+@kernel
+def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int) -> None:
+    """Write the CHOSEN lanes' terms of the slope BY_A or BY_P. Other lanes keep their first so many.
+
+    For BY_A it first evaluates the formula, and afterwards gives E[σ²] and how much of that is MISSED.
+    """
+    levels, entries, stride = expansion.quadrature.levels, expansion.quadrature.entries, expansion.stride
+    blocks, nodes, sides = levels[level, BLOCKS], levels[level, NODES], 3 - stride
+    chosen, unit, squares = load(expansion.lanes, CHOSEN) > 0.0, expansion.node_unit, broadcast(0.0)
+    if slope == BY_A:
+        call(expansion.evaluate, levels[level, FIRST_NODE], nodes, sides)
+    last = squares
+    for side in range(sides):
+        values = expansion.node_slopes[slope + side]
+        entry = levels[level, FIRST_ENTRY] + (expansion.lowest - 1 + side) * blocks * nodes
+        for block in range(blocks):
+            first = second = third = fourth = broadcast(0.0)
+            for node in range(nodes):
+                value, place = load(values, node), entry + block * nodes + node
+                first = fma(load(entries, (place, 0)), value, first)
+                second = fma(load(entries, (place, 1)), value, second)
+                third = fma(load(entries, (place, 2)), value, third)
+                fourth = fma(load(entries, (place, 3)), value, fourth)
+            row = side + sides * BLOCK * block
+            _keep(terms, row, first, chosen, kept)
+            _keep(terms, row + sides, second, chosen, kept)
+            _keep(terms, row + 2 * sides, third, chosen, kept)
+            _keep(terms, row + 3 * sides, fourth, chosen, kept)
+            squares += fma(first, first, second * second) + fma(third, third, fourth * fourth)
+            last = fma(fourth, fourth, last) if block == blocks - 1 else last
+    for row in range(sides * BLOCK * blocks, sides * BLOCK * blocks + 2):
+        store(terms, row, 0.0)  # The slopes read two terms ahead.
+    if stride == 2 and expansion.lowest == 1:
+        store(unit, MEAN_VALUE, 0.0)  # An odd σ was evaluated on one side only.
+    norm, mean, square = load(unit, GIVEN_NORM), load(unit, MEAN_VALUE), load(unit, MEAN_SQUARE)
+    unexplained = fma(-norm * norm, squares, fma(-mean, mean, square))
+    store(expansion.lanes, SQUARE, square)
+    store(expansion.lanes, MISSED, fma(norm * norm, last, abs(unexplained) + load(unit, LAST_SQUARE)))
+
+
+class Series(Overlaps):
+    """One thread's own."""
+
+    expansion: Expansion
+    expand: Part
+    reaches: Array  # (level): the largest norm for which it is the guess
+    least_level: int  # the teacher's own
+    teacher_size: float
+    learns_parameter: bool  # If so, the stride must be 1.
+    by_parameter: Array  # (tile, ·, LANES): the terms of σ's slope in p
+    means: Array  # (tile, LANES): c_0
+    partners: Array  # (·, LANES): the R_k of the tile in hand, zero between tiles
+    cut: Array  # int64: the highest LEVEL in use, and its COUNT of terms
+
+    @method
+    def prepare_units(self, student: Student, points: Array) -> None:
+        inputs, largest, top = len(student.scales), broadcast(0.0), len(self.reaches) - 1
+        for tile in range(student.tiles):
+            point, unit = points[tile], student.units.rows[tile]
+            squared = squared_norm(student, point)
+            norm = where(squared < COLLAPSED_SIZE, 0.0, sqrt(squared))
+            write_vector(student, point, where(norm > 0.0, 1.0 / norm, 0.0), unit)
+            store(unit, inputs + NORM, norm)
+            store(unit, inputs + STRENGTH, load(point, inputs + OUTPUT) * norm)
+            largest = larger(largest, norm)
+        for lane in range(0 if student.units.is_laned else LANES):
+            largest = larger(largest, lane_of(largest, lane))
+
+        waiting = (load(student.totals, DUE) >= 0.0) & (largest <= _HOPELESS * self.reaches[top])
+        store(student.totals, ERROR, math.inf)
+        self.cut[COUNT] = 0
+        for level in range(self.least_level, top + 1):
+            chosen = waiting if level == top else waiting & (largest <= self.reaches[level])
+            if mask_bits(chosen):
+                waiting &= ~chosen | _fails(self, student, points, level, chosen)
+            if not mask_bits(waiting):
+                break
+
+    @method
+    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+        inputs, own, sums, terms = len(student.scales), student.units.terms[tile], self.partners, others.terms
+        lowest, stride, count = self.expansion.lowest, self.expansion.stride, self.cut[COUNT]
+        add_product(student.sums, inputs + MEANS, of_partner(others, others.rows, other, inputs + MEAN), 1.0)
+        strength = of_partner(others, others.rows, other, inputs + STRENGTH)
+        power, growth = strength * dot if lowest == 2 else strength, dot * dot if stride == 2 else dot
+        least, slope, k = _NEGLIGIBLE * abs(strength), broadcast(0.0), float(lowest)
+        for first in range(0, count, _STRETCH):
+            for row in range(first, min(first + _STRETCH, count)):
+                term = of_partner(others, terms, other, row) * power
+                add_product(sums, row, term, dot)
+                slope, power, k = fma(k * load(own, row), term, slope), power * growth, k + stride
+            counts = abs(power) > least
+            if not mask_bits(counts):
+                break
+            power = where(counts, power, 0.0)  # So a lane's sums do not depend on how long the others go on.
+        return slope
+
+    @method
+    def overlap_sum(self, student: Student, tile: int) -> Real:
+        inputs, own = len(student.scales), student.units.terms[tile]
+        even = odd = broadcast(0.0)
+        for row in range(self.cut[COUNT] - 2, -1, -2):  # The small terms come first.
+            even = fma(load(own, row), load(self.partners, row), even)
+            odd = fma(load(own, row + 1), load(self.partners, row + 1), odd)
+        of_means = load(self.means, tile) * load(student.sums, inputs + MEANS)
+        return fma(load(student.units.rows, (tile, inputs + NORM)), even + odd, of_means)
+
+    @method
+    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+        inputs, own, roots = len(student.scales), student.units.terms[tile], self.expansion.quadrature.roots
+        lowest, stride = self.expansion.lowest, self.expansion.stride
+        output, means = load(point, inputs + OUTPUT), load(student.sums, inputs + MEANS)
+        if stride == 1:
+            store(gradient, inputs + BIAS_RE, output * _projection(self, own, means))
+        if self.learns_parameter:
+            store(gradient, inputs + PARAMETER, output * _projection(self, self.by_parameter[tile], means))
+        radial, ahead = broadcast(0.0), 3 - stride
+        if stride == 1 or lowest == 2:
+            radial = roots[2] * load(own, 2 - lowest) * means
+        for row in range(self.cut[COUNT]):
+            k = lowest + stride * row
+            factor = load(roots, k + 1) * load(roots, k + 2)
+            radial = fma(factor * load(own, row + ahead), load(self.partners, row), radial)
+            store(self.partners, row, 0.0)
+        return radial, output
+
+
+@inlined
+def _fails(series: Series, student: Student, points: Array, level: int, chosen: Truth) -> Truth:
+    """Expand the chosen lanes at this level, and say where a higher one is needed."""
+    inputs, expansion, kept = len(student.scales), series.expansion, series.cut[COUNT]
+    given, size, error = expansion.node_unit, broadcast(0.0), broadcast(0.0)
+    store(expansion.lanes, CHOSEN, where(chosen, 1.0, 0.0))
+    for tile in range(student.tiles):
+        point, unit = points[tile], student.units.rows[tile]
+        store(given, GIVEN_NORM, load(unit, inputs + NORM))
+        store(given, GIVEN_BIAS, load(point, inputs + BIAS_RE))
+        store(given, GIVEN_PARAMETER, load(point, inputs + PARAMETER))
+        call(series.expand, level, BY_A, student.units.terms[tile], kept)
+        output = load(point, inputs + OUTPUT)
+        mean = where(chosen, load(given, MEAN_VALUE), load(series.means, tile))
+        store(series.means, tile, mean)
+        store(unit, inputs + MEAN, output * mean)
+        size = fma(output * output, load(expansion.lanes, SQUARE), size)
+        error = fma(output * output, load(expansion.lanes, MISSED), error)
+        if series.learns_parameter:
+            call(series.expand, level, BY_P, series.by_parameter[tile], kept)
+    size, error = over_start(student, size), over_start(student, error)
+    store(student.totals, SIZE, where(chosen, size, load(student.totals, SIZE)))
+    store(student.totals, ERROR, where(chosen, error, load(student.totals, ERROR)))
+    series.cut[LEVEL] = level
+    series.cut[COUNT] = (3 - expansion.stride) * BLOCK * expansion.quadrature.levels[level, BLOCKS]
+    return error > TOLERANCE * (size + series.teacher_size)
+
+
+@inlined
+def _projection(series: Series, terms: Array, means: Real) -> Real:
+    """E[slope·residual], for the slope that has these terms. Its coefficient of h_k is √(k + 1)·terms[k]."""
+    roots, mean = series.expansion.quadrature.roots, load(terms, 0) * means
+    for k in range(1, series.cut[COUNT]):
+        mean = fma(load(roots, k + 1) * load(terms, k), load(series.partners, k - 1), mean)
+    return mean
