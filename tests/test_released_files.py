@@ -91,7 +91,7 @@ OLD_SCALE = f"student.init_scale={2**-0.5}"
     ],
 )
 def test_cells_have_their_released_names_also_when_a_key_is_added(keys, name, monkeypatch):
-    monkeypatch.setitem(KEYS, "descent.added", Key(Kind.IDENTITY, "plain"))
+    monkeypatch.setitem(KEYS, "descent.added", Key(Kind.IDENTITY, "plain", str, False))
     monkeypatch.setattr(type(load_spec({}).descent), "added", "plain", raising=False)
     assert load_spec(keys).settings()["descent.added"] == "plain"
     assert plan(keys | {"sweep.seed": [1]}, (), Path()).cells[0].name == name

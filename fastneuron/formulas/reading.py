@@ -4,12 +4,15 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from fastneuron.formulas import pairs
 from fastneuron.formulas.pairs import BINARY_FUNCTIONS, FUNCTIONS, Pair
 
 LONGEST, DEEPEST = 500, 30  # characters; and brackets, signs and powers within each other
+
+Advice = Callable[[str], str]  # what to write in place of an unknown name
 
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?[jJ]?)"
@@ -60,8 +63,8 @@ def _with_multiples_of_pi(tokens: list[_Token]) -> Iterator[_Token]:
 class _Parser:
     """Each method reads one rule of the grammar, and gives its value."""
 
-    def __init__(self, text: str, variables: Mapping[str, Pair]) -> None:
-        self._text, self._variables, self._depth = text, variables, 0
+    def __init__(self, text: str, variables: Mapping[str, Pair], advice: Advice | None) -> None:
+        self._text, self._variables, self._advice, self._depth = text, variables, advice, 0
         found = (_Token(str(each.lastgroup), each[0].lower(), each.start()) for each in _TOKEN.finditer(text))
         self._tokens = [*_with_multiples_of_pi([*found]), _Token("end", "", len(text))][::-1]
 
@@ -151,20 +154,21 @@ class _Parser:
         # People write np.tanh for tanh.
         if near := get_close_matches(name.text.rpartition(".")[2] if is_call else name.text, known, 1, 0.7):
             self._fail(name, f"this name is unknown; did you mean {near[0]}?")
-        if len(known) > len(FUNCTIONS):
-            self._fail(name, "this name is unknown")
+        if self._advice and not is_call:
+            self._fail(name, f"this name is unknown; {self._advice(name.text)}")
         self._fail(
             name, f"this name is unknown; the {'functions' if is_call else 'names'} are {', '.join(known)}"
         )
 
 
-def read_formula(text: str, variables: Mapping[str, Pair]) -> Pair:
+def read_formula(text: str, variables: Mapping[str, Pair], advice: Advice | None = None) -> Pair:
     """The value of a formula in these variables. Only those that it names are looked up."""
     if len(text) > LONGEST:
         raise FormulaError(text, LONGEST, f"a formula may have {LONGEST} characters")
-    return _Parser(text, variables).whole()
+    return _Parser(text, variables, advice).whole()
 
 
+@lru_cache(1024)
 def read_number(text: str) -> complex:
     """The value of a formula without variables, such as "3*pi/8"."""
     return complex(read_formula(text, {}))
@@ -173,3 +177,20 @@ def read_number(text: str) -> complex:
 def names_in(text: str) -> set[str]:
     """The names in a formula, in small letters, whether or not it is right."""
     return {each[0].lower() for each in _TOKEN.finditer(text[:LONGEST]) if each.lastgroup == "name"}
+
+
+def variables_in(text: str) -> set[str]:
+    """Those of its names that are not the language's own."""
+    return names_in(text) - FUNCTIONS.keys() - _CONSTANTS.keys()
+
+
+def with_numbers(text: str, numbers: Mapping[str, complex]) -> str:
+    """The formula with these numbers written in place of their names."""
+
+    def written(token: re.Match[str]) -> str:
+        if (number := numbers.get(token[0].lower())) is None:
+            return token[0]
+        digits = repr(number).removesuffix(".0")
+        return f"({digits})" if digits.startswith("-") else digits
+
+    return _TOKEN.sub(written, text)

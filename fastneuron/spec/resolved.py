@@ -1,8 +1,8 @@
 """One run's spec, checked and with every default filled in."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from fastneuron.recording import Recording
 from fastneuron.sample_file import Sizes
 from fastneuron.spec import activation_keys, exactness, rules, start_keys, unmarked, values
 from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
+from fastneuron.spec.key_formulas import Idle, worked_out
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
     Overrides,
@@ -46,24 +47,41 @@ class Spec(Tables):
 
         With student.start_from, the checks and the defaults look at the keys of `start` in its place.
         """
-        given = _set_keys(keys)
-        draft = Tables.read(given)
-        if (completed := activation_keys.completed(draft, given)) != given:
-            given, draft = completed, Tables.read(completed)
-        rules.check_all_apply(draft, given)
-        if draft.data.file:
-            given |= _sizes_in_file(facts_of(draft.data.file).sizes(draft.student.is_complex), draft, given)
-            draft = Tables.read(given)
-        if implied := _unit_by_unit(draft, given) | start_keys.implied_by_biases(draft):
-            given |= implied
-            draft = Tables.read(given)
-        spec = cls._completed(draft, given)
+        given, named = worked_out(_set_keys(keys), partial(cls._defaults, facts_of, start))
+        spec = cls._completed(*_drafted(given, facts_of, rules.check_all_apply))
         spec.descent.step_sizes.check(spec.descent.steps)
-        chosen = CHOSEN_KEYS - given.keys() - rules.keys_not_applying(spec).keys()
-        begun = spec.changed(start, chosen) if start else spec
+        spec = spec._with_choices(given, facts_of, start)
+        # Other values follow from a choice that a formula names, so a later choice must not replace it.
+        return spec.changed({}, spec.chosen - named) if named else spec
+
+    def _with_choices(
+        self, given: Collection[str], facts_of: FactsOf, start: Mapping[str, Any] | None
+    ) -> "Spec":
+        chosen = CHOSEN_KEYS.difference(given, rules.keys_not_applying(self))
+        begun = self.changed(start, chosen) if start else self
         activation_keys.check_formulas(begun)
         begun = with_choices(begun, chosen, facts_of)
-        return spec.changed({key: begun.value(key) for key in chosen}, chosen) if start else begun
+        return self.changed({key: begun.value(key) for key in chosen}, chosen) if start else begun
+
+    @classmethod
+    def _defaults(
+        cls,
+        facts_of: FactsOf,
+        start: Mapping[str, Any] | None,
+        given: dict[str, Any],
+        wanted: Collection[str],
+    ) -> dict[str, Any]:
+        """The values of some unset keys, for formulas. The `given` ones may be incomplete, and disagree."""
+        draft, given = _drafted(given, facts_of, lambda *_: None)
+        spec, idle = cls.read(rules.dependent_defaults(draft) | given), rules.keys_not_applying(draft)
+        if CHOSEN_KEYS.intersection(wanted):
+            try:
+                spec = cls._completed(draft, given)._with_choices(given, facts_of, start)
+            except BadInput:  # Either better values of the others mend this, or the spec is refused for it.
+                wanted = set(wanted) - CHOSEN_KEYS
+        unstated = {"student.init_scale": (2 * spec.data.dim) ** -0.5}
+        found = {key: unstated.get(key) if spec.value(key) is None else spec.value(key) for key in wanted}
+        return found | {key: Idle(idle[key]) for key in wanted if key in idle}
 
     @classmethod
     def from_toml(cls, text: str) -> Self:
@@ -202,6 +220,25 @@ def _without_idle_keys(
     if told := sorted(dropped - overrides.keys()):
         logging.getLogger("fastneuron").info("Leaving out what %s does not use: %s", cause, ", ".join(told))
     return keys
+
+
+def _drafted(
+    given: dict[str, Any], facts_of: FactsOf, check: Callable[[Tables, Collection[str]], None]
+) -> tuple[Tables, dict[str, Any]]:
+    """The keys and those that they imply, as read and as written. `check` comes before a file is read."""
+    draft = Tables.read(given)
+    if (completed := activation_keys.completed(draft, given)) != given:
+        given, draft = completed, Tables.read(completed)
+    check(draft, given)
+    if draft.data.file:
+        given = given | _sizes_in_file(
+            facts_of(draft.data.file).sizes(draft.student.is_complex), draft, given
+        )
+        draft = Tables.read(given)
+    if implied := _unit_by_unit(draft, given) | start_keys.implied_by_biases(draft):
+        given = given | implied
+        draft = Tables.read(given)
+    return draft, given
 
 
 def _unit_by_unit(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:

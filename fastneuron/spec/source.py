@@ -91,8 +91,20 @@ def _typed_value(text: str) -> Any:
             return ast.literal_eval(text)
     # A shell takes the quotes out of ["real","complex"].
     if words := re.fullmatch(r"\[([^][]+)\]", text):
-        return [_typed_value(word.strip()) for word in words[1].split(",")]
+        return [_typed_value(word.strip()) for word in _entries(words[1])]
     return text
+
+
+def _entries(text: str) -> list[str]:
+    """The text cut at its commas, but for those within round brackets, as in min(t, 1)."""
+    entries, depth = [""], 0
+    for character in text:
+        depth += (character == "(") - (character == ")")
+        if character == "," and depth <= 0:
+            entries.append("")
+        else:
+            entries[-1] += character
+    return entries
 
 
 def overridden(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 A new key's default leaves every run as it was. Defaults that may change are in `choices.py`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import PlainValidator as Read
@@ -173,6 +173,12 @@ class Tables(Table):
 class Key(NamedTuple):
     kind: Kind
     default: Any
+    read: Callable[[Any], Any]  # from a value as it is written; its ValueError ends the key's sentence
+    holds_numbers: bool
+
+
+def _holds_numbers(annotation: Any) -> bool:
+    return annotation in (int, float, complex) or any(map(_holds_numbers, get_args(annotation)))
 
 
 def _declared(table: type[Table], prefix: str = "") -> Iterator[tuple[str, Key]]:
@@ -181,7 +187,8 @@ def _declared(table: type[Table], prefix: str = "") -> Iterator[tuple[str, Key]]
             yield from _declared(type(field.default), f"{name}.")
         else:
             kind = next((mark for mark in field.metadata if isinstance(mark, Kind)), Kind.IDENTITY)
-            yield prefix + name, Key(kind, field.default)
+            read: Any = next(mark.func for mark in field.metadata if isinstance(mark, Read))
+            yield prefix + name, Key(kind, field.default, read, _holds_numbers(field.annotation))
 
 
 KEYS = dict(_declared(Tables))
@@ -223,10 +230,11 @@ def check_known(key: str, value: Any = None) -> None:
         raise BadInput(f"{table} takes a value, not a table of keys")
     if name in ("threads", "device"):
         raise BadInput(f"{name} is not a key of a spec; pass --{name} to the command, or {name}= in Python")
-    raise BadInput(f"unknown key {key[:80]!r}; {_suggestion(key[:80].lower())}")
+    raise BadInput(f"unknown key {key[:80]!r}; {suggestion_for(key[:80].lower())}")
 
 
-def _suggestion(key: str) -> str:
+def suggestion_for(key: str) -> str:
+    """What to write in place of an unknown key."""
     table, _, name = key.rpartition(".")
     names = {known: [known.rpartition(".")[2], *_SYNONYMS.get(known, [])] for known in KEYS}
     meant = [known for known in KEYS if name in names[known]]

@@ -58,25 +58,42 @@ def _expected(what: str, value: Any) -> ValueError:
     return ValueError(f"must be {what}, not {shown(value)}")
 
 
-def _finite(value: Any, what: str) -> float:
-    if isinstance(value, int | float | str) and not isinstance(value, bool):
-        with suppress(ValueError, OverflowError):
-            if math.isfinite(number := float(value)):
-                return number + 0.0  # -0.0 and 0.0 are one spec
-    raise _expected(what, value)
+def looks_like_formula(text: str) -> bool:
+    """Whether it has an operator, a bracket, π or a dotted name. Other text was hardly meant as a formula."""
+    return bool(re.search(r"(?i)[-+*/^()−–—×·π]|pi\b|[a-z]\.[a-z]", text)) and not _is_float(text)
 
 
-def _worked_out(value: Any, what: str) -> Any:
-    """The value of a formula such as "3*pi/8". Anything that is not text stays as it is."""
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _number(value: Any, what: str) -> Any:
+    """The value of text such as "0.5" or "3*pi/8". Anything else stays as it is."""
     if not isinstance(value, str):
         return value
+    if _is_float(value):
+        return float(value)
     try:
         number = read_number(value)
     except FormulaError:
-        if value.isidentifier():  # A single word was hardly meant as a formula.
-            raise _expected(what, value) from None
-        raise
+        if looks_like_formula(value) or re.fullmatch(
+            r"0,\d+|\d+,\d\d?", value
+        ):  # It explains a decimal comma.
+            raise
+        raise _expected(what, value) from None
     return number if number.imag else number.real
+
+
+def _finite(value: Any, what: str) -> float:
+    if isinstance(number := _number(value, what), int | float) and not isinstance(number, bool):
+        with suppress(OverflowError):
+            if math.isfinite(number):
+                return float(number) + 0.0  # -0.0 and 0.0 are one spec
+    raise _expected(what, value)
 
 
 def _integer(value: Any, what: str) -> int:
@@ -85,7 +102,9 @@ def _integer(value: Any, what: str) -> int:
             return int(value)
     number = _finite(value, what)
     if not number.is_integer() and not (number := rounded(number)).is_integer():
-        raise ValueError(f"{_expected(what, value)}; round it")
+        is_formula = isinstance(value, str) and looks_like_formula(value)
+        advice = f", which is {number}; write round(...) around it" if is_formula else "; round it"
+        raise ValueError(f"{_expected(what, value)}{advice}")
     return int(Fraction(repr(number)))  # 1e23 means 10²³, not the float nearest to it
 
 
@@ -175,7 +194,7 @@ def scales(value: Any) -> Vector:
 
 def _bounded(value: Any, may_be_complex: bool) -> Any:
     what = f"a number, or one for each unit, each at most {LARGEST_SCALE:g} in size"
-    number = _worked_out(value, what)
+    number = _number(value, what)
     is_complex = may_be_complex and isinstance(number, complex)
     re, im = (_finite(part, what) for part in ((number.real, number.imag) if is_complex else (number, 0)))
     if math.hypot(re, im) > LARGEST_SCALE:
@@ -230,7 +249,7 @@ def choice(*options: str) -> Callable[[Any], str]:
 
 
 def angle(value: Any, what: str = 'an angle from 0 to "pi/2" in radians, such as 0.9 or "3*pi/8"') -> float:
-    radians = _finite(_worked_out(value, what), what)
+    radians = _finite(value, what)
     if isinstance(value, str) and math.isclose(radians, math.pi / 2, rel_tol=1e-15):
         radians = math.pi / 2  # Every way of writing a half gives the float that stands for π/2.
     if (allowed := _within(0, radians, math.pi / 2)) is None:

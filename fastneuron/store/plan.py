@@ -1,6 +1,7 @@
 """What running a spec means for the file that is already at its path."""
 
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from pathlib import Path
 from typing import Any, Literal
 
@@ -68,7 +69,7 @@ def identity_differences(stored: Spec, asked: Spec) -> list[str]:
     if stored.data.file and asked.data.file:
         here["data.file"] = there["data.file"]  # samples are known by their digest, so their file may move
     return [
-        f"{key} is {_short(there.get(key))} there and {_short(here.get(key))} here"
+        "{} is {} there and {} here".format(key, *_excerpts(there.get(key), here.get(key)))
         for key in KEYS
         if KEYS[key].kind is Kind.IDENTITY and key not in unset and _differ(there.get(key), here.get(key))
     ]
@@ -84,6 +85,13 @@ def larger_in_file(stored: Spec, asked: Spec) -> str:
     return " and ".join(f"{key} = {stored.value(key)} (not {asked.value(key)})" for key in larger)
 
 
-def _short(value: Any) -> str:
-    text = "unset" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)
-    return text if len(text) <= 40 else f"{text[:37]}..."
+def _excerpts(*values: Any) -> list[str]:
+    """Each value as short text. Long ones, such as two schedules, are shown where they begin to differ."""
+    texts = [
+        "unset" if each is None else str(each).lower() if isinstance(each, bool) else repr(each)
+        for each in values
+    ]
+    alike = len(commonprefix(texts))  # noqa: RUF071 (These are texts, not paths.)
+    if alike > 30 and max(map(len, texts)) > 40:
+        texts = [f"...{text[alike - 20 :]}" for text in texts]
+    return [text if len(text) <= 40 else f"{text[:37]}..." for text in texts]

@@ -70,6 +70,7 @@ class Sweep:
     dimensions: dict[str, list[Label]]
     cells: list[Cell]
     origins: tuple[Origin, ...] = field(default=(), compare=False)  # to be copied into the folder
+    derived: frozenset[str] = field(default=frozenset(), compare=False)  # keys planned as formulas of others
 
     @classmethod
     def read(cls, folder: Path | str, manifest: Path | None = None) -> Self:

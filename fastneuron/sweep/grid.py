@@ -15,6 +15,7 @@ from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
+from fastneuron.spec.key_formulas import keys_named
 from fastneuron.spec.magnitudes import FileFacts
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
@@ -101,10 +102,7 @@ def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[Label, Keys]]:
 def _labels(key: str, values: list[Any]) -> list[Label]:
     """The values as read, or as text if they do not fit one array."""
     with _located("in [sweep]"):
-        read = [
-            None if value is None else _simplest(key, Tables.read({key: value}).value(key))
-            for value in values
-        ]
+        read = [_as_read(key, value) for value in values]
     for text, times in Counter(_as_text(rounded(value)) for value in read).items():
         if times > 1:
             raise BadInput(f"sweep.{key} lists {text} twice; remove one")
@@ -112,8 +110,21 @@ def _labels(key: str, values: list[Any]) -> list[Label]:
     if types in ({bool}, {float}, {str}) or (
         types == {int} and all(n is not None and n < 2**63 for n in read)
     ):
-        return list(read)  # type: ignore[arg-type]
+        return read
     return [_as_text(value) for value in read]
+
+
+def _as_read(key: str, value: Any) -> Any:
+    """A formula of other keys stays text, since its value differs from cell to cell."""
+    if keys_named(key, value):
+        return _as_written(value)
+    return None if value is None else _simplest(key, Tables.read({key: value}).value(key))
+
+
+def _as_written(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_written, value))}]"
+    return " ".join(str(value).lower().split())
 
 
 def _simplest(key: str, value: Any) -> Any:
@@ -137,6 +148,7 @@ def _expand(
     base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, spec_of: Callable[[Keys], Spec]
 ) -> Sweep:
     cells: dict[str, Cell] = {}
+    derived = set[str]()  # the keys that are formulas of others in some cell
     for labels in itertools.product(*axes.values()):
         coordinates = dict(zip(axes, labels, strict=True))
         keys = base
@@ -144,13 +156,20 @@ def _expand(
             keys = overridden(keys, axes[dimension][label])
         with _located(f"in the cell {describe(coordinates)[:200]}"):
             spec = spec_of(keys)
+        derived.update(key for key, value in keys.items() if keys_named(key, value))
         cell = Cell(folder, cell_name(spec.identity(), spec, coordinates), coordinates, spec.to_toml())
+        # Two formulas of one list may meet in a cell, as 4·d and d² do at d = 4. Each then has its own file.
+        if twin := cells.get(fingerprint(cell.name)):
+            listed = {key: coordinates[key] for key in derived & axes.keys()}
+            if any(twin.coordinates[key] != label for key, label in listed.items()):
+                cell = replace(cell, name=cell_name(spec.identity() | {"listed": listed}, spec, coordinates))
         if (twin := cells.setdefault(fingerprint(cell.name), cell)) is not cell:
             raise BadInput(
                 f"the cells {describe(twin.coordinates)} and {describe(coordinates)} are the same run; "
                 "remove one of the values from [sweep]"
             )
-    return Sweep(folder, {key: list(labels) for key, labels in axes.items()}, list(cells.values()))
+    dimensions = {key: list(labels) for key, labels in axes.items()}
+    return Sweep(folder, dimensions, list(cells.values()), derived=frozenset(derived))
 
 
 def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, Label]) -> str:

@@ -97,10 +97,10 @@ def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
     """Cells may be left out by a change of the lists, but not by a change of what they stand for."""
     at = {frozenset(cell.coordinates.items()): cell for cell in new.cells}
     for cell in left_out:
-        if heir := at.get(frozenset(cell.coordinates.items())):
-            differences = identity_differences(cell.spec, heir.spec)
+        heir = at.get(frozenset(cell.coordinates.items()))
+        if heir and (differences := identity_differences(cell.spec, heir.spec)):
             raise _another_sweep(new, f"in the cell {describe(cell.coordinates)}, {'; '.join(differences)}")
-    fixed = _fixed_keys(old) & _fixed_keys(new)
+    fixed = (_fixed_keys(old) & _fixed_keys(new)) - new.derived  # A formula's value follows the lists.
     differences = identity_differences(old.cells[0].spec, new.cells[0].spec)
     if differences := [text for text in differences if text.partition(" ")[0] in fixed]:
         raise _another_sweep(new, "; ".join(differences))
