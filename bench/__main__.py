@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-DEFAULT = ("speed", "headline", "grid", "students", "activations", "startup")
+DEFAULT = ("speed", "headline", "grid", "students", "activations", "exact_activations", "startup")
 SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration", "scaling", "audit")
-WITH_PEERS = {"speed", "headline", "grid", "students", "activations"}
+WITH_PEERS = {"speed", "headline", "grid", "students", "activations", "exact_activations"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from bench.peers import update
 from bench.peers.case import Case, Floats
+from bench.peers.exact_activations import series_for
 from bench.peers.library import Arrays, Constants, Form, Library, Problem, State, Step
 from bench.runner import CREEPING_STEP, BenchFailure
 from bench.timing import seconds_each
@@ -37,7 +38,8 @@ class Descent:
         weights, phase, outputs = case.teacher
         teacher = weights, np.hstack([phase, np.sin(phase), np.sin(math.pi / 2 - phase)]), outputs
         schedule = np.array(spec.descent.step_size), np.array(spec.descent.decay or math.inf)
-        self._constants = Constants(*(put(self._arranged(a[None])) for a in teacher), *map(put, schedule))
+        teacher, series = (put(self._arranged(a[None])) for a in teacher), tuple(map(put, series_for(case)))
+        self._constants = Constants(*teacher, *map(put, schedule), series)
         self._creeping = self._constants._replace(step_size=put(np.array(CREEPING_STEP)))
 
         self._stored: Arrays = ()

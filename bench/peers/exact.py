@@ -23,7 +23,7 @@ def gradient(
     outputs: Array,
 ) -> Array:
     """By the weights, then the phase and the output weights if they are learned."""
-    xp, (sine, cosine), size = library.xp, sin_cos(library, phase), _squared_norm(form, weights)
+    xp, (sine, cosine), size = library.xp, sin_cos(library, phase), squared_norm(form, weights)
     edge, spread = (phase, sine, cosine), (phase + sine * cosine) / (2 * math.pi)
     taught_edge = tuple(constants.teacher_edge[k : k + 1] for k in range(3))
     partners = [(constants.teacher_weights, taught_edge, -constants.teacher_outputs, False)]
@@ -33,7 +33,7 @@ def gradient(
     of_weights, of_size = 0.0, outputs * spread
     of_phase, of_outputs = outputs * size * cosine * cosine / math.pi, 2 * outputs * spread * size
     for others, other_edge, coefficients, are_own in partners:
-        norms = xp.sqrt(xp.clip(_squared_norm(form, others), _TINY, None))
+        norms = xp.sqrt(xp.clip(squared_norm(form, others), _TINY, None))
         axes, overlap = [others / norms], _real_overlap
         if problem.is_complex or (problem.teacher_is_complex and not are_own):
             dim = len(weights) // 2
@@ -41,7 +41,7 @@ def gradient(
             overlap = _plane_overlap if dim == 1 else _corner_overlap
         # From here on (1, unit, partner, start).
         parts, factor = (
-            [_dots(library, form, weights, axis) for axis in axes],
+            [dots(library, form, weights, axis) for axis in axes],
             (coefficients * norms)[:, None],
         )
         if are_own:
@@ -52,7 +52,7 @@ def gradient(
         # One array, or torch computes these again for each coordinate.
         slopes = xp.concatenate(terms[1 : 1 + len(axes)], 0)
         for k, axis in enumerate(axes):
-            of_weights = of_weights + _combined(library, form, slopes[k : k + 1], axis)
+            of_weights = of_weights + combined(library, form, slopes[k : k + 1], axis)
         of_outputs, of_size = of_outputs + terms[0].sum(2), of_size + terms[3].sum(2)
         of_phase = of_phase + terms[4].sum(2)
     rest = [2 * of_size] + [outputs * of_phase] * problem.is_complex + [of_outputs] * problem.learns_outputs
@@ -66,17 +66,17 @@ def _total(form: Form, left: Array, right: Array) -> Array:
     return (left * right).sum(0)[None]
 
 
-def _squared_norm(form: Form, weights: Array) -> Array:
+def squared_norm(form: Form, weights: Array) -> Array:
     return _total(form, weights, weights)
 
 
-def _dots(library: Library, form: Form, weights: Array, axes: Array) -> Array:
+def dots(library: Library, form: Form, weights: Array, axes: Array) -> Array:
     if form.dots == "matmul":
         return library.contracted("kas,kbs->abs", weights, axes)[None]
     return _total(form, weights[:, :, None], axes[:, None])
 
 
-def _combined(library: Library, form: Form, factors: Array, axes: Array) -> Array:
+def combined(library: Library, form: Form, factors: Array, axes: Array) -> Array:
     if form.dots == "matmul":
         return library.contracted("abs,kbs->kas", factors[0], axes)
     if form.dots == "unrolled":

@@ -30,6 +30,7 @@ class Constants(NamedTuple):
     teacher_outputs: Array  # (1, unit, 1)
     step_size: Array
     decay: Array
+    series: Arrays = ()  # the tables of an exact loss that needs some
 
 
 Step = Callable[[State, Constants, Arrays, Arrays], State]  # with the stored samples, and the step's own

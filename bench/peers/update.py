@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from bench.peers import activations, exact, sampled
+from bench.peers import activations, exact, exact_activations, sampled
 from bench.peers.library import Array, Arrays, Constants, Form, Library, Problem, State
 from bench.peers.sampled import HALF_PI
 
@@ -31,7 +31,8 @@ def step(
     xp, (weights, phase, outputs), number = library.xp, state.point, state.step + 1
     step_size = xp.minimum(constants.step_size, constants.decay / number)
     if problem.mode == "population":
-        axis, function = -3, partial(exact.gradient, library, form, problem, constants)
+        maths = exact_activations if problem.activation else exact
+        axis, function = -3, partial(maths.gradient, library, form, problem, constants)
         gradient = _by_group(library, form, function, weights, phase, outputs)
     else:
         sector = phase  # Another activation takes its parameter as it is.
