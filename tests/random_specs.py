@@ -3,7 +3,12 @@
 import numpy as np
 from in_memory import simulate
 
+from fastneuron.activations import NAMED, activation_of
+from fastneuron.spec import load_spec
+from fastneuron.spec.exactness import method_of
+
 STEPS, STARTS = 4000, 8
+ACTIVATIONS = [*NAMED, "zrelu", "5*tanh(a)", "a**3", "1/(1 + exp(-a))"]
 
 
 def random_keys(seed, folder):
@@ -72,10 +77,59 @@ def _random_file(rng, path, samples, dim):
     return str(path)
 
 
+def random_activation_keys(seed, folder, activations=ACTIVATIONS, labels=("real", "real", "complex")):
+    """The problem of `random_keys` with other activations. The student mostly has that of the labels."""
+    keys, rng = random_keys(seed, folder), np.random.default_rng([1, seed])
+    keys["data.labels"] = str(rng.choice(labels))
+    student, other = (activation_of(str(rng.choice(activations)), rng.random() < 0.5) for _ in range(2))
+    teacher = student if rng.random() < 0.7 else other
+    _set_activation(keys, "student", student, rng)
+    if student.parameter_name == "parameter":
+        keys["student.learn_parameter"] = bool(rng.random() < 0.5)
+    if not student.has_edges:
+        keys = {key: value for key, value in keys.items() if not key.startswith("descent.phase")}
+    if keys["descent.optimizer"] == "adam" and rng.random() < 0.3:
+        keys["descent.optimizer"] = "adamw"
+    if "data.file" in keys:
+        _relabel(keys["data.file"], teacher, keys["data.labels"], rng)
+    else:
+        _set_activation(keys, "teacher", teacher, rng)
+    if keys.get("data.mode") == "population":
+        sampled = keys | {"data.mode": "fixed", "data.samples": 500, "data.test_samples": 500}
+        return keys if method_of(load_spec({}, sampled)) else sampled  # Not all have an exact loss.
+    return keys
+
+
+def _set_activation(keys, table, activation, rng):
+    kind_key = f"{table}.units" if keys[f"{table}.kind"] == "network" else f"{table}.kind"
+    keys[kind_key] = "complex" if activation.is_complex else "real"
+    keys[f"{table}.activation"] = activation.text
+    if activation.parameter_name == "parameter" and rng.random() < 0.4:
+        keys[f"{table}.parameter"] = float(
+            rng.choice([-1, -0.2, 0, 3] if activation.is_complex else [-1, 0.2, 3])
+        )
+
+
+def _relabel(path, activation, labels, rng):
+    """A file's labels become those of one unit, whose z has the inputs' size or the size 1."""
+    with np.load(path) as file:
+        x, samples = np.vstack([file["x"], file["x_test"]]), len(file["x"])
+    inputs = x[:, : x.shape[1] // 2] + 1j * x[:, x.shape[1] // 2 :]
+    weights = rng.normal(size=(inputs.shape[1], 2)) @ [1, 1j]
+    z = inputs @ weights / np.linalg.norm(weights)
+    z *= np.sign(z.real.mean()) / rng.choice([1, np.sqrt(np.mean(z.real**2))])
+    y = activation(z, 1.2 if activation.has_edges else activation.usual_parameter or 0)
+    y = (y if labels == "complex" else y.real) * rng.choice([1, 1, 1, 20])
+    np.savez(path, x=x[:samples], y=y[:samples], x_test=x[samples:], y_test=y[samples:])
+
+
 def last_losses(keys):
     """Each start's last loss, as a share of the silent student's. It is infinite after a divergence."""
     data = {key: value for key, value in keys.items() if key.startswith(("seed", "data.", "teacher."))}
     silent = data | {"student.kind": "real", "student.init_scale": 1e-100, "repeats": 1, "descent.steps": 1}
+    if keys.get("data.mode") == "population" and "student.activation" in keys:  # A ReLU may lack that loss.
+        silent |= {"student.kind": "network", "student.width": 1, "student.output_weights": 0}
+        silent |= {"student.activation": keys["student.activation"], "student.init_scale": 1}
     is_random = "data.batch" in keys or keys.get("data.mode") == "fresh"
     run, reference = simulate(keys, 1), simulate(silent | {"descent.step_size": 1e-100}, 1)
     name = "test_loss" if is_random else "train_loss" if "train_loss" in run else "population_loss"

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from random_specs import last_losses, random_keys
+from random_specs import ACTIVATIONS, last_losses, random_activation_keys, random_keys
 
+from fastneuron.activations import activation_of
 from fastneuron.sample_file import SampleFile
 from fastneuron.spec import load_spec
 from fastneuron.spec.magnitudes import FileFacts
+from fastneuron.spec.response import Unit
 from fastneuron.sweep.grid import plan
 
 FEW_ROWS = {"descent.steps": 10_000, "record.every": 10_000}
@@ -123,6 +125,71 @@ def test_on_random_specs_the_default_does_nearly_as_well_as_the_best_plain_step(
     assert default >= 0.9 * best > 0
 
 
+def learning_itself(activation):
+    return {"student.activation": activation, "teacher.activation": activation}
+
+
+@pytest.mark.parametrize("size", [2.0**-15, 1, 2.0**30])
+def test_a_unit_s_response_has_its_closed_form(size):
+    def response(name, complex_labels=False, p=0.0):
+        return Unit(activation_of(name, True), frozenset([p]), complex_labels).response(size)
+
+    assert response("relu") == response("crelu") == response("zrelu", p=np.pi / 2) == (1, 1, 1, 1, 0)
+    assert response("linear", complex_labels=True) == pytest.approx((4, 0, 4, 2, 0))
+    assert response("leaky_relu", p=-1) == (2, 2, 2, 1, 1)
+    assert response("square")[:3] == pytest.approx((6 * size**2, np.pi / 3, 24 * size**2), rel=0.01)
+
+
+@pytest.mark.parametrize("labels", ["real", "complex"])
+@pytest.mark.parametrize(("norm", "scale"), [(1, 1), (0.3, 1), (3, 1), (100, 0.01), (0.01, 100)])
+@pytest.mark.parametrize("name", [name for name in ACTIVATIONS if name != "zrelu"])
+def test_the_step_suits_the_curvature_at_the_teacher(name, norm, scale, labels):
+    """The curvature comes from differences of the activation on samples. It is stable below 2."""
+    keys = {"teacher.norm": norm, "data.scales": scale, "data.labels": labels, "data.dim": 2}
+    spec = load_spec(learning_itself(name) | keys)
+    x = scale * np.random.default_rng(0).normal(size=(3000, 2, 2)) @ [1, 1j]
+    moves = 1e-6 * norm * np.array([[1, 0], [1j, 0], [0, 1], [0, 1j]])
+    activation, p = spec.teacher.activation_used, spec.teacher.parameter or 0
+    over, under = (activation(x @ ([norm, 0] + sign * moves).T, p) for sign in (1, -1))
+    slopes = (over - under if labels == "complex" else (over - under).real) / (2e-6 * norm)
+    curvature = np.linalg.eigvalsh((slopes.conj().T @ slopes).real / len(x))[-1]
+    assert 0.01 < spec.descent.step_size * curvature < 1
+
+
+def test_a_start_is_neither_dead_nor_saturated():
+    def size_of_start(activation, scale):
+        spec = load_spec(learning_itself(activation) | {"data.scales": scale, "teacher.norm": 1 / scale})
+        return (spec.student.init_scale or 0.5**0.5) * 2**0.5 * scale
+
+    assert size_of_start("modrelu", 0.01) > 0.25  # It is dead where |z| < 0.5.
+    assert size_of_start("tanh", 100) < 10
+    assert size_of_start("tanh", 1) == size_of_start("modrelu", 1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"teacher.norm": 100},
+        {"data.scales": 0.01},
+        {"data.scales": 100},
+        {"data.dim": 8, "data.batch": 1, "data.test_samples": 500},
+    ],
+    ids=str,
+)
+def test_a_steepening_unit_converges(keys):
+    assert starts_below(1e-4, learning_itself("square") | {"data.samples": 1000} | keys) == 8
+
+
+def test_on_random_specs_a_steepening_unit_does_not_diverge(tmp_path):
+    drawn = [random_activation_keys(seed, tmp_path, ["square"], ["real"]) for seed in range(200)]
+    # Other students, optimizers and sources would each be compiled anew.
+    chosen = [keys for keys in drawn if (keys["student.kind"], keys["descent.optimizer"]) == ("real", "gd")]
+    chosen = [keys for keys in chosen if keys.get("data.mode") != "population"]
+    assert len(chosen) > 30
+    for keys in chosen:
+        assert np.isfinite(last_losses(keys | {"data.precision": None, "descent.steps": 500})).all(), keys
+
+
 @pytest.mark.parametrize("columns", [2, 16, 400])
 def test_a_file_s_strongest_direction_is_found(columns, tmp_path):
     rng = np.random.default_rng(columns)
@@ -133,12 +200,14 @@ def test_a_file_s_strongest_direction_is_found(columns, tmp_path):
     assert found.weakest == pytest.approx(x.var(axis=0).min())
 
 
+@pytest.mark.parametrize("activation", ["zrelu", "a**3", "exp(-a*a)"])
 @pytest.mark.parametrize("optimizer", ["gd", "adam"])
 @pytest.mark.parametrize("labels", [0, 1e-200, 1, 1e200])
 @pytest.mark.parametrize("scale", [0, 1e-200, 1e-161, 1e-100, 1e100, 1e153, 1e200])
-def test_any_finite_samples_get_a_step_that_can_be_stored(scale, labels, optimizer, tmp_path):
+def test_any_finite_samples_get_a_step_that_can_be_stored(scale, labels, optimizer, activation, tmp_path):
     np.savez(tmp_path / "own.npz", x=scale * np.arange(6.0).reshape(3, 2), y=np.full(3, labels))
-    spec = load_spec({"data.file": tmp_path / "own.npz", "descent.optimizer": optimizer})
+    keys = {"descent.optimizer": optimizer, "student.activation": activation}
+    spec = load_spec(keys | {"data.file": tmp_path / "own.npz"})
     assert load_spec(tomllib.loads(spec.to_toml())) == spec
 
 

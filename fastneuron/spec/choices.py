@@ -8,7 +8,9 @@ import math
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from fastneuron.spec.journey import Journey
 from fastneuron.spec.magnitudes import FactsOf, of_teacher
+from fastneuron.spec.response import RUNG
 from fastneuron.spec.step_size import default_step_size
 from fastneuron.spec.tables import Tables
 
@@ -18,18 +20,42 @@ if TYPE_CHECKING:
 _SCALE, _STEP = "student.init_scale", "descent.step_size"
 CHOSEN_KEYS = frozenset({_SCALE, _STEP})
 _FULL_SCALE_WIDTH = 32
+_SCALES = 1e-50, 1e50  # the range of a start that was moved
+_SHALLOWEST, _STEEPEST = 0.24, 2.1  # a start's squared slope, as a multiple of the last one
 
 
 def with_choices(spec: "Spec", keys: Collection[str], facts_of: FactsOf) -> "Spec":
     """The spec with today's values for these of CHOSEN_KEYS."""
-    spec = spec.changed({_SCALE: _init_scale(spec)} if _SCALE in keys else {}, keys)
-    if _STEP not in keys:
+    spec = spec.changed({_SCALE: _usual_scale(spec)} if _SCALE in keys else {}, keys)
+    # A gated unit has the same slopes at every size, so its start needs no reading of a file.
+    may_move_start = _SCALE in keys and not spec.student.activation_used.is_gated
+    if not (may_move_start or _STEP in keys):
         return spec
     sizes = facts_of(spec.data.file).magnitudes if spec.data.file else of_teacher(spec)
-    return spec.changed({_STEP: default_step_size(spec, sizes)})
+    if may_move_start and sizes.are_usable and (rungs := _rungs_to_move(Journey.of(spec, sizes))):
+        scale = RUNG**rungs * (spec.student.init_scale or (2 * spec.data.dim) ** -0.5)
+        spec = spec.changed({_SCALE: float(f"{min(max(scale, _SCALES[0]), _SCALES[1]):.2g}")})
+    return spec.changed({_STEP: default_step_size(spec, sizes)}) if _STEP in keys else spec
 
 
-def _init_scale(spec: Tables) -> float | None:
+def _rungs_to_move(journey: Journey) -> int:
+    """How far the usual start must grow or shrink, so that one step size suits the start and the end."""
+
+    def steepness(size: float) -> float:
+        return journey.unit.response(size).slope / last_slope
+
+    rungs, first, last = 0, journey.first_size, journey.last_size
+    last_slope = journey.unit.response(last).slope or 1
+    while (size := first * RUNG**rungs) < last and steepness(size / journey.spread) < _SHALLOWEST:
+        rungs += 1  # A small start would be dead.
+    while (size := first * RUNG**rungs) > last and steepness(size) < _SHALLOWEST:
+        rungs -= 1  # The unit would be saturated.
+    while (size := first * journey.spread * RUNG**rungs) > last and steepness(size) > _STEEPEST:
+        rungs -= 1  # A large start would need a much smaller step than the rest of the run.
+    return rungs
+
+
+def _usual_scale(spec: Tables) -> float | None:
     """None stands for 1/√(2·dim). A network starts smaller where its units would add up to too much."""
     student, inputs, width = spec.student, 2 * spec.data.dim, spec.student.width or 1
     if student.output_weights:

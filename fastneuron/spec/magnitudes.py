@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.sample_file import Sizes, open_samples, read_sizes
+from fastneuron.spec.response import Unit
 from fastneuron.spec.tables import Tables
 
 _PROBES = 16  # directions that look for a file's strongest one; up to so many columns, the answer is exact
@@ -22,7 +23,19 @@ class Magnitudes(NamedTuple):
     typical: float  # of a coordinate of x
     weakest: float  # of the coordinate that varies least, about its mean
     length: float  # of x as a whole. A file's samples are weighted by |x|², so that rare long ones count.
-    labels: float  # of y; doubled, so that a ReLU with unit weights on unit inputs has 1
+    varying: float  # of y about `offset`; doubled, so that a ReLU with unit weights on unit inputs has 1
+    offset: float = 0.0  # not a mean square: |y| of a teacher whose every z is 0
+    longest: float = 0.0  # not a mean either: the largest |x|² in a file
+
+    @property
+    def labels(self) -> float:
+        """That of y, also doubled."""
+        return self.varying + 2 * self.offset**2
+
+    @property
+    def are_usable(self) -> bool:
+        """No choice helps on inputs that are all zero, or whose loss overflows."""
+        return 0 < self.typical < math.inf and self.labels < math.inf
 
 
 def of_teacher(spec: Tables) -> Magnitudes:
@@ -37,14 +50,18 @@ def of_teacher(spec: Tables) -> Magnitudes:
     else:
         powers = np.full(width, teacher.norm**2 * mean)
     bias = teacher.bias if isinstance(teacher.bias, tuple) else (0.5 * teacher.bias,)
-    biases = np.abs(teacher.biases or math.hypot(*bias))
-    sizes = np.abs(teacher.output_weights or 1.0) * np.sqrt(powers + biases**2)
-    return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, mean_square_of_sum(sizes))
+    sizes = np.sqrt(powers + np.abs(teacher.biases or math.hypot(*bias)) ** 2)
+    unit, outputs, each_size = Unit.of(teacher, spec.data), teacher.output_weights or (1.0,), sizes.tolist()
+    responses = {size: unit.response(size) for size in set(each_size)}
+    as_relus = np.abs(outputs) * sizes * [math.sqrt(responses[size].power) for size in each_size]
+    varying = mean_square_of_sum(as_relus, min(responses[max(each_size)].likeness, math.pi))
+    offset = unit.offset * abs(sum(outputs)) * width / len(outputs)
+    return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, varying, offset)
 
 
-def mean_square_of_sum(sizes: NDArray[np.float64]) -> float:
-    """That of ReLUs at right angles, with these root mean squares. Each two have the correlation 1/π."""
-    return float((1 - 1 / math.pi) * np.square(sizes).sum() + sizes.sum() ** 2 / math.pi)
+def mean_square_of_sum(sizes: NDArray[np.float64], likeness: float = 1.0) -> float:
+    """That of units at right angles, with these root mean squares and the correlation `likeness`/π."""
+    return float((1 - likeness / math.pi) * np.square(sizes).sum() + likeness * sizes.sum() ** 2 / math.pi)
 
 
 class FileFacts:
@@ -65,14 +82,16 @@ class FileFacts:
             columns, samples = 2 * file.sizes.dim, file.sizes.samples
             probes = np.linalg.qr(np.random.default_rng(0).normal(size=(columns, min(columns, _PROBES))))[0]
             images, sums, squares = np.zeros_like(probes), np.zeros(columns), np.zeros(columns)
-            fourth_powers = labels = 0.0
+            fourth_powers = longest = labels = 0.0
             for piece in file.pieces():
                 if piece.is_test:
                     break
                 images += piece.x.T @ (piece.x @ probes)
                 sums += piece.x.sum(axis=0)
                 squares += np.einsum("ij,ij->j", piece.x, piece.x)
-                fourth_powers += np.square(np.einsum("ij,ij->i", piece.x, piece.x)).sum()
+                lengths = np.einsum("ij,ij->i", piece.x, piece.x)
+                fourth_powers += np.square(lengths).sum()
+                longest = float(lengths.max(initial=longest))
                 labels += float(np.vdot(piece.y, piece.y).real)
         means, squares, labels = sums / samples, squares / samples, 2 * labels / samples
         if not 0 < (total := float(squares.sum())) < math.inf:
@@ -84,7 +103,7 @@ class FileFacts:
         variances = squares - means**2
         weakest = float(variances.min(initial=strongest, where=variances > 1e-9 * squares))
         length = float(fourth_powers / samples / total) if 0 < fourth_powers < math.inf else total
-        return Magnitudes(strongest, total / columns or total, weakest, length, labels)
+        return Magnitudes(strongest, total / columns or total, weakest, length, labels, longest=longest)
 
 
 FactsOf = Callable[[Path], FileFacts]  # A sweep passes `cache(FileFacts)`, so that its cells share a reading.
