@@ -1,9 +1,12 @@
 """The report's sections. Each module has `findings(*experiments)`, and its docstring is its text."""
 
+import tomllib
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import fastneuron as fn
 from fastneuron.paper.sections import (
+    activations,
     basins,
     chance,
     dimensions,
@@ -29,6 +32,12 @@ class Section(NamedTuple):
     @property
     def name(self) -> str:
         return self.module.__name__.rpartition(".")[2]
+
+
+def _only(preset: str, *names: str) -> dict[str, Any]:
+    """The override that keeps these of a preset's cases."""
+    cases = tomllib.loads(fn.preset_path(preset).read_text(encoding="utf-8"))["sweep"]["cases"]
+    return {"sweep.cases": [case for case in cases if case["name"] in names]}
 
 
 SECTIONS = [
@@ -85,4 +94,15 @@ SECTIONS = [
         },
     ),
     Section("Other inputs", inputs, {"paper-inputs": {"sweep.seed": [0], "record.per_decade": 10}}),
+    Section(
+        "Other activations, and complex labels",
+        activations,
+        {
+            "paper-real-part": {"sweep.seed": [0], "repeats": 4},
+            "paper-real-activations": {"descent.steps": 1e5}
+            | _only("paper-real-activations", "relu, width", "erf, width"),
+            "paper-complex-activations": {"repeats": 4, "descent.steps": 2e3}
+            | _only("paper-complex-activations", "crelu, width"),
+        },
+    ),
 ]
