@@ -15,7 +15,10 @@ from bench.runner import Keys
 from bench.timing import seconds_of
 from fastneuron.spec.tables import nested
 
-IN_PYTHON_ONLY = ("start_fates", "errors", "hitting_times")
+BY_START = ("start_fates", "errors", "hitting_times")
+INSIDE = ("samples", "model_at", "teacher_of", "overlaps", "curvatures")
+IN_PYTHON_ONLY = (*BY_START, *INSIDE)
+GOING_ON = ("run from its end", "run it for one more step")
 _LEVEL = 1e-3
 
 
@@ -28,17 +31,32 @@ class Subject:
         suffix = "" if any(key.startswith("sweep.") for key in keys) else ".h5"
         self._unused = (folder / f"{index}{suffix}" for index in itertools.count())
         self._collected = folder / "collected.h5"
+        self._more_steps = itertools.count(int(keys.get("descent.steps", 0)) + 1)
 
     @cached_property
     def _result(self) -> Path:
         return fastneuron.run(self._source, next(self._unused), progress=False)
+
+    def _going_on(self, call: str) -> tuple[Path, list[str]]:
+        """The output and the overrides. Only one step is taken, so that the rest of the work shows."""
+        if call == "run from its end":
+            return next(self._unused), [f"student.start_from={self._result}", "descent.steps=1"]
+        return self._result, [f"descent.steps={next(self._more_steps)}"]
 
     def in_python(self, call: str) -> float:
         if call == "run":
             self._result = out = next(self._unused)
             return seconds_of(lambda: fastneuron.run(self._source, out, progress=False))
         result = self._result
+        if call in GOING_ON:
+            out, overrides = self._going_on(call)
+            return seconds_of(lambda: fastneuron.run(result, out, overrides=overrides, progress=False))
         works: dict[str, Callable[[], Any]] = {
+            "samples": lambda: fastneuron.samples(result),
+            "model_at": lambda: fastneuron.model_at(result, 0),
+            "teacher_of": lambda: fastneuron.teacher_of(result),
+            "overlaps": lambda: fastneuron.overlaps(result),
+            "curvatures": lambda: fastneuron.curvatures(result),
             "status": lambda: fastneuron.status(result),
             "rate": lambda: fastneuron.fit_rate(fastneuron.load(result)),
             "plot": lambda: fastneuron.plot(fastneuron.load(result), self._figure),
@@ -55,6 +73,9 @@ class Subject:
         return seconds_of(works[call])
 
     def as_command(self, call: str) -> Finished:
+        if call in GOING_ON:
+            result, overrides = self._going_on(call)
+            return command("run", self._result, "-o", result, *(f"--set={each}" for each in overrides))
         if call.startswith("scaling"):
             of = ["floor"] if call.endswith("floor") else ["hitting_time", "--level", str(_LEVEL)]
             out = ["-o", str(self._figure)] * call.endswith("figure")

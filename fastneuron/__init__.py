@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     )
     from fastneuron.api import run, submit
     from fastneuron.collecting import collect
+    from fastneuron.curvature import curvatures
     from fastneuron.gradients import Gradient, population_gradient, sampled_gradient
     from fastneuron.loading import load
     from fastneuron.models import Network, Neuron
@@ -41,6 +42,7 @@ _HOMES = {
     "Scaling": "analysis",
     "cells_of": "sweep.reading",
     "collect": "collecting",
+    "curvatures": "curvature",
     "errors": "analysis",
     "fit_rate": "analysis",
     "fit_scaling": "analysis",
@@ -74,6 +76,7 @@ __all__ = [
     "Stopped",
     "cells_of",
     "collect",
+    "curvatures",
     "errors",
     "fit_rate",
     "fit_scaling",

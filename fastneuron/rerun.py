@@ -72,6 +72,7 @@ def stored_sweep(folder: Path, overrides: Mapping[str, Any], out: Path) -> Sweep
     cells, checked = [], set[str | None]()
     for cell in sweep.cells if values else ():
         spec = Spec.from_toml(cell.spec.changed(values).to_toml())  # Reading it checks it.
+        spec.descent.step_sizes.check(spec.descent.steps)
         if (path := spec.student.start_from) and (name := spec.student.origin) not in checked:
             named_origin(path, name, [*cell.keepers, cell.file]).check_serves(spec.repeats)
             checked.add(name)

@@ -51,6 +51,7 @@ RUNS = {
         True,
     ),
     "many starts": ({"data.samples": 5000, "repeats": 7}, False),
+    "going on": ({"student.start_from": "many starts.h5", "data.samples": 3000}, False),
     "mini-batches": ({"data.samples": 5000, "data.batch": 64, "repeats": 2}, False),
     "exact": ({"data.mode": "population", "repeats": 50}, False),
 }

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from bench.calls import IN_PYTHON_ONLY, Subject
+from bench.calls import BY_START, GOING_ON, IN_PYTHON_ONLY, INSIDE, Subject
 from bench.effort import Effort
 from bench.report import Row, Table, count, duration, megabytes
 from bench.runner import Keys, compiled, scratch_folder
-from bench.works import ADAM, BIAS, COMPLEX_TEACHER, cells, described, exact, fixed, steps
+from bench.works import ADAM, BIAS, COMPLEX_TEACHER, cells, described, exact, fixed, network, steps
 
 _SHORT_SECONDS = 3
 _FITTED = steps(3000) | {"record.per_decade": 20}
 _CELL = exact(1, 1) | _FITTED
-_ACROSS = ["scaling of time", "scaling of floor", "scaling with figure", *IN_PYTHON_ONLY]
+_ACROSS = ["scaling of time", "scaling of floor", "scaling with figure", *BY_START]
+_BRIEF = steps(100) | {"data.batch": 16, "record.per_decade": 5}
 _DIMS = {"sweep.data.dim": [1, 2, 4, 8]} | COMPLEX_TEACHER | _FITTED | {"data.mode": "population"}
 
 # The calls, then the inputs from small to large.
@@ -22,6 +23,14 @@ SUBJECTS: dict[str, tuple[list[str], list[Keys]]] = {
     "across cells": (
         _ACROSS,
         [_DIMS | {"repeats": 64}, _DIMS | {"repeats": 25_000}, _DIMS | {"repeats": 4} | cells(250)],
+    ),
+    "inside a result": (
+        [*GOING_ON, *INSIDE],
+        [
+            fixed(2, 1e4, 8) | network(4) | _BRIEF,
+            fixed(1000, 2e4, 100) | network(8) | _BRIEF,
+            fixed(1, 1e7, 100_000) | _BRIEF,
+        ],
     ),
     "loss along lines": (
         ["run"],

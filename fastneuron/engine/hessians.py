@@ -1,0 +1,163 @@
+"""The spectrum of the exact loss's Hessian, from central differences of the exact gradient.
+
+On inputs of one scale the loss depends only on the units' inner products. So the Hessian splits into a block
+for the span of all units, and one small block that is the same for every direction outside of it. The work is
+done in the span and one more direction, and then does not grow with d.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastneuron.engine.exact.methods import gradients_of
+from fastneuron.engine.models import Model
+from fastneuron.engine.pool import Pool
+from fastneuron.engine.source import Floats, Integers
+from fastneuron.kernels.maths.unit import BIAS_RE, OUTPUT, PARAMETER
+from fastneuron.spec import Spec
+from fastneuron.spec.facts import input_scales
+
+# The step of a difference, as a share of the parameter's size. Where two ReLUs are parallel, as at a teacher,
+# the error is of this order. A smaller step would only trade it for rounding.
+STEP = 2.0**-21
+_PIECE_VALUES = 2**16  # in the points of one thread's call
+_SECONDS_PER_PRODUCT, _SECONDS_PER_VALUE, _SECONDS_PER_CUBE = 4e-11, 5e-9, 1e-10  # of one core, roughly
+
+
+class Spectra(NamedTuple):
+    eigenvalues: Floats  # (start, mode), rising
+    error: Floats  # (start): an estimate of the largest error in them
+    points: Floats  # in the coordinates of the work
+    gradients: Floats  # likewise, with 0 for all that is not learned
+
+
+class _Block(NamedTuple):
+    places: Integers  # of its parameters in a flat point
+    times: int  # that it is in the Hessian
+
+
+def _coordinates(vectors: NDArray[Any]) -> NDArray[Any]:
+    """Those of each stack's rows, in an orthonormal basis that is built from them in their order."""
+    return np.asarray(np.linalg.qr(vectors.mT, mode="r")).mT
+
+
+def _eigenvalues(matrices: Floats, pool: Pool) -> Floats:
+    eigenvalues = np.empty(matrices.shape[:2])
+
+    def fill(part: slice) -> None:
+        eigenvalues[part] = np.linalg.eigvalsh(matrices[part])
+
+    pool.finish_long(fill, len(matrices), -(-len(matrices) // pool.size))
+    return eigenvalues
+
+
+class Hessians:
+    """Making one only plans the work, so that its size can be judged first."""
+
+    def __init__(self, spec: Spec, teacher: Floats) -> None:
+        self._spec, self._whole, self._whole_teacher = spec, Model.of(spec.student, spec.data), teacher
+        whole, scales = self._whole, input_scales(spec)
+        self._is_complex = whole.is_complex or bool(spec.teacher and spec.teacher.is_complex)
+        self._rank = rank = len(teacher) + whole.width
+        dim = rank + 1 if self._is_complex else rank // 2 + 1
+        self._is_reduced = dim < whole.dim and not np.ptp(scales)
+        self.model = replace(whole, dim=dim) if self._is_reduced else whole
+        self.scales = scales[: 2 * self.model.dim]
+        if not self._is_reduced:
+            self._blocks = [_Block(self._learned(np.arange(2 * whole.dim)), 1)]
+        elif self._is_complex:
+            inside, outside = np.r_[:rank, dim : dim + rank], [rank, dim + rank]
+            self._blocks = [_Block(self._learned(inside), 1), _Block(self._places(outside), whole.dim - rank)]
+        else:
+            rest = _Block(self._places([rank]), 2 * whole.dim - rank)
+            self._blocks = [_Block(self._learned(np.arange(rank)), 1), rest]
+        self.modes = sum(len(places) * times for places, times in self._blocks)
+        self.largest_block = len(self._blocks[0].places)
+        self.teacher = self._placed(whole.blank(1))[0, : len(teacher)] if self._is_reduced else teacher
+        exact = spec.changed({"data.mode": "population"})  # Any other mode asks only for the loss.
+        self._gradients = gradients_of(exact, self.model, self.teacher, self.scales)
+
+    @property
+    def seconds(self) -> float:
+        """Roughly what one start takes on one core."""
+        gradient = self._gradients.cost * _SECONDS_PER_PRODUCT + self.model.size * _SECONDS_PER_VALUE
+        sizes = [len(block.places) for block in self._blocks]
+        return sum(4 * size * gradient + size**3 * _SECONDS_PER_CUBE for size in sizes)
+
+    def _places(self, columns: Integers | list[int]) -> Integers:
+        """Those of these columns of every unit, in a flat point."""
+        return np.arange(self.model.size).reshape(self.model.shape)[:, columns].ravel()
+
+    def _learned(self, weights: Integers) -> Integers:
+        student, inputs = self._spec.student, 2 * self.model.dim
+        others = [BIAS_RE + part for part in range(self.model.has_bias * (1 + self.model.is_complex))]
+        others += [PARAMETER] * self._spec.learns_parameter
+        others += [OUTPUT] * (self.model.is_network and student.learn_outputs)
+        return self._places([*weights, *(inputs + column for column in others)])
+
+    def _placed(self, points: Floats) -> Floats:
+        """The teacher's units and then a start's, in a basis of their span that begins with the teacher's."""
+        teachers = np.broadcast_to(self._whole_teacher, (len(points), *self._whole_teacher.shape))
+        units, inputs, dim = np.concatenate([teachers, points], axis=1), 2 * self._whole.dim, self.model.dim
+        placed = np.concatenate([np.zeros((*units.shape[:2], 2 * dim)), units[..., inputs:]], axis=2)
+        if self._is_complex:
+            real, imaginary = np.split(units[..., :inputs], 2, axis=2)
+            coordinates = _coordinates(real + 1j * imaginary)
+            placed[..., : self._rank], placed[..., dim : dim + self._rank] = (
+                coordinates.real,
+                coordinates.imag,
+            )
+        else:
+            placed[..., : self._rank] = _coordinates(units[..., :inputs])
+        return placed
+
+    def sizes(self, points: Floats) -> Floats:
+        """For each number of these points, a change of it that would matter."""
+        inputs, sizes = 2 * self.model.dim, np.maximum(np.abs(points), 1)
+        lengths = np.linalg.norm(points[..., :inputs] * self.scales, axis=-1, keepdims=True)
+        # A gated unit has no scale but its own length. Any other bends where its input is near 1.
+        sizes[..., :inputs] = (
+            np.maximum(lengths, 1e-100 if self.model.activation.is_gated else 1) / self.scales
+        )
+        return sizes
+
+    def __call__(self, points: Floats, pool: Pool) -> Spectra:
+        """Of points in all of their coordinates. Where the loss is not finite, all is NaN."""
+        points = self._placed(points)[:, len(self.teacher) :] if self._is_reduced else points
+        self._gradients.prepare(pool)
+        spectra, error = [], np.zeros(len(points))
+        for places, times in self._blocks:
+            near, far = (self._differences(points, places, step, pool) for step in (STEP, 2 * STEP))
+            # The error of a difference grows at least as its step does. Rounding shows in the asymmetry too.
+            error += 2 * np.linalg.norm(near - far, axis=(1, 2)) + np.linalg.norm(near - near.mT, axis=(1, 2))
+            near[~np.isfinite(error)] = 0
+            spectra.append(_eigenvalues((near + near.mT) / 2, pool).repeat(times, axis=1))
+        eigenvalues = np.sort(np.hstack(spectra), axis=1)
+        losses, slopes = self._gradients(points)
+        error[~np.isfinite(losses + error)] = np.nan
+        eigenvalues[np.isnan(error)] = np.nan
+        is_learned = np.isin(np.arange(self.model.size), self._blocks[0].places).reshape(self.model.shape)
+        return Spectra(eigenvalues, error, points, np.where(is_learned, slopes, 0))
+
+    def _differences(self, points: Floats, places: Integers, step: float, pool: Pool) -> Floats:
+        """The Hessians (start, place, place). At the end of its range, a parameter moves only one way."""
+        flat, steps = points.reshape(len(points), -1), step * self.sizes(points).reshape(len(points), -1)
+        ends = flat[:, places, None] + steps[:, places, None] * (-1, 1)
+        is_parameter = places % self.model.shape[1] == 2 * self.model.dim + PARAMETER
+        ends[:, is_parameter] = ends[:, is_parameter].clip(*self.model.activation.parameter_range)
+        ends, rows = ends.reshape(-1, 2), np.empty((len(points) * len(places), len(places)))
+
+        def fill(part: slice) -> None:
+            jobs = np.arange(part.start, part.stop)
+            start, column = np.divmod(jobs, len(places))
+            moved = flat[start, None].repeat(2, axis=1)
+            moved[np.arange(len(jobs)), :, places[column]] = ends[part]
+            slopes = self._gradients(moved.reshape(-1, *self.model.shape))[1].reshape(moved.shape)[
+                ..., places
+            ]
+            rows[part] = (slopes[:, 1] - slopes[:, 0]) / np.diff(ends[part])
+
+        pool.finish(fill, len(rows), max(8, _PIECE_VALUES // self.model.size))
+        return rows.reshape(len(points), len(places), len(places))
