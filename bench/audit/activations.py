@@ -41,3 +41,8 @@ FORMULAS = {
     "z/(1 + abs(z))": Known(_COMPLEX, lambda z, p: z / (1 + np.abs(z))),
 }
 ACTIVATIONS = NAMES | FORMULAS
+
+# With real labels, there is an exact loss between any two activations of one of these groups.
+SECTORS = {"relu", "zrelu"}
+RAMPS = {"relu", "leaky_relu", "linear", "abs(a)"}
+SMOOTH = {"erf", "tanh", "softplus", "gelu", "square", "linear", "a/(1 + exp(-p*a))", "1/(1 + exp(-a))"}

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.audit import models
+from bench.audit.activations import SMOOTH
 
 Floats = NDArray[np.float64]
 
@@ -129,7 +130,10 @@ class Raw:
         if teacher is None:
             return 1e-13 * self.silent
         if "activation" in teacher:
-            return 1e-13 * 2 * self.label_power
+            names = {models.activation_of(units) for units in (student, teacher)}
+            is_closed = names in ({"erf"}, {"linear"}) and not (teacher.get("bias") or student.get("bias"))
+            is_series = self.name == "population" and names <= SMOOTH and not is_closed
+            return (1e-12 if is_series else 1e-13) * 2 * self.label_power
         is_fine = (
             (self.name, teacher["kind"], data.get("precision", "float64"))
             == ("population", "real", "float64")

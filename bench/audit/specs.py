@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 import fastneuron
-from bench.audit.activations import ACTIVATIONS, FORMULAS
+from bench.audit.activations import ACTIVATIONS, FORMULAS, RAMPS, SECTORS, SMOOTH
 from fastneuron.spec.start_keys import START_KEYS
 
 Keys = dict[str, Any]
 
 _MOST_PRODUCTS = 3e8  # multiplications in one run, counted as if there were no screening
 _FEWEST_STEPS = 200
+_STEEPEST = 4  # The exact loss refuses a tanh teacher with a norm much larger than this.
 # Each activation costs seconds of compiling. So the specs come in blocks of this many, and every other block,
 # the first among them, keeps to ReLU and zReLU with real labels.
 BLOCK = 40
@@ -51,10 +52,13 @@ def random_spec(number: int, folder: Path) -> Keys:
     """The spec with this number, as dotted keys. A file that it needs is written into `folder`."""
     dice = _Dice(number)
     taught, learning, labels = _activations(dice) if number // BLOCK % 2 else (None, None, "real")
-    data = _data(dice, labels, has_exact_loss=not taught)
-    has_bias = data["mode"] != "population" and dice.chance(0.15)
+    both = {taught or "relu", learning or "relu"}
+    data = _data(dice, labels, labels == "real" and any(both <= group for group in (SECTORS, RAMPS, SMOOTH)))
+    has_bias = (data["mode"] != "population" or both <= SMOOTH) and dice.chance(0.15)
     teacher = _teacher(dice, data, taught, has_bias and dice.chance(0.8))
     student = _student(dice, data, learning, has_bias and dice.chance(0.85))
+    if data["mode"] == "population" and taught:
+        _keep_exact(teacher, student, data)
     descent = _descent(dice, data["mode"], _has_phase(student))
     repeats = dice.one_of(1, 2, 4, 4, 8, 8)
     descent["steps"] = _affordable(descent["steps"], repeats, data, student, teacher)
@@ -87,6 +91,16 @@ def _activations(dice: _Dice) -> tuple[str, str, str]:
     learning = taught if dice.chance(0.75) else dice.one_of(*ACTIVATIONS)
     is_complex = "complex" in ACTIVATIONS[taught].kinds
     return taught, learning, "complex" if dice.chance(0.6 if is_complex else 0.1) else "real"
+
+
+def _keep_exact(teacher: Keys, student: Keys, data: Keys) -> None:
+    """The exact loss takes linear units only if they are real, and no smooth teacher that is steep."""
+    for units in (teacher, student):
+        if units["activation"] == "linear":
+            units["units" if "width" in units else "kind"] = "real"
+    if teacher["activation"] in SMOOTH and ("norm" in teacher or "weights" in teacher):
+        data.pop("scales", None)
+        teacher |= {"norm": min(teacher["norm"], _STEEPEST)} if "norm" in teacher else {}
 
 
 def _data(dice: _Dice, labels: str, has_exact_loss: bool) -> Keys:
@@ -208,6 +222,7 @@ def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Ke
     width = student.get("width", 1)
     if data["mode"] == "population":
         products = 10 * width * (width + teacher.get("width", 1)) * repeats
+        products *= 20 if student.get("activation") in SMOOTH else 1  # A series has many terms.
     else:
         samples = min(data["samples"], data.get("batch", data["samples"]))
         is_screened = data["mode"] == "fixed" and "batch" not in data and student["kind"] != "network"
