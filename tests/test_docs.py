@@ -1,10 +1,14 @@
 """The examples in the README and the manual run, and their links lead somewhere."""
 
 import re
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from fastneuron.cli import main
 from fastneuron.sweep.grid import plan
 
 ROOT = Path(__file__).parent.parent
@@ -30,6 +34,21 @@ def test_toml_examples_are_valid_specs(page, tmp_path):
     for example in blocks(page, "toml"):
         (tmp_path / "spec.toml").write_text(example)
         plan(tmp_path / "spec.toml", (), tmp_path)
+
+
+def test_the_walk_through_of_the_time_to_learn_gives_its_exponents(tmp_path, monkeypatch):
+    def exponents(text):
+        return np.array(re.findall(r"exponent (\S+) \(95%: (\S+) to (\S+)\)", text), float)
+
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs" / "time-to-learn.md"
+    Path("time.toml").write_text(blocks(page, "toml")[0])
+    session = blocks(page, "console")[0]
+    for command in re.findall(r"^\$ fastneuron (.*)", session, re.MULTILINE):
+        result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+    assert exponents(session).shape == (2, 3) and Path("time.png").stat().st_size > 10_000
+    np.testing.assert_allclose(exponents(result.output), exponents(session), rtol=0, atol=0.011)
 
 
 def test_links_lead_to_files_and_headings():
