@@ -94,3 +94,18 @@ def test_only_a_printed_interval_is_remarked_on(results):
     keys = {"student.kind": "real", "data.samples": 2000, "data.batch": 100, "descent.steps": 1000}
     note_on(results(keys), "the interval cannot cover")
     assert "interval" not in "".join(fn.fit_rate(results(keys | {"data.noise": 5})).causes)
+
+
+def test_a_schedule_that_ends_the_descent_is_named(results):
+    keys = EXACT | {"student.kind": "real", "descent.steps": 2000}
+    frozen = results(keys | {"descent.schedule": "min(max(40 - t, 0), 1)"})
+    assert note_on(frozen, "descent.schedule ends").startswith("in 8 starts")
+    late = fn.fit_rate(results(keys | {"descent.schedule": "min(max(1500 - t, 0), 1)"}))
+    assert late.fates["converged"] == 8 and "schedule" not in "".join(late.causes)
+
+
+def test_a_warm_up_does_not_hide_a_jitter(results):
+    keys = {"student.kind": "real", "data.mode": "fresh", "data.samples": 10, "data.noise": 0.1}
+    assert note_on(results(keys | {"descent.schedule": "min(t/100, 1)"}), "under a constant step")
+    falling = results(keys | {"descent.schedule": "1/(1 + t/1e5)"})
+    assert "constant step" not in "".join(fn.fit_rate(falling).causes)

@@ -1,11 +1,19 @@
 """The optimizers against PyTorch's numbers, and the automatic window under each."""
 
 import json
+import subprocess
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 from in_memory import simulate
+
+import fastneuron as fn
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.simd.primitives import where
+from fastneuron.spec import load_spec
 
 TORCH = json.loads((Path(__file__).parent / "data" / "torch_paths.json").read_text())
 
@@ -18,6 +26,42 @@ def test_trajectories_match_torch(case, tmp_path):
     for row, expected in enumerate(case["rows"], 1):
         for name, values in expected.items():
             np.testing.assert_allclose(run[name][0, row].ravel(), values, rtol=0, atol=1e-9, err_msg=name)
+
+
+@dataclass(frozen=True)
+class Undeclared(Optimizer):
+    """It waits, and then is not linear in the slope."""
+
+    def direction(self, t, value, slope, decay, first, second):
+        return where(t > 10.0, slope / (abs(slope) + 0.1), 0.0), first, second
+
+
+def test_an_optimizer_that_claims_nothing_is_right(monkeypatch):
+    monkeypatch.setitem(OPTIMIZERS, "gd", Undeclared)
+    teacher, weights = fn.Neuron([0.7, 0.1, -0.2, 0.6, 0, 0.3]), np.array([0.6, -0.3, 0.2, 0.5, 0.1, 0.1])
+    keys = {"student.kind": "real", "student.weights": weights, "teacher.weights": teacher.weights}
+    keys |= {"data.dim": 3, "data.mode": "population", "descent.steps": 50}
+    assert load_spec(keys).descent.step_size == 0.01
+    found = simulate(keys)["weights"][0, -1]
+    for _ in range(40):
+        slope = fn.population_gradient(fn.Neuron(weights), teacher).weights
+        weights = weights - 0.01 * slope / (abs(slope) + 0.1)
+    np.testing.assert_allclose(found, weights, rtol=0, atol=1e-12)
+
+
+def test_the_spec_knows_the_optimizers_without_numba():
+    code = "import sys, fastneuron.spec, fastneuron.analysis.fates; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_adamw_holds_the_weights_within_the_inverse_of_its_decay(tmp_path):
+    keys = {"data.mode": "population", "student.kind": "real", "teacher.weights": [3, 0.2]}
+    keys |= {"descent.optimizer": "adamw", "descent.weight_decay": 0.5, "descent.decay": 20}
+    keys |= {"descent.betas": [0.9, 0.9]}  # A long memory of larger slopes would slow the approach.
+    results = fn.load(fn.run(keys, tmp_path / "a.h5", progress=False))
+    np.testing.assert_allclose(results.weights[:, -1, 0], 2, rtol=1e-3)
+    assert set(fn.start_fates(results)) == {"converged"}
+    assert load_spec(keys | {"descent.weight_decay": 1e4}).descent.step_size == 1e-4
 
 
 def phase_errors(samples, dim, teacher_phase, descent, **more):

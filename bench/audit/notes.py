@@ -47,6 +47,11 @@ def is_true(note: str, raw: Raw, rerun: Rerun) -> bool:
         return (
             2 * _lowered(raw, rerun({"descent.decay": float(advised[1]), "descent.decay_power": 1})) >= count
         )
+    if "descent.schedule ends at under 1%" in note:  # The audit's own schedules are also Python.
+        factors = [
+            eval(descent["schedule"], vars(math) | {"t": t}) for t in range(1, descent["steps"] + 1, 7)
+        ]
+        return eval(descent["schedule"], vars(math) | {"t": descent["steps"]}) <= 0.01 * max(factors)
     if "more samples" in note:
         more = {"data.samples": 30 * raw.spec["data"]["samples"], "data.batch": "none"}
         return "file" in raw.spec["data"] or 2 * _lowered(raw, rerun(more)) >= count
