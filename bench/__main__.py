@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 DEFAULT = ("speed", "headline", "grid", "students", "activations", "exact_activations", "startup")
-SECTIONS = (*DEFAULT, "calls", "billion", "ranks", "paper", "calibration", "scaling", "audit")
+SECTIONS = (*DEFAULT, "calls", "formulas", "billion", "ranks", "paper", "calibration", "scaling", "audit")
 WITH_PEERS = {"speed", "headline", "grid", "students", "activations", "exact_activations"}
 PEERS = {"numpy": "NumPy", "jax": "JAX", "torch": "torch.compile"}
 
