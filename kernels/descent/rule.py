@@ -4,9 +4,9 @@ import math
 
 from fastneuron.kernels.maths.elementary import HALF_PI, larger, phase_sin_cos, power, smaller
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
-from fastneuron.kernels.simd.structs import Part, Struct, call
+from fastneuron.kernels.simd.lanes import like
+from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Part, Struct
 
 AUTOMATIC = -1.0
 WINDOW_SCALE = 12.0  # over √n: a window with fewer samples traps the phase
@@ -36,25 +36,14 @@ class Rule(Struct):
 
 
 @inlined
-def _scheduled(rule: Rule, time: Real, wanted: Truth) -> Real:
-    """The schedule's factor where it is wanted, and 0 elsewhere. Lanes at one time share a call."""
-    factor, lanes = like(time, 0.0), mask_bits(wanted)
-    while lanes:
-        t = lane_of(time, lowest_lane(lanes))
-        factor = where(wanted & (time == t), call(rule.schedule, t), factor)
-        lanes &= ~mask_bits(time == t)
-    return factor
-
-
-@inlined
-def step_size_at(rule: Rule, step: Real, wanted: Truth) -> Real:
-    """The size of the update that leaves this step. Where that is not `wanted`, it is merely finite."""
+def step_size_at(rule: Rule, step: Real, factor: Real) -> Real:
+    """The size of the update that leaves this step. `factor` is the schedule's, if there is one."""
     size, time = like(step, rule.step_size), step + 1.0
     if rule.decay != math.inf:
         size = smaller(
             size, rule.decay / (time if rule.decay_power == 1.0 else power(time, rule.decay_power))
         )
-    return size * _scheduled(rule, time, wanted) if rule.has_schedule else size
+    return size * factor if rule.has_schedule else size
 
 
 @inlined

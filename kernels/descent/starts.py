@@ -55,6 +55,7 @@ def make_starts(count: int, width: int, dim: int, moments: int, lanes: int = 0, 
         "due": (),  # the next step to record, or −1 if no more is wanted
         "row": (),  # where to record it
         "end": (),  # the first row that is not this start's
+        "factor": (),  # the schedule's, for the next update
     }
     shapes = working | fields | {"gradient": fields["point"]}
     return Records(count, {name: ("f8", shape) for name, shape in shapes.items()}, lanes)

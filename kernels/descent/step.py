@@ -24,7 +24,7 @@ from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, with_lane
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
-from fastneuron.kernels.simd.structs import Record, Records, Struct, method
+from fastneuron.kernels.simd.structs import Record, Records, Struct, call, method
 
 _COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
 _NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
@@ -199,7 +199,7 @@ def _step(descent: Descent, start: Record) -> Truth:
         moving, recorded = moving & live, recorded & live
         _record(descent, start, mask_bits(recorded))
 
-    step_size = step_size_at(descent.rule, step, moving)
+    step_size = step_size_at(descent.rule, step, start.factor)
     moved = _update(descent, start, step_size, moving)
     start.total += where(moved, loss, 0.0)
     start.moves += where(moved, 1.0, 0.0)
@@ -219,10 +219,32 @@ def _step(descent: Descent, start: Record) -> Truth:
     return goes_on
 
 
+@inlined
+def _put_factors(descent: Descent, first: int, end: int) -> None:
+    """Give each moving start of these records the schedule's factor, and the others 0.
+
+    Most are at the same step, and then share one call of the schedule.
+    """
+    t = factor = 0.0
+    for place in range(first, end):
+        start = descent.starts[place]
+        time, moving = start.step + 1.0, (start.due >= start.step) & (start.status == MOVING)
+        factors, lanes = like(time, 0.0), mask_bits(moving)
+        while lanes:
+            if lane_of(time, lowest_lane(lanes)) != t:
+                t = lane_of(time, lowest_lane(lanes))
+                factor = call(descent.rule.schedule, t)
+            factors = where(moving & (time == t), factor, factors)
+            lanes &= ~mask_bits(time == t)
+        start.factor = factors
+
+
 @kernel
 def take_step(descent: Descent, index: int) -> bool:
     """Step a bundle of starts. One at rest goes straight to its next row. Returns whether any wants more."""
-    going_on = 0
-    for place in range(index * descent.bundle, min((index + 1) * descent.bundle, descent.count)):
+    going_on, first, end = 0, index * descent.bundle, min((index + 1) * descent.bundle, descent.count)
+    if descent.rule.has_schedule:  # This comes first, since a call within the step would slow every run.
+        _put_factors(descent, first, end)
+    for place in range(first, end):
         going_on |= mask_bits(_step(descent, descent.starts[place]))
     return going_on != 0

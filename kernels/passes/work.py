@@ -17,7 +17,7 @@ from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import load
-from fastneuron.kernels.simd.structs import Declared, Record
+from fastneuron.kernels.simd.structs import Declared, Record, call
 
 LEVELS = 6
 
@@ -44,8 +44,10 @@ def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
 @inlined
 def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
     """Work out the units' sectors and windows for the start's next step."""
-    step_size = step_size_at(rule, start.step, rule.edge_window == AUTOMATIC)
-    strength = strength_of(shape, start.point)
+    factor = (
+        call(rule.schedule, start.step + 1.0) if rule.has_schedule and rule.edge_window == AUTOMATIC else 1.0
+    )
+    step_size, strength = step_size_at(rule, start.step, factor), strength_of(shape, start.point)
     for unit in range(shape.width):
         phase = load(start.point, (unit, 2 * shape.dim + PARAMETER))
         window = window_at(rule, step_size, phase, squared_output(shape, start.point, unit), strength)
