@@ -17,6 +17,8 @@ TEST_SAMPLES = (10_000, 100_000)
 _SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
 # Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
 IDLE_IN_MODE = {"fresh": ["data.batch"], "population": [*_SAMPLE_KEYS, "data.batch"]}
+_TEACHER_KEYS = [key for key in KEYS if key.startswith("teacher.")]
+_OPTIMIZER_KEYS = {key for kind in OPTIMIZERS.values() for key in kind.own_keys()}
 
 Rule = tuple[bool, list[str], str]
 
@@ -56,8 +58,6 @@ def _are_smooth(spec: Tables) -> bool:
 def keys_not_applying(spec: Tables) -> dict[str, str]:
     """The keys that mean nothing beside the others, each with the reason."""
     student, data, optimizer = spec.student, spec.data, spec.descent.optimizer
-    teacher_keys = [key for key in KEYS if key.startswith("teacher.")]
-    own_keys = {key for kind in OPTIMIZERS.values() for key in kind.own_keys()}
     rules = [
         *(_unit_rules(spec.teacher, "teacher", []) if spec.teacher else []),
         *_unit_rules(student, "student", ["descent.edge_window", "descent.phase_map", "descent.phase_speed"]),
@@ -69,7 +69,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         (spec.descent.decay is None, ["descent.decay_power"], "without descent.decay"),
         (
             True,
-            [f"descent.{key}" for key in own_keys.difference(OPTIMIZERS[optimizer].own_keys())],
+            [f"descent.{key}" for key in _OPTIMIZER_KEYS.difference(OPTIMIZERS[optimizer].own_keys())],
             f'to descent.optimizer = "{optimizer}"',
         ),
         (
@@ -87,7 +87,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         (data.mode != "fixed", ["data.file"], f'in {data.mode} mode (data.mode = "fixed" takes a file)'),
         (
             data.mode == "fixed" and data.file is not None,
-            [*teacher_keys, "data.noise", "data.inputs", "data.scales"],
+            [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"],
             "when data.file gives the samples",
         ),
     ]

@@ -156,7 +156,7 @@ def _expand(
             keys = overridden(keys, axes[dimension][label])
         with _located(f"in the cell {describe(coordinates)[:200]}"):
             spec = spec_of(keys)
-        derived.update(key for key, value in keys.items() if keys_named(key, value))
+        derived.update(key for key, value in keys.items() if key not in derived and keys_named(key, value))
         cell = Cell(folder, cell_name(spec.identity(), spec, coordinates), coordinates, spec.to_toml())
         # Two formulas of one list may meet in a cell, as 4·d and d² do at d = 4. Each then has its own file.
         if twin := cells.get(fingerprint(cell.name)):
