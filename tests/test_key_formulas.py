@@ -138,7 +138,7 @@ def test_a_choice_that_is_named_counts_as_given():
         ("data.samples=data.dims", "did you mean data.dim?"),
         ("data.samples=32data.dim", "an operator is missing"),
         ("descent.step_size=1/t", "only descent.schedule depends on t"),
-        ("descent.schedule=1/step", "the update's number is t"),
+        ("descent.schedule=1/step", "write a formula in the step t"),
         ("student.activation=a*data.dim", "student.activation is wrong at character 3"),
     ],
 )

@@ -99,7 +99,7 @@ def test_only_a_printed_interval_is_remarked_on(results):
 def test_a_schedule_that_ends_the_descent_is_named(results):
     keys = EXACT | {"student.kind": "real", "descent.steps": 2000}
     frozen = results(keys | {"descent.schedule": "min(max(40 - t, 0), 1)"})
-    assert note_on(frozen, "descent.schedule ends").startswith("in 8 starts")
+    assert "the loss of 8 starts" in note_on(frozen, "descent.schedule ends")
     late = fn.fit_rate(results(keys | {"descent.schedule": "min(max(1500 - t, 0), 1)"}))
     assert late.fates["converged"] == 8 and "schedule" not in "".join(late.causes)
 

@@ -204,7 +204,7 @@ def test_a_schedule_may_end_with_the_run_but_not_be_outrun(mode, tmp_path):
     keys, path = MODES[mode] | {"descent.schedule": "1 - t/49", "descent.steps": 49}, tmp_path / "a.h5"
     results, before = fn.load(fn.run(keys, path, progress=False)), path.read_bytes()
     assert np.isfinite(results.weights).all() and "diverged" not in fn.start_fates(results)
-    with pytest.raises(fn.BadInput, match=r"negative at t = 50, .* or set descent.steps = 49"):
+    with pytest.raises(fn.BadInput, match="is negative at t = 50,"):
         fn.run(keys, path, overrides=["descent.steps=100"])
     assert path.read_bytes() == before
 

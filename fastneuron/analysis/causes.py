@@ -21,7 +21,10 @@ _NOT_THROWN = "{} converged without that; `rate --starts` tells the two kinds ap
 _RESTLESS = (
     "in {} the loss jitters about its level under a constant step; descent.decay = %.2g lowers the level"
 )
-_FADED = "in {} the loss may be level only because descent.schedule ends at under 1% of its largest value"
+_FADED = (
+    "descent.schedule ends at under 1% of its largest value, which alone may level the loss of {}; "
+    "more steps of that size do little"
+)
 _FITTED = "in {} the training loss is rounding and the %s loss is not; more samples lower it"
 _SPIKES = "in {} the loss fell to rounding, and has spikes above it after that"
 _MERGED = "{} merged with another, since all see the same batches; a sweep over seed gives independent ones"
@@ -71,7 +74,8 @@ def _causes_in_the_loss(subject: Subject, spec: Spec) -> Iterator[tuple[str, Fla
         yield _RESTLESS % decay, subject.wanted & ends.level & ends.restless
     if spec.descent.schedule:
         factors = spec.descent.step_sizes.scheduled(np.maximum(run.steps, 1))
-        yield _FADED, ends.level & ~ends.vanished & (factors[-1] <= 0.01 * factors.max())
+        could_move = ~ends.vanished & ~np.isin(subject.fates, ["diverged", "dead", "collapsed"])
+        yield _FADED, could_move & (factors[-1] <= 0.01 * factors.max())
     if spec.uses_all_samples and name != "train" and "train" in run.losses and ends.level.any():
         train = run.by_blocks(lambda some: run.at_last_row("train_loss", some))
         yield _FITTED % name, ends.level & (train < run.rounding("train"))

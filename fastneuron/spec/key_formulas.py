@@ -151,5 +151,5 @@ def _keys_in(key: str, text: str) -> frozenset[str]:
 def _advice(key: str, name: str) -> str:
     """For a name that is no key."""
     if key == _SCHEDULE and "." not in name:
-        return "the update's number is t, and a key is named in full, as in descent.steps"
+        return 'write a formula in the step t and in keys named in full, such as "min(t/descent.steps, 1)"'
     return f"only {_SCHEDULE} depends on t" if name == "t" else suggestion_for(name[:80])

@@ -140,5 +140,4 @@ def _flaw(text: str, steps: int) -> str | None:
     if first < last:
         return f"is too intricate to rule out that it {fault} somewhere after t = {first:.0f}; {remedy}"
     value = "" if math.isnan(most) else f", where it is {most:.3g}"
-    shorter = f", or set descent.steps = {first - 1:.0f}" * bool(first > 1)
-    return f"{fault} at t = {first:.0f}{value}; {remedy}{shorter}"
+    return f"{fault} at t = {first:.0f}{value}; {remedy}"
