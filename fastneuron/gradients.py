@@ -114,7 +114,7 @@ def _exact_evaluator(
     """Views of one point's fields. Setting up takes longer than evaluating, so a user's loop does it once."""
     method = _exact_method(model, teacher.model)
     student = Side(model.activation, model.has_bias, model.activation.parameter_name is not None, parameter)
-    exact = exact_gradients(method, teacher.point, teacher.model.activation, student, model.width)
+    exact = exact_gradients(method, teacher.point, teacher.model.activation, student, model.width, None, 1)
     starts, evaluate = exact.evaluator(1)
     first = (0, ..., 0) if exact.is_narrow else (0, ...)
     if exact.is_narrow:

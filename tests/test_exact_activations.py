@@ -235,7 +235,7 @@ def test_a_descent_follows_the_gradient_in_all_coordinates(keys):
 
 @pytest.mark.parametrize("width", [2, 40])
 def test_threads_other_starts_and_stops_change_no_bit(width, monkeypatch):
-    """The starts' norms differ, so the lanes of a tile have series of many lengths."""
+    """The starts' norms differ, and so do their series' lengths. A start alone has a unit in each lane."""
     keys = networks_of("tanh", "tanh", width, 2) | EXACT | {"teacher.norm": 0.4, "student.bias": True}
     keys |= {
         "repeats": 35 if width == 2 else 3,

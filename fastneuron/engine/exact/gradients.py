@@ -24,7 +24,7 @@ _DIVIDED_PRODUCTS = 2**21  # a step with fewer is not worth dividing among threa
 class ExactGradients(ABC):
     """Threads may share one. A narrow student has a start in each lane, and a wide one a unit.
 
-    The two round differently, so the choice must not depend on the number of starts.
+    Where the two round differently, the choice must not depend on the number of starts.
     """
 
     scratch_bytes: int  # that one thread needs

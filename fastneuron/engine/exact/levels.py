@@ -25,7 +25,7 @@ from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Part
 
 # A level has twice BLOCK terms for each of its blocks. The long ones are rare, and further apart.
-_BLOCKS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 50, 70, 100, 150, 260, 512])
+_BLOCKS = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 31, 39, 50, 70, 100, 150, 260, 512])
 TOP_LEVEL, MOST_TERMS = len(_BLOCKS) - 1, 2 * BLOCK * int(_BLOCKS[-1])
 
 _FREQUENCIES = np.sqrt(2 * BLOCK * _BLOCKS)  # of each level's last polynomial
@@ -44,7 +44,8 @@ def quadrature() -> Quadrature:
     entries = 2 * _BLOCKS * _NODES
     levels = np.column_stack([_BLOCKS, _NODES, np.cumsum(_NODES) - _NODES, np.cumsum(entries) - entries])
     roots = np.sqrt(np.arange(MOST_TERMS + 3.0))
-    tables = Quadrature(levels, np.zeros((_NODES.sum(), 2)), np.empty((entries.sum(), BLOCK)), roots)
+    places, per_roots = np.zeros((_NODES.sum(), 2)), 1 / roots.clip(1)
+    tables = Quadrature(levels, places, np.empty((entries.sum(), BLOCK)), roots, per_roots)
     fill_quadrature(tables, _SPACINGS, np.zeros((2, _NODES[-1])))
     return tables
 

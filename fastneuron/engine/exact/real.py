@@ -81,9 +81,12 @@ class RealGradients(ExactGradients):
         teacher_activation: Activation,
         student: Side,
         width: int,
-        scales: Floats | None = None,
+        scales: Floats | None,
+        starts: int,
     ) -> None:
+        """A thread will evaluate about so many `starts` at a time."""
         super().__init__(teacher, width, scales)
+        self.is_narrow &= starts >= width  # Fewer starts would leave more lanes idle than the units do.
         self._method, self._student = method, student
         parameter = typical_parameter(teacher[:, PARAMETER - EXTRAS])
         self._teacher_side = Side(teacher_activation, parameter=parameter)
@@ -115,12 +118,13 @@ class RealGradients(ExactGradients):
         )
 
     def _pairs(self, side: Side, count: int, tiles: int, taught: _Taught) -> RealPairs:
-        """For so many tiles, of which the first `count` units are partners too."""
+        """For so many tiles, of which the first `count` units are partners too. A teacher's are not."""
         inputs = 2 * self._dim
         rows = aligned_zeros((tiles + (TOGETHER - 1) * self.is_narrow, inputs + PROFILE, LANES))
         units = Units(count, Constant(self.is_narrow), rows, aligned_zeros((tiles, self._terms, LANES)))
         sums, totals = aligned_zeros((inputs + SUM_EXTRAS, LANES)), aligned_zeros((TOTALS, LANES))
-        student, factors = Student(units, tiles, self._scales, sums, totals), aligned_zeros((PARTNERS, LANES))
+        student = Student(units, tiles, count == 0 or not self.is_narrow, self._scales, sums, totals)
+        factors = aligned_zeros((PARTNERS, LANES))
         return RealPairs(self._overlaps(side, tiles, taught), student, taught.units, factors)
 
     def _teacher_tiles(self) -> Floats:
@@ -138,7 +142,7 @@ class RealGradients(ExactGradients):
         pairs = self._pairs(side, 0, len(points), _Taught(nobody, level=levels.TOP_LEVEL))
         prepare_student(pairs, points)
         totals, prepared = pairs.student.totals, pairs.student.units
-        size, error = (math.fsum(totals[row, : LANES if self.is_narrow else 1]) for row in (SIZE, ERROR))
+        size, error = totals[[SIZE, ERROR], 0].tolist()
         units = Units(len(self._teacher), Constant(False), prepared.rows, prepared.terms)
 
         own, shares = RealPairs(pairs.overlaps, pairs.student, units, pairs.factors), []

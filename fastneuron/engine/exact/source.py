@@ -64,7 +64,8 @@ class ExactSource:
             self._stepper = Stepper(spec, Shape(Constant(1), Constant(self._dim)), self._dim + 1)
         else:
             self._stepper = Stepper(spec, Shape(model.width, self._dim))
-        sized = gradients_of(spec, model, self._teacher[:, -2 * self._dim - EXTRAS :], None)
+        self._own_starts = -(-spec.repeats // threads)
+        sized = gradients_of(spec, model, self._teacher[:, -2 * self._dim - EXTRAS :], None, self._own_starts)
         remedy = "lower student.width or --threads"
         budget.spend(threads * sized.scratch_bytes, "its sums", remedy, varies=True)
         self._may_warn = spec.exact_method is Method.SERIES
@@ -72,7 +73,7 @@ class ExactSource:
 
     def prepare(self, pool: Pool) -> None:
         self._pool, self._placed = pool, self._spans.placed_teacher(pool) if self._spans else self._teacher
-        self._gradients = gradients_of(self._spec, self._model, self._placed, self._scales)
+        self._gradients = gradients_of(self._spec, self._model, self._placed, self._scales, self._own_starts)
         self._gradients.prepare(pool)
 
     def begin(self, repeats: Integers, state: State) -> None:

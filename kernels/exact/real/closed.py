@@ -57,7 +57,7 @@ class Arcsines(Overlaps):
             write_vector(student, point, self.steepness * shrinking, unit)
             store(unit, inputs + STRENGTH, strength)
             store(unit, inputs + SHRINKING, shrinking)
-            size = fma(strength * strength, stretched * shrinking * shrinking, size)  # This is nearly E[f²].
+            size += strength * strength * stretched * shrinking * shrinking  # This is nearly E[f²].
         store(student.totals, SIZE, over_start(student, size))
 
     @method
@@ -108,7 +108,7 @@ class Ramps(Overlaps):
             even, odd = strength * load(slopes, (BY_A + 1, 0)), strength * load(slopes, (BY_A, 0))
             store(unit, inputs + EVEN, even)
             store(unit, inputs + ODD, odd)
-            size = fma(even, even, fma(odd, odd, size))
+            size += fma(even, even, odd * odd)
             store(unit, inputs + NORM, norm)
             terms = student.units.terms[tile]
             store(terms, EVEN, load(slopes, (BY_A + 1, 0)))

@@ -1,4 +1,7 @@
-"""Real units as sources for the descent's loop. A point's bits depend on no other lane."""
+"""Real units as sources for the descent's loop. A point's bits depend on no other lane.
+
+A narrow network gets the same bits from both, so the number of starts may choose between them.
+"""
 
 import math
 

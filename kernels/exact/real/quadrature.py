@@ -22,8 +22,9 @@ class Quadrature(Struct):
 
     levels: Array  # (level, 4), int64: the blocks of each parity, the nodes, and where its share below begins
     places: Array  # (node, 2): a value g > 0, and the weight that g and −g have together
-    entries: Array  # (·, BLOCK): weight·h_k(g)/√(k + 1), by level, parity of k, block and node
+    entries: Array  # (·, BLOCK): weight·h_k(g), by level, parity of k, block and node
     roots: Array  # √k
+    per_roots: Array  # 1/√k, for k > 0
 
 
 @kernel
@@ -41,8 +42,8 @@ def fill_quadrature(quadrature: Quadrature, spacings: Array, scratch: Array) -> 
         for k in range(2 * BLOCK * blocks):
             parity, term = k % 2, k // 2
             entry = quadrature.levels[level, FIRST_ENTRY] + (parity * blocks + term // BLOCK) * nodes
-            root, per_root = roots[k], 1.0 / roots[k + 1]
+            root, per_root = roots[k], quadrature.per_roots[k + 1]
             for node in range(nodes):
                 now, before = scratch[parity, node], scratch[1 - parity, node]
-                entries[entry + node, term % BLOCK] = now * per_root
+                entries[entry + node, term % BLOCK] = now
                 scratch[1 - parity, node] = (places[first + node, 0] * now - root * before) * per_root

@@ -1,11 +1,11 @@
 """The overlaps of smooth units, by their Hermite series.
 
 Write σ(|w|·g + b) = Σ c_k·h_k(g). Two units at the cosine ρ overlap by Σ c_k·c'_k·ρ^k. A unit's *terms* are
-q_k = c_k/|w| for k ≥ 1. They come from a quadrature of the slope σ', whose own coefficients are √k·q_k, so
-small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's partners, the loss has the slopes
+t_k = √k·c_k/|w| for k ≥ 1. That is the coefficient of h_(k−1) in the slope σ', and a quadrature of σ' gives
+it, so small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's partners, the slopes are
 
-    ∂o = Σ c_k·R_k        ∂b = o·Σ √(k + 1)·q_(k+1)·R_k
-    ∂w = o·Σ √((k + 1)(k + 2))·q_(k+2)·R_k·u + o·Σ o'·Σ k·q_k·c'_k·ρ^(k−1)·u'
+    ∂o = Σ c_k·R_k        ∂b = o·Σ t_(k+1)·R_k
+    ∂w = o·Σ √(k + 1)·t_(k+2)·R_k·u + o·Σ o'·|w'|·Σ t_k·t'_k·ρ^(k−1)·u'
 
 where u and u' are the directions of the unit and of a partner. An odd or even σ without a bias has only
 every other term, and the rest are not stored.
@@ -88,7 +88,7 @@ def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int
     chosen, unit, squares = load(expansion.lanes, CHOSEN) > 0.0, expansion.node_unit, broadcast(0.0)
     if slope == BY_A:
         call(expansion.evaluate, levels[level, FIRST_NODE], nodes, sides)
-    last = squares
+    last, per_roots = squares, expansion.quadrature.per_roots
     for side in range(sides):
         values = expansion.node_slopes[slope + side]
         entry = levels[level, FIRST_ENTRY] + (expansion.lowest - 1 + side) * blocks * nodes
@@ -105,6 +105,9 @@ def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int
             _keep(terms, row + sides, second, chosen, kept)
             _keep(terms, row + 2 * sides, third, chosen, kept)
             _keep(terms, row + 3 * sides, fourth, chosen, kept)
+            k = expansion.lowest + stride * row
+            first, second = first * load(per_roots, k), second * load(per_roots, k + 2)
+            third, fourth = third * load(per_roots, k + 4), fourth * load(per_roots, k + 6)
             squares += fma(first, first, second * second) + fma(third, third, fourth * fourth)
             last = fma(fourth, fourth, last) if block == blocks - 1 else last
     for row in range(sides * BLOCK * blocks, sides * BLOCK * blocks + 2):
@@ -128,7 +131,7 @@ class Series(Overlaps):
     learns_parameter: bool  # If so, the stride must be 1.
     by_parameter: Array  # (tile, ·, LANES): the terms of σ's slope in p
     means: Array  # (tile, LANES): c_0
-    partners: Array  # (·, LANES): the R_k of the tile in hand, zero between tiles
+    partners: Array  # (·, LANES): √k·R_k for the tile in hand, zero between tiles
     cut: Array  # int64: the highest LEVEL in use, and its COUNT of terms
 
     @method
@@ -142,7 +145,7 @@ class Series(Overlaps):
             store(unit, inputs + NORM, norm)
             store(unit, inputs + STRENGTH, load(point, inputs + OUTPUT) * norm)
             largest = larger(largest, norm)
-        for lane in range(0 if student.units.is_laned else LANES):
+        for lane in range(LANES if student.is_one_start else 0):
             largest = larger(largest, lane_of(largest, lane))
 
         waiting = (load(student.totals, DUE) >= 0.0) & (largest <= _HOPELESS * self.reaches[top])
@@ -162,12 +165,12 @@ class Series(Overlaps):
         add_product(student.sums, inputs + MEANS, of_partner(others, others.rows, other, inputs + MEAN), 1.0)
         strength = of_partner(others, others.rows, other, inputs + STRENGTH)
         power, growth = strength * dot if lowest == 2 else strength, dot * dot if stride == 2 else dot
-        least, slope, k = _NEGLIGIBLE * abs(strength), broadcast(0.0), float(lowest)
+        least, slope = _NEGLIGIBLE * abs(strength), broadcast(0.0)
         for first in range(0, count, _STRETCH):
             for row in range(first, min(first + _STRETCH, count)):
                 term = of_partner(others, terms, other, row) * power
                 add_product(sums, row, term, dot)
-                slope, power, k = fma(k * load(own, row), term, slope), power * growth, k + stride
+                slope, power = fma(load(own, row), term, slope), power * growth
             counts = abs(power) > least
             if not mask_bits(counts):
                 break
@@ -179,8 +182,8 @@ class Series(Overlaps):
         inputs, own = len(student.scales), student.units.terms[tile]
         even = odd = broadcast(0.0)
         for row in range(self.cut[COUNT] - 2, -1, -2):  # The small terms come first.
-            even = fma(load(own, row), load(self.partners, row), even)
-            odd = fma(load(own, row + 1), load(self.partners, row + 1), odd)
+            even = fma(load(own, row) * _per_root(self, row), _partner_sum(self, row), even)
+            odd = fma(load(own, row + 1) * _per_root(self, row + 1), _partner_sum(self, row + 1), odd)
         of_means = load(self.means, tile) * load(student.sums, inputs + MEANS)
         return fma(load(student.units.rows, (tile, inputs + NORM)), even + odd, of_means)
 
@@ -195,10 +198,9 @@ class Series(Overlaps):
             store(gradient, inputs + PARAMETER, output * _projection(self, self.by_parameter[tile], means))
         radial, ahead = broadcast(0.0), 3 - stride
         if stride == 1 or lowest == 2:
-            radial = roots[2] * load(own, 2 - lowest) * means
+            radial = load(own, 2 - lowest) * means
         for row in range(self.cut[COUNT]):
-            k = lowest + stride * row
-            factor = load(roots, k + 1) * load(roots, k + 2)
+            factor = load(roots, lowest + stride * row + 1) * _per_root(self, row)
             radial = fma(factor * load(own, row + ahead), load(self.partners, row), radial)
             store(self.partners, row, 0.0)
         return radial, output
@@ -220,8 +222,8 @@ def _fails(series: Series, student: Student, points: Array, level: int, chosen: 
         mean = where(chosen, load(given, MEAN_VALUE), load(series.means, tile))
         store(series.means, tile, mean)
         store(unit, inputs + MEAN, output * mean)
-        size = fma(output * output, load(expansion.lanes, SQUARE), size)
-        error = fma(output * output, load(expansion.lanes, MISSED), error)
+        size += output * output * load(expansion.lanes, SQUARE)
+        error += output * output * load(expansion.lanes, MISSED)
         if series.learns_parameter:
             call(series.expand, level, BY_P, series.by_parameter[tile], kept)
     size, error = over_start(student, size), over_start(student, error)
@@ -233,9 +235,22 @@ def _fails(series: Series, student: Student, points: Array, level: int, chosen: 
 
 
 @inlined
+def _per_root(series: Series, row: int) -> float:
+    """1/√k, for the term in this row."""
+    expansion = series.expansion
+    return load(expansion.quadrature.per_roots, expansion.lowest + expansion.stride * row)
+
+
+@inlined
+def _partner_sum(series: Series, row: int) -> Real:
+    """R_k, for the term in this row."""
+    return load(series.partners, row) * _per_root(series, row)
+
+
+@inlined
 def _projection(series: Series, terms: Array, means: Real) -> Real:
-    """E[slope·residual], for the slope that has these terms. Its coefficient of h_k is √(k + 1)·terms[k]."""
-    roots, mean = series.expansion.quadrature.roots, load(terms, 0) * means
+    """E[slope·residual], for the slope that has these terms. Its coefficient of h_k is terms[k]."""
+    mean = load(terms, 0) * means
     for k in range(1, series.cut[COUNT]):
-        mean = fma(load(roots, k + 1) * load(terms, k), load(series.partners, k - 1), mean)
+        mean = fma(load(terms, k), _partner_sum(series, k - 1), mean)
     return mean

@@ -6,7 +6,7 @@ The *overlap* E[σ·σ'] of two units depends on their profiles and on the dot p
 """
 
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import LANES, broadcast, total
+from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Struct, method
@@ -32,6 +32,7 @@ class Student(Struct):
 
     units: Units
     tiles: int
+    is_one_start: bool  # whether all lanes belong to it
     scales: Array  # (2d)
     sums: Array  # (2d + SUM_EXTRAS, LANES), zero between tiles
     totals: Array  # (TOTALS, LANES)
@@ -95,5 +96,13 @@ def write_vector(student: Student, point: Array, factor: Real, unit: Array) -> N
 
 @inlined
 def over_start(student: Student, values: Real) -> Real:
-    """Each lane's sum over its whole start, from its sum over the tiles."""
-    return values if student.units.is_laned else broadcast(total(values))
+    """Each lane's sum over its whole start, from its sum over the tiles.
+
+    Lanes are added in order, as tiles are, so that a start has the same bits whichever way its units lie.
+    """
+    if not student.is_one_start:
+        return values
+    whole = 0.0
+    for lane in range(LANES):
+        whole += lane_of(values, lane)
+    return broadcast(whole)
