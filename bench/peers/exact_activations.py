@@ -1,7 +1,7 @@
 """The gradient of the exact loss of erf and tanh networks, for any array library, with the arrays of `exact`.
 
 erf has its closed form. tanh has its Hermite series, of which only the odd terms are computed. It has the
-fewest terms and nodes that keep the gradient of the case's own starts within `_GRADIENT_ERROR`.
+fewest terms and nodes that keep the gradient of the case's own descent within `_GRADIENT_ERROR`.
 """
 
 import math
@@ -98,6 +98,10 @@ def series_for(case: Case) -> tuple[Floats, ...]:
         return ()
     library, (teacher, _, teacher_outputs) = NumPy("cpu"), (part[None].T for part in case.teacher)
     weights, _, outputs = (np.concatenate(part[[0, -1]]).T for part in case.trajectory)
+
+    # A descent comes to the teacher's norm, so the series must be long enough there too.
+    grown = weights * np.linalg.norm(teacher, axis=0).max() / np.linalg.norm(weights, axis=0)
+    weights, outputs = np.concatenate([weights, grown], 2), np.tile(outputs, 2)
 
     def gradient_with(count: int) -> Floats:
         constants = Constants(*[None] * 5, _series(library, count, teacher, teacher_outputs))

@@ -14,7 +14,7 @@ from fastneuron.kernels.exact.real.units import (
     squared_norm,
     write_vector,
 )
-from fastneuron.kernels.maths.elementary import angle_of, larger
+from fastneuron.kernels.maths.elementary import HALF_PI, larger, polynomial
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast
@@ -22,7 +22,23 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Part, call, method
 
-_TWO_OVER_PI = 2 / math.pi
+_TWO_OVER_PI, _ROOT_HALF, _SINE_EIGHTH = 2 / math.pi, math.sqrt(0.5), math.sin(math.pi / 8)
+
+# The Chebyshev fit of (asin(x)/x − 1)/x² for |x| ≤ sin(π/8), in x², highest first; its error is 5e-18.
+_ARCSINE = (
+    0.015490515601026664,
+    0.005144609258487766,
+    0.010442101076906674,
+    0.011465526094022774,
+    0.013971776546656867,
+    0.01735240947296351,
+    0.022372170361403255,
+    0.030381944236455183,
+    0.044642857144819914,
+    0.0749999999999928,
+    0.16666666666666666,
+)
+_ARCSINE_EVEN, _ARCSINE_ODD = _ARCSINE[::2], _ARCSINE[1::2]  # Two short chains run side by side.
 
 STRENGTH, SHRINKING = range(2)  # An arcsine's profile: o·height, and t.
 ANGLES, RADIAL = range(2)  # its sums
@@ -33,7 +49,14 @@ ARCS, DOTS, SINES = range(3)  # its sums
 
 @inlined
 def _arcsine(sine: Real, cosine: Real) -> Real:
-    angle = angle_of(abs(sine), cosine)
+    """It is measured from the nearest multiple of π/4. The cosine spares it a division."""
+    size = abs(sine)
+    low, high = size <= _SINE_EIGHTH, cosine < _SINE_EIGHTH
+    rest = where(low, size, where(high, -cosine, _ROOT_HALF * (size - cosine)))
+    square = rest * rest
+    fourth = square * square
+    series = fma(square, polynomial(fourth, _ARCSINE_ODD), polynomial(fourth, _ARCSINE_EVEN))
+    angle = fma(rest * square, series, rest + where(low, 0.0, where(high, HALF_PI, HALF_PI / 2)))
     return where(sine < 0.0, -angle, angle)
 
 

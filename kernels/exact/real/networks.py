@@ -36,10 +36,10 @@ class Tiles(Struct):
 
 @inlined
 def _checked_loss(tiles: Tiles, shares: Real, size: Real, error: Real) -> Real:
-    """It is NaN if the error is too large, and so a descent ends there."""
+    """It is NaN if the error is too large, and infinite after an overflow. A descent ends at either."""
     loss, least = shares + tiles.teacher_loss, tiles.resolution * (size + tiles.teacher_size)
     is_accurate = error + tiles.teacher_error <= larger(least, LOOSEST * loss)
-    return where(is_accurate, where(loss < least, 0.0, loss), math.nan)
+    return where(size < math.inf, where(is_accurate, where(loss < least, 0.0, loss), math.nan), math.inf)
 
 
 class RealNarrow(Struct):

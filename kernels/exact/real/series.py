@@ -149,6 +149,7 @@ class Series(Overlaps):
             largest = larger(largest, lane_of(largest, lane))
 
         waiting = (load(student.totals, DUE) >= 0.0) & (largest <= _HOPELESS * self.reaches[top])
+        store(student.totals, SIZE, 0.0)
         store(student.totals, ERROR, math.inf)
         self.cut[COUNT] = 0
         for level in range(self.least_level, top + 1):
