@@ -11,11 +11,27 @@ SWISH = "a/(1 + exp(-p*a))"
 NAMES = ("weights", "bias", "parameter", "output_weights")
 
 
-class Arrays:
-    """NumPy, under the names that mpmath has."""
+class Float64:
+    exp, tanh, sin, cos, sqrt, atan2, erf = (
+        np.exp,
+        np.tanh,
+        np.sin,
+        np.cos,
+        np.sqrt,
+        np.atan2,
+        scipy.special.erf,
+    )
+    numbers, pi = np.vectorize(float), np.pi
 
-    exp, tanh, sin, cos, sqrt, log, pi = np.exp, np.tanh, np.sin, np.cos, np.sqrt, np.log, np.pi
-    erf = scipy.special.erf
+
+class FiftyDigits:
+    """The same for arrays of mpmath's numbers."""
+
+    exp, tanh, sin, cos, sqrt, atan2, erf, numbers = (
+        np.vectorize(getattr(mpmath, name), [object])
+        for name in ("exp", "tanh", "sin", "cos", "sqrt", "atan2", "erf", "mpf")
+    )
+    pi = mpmath.pi
 
 
 def unit_at(name, a, p, m):
@@ -61,40 +77,32 @@ def _terms(names, student, teacher, x, y, m):
         yield from (slope * x, slope * y, slope, residual * row[4] * by_p, residual * value)
 
 
-def _as_slopes(means):
-    slopes = np.array(means[1:], float).reshape(-1, 5)
-    return float(means[0]), dict(zip(NAMES, (slopes[:, :2], *slopes.T[2:]), strict=True))
+def _nodes(rows, spacing, m):
+    """Inputs x and y, and their weights. Smooth units get the trapezoid rule with this spacing.
 
-
-def _disc(spacing):
-    line = spacing * np.arange(-(9.3 // spacing), 9.3 // spacing + 1)
-    x, y = (each.ravel() for each in np.meshgrid(line, line))
-    return x[x * x + y * y < 86], y[x * x + y * y < 86]
-
-
-def on_a_grid(names, student, teacher, spacing):
-    """For smooth units, by the trapezoid rule in float64. The units are given as `rows_of` gives them."""
-    x, y = _disc(spacing)
-    weights = np.exp(-(x * x + y * y) / 2) * spacing**2 / (2 * np.pi)
-    return _as_slopes([np.sum(weights * term) for term in _terms(names, student, teacher, x, y, Arrays)])
+    Ramps have no spacing. All that counts of them grows as the squared radius, whose mean is 2, so they get
+    Gauss's rule on the unit circle, from kink to kink.
+    """
+    if spacing:
+        line = spacing * np.arange(-(9.3 // spacing), 9.3 // spacing + 1)
+        x, y = (each.ravel() for each in np.meshgrid(line, line))
+        x, y = (m.numbers(each[x * x + y * y < 86]) for each in (x, y))
+        return x, y, m.exp(-(x * x + y * y) / 2) * spacing**2 / (2 * m.pi)
+    kinks = np.sort(np.hstack([m.atan2(side * rows[:, 0], -side * rows[:, 1]) for side in (1, -1)]))
+    halves = np.diff(kinks, append=kinks[0] + 2 * m.pi)[:, None] / 2
+    with mpmath.workdps(50):
+        rule = mpmath.calculus.quadrature.GaussLegendre(mpmath.mp).get_nodes(-1, 1, 4, mpmath.mp.prec)
+    places, weights = m.numbers(np.array(rule)).T
+    turns = (kinks[:, None] + halves * (1 + places)).ravel()
+    return m.cos(turns), m.sin(turns), (halves * weights).ravel() / m.pi
 
 
 @mpmath.workdps(50)
-def to_50_digits(student, teacher, spacing):
-    """The same in 50-digit arithmetic. Without a spacing it is for ramps, from kink to kink."""
-    names = student.activation, teacher.activation
-    rows = [[list(map(mpmath.mpf, row)) for row in rows_of(each)] for each in (student, teacher)]
-    if spacing:
-        nodes = [(mpmath.mpf(x), mpmath.mpf(y)) for x, y in zip(*_disc(spacing), strict=True)]
-        weights = [mpmath.exp(-(x * x + y * y) / 2) * spacing**2 / (2 * mpmath.pi) for x, y in nodes]
-    else:  # Every term that counts grows as the squared radius, whose mean is 2.
-        kinks = sorted(
-            mpmath.atan2(side * w, -side * v) for w, v, *_ in rows[0] + rows[1] for side in (1, -1)
-        )
-        arcs = list(zip(kinks, [*kinks[1:], kinks[0] + 2 * mpmath.pi], strict=True))
-        rule = mpmath.calculus.quadrature.GaussLegendre(mpmath.mp)
-        turns = [node for arc in arcs for node in rule.get_nodes(*arc, 4, mpmath.mp.prec)]
-        nodes = [(mpmath.cos(turn), mpmath.sin(turn)) for turn, _ in turns]
-        weights = [weight / mpmath.pi for _, weight in turns]
-    terms = (_terms(names, *rows, x, y, mpmath) for x, y in nodes)
-    return _as_slopes([mpmath.fdot(weights, each) for each in zip(*terms, strict=True)])
+def by_quadrature(student, teacher, spacing, m=Float64):
+    """The loss and the student's slopes."""
+    rows = [m.numbers(rows_of(each)) for each in (student, teacher)]
+    x, y, weights = _nodes(np.vstack(rows), spacing, m)
+    terms = _terms((student.activation, teacher.activation), *rows, x, y, m)
+    loss, *slopes = (float(np.sum(weights * term)) for term in terms)
+    slopes = np.reshape(slopes, (-1, 5))
+    return loss, dict(zip(NAMES, (slopes[:, :2], *slopes.T[2:]), strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import real_reference as reference
 from in_memory import assert_same_bits, simulate, simulate_with_stops
-from real_reference import SWISH
+from real_reference import SWISH, by_quadrature
 
 import fastneuron as fn
 from fastneuron.activations import activation_of
@@ -29,16 +29,11 @@ def random_network(rng, name, width, norm, has_bias=False):
     return fn.Network(weights, rng.normal(size=width), bias=bias, activation=name, parameter=parameter)
 
 
-def on_a_grid(student, teacher, spacing):
-    rows = map(reference.rows_of, (student, teacher))
-    return reference.on_a_grid((student.activation, teacher.activation), *rows, spacing)
-
-
 def assert_agrees(student, teacher, expected):
     """To the bounds in docs/exact.md."""
     x = np.random.default_rng(0).normal(size=(1000, 2))
     size = sum(
-        o * o * np.mean(reference.unit_at(each.activation, x @ (w, v) + b, p, reference.Arrays)[0] ** 2)
+        o * o * np.mean(reference.unit_at(each.activation, x @ (w, v) + b, p, reference.Float64)[0] ** 2)
         for each in (student, teacher)
         for w, v, b, p, o in reference.rows_of(each)
     )
@@ -64,7 +59,7 @@ def test_it_agrees_with_quadrature_to_50_digits(names, has_bias, spacing):
     student, teacher = (
         random_network(rng, name, width, 0.6, has_bias) for name, width in zip(names, (2, 1), strict=True)
     )
-    assert_agrees(student, teacher, reference.to_50_digits(student, teacher, spacing))
+    assert_agrees(student, teacher, by_quadrature(student, teacher, spacing, reference.FiftyDigits))
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -74,7 +69,7 @@ def test_the_series_is_as_long_as_the_norms_need(seed):
     width = draw.choice([1, 3, 18 if norm < 2 else 9])
     student = random_network(rng, names[0], width, norm, draw.random() < 0.5)
     teacher = random_network(rng, names[1], draw.choice([1, 2]), draw.uniform(0.2, 2), draw.random() < 0.5)
-    assert_agrees(student, teacher, on_a_grid(student, teacher, 0.22 / max(norm, 2)))
+    assert_agrees(student, teacher, by_quadrature(student, teacher, 0.22 / max(norm, 2)))
     assert fn.population_gradient(student, student).loss == 0
 
 
@@ -97,20 +92,11 @@ def test_a_fast_wave_is_not_taken_for_a_slow_one():
             fn.population_gradient(fn.Neuron([1, 0], activation="sin(p*a)", parameter=frequency), teacher)
 
 
-@pytest.mark.parametrize("name", ["erf", "leaky_relu"])
-def test_a_closed_form_holds_for_a_wide_network_and_at_the_teacher(name):
+@pytest.mark.parametrize(("name", "spacing"), [("erf", 0.3), ("leaky_relu", None)])
+def test_a_closed_form_holds_for_a_wide_network_and_at_the_teacher(name, spacing):
     rng = np.random.default_rng(1)
     student, teacher = random_network(rng, name, 19, 1.5), random_network(rng, name, 18, 1.5)
-    x = math.sqrt(2) * np.exp(
-        2j * np.pi * np.arange(20_000) / 20_000
-    )  # For ramps, a ring stands for the plane.
-    found = fn.population_gradient(student, teacher)
-    if name == "erf":
-        assert_agrees(student, teacher, on_a_grid(student, teacher, 0.3))
-    else:
-        sampled = fn.sampled_gradient(student, x, teacher(x))
-        for key in ("loss", "weights", "parameter", "output_weights"):
-            np.testing.assert_allclose(getattr(found, key), getattr(sampled, key), atol=2e-3)
+    assert_agrees(student, teacher, by_quadrature(student, teacher, spacing))
     assert fn.population_gradient(teacher, teacher).loss == 0
 
 
@@ -233,13 +219,13 @@ def test_a_descent_follows_the_gradient_in_all_coordinates(keys):
     assert constants["loss_of_silence"] == pytest.approx(gradient_at(silent, 0)[0], abs=1e-12)
 
 
-@pytest.mark.parametrize("width", [2, 40])
-def test_threads_other_starts_and_stops_change_no_bit(width, monkeypatch):
+@pytest.mark.parametrize(("name", "width"), [("tanh", 3), ("tanh", 40), ("erf", 3), ("leaky_relu", 3)])
+def test_threads_other_starts_and_stops_change_no_bit(name, width, monkeypatch):
     """The starts' norms differ, and so do their series' lengths. A start alone has a unit in each lane."""
-    keys = networks_of("tanh", "tanh", width, 2) | EXACT | {"teacher.norm": 0.4, "student.bias": True}
+    keys = networks_of(name, name, width, 2) | EXACT | {"teacher.norm": 0.4, "student.bias": name == "tanh"}
     keys |= {
-        "repeats": 35 if width == 2 else 3,
-        "descent.steps": 300 if width == 2 else 60,
+        "repeats": 35 if width == 3 else 3,
+        "descent.steps": 300 if width == 3 else 60,
         "record.per_decade": 3,
     }
     whole, alone = simulate(keys), simulate(keys | {"repeats": 1}, threads=1)
@@ -255,8 +241,13 @@ def test_past_the_reach_of_the_series_a_descent_ends_and_samples_give_the_record
     assert exact.diverged.tolist() == [False, True] and "too large for the exact loss" in caplog.text
     teacher = fn.Network([[0.6, 0.8]], 1, activation="tanh")
     for start, (norm, tolerance) in enumerate([(0.5, 1e-12), (20, 0.02)]):
-        expected = on_a_grid(fn.Network([[norm, 0]], 1, activation="tanh"), teacher, 0.04)[0]
+        expected = by_quadrature(fn.Network([[norm, 0]], 1, activation="tanh"), teacher, 0.04)[0]
         assert sampled["population_loss"][start, 0] == pytest.approx(expected, rel=tolerance)
+
+
+def test_an_overflow_is_not_blamed_on_the_series(caplog):
+    keys = networks_of("square", "square", 2, 1) | EXACT | {"descent.step_size": 5, "repeats": 20}
+    assert simulate(keys | {"descent.steps": 50}).diverged.all() and not caplog.text.count("too large")
 
 
 def orthonormal(name, width, taught):

@@ -8,8 +8,11 @@ import pytest
 from in_memory import assert_same_bits, simulate
 from slurm_cluster import wait_until
 
+from fastneuron.activations import activation_of
+from fastneuron.activations.exact import Method
 from fastneuron.engine.exact import spans
 from fastneuron.engine.exact.gradients import ExactGradients
+from fastneuron.engine.exact.real import RealGradients, Side
 from fastneuron.engine.exact.sectors import SectorGradients
 from fastneuron.engine.line_loss import LineLoss
 from fastneuron.kernels.descent.starts import ROW_POINT
@@ -46,9 +49,13 @@ def test_no_further_unit_leaves_the_span_after_a_stop():
 
 
 @pytest.mark.parametrize("width", [2, 9], ids=["a start in each lane", "a unit in each lane"])
-def test_no_pair_of_units_is_summed_after_a_stop(width):
+@pytest.mark.parametrize("is_erf", [False, True], ids=["zReLU", "erf"])
+def test_no_pair_of_units_is_summed_after_a_stop(width, is_erf):
     teacher, *students = np.random.default_rng(0).uniform(0.1, 1, (3, width, 2 * BRIEF_INPUTS + EXTRAS))
     exact = SectorGradients(teacher, width, False)
+    if is_erf:
+        erf = activation_of("erf", False)
+        exact = RealGradients(Method.ARCSINES, teacher, erf, Side(erf), width, None, LANES)
     assert [exact(np.array(students), np.array([pace]))[1].any() for pace in (PAUSE, ABORT)] == [True, False]
 
 

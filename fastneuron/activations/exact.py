@@ -13,8 +13,8 @@ from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under
 EVEN, ODD, NO_PARITY = 1, -1, 0
 _KEEP_PARITY, _MAKE_EVEN = {"negate", "reciprocal", "sin", "tanh"}, {"abs", "cos"}
 
-# The engine has twice as many terms, which leaves room for a student whose norms pass the teacher's.
-_TEACHER_TERMS = 2048
+# The engine has 4,096 terms, which leaves room for a student whose norms pass the teacher's.
+_TEACHER_TERMS = 1536
 _NODES = (np.arange(-420, 420) + 0.5) / 32
 _TAIL = 5e-14  # the share of E[σ²] that the terms may leave out
 
