@@ -8,7 +8,7 @@ from synthetic_curves import T, result_of
 
 import fastneuron as fn
 from fastneuron.spec import load_spec
-from fastneuron.store import DIVERGED, FINISHED
+from fastneuron.store import DIVERGED, FINISHED, Result
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -117,3 +117,18 @@ def test_a_result_has_the_loss_of_a_silent_student(tmp_path, keys):
     labels = np.maximum(x @ np.transpose(weights) + keys.get("teacher.bias", 0), 0) @ outputs
     expected = (np.mean(labels**2) + keys.get("data.noise", 0) ** 2) / 2
     assert run.loss_of_silence.item() == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("size", [1, 0])
+def test_a_silent_student_has_not_converged_because_its_last_batches_had_small_labels(size):
+    """With the size 0, the same tiny weights fit the labels, as they may on a file of large inputs."""
+    steps = np.unique(np.geomspace(1, 1e4, 40).round())
+    labels = np.maximum(np.random.default_rng(0).normal(size=(200, len(steps))), 0)
+    losses = size * labels**2 / 2 + 1e-12 * (labels > 0)
+    run = Result({"spec": load_spec({"data.batch": 1, "data.inputs": "uniform"}).to_toml()})
+    run.add("step", ("step",), steps)
+    run.add("train_loss", ("repeat", "step"), losses)
+    run.add("loss_of_silence", (), np.array(0.25))
+    run.add("weights", ("repeat", "step", "input"), np.full((*losses.shape, 2), 1e-9))
+    share = np.mean(fn.start_fates(run) == "converged")
+    assert share < 0.02 if size else share > 0.9

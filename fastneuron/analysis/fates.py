@@ -21,6 +21,7 @@ FATES = ("converged", "dead", "collapsed", "stalled", "diverged", "undecided")
 Words = NDArray[np.str_]
 _LEEWAY = 10  # What keeps a descent from zero is known only to within about this factor.
 _CHANCE = 3  # The noise in a set of labels may exceed its mean by this many standard errors.
+_RARE = 1e-3  # What is less likely than this is not put down to chance.
 
 
 @np.errstate(all="ignore")  # a diverging start, or labels that are all zero
@@ -31,28 +32,43 @@ def fates_of(run: History) -> Words:
     if "outcome" in run:
         diverged |= run["outcome"] == DIVERGED
 
+    are_all_dead = dead_units(run).all(axis=1) & ("weights" in run)
+    seems_to_fit = are_all_dead & _could_be_silent_on_batches(run)
     by_chance = np.where(ends.jitters, ends.margin * ends.value, 0)
     has_learned = ~diverged & (loss + by_chance < np.where(ends.settled, LEARNED, FALLEN) * silent)
+    has_learned &= ~seems_to_fit
     # To miss one of m units of the teacher may cost as little as 1/m² of the silent student's loss.
     width = (run.spec and run.spec.value("teacher.width")) or 1
     tolerance = silent / width**2 * np.where(ends.settled & ~ends.jitters, TINY, NEAR)
     is_least = loss <= _least_loss(run, loss[has_learned], silent) + tolerance
 
-    dead = collapsed = np.zeros(len(loss), bool)
+    dead = np.zeros(len(loss), bool)
     if (name := run.activation.parameter_name) and name in run:
         last = run.by_blocks(lambda some: run.at_last_row(name, some)).reshape(len(loss), -1)
         widest = np.abs(last - run.activation.shut_parameter).max(axis=1)
         dead = (widest == 0) | (ends.settled & (widest <= VANISHED))
-    if "weights" in run:
-        collapsed = ends.settled & dead_units(run).all(axis=1)
     rules: dict[str, Flags] = {
         "diverged": diverged,
-        "converged": ends.vanished | (has_learned & is_least),
+        "converged": (ends.vanished & ~seems_to_fit) | (has_learned & is_least),
         "dead": dead,
-        "collapsed": collapsed,
+        "collapsed": ends.settled & are_all_dead,
         "stalled": ends.level & ~ends.creeping,
     }
     return np.select(list(rules.values()), list(rules), "undecided")
+
+
+def _could_be_silent_on_batches(run: History) -> Flags:
+    """Whether chance could give a silent student such a late loss, where only that of small batches is known.
+
+    The bound is Chernoff's, for the mean square of normal labels. Half of a ReLU's are 0, so half count.
+    """
+    if not (run.spec and run.has_batches and run.loss_name() == "train"):
+        return np.zeros(len(run.repeats), bool)
+    batch, late = run.spec.data.random_batch, run.steps >= run.steps[-1] / 2
+    late[-math.ceil(-math.log2(_RARE) / batch) :] = True  # So many labels are rarely all 0.
+    means = run.by_blocks(lambda some: run.loss()[some][:, late].mean(axis=1))
+    share, labels = np.minimum(means / run.silent_loss, 1), batch * late.sum() / 2
+    return labels / 2 * (np.log(share) + 1 - share) > np.log(_RARE)
 
 
 def _is_held_back(run: History, spec: Spec) -> bool:
