@@ -22,7 +22,12 @@ def _miss(start: int, raw: Raw) -> float:
 
 
 def of_fate(start: int, fate: str, raw: Raw) -> Iterator[str]:
-    """Label noise hides in a recorded loss how near a start has come to its teacher."""
+    """The noise of labels and of batches hides in a recorded loss what the outputs show."""
+    power = np.mean(np.abs(raw.last_outputs(start).sum(axis=1)) ** 2) / max(raw.label_power, 1e-300)
+    if fate in ("dead", "collapsed") and raw.label_power and power > _AUDIBLE**2:
+        yield f"the start is not {fate}: it has an output"
+    if fate == "converged" and raw.label_power and power < _AT:
+        yield "the start is not converged: it is silent"
     if "teacher" in raw.spec and raw.label_power and fate in ("stalled", "dead", "collapsed"):
         width = raw.spec["teacher"].get("width", 1)
         if _miss(start, raw) < _VISIBLE / 10 / width**2:

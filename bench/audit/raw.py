@@ -114,6 +114,14 @@ class Raw:
         self.noise_loss = noise_in_one_part * (1 + (self.spec["data"].get("labels") == "complex"))
         self.silent = self._silent_loss()
 
+    @property
+    def is_of_batches(self) -> bool:
+        """Whether the only loss is that of each step's own samples."""
+        data = self.spec["data"]
+        return self.name == "train" and (
+            data["mode"] == "fresh" or data.get("batch", math.inf) < data["samples"]
+        )
+
     def curve(self, start: int, name: str | None = None, averaged: bool = False) -> Curve:
         steps, loss = self.arrays["step"].astype(float), self.arrays[f"{name or self.name}_loss"][start]
         if averaged and "mean_population_loss" in self.arrays:

@@ -150,10 +150,12 @@ def of_start(start: Row, curve: Curve, raw: Raw) -> Iterator[str]:
     # A start is stuck if it is level, about a unit of the teacher short, and far above another start.
     lacks_a_unit = share > 0.1 / spec.get("teacher", {}).get("width", 1) ** 2
     is_stuck = np.ptp(late.log) < 0.05 and lacks_a_unit and best < share / 100 and not raw.noise_loss
+    # The loss of small batches may be low by chance. There only the outputs show whether a start is silent.
+    is_heard = share_of(late.loss.max()) < 0.8 and not raw.is_of_batches
     untrue = {
         "converged": share > 0.97 or is_stuck,
-        "dead": share_of(late.loss.max()) < 0.8,
-        "collapsed": share_of(late.loss.max()) < 0.8,
+        "dead": is_heard,
+        "collapsed": is_heard,
         "stalled": is_at_optimum or (share < 1e-7 and not raw.noise_loss) or fall > 0.3 + 6 * late.noise,
         "undecided": curve.is_rounding or (curve.is_frozen and abs(losses[-1] / losses[0] - 1) > 1e-6),
     }
