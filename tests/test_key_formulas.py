@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from without_workers import cells_run_here  # noqa: F401
 
 import fastneuron as fn
 from fastneuron.spec import KEYS, Spec, load_spec
