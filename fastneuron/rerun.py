@@ -38,7 +38,7 @@ def result_in(source: object) -> Path | None:
 
 def stored_keys(path: Path, overrides: Mapping[str, Any], out: Path) -> dict[str, Any]:
     """The keys of the run in this file. If the overrides make it another run, defaults are chosen anew."""
-    with opened(path, copies=True) as file:
+    with opened(path, copies=True, is_input=True) as file:
         if "swept" in file.attrs:
             raise BadInput(
                 f"{path} is a collected sweep, which holds no checkpoints and cannot go on; "

@@ -192,7 +192,7 @@ def test_a_diverged_start_keeps_its_place():
     [
         ({"data.mode": "fixed", "data.samples": 100, "student.bias": True}, "need the exact gradient"),
         (NETWORKS | {"student.width": 100, "data.dim": 60}, "dense in 10,300 parameters"),
-        (NETWORKS | {"student.width": 60, "data.dim": 40, "repeats": 400}, "minutes; select fewer starts"),
+        (NETWORKS | {"student.width": 72, "data.dim": 37, "repeats": 64}, "minutes; select fewer starts"),
     ],
 )
 def test_what_cannot_be_done_is_refused_at_once(keys, complaint, monkeypatch):

@@ -263,3 +263,10 @@ def test_the_command_takes_a_result(caplog):
     assert spec_of(second).descent.step_size < 0.1 == spec_of(fn.load("a.h5")).descent.step_size
     fn.load("a.h5").to_netcdf("copy.nc", engine="h5netcdf")
     assert "is a copy" in command("copy.nc", "--overwrite").output
+
+
+def test_a_truncated_input_gets_no_advice_to_overwrite():
+    Path("a.h5").write_bytes((RELEASED / "format-1/fixed.h5").read_bytes()[:3000])
+    for spec in ("a.h5", ONWARD):
+        with pytest.raises(BadInput, match=r"is truncated.* make it anew from its spec's file$"):
+            run(spec)

@@ -114,7 +114,7 @@ def one_run(results: Results, if_sweep: str) -> Iterator[OneRun]:
         return
     if (path := checked_path("the result", results)).is_dir():
         raise BadInput(if_sweep)
-    with opened(path, copies=True) as file:
+    with opened(path, copies=True, is_input=True) as file:
         if "checkpoint" not in file:
             if "swept" in file.attrs and "cell" in file and file["cell"].size > 1:
                 raise BadInput(if_sweep)

@@ -54,10 +54,11 @@ class Result:
 
 
 @contextmanager
-def opened(path: Path, *, copies: bool = False) -> Iterator[h5py.File]:
+def opened(path: Path, *, copies: bool = False, is_input: bool = False) -> Iterator[h5py.File]:
     """One of our files, open for reading. Any fault in it becomes a message that names it.
 
-    With `copies` it may also be one that xarray saved again.
+    With `copies` it may also be one that xarray saved again. If it `is_input` to a command, then
+    --overwrite would not mend it, and is not advised.
     """
     if not path.is_file():
         raise BadInput(f"{path} is not a file" if path.exists() else f"{path} does not exist")
@@ -74,17 +75,18 @@ def opened(path: Path, *, copies: bool = False) -> Iterator[h5py.File]:
     except BadInput:
         raise
     except (OSError, KeyError, ValueError, RuntimeError, OverflowError) as error:
-        raise BadInput(f"{path} {_fault(error)}") from error
+        anew = "make it anew from its spec's file" if is_input else "run it anew with --overwrite"
+        raise BadInput(f"{path} {_fault(error, anew)}") from error
 
 
-def _fault(error: Exception) -> str:
+def _fault(error: Exception, anew: str) -> str:
     if isinstance(error, OSError) and error.errno:
         return f"cannot be read: {os.strerror(error.errno)}"
     if "truncated file" in str(error):
-        return "is truncated: its end is missing; copy it again, or run it anew with --overwrite"
+        return f"is truncated: its end is missing; copy it again, or {anew}"
     if "signature not found" in str(error):
         return "is not a fastneuron result: it is not an HDF5 file"
-    return f"is damaged ({' '.join(str(error).split())}); copy it again, or run it anew with --overwrite"
+    return f"is damaged ({' '.join(str(error).split())}); copy it again, or {anew}"
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
