@@ -129,7 +129,7 @@ def last_losses(keys):
     silent = data | {"student.kind": "real", "student.init_scale": 1e-100, "repeats": 1, "descent.steps": 1}
     if keys.get("data.mode") == "population" and "student.activation" in keys:  # A ReLU may lack that loss.
         silent |= {"student.kind": "network", "student.width": 1, "student.output_weights": 0}
-        silent |= {"student.activation": keys["student.activation"], "student.init_scale": 1}
+        silent["student.activation"] = keys["student.activation"]
     is_random = "data.batch" in keys or keys.get("data.mode") == "fresh"
     run, reference = simulate(keys, 1), simulate(silent | {"descent.step_size": 1e-100}, 1)
     name = "test_loss" if is_random else "train_loss" if "train_loss" in run else "population_loss"
