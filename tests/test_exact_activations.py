@@ -105,6 +105,7 @@ def test_a_closed_form_holds_for_a_wide_network_and_at_the_teacher(name, spacing
     [
         ("max(0, a)", "zrelu", {}, Method.SECTORS),
         ("abs(a)", "linear", {}, Method.RAMPS),
+        ("relu", "max(a, 0*p)", {"teacher.parameter": 0.3}, Method.RAMPS),
         ("leaky_relu", "relu", {"student.learn_parameter": True}, Method.RAMPS),
         ("-2*erf(a/3)", "erf", {}, Method.ARCSINES),
         ("erf", "erf", {"student.bias": True}, Method.SERIES),

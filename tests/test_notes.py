@@ -29,6 +29,25 @@ def test_a_smaller_step_stops_a_divergence(results):
     assert fn.fit_rate(results(keys | {"descent.step_size": 1})).fates["converged"] == 8
 
 
+def test_to_fit_too_few_samples_is_not_to_converge(results):
+    keys = {
+        "student.activation": "linear",
+        "teacher.activation": "linear",
+        "data.dim": 16,
+        "data.samples": 16,
+    }
+    run = results(keys | {"student.kind": "real", "student.init_scale": 1e-3})
+    assert (run.population_loss[:, -1] > 0.2 * run.loss_of_silence).all()
+    assert set(fn.start_fates(run)) == {"stalled"} and note_on(run, "more samples lower it")
+
+
+def test_samples_follow_a_start_that_the_series_cannot(results):
+    keys = {"student.activation": "tanh", "teacher.activation": "tanh", "student.weights": [30, 0]}
+    keys |= {"descent.steps": 20}
+    assert note_on(results(keys | EXACT), 'data.mode = "fresh"').startswith("1 start diverged or outgrew")
+    assert fn.fit_rate(results(keys | {"data.mode": "fresh", "data.samples": 10})).fates["diverged"] == 0
+
+
 @pytest.mark.parametrize("cause", [{"descent.optimizer": "momentum"}, {"teacher.norm": 10}])
 def test_a_smaller_phase_speed_throws_fewer(results, cause):
     keys = EXACT | cause | {"teacher.kind": "complex", "repeats": 32, "descent.step_size": 0.1}

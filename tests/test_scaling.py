@@ -143,6 +143,11 @@ def test_a_draw_is_resampled_in_all_cells_at_once():
         (EXACT, 3, ("starts", 15)),
         (EXACT | {"teacher.kind": "network"}, 3, ("seeds", 3)),
         (EXACT | {"teacher.kind": "network"}, 1, ("starts", 5)),
+        (
+            EXACT | {"teacher.activation": "erf", "student.activation": "erf", "teacher.bias": True},
+            3,
+            ("seeds", 3),
+        ),
     ],
 )
 def test_starts_that_share_samples_or_a_random_teacher_are_one_draw(keys, seeds, expected):

@@ -34,8 +34,9 @@ def is_true(note: str, raw: Raw, rerun: Rerun) -> bool:
     """A note that is not known here counts as false, so a new one needs its check."""
     descent, count = raw.spec["descent"], int((re.findall(r"(\d+) start", note) or [0])[0])
     if "smaller descent.step_size" in note:
-        smaller = ({"descent.step_size": descent["step_size"] / factor} for factor in (10, 1000))
-        return count == _diverged(raw) and any(_diverged(rerun(keys)) < count for keys in smaller)
+        remedies = [{"descent.step_size": descent["step_size"] / factor} for factor in (10, 1000)]
+        remedies += [{"data.mode": "fresh", "data.samples": 200}] * ('data.mode = "fresh"' in note)
+        return count == _diverged(raw) and any(_diverged(rerun(keys)) < count for keys in remedies)
     if "smaller descent.phase_speed" in note:
         smaller = ({"descent.phase_speed": descent["phase_speed"] / factor} for factor in (10, 1000))
         return count <= _thrown(raw) and any(_thrown(rerun(keys)) < _thrown(raw) for keys in smaller)

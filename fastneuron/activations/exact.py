@@ -29,13 +29,19 @@ class Method(Enum):
 def exact_method(student: Activation, teacher: Activation, has_bias: bool) -> Method | None:
     """The best one for real labels and Gaussian inputs, if any gives the gradient too."""
     both = student, teacher
-    if not has_bias and all(each.has_edges or _real_part(each) == _real_part(RELU) for each in both):
+    if not has_bias and all(map(_is_sector, both)):
         return Method.SECTORS
     if not has_bias and all(each.is_gated and not each.is_complex for each in both):
         return Method.RAMPS
     if not has_bias and all(map(erf_factors, both)):
         return Method.ARCSINES
     return Method.SERIES if student.is_smooth and teacher.is_smooth else None
+
+
+def _is_sector(activation: Activation) -> bool:
+    """Whether it is zReLU or ReLU. Their closed form would take any other parameter for a phase."""
+    is_relu = _real_part(activation) == _real_part(RELU) and activation.parameter_name is None
+    return activation.has_edges or is_relu
 
 
 def _real_part(activation: Activation) -> Term:

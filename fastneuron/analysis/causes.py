@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastneuron.activations.exact import Method
 from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.history import HALF_PI
 from fastneuron.analysis.subjects import Subject
@@ -15,6 +16,10 @@ Causes = Counter[str]  # each sentence with the number of starts that it concern
 
 _UNFINISHED = "the run is not finished for {}"
 _DIVERGED = "{} diverged; a smaller descent.step_size prevents that"
+_OUT_OF_REACH = (
+    "{} diverged or outgrew the exact loss's series; a smaller descent.step_size prevents the first, "
+    'and data.mode = "fresh" the second'
+)
 _THROWN = "in {} a phase reached π/2, which makes a unit a ReLU for good"
 _THROWN_OFF = f"{_THROWN}, and the start stalled; a smaller descent.phase_speed throws fewer"
 _NOT_THROWN = "{} converged without that; `rate --starts` tells the two kinds apart"
@@ -49,7 +54,8 @@ def _causes(subject: Subject) -> Iterator[tuple[str, Flags]]:
     run, fates = subject.run, subject.fates
     if "outcome" in run:
         yield _UNFINISHED, run["outcome"] == RUNNING
-    yield _DIVERGED, fates == "diverged"
+    has_reach = run.spec and run.spec.data.mode == "population" and run.spec.exact_method is Method.SERIES
+    yield _OUT_OF_REACH if has_reach else _DIVERGED, fates == "diverged"
     # With complex labels a phase can leave π/2 again, so it means nothing that it got there.
     if not run.has_complex_labels and (thrown := run.reached_half_pi).any():
         began_there = run.by_blocks(lambda some: run["phase"][some][:, 0] == HALF_PI)

@@ -95,7 +95,8 @@ def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
         parameters = (spec.student.width or 1) * (2 * spec.data.dim + 2)
         share = _LEEWAY * parameters / (spec.data.random_batch or spec.data.samples)
         one_sample = silent / spec.data.samples if spec.data.mode == "fixed" else 0
-        bound += min(share, 1) * facts.noise_loss(spec) + parameters * one_sample
+        # Too few samples may leave nearly all of the loss, and that is not to have converged.
+        bound += min(share, 1) * facts.noise_loss(spec) + min(parameters * one_sample, FALLEN * silent)
         bound += _CHANCE * _error_of_noise(run, spec)
     return min(bound, _LEEWAY * (best + one_sample)) + _LEEWAY * run.endings.dip
 

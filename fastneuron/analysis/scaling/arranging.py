@@ -138,4 +138,10 @@ def _poses_one_problem(spec: Spec) -> bool:
     """Whether a seed's teacher is the same as another's, or only rotated, as are the random starts."""
     teacher = spec.teacher
     is_rotated = teacher is not None and teacher.kind != "network" and not spec.data.scales
-    return spec.student.weights is None and (teacher is None or teacher.weights is not None or is_rotated)
+    if (
+        spec.student.weights
+        or spec.student.origin
+        or (teacher and teacher.bias is True and not teacher.biases)
+    ):
+        return False
+    return teacher is None or teacher.weights is not None or is_rotated
