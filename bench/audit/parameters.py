@@ -24,7 +24,9 @@ def _miss(start: int, raw: Raw) -> float:
 def of_fate(start: int, fate: str, raw: Raw) -> Iterator[str]:
     """The noise of labels and of batches hides in a recorded loss what the outputs show."""
     power = np.mean(np.abs(raw.last_outputs(start).sum(axis=1)) ** 2) / max(raw.label_power, 1e-300)
-    if fate in ("dead", "collapsed") and raw.label_power and power > _AUDIBLE**2:
+    # "Dead" speaks of the phases, so a thin sector may be left. Its loss is checked, where that is known.
+    should_be_silent = fate == "collapsed" or (fate == "dead" and raw.is_of_batches)
+    if should_be_silent and raw.label_power and power > _AUDIBLE**2:
         yield f"the start is not {fate}: it has an output"
     if fate == "converged" and raw.label_power and power < _AT:
         yield "the start is not converged: it is silent"

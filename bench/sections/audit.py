@@ -12,7 +12,7 @@ from bench.effort import Effort
 from bench.report import Table
 from bench.runner import scratch_folder
 
-FIRST_SPEC, SPECS = 300_000, 1000
+FIRST_SPEC, SPECS = 400_000, 1000
 
 
 def tables(effort: Effort) -> Iterator[Table]:
