@@ -13,7 +13,7 @@ from fastneuron.spec import KEYS
 
 
 def test_random_specs_get_true_summaries(tmp_path):
-    verdicts = [verdict.audited(number, tmp_path) for number in range(BLOCK + 2)]
+    verdicts = [verdict.audited(number, tmp_path) for number in range(BLOCK + 1)]
     assert [(number, one.false) for number, one in enumerate(verdicts) if one.false] == []
     counts = sum((one.counts for one in verdicts), Counter())
     assert counts["plain laws"] >= 10

@@ -1,6 +1,6 @@
 """Errors, dead units and fates respect what an activation is, with real and with complex labels.
 
-The results here are written by hand, so that nothing is compiled. Outputs come from the audit's own formulas.
+Most results here are written by hand, so that little is compiled. Outputs come from the audit's own formulas.
 """
 
 import numpy as np
@@ -277,15 +277,18 @@ def test_a_figure_names_the_activations_and_shows_only_what_means_something():
 
 
 def test_a_sweep_may_mix_activations_and_labels(tmp_path):
-    linear = {"student.activation": "linear", "teacher.activation": "linear", "data.labels": "complex"}
-    keys = {"student.kind": "network", "student.width": 2, "data.samples": 100, "descent.steps": 20}
-    cases = [{"name": "relu"}, {"name": "linear"} | linear]
+    keys = {"student.kind": "network", "student.width": 2, "descent.steps": 20}
+    modrelu = {"student.activation": "modrelu", "teacher.activation": "modrelu", "teacher.kind": "network"}
+    cases = [
+        {"name": "linear", "student.activation": "linear", "data.mode": "population"},
+        {"name": "modrelu", "data.labels": "complex", "data.samples": 100} | modrelu,
+    ]
     folder = fn.run(keys | {"sweep.cases": cases}, tmp_path / "mixed", threads=1, progress=False)
     sweep = fn.load(fn.collect(folder, tmp_path / "mixed.h5"))
-    relu, mixing = (run for _, run in fn.cells_of(sweep))
-    assert (relu.output_weights.dims[-1], mixing.output_weights.dims[-1]) == ("unit", "part")
+    with_real, with_complex = (run for _, run in fn.cells_of(sweep))
+    assert (with_real.output_weights.dims[-1], with_complex.output_weights.dims[-1]) == ("unit", "part")
     angles = fn.errors(sweep).angle
-    np.testing.assert_array_equal(angles.sel(case="relu"), fn.errors(relu).angle)
+    np.testing.assert_array_equal(angles.sel(case="modrelu"), fn.errors(with_complex).angle)
     assert angles.sel(case="linear").isnull().all()
     with pytest.raises(fn.BadInput, match="case=linear: errors mean nothing"):
         fn.fit_rate(sweep, of="angle")
