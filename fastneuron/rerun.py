@@ -21,6 +21,10 @@ from fastneuron.sweep.folder import MANIFEST, Sweep
 _FREE_KEYS = [
     key for key, each in KEYS.items() if each.kind is not Kind.IDENTITY and key != "student.start_from"
 ]
+# A stored spec holds all of these, and a file of samples takes their place.
+_GIVEN_BY_A_FILE = {key for key in KEYS if key.startswith("teacher.")} | {
+    f"data.{name}" for name in ("dim", "samples", "test_samples", "labels", "inputs", "scales", "noise")
+}
 
 
 def result_in(source: object) -> Path | None:
@@ -53,7 +57,9 @@ def stored_keys(path: Path, overrides: Mapping[str, Any], out: Path) -> dict[str
             "run the original, or name another output to run its spec anew"
         )
     spec = Spec.from_toml(text.decode() if isinstance(text, bytes) else text)
-    unset = spec.chosen if overrides.keys() - _FREE_KEYS else ()
+    unset = set(spec.chosen if overrides.keys() - _FREE_KEYS else ())
+    if overrides.get("data.file"):
+        unset |= _GIVEN_BY_A_FILE
     return {key: value for key, value in spec.settings().items() if key not in unset}
 
 

@@ -270,3 +270,13 @@ def test_a_truncated_input_gets_no_advice_to_overwrite():
     for spec in ("a.h5", ONWARD):
         with pytest.raises(BadInput, match=r"is truncated.* make it anew from its spec's file$"):
             run(spec)
+
+
+def test_a_result_goes_on_with_a_file_in_the_place_of_its_teacher():
+    first = ran(FIRST | {"data.noise": 0.1}, "a.h5")
+    x = np.random.default_rng(0).normal(size=(50, 4))
+    np.savez("mine.npz", x=x, y=x[:, 0])
+    onward = "--set", "student.start_from=a.h5", "--set", "data.file=mine.npz"
+    assert CliRunner().invoke(main, ["run", "a.h5", "-o", "b.h5", *onward]).exit_code == 0
+    assert_goes_on(first, fn.load("b.h5"))
+    np.testing.assert_array_equal(fn.samples("b.h5")[1], x[:, 0])

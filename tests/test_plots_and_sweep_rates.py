@@ -210,3 +210,21 @@ def test_a_large_run_is_fitted_from_the_disk_in_a_fraction_of_its_size(tmp_path,
     assert (in_parts.laws, in_parts.fates) == (whole.laws, whole.fates)
     assert in_parts.interval == pytest.approx(whole.interval)
     assert peak < path.stat().st_size / 3
+
+
+@pytest.mark.parametrize("counts", [(4, 4), (1, 8, 3), (90, 9)])
+def test_the_line_of_several_seeds_is_the_median_of_all_their_starts(counts):
+    steps, rng = np.arange(1.0, 6), np.random.default_rng(0)
+    seeds = [rng.uniform(seed, seed + 1.5, (count, len(steps))) for seed, count in enumerate(counts)]
+    pooled = Spread.of_seeds([Spread.of(steps, own.__getitem__, np.ones(len(own), bool), 0) for own in seeds])
+    shares_under = np.mean(np.vstack(seeds) < pooled.quantiles[1], axis=0)
+    assert shares_under == pytest.approx(0.5, abs=0 if max(counts) <= 9 else 0.06)
+
+
+def test_cells_of_different_losses_are_compared_only_by_one_that_all_have(tmp_path):
+    keys = {"student.kind": "real", "data.samples": 200, "descent.steps": 20}
+    cases = [{"name": "exact"}, {"name": "sampled", "data.inputs": "uniform"}]
+    folder = fn.run(keys | {"sweep": {"cases": cases}}, tmp_path / "sweep", threads=1, progress=False)
+    with pytest.raises(fn.BadInput, match="different losses, population and"):
+        fn.hitting_times(folder, 1.0)
+    assert not fn.hitting_times(folder, 10.0, loss="train").isnull().any()

@@ -135,6 +135,7 @@ def test_values(keys, key, expected):
         ("data=3", "data is a table"),
         ("seed", "KEY=VALUE"),
         ("student.kind=Compelx", 'did you mean "complex"?'),
+        ("seed=2**53+1", "seed is too large for a formula"),
         ("student.colour=red", "[student] takes kind, units"),
         ("descent.gamma=1", "[descent] takes"),
         ("student.knid=real", "did you mean student.kind?"),

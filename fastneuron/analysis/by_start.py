@@ -14,7 +14,7 @@ from fastneuron.analysis.fates import fates_of
 from fastneuron.analysis.history import History
 from fastneuron.analysis.quantities import error_of, first_steps_under
 from fastneuron.analysis.request import checked_level
-from fastneuron.analysis.sources import Results, holds_sweep, of_each_run, swept_labels
+from fastneuron.analysis.sources import Results, check_one_loss, holds_sweep, of_each_run, swept_labels
 from fastneuron.analysis.subjects import sampling_pair
 from fastneuron.analysis.units import unit_errors
 from fastneuron.exceptions import BadInput
@@ -67,8 +67,14 @@ def errors(results: Results) -> "xarray.Dataset":
 
 def hitting_times(results: Results, level: float, *, loss: str | None = None) -> "xarray.DataArray":
     """The first recorded step at which each start's loss is at most `level`; NaN if there is none."""
-    level = checked_level(level)
-    found = by_start(results, lambda run: _arrays(run, hitting_time=first_steps_under(run, level, loss)))
+    level, names = checked_level(level), set()
+
+    def of_run(run: History) -> Result:
+        names.add(run.loss_name(loss))
+        return _arrays(run, hitting_time=first_steps_under(run, level, loss))
+
+    found = by_start(results, of_run)
+    check_one_loss(names)
     return found["hitting_time"]
 
 

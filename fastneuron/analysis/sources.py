@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
@@ -64,6 +64,15 @@ def of_each_run(results: Any, measure: Callable[[History], Value]) -> Iterator[t
         yield coordinates, found
     if coordinates is None:
         raise BadInput("no cell of this sweep has a result yet; `fastneuron status` shows why")
+
+
+def check_one_loss(names: Iterable[str | None]) -> None:
+    """Refuse to compare cells whose default losses differ, since only some would hold the label noise."""
+    if len(distinct := sorted({name for name in names if name})) > 1:
+        raise BadInput(
+            f"these cells have different losses, {' and '.join(distinct)}; name one that all have, such as "
+            "train, or run them with data.test_samples and name test"
+        )
 
 
 def swept_labels(sweep: Any) -> dict[str, NDArray[Any]]:

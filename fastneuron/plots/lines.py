@@ -22,6 +22,7 @@ LAW_LINES: dict[str, dict[str, Any]] = {
     for law, dashes in ((POWER, (0, (6, 3))), (EXPONENTIAL, (0, (1, 1.6))), (PLATEAU, "-"))
 }
 _SHARES = np.array([[0.1], [0.5], [0.9]])
+_MOST_STAND_INS = 9
 
 
 class Spread(NamedTuple):
@@ -31,6 +32,9 @@ class Spread(NamedTuple):
     quantiles: Floats  # (share, step)
     lowest: float
     has_band: bool
+    # To pool seeds: a few evenly ranked values at each step, and how many starts each stands for.
+    stand_ins: Floats = np.empty((0, 0))
+    weight: float = 1.0
 
     @classmethod
     def of(cls, steps: Floats, values: Callable[[slice], Floats], starts: Flags, lowest: float) -> Self:
@@ -43,9 +47,12 @@ class Spread(NamedTuple):
             filled += len(own)
         chosen.sort(axis=1)
         known = np.count_nonzero(chosen == chosen, axis=1)
-        return cls(
-            steps[rows], chosen[np.arange(len(rows)), (_SHARES * known).astype(int)], lowest, filled > 1
+        count = max(1, min(filled, _MOST_STAND_INS))
+        quantiles, stand_ins = (
+            chosen[np.arange(len(rows)), (shares * known).astype(int)]
+            for shares in (_SHARES, (np.arange(count)[:, None] + 0.5) / count)
         )
+        return cls(steps[rows], quantiles, lowest, filled > 1, stand_ins, filled / count)
 
     @classmethod
     def of_subject(cls, subject: Subject, starts: Flags) -> Self:
@@ -55,14 +62,19 @@ class Spread(NamedTuple):
 
     @classmethod
     def of_seeds(cls, seeds: list[Self]) -> Self:
-        """Over their middle starts."""
+        """Over the starts of all of them."""
         longest = max(seeds, key=lambda seed: len(seed.steps))
         if len(seeds := [seed for seed in seeds if len(seed.steps)]) < 2:
             return longest
-        middles = np.array(
-            [np.interp(longest.steps, one.steps, one.quantiles[1], right=np.nan) for one in seeds]
+        values = np.array(
+            [np.interp(longest.steps, one.steps, row, right=np.nan) for one in seeds for row in one.stand_ins]
         )
-        return cls.of(longest.steps, middles.__getitem__, np.ones(len(seeds), bool), longest.lowest)
+        order = np.argsort(values, axis=0)
+        weights = np.concatenate([np.full(len(one.stand_ins), one.weight) for one in seeds])[order]
+        values = np.take_along_axis(values, order, axis=0)
+        up_to = np.cumsum(np.where(np.isnan(values), 0, weights), axis=0)
+        ranks = (up_to > _SHARES[..., None] * up_to[-1]).argmax(axis=1)
+        return cls(longest.steps, np.take_along_axis(values, ranks, axis=0), longest.lowest, True)
 
     def draw(self, axes: Axes, *, band: bool = True, **line: Any) -> None:
         low, middle, high = np.where(self.quantiles < HIGHEST, self.quantiles, np.nan)

@@ -208,7 +208,9 @@ def _draw_numbers(part: SubFigure, layout: Layout, kinds: list[str], settings: l
             panel.set_xscale("log")
         else:
             panel.locator_params("x", nbins=2)
-        panel.set_xlabel(_TITLES[kind])
+        losses = sorted({cell.rate.loss for own in layout.settings.values() for cell in own.values()})
+        of_which = f",\nof the {' or the '.join(losses)} loss" * (kind == FLOOR and len(losses) > 1)
+        panel.set_xlabel(_TITLES[kind] + of_which)
         panel.set_yticks(np.arange(min(len(layout.names), MOST_NAMED + 1) - 1) + 0.5, minor=True)
         panel.tick_params("y", which="minor", length=0)
         panel.grid(len(layout.names) <= MOST_NAMED, axis="y", which="minor")

@@ -101,8 +101,12 @@ def _integer(value: Any, what: str) -> int:
         with suppress(ValueError):
             return int(value)
     number = _finite(value, what)
+    is_formula = isinstance(value, str) and looks_like_formula(value)
+    if is_formula and abs(number) >= 2**53:
+        raise ValueError(
+            f"is too large for a formula, which would lose digits of {shown(value)}; write it out"
+        )
     if not number.is_integer() and not (number := rounded(number)).is_integer():
-        is_formula = isinstance(value, str) and looks_like_formula(value)
         advice = f", which is {number}; write round(...) around it" if is_formula else "; round it"
         raise ValueError(f"{_expected(what, value)}{advice}")
     return int(Fraction(repr(number)))  # 1e23 means 10²³, not the float nearest to it

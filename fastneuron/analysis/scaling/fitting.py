@@ -13,7 +13,7 @@ from fastneuron.analysis.scaling.arranging import Cell, Draws, check_key, draws_
 from fastneuron.analysis.scaling.law import Point, Scaling
 from fastneuron.analysis.scaling.measures import Measure, Measured, measure_of
 from fastneuron.analysis.scaling.resampling import Estimate, Resamples
-from fastneuron.analysis.sources import Results, holds_sweep, swept_labels
+from fastneuron.analysis.sources import Results, check_one_loss, holds_sweep, swept_labels
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import shown
 from fastneuron.sweep.folder import label_text
@@ -97,10 +97,7 @@ class _Fit:
         if not cells:
             raise BadInput(f"no value of {asked.against} lies in the range to fit")
         runs = [run for cell in cells for run in cell.runs]
-        if len({run.loss for run in runs}) > 1:
-            raise BadInput(
-                f"the cells of one law have different losses, {_losses(runs)}; name the one to fit"
-            )
+        check_one_loss(run.loss for run in runs)
         self.asked, self.measure, self.cells = (
             replace(asked, loss=_losses(runs) or asked.loss),
             measure,

@@ -40,7 +40,7 @@ _BUNDLE = 8  # tiles of neurons
 _GROUP_VALUES = 2**22
 _OUT_OF_REACH = (
     "A start's weights grew too large for the exact loss of its activation, so it was ended as if it had "
-    'diverged. Lower descent.step_size, or follow it with data.mode = "fresh".'
+    'diverged. A new run with data.mode = "fresh" has no such limit.'
 )
 
 
