@@ -11,7 +11,7 @@ import pytest
 from random_formulas import random_formula
 
 from fastneuron.activations import activation_of, checked_text
-from fastneuron.activations.formula import INPUTS, VARIABLES
+from fastneuron.activations.inputs import INPUTS, VARIABLES
 from fastneuron.formulas import FormulaError, read_formula, read_number
 from fastneuron.formulas.operations import OPERATIONS
 from fastneuron.formulas.programs import evaluated, program_of

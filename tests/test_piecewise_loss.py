@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fastneuron.activations import activation_of
-from fastneuron.activations.formula import A
 from fastneuron.activations.hinges import hinges_of
+from fastneuron.activations.inputs import A
 from fastneuron.engine import Simulation
 from fastneuron.engine.losses import population_loss_of
 from fastneuron.engine.models import Model, start_points, teacher_point

@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from fastneuron.activations.activation import Activation
-from fastneuron.activations.formula import A, Formula
+from fastneuron.activations.formula import Formula
+from fastneuron.activations.inputs import A
 from fastneuron.activations.names import RELU
 from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under
 

@@ -10,16 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.activations import jumps
 from fastneuron.activations.activation import Activation
+from fastneuron.activations.inputs import INPUTS, VARIABLES, P
 from fastneuron.formulas import read_formula
 from fastneuron.formulas.derivatives import slopes_in
-from fastneuron.formulas.graph import Node, Term, inputs_of, negate, nodes_under
+from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under
 from fastneuron.formulas.operations import CHEAP, PARTIAL
 from fastneuron.formulas.pairs import Pair
 from fastneuron.formulas.programs import evaluated, program_of, substituted
 from fastneuron.kernels.program import Program
 
-INPUTS = A, C, P = Node("a"), Node("c"), Node("p")
-VARIABLES = {"a": Pair(A), "z": Pair(A, negate(C)), "p": Pair(P)}
 _RESIDUAL = Node("residual_re"), Node("residual_im")
 
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastneuron.activations.inputs import P
 from fastneuron.formulas.derivatives import slopes_in
 from fastneuron.formulas.graph import Node, Term, nodes_under, subtract
 from fastneuron.formulas.operations import Floats
 from fastneuron.formulas.programs import evaluated, program_of
-
-_PARAMETER = Node("p")
 
 
 class Hinges(NamedTuple):
@@ -24,7 +23,7 @@ class Hinges(NamedTuple):
 
 
 def _value_and_slope(term: Term, variable: Node, x: Floats, parameters: Floats) -> list[Floats]:
-    program = program_of([variable, _PARAMETER], [term, *slopes_in([variable], [(term, 1.0)])])
+    program = program_of([variable, P], [term, *slopes_in([variable], [(term, 1.0)])])
     return evaluated(program, x, parameters[:, None])
 
 

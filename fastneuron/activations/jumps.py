@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under, subtract
+from fastneuron.activations.inputs import INPUTS
+from fastneuron.formulas.graph import Term, inputs_of, nodes_under, subtract
 from fastneuron.formulas.operations import PARTIAL, Floats
 from fastneuron.formulas.pairs import Pair
 from fastneuron.formulas.programs import evaluated, program_of
 
 Places = NDArray[np.complex128]  # values of z, or of a
 
-_INPUTS = Node("a"), Node("c"), Node("p")
 _ALONG = 0.01 * np.sinh(np.linspace(-14.5, 14.51, 1500))  # places on a line, out to about 1e4
 _HALVINGS = 48
 _FAR, _NEAR = 1e-4, 1e-7  # A jump is as high across the one distance as across the other.
@@ -41,7 +41,7 @@ def _lines(is_complex: bool) -> tuple[Places, Places]:
 
 
 def _values(terms: list[Term], places: Places, parameter: float) -> Floats:
-    return np.array(evaluated(program_of(_INPUTS, terms), places.real, -places.imag, parameter))
+    return np.array(evaluated(program_of(INPUTS, terms), places.real, -places.imag, parameter))
 
 
 def _singular_arguments(value: Pair) -> list[Term]:
@@ -53,7 +53,7 @@ def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> 
     """Where any part of these arguments changes its sign, by bisection; and the line's direction there."""
     nodes = list(nodes_under(arguments))
     parts = [*nodes, *(subtract(*node.arguments[:2]) for node in nodes if node.operation == "pick")]
-    program, (origins, directions) = program_of(_INPUTS, parts), _lines(is_complex)
+    program, (origins, directions) = program_of(INPUTS, parts), _lines(is_complex)
 
     def are_positive(places: Places) -> NDArray[np.bool_]:
         return np.array(evaluated(program, places.real, -places.imag, parameter)) > 0

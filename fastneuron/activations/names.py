@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from fastneuron.activations.activation import Activation, Zrelu
-from fastneuron.activations.formula import VARIABLES, Formula
+from fastneuron.activations.formula import Formula
+from fastneuron.activations.inputs import VARIABLES
 from fastneuron.formulas import FormulaError, read_formula
 from fastneuron.formulas.graph import inputs_of, nodes_under
 from fastneuron.formulas.reading import names_in

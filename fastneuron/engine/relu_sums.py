@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastneuron.activations import RELU, Formula
-from fastneuron.activations.formula import A, C
 from fastneuron.activations.hinges import hinges_of
+from fastneuron.activations.inputs import A, C
 from fastneuron.engine.models import Model
 from fastneuron.engine.source import Floats
 from fastneuron.formulas.graph import Term, inputs_of
