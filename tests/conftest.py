@@ -7,6 +7,12 @@ from slurm_cluster import CLIENTS
 from toy_simulation import toy  # noqa: F401
 
 
+def pytest_configure():
+    """The tests start hundreds of processes. Spare each the parsing of the source, and idle BLAS threads."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
 @pytest.fixture(autouse=True, scope="session")
 def no_outside_slurm(tmp_path_factory):
     """Outside the test cluster, Slurm's commands would look for a controller on other hosts."""

@@ -47,7 +47,9 @@ RUNS = {
     "fresh": ({"data.mode": "fresh", "data.samples": 200_000, "repeats": 2, "descent.steps": 20}, True),
     "file": ({"data.file": "samples.npz", "repeats": 1, "descent.steps": 300}, True),
     "complex labels": (
-        {"student.activation": "modrelu", "data.labels": "complex", "data.samples": 300_000, "repeats": 1},
+        {"student.activation": "modrelu", "teacher.activation": "modrelu", "data.labels": "complex"}
+        | {"student.kind": "network", "student.width": 2, "data.samples": 200_000, "repeats": 1}
+        | {"descent.steps": 10},
         True,
     ),
     "many starts": ({"data.samples": 5000, "repeats": 7}, False),
