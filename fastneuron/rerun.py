@@ -11,7 +11,9 @@ import h5py
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import BadInput
 from fastneuron.presets import preset_paths
+from fastneuron.sample_file import Sizes
 from fastneuron.spec import KEYS, Kind, Spec
+from fastneuron.spec.rules import IDLE_WITH_FILE
 from fastneuron.spec.tables import Tables, check_known
 from fastneuron.store.origin import named_origin
 from fastneuron.store.reading import opened
@@ -22,9 +24,7 @@ _FREE_KEYS = [
     key for key, each in KEYS.items() if each.kind is not Kind.IDENTITY and key != "student.start_from"
 ]
 # A stored spec holds all of these, and a file of samples takes their place.
-_GIVEN_BY_A_FILE = {key for key in KEYS if key.startswith("teacher.")} | {
-    f"data.{name}" for name in ("dim", "samples", "test_samples", "labels", "inputs", "scales", "noise")
-}
+_GIVEN_BY_A_FILE = {*IDLE_WITH_FILE, *(f"data.{name}" for name in Sizes._fields)}
 
 
 def result_in(source: object) -> Path | None:

@@ -13,12 +13,13 @@ from fastneuron.activations import RELU, ZRELU, Activation
 from fastneuron.analysis.comparison import Comparison
 from fastneuron.analysis.curves import Flags, Floats, blocks, joined
 from fastneuron.analysis.endings import Endings
-from fastneuron.analysis.unit_arrays import PARTS, Units
+from fastneuron.analysis.unit_arrays import Units
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec, facts
 from fastneuron.spec.magnitudes import mean_square_of_sum
 from fastneuron.spec.values import shown
 from fastneuron.store import Result
+from fastneuron.store.one_run import PARTS
 
 if TYPE_CHECKING:
     import xarray

@@ -11,8 +11,6 @@ from fastneuron.activations.sizes import sizes_of, sizes_with_bias
 from fastneuron.activations.symmetries import matching_parameters, reads_imaginary_part
 from fastneuron.analysis.curves import Flags, Floats
 
-PARTS = ("weights", "output_weights", "phase", "parameter", "bias")  # the names of a model's arrays
-
 
 class Units(NamedTuple):
     """Each array has the axes (..., unit), and a vector one more."""

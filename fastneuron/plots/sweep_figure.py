@@ -183,6 +183,7 @@ def _number(rate: Rate, kind: str) -> list[tuple[float, float, float, int]]:
 def _draw_numbers(part: SubFigure, layout: Layout, kinds: list[str], settings: list[str]) -> None:
     axes = list(part.subplots(1, len(kinds), squeeze=False, sharey=True).flat)
     counted = len(layout.names) * len(settings) <= MOST_NAMED
+    losses = sorted({cell.rate.loss for own in layout.settings.values() for cell in own.values()})
     for panel, kind in zip(axes, kinds, strict=True):
         places: list[float] = []
         for number, setting in enumerate(settings):
@@ -208,7 +209,6 @@ def _draw_numbers(part: SubFigure, layout: Layout, kinds: list[str], settings: l
             panel.set_xscale("log")
         else:
             panel.locator_params("x", nbins=2)
-        losses = sorted({cell.rate.loss for own in layout.settings.values() for cell in own.values()})
         of_which = f",\nof the {' or the '.join(losses)} loss" * (kind == FLOOR and len(losses) > 1)
         panel.set_xlabel(_TITLES[kind] + of_which)
         panel.set_yticks(np.arange(min(len(layout.names), MOST_NAMED + 1) - 1) + 0.5, minor=True)

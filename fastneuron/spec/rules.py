@@ -18,6 +18,7 @@ _SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precisi
 # Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
 IDLE_IN_MODE = {"fresh": ["data.batch"], "population": [*_SAMPLE_KEYS, "data.batch"]}
 _TEACHER_KEYS = [key for key in KEYS if key.startswith("teacher.")]
+IDLE_WITH_FILE = [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"]
 _OPTIMIZER_KEYS = {key for kind in OPTIMIZERS.values() for key in kind.own_keys()}
 
 Rule = tuple[bool, list[str], str]
@@ -87,7 +88,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         (data.mode != "fixed", ["data.file"], f'in {data.mode} mode (data.mode = "fixed" takes a file)'),
         (
             data.mode == "fixed" and data.file is not None,
-            [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"],
+            IDLE_WITH_FILE,
             "when data.file gives the samples",
         ),
     ]

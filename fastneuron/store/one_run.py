@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 Results: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
 Floats = NDArray[np.float64]
 
-_PARAMETERS = ("weights", "output_weights", "phase", "parameter", "bias")
-NAMES = (*_PARAMETERS, *(f"teacher_{name}" for name in _PARAMETERS))
+PARTS = ("weights", "output_weights", "phase", "parameter", "bias")  # the names of a model's arrays
+NAMES = (*PARTS, *(f"teacher_{name}" for name in PARTS))
 NO_SPEC = "these results have lost their attribute `spec`; keep the attributes of a result"
 
 
@@ -41,7 +41,7 @@ def parameter_names(table: Student | Teacher) -> list[str]:
         table.activation_used.parameter_name: True,
         "bias": table.bias is not False,
     }
-    return [name for name in _PARAMETERS if has.get(name)]
+    return [name for name in PARTS if has.get(name)]
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
         return variable.set_dims(sizes).transpose(*order, missing_dims="ignore").values
 
     arrays = {
-        name: with_axes(name, ("repeat", "step") if name in _PARAMETERS else ())
+        name: with_axes(name, ("repeat", "step") if name in PARTS else ())
         for name in NAMES
         if name in dataset
     }
