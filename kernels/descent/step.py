@@ -7,21 +7,19 @@ import inspect
 import math
 
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.descent.recording import record
 from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_parameter, step_size_at, window_at
 from fastneuron.kernels.descent.starts import (
     AT_REST,
     BLOWN_UP,
     MOVING,
-    ROW_LOSS,
-    ROW_MEAN,
-    ROW_POINT,
     Shape,
     replaced,
     unit_size,
 )
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, LARGEST_SIZE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
-from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, with_lane
+from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
 from fastneuron.kernels.simd.structs import Record, Records, Struct, call, method
@@ -86,26 +84,6 @@ def strength_of(shape: Shape, point: Array) -> Real:
     for unit in range(shape.width):
         strength = fma(squared_output(shape, point, unit), squared_size(point, unit, 2 * shape.dim), strength)
     return strength
-
-
-@inlined
-def _record(descent: Descent, start: Record, lanes: int) -> None:
-    width, size, rows = descent.shape.width, unit_size(descent.shape.dim, descent.shape.parts), descent.rows
-    # Steps at rest are never added up one by one, so the mean does not depend on where a run was stopped.
-    steps, loss = start.step + 1.0 - start.since, start.loss
-    mean = where(start.moves > 0.0, fma(steps - start.moves, loss, start.total) / steps, loss)
-    places, ends, due = start.row, start.end, start.due
-    while lanes:
-        lane = lowest_lane(lanes)
-        row = int(lane_of(places, lane))
-        store(rows, (row, ROW_LOSS), lane_of(loss, lane))
-        store(rows, (row, ROW_MEAN), lane_of(mean, lane))
-        for unit in range(width):
-            for k in range(size):
-                store(rows, (row, ROW_POINT + unit * size + k), lane_of(load(start.point, (unit, k)), lane))
-        due = with_lane(due, lane, descent.due[row + 1] if row + 1 < lane_of(ends, lane) else -1)
-        lanes &= lanes - 1
-    start.row, start.due = places + where(start.step == start.due, 1.0, 0.0), due
 
 
 @inlined
@@ -197,7 +175,7 @@ def _step(descent: Descent, start: Record) -> Truth:
     if eventful:
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
         moving, recorded = moving & live, recorded & live
-        _record(descent, start, mask_bits(recorded))
+        record(descent.shape, descent.due, descent.rows, start, mask_bits(recorded))
 
     step_size = step_size_at(descent.rule, step, start.factor)
     moved = _update(descent, start, step_size, moving)
