@@ -3,6 +3,7 @@
 zReLU jumps at those edges. The samples in the window estimate what their motion adds to the gradient.
 """
 
+import math
 from typing import NamedTuple
 
 from fastneuron.kernels.maths.elementary import larger, phase_sin_cos
@@ -25,9 +26,9 @@ SECTOR_SIZE = len(Sector._fields)
 
 
 @portable
-def sector_of(phase: float, window: float) -> Sector:
+def sector_of(phase: Real, window: Real) -> Sector:
     sine, cosine = phase_sin_cos(phase)
-    unit, square = cosine / (2.0 * window) if window > 0.0 else 0.0, window * window
+    unit, square = cosine / where(window > 0.0, 2.0 * window, math.inf), window * window
     return Sector(sine, cosine, window, unit, window / sqrt(1.0 - square), window / sqrt(4.0 - square))
 
 

@@ -16,7 +16,9 @@ from fastneuron.kernels.maths.sector import SECTOR_SIZE, sector_of
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import put_sector
 from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits
 from fastneuron.kernels.simd.memory import load
+from fastneuron.kernels.simd.primitives import Real, where
 from fastneuron.kernels.simd.structs import Declared, Record, call
 
 LEVELS = 6
@@ -42,11 +44,20 @@ def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
 
 
 @inlined
+def _window_factor(rule: Rule, time: Real) -> Real:
+    """The schedule's factor at each lane's time, or 1 if no window depends on it."""
+    factor = like(time, 1.0)
+    lanes = mask_bits(time == time) if rule.has_schedule and rule.edge_window == AUTOMATIC else 0
+    while lanes:
+        t = lane_of(time, lowest_lane(lanes))
+        factor, lanes = where(time == t, call(rule.schedule, t), factor), lanes & ~mask_bits(time == t)
+    return factor
+
+
+@inlined
 def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
-    """Work out the units' sectors and windows for the start's next step."""
-    factor = (
-        call(rule.schedule, start.step + 1.0) if rule.has_schedule and rule.edge_window == AUTOMATIC else 1.0
-    )
+    """Work out the units' sectors and windows for the start's next step. It may be one in each lane."""
+    factor = _window_factor(rule, start.step + 1.0)
     step_size, strength = step_size_at(rule, start.step, factor), strength_of(shape, start.point)
     for unit in range(shape.width):
         phase = load(start.point, (unit, 2 * shape.dim + PARAMETER))
