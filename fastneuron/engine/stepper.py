@@ -71,11 +71,12 @@ class Stepper:
         student, descent = spec.student, spec.descent
         self.rule, self.optimizer, self.shape = rule_of(spec), descent.optimizer_used, shape
         self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
+        count = type(shape.dim)  # The counts are compiled in if the dimension is.
         self._learned = Learned(
-            weights=type(shape.dim)(weights or 2 * shape.dim),  # a Constant if the dimension is
-            biases=0 if student.bias is False else 1 + student.is_complex,
+            weights=count(weights or 2 * shape.dim),
+            biases=count(0 if student.bias is False else 1 + student.is_complex),
             parameter=spec.learns_parameter,
-            outputs=int(shape.parts) if student.kind == "network" and student.learn_outputs else 0,
+            outputs=count(shape.parts if student.kind == "network" and student.learn_outputs else 0),
             weight_decay=float(descent.weight_decay),
         )
 

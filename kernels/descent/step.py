@@ -19,7 +19,7 @@ from fastneuron.kernels.descent.starts import (
 )
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, LARGEST_SIZE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
-from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits
+from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, seldom
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
 from fastneuron.kernels.simd.structs import Record, Records, Struct, call, method
@@ -135,9 +135,7 @@ def _update(descent: Descent, start: Record, rate: Real, moving: Truth) -> Truth
             moved |= _move(descent, start, unit, inputs + PARAMETER, 0.0, True, rate, moving)
         for k in range(inputs + OUTPUT, inputs + OUTPUT + learned.outputs):
             moved |= _move(descent, start, unit, k, learned.weight_decay, False, rate, moving)
-        if mask_bits(
-            moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT)
-        ):  # seldom, so look no further
+        if seldom(mask_bits(moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT))):
             collapsed = moving & (squared_size(point, unit, inputs + PARAMETER) < COLLAPSED_SIZE)
             for k in range(inputs + PARAMETER if mask_bits(collapsed) else 0):
                 store(point, (unit, k), where(collapsed, 0.0, load(point, (unit, k))))
@@ -169,19 +167,20 @@ def _step(descent: Descent, start: Record) -> Truth:
     for unit in range(descent.shape.width):
         size += squared_size(start.point, unit, unit_size(descent.shape.dim, descent.shape.parts))
     wanted = start.due >= step
-    live, recorded = wanted & (size < LARGEST_SIZE) & (loss < math.inf), step == start.due
-    moving = wanted & (start.status == MOVING)
-    eventful = mask_bits(wanted & ~(live & moving & ~recorded))  # most steps are not, and skip what follows
-    if eventful:
+    is_sound = fma(loss, 0.0, size) < LARGEST_SIZE  # The sum is NaN if the loss is not finite.
+    moving, due = wanted & (start.status == MOVING), start.due
+    eventful = mask_bits(wanted) ^ mask_bits(moving & is_sound & (due > step))
+    if seldom(eventful):
+        live = wanted & is_sound
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
-        moving, recorded = moving & live, recorded & live
-        record(descent.shape, descent.due, descent.rows, start, mask_bits(recorded))
+        moving &= live
+        record(descent.shape, descent.due, descent.rows, start, mask_bits(live & (due == step)))
 
     step_size = step_size_at(descent.rule, step, start.factor)
     moved = _update(descent, start, step_size, moving)
     start.total += where(moved, loss, 0.0)
     start.moves += where(moved, 1.0, 0.0)
-    if not eventful | mask_bits(moving & ~moved):
+    if not seldom(eventful | mask_bits(moving & ~moved)):
         start.step = step + where(wanted, 1.0, 0.0)
         return wanted
 
@@ -190,7 +189,8 @@ def _step(descent: Descent, start: Record) -> Truth:
         start.status, waits = where(rests, AT_REST, start.status), moving & ~moved & ~rests
         start.total += where(waits, loss, 0.0)  # Its loss may yet change, so this one must be added now.
         start.moves += where(waits, 1.0, 0.0)
-    closes_mean, goes_on = recorded & (step != descent.off_grid), start.due > step
+    live = wanted & is_sound
+    closes_mean, goes_on = live & (due == step) & (step != descent.off_grid), start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
     start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)
     start.step = where(goes_on & (start.status == AT_REST), start.due, where(live, step + 1.0, step))

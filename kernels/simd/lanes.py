@@ -199,6 +199,17 @@ def mask_bits(_typer: Any, truths: Any) -> Any:
 
 
 @intrinsic
+def seldom(_typer: Any, bits: Any) -> Any:
+    """Whether any bit is set. As an `if`'s whole condition, it keeps the registers for the other path."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        is_set = builder.icmp_unsigned("!=", args[0], args[0].type(0))
+        return call_llvm(builder, "llvm.expect.i1", is_set.type, is_set, cgutils.false_bit)
+
+    return types.boolean(types.int64), emit
+
+
+@intrinsic
 def lowest_lane(_typer: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda _context, b, _, args: b.cttz(args[0], cgutils.true_bit)
 
