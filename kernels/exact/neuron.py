@@ -6,12 +6,16 @@ Rates are measured on tiny losses, so near a real teacher it takes a form in whi
 from typing import NamedTuple
 
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, planar_overlap
-from fastneuron.kernels.maths.elementary import HALF_PI, angle_of, larger, sine_deficit
+from fastneuron.kernels.maths.elementary import HALF_PI, angle_of, larger, polynomial, sine_deficit
 from fastneuron.kernels.maths.sector import signed
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE
 from fastneuron.kernels.simd.compiling import inlined, portable
-from fastneuron.kernels.simd.lanes import broadcast, mask_bits
+from fastneuron.kernels.simd.lanes import broadcast, mask_bits, seldom
+from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+
+SMALL_TANGENT = 1 / 32  # Under it, these Taylor coefficients in tan²θ, highest first, give θ to rounding.
+_SMALL_ARCTANGENT = (1 / 9, -1 / 7, 1 / 5, -1 / 3)
 
 
 class Place(NamedTuple):
@@ -45,21 +49,25 @@ def _beside_real_teacher(place: Place, own: Phase, norm: float, wanted: Truth) -
     size = fma(along, along, aside)
     excess = 0.5 * sine_deficit(2.0 * spread, 2.0 * own.sine * own.cosine)  # half of s(π/2) − s(ψ)
 
-    # The student's sector inside the teacher's.
-    loss = fma(0.5 * own.power, fma(gap, gap, aside), excess * (norm * norm))
-    by_along, by_phase = own.power * gap, 2.0 * own.cosine * own.cosine * fma(-2.0 * norm, along, size)
-    nested = loss, by_along, own.power * across, own.power, by_phase
+    # The student's sector lies inside the teacher's, or wholly apart from it, or else across its edge.
     margin = along * own.cosine
-    if not mask_bits(wanted & ((4.0 * aside > margin * margin) | (along <= 0.0))):  # it is, in every lane
-        return nested
+    crosses = aside * (own.sine * own.sine) > margin * margin
+    is_apart = ~crosses & (along <= 0.0)
+    gap, excess = where(is_apart, along, gap), where(is_apart, HALF_PI, excess)
+    loss = fma(0.5 * own.power, fma(gap, gap, aside), excess * (norm * norm))
+    by_along = own.power * gap
+    by_phase = 2.0 * own.cosine * own.cosine * where(is_apart, size, fma(-2.0 * norm, along, size))
+    clear = loss, by_along, own.power * across, own.power, by_phase
+    if not seldom(mask_bits(wanted & crosses)):
+        return clear
 
-    # What changes when it sticks out by k = θ − (π/2 − ψ).
+    # What changes when it sticks out of the teacher's by k = θ − (π/2 − ψ).
     lateral, inverse, radius = sqrt(aside), 1.0 / size, sqrt(size)
     angle, sine = angle_of(lateral, along), lateral * inverse
     height = fma(lateral, own.sine, -margin)  # |w|·sin k
     versine = 0.5 * inverse * fma(radius - along, radius - along, aside)  # 1 − cos θ
     coversine = 0.5 * fma(own.cosine, own.cosine, (1.0 - own.sine) * (1.0 - own.sine))  # 1 − sin ψ
-    bulge = sine_deficit(angle - spread, height * radius * inverse)
+    bulge = sine_deficit(larger(angle - spread, 0.0), height * radius * inverse)
     by_aside = fma(-norm, sine, own.power)
     crossing = (
         fma(norm, fma(bulge, along, height * (coversine - versine)), loss),
@@ -68,19 +76,23 @@ def _beside_real_teacher(place: Place, own: Phase, norm: float, wanted: Truth) -
         by_aside,
         2.0 * own.cosine * fma(own.cosine, fma(gap, along, aside), -norm * lateral * own.sine),
     )
-    apart = (
-        fma(0.5 * own.power, size, HALF_PI * norm * norm),
-        own.power * along,
-        nested[2],
-        own.power,
-        2.0 * own.cosine * own.cosine * size,
-    )
-    return _chosen(angle >= own.angle + HALF_PI, apart, _chosen(angle > spread, crossing, nested))
+    return _chosen(crosses, crossing, clear)
+
+
+@inlined
+def _angle_in_plane(along: Real, across: Real, wanted: Truth) -> Real:
+    """The angle θ from v to w. Most steps are near the teacher, where a short series gives it."""
+    height = abs(across)
+    tangent, is_small = height / along, height < SMALL_TANGENT * along
+    angle = fma(tangent * (tangent * tangent), polynomial(tangent * tangent, _SMALL_ARCTANGENT), tangent)
+    if seldom(mask_bits(wanted & ~is_small)):
+        angle = where(is_small, angle, angle_of(height, along))
+    return angle
 
 
 @inlined
 def _from_overlap(
-    place: Place, own: Phase, norm: float, other: Phase, in_line: Truth, wanted: Truth
+    place: Place, own: Phase, norm: float, other: Phase, in_line: Truth, wanted: Truth, corners: Array
 ) -> Slopes:
     """Its rounding error is near 1e-16·|w|·|v|. The products are ordered to give exactly 0 at the teacher."""
     along, _, across, rest_size = place
@@ -88,10 +100,12 @@ def _from_overlap(
     size = fma(along, along, aside)
     inverse, overlap = 1.0 / size, (zero, zero, zero, zero, zero)
     if mask_bits(wanted & ~in_line):
-        terms = corner_overlap(along, across, rest_size, inverse, own, other)
+        terms = corner_overlap(along, across, rest_size, inverse, own, other, corners)
         overlap = terms.value, terms.along, terms.across, terms.rest, terms.phase
     if mask_bits(wanted & in_line):
-        terms = planar_overlap(along, across, inverse, own, other, zero)
+        terms = planar_overlap(
+            along, across, _angle_in_plane(along, across, wanted & in_line), inverse, own, other
+        )
         overlap = _chosen(in_line, (terms.value, terms.along, terms.across, zero, terms.phase), overlap)
     edge = 2.0 * own.cosine
     powers = fma(own.power, aside, along * (own.power * along)) + norm * (other.power * norm)
@@ -105,17 +119,19 @@ def _from_overlap(
 
 
 @inlined
-def neuron_slopes(place: Place, own: Phase, norm: float, other: Phase, wanted: Truth) -> Slopes:
+def neuron_slopes(
+    place: Place, own: Phase, norm: float, other: Phase, wanted: Truth, corners: Array
+) -> Slopes:
     """L and its derivatives. Each lane has its own form; the branches only skip what none `wanted` needs."""
     in_line, zero = place.rest_size == 0.0, broadcast(0.0)
     careful = (in_line | (own.cosine == 0.0)) & (other.cosine == 0.0)
     slopes = zero, zero, zero, zero, zero
     if mask_bits(wanted & ~careful):
-        slopes = _from_overlap(place, own, norm, other, in_line, wanted & ~careful)
+        slopes = _from_overlap(place, own, norm, other, in_line, wanted & ~careful, corners)
     if mask_bits(wanted & careful):
         slopes = _chosen(careful, _beside_real_teacher(place, own, norm, wanted & careful), slopes)
     closed = fma(place.along, place.along, fma(place.across, place.across, place.rest_size)) < COLLAPSED_SIZE
-    if mask_bits(wanted & closed):  # at w = 0 no input opens the gate
+    if seldom(mask_bits(wanted & closed)):  # at w = 0 no input opens the gate
         slopes = _chosen(closed, (broadcast(0.5 * other.power * norm * norm), zero, zero, zero, zero), slopes)
     loss, along, across, rest, phase = slopes
     return (

@@ -3,14 +3,14 @@
 from fastneuron.kernels.descent.loop import READY
 from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.neuron import Place, neuron_slopes
-from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
+from fastneuron.kernels.exact.overlap import PER_TURN, REAL_PHASE, Phase, phase_of
 from fastneuron.kernels.maths.elementary import larger
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_coordinate, add_weight_terms
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
-from fastneuron.kernels.simd.structs import Records, Struct
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Record, Records, Struct
 
 _NEGLIGIBLE = 1e-16  # Q or ρ beside P: under the weights' rounding, and at 0 cheaper formulas apply
 
@@ -22,8 +22,10 @@ class Placed(Struct):
     count: int
     bundle: int
     dim: int  # 1 or 2
+    is_real: int  # whether the teacher is; as a Constant, it drops the forms that cannot apply
     norm: float  # the teacher's
     phase: Array  # (4): the teacher's `Phase`, from `fill_phase`
+    corners: Array  # from `make_corners`
 
 
 @kernel
@@ -40,24 +42,32 @@ def _beside(point: Array, k: int, along: Real) -> Real:
     return value
 
 
+@inlined
+def _fill_tile(source: Placed, start: Record, other: Phase, rest: Real, wanted: Truth) -> None:
+    dim, point, gradient = source.dim, start.point, start.gradient
+    along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PARAMETER)))
+    place = Place(along, along - source.norm, _beside(point, dim, along), rest * rest)
+    slopes = neuron_slopes(place, own, source.norm, other, wanted, source.corners)
+    start.loss = replaced(wanted, slopes[0], start.loss)
+    if dim == 2:
+        store(gradient, (0, 1), slopes[3] * rest)
+    store(gradient, (0, 0), slopes[1])
+    store(gradient, (0, dim), slopes[2])
+    store(gradient, (0, 2 * dim + PARAMETER), slopes[4])
+
+
 @kernel
 def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> int:
-    dim, norm, phase = source.dim, source.norm, source.phase
+    phase, zero = source.phase, broadcast(0.0)
+    other = REAL_PHASE if source.is_real else Phase(phase[0], phase[1], phase[2], phase[3])
     for tile in range(index * source.bundle, min((index + 1) * source.bundle, source.count)):
         start = source.starts[tile]
-        point, gradient, wanted = start.point, start.gradient, start.due >= 0.0
-        if not mask_bits(wanted):
-            continue
-        along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PARAMETER)))
-        across, rest = _beside(point, dim, along), _beside(point, 1, along) if dim == 2 else broadcast(0.0)
-        place = Place(along, along - norm, across, rest * rest)
-        slopes = neuron_slopes(place, own, norm, Phase(phase[0], phase[1], phase[2], phase[3]), wanted)
-        start.loss = replaced(wanted, slopes[0], start.loss)
-        if dim == 2:
-            store(gradient, (0, 1), slopes[3] * rest)
-        store(gradient, (0, 0), slopes[1])
-        store(gradient, (0, dim), slopes[2])
-        store(gradient, (0, 2 * dim + PARAMETER), slopes[4])
+        wanted = start.due >= 0.0
+        rest = _beside(start.point, 1, load(start.point, (0, 0))) if source.dim == 2 else zero
+        if mask_bits(wanted & (rest != 0.0)):
+            _fill_tile(source, start, other, rest, wanted)
+        elif mask_bits(wanted):  # This call is compiled without the forms for ρ > 0, and is quicker for it.
+            _fill_tile(source, start, other, zero, wanted)
     return READY
 
 
@@ -67,6 +77,7 @@ class Single(Struct):
     starts: Records
     scales: Array  # (2d)
     teacher: Array  # its unit, with scaled weights
+    corners: Array  # from `make_corners`
 
 
 @inlined
@@ -111,7 +122,9 @@ def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> i
     norm, per_norm = (sqrt(size), 1.0 / sqrt(size)) if size >= COLLAPSED_SIZE else (0.0, 0.0)
     own, other = phase_of(load(point, inputs + PARAMETER)), phase_of(load(teacher, inputs + PARAMETER))
     place = _place_of(source, point, norm, per_norm, gradient)
-    loss, by_along, by_across, by_rest, by_phase = neuron_slopes(place, own, norm, other, wanted)
+    loss, by_along, by_across, by_rest, by_phase = neuron_slopes(
+        place, own, norm, other, wanted, source.corners
+    )
 
     output, taught = load(point, inputs + OUTPUT), load(teacher, inputs + OUTPUT)
     own_size = fma(place.along, place.along, fma(place.across, place.across, place.rest_size))

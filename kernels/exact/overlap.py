@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from fastneuron.kernels.maths.elementary import angle_of, larger, phase_sin_cos, smaller
 from fastneuron.kernels.maths.sector import signed
-from fastneuron.kernels.simd.compiling import portable
+from fastneuron.kernels.simd.compiling import inlined, portable
+from fastneuron.kernels.simd.lanes import LANES, broadcast
+from fastneuron.kernels.simd.memory import Array, aligned_zeros, load, store
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
 PER_TURN = 1 / (2 * math.pi)
 TINY = 1e-300  # decides a tie on a kink itself
+_U, _P, _Q, _A = range(4)
 
 
 class Phase(NamedTuple):
@@ -21,6 +24,9 @@ class Phase(NamedTuple):
     sine: Real
     cosine: Real
     power: Real  # s(ψ) = 2ψ + sin 2ψ, which is 2π·E[f²] for |w| = 1
+
+
+REAL_PHASE = Phase(math.pi / 2, 1.0, 0.0, math.pi)
 
 
 class Terms(NamedTuple):
@@ -44,11 +50,11 @@ def phase_of(angle: Real) -> Phase:
     return Phase(angle, sine, cosine, 2.0 * fma(sine, cosine, angle))
 
 
-@portable
-def planar_overlap(along: Real, across: Real, inverse: Real, own: Phase, other: Phase, zero: Real) -> Terms:
-    """For ρ = 0, where the sectors lie in one plane, turned by an angle θ."""
+@inlined
+def planar_overlap(along: Real, across: Real, angle: Real, inverse: Real, own: Phase, other: Phase) -> Terms:
+    """For ρ = 0, where the sectors lie in one plane, turned by the `angle` θ ≥ 0."""
     height = abs(across)
-    angle, sine = angle_of(height, along), height * inverse
+    sine = height * inverse
     nested, meeting = angle < abs(own.angle - other.angle), angle < larger(own.angle + other.angle, TINY)
     crossing = meeting & ~nested
     inner, squares = smaller(own.power, other.power), fma(own.cosine, own.cosine, other.cosine * other.cosine)
@@ -62,25 +68,30 @@ def planar_overlap(along: Real, across: Real, inverse: Real, own: Phase, other: 
         fma(height, by_height, along * by_along),
         by_along,
         signed(by_height, across),
-        zero,
+        broadcast(0.0),
         2.0 * own.cosine * where(crossing, fma(along, own.cosine, height * own.sine), own_edges),
         2.0 * other.cosine * where(crossing, fma(along, other.cosine, height * other.sine), other_edges),
     )
 
 
-@portable
-def _turned(along: Real, across: Real, rest_size: Real, cosine: Real, sine: Real) -> tuple[Real, Real, Real]:
+def make_corners() -> Array:
+    """The scratch that `corner_overlap` needs: U, p, q and A for each pair of edges."""
+    return aligned_zeros((4, 4, LANES))
+
+
+@inlined
+def _put_turned(corner: Array, along: Real, across: Real, rest_size: Real, cosine: Real, sine: Real) -> None:
     """U, p and q for a pair of edges α and β, from the cosine and sine of α − β."""
     p = fma(along, sine, -(across * cosine))
-    return fma(across, sine, along * cosine), p, sqrt(fma(p, p, rest_size))
+    store(corner, _U, fma(across, sine, along * cosine))
+    store(corner, _P, p)
+    store(corner, _Q, sqrt(fma(p, p, rest_size)))
 
 
-@portable
-def _corner(
-    along: Real, turned: tuple[Real, Real, Real], angle: Real, inverse: Real, sines: Real, cosines: Real
-) -> Corner:
+@inlined
+def _corner(corner: Array, along: Real, inverse: Real, sines: Real, cosines: Real) -> Corner:
     """The part of one pair of edges that depends on the angle A."""
-    u, p, q = turned
+    u, p, q, angle = load(corner, _U), load(corner, _P), load(corner, _Q), load(corner, _A)
     per_q = 1.0 / q
     tilt = p * per_q
     square, reach = tilt * tilt, tilt * p
@@ -108,9 +119,9 @@ def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real,
     )
 
 
-@portable
+@inlined
 def corner_overlap(
-    along: Real, across: Real, rest_size: Real, inverse: Real, own: Phase, other: Phase
+    along: Real, across: Real, rest_size: Real, inverse: Real, own: Phase, other: Phase, corners: Array
 ) -> Terms:
     """For any w, with ρ² given, as a sum over the four pairs of edges. Its rounding error is near 1e-16·|w|.
 
@@ -119,21 +130,20 @@ def corner_overlap(
     sines, cosines, floored = own.sine * other.sine, own.cosine * other.cosine, rest_size + TINY
     first, second = own.sine * other.cosine, own.cosine * other.sine
     near, far = (cosines + sines, first - second), (cosines - sines, first + second)
-    # Stage by stage, so that the processor overlaps the four long chains.
-    a, b = (
-        _turned(along, across, floored, near[0], near[1]),
-        _turned(along, across, floored, near[0], -near[1]),
-    )
-    c, d = _turned(along, across, floored, far[0], far[1]), _turned(along, across, floored, far[0], -far[1])
-    angles = angle_of(a[2], -a[0]), angle_of(b[2], -b[0]), angle_of(c[2], -c[0]), angle_of(d[2], -d[0])
+    _put_turned(corners[0], along, across, floored, near[0], near[1])
+    _put_turned(corners[1], along, across, floored, near[0], -near[1])
+    _put_turned(corners[2], along, across, floored, far[0], far[1])
+    _put_turned(corners[3], along, across, floored, far[0], -far[1])
+    for corner in range(len(corners)):  # All four arctangents at once would outgrow the registers.
+        store(corners, (corner, _A), angle_of(load(corners, (corner, _Q)), -load(corners, (corner, _U))))
     alike = _mirrored_sum(
-        _corner(along, a, angles[0], inverse, sines, cosines),
-        _corner(along, b, angles[1], inverse, sines, cosines),
+        _corner(corners[0], along, inverse, sines, cosines),
+        _corner(corners[1], along, inverse, sines, cosines),
         *near,
     )
     unlike = _mirrored_sum(
-        _corner(along, c, angles[2], inverse, -sines, cosines),
-        _corner(along, d, angles[3], inverse, -sines, cosines),
+        _corner(corners[2], along, inverse, -sines, cosines),
+        _corner(corners[3], along, inverse, -sines, cosines),
         *far,
     )
     linear = fma(own.power, other.power, -4.0 * sines * cosines)  # the terms free of A

@@ -6,8 +6,6 @@ of its scaled weights, then the rows named below. Its *sums* are Σ m_b·∂B_ab
 phase and by its length.
 """
 
-import math
-
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, phase_of, planar_overlap
 from fastneuron.kernels.maths.elementary import angle_of, larger
@@ -21,7 +19,6 @@ from fastneuron.kernels.simd.structs import Struct
 NORM, COEFFICIENT, STRENGTH, ANGLE, SINE, COSINE, POWER = range(PROFILE := 7)
 BY_PHASE, RADIAL = range(SUM_EXTRAS := 2)
 REAL_PARTNERS = 16  # that a unit meets at a time
-REAL_PHASE = Phase(math.pi / 2, 1.0, 0.0, math.pi)
 
 
 class Pairs(Struct):
@@ -34,6 +31,7 @@ class Pairs(Struct):
     units: Array  # the student's and then the teacher's, prepared
     rest: Array  # (2d, LANES) scratch
     angles: Array  # (REAL_PARTNERS, 3, LANES) scratch: cos θ, sin θ and π − θ
+    corners: Array  # from `make_corners`
 
 
 @inlined
@@ -96,12 +94,12 @@ def _add_pair(pairs: Pairs, own: Array, other: Array, sums: Array, other_sums: A
     if dim == 1:
         store(rest, 0, zero)
         store(rest, 1, zero)
-        terms = planar_overlap(along, across, 1.0, phase, other_phase, zero)
+        terms = planar_overlap(along, across, angle_of(abs(across), along), 1.0, phase, other_phase)
     else:
         for k in range(dim):
             _add_complex(rest, k, dim, (-gap, -across), load(other, k), load(other, dim + k))
             size = fma(load(rest, k), load(rest, k), fma(load(rest, dim + k), load(rest, dim + k), size))
-        terms = corner_overlap(along, across, size, 1.0, phase, other_phase)
+        terms = corner_overlap(along, across, size, 1.0, phase, other_phase, pairs.corners)
 
     strength = load(other, inputs + STRENGTH)
     by_other, by_rest = (strength * terms.along, strength * terms.across), strength * terms.rest

@@ -14,6 +14,7 @@ from fastneuron.kernels.simd.structs import Part, Records
 from fastneuron.kernels.simd.threads import GO, make_threads
 
 _FIRST_LEG = 128  # steps before the starts are first regrouped
+_LEG_SHARE = 0.4  # of the steps so far, for a later leg
 
 
 def put_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
@@ -49,15 +50,16 @@ def descend_in_lanes(
     """In ever longer legs, between which the starts that go on are packed anew, sorted by their `kinds`."""
     put_lanes(starts, fields, chosen)
     words = starts.array.view(np.float64).reshape(len(starts.array), -1, LANES)  # every field has lanes
-    owners, going, steps = chosen.copy(), len(chosen), _FIRST_LEG
+    owners, going, done = chosen.copy(), len(chosen), 0
     while going and worker.thread.pace[0] == GO:
-        worker.thread.counters[:] = 0
+        worker.thread.counters[:], steps = 0, max(_FIRST_LEG, int(_LEG_SHARE * done))
         worker.steps_left[:] = steps if going > LANES else UNLIMITED
         descend(worker, np.arange(-(-tiles_for(going) // bundle)))
         keys = np.where(starts.array["due"] >= 0, kinds(starts), np.inf).ravel()[:going]
-        order = np.argsort(keys, kind="stable")
-        to = np.flatnonzero(order != np.arange(going))
-        words[to // LANES, :, to % LANES] = words[order[to] // LANES, :, order[to] % LANES]
-        owners[to], going, steps = owners[order[to]], int(np.isfinite(keys).sum()), 2 * steps
+        if len(to := np.flatnonzero(keys != np.sort(keys))):  # The others may stay where they are.
+            source = to[keys[to].argsort()]
+            words[to // LANES, :, to % LANES] = words[source // LANES, :, source % LANES]
+            owners[to] = owners[source]
+        going, done = np.count_nonzero(keys < np.inf), done + steps
     for name, values in fields.items():
         values[owners] = from_lanes(starts, name, len(owners))

@@ -11,7 +11,8 @@ from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.exact.networks import Narrow, Wide, evaluate_narrow, fill_units, prepare_teacher
 from fastneuron.kernels.exact.neurons import Single, evaluate_single
-from fastneuron.kernels.exact.pairs import ANGLE, PROFILE, REAL_PARTNERS, REAL_PHASE, SUM_EXTRAS, Pairs
+from fastneuron.kernels.exact.overlap import REAL_PHASE, make_corners
+from fastneuron.kernels.exact.pairs import ANGLE, PROFILE, REAL_PARTNERS, SUM_EXTRAS, Pairs
 from fastneuron.kernels.maths.elementary import HALF_PI
 from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.lanes import LANES
@@ -40,7 +41,7 @@ class SectorGradients(ExactGradients):
     def narrow(self, starts: Records, pace: Array) -> tuple[Callable[..., int], Struct]:
         if self._is_single:
             factors = np.pad(self._scales, (0, EXTRAS), constant_values=1)
-            return evaluate_single, Single(starts, self._scales, self._teacher[0] * factors)
+            return evaluate_single, Single(starts, self._scales, self._teacher[0] * factors, make_corners())
         units = aligned_zeros((*self._units.shape, LANES))
         units[:] = self._units[..., None]
         pairs = self._pairs(units, self.teacher_loss)
@@ -56,7 +57,11 @@ class SectorGradients(ExactGradients):
 
     def _pairs(self, units: Floats, constant: float) -> Pairs:
         real_units = (len(units) if is_real(self._teacher) else self._width) if self._all_real else 0
-        scratch = aligned_zeros((2 * self._dim, LANES)), aligned_zeros((REAL_PARTNERS, 3, LANES))
+        scratch = (
+            aligned_zeros((2 * self._dim, LANES)),
+            aligned_zeros((REAL_PARTNERS, 3, LANES)),
+            make_corners(),
+        )
         return Pairs(Shape(self._width, self._dim), real_units, self._scales, constant, units, *scratch)
 
     @cached_property

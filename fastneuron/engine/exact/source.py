@@ -26,7 +26,9 @@ from fastneuron.engine.stepper import (
 from fastneuron.kernels.descent.loop import Worker
 from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, make_starts
 from fastneuron.kernels.exact.networks import evaluate_wide, serve_wide
+from fastneuron.kernels.exact.neuron import SMALL_TANGENT
 from fastneuron.kernels.exact.neurons import Placed, evaluate_placed, fill_phase
+from fastneuron.kernels.exact.overlap import make_corners
 from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
@@ -116,14 +118,24 @@ class ExactSource:
         (teacher,), phase = self._placed, np.empty(4)
         fill_phase(teacher[2 * self._dim + PARAMETER], phase)
         tiles, norm = len(starts.array), float(teacher[0])
-        return evaluate_placed, Placed(starts, tiles, _BUNDLE, Constant(self._dim), norm, phase)
+        return evaluate_placed, Placed(
+            starts,
+            tiles,
+            _BUNDLE,
+            Constant(self._dim),
+            Constant(is_real(self._placed)),
+            norm,
+            phase,
+            make_corners(),
+        )
 
     def _kinds(self, starts: Records) -> Array:
-        """A tile of neurons is quicker if ρ is 0 in all of them, and more so if Q is."""
+        """A tile of neurons is quicker if ρ is 0 in all of them, and more so if Q is small or 0."""
         if not self._is_neuron:
             return self._gradients.kinds(starts)
         point = starts.array["point"][:, 0]
-        return 2 * (point[:, 1] != 0) + (point[:, self._dim] != 0)
+        height, has_rest = np.abs(point[:, self._dim]), self._dim == 2 and point[:, 1] != 0
+        return 4 * has_rest + 2 * (height >= SMALL_TANGENT * point[:, 0]) + (height != 0)
 
     def _descend_wide(
         self, fields: Mapping[str, Floats], indices: Integers, order: Order, pool: Pool
