@@ -215,7 +215,7 @@ def _advance(
         with stop.at_once(_NOTHING_LOST):  # the first rows may wait for the compiler
             rows = next(batches, None)
         while rows is not None:
-            writer.write_rows(rows.repeat, rows.row, rows.values)
+            writer.write_rows(rows.repeat, rows.first, rows.length, rows.values)
             now, is_saved = time.monotonic(), False
             if now >= due:
                 commit()

@@ -27,8 +27,9 @@ def simulate(keys, threads=2, earlier=None, stop=lambda: False, yields=None, dev
         for name, values in earlier.items():
             run[name][: values.shape[0], : values.shape[1]] = values
     for rows in islice(simulation.advance(run.state, stop), yields):
+        row = np.concatenate([first + np.arange(n) for first, n in zip(rows.first, rows.length, strict=True)])
         for name, values in rows.values.items():
-            run[name][rows.repeat, rows.row] = values
+            run[name][rows.repeat.repeat(rows.length), row] = values
     run.diverged = simulation.diverged(run.state)
     run.finished = (run.diverged | (simulation.steps_done(run.state) > spec.descent.steps)).all()
     return run

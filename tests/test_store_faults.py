@@ -221,7 +221,8 @@ def test_memory_does_not_grow_with_the_rows(toy, path, monkeypatch):
             range(int(state["step"][0]), self.spec.descent.steps + 2, 10_000)
         ):
             state["step"][0], row = end, np.arange(first, end)
-            yield SimpleNamespace(repeat=0 * row, row=row, values={"train_loss": row / 2})
+            repeat, length = np.array([[0], [len(row)]])
+            yield SimpleNamespace(repeat=repeat, first=row[:1], length=length, values={"train_loss": row / 2})
 
     toy.advance = advance
     peaks = []

@@ -64,7 +64,10 @@ class ToySimulation:
                 for name, axes in self.columns.items()
                 for shape in [tuple(axes.values())]
             }
-            yield SimpleNamespace(repeat=repeat.astype(np.int64), row=row.astype(np.int64), values=values)
+            moved, places, length = np.unique(repeat.astype(np.int64), return_index=True, return_counts=True)
+            yield SimpleNamespace(
+                repeat=moved, first=row[places].astype(np.int64), length=length, values=values
+            )
 
     def _step(self, repeat, start, row_of):
         first = int(start["step"])

@@ -77,7 +77,7 @@ def advance_apart(
 
 def _joined(parts: list[Rows]) -> Rows:
     """With each start's rows together."""
-    repeat, row = (np.concatenate([part[place] for part in parts]) for place in (0, 1))
-    order = np.argsort(repeat, kind="stable")
-    values = {name: np.concatenate([part.values[name] for part in parts])[order] for name in parts[0].values}
-    return Rows(repeat[order], row[order], values)
+    repeat, first, length = (np.concatenate([part[place] for part in parts]) for place in range(3))
+    order, rows = np.argsort(repeat, kind="stable"), np.argsort(repeat.repeat(length), kind="stable")
+    values = {name: np.concatenate([part.values[name] for part in parts])[rows] for name in parts[0].values}
+    return Rows(repeat[order], first[order], length[order], values)

@@ -202,19 +202,17 @@ class Simulation:
         first = recording.rows_before(self.steps_done(group))
         wanted = np.where(self._unfinished(group), np.minimum(recording.rows - first, most_rows), 0)
         places = np.arange(wanted.max())
-        row = first[:, None] + places
-        order = Order(recording.steps(row), wanted, np.empty((*row.shape, ROW_POINT + self._model.size)))
+        due = recording.steps((first[:1] if (first == first[0]).all() else first)[:, None] + places)
+        order = Order(due, wanted, np.empty((len(group), len(places), ROW_POINT + self._model.size)))
         self._source.advance(group, order, pool)
         check_steps_taken(self._spec, group)
         filled = recording.rows_before(self.steps_done(group)) - first
-        taken, rows = places < filled[:, None], order.rows.reshape(row.size, -1)
-        if not taken.all():  # the copy would keep all but one core waiting
-            rows = rows.compress(taken.ravel(), axis=0)
+        rows = order.rows.reshape(-1, order.rows.shape[2])
+        if filled.sum() < len(rows):  # the copy would keep all but one core waiting
+            rows = rows.compress((places < filled[:, None]).ravel(), axis=0)
         points = rows[:, ROW_POINT:].reshape(len(rows), *self._model.shape)
         values = self._model.parts(points) | {name: rows[:, place] for name, place in self._recorded.items()}
-        return Rows(
-            repeats.repeat(filled), row[taken], values | self._losses(points, values, pool, self._peers)
-        )
+        return Rows(repeats, first, filled, values | self._losses(points, values, pool, self._peers))
 
     def _losses(
         self, points: Floats, known: Mapping[str, Floats], pool: Pool, ranks: Ranks

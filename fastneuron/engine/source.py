@@ -16,15 +16,18 @@ State = NDArray[Any]  # a structured array of float64, with one entry for each s
 class Order(NamedTuple):
     """The rows that a group of starts should record next."""
 
-    due: Integers  # (start, row): their steps
+    due: Integers  # (start, row): their steps; (1, row) if all starts share them
     wanted: Integers  # (start): how many of those
     rows: Floats  # (start, row, ·): where to
 
 
 class Rows(NamedTuple):
-    repeat: Integers
-    row: Integers
-    values: dict[str, Floats]
+    """Stretches of consecutive rows, in the order of their starts and then of their steps."""
+
+    repeat: Integers  # (stretch): its start,
+    first: Integers  # its first row,
+    length: Integers  # and how many rows it has
+    values: dict[str, Floats]  # (row, …): one stretch after the other
 
 
 class Source(Protocol):

@@ -21,6 +21,7 @@ BLOCK = 2**17  # numbers handled at once, which bounds the memory used
 _BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one more write
 _LARGEST_IN_BACKGROUND = 2**25  # numbers; a stop must wait for them
 
+Integers = NDArray[np.int64]
 Columns = Mapping[str, NDArray[np.float64]]
 Constants = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # arrays, each with its dimensions
 
@@ -56,6 +57,10 @@ class RunWriter:
         self._background = ThreadPoolExecutor(1, "fastneuron-writer")
         self._writing: list[Future[None]] = []
         self._rows = file.variables["step"].shape[0]
+        self._places = (
+            self._rows * file.variables["repeat"].shape[0]
+        )  # A row's place counts through the starts.
+        self._untouched = 0 if file.draft else self._places  # From this place on, nothing was ever written.
         self._widths = {
             name: math.prod(variable.shape[2:])
             for name, variable in file.variables.items()
@@ -87,9 +92,12 @@ class RunWriter:
         )
 
     def blank(self, recording: Recording, constants: Columns) -> None:
-        """Write all of a draft, with NaN for the rows. That also claims its space on the disk."""
-        size = sum(variable.nbytes for variable in self._file.variables.values()) // 8
-        self._do(size, self._blank, recording, constants)
+        """Write a draft's other arrays. Its rows wait for the first commit: a short run has them by then."""
+        sizes = {name: variable.nbytes // 8 for name, variable in self._file.variables.items()}
+        of_rows = sum(sizes[name] for name in self._widths)
+        if of_rows > _LARGEST_IN_BACKGROUND:
+            self._blank_rows_before(self._places)
+        self._do(sum(sizes.values()) - of_rows, self._write_all_but_rows, recording, constants)
 
     def _do(self, size: int, write: Callable[..., None], *arguments: Any) -> None:
         """Write so many numbers after all earlier ones, and in the background unless they are few or vast."""
@@ -104,7 +112,7 @@ class RunWriter:
             writing.result()  # a failure stays, so that no commit can vouch for what is missing
         self._writing.clear()
 
-    def _blank(self, recording: Recording, constants: Columns) -> None:
+    def _write_all_but_rows(self, recording: Recording, constants: Columns) -> None:
         for name, variable in self._file.variables.items():
             size = math.prod(variable.shape)
             if name in constants:
@@ -113,53 +121,72 @@ class RunWriter:
                 for start, end in _blocks(size, BLOCK):
                     index = np.arange(start, end)
                     self._file.write(name, recording.steps(index) if name == "step" else index, start)
-            else:
-                filler = np.full(min(size, BLOCK), np.nan if name in self._widths else 0, variable.dtype)
-                for start, end in _blocks(size, BLOCK):
-                    self._file.write(name, filler[: end - start], start)
+            elif name not in self._widths:
+                self._fill(name, 0, 0, size)
 
-    def copy_rows(
-        self, old: h5py.File, rows_done: NDArray[np.int64], completed: Callable[[Columns], Columns]
-    ) -> None:
+    def _fill(self, name: str, value: float, first: int, size: int) -> None:
+        filler = np.full(min(size, BLOCK), value, self._file.variables[name].dtype)
+        for start, end in _blocks(size, BLOCK):
+            self._file.write(name, filler[: end - start], first + start)
+
+    def _blank_rows_before(self, place: int) -> None:
+        """Put NaN in the rows that were never written. That also claims their space on the disk."""
+        if place > self._untouched:
+            for name, width in self._widths.items():
+                self._fill(name, np.nan, self._untouched * width, (place - self._untouched) * width)
+            self._untouched = place
+
+    def copy_rows(self, old: h5py.File, rows_done: Integers, completed: Callable[[Columns], Columns]) -> None:
         """Take over each start's first `rows_done` rows from an earlier file, which may lack a column."""
         datasets = {name: old[name] for name in self._widths if name in old}
         (repeats, rows), width = datasets["weights"].shape[:2], max(self._widths.values())
         for first, last in _blocks(repeats, BLOCK // (rows * width)):
             for start, end in _blocks(int(rows_done[first:last].max()), BLOCK // width):
                 kept = np.arange(start, end) < rows_done[first:last, None]
-                repeat, row = np.nonzero(kept)
                 values = {name: dataset[first:last, start:end][kept] for name, dataset in datasets.items()}
-                self.write_rows(first + repeat, start + row, completed(values))
+                self.write_rows(
+                    np.arange(first, last), np.full(len(kept), start), kept.sum(1), completed(values)
+                )
 
-    def write_rows(self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Columns) -> None:
-        """Write rows, sorted by repeat and then by row. They count for nothing until `commit`.
+    def write_rows(self, repeat: Integers, first: Integers, length: Integers, values: Columns) -> None:
+        """Write stretches of rows, sorted by repeat and then by row. They count for nothing until `commit`.
 
         Many are written while the caller works on, so it must leave the arrays as they are.
         """
-        self._do(len(row) * sum(self._widths.values()), self._write_rows, repeat, row, values)
+        places, length = (repeat * self._rows + first)[length > 0], length[length > 0]
+        self._do(int(length.sum()) * sum(self._widths.values()), self._write_rows, places, length, values)
 
-    def _write_rows(self, repeat: NDArray[np.int64], row: NDArray[np.int64], values: Columns) -> None:
-        places = repeat * self._rows + row
-        strides = np.diff(places)
+    def _write_rows(self, places: Integers, lengths: Integers, values: Columns) -> None:
+        ends, offsets = places + lengths, [0, *np.cumsum(lengths).tolist()]
+        gaps = places[1:] - ends[:-1]
+        is_only_write = places[0] == self._untouched and not gaps.any()
+        if is_only_write:
+            self._untouched = int(ends[-1])
+        self._blank_rows_before(int(ends[-1]))
         for name, column in values.items():
             width = self._widths[name]
-            after_gaps = np.flatnonzero(strides > 1 + _BRIDGED_GAP // width) + 1
-            blocks = np.searchsorted(places, np.arange(places[0], places[-1] + 1, max(BLOCK // width, 1)))
-            for start, end in pairwise([*np.union1d(after_gaps, blocks).tolist(), len(places)]):
-                self._write_span(name, places[start:end], column[start:end].reshape(-1, width))
+            blocks = places // max(BLOCK // width, 1)
+            cuts = np.flatnonzero((gaps > _BRIDGED_GAP // width) | (blocks[1:] > blocks[:-1])) + 1
+            for start, end in pairwise([0, *cuts.tolist(), len(places)]):
+                rows = _packed(column[offsets[start] : offsets[end]]).reshape(-1, width)
+                self._write_span(name, places[start:end], lengths[start:end], rows)
+        if is_only_write and offsets[-1] * sum(self._widths.values()) > BLOCK:
+            self._file.sync()  # The disk works while the run goes on, and the commit has less to wait for.
 
-    def _write_span(self, name: str, places: NDArray[np.int64], rows: NDArray[np.float64]) -> None:
-        first, span, width = int(places[0]), int(places[-1] - places[0]) + 1, rows.shape[1]
-        if span > len(places):
+    def _write_span(self, name: str, places: Integers, lengths: Integers, rows: NDArray[np.float64]) -> None:
+        first, span, width = int(places[0]), int(places[-1] + lengths[-1] - places[0]), rows.shape[1]
+        if span > len(rows):
             # The gaps get their own bytes back, so even a torn write cannot change them.
             merged = self._file.read(name, first * width, span * width).reshape(span, width)
-            merged[places - first] = rows
+            skipped = places - first - (np.cumsum(lengths) - lengths)
+            merged[np.arange(len(rows)) + skipped.repeat(lengths)] = rows
             rows = merged
         self._file.write(name, rows, first * width)
 
-    def commit(self, state: State, rows_done: NDArray[np.int64], outcome: NDArray[np.int8]) -> None:
+    def commit(self, state: State, rows_done: Integers, outcome: NDArray[np.int8]) -> None:
         """Make the rows so far count. Each part reaches the disk before the part that vouches for it."""
         self._finish_writing()
+        self._blank_rows_before(self._places)
         file = self._file
         settle = (lambda: None) if file.draft else file.sync  # nobody sees a draft, so one sync will do
         self._serial += 1
@@ -181,3 +208,10 @@ class RunWriter:
 def _blocks(size: int, most: int) -> Iterator[tuple[int, int]]:
     most = max(most, 1)
     return ((start, min(start + most, size)) for start in range(0, size, most))
+
+
+def _packed(column: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A contiguous copy. NumPy is several times quicker if it takes a short last axis as one item."""
+    if column.ndim > 1 and column.strides[-1] == column.itemsize:
+        column = column.view(f"V{column.shape[-1] * column.itemsize}")
+    return np.ascontiguousarray(column).view(np.float64)
