@@ -18,7 +18,8 @@ SERIES_ROUNDING = 1e-12  # or this, where it is a series that has been cut
 
 def input_scales(spec: Spec) -> NDArray[np.float64]:
     """The standard deviation of each real coordinate of the inputs."""
-    return np.tile(np.broadcast_to(spec.data.scales or 1.0, spec.data.dim), 2)
+    scales = spec.data.scales
+    return np.resize(scales, 2 * spec.data.dim) if scales else np.ones(2 * spec.data.dim)
 
 
 def has_constant_step(spec: Spec, steps: float) -> bool:
@@ -28,13 +29,13 @@ def has_constant_step(spec: Spec, steps: float) -> bool:
 
 def rounding_of(spec: Spec, loss: str) -> float:
     """The share of |teacher|² under which this loss means nothing. docs/exact.md gives the accuracy."""
-    if loss == "population" and spec.exact_method is Method.SERIES:
+    method = spec.exact_method if loss == "population" else None
+    if method is Method.SERIES:
         return SERIES_ROUNDING
     student, teacher = spec.student, spec.teacher
     is_fine = (
         teacher is not None
-        and loss == "population"
-        and spec.exact_method is Method.SECTORS
+        and method is Method.SECTORS
         and spec.data.precision == "float64"
         and teacher.kind == "real"
         and (student.kind == "real" or (student.kind == "complex" and spec.data.dim == 1))
@@ -62,6 +63,8 @@ def can_represent(spec: Spec) -> bool:
         return False
     if (teacher.bias is True or any(teacher.bias or ())) and student.bias is False:
         return False
+    if "network" not in (student.kind, teacher.kind):
+        return True
     if student.kind == "network" and student.learn_outputs:
         return (student.width or 1) >= len(_outputs_in_use(teacher, teacher.output_weights))
     if student.kind == "network" and not student.output_weights:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,6 +34,7 @@ _ALWAYS_NAMED = frozenset(
     | {"descent.step_size", "descent.edge_window", "descent.phase_map"}
 )
 _MARK = "# Left to the defaults:"  # begins a stored spec, and is followed by its chosen keys
+_recording = lru_cache(16)(Recording)  # The cells of a sweep share one, with its grid.
 
 
 class Spec(Tables):
@@ -98,6 +99,17 @@ class Spec(Tables):
             return cls._completed(draft, given | omitted)
         return spec
 
+    def with_stored_numbers(self, numbers: Mapping[str, float], beginning: str) -> Self | None:
+        """What `from_toml` would give, had this spec's text held these numbers; None if only it can tell."""
+        is_marked = beginning.startswith(_MARK)
+        spec = self.changed(numbers, None if is_marked else ())
+        if not is_marked:
+            del vars(spec)["chosen"]  # The numbers tell, once it is asked for.
+        if numbers.keys() == {"seed"}:
+            return spec
+        rules.check_agreement(spec)
+        return spec if is_marked or not any(map(unmarked.omitted_values, (self, spec))) else None
+
     @classmethod
     def _completed(cls, draft: Tables, given: dict[str, Any]) -> Self:
         spec = cls.read(rules.dependent_defaults(draft) | given)
@@ -151,7 +163,7 @@ class Spec(Tables):
 
     @cached_property
     def recording(self) -> Recording:
-        return Recording(self.descent.steps, self.record.per_decade, self.record.every)
+        return _recording(self.descent.steps, self.record.per_decade, self.record.every)
 
     @property
     def has_population_loss(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.store.layout import DIVERGED, OUTCOMES, RUN_FORMAT, RUNNING
 from fastneuron.store.reading import opened, read_array
+from fastneuron.store.stored_spec import stored_spec
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,16 @@ class Header:
     outcome: NDArray[np.int8]
     rows_done: NDArray[np.int64]
 
-    @property
+    @cached_property
     def outcomes(self) -> dict[str, int]:
         return count_outcomes(self.outcome)
 
     def share_done(self, wanted: Spec) -> float:
         """How much of `wanted`, this run to any horizon, is in the file: exactly 1 when all of it is."""
         outcome, rows_done = self.outcome[: wanted.repeats], self.rows_done[: wanted.repeats]
+        has_all_rows = np.count_nonzero(rows_done == self.spec.recording.rows) == wanted.repeats
+        if has_all_rows and wanted.descent.steps <= self.spec.descent.steps and not self.outcomes["running"]:
+            return 1.0
         reached = np.where(rows_done > 0, self.spec.recording.steps(rows_done - 1) + 1, 0)
         # A last row counts only once its outcome is written too.
         reached = np.minimum(reached, self.spec.descent.steps + (outcome != RUNNING))
@@ -51,4 +56,4 @@ def header_of(
     if attrs["format"] != RUN_FORMAT:
         raise BadInput(f"{path} is a collected sweep, not one run")
     text = attrs["spec"]
-    return Header(text, Spec.from_toml(text), attrs.get("data_digest"), outcome, rows_done)
+    return Header(text, stored_spec(text), attrs.get("data_digest"), outcome, rows_done)

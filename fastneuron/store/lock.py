@@ -77,8 +77,9 @@ def _showing_life(descriptor: int) -> Iterator[None]:
 
 def is_locked(path: Path) -> bool:
     """Whether a live writer holds `path`. Asking takes no lock."""
-    companion = beside(path.resolve(), "lock")
     with _guard:
+        # Resolving is slow, and is needed only to follow a link or to recognize a lock of this process.
+        companion = beside(path.resolve() if _held or path.is_symlink() else path, "lock")
         if companion in _held:
             return True
         try:

@@ -34,13 +34,13 @@ class Cell:
     def spec(self) -> Spec:
         return Spec.from_toml(self.spec_text)
 
-    @property
+    @cached_property
     def file(self) -> Path:
-        return self.folder / "cells" / f"{self.name}.h5"
+        return self.folder / f"cells/{self.name}.h5"
 
     @property
     def log(self) -> Path:
-        return self.folder / "logs" / f"{self.name}.log"
+        return self.folder / f"logs/{self.name}.log"
 
     @property
     def keepers(self) -> tuple[Path, ...]:
