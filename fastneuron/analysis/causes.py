@@ -39,7 +39,9 @@ _ONE_LOSS = (
 
 
 def causes_of(subject: Subject) -> Causes:
-    return Counter({text: count for text, starts in _causes(subject) if (count := int(np.sum(starts)))})
+    return Counter(
+        {text: count for text, starts in _causes(subject) if (count := int(np.count_nonzero(starts)))}
+    )
 
 
 def texts_of(causes: Causes, has_interval: bool) -> tuple[str, ...]:

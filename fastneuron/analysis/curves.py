@@ -5,6 +5,7 @@ bins as a slow one, and no fit depends on how densely a run was recorded.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ _OUTLIER = 5  # times the summed roughness of four bins nearby; noise seldom has
 _USUAL_LENGTH = 0.38  # of a bin; the samples' error is stated for a bin of this length
 _WANDER = 6  # random batches make a curve wander by this many times the variance of its roughness
 _VALUES_AT_ONCE = 2**18
+_BINNED_AT_ONCE = 2**13  # values; so many keep the arrays in the cache
 
 
 def blocks(starts: int, rows: int) -> Iterator[slice]:
@@ -53,6 +55,45 @@ def between(first: Integers, last: Integers) -> Flags:
 def at(values: Floats, bins: Integers) -> Floats:
     """Each curve's value in its own bin."""
     return values[np.arange(len(values)), np.clip(bins, 0, BINS - 1)]
+
+
+class Rows(NamedTuple):
+    """Curves as they were recorded, with the arguments of `Curves.binned`."""
+
+    steps: Floats
+    values: Floats
+    pair: Pair | None
+    wanders: bool
+
+
+class Binning:
+    """It takes the rows of many runs, and bins those of small runs together, which is far quicker."""
+
+    def __init__(self) -> None:
+        self._binned: list[Curves] = []
+        self._waiting: list[Rows] = []
+        self._values = 0
+
+    def add(self, rows: Rows) -> None:
+        self._waiting.append(rows)
+        self._values += rows.values.size
+        if self._values >= _BINNED_AT_ONCE:
+            self._bin_waiting()
+
+    def take(self) -> "Curves":
+        """All curves since the last call, in their order."""
+        self._bin_waiting()
+        binned, self._binned = self._binned, []
+        return joined(binned)
+
+    def _bin_waiting(self) -> None:
+        for (_, has_pair, wanders), alike in groupby(
+            self._waiting, lambda rows: (rows.values.shape[1], rows.pair is not None, rows.wanders)
+        ):
+            steps, values, pairs, _ = zip(*alike, strict=True)
+            pair: Any = tuple(map(np.concatenate, zip(*pairs, strict=True))) if has_pair else None
+            self._binned.append(Curves.binned(np.concatenate(steps), np.concatenate(values), pair, wanders))
+        self._waiting, self._values = [], 0
 
 
 class Curves(NamedTuple):

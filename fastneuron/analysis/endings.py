@@ -1,5 +1,6 @@
 """How each curve ends: at rounding, at a level, or still moving. Fates and floors both rest on this."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,12 +31,21 @@ class Endings(NamedTuple):
     creeping: Flags  # it keeps falling, however slowly
 
     @classmethod
-    def of(cls, steps: Floats, values: Floats, lowest: float, means: Floats | None = None) -> Self:
+    def of(
+        cls,
+        steps: Floats,
+        values: Floats,
+        lowest: Floats | float,
+        means: Floats | None = None,
+        runs: Integers | int = 0,
+    ) -> Self:
         """Judge `values[curve, row]`, which is NaN for the rows that a start has not reached.
 
         Values under `lowest` are rounding. `means` between the rows stand in where a curve jitters.
+        The curves may be those of several `runs`, each with its own `lowest`.
         """
         count = len(values)
+        lowest, runs = np.full(count, lowest), np.full(count, runs)
         last_rows = len(steps) - 1 - np.argmin(np.isnan(values[:, ::-1]), axis=1)
         last = values[np.arange(count), last_rows]
         ends = cls(last_rows, last, *np.zeros((2, count)), *np.zeros((7, count), bool))
@@ -43,15 +53,14 @@ class Endings(NamedTuple):
         for row in np.unique(last_rows):
             if np.count_nonzero(steps[: row + 1] > 0) >= _FEWEST_ROWS:
                 own, rows = last_rows == row, slice(row + 1)
-                judged = _judged(
-                    steps[rows], values[own, rows], lowest, None if means is None else means[own, rows]
-                )
+                own_means = None if means is None else means[own, rows]
+                judged = _judged(steps[rows], values[own, rows], lowest[own, None], own_means, runs[own])
                 for name, field in judged.items():
                     getattr(ends, name)[own] = field
         return ends
 
     def take(self, curves: Any) -> Self:
-        return type(self)(*(field[curves] for field in self))
+        return type(self)(*[field[curves] for field in self])
 
     @property
     def settled(self) -> Flags:
@@ -59,7 +68,9 @@ class Endings(NamedTuple):
 
 
 @np.errstate(all="ignore")  # zeros, and diverging starts
-def _judged(steps: Floats, values: Floats, lowest: float, means: Floats | None) -> dict[str, Any]:
+def _judged(
+    steps: Floats, values: Floats, lowest: Floats, means: Floats | None, runs: Integers
+) -> dict[str, Any]:
     """The fields of `Endings`, for curves that all end at the last of these steps."""
     x, raw = _tail(steps, values, 2, lowest)
     at_rounding = (values[:, -len(x) :] <= lowest).mean(axis=1) > _MOSTLY
@@ -69,7 +80,9 @@ def _judged(steps: Floats, values: Floats, lowest: float, means: Floats | None) 
         noisy = jitters & _often_rises(_tail(steps, values, 2, lowest)[1])
     trend = _smooth_trend(values[:, 0], *_tail(steps, values, 2, lowest))
     if noisy.any():
-        for field, own in zip(trend, _noisy_trend(steps, values[noisy], lowest), strict=True):
+        for field, own in zip(
+            trend, _noisy_trend(steps, values[noisy], lowest[noisy], runs[noisy]), strict=True
+        ):
             field[noisy] = own
     # The means between rows show a steady jitter that most rows miss.
     vanished = at_rounding & ~(trend.level & (values[:, -len(x) :] > lowest).all(axis=1))
@@ -110,13 +123,13 @@ def _smooth_trend(first: Floats, x: Floats, y: Floats) -> _Trend:
     return _Trend(np.exp(y[:, -1]), margin, level, level.copy(), slowing, creeping)
 
 
-def _noisy_trend(steps: Floats, values: Floats, lowest: float) -> _Trend:
+def _noisy_trend(steps: Floats, values: Floats, lowest: Floats, runs: Integers) -> _Trend:
     """Only a slope beyond the noise counts, over the last half, two thirds or nine tenths of the steps."""
     tails = [_tail(steps, values, factor, lowest) for factor in (2, 3, 10)]
-    (half, half_error), (most, most_error), (decade, decade_error) = (_slope(*tail) for tail in tails)
+    (half, half_error), (most, most_error), (decade, decade_error) = (_slope(*tail, runs) for tail in tails)
     x = tails[0][0]
     late = values[:, -len(x) :]
-    value = late @ _weights(x)
+    value = _products(late, _weights(x), runs)
     least = np.maximum(np.maximum(values[:, 2:], values[:, 1:-1]), values[:, :-2]).min(axis=1)
     has_rebounded = value > REBOUND * least  # The least of three rows in a row is no mere dip.
     is_flat = np.abs(decade) < FLAT + decade_error
@@ -131,11 +144,11 @@ def _noisy_trend(steps: Floats, values: Floats, lowest: float) -> _Trend:
     return _Trend(value, margin, level, has_lasted, np.zeros_like(level), most < -CREEP - most_error)
 
 
-def _tail(steps: Floats, values: Floats, factor: float, lowest: float) -> tuple[Floats, Floats]:
+def _tail(steps: Floats, values: Floats, factor: float, lowest: Floats) -> tuple[Floats, Floats]:
     """ln t and ln(value) over the last rows, in which t grows by this factor."""
     first = min(int(np.searchsorted(steps, steps[-1] / factor, "right")) - 1, len(steps) - _FEWEST_ROWS)
     rows = slice(max(first, int(steps[0] <= 0)), None)
-    return np.log(steps[rows]), np.log(np.maximum(values[:, rows], max(lowest, np.finfo(float).tiny)))
+    return np.log(steps[rows]), np.log(np.maximum(values[:, rows], np.maximum(lowest, np.finfo(float).tiny)))
 
 
 def _often_rises(y: Floats) -> Flags:
@@ -149,11 +162,17 @@ def _weights(x: Floats) -> Floats:
     return lengths / lengths.sum()
 
 
-def _slope(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def _products(curves: Floats, weights: Floats, runs: Integers) -> Floats:
+    """Run by run, since BLAS rounds a row by its place, and a run must end the same among any others."""
+    bounds = [0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(runs)]
+    return np.concatenate([curves[begin:end] @ weights for begin, end in pairwise(bounds)])
+
+
+def _slope(x: Floats, y: Floats, runs: Integers) -> tuple[Floats, Floats]:
     """Each curve's slope, and the margin that the noise from row to row gives it."""
     weights = _weights(x)
     x = x - weights @ x
     # The median ignores the end of a steep fall, which is no noise.
     noise = np.median(np.abs(np.diff(y, 2)), axis=1) / (0.6745 * np.sqrt(6))
     lever = weights * x / (weights @ x**2)
-    return y @ lever, ROUGHNESS_WEIGHT * noise * np.linalg.norm(lever)
+    return _products(y, lever, runs), ROUGHNESS_WEIGHT * noise * np.linalg.norm(lever)

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fastneuron.analysis.curves import Curves, Flags, Integers, blocks, joined
+from fastneuron.analysis.curves import Binning, Flags, Integers, Rows, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import FALLING
 from fastneuron.analysis.records import Stages, blank_stages, margins_of
@@ -51,13 +52,12 @@ class Fitted:
 
 
 class _Part(NamedTuple):
-    """Some starts of a run, binned."""
+    """Some starts of a run."""
 
     run: Fitted
     starts: Integers
-    curves: Curves
     ends: Endings
-    is_exact: Flags
+    is_exact: bool
 
 
 def fit_each(
@@ -66,9 +66,10 @@ def fit_each(
     """Fit the wanted starts of each subject. Small runs are fitted together, and none is kept once binned."""
     waiting: list[tuple[Label, Fitted]] = []
     parts: list[_Part] = []
+    binning = Binning()
 
     def finished() -> Iterator[tuple[Label, Fitted]]:
-        _fit_parts(parts, request)
+        _fit_parts(parts, binning, request)
         for label, run in waiting:
             if request.exponent is not None:
                 run.hold(request.exponent, request.law)
@@ -77,23 +78,25 @@ def fit_each(
 
     for label, subject in subjects:
         waiting.append((label, run := Fitted(subject)))
-        for part in _parts(subject, run, request, subject.wanted | failed_too):
+        for part, rows in _parts(subject, run, request, subject.wanted | failed_too):
             parts.append(part)
+            binning.add(rows)
+            del rows
             if len(part.starts) * len(parts) >= _STARTS_AT_ONCE:
-                _fit_parts(parts, request)
+                _fit_parts(parts, binning, request)
         del subject
         if len(run.laws) * len(waiting) >= _STARTS_AT_ONCE:
             yield from finished()
     yield from finished()
 
 
-def _parts(subject: Subject, run: Fitted, request: Request, chosen: Flags) -> Iterator[_Part]:
+def _parts(subject: Subject, run: Fitted, request: Request, chosen: Flags) -> Iterator[tuple[_Part, Rows]]:
     steps, (first, last) = subject.run.steps, request.steps
     rows = slice(np.searchsorted(steps, max(first, 1)), np.searchsorted(steps, last, "right"))
     for some in blocks(len(chosen), max(len(steps), 256)):
         if len(steps[rows]) and len(starts := some.start + np.flatnonzero(chosen[some])):
-            is_exact = np.full(len(starts), subject.is_exact)
-            yield _Part(run, starts, *subject.binned(some, chosen[some], rows), is_exact)
+            recorded, ends = subject.to_fit(some, chosen[some], rows)
+            yield _Part(run, starts, ends, subject.is_exact), recorded
 
 
 @cache
@@ -101,23 +104,23 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _fit_parts(parts: list[_Part], request: Request) -> None:
+def _fit_parts(parts: list[_Part], binning: Binning, request: Request) -> None:
     """Fit the parts as one batch, give each run its rows, and empty the list."""
     if not parts:
         return
-    runs, starts, binned, ends, is_exact = zip(*parts, strict=True)
-    curves = joined(binned)
+    runs, starts, ends, is_exact = zip(*parts, strict=True)
+    curves, sizes = binning.take(), [len(own) for own in starts]
     with _blas().limit(limits=1):  # Its threads gain little here, and spin on a busy machine.
         if request.window is None:
-            laws, stages = find_laws(curves, joined(ends), np.concatenate(is_exact))
+            laws, stages = find_laws(curves, joined(ends), np.repeat(is_exact, sizes))
         else:
             laws, stages = fit_given_range(curves, request.law)
         held = laws[:0] if request.exponent is None else with_held_exponent(laws, curves, request.exponent)
 
     def by_part(table: Stages) -> list[Stages]:
-        bounds = np.searchsorted(table["start"], np.cumsum([len(own) for own in starts[:-1]]))
+        bounds = np.searchsorted(table["start"], np.cumsum([0, *sizes])).tolist()
         table["start"] = np.concatenate(starts)[table["start"]]
-        return np.split(table, bounds)
+        return [table[begin:end] for begin, end in pairwise(bounds)]
 
     for run, own_laws, own_stages, own_held in zip(runs, *map(by_part, (laws, stages, held)), strict=True):
         run.laws[own_laws["start"]] = own_laws

@@ -1,8 +1,10 @@
 """One run as the analysis sees it, from a loaded Dataset or from a file's plain arrays."""
 
 import math
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,17 +17,19 @@ from fastneuron.analysis.curves import Flags, Floats, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.unit_arrays import Units
 from fastneuron.exceptions import BadInput
-from fastneuron.spec import Spec, facts
+from fastneuron.spec import facts
 from fastneuron.spec.magnitudes import mean_square_of_sum
 from fastneuron.spec.values import shown
 from fastneuron.store import Result
 from fastneuron.store.one_run import PARTS
+from fastneuron.store.stored_spec import stored_spec
 
 if TYPE_CHECKING:
     import xarray
 
 LOSSES = ("population", "test", "train")
 HALF_PI = math.pi / 2
+_SMALL_RUN = 2**14  # values of a loss; a larger run gains nothing from being judged with others
 
 
 class History:
@@ -40,8 +44,9 @@ class History:
         if "step" not in self or not self.losses:
             raise BadInput("these results lack `step`, or all of population_loss, test_loss and train_loss")
         self.steps = checked_steps(self["step"], self.loss())
-        self.repeats = np.atleast_1d(self._arrays.get("repeat", np.arange(len(self.loss()))))
-        self.spec = Spec.from_toml(results.attrs["spec"]) if "spec" in results.attrs else None
+        self.repeats = np.atleast_1d(self["repeat"]) if "repeat" in self else np.arange(len(self.loss()))
+        self.spec = stored_spec(results.attrs["spec"]) if "spec" in results.attrs else None
+        self.judged: dict[str, Endings] = {}  # by the name of the loss
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
@@ -64,21 +69,32 @@ class History:
     def endings(self) -> Endings:
         """How the default loss of each start ends."""
         ends = self.endings_of(self.loss_name())
-        if not (self.spec and facts.can_reach_zero(self.spec) and ends.level.any()):
+        if not (name := self.creeping_loss):
             return ends
-        # Where zero can be reached, a level that still creeps is the slow beginning of a later stage.
-        # On fixed samples that shows best in the loss which the descent lowers.
-        own = self.endings_of("train") if self.spec.uses_all_samples and "train" in self.losses else ends
+        own = self.endings_of(name)
         creeps = own.level & own.creeping & ~own.slowing
         return ends._replace(level=ends.level & ~creeps, slowing=ends.slowing & ~creeps)
 
+    @cached_property
+    def creeping_loss(self) -> str | None:
+        """The loss that tells whether a level is the slow beginning of a later stage, if one may be that.
+
+        It may where zero can be reached. On fixed samples, the loss which the descent lowers shows it best.
+        """
+        has_level = np.count_nonzero(self.endings_of(self.loss_name()).level)
+        if not (self.spec and has_level and facts.can_reach_zero(self.spec)):
+            return None
+        return "train" if self.spec.uses_all_samples and "train" in self.losses else self.loss_name()
+
     def endings_of(self, name: str) -> Endings:
-        loss, means, lowest = self.loss(name), self.means(name), self.rounding(name)
-        parts = [
-            Endings.of(self.steps, loss[some], lowest, None if means is None else means[some])
-            for some in blocks(*loss.shape)
-        ]
-        return joined(parts)
+        if name not in self.judged:
+            loss, means, lowest = self.loss(name), self.means(name), self.rounding(name)
+            parts = [
+                Endings.of(self.steps, loss[some], lowest, None if means is None else means[some])
+                for some in blocks(*loss.shape)
+            ]
+            self.judged[name] = joined(parts)
+        return self.judged[name]
 
     @cached_property
     def reached_half_pi(self) -> Flags:
@@ -205,10 +221,36 @@ class History:
         return self.is_neuron and "teacher_weights" in self and self["teacher_weights"].ndim == 1
 
 
+@np.errstate(all="ignore")  # a diverging start, or labels that are all zero
+def judge_together(runs: Sequence[History]) -> None:
+    """Find the endings of small runs in one go, since a hundred curves take little longer than one."""
+    if len(small := [run for run in runs if run.loss().size <= _SMALL_RUN]) > 1:
+        _judge((run, run.loss_name()) for run in small)
+        _judge((run, name) for run in small if (name := run.creeping_loss) and name not in run.judged)
+
+
+def _judge(losses: Iterable[tuple[History, str]]) -> None:
+    alike = defaultdict(list)
+    for run, name in losses:
+        alike[name, run.steps.tobytes(), run.means(name) is None].append(run)
+    for (name, _, lacks_means), runs in alike.items():
+        sizes = [len(run.loss(name)) for run in runs]
+        ends = Endings.of(
+            runs[0].steps,
+            np.concatenate([run.loss(name) for run in runs]),
+            np.repeat([run.rounding(name) for run in runs], sizes),
+            None if lacks_means else np.concatenate([run[f"mean_{name}_loss"] for run in runs]),
+            np.repeat(np.arange(len(runs)), sizes),
+        )
+        for run, bounds in zip(runs, pairwise([0, *accumulate(sizes)]), strict=True):
+            run.judged[name] = ends.take(slice(*bounds))
+
+
 def checked_steps(steps: NDArray[Any], values: Floats) -> Floats:
-    if not values.size or np.any(np.diff(steps.astype(float)) <= 0):
+    steps = steps.astype(float)
+    if not values.size or np.count_nonzero(steps[1:] <= steps[:-1]):
         raise BadInput("these results need at least one start, and steps that increase")
-    return steps.astype(float)
+    return steps
 
 
 def plain_arrays(dataset: "xarray.Dataset") -> dict[str, NDArray[Any]]:

@@ -34,18 +34,17 @@ class _Group(NamedTuple):
         """Starts that are `lawless` count for the floor alone. A `merged` start only repeats another."""
         numbers = own["floor" if own["law"][0] == PLATEAU else "exponent"]
         distinct = own if merged[own["start"]].all() else own[~merged[own["start"]]]
-        if own["law"][0] == PLATEAU or not np.any(own["floor"] > 0):
+        floors = int(np.count_nonzero(own["floor"] > 0))
+        if own["law"][0] == PLATEAU or not floors:
             lawless = lawless[:0]
         with_floor = distinct[distinct["floor"] > 0]
         return cls(
             mean_of(
                 distinct, np.append(with_floor, lawless) if len(lawless) else with_floor, independent=False
             ),
-            Counter(
-                starts=len(own), distinct=len(distinct), floor=int(np.sum(own["floor"] > 0)) + len(lawless)
-            ),
+            Counter(starts=len(own), distinct=len(distinct), floor=floors + len(lawless)),
             (float(numbers.min()), float(numbers.max())),
-            Counter(own["remark"][own["remark"] != ""].tolist()),
+            Counter(filter(None, own["remark"].tolist())),
         )
 
 
@@ -65,31 +64,46 @@ class Tally(NamedTuple):
         lacking = laws[laws["law"] == UNDETERMINED]
         before = stages[~(stages["first"] >= run.laws["first"][stages["start"]])]
         groups, earlier = {}, {}
-        for law in LAWS:
-            if len(own := laws[laws["law"] == law]):
-                groups[law] = _Group.of(own, run.merged, lacking[lacking["floor"] > 0])
-            if len(own := before[before["law"] == law]):
-                earlier[law] = _Group.of(own[np.diff(own["start"], append=-1) != 0], run.merged, own[:0])
-        counts = Counter(averaged=int(np.sum(run.averaged & run.wanted)), disagreeing=run.disagreeing)
-        counts.update(units=run.units * len(run.fates), dead_units=int(run.dead_units.sum()))
+        for law, own in _split(laws):
+            groups[law] = _Group.of(own, run.merged, lacking[lacking["floor"] > 0])
+        for law, own in _split(before):
+            last = own[np.append(own["start"][1:], -1) != own["start"]]
+            earlier[law] = _Group.of(last, run.merged, own[:0])
+        counts = Counter(
+            averaged=int(np.count_nonzero(run.averaged & run.wanted)),
+            disagreeing=run.disagreeing,
+            units=run.units * len(run.fates),
+            dead_units=int(run.dead_units.sum()),
+        )
         fitted_fate = min(set(run.fates[run.wanted].tolist()), key=FATES.index, default="")
         fates, lacks = Counter(run.fates.tolist()), Counter(lacking["remark"].tolist())
         return cls(fates, fitted_fate, groups, earlier, lacks, counts)
 
 
+def _split(stages: Stages) -> list[tuple[str, Stages]]:
+    """Each law that occurs, with its stages."""
+    occurring = set(stages["law"].tolist())
+    return [(law, stages[stages["law"] == law]) for law in LAWS if law in occurring]
+
+
 def _sharing_floors(laws: Stages) -> Stages:
     """Starts that end at one floor get one summary: the law that most show on the way, or the plateau."""
-    is_level, falls, floors = laws["law"] == PLATEAU, np.isin(laws["law"], FALLING), laws["floor"]
-    if is_level.any() and np.sum(falls & (floors > 0)) >= is_level.sum():
+    if not np.count_nonzero(is_level := laws["law"] == PLATEAU):
+        return laws
+    falls, floors = np.isin(laws["law"], FALLING), laws["floor"]
+    if np.sum(falls & (floors > 0)) >= is_level.sum():
         shared = is_level & (floors <= AS_GOOD * np.nanmax(floors[falls]))
         laws["law"][shared], laws["remark"][shared] = UNDETERMINED, "shared"
-    elif is_level.any() and np.all(AS_GOOD * floors[falls] >= floors[is_level].min()):
+    elif np.all(AS_GOOD * floors[falls] >= floors[is_level].min()):
         laws["law"][falls] = PLATEAU
     return laws
 
 
 def _total(counters: Iterable[Counter[str]]) -> Counter[str]:
-    return sum(counters, Counter[str]())
+    total = Counter[str]()
+    for counter in counters:
+        total.update(counter)
+    return +total
 
 
 def _by_law(seeds: list[dict[str, _Group]]) -> dict[str, list[_Group]]:
@@ -161,7 +175,11 @@ def _earlier_stages(rate: Rate, tallies: Sequence[Tally]) -> dict[str, Rate]:
 
 
 def _described(rate: Rate, law: str, seeds: list[_Group]) -> Rate:
-    means = seeds[0].mean if len(seeds) == 1 else np.concatenate([group.mean for group in seeds])
+    means = (
+        seeds[0].mean
+        if len(seeds) == 1
+        else np.array([group.mean[0] for group in seeds], seeds[0].mean.dtype)
+    )
     # An exponential follows the slowest direction of its samples, which errs to the same side in every seed.
     (row,) = mean_of(means, means[means["floor"] > 0], independent=law == POWER)
     counts, sequels = _total(one.counts for one in seeds), _total(one.sequels for one in seeds)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Curves, Flags, Floats, Pair
+from fastneuron.analysis.curves import Flags, Floats, Pair, Rows
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.history import History, plain_arrays
@@ -40,7 +40,8 @@ class Subject:
         name, fates, of = run.loss_name(request.loss), fates_of(run), request.of
         # A user who has chosen the steps need not wait for starts to converge.
         hopeful = ["converged", *["undecided"] * (request.window is not None), "stalled"]
-        wanted = fates == next((fate for fate in hopeful if fate in fates), "converged")
+        met = set(fates.tolist())
+        wanted = fates == next((fate for fate in hopeful if fate in met), "converged")
         pair = sampling_pair(run, name)
         if of is None:
             return cls(
@@ -113,17 +114,17 @@ class Subject:
             merged[starts[order[1:]]] = np.abs(np.diff(logs[order], axis=0)).max(axis=1) < _SAME
         return merged
 
-    def binned(self, some: slice, chosen: Flags, rows: slice) -> tuple[Curves, Endings]:
+    def to_fit(self, some: slice, chosen: Flags, rows: slice) -> tuple[Rows, Endings]:
         """The `chosen` ones of `some` starts, over these rows."""
         run, values = self.run, self.values(some)[chosen]
         if self.name == run.loss_name() and run.spec is not None:
-            ends = run.endings.take(some).take(chosen)
+            ends = run.endings.take(some.start + np.flatnonzero(chosen))
         else:
             ends = Endings.of(
                 run.steps, values, self.lowest, None if self.means is None else self.means[some][chosen]
             )
         ends = ends._replace(level=ends.level & (self.fates[some][chosen] != "diverged"))
-        steps = np.broadcast_to(run.steps, values.shape)
+        steps = run.steps[None].repeat(len(values), axis=0)
         if self.means is not None and (averaged := ends.jitters[:, None]).any():
             steps, values = (
                 np.where(averaged, self.middles, steps),
@@ -140,7 +141,7 @@ class Subject:
             mostly = np.cumsum(above[:, ::-1] - 0.5, axis=1)[:, ::-1] > 1  # of the rows from there on
             missed = np.logical_or.accumulate(above & mostly, axis=1)
             unseen, ends = unseen | missed, ends._replace(level=ends.level & ~missed[:, -1])
-        return Curves.binned(steps, np.where(unseen, np.nan, values), pair, run.has_batches), ends
+        return Rows(steps, np.where(unseen, np.nan, values), pair, run.has_batches), ends
 
 
 def sampling_pair(run: History, name: str) -> Pair | None:

@@ -11,6 +11,8 @@ from fastneuron.activations.sizes import sizes_of, sizes_with_bias
 from fastneuron.activations.symmetries import matching_parameters, reads_imaginary_part
 from fastneuron.analysis.curves import Flags, Floats
 
+_REAL_PART = np.array([1.0, 0.0])
+
 
 class Units(NamedTuple):
     """Each array has the axes (..., unit), and a vector one more."""
@@ -33,16 +35,18 @@ class Units(NamedTuple):
     ) -> Self:
         """From the arrays of a result. A neuron's lack the axis of the units."""
         if parts["weights"].ndim == unit_axis + 1:
-            parts = {name: np.expand_dims(part, unit_axis) for name, part in parts.items()}
+            parts = {name: part[(*[slice(None)] * unit_axis, None)] for name, part in parts.items()}
         shape = parts["weights"].shape[:-1]
-        bias, outputs = parts.get("bias", np.zeros(shape)), parts.get("output_weights", np.ones(()))
+        bias, outputs = parts.get("bias", np.zeros(shape)), parts.get("output_weights", np.ones(shape))
         return cls(
             activation,
             complex_labels,
             parts["weights"] * input_scales,
-            as_complex(outputs)[..., 0] if outputs.ndim > len(shape) else np.broadcast_to(outputs, shape),
-            np.broadcast_to(parts.get(activation.parameter_name or "", 0.0), shape),
-            bias[..., None] * [1, 0] if bias.shape == shape else bias,  # real units store no imaginary part
+            as_complex(outputs)[..., 0] if outputs.ndim > len(shape) else _with_shape(outputs, shape),
+            _with_shape(parts.get(activation.parameter_name or "", np.zeros(shape)), shape),
+            bias[..., None] * _REAL_PART
+            if bias.shape == shape
+            else bias,  # real units store no imaginary part
         )
 
     @property
@@ -76,6 +80,10 @@ class Units(NamedTuple):
     def is_shut(self, within: float) -> Flags:
         """Whose parameter is this near to one that silences the unit."""
         return np.abs(self.parameter - self.activation.shut_parameter) <= within
+
+
+def _with_shape(array: Floats, shape: tuple[int, ...]) -> Floats:
+    return array if array.shape == shape else np.broadcast_to(array, shape)  # Broadcasting is slow.
 
 
 def as_complex(vectors: Floats) -> NDArray[np.complex128]:
