@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import FastneuronError
-from fastneuron.store import Result, read_result
+from fastneuron.store import Result
+from fastneuron.store.alike import AlikeReader
 from fastneuron.store.reading import (
     ONE_AT_A_TIME,
     blank_uncommitted,
@@ -16,7 +19,8 @@ from fastneuron.store.reading import (
 )
 from fastneuron.store.stacking import Outline, Stack
 from fastneuron.sweep.folder import Cell, Sweep
-from fastneuron.sweep.reading import read_cell, read_file, warn_of_unfinished
+from fastneuron.sweep.reading import read_cells, read_file, warn_of_unfinished
+from fastneuron.sweep.status import CellStatus
 
 if TYPE_CHECKING:
     import xarray
@@ -43,25 +47,22 @@ class Snapshot:
     """A sweep's folder as each cell stood when it was first read. Most rows stay on disk until `runs`."""
 
     def __init__(self, sweep: Sweep) -> None:
-        from fastneuron.analysis import FATES, start_fates  # only a sweep needs it, and it is slow to import
+        from fastneuron.analysis import FATES  # only a sweep needs it, and it is slow to import
 
         self._cells, self._runs = sweep.cells, list[Result | None]()
         outlines, facts, kept = list[Outline | None](), list[dict[str, Any]](), 0
         known_steps: dict[bytes, bytes] = {}
-        for cell in sweep.cells:
-            status, run = read_cell(cell)
+        for cell, (status, run) in zip(sweep.cells, _with_fates(sweep.cells), strict=True):
             facts.append(
                 {"cell": cell.name, "state": status.state, "progress": status.progress}
                 | {"reason": status.reason or "", "spec": run.attrs["spec"] if run else cell.spec_text}
             )
             outline = None
             if run:
-                fates = np.argmax(start_fates(run)[:, None] == np.array(FATES), axis=1)
-                run.add("fate", ("repeat",), fates.astype(np.int8))
-                run.add("recorded", ("step",), np.broadcast_to(True, run["step"].shape))
+                run.add("recorded", ("step",), _all_true(len(run["step"])))
                 outline = Outline.of(run)
                 outline = outline._replace(steps=known_steps.setdefault(outline.steps, outline.steps))
-                kept += sum(array.nbytes for array in run.arrays.values())
+                kept += run.nbytes
                 if kept > _KEPT_BYTES:
                     run.arrays = {name: run[name] for name in ("rows_done", "outcome", "fate", "recorded")}
             outlines.append(outline)
@@ -74,14 +75,31 @@ class Snapshot:
 
     def runs(self) -> Iterator[tuple[int, Result]]:
         """Those that there are, each with the number of its cell."""
+        reader = AlikeReader()
         for number, run in enumerate(self._runs):
             if run:
-                yield number, run if "step" in run else _as_it_was(self._cells[number], run)
+                yield number, run if "step" in run else _as_it_was(self._cells[number], run, reader)
 
 
-def _as_it_was(cell: Cell, first: Result) -> Result:
+def _with_fates(cells: list[Cell]) -> Iterator[tuple[CellStatus, Result | None]]:
+    """Each cell's status and its run, which gains each start's place in FATES."""
+    from fastneuron.analysis.fates import fates_of_each
+
+    for batch in read_cells(cells):
+        runs = [run for _, run in batch if run]
+        for run, numbers in zip(runs, fates_of_each(runs), strict=True):
+            run.add("fate", ("repeat",), numbers)
+        yield from batch
+
+
+@lru_cache(16)
+def _all_true(length: int) -> NDArray[np.bool_]:
+    return np.broadcast_to(True, length)
+
+
+def _as_it_was(cell: Cell, first: Result, reader: AlikeReader) -> Result:
     """Committed rows never change, so the earlier counters cut a running cell back to that moment."""
-    run = read_result(cell.file)
+    run = reader.run(cell.file, cell.spec_text)
     if run.attrs["spec"] != first.attrs["spec"] or (run["rows_done"] < first["rows_done"]).any():
         raise FastneuronError(f"{cell.file} was extended or replaced while it was read; try again")
     run.arrays |= first.arrays

@@ -2,23 +2,24 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.history import History
+from fastneuron.analysis.history import History, judge_together
 from fastneuron.analysis.request import Request
 from fastneuron.analysis.subjects import Subject
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import BadInput
 from fastneuron.store import Result, read_result
-from fastneuron.store.reading import is_collected, lazy_arrays, opened, read_array
-from fastneuron.store.unstacking import is_sweep
+from fastneuron.store.reading import in_batches, is_collected, lazy_arrays, opened, read_array
+from fastneuron.store.stacking import PADDED
+from fastneuron.store.unstacking import as_dataset, is_sweep, runs_of
 from fastneuron.sweep.folder import Sweep, describe
-from fastneuron.sweep.reading import cells_of, runs_in_folder
+from fastneuron.sweep.reading import runs_in_file, runs_in_folder
 
 if TYPE_CHECKING:
     import xarray
@@ -52,18 +53,25 @@ def subjects_of(results: Any, request: Request) -> Iterator[tuple[Coordinates, S
 
 def of_each_run(results: Any, measure: Callable[[History], Value]) -> Iterator[tuple[Coordinates, Value]]:
     """What `measure` finds in a run, or in each cell that has a result. A refusal names its cell."""
-    coordinates = None
-    for coordinates, run in _runs(results):
-        try:
-            found = measure(History(run))
-        except BadInput as error:
-            if not coordinates:
-                raise
-            cell = describe(without_seed(coordinates) or coordinates)
-            raise BadInput(f"in the cell {cell}: {error}") from None
-        yield coordinates, found
-    if coordinates is None:
+    is_empty = True
+    for batch in _batches(results):
+        runs = [(coordinates, _in_cell(coordinates, History, run)) for coordinates, run in batch]
+        judge_together([run for _, run in runs])
+        for coordinates, run in runs:
+            is_empty = False
+            yield coordinates, _in_cell(coordinates, measure, run)
+    if is_empty:
         raise BadInput("no cell of this sweep has a result yet; `fastneuron status` shows why")
+
+
+def _in_cell(coordinates: Coordinates, call: Callable[[Any], Value], run: Any) -> Value:
+    try:
+        return call(run)
+    except BadInput as error:
+        if not coordinates:
+            raise
+        cell = describe(without_seed(coordinates) or coordinates)
+        raise BadInput(f"in the cell {cell}: {error}") from None
 
 
 def check_one_loss(names: Iterable[str | None]) -> None:
@@ -92,22 +100,34 @@ def without_seed(coordinates: Coordinates) -> Coordinates:
     return {key: value for key, value in coordinates.items() if key != "seed"}
 
 
-def _runs(results: Any) -> Iterator[tuple[Coordinates, Run]]:
+def _batches(results: Any) -> Iterator[Sequence[tuple[Coordinates, Run]]]:
     if isinstance(results, str | os.PathLike):
         path = checked_path("the result", results)
         if path.is_dir():
             yield from runs_in_folder(Sweep.read(path))
         elif is_collected(path):
-            yield from cells_of(path)
+            yield from in_batches(runs_in_file(path))
         elif _can_stay_on_disk(path):
             with lazy_arrays(path) as (attrs, arrays):
-                yield {}, Result(attrs, {name: _small_or_stored(*entry) for name, entry in arrays.items()})
+                yield [
+                    ({}, Result(attrs, {name: _small_or_stored(*entry) for name, entry in arrays.items()}))
+                ]
         else:
-            yield from _runs(read_result(path))
+            yield from _batches(read_result(path))
     elif is_sweep(results):
-        yield from cells_of(results.to_xarray() if isinstance(results, Result) else results)
+        runs = runs_of(results.to_xarray() if isinstance(results, Result) else results)
+        yield from in_batches((at, run if _has_usual_axes(run) else as_dataset(run)) for at, run in runs)
     else:
-        yield {}, results
+        yield [({}, results)]
+
+
+def _has_usual_axes(run: Result) -> bool:
+    """Whether a cell's arrays are as in a file. After a selection, xarray may have to put them in order."""
+    return all(
+        axes[:2] == PADDED or ("step" not in axes and "repeat" not in axes[1:] and not name.endswith("_loss"))
+        for name, axes in run.dimensions.items()
+        if name != "step"
+    ) and all(run.dimensions[axis] == (axis,) for axis in PADDED)
 
 
 def _can_stay_on_disk(path: Path) -> bool:

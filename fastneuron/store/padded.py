@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+from h5py import h5s
 from numpy.typing import NDArray
 
 _BLOCK_BYTES = 2**22  # handled at once
@@ -28,6 +29,13 @@ class Part(NamedTuple):
     def key(self, rows: Any) -> tuple[Any, ...]:
         starts = () if self.repeats is None else (slice(self.repeats),)
         return (*self.cell, *starts, *(() if self.rows is None else (rows,)))
+
+    @property
+    def is_one_block(self) -> bool:
+        """Whether no other cell's steps lie between its own."""
+        return self.rows is None or (
+            len(self.rows) > 0 and self.rows[-1] - self.rows[0] == len(self.rows) - 1
+        )
 
     @property
     def step_axis(self) -> int:
@@ -60,10 +68,12 @@ def _sizes_up_to(most: int) -> set[int]:
 def write_part(array: h5py.Dataset | NDArray[Any], part: Part, values: NDArray[Any]) -> None:
     if isinstance(array, np.ndarray):
         cell: Any = (*part.cell, ...)
-        array[cell][part._replace(cell=()).key(part.rows)] = values
-    elif part.rows is None:
-        array[part.key(None)] = values
+        array[cell][part.key(part.rows)[len(part.cell) :]] = values
+    elif part.is_one_block:
+        values = np.require(values, requirements="C")
+        array.id.write(*_spaces(array, part, values.shape), values)
     else:
+        assert part.rows is not None
         by_step, filler = np.moveaxis(values, part.step_axis, 0), array.fillvalue
         for own, span in _spans(array, part):
             block = by_step[own]
@@ -76,11 +86,24 @@ def write_part(array: h5py.Dataset | NDArray[Any], part: Part, values: NDArray[A
 def read_part(array: h5py.Dataset, part: Part) -> NDArray[Any]:
     if part.rows is None:
         return np.asarray(array[part.key(None)])
+    if part.is_one_block:
+        return np.asarray(array[part.key(slice(part.rows[0], part.rows[-1] + 1))])
     blocks = [
         array[part.key(span)].take(part.rows[own] - span.start, part.step_axis)
         for own, span in _spans(array, part)
     ]
     return np.concatenate(blocks, part.step_axis)
+
+
+def _spaces(array: h5py.Dataset, part: Part, shape: tuple[int, ...]) -> tuple[h5s.SpaceID, h5s.SpaceID]:
+    """A block of this shape in memory, and its place in the array. Indexing takes several times as long."""
+    counts = (1,) * len(part.cell) + shape
+    corner = [*part.cell, *[0] * len(shape)]
+    if part.rows is not None:
+        corner[len(part.cell) + part.step_axis] = int(part.rows[0])
+    place = array.id.get_space()
+    place.select_hyperslab(tuple(corner), counts)
+    return h5s.create_simple(counts), place
 
 
 def _spans(array: h5py.Dataset, part: Part) -> Iterator[tuple[slice, slice]]:

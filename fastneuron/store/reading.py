@@ -2,11 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import h5py
 import numpy as np
@@ -20,9 +20,15 @@ if TYPE_CHECKING:
 
 _NETCDF = "_NCProperties"  # the attribute that netCDF libraries leave
 SMALL_ARRAY = 2**22  # bytes, up to which a sweep's array is handled whole
+# They are read first, in the reverse of the writer's order, so that what they promise is there.
+COUNTERS = ("outcome", "rows_done")
 _IN_PARTS = "read parts of it with h5py or xarray.open_dataset"
 ONE_AT_A_TIME = "fastneuron.cells_of(path) gives its cells one at a time"
 _ASK_ABOUT_MEMORY_FROM = 2**26  # bytes; asking takes longer than reading a small file
+_BATCH_RUNS, _BATCH_BYTES = 256, 2**20
+
+Label = TypeVar("Label")
+Run = TypeVar("Run", bound="Result | xarray.Dataset | None")
 
 
 @dataclass
@@ -43,6 +49,10 @@ class Result:
     def add(self, name: str, dimensions: tuple[str, ...], array: NDArray[Any]) -> None:
         self.arrays[name], self.dimensions[name] = array, dimensions
 
+    @property
+    def nbytes(self) -> int:
+        return sum([array.nbytes for array in self.arrays.values()])
+
     def to_xarray(self) -> "xarray.Dataset":
         import xarray
 
@@ -51,6 +61,20 @@ class Result:
             for name, array in self.arrays.items()
         }
         return xarray.Dataset(variables, attrs=self.attrs)
+
+
+def in_batches(runs: Iterable[tuple[Label, Run]]) -> Iterator[list[tuple[Label, Run]]]:
+    """Lists of small runs, which are quicker to analyse together. A large run ends its list."""
+    batch, size = [], 0
+    for labelled in runs:
+        batch.append(labelled)
+        size += 0 if labelled[1] is None else labelled[1].nbytes
+        del labelled  # before the next is read
+        if size >= _BATCH_BYTES or len(batch) == _BATCH_RUNS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 @contextmanager
@@ -158,17 +182,17 @@ def read_result(path: str | os.PathLike[str], *, copies: bool = True) -> Result:
     """A run's file or a collected sweep. Rows that were not committed read as NaN."""
     path = Path(path)
     with opened(path, copies=copies) as file:
-        return _in_our_order(_read_copy(path)) if _is_copy(file) else _read_original(file, path)
+        return _in_our_order(_read_copy(path)) if _is_copy(file) else read_original(file, path)
 
 
-def _read_original(file: h5py.File, path: Path) -> Result:
+def read_original(file: h5py.File, path: Path) -> Result:
+    """All of an open file that fastneuron wrote."""
     result = Result({key: file.attrs[key] for key in file.attrs if key != "dimensions"})
     dimensions, is_run = dimensions_in(file), result.attrs["format"] == RUN_FORMAT
     if not is_run or file.id.get_filesize() > _ASK_ABOUT_MEMORY_FROM:
         needed = sum(file[name].nbytes for name in dimensions)
         require_memory(needed, path, _IN_PARTS if is_run else ONE_AT_A_TIME)
-    # In the reverse of the writer's order, so that what these two promise is there.
-    counters = {name: read_array(file, name) for name in ("outcome", "rows_done")}
+    counters = {name: read_array(file, name) for name in COUNTERS}
     for name, axes in dimensions.items():
         result.add(name, axes, counters[name] if name in counters else read_array(file, name))
     for name in {"outcome", "fate"} & dimensions.keys():
@@ -181,7 +205,7 @@ def _read_original(file: h5py.File, path: Path) -> Result:
 
 def read_dataset(path: Path) -> "xarray.Dataset":
     with opened(path, copies=True) as file:
-        return _read_copy(path) if _is_copy(file) else _read_original(file, path).to_xarray()
+        return _read_copy(path) if _is_copy(file) else read_original(file, path).to_xarray()
 
 
 def _read_copy(path: Path) -> "xarray.Dataset":

@@ -9,6 +9,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import h5py
@@ -35,6 +36,12 @@ class _Form(NamedTuple):
     dtype: str
 
 
+@lru_cache(1024)
+def _form_of(name: str, axes: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Form:
+    padded = tuple(axis for axis in axes if axis in PADDED)
+    return _Form(name, padded, tuple(zip(axes, shape, strict=True))[len(padded) :], dtype.str)
+
+
 _ALWAYS = [
     _Form("rows_done", ("repeat",), (), "<i8"),
     _Form("outcome", ("repeat",), (), "|i1"),
@@ -53,12 +60,11 @@ class Outline(NamedTuple):
 
     @classmethod
     def of(cls, run: Result) -> Self:
-        forms = []
-        for name, axes in run.dimensions.items():
-            if axes != (name,):
-                padded = tuple(axis for axis in axes if axis in PADDED)
-                own = tuple(zip(axes, run[name].shape, strict=True))[len(padded) :]
-                forms.append(_Form(name, padded, own, run[name].dtype.str))
+        forms = [
+            _form_of(name, axes, run.arrays[name].shape, run.arrays[name].dtype)
+            for name, axes in run.dimensions.items()
+            if axes != (name,)
+        ]
         origins = {key: str(run.attrs.get(key, "")) for key in PROVENANCE}
         return cls(run["step"].astype(np.int64).tobytes(), len(run["repeat"]), forms, origins)
 

@@ -4,6 +4,7 @@ import json
 import re
 import string
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import h5py
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Each array with its axes. One of a collected file may still be on disk.
 Variables = Mapping[str, tuple[tuple[str, ...], NDArray[Any] | h5py.Dataset]]
+Runs = Iterator[tuple[dict[str, Any], Result]]
 Cells = Iterator[tuple[dict[str, Any], "xarray.Dataset"]]
 
 
@@ -35,12 +37,25 @@ def cells_of(dataset: "xarray.Dataset") -> Cells:
     if not is_sweep(dataset):
         yield {}, dataset
         return
+    yield from as_datasets(runs_of(dataset))
+
+
+def as_datasets(runs: Runs) -> Cells:
+    return ((coordinates, as_dataset(run)) for coordinates, run in runs)
+
+
+def as_dataset(run: Result) -> "xarray.Dataset":
+    return run.to_xarray().set_coords(PADDED)
+
+
+def runs_of(dataset: "xarray.Dataset") -> Runs:
+    """The cells of a loaded sweep. A selection's arrays keep the axes that it left them, in its order."""
     # Plain arrays from here on: indexing a Dataset once for each cell would take most of the time.
     variables = {str(name): (tuple(map(str, v.dims)), v.values) for name, v in dataset.variables.items()}
     yield from unstacked(variables, dataset.attrs["swept"])
 
 
-def unstacked(variables: Variables, swept: str) -> Cells:
+def unstacked(variables: Variables, swept: str) -> Runs:
     slots = {
         name: {cell: slot for slot, cell in enumerate(np.ravel(values))}
         for name, (_, values) in variables.items()
@@ -56,7 +71,7 @@ def unstacked(variables: Variables, swept: str) -> Cells:
     for index in np.ndindex(*grid.values()):
         cell = _Cell(variables, slots, dict(zip(grid, index, strict=True)))
         if run := cell.run():
-            yield {key: cell.value(key) for key in keys}, run.to_xarray().set_coords(PADDED)
+            yield {key: cell.value(key) for key in keys}, run
 
 
 class _Cell:
@@ -64,6 +79,9 @@ class _Cell:
         self._variables, self._slots, self._place = variables, slots, place
 
     def value(self, name: str) -> Any:
+        axes, values = self._variables[name]
+        if self._place.keys() >= set(axes) and isinstance(values, np.ndarray):  # It is far quicker.
+            return values.item(*[self._place[axis] for axis in axes])
         return self._part(name, {})[1].item()
 
     def run(self) -> Result | None:
@@ -79,10 +97,7 @@ class _Cell:
             axes, values = self._part(name, own)
             for axis in (axis for axis in axes if axis not in own):
                 run.add(_plain(axis), (_plain(axis),), np.asarray(self._variables[axis][1]))
-            shapes = "|".join(
-                re.escape(f"_{axis}") for axis in self._variables[name][0] if axis != _plain(axis)
-            )
-            run.add(re.sub(f"({shapes})+$", "", name), tuple(map(_plain, axes)), values)
+            run.add(_own_name(name, self._variables[name][0]), tuple(map(_plain, axes)), values)
         return run
 
     def _held(self) -> list[str]:
@@ -139,6 +154,13 @@ class _Cell:
             if axis in own:
                 values = values.compress(own[axis], number)
         return axes, values
+
+
+@lru_cache(1024)
+def _own_name(name: str, axes: tuple[str, ...]) -> str:
+    """The name of a stacked array, without the shape that it may end in."""
+    shapes = "|".join(re.escape(f"_{axis}") for axis in axes if axis != _plain(axis))
+    return re.sub(f"({shapes})+$", "", name)
 
 
 def _plain(axis: str) -> str:

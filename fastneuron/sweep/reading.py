@@ -2,16 +2,19 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastneuron.arguments import checked_path
-from fastneuron.store import Result, read_result, unstacking
+from fastneuron.store import Result, unstacking
+from fastneuron.store.alike import AlikeReader
 from fastneuron.store.header import Header, header_of
 from fastneuron.store.reading import (
+    in_batches,
     is_collected,
     lazy_arrays,
     read_dataset,
@@ -31,16 +34,19 @@ def cells_of(results: "xarray.Dataset | str | os.PathLike[str]") -> unstacking.C
     """The coordinates and the run of each cell that has a result.
 
     `results` is a loaded sweep, also after `.sel` or `.isel`, or the path of a sweep's folder or collected
-    file, of which only one cell at a time is then in memory. A run is as its own file would load, with its
-    own steps, repeats, weights and teacher, and `state` among its attributes. A single run counts as one
-    cell without coordinates.
+    file, of which only one cell, or a megabyte of small ones, is then in memory at a time. A run is as its
+    own file would load, with its own steps, repeats, weights and teacher, and `state` among its attributes.
+    A single run counts as one cell without coordinates.
     """
     if not isinstance(results, str | os.PathLike):
         return unstacking.cells_of(results)
     path = checked_path("the result", results)
     if path.is_dir():
-        return ((coordinates, run.to_xarray()) for coordinates, run in runs_in_folder(Sweep.read(path)))
-    return _cells_in_file(path) if is_collected(path) else unstacking.cells_of(read_file(path))
+        runs = chain.from_iterable(runs_in_folder(Sweep.read(path)))
+        return ((coordinates, run.to_xarray()) for coordinates, run in runs)
+    if is_collected(path):
+        return unstacking.as_datasets(runs_in_file(path))
+    return unstacking.cells_of(read_file(path))
 
 
 def read_file(path: Path) -> "xarray.Dataset":
@@ -52,33 +58,41 @@ def read_file(path: Path) -> "xarray.Dataset":
     return dataset
 
 
-def runs_in_folder(sweep: Sweep) -> Iterator[tuple[dict[str, Any], Result]]:
+def runs_in_folder(sweep: Sweep) -> Iterator[list[tuple[dict[str, Any], Result]]]:
+    """The cells that have a result, in batches."""
     states = []
-    for cell in sweep.cells:
-        status, run = read_cell(cell)
-        states.append(status.state)
-        if run:
-            run.attrs["state"] = status.state
-            yield dict(cell.coordinates), run
-        del run  # before the next is read
+    for batch in read_cells(sweep.cells):
+        for status, run in batch:
+            states.append(status.state)
+            if run:
+                run.attrs["state"] = status.state
+        yield [(dict(status.coordinates), run) for status, run in batch if run]
+        del batch, run  # before the next are read
     shape = [len(labels) for labels in sweep.dimensions.values()]
     warn_of_unfinished(sweep.dimensions, np.reshape(states, shape), sweep.folder)
 
 
-def _cells_in_file(path: Path) -> unstacking.Cells:
+def runs_in_file(path: Path) -> unstacking.Runs:
+    """The cells of a collected sweep."""
     with lazy_arrays(path) as (attrs, variables):
         keys, states = variables["state"]
         warn_of_unfinished({key: variables[key][1].tolist() for key in keys}, states, path)
         yield from unstacking.unstacked(variables, attrs["swept"])
 
 
-def read_cell(cell: Cell) -> tuple[CellStatus, Result | None]:
+def read_cells(cells: Iterable[Cell]) -> Iterator[list[tuple[CellStatus, Result | None]]]:
+    """Each cell's status and run, in batches."""
+    reader = AlikeReader()
+    return in_batches(_read_cell(cell, reader) for cell in cells)
+
+
+def _read_cell(cell: Cell, reader: AlikeReader) -> tuple[CellStatus, Result | None]:
     """From one reading of its file, so that the state describes these very rows."""
     run = None
 
-    def read(file: Path) -> Header:
+    def read(file: Path, expected: str) -> Header:
         nonlocal run
-        run = read_result(file, copies=False)
+        run = reader.run(file, expected)
         return header_of(file, run.attrs, run["outcome"], run["rows_done"])
 
     status = cell_status(cell, read)

@@ -12,14 +12,18 @@ import numpy as np
 
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import BadInput
+from fastneuron.store.alike import AlikeReader
 from fastneuron.store.header import Header, count_outcomes, read_header
 from fastneuron.store.layout import SWEEP_FORMAT
 from fastneuron.store.lock import is_locked
 from fastneuron.store.plan import identity_differences
 from fastneuron.store.reading import opened, read_array
+from fastneuron.store.stored_spec import stored_spec
 from fastneuron.sweep.folder import Cell, Label, Sweep
 
 STATES = ("done", "running", "queued", "interrupted", "failed", "missing")  # slurm/ knows what is queued
+
+Read = Callable[[Path, str], Header]  # from a file, and the spec that it should hold
 
 _ADVICE_ON_A_CELL = (
     "; copy that one file again, or move it away and run the sweep without --overwrite, "
@@ -75,7 +79,8 @@ def status_of_files(path: str | os.PathLike[str]) -> Status:
     """The state of a run's file, of a sweep's folder, or of a sweep when it was collected."""
     path = checked_path("the result", path)
     if path.is_dir():
-        return Status(path, [cell_status(cell) for cell in Sweep.read(path).cells])
+        reader = AlikeReader()
+        return Status(path, [cell_status(cell, reader.header) for cell in Sweep.read(path).cells])
     running = is_locked(path)
     if not path.exists() and (running or path.suffix == ".h5"):
         return Status(path, [CellStatus(path, {}, "running" if running else "missing")])
@@ -87,7 +92,7 @@ def status_of_files(path: str | os.PathLike[str]) -> Status:
     return Status(path, [CellStatus(path, {}, state, progress, header.outcomes)])
 
 
-def cell_status(cell: Cell, read: Callable[[Path], Header] = read_header) -> CellStatus:
+def cell_status(cell: Cell, read: Read) -> CellStatus:
     """A cell is done once its file holds all that the sweep now asks of it."""
     file = cell.file
     running = is_locked(file)  # asked first, so that a run which ends meanwhile is not called interrupted
@@ -112,18 +117,16 @@ def cell_status(cell: Cell, read: Callable[[Path], Header] = read_header) -> Cel
 
 def fault_of(cell: Cell) -> str | None:
     """Why the cell's file cannot be used, if so."""
-    return _look_into(cell, read_header)[2]
+    return _look_into(cell, AlikeReader().header)[2]
 
 
-def _look_into(cell: Cell, read: Callable[[Path], Header]) -> tuple[float, dict[str, int], str | None]:
+def _look_into(cell: Cell, read: Read) -> tuple[float, dict[str, int], str | None]:
     """The progress, the outcomes and the fault of the cell's file."""
-    if not cell.file.exists():
-        return 0.0, {}, None
     try:
-        header = read(cell.file)
-        wanted = header.spec if header.spec_text == cell.spec_text else cell.spec
+        header = read(cell.file, cell.spec_text)
+        wanted = header.spec if header.spec_text == cell.spec_text else stored_spec(cell.spec_text)
     except BadInput as error:
-        return 0.0, {}, reason_for_a_cell(str(error))
+        return 0.0, {}, reason_for_a_cell(str(error)) if cell.file.exists() else None
     if wanted is not header.spec and (differences := identity_differences(header.spec, wanted)):
         return 0.0, {}, f"{cell.file} holds a different run ({'; '.join(differences)}){_ADVICE_ON_A_CELL}"
     return header.share_done(wanted), header.outcomes, None
