@@ -13,12 +13,15 @@ import fastneuron
 from bench.commands import Finished, command
 from bench.runner import Keys
 from bench.timing import seconds_of
+from bench.works import exact, steps
 from fastneuron.spec.tables import nested
 
 BY_START = ("start_fates", "errors", "hitting_times")
 INSIDE = ("samples", "model_at", "teacher_of", "overlaps", "curvatures")
 IN_PYTHON_ONLY = (*BY_START, *INSIDE)
 GOING_ON = ("run from its end", "run it for one more step")
+FITTED = steps(3000) | {"record.per_decade": 20}  # long enough to show a law
+SMALL_CELL = exact(1, 1) | FITTED
 _LEVEL = 1e-3
 
 

@@ -1,11 +1,15 @@
 """The same work by this checkout and by another, in turns. It uses only what the first release has."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
-from bench.calls import Subject, gradient_call
-from bench.commands import checkout_in_use, first_and_second_run, run_command
+import fastneuron
+from bench.calls import SMALL_CELL, Subject, gradient_call
+from bench.commands import checkout_in_use, command, first_and_second_run, run_command
 from bench.effort import Effort
 from bench.process import Process
 from bench.report import Row, Table, duration, times
@@ -19,6 +23,15 @@ Timing = Callable[[], float]  # it is sent to each checkout's process
 
 _RESULT = fixed(1, 10_000, 400) | steps(3000)
 _SWEEP = fixed(1, 100) | steps(10) | cells(300)
+_MANY_CELLS = SMALL_CELL | cells(10_000)
+
+
+class Compared(NamedTuple):
+    """A work, with its best seconds in this checkout and in the other."""
+
+    work: str
+    here: float
+    there: float
 
 
 def _run(keys: Keys) -> float:
@@ -44,6 +57,15 @@ def _compilation(keys: Keys) -> float:
 def _call(call: str, keys: Keys) -> float:
     with scratch_folder() as folder:
         return Subject(keys, folder).in_python(call)
+
+
+def _make_sweep(keys: Keys, folder: Path) -> None:
+    fastneuron.run(keys, folder, progress=False)
+
+
+def _sweep_command(name: str, folder: Path) -> float:
+    options = ["-o", folder.with_suffix(".h5"), "--overwrite"] if name == "collect" else []
+    return command(name, folder, *options).seconds
 
 
 def _gradient(dim: int, samples: int) -> float:
@@ -118,16 +140,44 @@ def _timings(effort: Effort, sides: list[Process], billion: bool) -> Iterator[tu
     yield from ((work, timing, rounds) for work, timing in calls.items() if effort.wants(work))
 
 
-def _rows(effort: Effort, other: Path, billion: bool) -> Iterator[Row]:
+@contextmanager
+def _sides(other: Path) -> Iterator[list[Process]]:
+    """A process for this checkout, and one for the other."""
     with scratch_folder() as folder:
         alike = {"PYTHONPYCACHEPREFIX": str(folder)}  # nothing is written into either checkout
         with Process(alike) as here, Process(alike, other) as there:
             if there.call(checkout_in_use) != other:
                 raise BenchFailure(f"{other} holds no fastneuron package")
-            for work, timing, rounds in _timings(effort, [here, there], billion):
-                best = best_of({side: partial(side.call, timing) for side in (here, there)}, rounds)
-                seconds = {"this checkout": duration(best[here]), "the other": duration(best[there])}
-                yield {"work": work} | seconds | {"this over the other": times(best[here] / best[there])}
+            yield [here, there]
+
+
+def _runs_and_calls(effort: Effort, other: Path, billion: bool) -> Iterator[Compared]:
+    with _sides(other) as sides:
+        for work, timing, rounds in _timings(effort, sides, billion):
+            yield Compared(
+                work, *best_of({side: partial(side.call, timing) for side in sides}, rounds).values()
+            )
+
+
+def sweep_commands(effort: Effort, other: Path) -> Iterator[Compared]:
+    """`status`, `collect` and `rate` as whole commands, on 10,000 cells that each checkout has run itself."""
+    works = {name: f"{name} command: 10,000 cells" for name in ("status", "collect", "rate")}
+    if not (works := {name: work for name, work in works.items() if effort.wants(work)}):
+        return
+    with _sides(other) as sides, scratch_folder() as scratch:
+        folders = dict(zip(sides, (scratch / "here", scratch / "there"), strict=True))
+        for side, folder in folders.items():
+            side.call(_make_sweep, effort.keys(_MANY_CELLS), folder)
+        for name, work in works.items():
+            timers = {side: partial(side.call, _sweep_command, name, folders[side]) for side in sides}
+            yield Compared(work, *best_of(timers, effort.rounds).values())
+
+
+def _rows(effort: Effort, other: Path, billion: bool) -> Iterator[Row]:
+    of_sweep = () if billion else sweep_commands(effort, other)
+    for work, here, there in chain(_runs_and_calls(effort, other, billion), of_sweep):
+        seconds = {"this checkout": duration(here), "the other": duration(there)}
+        yield {"work": work} | seconds | {"this over the other": times(here / there)}
 
 
 def tables(effort: Effort, other: Path, billion: bool) -> Iterator[Table]:

@@ -2,24 +2,22 @@
 
 from collections.abc import Iterator
 
-from bench.calls import BY_START, GOING_ON, IN_PYTHON_ONLY, INSIDE, Subject
+from bench.calls import BY_START, FITTED, GOING_ON, IN_PYTHON_ONLY, INSIDE, SMALL_CELL, Subject
 from bench.effort import Effort
 from bench.report import Row, Table, count, duration, megabytes
 from bench.runner import Keys, compiled, scratch_folder
 from bench.works import ADAM, BIAS, COMPLEX_TEACHER, cells, described, exact, fixed, network, steps
 
 _SHORT_SECONDS = 3
-_FITTED = steps(3000) | {"record.per_decade": 20}
-_CELL = exact(1, 1) | _FITTED
 _ACROSS = ["scaling of time", "scaling of floor", "scaling with figure", *BY_START]
 _BRIEF = steps(100) | {"data.batch": 16, "record.per_decade": 5}
-_DIMS = {"sweep.data.dim": [1, 2, 4, 8]} | COMPLEX_TEACHER | _FITTED | {"data.mode": "population"}
+_DIMS = {"sweep.data.dim": [1, 2, 4, 8]} | COMPLEX_TEACHER | FITTED | {"data.mode": "population"}
 
 # The calls, then the inputs from small to large.
 SUBJECTS: dict[str, tuple[list[str], list[Keys]]] = {
-    "starts": (["run", "rate", "plot"], [exact(1, starts) | _FITTED for starts in (100, 100_000)]),
-    "cells": (["run", "status", "collect", "rate"], [_CELL | cells(100), _CELL | cells(1000)]),
-    "many cells": (["rate"], [_CELL | cells(10_000)]),
+    "starts": (["run", "rate", "plot"], [exact(1, starts) | FITTED for starts in (100, 100_000)]),
+    "cells": (["run", "status", "collect", "rate"], [SMALL_CELL | cells(100), SMALL_CELL | cells(1000)]),
+    "many cells": (["status", "collect", "rate"], [SMALL_CELL | cells(10_000)]),
     "across cells": (
         _ACROSS,
         [_DIMS | {"repeats": 64}, _DIMS | {"repeats": 25_000}, _DIMS | {"repeats": 4} | cells(250)],
