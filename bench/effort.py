@@ -21,6 +21,10 @@ class Effort:
     quick: bool
     only: tuple[str, ...] = ()
     peers: tuple[str, ...] = ()
+    all_forms: bool = False
+    draws: Sequence[int] = ()  # the seeds of the random specs
+    shows_keys: bool = False  # of those specs
+    timing: float = 0.25  # seconds
 
     @property
     def rounds(self) -> int:
@@ -29,11 +33,11 @@ class Effort:
     @property
     def seconds(self) -> float:
         """The least that a repeated step is timed for."""
-        return 0.005 if self.quick else 0.25
+        return 0.005 if self.quick else self.timing
 
     @property
     def most_forms(self) -> int | None:
-        return 1 if self.quick else None
+        return 1 if self.quick and not self.all_forms else None
 
     def wants(self, work: str) -> bool:
         return not self.only or any(text.lower() in work.lower() for text in self.only)

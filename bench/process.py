@@ -6,7 +6,7 @@ This module must not import fastneuron: a process may be meant to take it from a
 import os
 import sys
 from collections.abc import Callable, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -35,5 +35,8 @@ class Process(ProcessPoolExecutor):
         with patch.dict(os.environ, kept | dict(environment or {}), clear=True):
             self.submit(int)  # the process starts with its first task
 
+    def begin(self, function: Callable[..., object], *arguments: object) -> Future[Any]:
+        return self.submit(_quietly, function, *arguments)
+
     def call(self, function: Callable[..., object], *arguments: object) -> Any:
-        return self.submit(_quietly, function, *arguments).result()
+        return self.begin(function, *arguments).result()

@@ -1,10 +1,10 @@
 """The peers on one spec, timed in turns with fastneuron."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 import xarray
@@ -14,30 +14,46 @@ from bench.peers import Case, Peer, started_peers
 from bench.report import Row, duration, times
 from bench.runner import StepTimer, moving_starts, timed_run
 from bench.timing import Timer, best_of
-from fastneuron.spec import Spec
+from fastneuron.spec import Spec, load_spec
 
 Seconds = dict[str, float]
 
+RATIO = "over the fastest"  # the column
+
 _LONG_SECONDS = 5  # a longer run is timed once
+
+
+def _case_of(spec: Spec) -> Case:
+    """The peers have no reduced form, so they make the full simulation."""
+    if spec.settings().get("data.reduced"):
+        return Case.of(load_spec(spec, {"data.reduced": False}), own_samples=True)
+    return Case.of(spec)
 
 
 @dataclass
 class Race:
     peers: Mapping[str, Peer]
     effort: Effort
+    _cases: dict[Spec, Case] = field(default_factory=dict)
 
-    def run(self, spec: Spec, others: Mapping[str, Timer]) -> tuple[Seconds, Seconds]:
-        """The best times of `others`, and each peer's best seconds a step."""
-        case, forms = Case.of(spec), self.effort.most_forms  # this also compiles fastneuron's kernels
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda peer: peer.prepare(case, forms), self.peers.values()))
-        tuned = {name: peer.tune(case, forms) for name, peer in self.peers.items()}
-        for name, trials in tuned.items():
-            for form, seconds in trials.items():
-                logging.getLogger("bench").info("  %s: %s, with %s", name, duration(seconds), form)
-        theirs = {
-            name: partial(peer.seconds_a_step, self.effort.seconds) for name, peer in self.peers.items()
-        }
+    def warm(self, specs: Iterable[Spec]) -> None:
+        """Compile for all of these at once: the peers for one spec, while fastneuron goes on to the next."""
+        begun = []
+        for spec in specs if self.peers else ():
+            with suppress(Exception):  # It comes again, and is reported, when this spec is timed.
+                case = self._cases[spec] = _case_of(spec)
+                begun += [peer.prepare(case, self.effort.most_forms) for peer in self.peers.values()]
+        wait(begun)
+
+    def run(
+        self, spec: Spec, others: Mapping[str, Timer], failures: dict[str, Exception] | None = None
+    ) -> tuple[Seconds, Seconds]:
+        """The best times of `others`, and each peer's best seconds a step.
+
+        With `failures`, a peer that fails is put there, and the others go on.
+        """
+        tuned = self._tuned(self._cases.pop(spec, None) or _case_of(spec), failures)
+        theirs = {name: partial(self.peers[name].seconds_a_step, self.effort.seconds) for name in tuned}
         best = best_of({**others, **theirs}, self.effort.rounds)
         return {name: best[name] for name in others}, {
             name: min(best[name], *trials.values()) for name, trials in tuned.items()
@@ -57,22 +73,38 @@ class Race:
                 runs[:] = [timed_run(spec)]
             return runs[0][0]
 
-        best, peers = self.run(spec, {"fastneuron": own})
+        best, peers = self.run(spec, {"fastneuron": own})  # The peers' case also compiles the kernels.
         row = self.row(best["fastneuron"], {name: each * spec.descent.steps for name, each in peers.items()})
         moving, loss = moving_starts(runs[0][1]), runs[0][1]["population_loss"].isel(step=-1).median()
         return row | {
             "also": f"at the end {moving:,} of {spec.repeats:,} move; median loss {float(loss):.0e}"
         }
 
-    def row(self, own: float, peers: Seconds | None = None) -> Row:
+    def row(self, own: float | None, peers: Seconds | None = None) -> Row:
         return {
-            "fastneuron": duration(own),
-            **{name: duration(peers[name]) if peers else "" for name in self.peers},
-            "over the fastest": times(min(peers.values()) / own) if peers else "",
+            "fastneuron": duration(own) if own else "",
+            **{name: duration(peers[name]) if peers and name in peers else "" for name in self.peers},
+            RATIO: times(min(peers.values()) / own) if own and peers else "",
         }
+
+    def _tuned(self, case: Case, failures: dict[str, Exception] | None) -> dict[str, Seconds]:
+        forms, tuned = self.effort.most_forms, {}
+        prepared = {name: peer.prepare(case, forms) for name, peer in self.peers.items()}
+        wait(prepared.values())
+        for name, peer in self.peers.items():
+            try:
+                prepared[name].result()
+                tuned[name] = peer.tune(case, forms)
+            except Exception as error:
+                if failures is None:
+                    raise
+                failures[name] = error
+            for form, seconds in tuned.get(name, {}).items():
+                logging.getLogger("bench").info("  %s: %s, with %s", name, duration(seconds), form)
+        return tuned
 
 
 @contextmanager
 def started_race(effort: Effort) -> Iterator[Race]:
-    with started_peers(effort.peers) as peers:
+    with started_peers(effort.peers, all_forms=effort.all_forms) as peers:
         yield Race(peers, effort)

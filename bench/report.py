@@ -67,5 +67,13 @@ def megabytes(size: float) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 
-def times(ratio: float) -> str:
-    return f"{figure(ratio)}×"
+class Ratio(str):
+    """A ratio as a table shows it, which keeps its value for a summary."""
+
+    value: float
+
+
+def times(ratio: float) -> Ratio:
+    text = Ratio(f"{figure(ratio)}×")
+    text.value = ratio
+    return text

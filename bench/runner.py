@@ -49,11 +49,16 @@ def moving_starts(result: xarray.Dataset) -> int:
     return int((np.abs(last - before).reshape(len(last), -1).sum(1) > 0).sum())
 
 
+def creeping_step(spec: Spec) -> float:
+    """In a high dimension even the usual step is tiny."""
+    return min(CREEPING_STEP, spec.descent.step_size / 100)
+
+
 def creeping(spec: Spec) -> dict[str, Any]:
     """Keys for tiny steps. A wide window costs more, so it stays that of the spec's own step at ψ = π/4."""
     keys, size, data = spec.settings(), spec.descent.step_size, spec.data
-    tiny = {"descent.step_size": CREEPING_STEP}
-    if "descent.edge_window" not in keys:
+    tiny = {"descent.step_size": creeping_step(spec)}
+    if keys.get("descent.edge_window") != "auto":
         return tiny
     share = (
         size / data.samples
@@ -67,14 +72,15 @@ class StepTimer:
     """The seconds of a step without screening: the best long run less the best short one, a step.
 
     Each call makes one more of both. Only the last call's answer counts: the best of several differences
-    would be the one whose short run was disturbed.
+    would be the one whose short run was disturbed. A start at rest costs nothing, so one is an error. With
+    `may_rest` the time is instead scaled up from the starts that move.
     """
 
     _SHORT = 2
 
-    def __init__(self, spec: Spec, at_least: float) -> None:
+    def __init__(self, spec: Spec, at_least: float, may_rest: bool = False) -> None:
         self._spec = compiled(load_spec(spec, creeping(spec) | {"descent.screening": False}))
-        self._at_least = at_least
+        self._at_least, self._may_rest, self.moving = at_least, may_rest, spec.repeats
         self._steps, self._short, self._long = 2 * self._SHORT, self._run(self._SHORT), math.inf
 
     def __call__(self) -> float:
@@ -88,17 +94,17 @@ class StepTimer:
 
     @property
     def seconds(self) -> float:
-        return (self._long - self._short) / (self._steps - self._SHORT)
+        return (self._long - self._short) / (self._steps - self._SHORT) * self._spec.repeats / self.moving
 
     def _run(self, steps: int) -> float:
         rows = {"record.per_decade": "none", "record.every": steps - 1}
         seconds, result = timed_run(load_spec(self._spec, rows | {"descent.steps": steps}))
         keys = self._spec.settings()
+        if not np.isfinite(result["weights"].isel(step=-1)).all():
+            raise BenchFailure("a start diverged, so some steps were never made")
         # A small batch may miss a sector, and its start goes on all the same.
-        if not (
-            moving_starts(result) == self._spec.repeats
-            or keys["data.mode"] == "fresh"
-            or "data.batch" in keys
-        ):
+        if keys["data.mode"] != "fresh" and "data.batch" not in keys:
+            self.moving = moving_starts(result)
+        if self.moving < (1 if self._may_rest else self._spec.repeats):
             raise BenchFailure("a start stopped before its last step, so some steps were never made")
         return seconds

@@ -6,6 +6,7 @@ from bench.report import count
 from bench.runner import Keys
 from fastneuron.spec import load_spec
 
+REAL = {"student.kind": "real"}
 COMPLEX_TEACHER = {"teacher.kind": "complex", "descent.decay": 20}
 HELD = {"student.output_weights": 1, "student.learn_outputs": False}
 BIAS = {"teacher.bias": True, "student.bias": True}
@@ -18,6 +19,10 @@ def fixed(dim: int, samples: float, starts: int = 1) -> dict[str, Any]:
 
 def fresh(dim: int, samples: float, starts: int = 1) -> dict[str, Any]:
     return fixed(dim, samples, starts) | {"data.mode": "fresh"}
+
+
+def batches(dim: int, batch: int, starts: int = 1, samples: int = 8192) -> dict[str, Any]:
+    return fixed(dim, samples, starts) | {"data.batch": batch}
 
 
 def exact(dim: int, starts: int) -> dict[str, Any]:
@@ -53,16 +58,17 @@ def described(keys: Keys) -> str:
         f"{table.width} {table.activation or table.units} units"
         if table.kind == "network"
         else table.activation or table.kind
-        for table in (spec.student, spec.teacher)
+        for table in (spec.student, spec.teacher or spec.student)
     )
     parts = [
-        f"{student} ← {teacher}",
+        f"{student} ← {teacher if spec.teacher else 'a file'}",
         data.has_complex_labels and "complex labels",
         not spec.student.learn_outputs and "held outputs",
         spec.student.bias and "bias",
-        f"d = {data.dim}",
+        f"d = {count(data.dim)}",
         {"population": "exact", "fresh": f"{count(data.samples)} fresh"}.get(data.mode)
         or f"n = {count(data.samples)}",
+        keys.get("data.reduced") and "reduced",
         data.batch and f"batch {count(data.batch)}",
         data.noise and f"noise {data.noise:g}",
         descent.optimizer != "gd" and descent.optimizer,

@@ -1,4 +1,4 @@
-"""The gradient of the exact loss, for any array library. Arrays are (number, unit, start).
+"""The gradient of ReLU's and zReLU's exact loss, for any array library. Arrays are (number, unit, start).
 
 With coefficients c = o for the student's units and −o for the teacher's, the loss is ½·Σ c_a·c_b·E[f_a·f_b].
 That *overlap* depends on w through |w|² and P + iQ = w·conj(v), with v the other unit's direction.
@@ -6,58 +6,96 @@ That *overlap* depends on w through |w|² and P + iQ = w·conj(v), with v the ot
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
-from bench.peers.library import Array, Arrays, Constants, Form, Library, Problem
-from bench.peers.sampled import sin_cos
+from bench.peers.activations import Sectored, sin_cos
+from bench.peers.case import Units
+from bench.peers.library import Array, Arrays, Form, Library
+from bench.peers.problem import OUTPUTS, PARAMETER, Constants, Problem
 
 _TINY = 1e-300
 
 
-def gradient(
+def slopes(library: Library, form: Form, problem: Problem, constants: Constants, units: Units) -> list[Array]:
+    """The slope of each of `problem.learned`."""
+    if form.autodiff:
+        loss = partial(_loss, library, form, problem, constants, units)
+        return list(library.gradient_of(loss)(tuple([units[place] for place in problem.learned])))
+    xp, (weights, _, phase, outputs) = library.xp, units
+    edge, size = (phase, *sin_cos(library, phase)), squared_norm(form, weights)
+    spread = _spread(*edge)
+
+    # A unit's overlap with itself is 2·spread·|w|².
+    of_weights, of_size = 0.0, outputs * spread
+    of_phase, of_outputs = outputs * size * edge[2] * edge[2] / math.pi, 2 * outputs * spread * size
+    for axes, terms in _pairs(
+        library, form, problem, constants, (weights, edge, outputs), weights, edge, size
+    ):
+        # One array, or torch computes these again for each coordinate.
+        by_axis = xp.concatenate(terms[1 : 1 + len(axes)], 0)
+        for k, axis in enumerate(axes):
+            of_weights = of_weights + combined(library, form, by_axis[k : k + 1], axis)
+        of_outputs, of_size = of_outputs + terms[0].sum(2), of_size + terms[3].sum(2)
+        of_phase = of_phase + terms[4].sum(2)
+    rest = [outputs * of_phase] * (PARAMETER in problem.learned) + [of_outputs] * (OUTPUTS in problem.learned)
+    joined = xp.concatenate([2 * of_size, *rest], 0)
+    return [outputs * (of_weights + joined[:1] * weights), *(joined[k + 1 : k + 2] for k in range(len(rest)))]
+
+
+def _loss(
+    library: Library, form: Form, problem: Problem, constants: Constants, held: Units, learned: Arrays
+) -> Array:
+    """A number with the loss's gradient. Each pair counts once for each of its units, with the other held."""
+    parts = list(held)
+    for place, part in zip(problem.learned, learned, strict=True):
+        parts[place] = part
+    weights, _, phase, outputs = parts
+    edge, size = (phase, *sin_cos(library, phase)), squared_norm(form, weights)
+    own = held.weights, (held.parameter, *sin_cos(library, held.parameter)), held.outputs
+    overlaps = outputs * _spread(*edge) * size
+    for _, terms in _pairs(library, form, problem, constants, own, weights, edge, size):
+        overlaps = overlaps + terms[0].sum(2)
+    return (outputs * overlaps).sum()
+
+
+def _spread(phase: Array, sine: Array, cosine: Array) -> Array:
+    return (phase + sine * cosine) / (2 * math.pi)
+
+
+def _pairs(
     library: Library,
     form: Form,
     problem: Problem,
     constants: Constants,
+    own: tuple[Array, Arrays, Array],
     weights: Array,
-    phase: Array,
-    outputs: Array,
-) -> Array:
-    """By the weights, then the phase and the output weights if they are learned."""
-    xp, (sine, cosine), size = library.xp, sin_cos(library, phase), squared_norm(form, weights)
-    edge, spread = (phase, sine, cosine), (phase + sine * cosine) / (2 * math.pi)
-    taught_edge = tuple(constants.teacher_edge[k : k + 1] for k in range(3))
-    partners = [(constants.teacher_weights, taught_edge, -constants.teacher_outputs, False)]
-    partners += [(weights, edge, outputs, True)] * (weights.shape[1] > 1)
-
-    # A unit's overlap with itself is 2·spread·|w|².
-    of_weights, of_size = 0.0, outputs * spread
-    of_phase, of_outputs = outputs * size * cosine * cosine / math.pi, 2 * outputs * spread * size
+    edge: Arrays,
+    size: Array,
+) -> Iterator[tuple[list[Array], list[Array]]]:
+    """For the teacher's units and then the student's `own`: their axes, and the terms of the overlaps."""
+    xp, teacher = library.xp, constants.teacher
+    partners = [(teacher.weights, constants.exact, -teacher.outputs, False)] + [(*own, True)] * (
+        problem.width > 1
+    )
+    is_complex, teacher_is_complex = (
+        isinstance(m.sigma, Sectored) for m in (problem.student, problem.teacher)
+    )
     for others, other_edge, coefficients, are_own in partners:
         norms = xp.sqrt(xp.clip(squared_norm(form, others), _TINY, None))
         axes, overlap = [others / norms], _real_overlap
-        if problem.is_complex or (problem.teacher_is_complex and not are_own):
-            dim = len(weights) // 2
-            axes.append(xp.concatenate([-axes[0][dim:], axes[0][:dim]], 0))
-            overlap = _plane_overlap if dim == 1 else _corner_overlap
+        if is_complex or (teacher_is_complex and not are_own):
+            axes.append(xp.concatenate([-axes[0][problem.dim :], axes[0][: problem.dim]], 0))
+            overlap = _plane_overlap if problem.dim == 1 else _corner_overlap
         # From here on (1, unit, partner, start).
-        parts, factor = (
-            [dots(library, form, weights, axis) for axis in axes],
-            (coefficients * norms)[:, None],
-        )
+        parts, factor = [dots(library, form, weights, axis) for axis in axes], (coefficients * norms)[:, None]
         if are_own:
             unit = xp.cumsum(xp.ones_like(size[:, :, :1]), 1)
             factor, *parts = (library.masked(unit[:, :, None] != unit[:, None], a) for a in (factor, *parts))
         edges = tuple(part[:, :, None] for part in edge), tuple(part[:, None] for part in other_edge)
-        terms = [factor * term for term in overlap(library, parts[0], parts[-1], size[:, :, None], *edges)]
-        # One array, or torch computes these again for each coordinate.
-        slopes = xp.concatenate(terms[1 : 1 + len(axes)], 0)
-        for k, axis in enumerate(axes):
-            of_weights = of_weights + combined(library, form, slopes[k : k + 1], axis)
-        of_outputs, of_size = of_outputs + terms[0].sum(2), of_size + terms[3].sum(2)
-        of_phase = of_phase + terms[4].sum(2)
-    rest = [2 * of_size] + [outputs * of_phase] * problem.is_complex + [of_outputs] * problem.learns_outputs
-    rest = xp.concatenate(rest, 0)
-    return xp.concatenate([outputs * (of_weights + rest[:1] * weights), rest[1:]], 0)
+        yield (
+            axes,
+            [factor * term for term in overlap(library, parts[0], parts[-1], size[:, :, None], *edges)],
+        )
 
 
 def _total(form: Form, left: Array, right: Array) -> Array:

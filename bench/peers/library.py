@@ -1,12 +1,16 @@
 """What an array library provides, and the ways in which the update can be written for it."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from bench.peers.case import Floats
-from fastneuron.spec import Spec
+from bench.peers.draws import Draws, numpy_draws
+
+if TYPE_CHECKING:
+    from bench.peers.problem import Problem
 
 Array = Any  # of whichever library
 Arrays = tuple[Array, ...]
@@ -14,140 +18,144 @@ Arrays = tuple[Array, ...]
 MOST_UNROLLED = 8  # at a larger d, sums written out over the coordinates lose to matmul
 
 
-class State(NamedTuple):
-    """Exact dynamics have these axes reversed. Groups of starts add a first axis."""
-
-    point: Arrays  # weights (start, unit, 2d), phase (start, unit, 1) and output weights (likewise)
-    moments: tuple[Arrays, ...]  # Adam's two, for each of those
-    step: Array  # ()
-
-
-class Constants(NamedTuple):
-    """Arrays, so that cases which differ in these alone share their compiled code."""
-
-    teacher_weights: Array  # (1, unit, 2d), with the axes of the state
-    teacher_edge: Array  # (1, unit, 3): the phase, its sine and its cosine
-    teacher_outputs: Array  # (1, unit, 1)
-    step_size: Array
-    decay: Array
-    series: Arrays = ()  # the tables of an exact loss that needs some
-
-
-Step = Callable[[State, Constants, Arrays, Arrays], State]  # with the stored samples, and the step's own
-
-
-@dataclass(frozen=True)
-class Problem:
-    """All that the compiled code depends on, but for its form and the arrays' shapes."""
-
-    mode: str
-    count: int
-    mini_batch: int
-    activation: str  # empty for ReLU and zReLU
-    is_complex: bool  # whether the units are zReLUs
-    is_network: bool
-    learns_outputs: bool
-    teacher_is_complex: bool
-    betas: tuple[float, float] | None  # with Adam
-
-    @classmethod
-    def of(cls, spec: Spec) -> Self:
-        student, data, is_network = spec.student, spec.data, spec.student.kind == "network"
-        assert spec.teacher
-        return cls(
-            data.mode,
-            data.samples,
-            spec.mini_batch,
-            student.activation or "",
-            student.activation_used.has_edges,
-            is_network,
-            is_network and student.learn_outputs,
-            spec.teacher.is_complex and data.mode != "fixed",  # stored labels hide it
-            spec.descent.betas if spec.descent.optimizer == "adam" else None,
-        )
-
-
 @dataclass(frozen=True)
 class Form:
     by_row: bool = False  # samples stored (n, 2d), not (2d, n)
     dots: Literal["matmul", "unrolled", "broadcast"] = "matmul"
-    sums: Literal["matmul", "unrolled", "broadcast", "stacked", "joint"] = "matmul"
+    sums: Literal["matmul", "in place", "unrolled", "broadcast", "stacked", "joint"] = "matmul"
+    by_unit: bool = False  # written out over a network's units
+    autodiff: bool = False  # the library differentiates the exact loss
     chunk: int = 0  # samples handled at a time; 0 is all
-    group: int = 0  # starts handled at a time; 0 is all
-    threads: bool = False  # the chunks or groups are shared out among the cores
-    stride: int = 1  # steps in one call; fresh samples are drawn for all of them at once
+    group: int = 0  # starts that make a call's steps together; 0 is all
+    cores: int = 1  # among which the chunks or groups are shared out
+    stride: int = 1  # steps in one call, a power of two; fresh samples are drawn for all of them at once
+    option: str = ""  # one that only this library knows
     generator: str = ""  # of fresh samples
 
-    def describe(self, mode: str) -> str:
+    def describe(self, problem: "Problem") -> str:
         parts = [
             f"{self.dots} dots",
-            mode != "population" and f"{self.sums} sums, by {'row' if self.by_row else 'coordinate'}",
+            problem.mode != "population" and f"{self.sums} sums, by {'row' if self.by_row else 'coordinate'}",
+            problem.terms and f"{problem.terms} terms, {self.sums}",
+            self.by_unit and "unit by unit",
+            self.autodiff and "autodiff",
             self.chunk and f"chunks of {self.chunk:,}",
             self.group and f"groups of {self.group:,} starts",
-            self.threads and "threaded",
+            self.cores > 1 and "threaded",
             self.stride > 1 and f"{self.stride} steps a call",
-            self.generator and f"{self.generator} generator",
+            self.option,
+            self.generator and f"generator {self.generator}",
         ]
         return ", ".join(str(part) for part in parts if part)
 
 
-def rows_of(spec: Spec) -> int:
-    """Of the matrix product that gives every unit's pre-activation."""
-    return spec.repeats * (spec.student.width or 1) * (1 + spec.student.is_complex)
+class Product(NamedTuple):
+    """The weights' slope as left @ right, not yet multiplied out, so that BLAS can subtract it in place."""
 
-
-def cached_chunk(spec: Spec, numbers: int) -> int:
-    """So many samples that they and their pre-activations are about that many numbers."""
-    return max(250, numbers // (rows_of(spec) + spec.data.dim // 2))
+    left: Array  # (start, unit, n)
+    right: Array  # (start or 1, n, 2d)
 
 
 class Library(ABC):
     xp: Any  # the namespace of array functions
     erf: Callable[[Array], Array]
 
-    @abstractmethod
-    def __init__(self, device: str) -> None: ...
+    def __init__(self, device: str) -> None:
+        self.on_cpu = device == "cpu"
+        named = ("abs", "where", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh")
+        self.operations = {name: getattr(self.xp, name) for name in named} | {
+            "add": operator.add,
+            "subtract": operator.sub,
+            "multiply": operator.mul,
+            "negate": operator.neg,
+            "power": operator.pow,
+            "reciprocal": lambda x: 1 / x,
+            "above": operator.gt,
+            "not_above": operator.le,
+            "masked": self.masked,
+            "larger": self.larger,
+            "smaller": self.smaller,
+            "erf": self.erf,
+        }
 
     @abstractmethod
-    def forms(self, spec: Spec) -> Sequence[Form]:
-        """Those worth trying on this spec."""
+    def forms(self, problem: "Problem") -> Sequence[Form]:
+        """Those that have done best at such a size."""
 
     @abstractmethod
-    def to_device(self, array: Floats) -> Array:
-        """A contiguous array with these values."""
+    def other_forms(self, problem: "Problem") -> Sequence[Form]:
+        """Those that have seldom won, or take long to compile."""
 
-    def placed(self, samples: Floats, form: Form) -> Array:
-        """Samples on the device. If they are in chunks, those are on the third axis from the last."""
-        return self.to_device(samples)
+    @abstractmethod
+    def placed(self, array: Floats, form: Form, axis: int | None = None) -> Array:
+        """A contiguous copy on the device. `axis` is that of its chunks or groups, if it has any."""
 
     @abstractmethod
     def to_host(self, array: Array) -> Floats:
         """It waits for the array to be computed."""
 
-    @abstractmethod
-    def normals(self, form: Form, shape: tuple[int, ...]) -> Callable[[], Array]:
-        """A source of standard normal arrays."""
+    def wait(self, array: Array) -> None:
+        self.to_host(array)
 
-    def compiled(self, step: Step, form: Form) -> Step:
-        """`form.stride` steps. The steps' own samples have a leading axis, with an entry for each."""
+    def adopted(self, array: Floats, form: Form, axis: int | None) -> Array:
+        """Like `placed`, for a new and contiguous array that need not be copied."""
+        return self.placed(array, form, axis)
 
-        def steps(state: State, constants: Constants, stored: Arrays, own: Arrays) -> State:
-            for index in range(form.stride):
-                state = step(state, constants, stored, tuple(part[index] for part in own))
-            return state
+    def draws(self, form: Form, shape: tuple[int, ...], uniform: bool, axis: int | None) -> Draws:
+        """Arrays of independent numbers with the variance 1. Any library may take them from NumPy."""
+        drawn = numpy_draws(form.generator, shape, uniform)
+        return lambda count: (self.adopted(block, form, axis) for block in drawn(count))
 
+    def compiled(self, steps: Callable[..., Arrays], form: Form) -> Callable[..., Arrays]:
+        """The result may use up its first argument."""
         return steps
 
+    def scanned(
+        self, step: Callable[[Arrays, Arrays], Arrays], state: Arrays, own: Arrays, form: Form
+    ) -> Arrays:
+        """The state after a step for each entry along the first axis of `own`."""
+        for index in range(form.stride):
+            state = step(state, tuple([part[index] for part in own]))
+        return state
+
     @abstractmethod
-    def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> Array:
+    def mapped(self, function: Callable[..., Arrays], arrays: Arrays, form: Form) -> Arrays:
         """The stacked results of `function` along the arrays' first axis."""
+
+    def gradient_of(self, function: Callable[[Arrays], Array]) -> Callable[[Arrays], Arrays]:
+        raise NotImplementedError
 
     def masked(self, mask: Array, values: Array) -> Array:
         return self.xp.where(mask, values, 0.0)
 
+    def larger(self, array: Array, other: Array) -> Array:
+        return self.xp.maximum(array, other)
+
+    def smaller(self, array: Array, other: Array) -> Array:
+        return self.xp.minimum(array, other)
+
+    def as_type(self, array: Array, dtype: str) -> Array:
+        return array.astype(dtype)
+
+    def inner(self, left: Array, right: Array) -> Array:
+        """Σ left·right over the last axis, which stays."""
+        return (left * right).sum(-1)[..., None]
+
+    def over_units(self, outputs: Array, values: Array) -> Array:
+        """Σ outputs·values over the last axis but one, which stays."""
+        return (outputs * values).sum(-2)[..., None, :]
+
     def joint_sums(self, terms: Sequence[Array]) -> Sequence[Array]:
         """Each term's sum over its last axis; in one loop, where the library can be told so."""
         return [term.sum(-1) for term in terms]
+
+    def less(self, value: Array, rate: Array, direction: Array | Product) -> Array:
+        """value − rate·direction. It may overwrite the value."""
+        return value - rate * direction
+
+    def blended(self, value: Array, share: float, addend: Array) -> Array:
+        """share·value + addend. It may overwrite the value."""
+        return share * value + addend
 
     def taken(self, table: Array, indices: Array) -> Array:
         return table[indices]

@@ -1,132 +1,122 @@
-"""The gradient from samples, for any array library.
+"""The gradient from samples, for any array library. It is a sum over the samples, and not their mean.
 
-Inputs are (..., start, 2d, n) and labels (..., start, 1, n), where one entry may serve all starts. A term for
-each unit and sample is (..., start, unit, n).
+Arrays are as in `products`. Labels are (..., start, part, n). A complex number is a tuple of its parts.
 """
 
-import math
+from collections.abc import Callable
+from operator import mul
 
-from bench.peers.library import Array, Arrays, Constants, Form, Library, Problem
-
-HALF_PI = math.pi / 2
-
-
-def sin_cos(library: Library, phase: Array) -> Arrays:
-    return library.xp.sin(phase), library.xp.where(phase == HALF_PI, 0.0, library.xp.cos(phase))
-
-
-def sector_of(library: Library, phase: Array, window: Array) -> Array:
-    """sin ψ, cos ψ, h² and cos ψ/(2h). One array, or torch computes them for each sample."""
-    sine, cosine = sin_cos(library, phase)
-    unit = cosine / (2 * library.xp.where(window > 0, window, 1.0))
-    return library.xp.concatenate([sine, cosine, window * window, unit], -1)
+from bench.peers.activations import Factors
+from bench.peers.case import Units
+from bench.peers.library import Array, Arrays, Form, Library
+from bench.peers.problem import BIAS, OUTPUTS, PARAMETER, Constants, Model, Problem
+from bench.peers.products import Inputs
 
 
-def labels(library: Library, form: Form, problem: Problem, constants: Constants, x: Array) -> Array:
-    sector = constants.teacher_edge[..., 1:]
-    *_, values = _forward(library, form, problem.teacher_is_complex, constants.teacher_weights, sector, x)
-    return over_units(constants.teacher_outputs * values)
-
-
-def gradient_sums(
-    library: Library,
-    form: Form,
-    problem: Problem,
-    weights: Array,
-    sector: Array,
-    outputs: Array,
-    x: Array,
-    y: Array,
-) -> Array:
-    """(..., start, unit, number): n times the gradient, before the output weights multiply it.
-
-    It is by the weights; then, for complex units, by the phase and by any learned output weights.
-    """
-    *forward, values = _forward(library, form, problem.is_complex, weights, sector, x)
-    residual = (over_units(outputs * values) if problem.is_network else values) - y
-    return sums_over_samples(
-        library, form, *_backward(library, problem, sector, residual, *forward, values), x
-    )
-
-
-def over_units(terms: Array) -> Array:
-    return terms if terms.shape[-2] == 1 else terms.sum(-2)[..., None, :]
-
-
-def times_i(library: Library, vectors: Array) -> Array:
-    dim = vectors.shape[-1] // 2
-    return library.xp.concatenate([-vectors[..., dim:], vectors[..., :dim]], -1)
-
-
-def _forward(
-    library: Library, form: Form, is_complex: bool, weights: Array, sector: Array, x: Array
+def labelled(
+    library: Library, form: Form, problem: Problem, constants: Constants, x: Array, *noise: Array
 ) -> Arrays:
-    """a, c, the margin, the gate and the units' values."""
-    if not is_complex:
-        (a,) = dots(library, form, [weights], x)
-        gate = a > 0
-        return a, None, None, gate, library.masked(gate, a)
-    a, c = dots(library, form, [weights, -times_i(library, weights)], x)
-    margin = a * sector[..., :1] - library.xp.abs(c) * sector[..., 1:2]
-    gate = margin > 0  # one comparison: fastneuron's two differ from it only exactly on an edge
-    return a, c, margin, gate, library.masked(gate, a)
+    """Fresh inputs and their labels, from numbers with the variance 1."""
+
+    def rounded(array: Array) -> Array:
+        return library.as_type(library.as_type(array, "float32"), "float64") if problem.is_float32 else array
+
+    if problem.has_scales:
+        x = x * (constants.scales.mT if form.by_row else constants.scales)
+    x, model, teacher = rounded(x), problem.teacher, constants.teacher
+    inputs = Inputs(library, form, x.mT if form.by_row else x, teacher.weights, model.sigma.lines)
+    parts = _output(library, model, teacher, _forward(library, model, teacher, inputs)[0])
+    y = library.xp.concatenate(parts, -2) if len(parts) == 2 else parts[0]
+    return x, rounded(y + problem.noise * noise[0] if noise else y)
+
+
+def sums(library: Library, form: Form, problem: Problem, units: Units, x: Array, y: Array) -> Arrays:
+    """The sums over these samples from which `slopes` makes the gradient."""
+    model, x = problem.student, x.mT if form.by_row else x
+    inputs = Inputs(library, form, x, units.weights, model.sigma.lines)
+    blocks = (
+        [Units(*[part[:, k : k + 1] for part in units]) for k in range(problem.width)]
+        if form.by_unit
+        else [units]
+    )
+    forwards = [_forward(library, model, block, inputs) for block in blocks]
+    output = _output(library, model, blocks[0], forwards[0][0])
+    for block, (values, _) in zip(blocks[1:], forwards[1:], strict=True):
+        output = tuple([a + b for a, b in zip(output, _output(library, model, block, values), strict=True)])
+    residual = (
+        (output[0] - y,) if len(output) == 1 else (output[0] - y[..., :1, :], output[1] - y[..., 1:, :])
+    )
+    results = [
+        inputs.sums(*_backward(library, problem, block, residual, *forward))
+        for block, forward in zip(blocks, forwards, strict=True)
+    ]
+    if not form.by_unit:
+        return tuple(results[0])
+    return tuple([library.xp.concatenate(each, -2) for each in zip(*results, strict=True)])
+
+
+def slopes(library: Library, problem: Problem, units: Units, sums: Arrays) -> list[Array]:
+    """The slope of each of `problem.learned`."""
+    xp, sigma, (of_weights, *rest) = library.xp, problem.student.sigma, sums
+    found = [of_weights]
+    if BIAS in problem.learned:
+        found.append(xp.concatenate(rest[:2], -1) if sigma.lines == 2 else rest[0])
+        rest = rest[sigma.lines :]
+    if PARAMETER in problem.learned:
+        found.append(rest.pop(0))
+    if problem.student.is_network and not _weighs_residual(problem):
+        found = [units.outputs * each for each in found]
+    if OUTPUTS in problem.learned and _needs_no_output_sum(problem):
+        found.append(library.inner(units.weights, of_weights))
+    elif OUTPUTS in problem.learned:
+        found.append(xp.concatenate(rest, -1) if sigma.parts == 2 else rest[0])
+    return found
+
+
+def _weighs_residual(problem: Problem) -> bool:
+    """Whether the output weights multiply the residual, and not the finished sums."""
+    return problem.student.is_network and (problem.has_few_samples or problem.student.sigma.parts == 2)
+
+
+def _needs_no_output_sum(problem: Problem) -> bool:
+    """A gated unit's value is w·x times its slope, so the output weight's slope follows from the weights'."""
+    return problem.is_gated and not _weighs_residual(problem)
+
+
+def _forward(library: Library, model: Model, units: Units, inputs: Inputs) -> tuple[Arrays, Arrays]:
+    lines = inputs.dots(units.weights)
+    if model.has_bias:
+        lines = [line + units.bias[..., k : k + 1] for k, line in enumerate(lines)]
+    return model.sigma.forward(library, units.parameter, *lines)
+
+
+def _output(library: Library, model: Model, units: Units, values: Arrays) -> Arrays:
+    if not model.is_network:
+        return values
+    if len(values) == 1:
+        return (library.over_units(units.outputs, values[0]),)
+    return _times((units.outputs[..., :1], units.outputs[..., 1:]), values, library.over_units)
 
 
 def _backward(
-    library: Library, problem: Problem, sector: Array, residual: Array, *forward: Array
-) -> tuple[list[Array], list[Array]]:
-    """The terms that multiply x and i·x, and those that are summed as they are."""
-    xp, (a, c, margin, gate, values) = library.xp, forward
-    inside = library.masked(gate, residual)
-    if not problem.is_complex:
-        return [inside], []
-    sine, cosine, window_squared, unit = (sector[..., k : k + 1] for k in range(4))
-    facing, depth, reach = a * cosine + xp.abs(c) * sine, margin * margin, window_squared * (a * a + c * c)
-    level = library.masked(4 * depth < reach, 4 * unit) - library.masked(depth < reach, unit)
-    edge = library.masked(facing > 0, residual * level)
-    plain = [edge * facing, residual * values] if problem.learns_outputs else [edge * facing]
-    return [inside + edge * sine, xp.copysign(cosine, -c) * edge], plain
+    library: Library, problem: Problem, units: Units, residual: Arrays, values: Arrays, kept: Arrays
+) -> tuple[list[Array], list[Factors]]:
+    """The slopes in the lines, and the terms that are summed as they are."""
+    sigma, outputs, own = problem.student.sigma, units.outputs, residual
+    if _weighs_residual(problem):
+        own = (outputs * own[0],) if sigma.parts == 1 else _times((outputs[..., :1], -outputs[..., 1:]), own)
+    lines, of_parameter = sigma.backward(library, kept, own)
+    of_bias, of_outputs = [], []
+    if BIAS in problem.learned:  # Without its edges' term, a zReLU has no slope in c.
+        of_bias = [(lines[k] if k < len(lines) else 0 * lines[0],) for k in range(sigma.lines)]
+    if OUTPUTS in problem.learned and sigma.parts == 2:
+        (re, im), (f_re, f_im) = residual, values
+        of_outputs = [(re * f_re + im * f_im,), (im * f_re - re * f_im,)]
+    elif OUTPUTS in problem.learned and not _needs_no_output_sum(problem):
+        of_outputs = [(residual[0], values[0])]
+    return lines, of_bias + of_parameter + of_outputs
 
 
-def _products(library: Library, lefts: list[Array], right: Array) -> list[Array]:
-    """Each left @ right, all in one matrix product; one for each start only if it has its own samples."""
-    left, width = library.xp.concatenate(lefts, -2) if len(lefts) > 1 else lefts[0], lefts[0].shape[-2]
-    if right.shape[-3] > 1:
-        product = left @ right
-    else:
-        product = left.reshape(*left.shape[:-3], -1, left.shape[-1]) @ right[..., 0, :, :]
-        product = product.reshape(*product.shape[:-2], *left.shape[-3:-1], -1)
-    return [product[..., k * width : (k + 1) * width, :] for k in range(len(lefts))]
-
-
-def dots(library: Library, form: Form, vectors: list[Array], x: Array) -> list[Array]:
-    if form.dots == "matmul":
-        return _products(library, vectors, x)
-    if form.dots == "broadcast":
-        return [(w[..., None] * x[..., None, :, :]).sum(-2) for w in vectors]
-    totals = [w[..., :1] * x[..., :1, :] for w in vectors]
-    for k in range(1, x.shape[-2]):
-        totals = [t + w[..., k : k + 1] * x[..., k : k + 1, :] for t, w in zip(totals, vectors, strict=True)]
-    return totals
-
-
-def sums_over_samples(
-    library: Library, form: Form, lines: list[Array], plain: list[Array], x: Array
-) -> Array:
-    xp, dim = library.xp, x.shape[-2] // 2
-    if form.sums in ("matmul", "broadcast"):
-        if form.sums == "matmul":
-            sums = _products(library, lines, x.mT)
-        else:
-            sums = [(line[..., None, :] * x[..., None, :, :]).sum(-1) for line in lines]
-        of_weights = sums[0] + times_i(library, sums[1]) if len(sums) > 1 else sums[0]
-        return xp.concatenate([of_weights, *(term.sum(-1)[..., None] for term in plain)], -1)
-    rows, along, across = [x[..., k : k + 1, :] for k in range(2 * dim)], lines[0], lines[-1]
-    if len(lines) == 1:
-        terms = [along * row for row in rows] + plain
-    else:
-        terms = [along * rows[k] - across * rows[dim + k] for k in range(dim)]
-        terms += [along * rows[dim + k] + across * rows[k] for k in range(dim)] + plain
-    if form.sums == "stacked":
-        return xp.stack(terms, -2).sum(-1)
-    return xp.stack(library.joint_sums(terms) if form.sums == "joint" else [t.sum(-1) for t in terms], -1)
+def _times(left: Arrays, right: Arrays, times: Callable[[Array, Array], Array] = mul) -> Arrays:
+    (a, b), (c, d) = left, right
+    return times(a, c) - times(b, d), times(a, d) + times(b, c)

@@ -1,4 +1,4 @@
-"""JAX, under jit, with several steps in one scan."""
+"""JAX, under jit, with many steps in one scan."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -7,34 +7,39 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import platformdirs
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from bench.peers.case import Floats, is_small, longest_stride
-from bench.peers.library import (
-    MOST_UNROLLED,
-    Array,
-    Arrays,
-    Constants,
-    Form,
-    Library,
-    State,
-    Step,
-    cached_chunk,
-)
-from bench.peers.update import piece_size
+from bench.peers.case import Floats
+from bench.peers.draws import AHEAD, HALF_WIDTH, IN_TURN, Draws
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library
+from bench.peers.problem import Problem
+from fastneuron.activations.exact import Method
 from fastneuron.resources import available_threads
-from fastneuron.spec import Spec
+
+_UNROLLED = "scan unrolled 4 times"
+_ONE_KERNEL = "the whole loop as one kernel"
+_WIDE = "512-bit vectors"
+# XLA compiles only a tiny loop as a whole, and otherwise calls a kernel for each operation at each step.
+_OPTIONS = {
+    _ONE_KERNEL: {"xla_backend_extra_options": {"xla_cpu_small_while_loop_byte_threshold": str(2**40)}},
+    _WIDE: {"xla_cpu_prefer_vector_width": 512},
+}
+_JOINT, _STACKED, _MIXED = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
+_BROADCAST, _ROWS = Form(dots="broadcast", sums="broadcast"), Form(by_row=True)
 
 
-def _mesh(pieces: int) -> Mesh:
+def _mesh(form: Form) -> Mesh:
     """XLA keeps a loop on one core, so each core is made a device with a share of the pieces."""
-    return Mesh(jax.devices()[: piece_size(pieces, jax.device_count())], ("cores",))
+    return Mesh(jax.devices()[: form.cores], ("cores",))
 
 
-def _sharding(form: Form, shape: tuple[int, ...]) -> NamedSharding | None:
-    if not form.chunk:
+def _sharding(form: Form, axes: int, axis: int | None) -> NamedSharding | None:
+    if form.cores == 1:
         return None
-    return NamedSharding(_mesh(shape[-3]), PartitionSpec(*[None] * (len(shape) - 3), "cores"))
+    return NamedSharding(
+        _mesh(form), PartitionSpec(*[] if axis is None else [*[None] * (axis % axes), "cores"])
+    )
 
 
 class Jax(Library):
@@ -42,69 +47,101 @@ class Jax(Library):
     erf = staticmethod(jax.lax.erf)
 
     def __init__(self, device: str) -> None:
+        super().__init__(device)
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_platforms", device)
         jax.config.update("jax_num_cpu_devices", available_threads())
-        self._on_cpu = device == "cpu"
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("fastneuron-bench"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
-    def forms(self, spec: Spec) -> list[Form]:
-        narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
-        joint, stacked, mixed = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
-        broadcast = Form(dots="broadcast", sums="broadcast")
-        shared = {"group": -(-spec.repeats // jax.device_count()), "threads": True}
-        if spec.data.mode == "population":
-            dots = ["unrolled"] * (narrow and width <= MOST_UNROLLED) + ["matmul"] * (width > 1 or not narrow)
-            forms = [Form(dots=each, **shared) for each in dots]
-        elif not self._on_cpu:
-            forms = [joint, stacked, mixed, broadcast, Form(), Form(by_row=True)]
-        elif spec.mini_batch:
-            forms = [replace(form, **shared) for form in (broadcast, stacked, Form())]
-        elif is_small(spec):
-            forms = [joint, stacked, Form()]
+    def forms(self, problem: Problem) -> list[Form]:
+        narrow, cores = problem.is_narrow, jax.device_count()
+        shared = {"group": -(-problem.starts // cores), "cores": cores}
+        if problem.exact:
+            dots = ["unrolled"] * (narrow and problem.width <= MOST_UNROLLED)
+            dots += ["matmul"] * (problem.width > 1 or not narrow)
+            sums = "unrolled" if problem.terms <= 64 else "broadcast"
+            forms = [Form(dots=each, sums=sums, **shared) for each in dots]
+        elif not self.on_cpu:
+            forms = [_JOINT, _STACKED, _MIXED, _BROADCAST, Form(), _ROWS]
+        elif problem.is_online:
+            forms = (
+                [_JOINT, _STACKED, _BROADCAST, Form()]
+                if narrow
+                else [_ROWS, replace(_BROADCAST, by_row=True)]
+            )
+            forms = [replace(form, **shared) for form in forms]
         else:
-            chunks = {"chunk": cached_chunk(spec, 2**15), "threads": True}
-            forms = [Form(**chunks), replace(joint if narrow else Form(by_row=True), **chunks)]
-            forms += [Form(by_row=True)] * (not narrow)
-        forms = [replace(form, stride=longest_stride(spec)) for form in forms]
-        if spec.data.mode == "fresh":
-            threefry = [replace(form, generator="threefry2x32") for form in forms]
-            return [*threefry, replace(forms[0], generator="rbg")]
-        return forms
+            chunks = {"chunk": problem.cached_chunk(2**15), "cores": cores}
+            forms = [Form(**chunks), replace(_JOINT if narrow else _ROWS, **chunks)] + [_ROWS] * (not narrow)
+        return _completed(problem, forms, [AHEAD, IN_TURN])
 
-    def to_device(self, array: Floats) -> Array:
-        return jnp.asarray(np.array(array, order="C"))
+    def other_forms(self, problem: Problem) -> list[Form]:
+        usual, cores = self.forms(problem), jax.device_count()
+        forms = [replace(form, group=0, chunk=0) for form in usual]
+        forms += [replace(form, option=option) for form in usual for option in (_UNROLLED, *_OPTIONS)]
+        if problem.exact and problem.exact.method is Method.SECTORS:
+            forms += [replace(form, dots="broadcast", autodiff=True) for form in (usual[0], forms[0])]
+        elif problem.exact:
+            forms += [replace(usual[0], sums="broadcast")] * bool(problem.terms)
+        else:
+            plain = [_JOINT, _STACKED, _MIXED] * problem.is_narrow + [Form(), _ROWS]
+            forms += [*plain, *(replace(form, group=2, cores=cores) for form in plain[::2])]
+            forms += [
+                replace(form, group=problem.cached_group(2**16), chunk=0, cores=cores) for form in usual
+            ]
+        if not (problem.exact or problem.is_online):
+            forms += [Form(chunk=chunk, cores=cores) for chunk in (1000, 4000)]
+        return _completed(problem, forms, [AHEAD]) + _completed(problem, usual[:1], ["threefry2x32", "rbg"])
 
-    def placed(self, samples: Floats, form: Form) -> Array:
-        return jax.device_put(np.array(samples, order="C"), _sharding(form, samples.shape))
+    def placed(self, array: Floats, form: Form, axis: int | None = None) -> Array:
+        return self.adopted(np.array(array, order="C"), form, axis)
+
+    def adopted(self, array: Floats, form: Form, axis: int | None) -> Array:
+        return jax.device_put(array, _sharding(form, array.ndim, axis))
 
     def to_host(self, array: Array) -> Floats:
-        return np.asarray(array)
+        return np.array(array)
 
-    def normals(self, form: Form, shape: tuple[int, ...]) -> Callable[[], Array]:
-        key, calls = jax.random.key(0, impl=form.generator or None), itertools.count()
-        draw = jax.jit(
-            lambda call: jax.random.normal(jax.random.fold_in(key, call), shape),
-            out_shardings=_sharding(form, shape),
-        )
-        return lambda: draw(next(calls))
+    def wait(self, array: Array) -> None:
+        array.block_until_ready()
 
-    def compiled(self, step: Step, form: Form) -> Step:
-        def steps(state: State, constants: Constants, stored: Arrays, own: Arrays) -> State:
-            def scanned(state: State, own: Arrays) -> tuple[State, None]:
-                return step(state, constants, stored, own), None
+    def draws(self, form: Form, shape: tuple[int, ...], uniform: bool, axis: int | None) -> Draws:
+        if form.generator in (AHEAD, IN_TURN):
+            return super().draws(form, shape, uniform, axis)
+        seed, calls = jax.random.key(0, impl=form.generator or None), itertools.count()
 
-            return jax.lax.scan(scanned, state, own, length=form.stride)[0]
+        def drawn(call: Array) -> Array:
+            key = jax.random.fold_in(seed, call)
+            if uniform:
+                return jax.random.uniform(key, shape, minval=-HALF_WIDTH, maxval=HALF_WIDTH)
+            return jax.random.normal(key, shape)
 
-        return jax.jit(steps)
+        draw = jax.jit(drawn, out_shardings=_sharding(form, len(shape), axis))
+        return lambda count: (draw(next(calls)) for _ in range(count))
 
-    def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> Array:
-        def in_turn(*shares: Array) -> Array:
+    def compiled(self, steps: Callable[..., Arrays], form: Form) -> Callable[..., Arrays]:
+        return jax.jit(steps, donate_argnums=0, compiler_options=_OPTIONS.get(form.option))
+
+    def scanned(
+        self, step: Callable[[Arrays, Arrays], Arrays], state: Arrays, own: Arrays, form: Form
+    ) -> Arrays:
+        unroll = 4 if form.option == _UNROLLED else 1
+        return jax.lax.scan(lambda state, own: (step(state, own), None), state, own, unroll=unroll)[0]
+
+    def mapped(self, function: Callable[..., Arrays], arrays: Arrays, form: Form) -> Arrays:
+        def in_turn(*shares: Array) -> Arrays:
             return jax.lax.map(lambda piece: function(*piece), shares)
 
+        if form.cores == 1:
+            return in_turn(*arrays)
         split = PartitionSpec("cores")
-        return jax.shard_map(
-            in_turn, mesh=_mesh(len(arrays[0])), in_specs=split, out_specs=split, check_vma=False
-        )(*arrays)
+        return jax.shard_map(in_turn, mesh=_mesh(form), in_specs=split, out_specs=split, check_vma=False)(
+            *arrays
+        )
+
+    def gradient_of(self, function: Callable[[Arrays], Array]) -> Callable[[Arrays], Arrays]:
+        return jax.grad(function)
 
     def joint_sums(self, terms: Sequence[Array]) -> Sequence[Array]:
         def add(left: list[Array], right: list[Array]) -> list[Array]:
@@ -114,3 +151,9 @@ class Jax(Library):
 
     def taken(self, table: Array, indices: Array) -> Array:
         return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _completed(problem: Problem, forms: list[Form], generators: list[str]) -> list[Form]:
+    """With the longest stride, and with each of these generators if the samples are fresh."""
+    names = generators if problem.mode == "fresh" else [""]
+    return [replace(form, stride=problem.stride, generator=name) for form in forms for name in names]

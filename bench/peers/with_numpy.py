@@ -1,4 +1,4 @@
-"""NumPy. It is fastest on pieces that stay in the cache, shared out among threads."""
+"""NumPy. It is fastest on pieces that stay in the cache, shared out among threads, and updated in place."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -6,11 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import special
+from scipy.linalg.blas import dgemm
+from threadpoolctl import ThreadpoolController
 
-from bench.peers.case import Floats, is_small, longest_stride
-from bench.peers.library import Array, Arrays, Form, Library, cached_chunk
+from bench.peers.case import Floats
+from bench.peers.draws import AHEAD, IN_TURN
+from bench.peers.library import Array, Arrays, Form, Library, Product
+from bench.peers.problem import Problem
 from fastneuron.resources import available_threads
-from fastneuron.spec import Spec
+
+_BLAS_THREADS = "BLAS's own threads"
+_LEAST_LOOPED = 2048  # For fewer weights in a start, one more pass over them is quicker than a call of BLAS.
 
 
 class NumPy(Library):
@@ -20,51 +26,79 @@ class NumPy(Library):
     def __init__(self, device: str) -> None:
         if device != "cpu":
             raise ValueError(f"NumPy does not run on {device}")
+        super().__init__(device)
         self._threads = available_threads()
         self._pool = ThreadPoolExecutor(self._threads)
 
-    def forms(self, spec: Spec) -> list[Form]:
-        shared = {"group": -(-spec.repeats // self._threads), "threads": True}
-        if spec.data.mode == "population":
-            dots = "matmul" if (spec.student.width or 1) > 8 else "broadcast"
-            return [Form(dots=dots, **shared), Form(dots=dots)]
-        if spec.mini_batch or is_small(spec):
-            forms = [Form()]
+    def forms(self, problem: Problem) -> list[Form]:
+        cores, share = self._threads, -(-problem.starts // self._threads)
+        if problem.exact:
+            dots = "matmul" if problem.width > 8 else "broadcast"
+            forms = [
+                Form(dots=dots, sums=sums) for sums in ["unrolled", "broadcast"][: 1 + bool(problem.terms)]
+            ]
+            forms += [replace(forms[0], group=share, cores=cores)]
+        elif problem.is_online:
+            plain = Form(
+                by_row=not problem.is_narrow, sums="in place" if problem.can_step_in_place else "matmul"
+            )
+            cached = min(share, problem.cached_group(2**16))
+            forms = [plain, replace(plain, option=_BLAS_THREADS)]
+            forms += [replace(plain, group=group, cores=cores) for group in (share, cached)]
+            forms += [replace(plain, sums="matmul", group=cached, cores=cores), replace(plain, group=cached)]
         else:
-            forms = [Form(chunk=cached_chunk(spec, numbers), threads=True) for numbers in (2**16, 2**18)]
-        if spec.data.mode == "fresh":
-            stride = longest_stride(spec) if is_small(spec) else 1
-            return [replace(form, stride=stride, generator="SFC64") for form in forms]
-        return forms
+            forms = [Form(chunk=problem.cached_chunk(numbers), cores=cores) for numbers in (2**16, 2**18)]
+            forms += [Form(by_row=True, option=_BLAS_THREADS)] * (not problem.is_narrow)
+        return _completed(problem, forms)
 
-    def to_device(self, array: Floats) -> Floats:
+    def other_forms(self, problem: Problem) -> list[Form]:
+        cores = self._threads
+        if problem.exact:
+            forms = [Form(dots=dots, sums="unrolled", group=2500) for dots in ("broadcast", "matmul")]
+        else:
+            forms = [
+                Form(group=5, cores=cores),
+                Form(group=2),
+                Form(),
+                Form(by_row=True),
+                Form(option=_BLAS_THREADS),
+            ]
+            forms += [Form(dots="unrolled", group=5, cores=cores)] * problem.is_narrow
+        if not (problem.exact or problem.is_online):
+            forms += [Form(chunk=chunk, cores=cores) for chunk in (32_000, 8000, 2000)]
+            forms += [Form(chunk=8000), Form(by_row=True, chunk=16_000, cores=cores)]
+        return _completed(problem, forms)
+
+    def placed(self, array: Floats, form: Form, axis: int | None = None) -> Floats:
         return np.array(array, order="C")
+
+    def adopted(self, array: Floats, form: Form, axis: int | None) -> Floats:
+        return array
 
     def to_host(self, array: Floats) -> Floats:
         return array
 
-    def normals(self, form: Form, shape: tuple[int, ...]) -> Callable[[], Floats]:
-        values = np.empty(shape)
-        shares = np.array_split(values.reshape(-1), self._threads if form.threads else 1)
-        generators = np.random.Generator(np.random.SFC64(0)).spawn(len(shares))
-        each = self._pool.map if form.threads else map
+    def compiled(self, steps: Callable[..., Arrays], form: Form) -> Callable[..., Arrays]:
+        if form.option != _BLAS_THREADS:
+            return steps
+        return ThreadpoolController().wrap(limits=self._threads, user_api="blas")(steps)
 
-        def draw() -> Floats:
-            list(each(lambda generator, share: generator.standard_normal(out=share), generators, shares))
-            return values
+    def scanned(
+        self, step: Callable[[Arrays, Arrays], Arrays], state: Arrays, own: Arrays, form: Form
+    ) -> Arrays:
+        for each in zip(*own, strict=True):
+            state = step(state, each)
+        return state
 
-        return draw
-
-    def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> Floats:
-        def results(share: range) -> list[Floats]:
+    def mapped(self, function: Callable[..., Arrays], arrays: Arrays, form: Form) -> Arrays:
+        def results(share: range) -> list[Arrays]:
             return [function(*(array[index] for array in arrays)) for index in share]
 
         pieces = range(len(arrays[0]))
-        if not form.threads:
-            return np.stack(results(pieces))
-        size = -(-len(pieces) // self._threads)
-        shares = self._pool.map(results, (pieces[first : first + size] for first in pieces[::size]))
-        return np.stack([result for share in shares for result in share])
+        size = len(pieces) // form.cores
+        each = self._pool.map if form.cores > 1 else map
+        shares = each(results, (pieces[first : first + size] for first in pieces[::size]))
+        return tuple(map(np.stack, zip(*(result for share in shares for result in share), strict=True)))
 
     def taken(self, table: Floats, indices: Array) -> Floats:
         return table.take(indices, 0)
@@ -74,3 +108,45 @@ class NumPy(Library):
 
     def masked(self, mask: Array, values: Array) -> Floats:
         return mask * values  # np.where branches on each element
+
+    def inner(self, left: Floats, right: Floats) -> Floats:
+        return left * right if left.shape[-1] == 1 else np.vecdot(left, right)[..., None]
+
+    def over_units(self, outputs: Floats, values: Floats) -> Floats:
+        return outputs * values if values.shape[-2] == 1 else outputs.mT @ values
+
+    def less(self, value: Floats, rate: float, direction: Floats | Product) -> Floats:
+        if not isinstance(direction, Product):
+            value -= rate * direction
+            return value
+        left, right = direction
+        if len(right) == 1:
+            _subtract_product(
+                value.reshape(-1, value.shape[-1]), rate, left.reshape(-1, left.shape[-1]), right[0]
+            )
+        elif value[0].size >= _LEAST_LOOPED:
+            for each in zip(value, left, right, strict=True):
+                _subtract_product(each[0], rate, *each[1:])
+        else:
+            value -= (rate * left) * right if left.shape[-1] == 1 else (rate * left) @ right
+        return value
+
+    def blended(self, value: Floats, share: float, addend: Floats) -> Floats:
+        value *= share
+        value += addend
+        return value
+
+
+def _subtract_product(value: Floats, rate: float, left: Floats, right: Floats) -> None:
+    """BLAS takes its matrices by column, and so gets the transposes."""
+    dgemm(-rate, right.T, left.T, 1.0, value.T, overwrite_c=True)
+
+
+def _completed(problem: Problem, forms: list[Form]) -> list[Form]:
+    """With the longest stride, and each generator that may win."""
+    generators = [""] if problem.mode != "fresh" else [AHEAD, IN_TURN] if problem.is_online else [AHEAD]
+    return [
+        replace(form, stride=problem.stride, generator=name)
+        for form in forms
+        for name in (generators if form == forms[0] else generators[:1])
+    ]

@@ -8,9 +8,15 @@ import torch
 import torch._inductor.config
 
 from bench.peers.case import Floats
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, Step
+from bench.peers.draws import AHEAD, HALF_WIDTH, IN_TURN, Draws
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library
+from bench.peers.problem import Problem
+from fastneuron.activations.exact import Method
 from fastneuron.resources import available_threads
-from fastneuron.spec import Spec
+
+_WRAPPER = "C++ wrapper"  # It calls the kernels from C++, and not from Python.
+_FUSED, _BROADCAST = Form(dots="unrolled", sums="unrolled"), Form(dots="broadcast", sums="broadcast")
+_ROWS = Form(by_row=True)
 
 
 class Torch(Library):
@@ -18,43 +24,87 @@ class Torch(Library):
     erf = staticmethod(torch.erf)
 
     def __init__(self, device: str) -> None:
+        super().__init__(device)
         self._device = device
         torch.set_default_dtype(torch.float64)
         torch.set_num_threads(available_threads())
         torch._inductor.config.cpp.enable_floating_point_contract_flag = "fast"  # fused multiply-add
         torch._inductor.config.max_fusion_size = 512  # all of a large d's sums in one loop
         torch._inductor.config.cpp.max_horizontal_fusion_size = 512
-        torch._dynamo.config.recompile_limit = 256  # every form and size is a compilation of one function
+        # Every form and size is a compilation of one function.
+        torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 10_000
 
-    def forms(self, spec: Spec) -> list[Form]:
-        narrow, width = spec.data.dim <= MOST_UNROLLED, spec.student.width or 1
-        if spec.data.mode == "population":
-            return [Form(dots="broadcast" if width <= MOST_UNROLLED else "matmul")]
-        fused = Form(dots="unrolled", sums="unrolled")
-        if self._device != "cpu":
-            forms = [fused, replace(fused, sums="stacked"), Form(), Form(by_row=True)]
-            forms += [Form(dots="broadcast", sums="broadcast")]
-        elif narrow and (width > MOST_UNROLLED or spec.student.activation):
-            forms = [fused, Form()]
-        elif narrow:
-            forms = [fused]
+    def forms(self, problem: Problem) -> list[Form]:
+        if problem.exact:
+            dots = "broadcast" if problem.width <= MOST_UNROLLED else "matmul"
+            return [Form(dots=dots, sums="unrolled" if problem.terms <= 32 else "broadcast")]
+        if not self.on_cpu:
+            forms = [_FUSED, replace(_FUSED, sums="stacked"), Form(), _ROWS, _BROADCAST]
+        elif problem.is_narrow:
+            forms = [_FUSED] + [Form()] * (problem.width > MOST_UNROLLED and not problem.is_online)
+        elif problem.is_online:
+            forms = [replace(_BROADCAST, by_row=True) if problem.batch == 1 else _ROWS]
         else:
-            forms = [Form(), Form(by_row=True)]
-        return [replace(form, generator="eager") for form in forms] if spec.data.mode == "fresh" else forms
+            forms = [Form(), _ROWS]
+        return _completed(problem, forms, [AHEAD, IN_TURN])
 
-    def to_device(self, array: Floats) -> torch.Tensor:
-        return torch.from_numpy(array if array.flags.writeable else np.array(array)).to(
-            self._device, memory_format=torch.contiguous_format, copy=True
-        )
+    def other_forms(self, problem: Problem) -> list[Form]:
+        usual = self.forms(problem)[0]
+        if problem.exact:
+            forms = [replace(usual, autodiff=True)] * (problem.exact.method is Method.SECTORS)
+            return [replace(usual, option=_WRAPPER), *forms]
+        forms = [Form(), _ROWS]
+        if problem.is_online:
+            forms += [replace(_BROADCAST, by_row=True), replace(usual, stride=8, option=_WRAPPER)]
+        elif problem.is_narrow:
+            forms += [replace(_FUSED, chunk=problem.cached_chunk(2**16))] * (problem.starts > 1)
+        else:
+            forms += [Form(chunk=800)] + [replace(_FUSED, sums="matmul"), _FUSED] * (problem.dim <= 32)
+        forms += [replace(_FUSED, by_unit=True)] * (problem.is_narrow and 1 < problem.width <= MOST_UNROLLED)
+        return _completed(problem, forms, [IN_TURN]) + _completed(problem, [usual], ["eager", "compiled"])
+
+    def placed(self, array: Floats, form: Form, axis: int | None = None) -> torch.Tensor:
+        # Dynamo compiles anew for other strides, even those of an axis of one entry.
+        return torch.from_numpy(np.array(array, order="C").reshape(-1)).to(self._device).view(array.shape)
+
+    def adopted(self, array: Floats, form: Form, axis: int | None) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
 
     def to_host(self, array: torch.Tensor) -> Floats:
         return array.cpu().numpy()
 
-    def normals(self, form: Form, shape: tuple[int, ...]) -> Callable[[], torch.Tensor]:
-        return lambda: torch.randn(shape, device=self._device)
+    def draws(self, form: Form, shape: tuple[int, ...], uniform: bool, axis: int | None) -> Draws:
+        if form.generator in (AHEAD, IN_TURN):
+            return super().draws(form, shape, uniform, axis)
 
-    def compiled(self, step: Step, form: Form) -> Step:
-        return torch.compile(super().compiled(step, form), fullgraph=True, dynamic=False)
+        def drawn() -> torch.Tensor:
+            if uniform:
+                return (torch.rand(shape, device=self._device) - 0.5) * (2 * HALF_WIDTH)
+            return torch.randn(shape, device=self._device)
 
-    def mapped(self, function: Callable[..., Array], arrays: Arrays, form: Form) -> torch.Tensor:
+        draw = torch.compile(drawn, dynamic=False) if form.generator == "compiled" else drawn
+        return lambda count: (draw() for _ in range(count))
+
+    def compiled(self, steps: Callable[..., Arrays], form: Form) -> Callable[..., Arrays]:
+        options = {"cpp_wrapper": form.option == _WRAPPER}
+        return torch.compile(steps, fullgraph=True, dynamic=False, options=options)
+
+    def mapped(self, function: Callable[..., Arrays], arrays: Arrays, form: Form) -> Arrays:
         return function(*arrays)  # chunks are a batch axis, which the compiler makes the outer loop
+
+    def gradient_of(self, function: Callable[[Arrays], Array]) -> Callable[[Arrays], Arrays]:
+        return torch.func.grad(function)
+
+    def larger(self, array: torch.Tensor, other: Array) -> torch.Tensor:
+        return torch.clamp(array, min=other)
+
+    def smaller(self, array: torch.Tensor, other: Array) -> torch.Tensor:
+        return torch.clamp(array, max=other)
+
+    def as_type(self, array: torch.Tensor, dtype: str) -> torch.Tensor:
+        return array.to(getattr(torch, dtype))
+
+
+def _completed(problem: Problem, forms: list[Form], generators: list[str]) -> list[Form]:
+    names = generators if problem.mode == "fresh" else [""]
+    return [replace(form, generator=name) for form in forms for name in names]

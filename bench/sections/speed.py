@@ -1,19 +1,20 @@
 """Each kind of work, beside the peers and beside what limits it on this machine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from bench.arithmetic import seconds_an_operation
 from bench.bandwidth import read_timer
 from bench.effort import Effort
-from bench.peers.library import rows_of
+from bench.kinds import Kind, Target, measured
+from bench.peers.problem import rows_of
 from bench.process import Process
-from bench.race import Race, started_race
+from bench.race import Race
 from bench.report import Row, Table, duration, figure, times
 from bench.runner import Keys, StepTimer, compiled, timed_run
 from bench.starts import from_converging_start
 from bench.timing import best_of
-from bench.works import COMPLEX_TEACHER, exact, fixed, network, steps
+from bench.works import COMPLEX_TEACHER, HELD, exact, fixed, network, steps
 from fastneuron.spec import load_spec
 
 _BLAS_SIZE = 2000
@@ -72,14 +73,16 @@ def _screening(race: Race, keys: Keys) -> Row:
     return race.row(best["screened"]) | {"also": also}
 
 
-_LONG = steps(1e5)
-KINDS: dict[str, tuple[Callable[[Race, Keys], Row], list[Keys]]] = {
-    "arithmetic, a step": (
+_LONG, _TEACHERS = steps(1e5), ({}, COMPLEX_TEACHER)
+KINDS = [
+    Kind(
+        "arithmetic, a step",
         _arithmetic,
         [fixed(64, 100_000, 32), fixed(256, 32_000, 64), fixed(64, 64_000) | network(128)],
     ),
-    "memory, a step": (_memory, [fixed(1, 1.6e7), fixed(5, 4e6), fixed(32, 8e5), fixed(200, 128_000)]),
-    "network run": (
+    Kind("memory, a step", _memory, [fixed(1, 1.6e7), fixed(5, 4e6), fixed(32, 8e5), fixed(200, 128_000)]),
+    Kind(
+        "network run",
         _whole_run,
         [
             fixed(1, 4e6) | network(4) | _LONG,
@@ -87,17 +90,23 @@ KINDS: dict[str, tuple[Callable[[Race, Keys], Row], list[Keys]]] = {
             fixed(1, 4e6) | network(4, "complex") | _LONG,
         ],
     ),
-    "exact network, a step": (_exact_step, [exact(2, 1024) | network(4)]),
-    "exact network in its span, a step": (_exact_step_in_span, [exact(300, 64) | network(4)]),
-    "exact dynamics": (
+    Kind("network run", _whole_run, [fixed(2, 1.6e6) | network(6) | HELD | steps(3e4)], Target(500, 1500)),
+    Kind("exact network, a step", _exact_step, [exact(2, 1024) | network(4)]),
+    Kind("exact network in its span, a step", _exact_step_in_span, [exact(300, 64) | network(4)]),
+    Kind(
+        "exact dynamics",
         _whole_run,
-        [exact(dim, 10_000) | steps(1e4) | teacher for dim in (1, 5) for teacher in ({}, COMPLEX_TEACHER)],
+        [exact(dim, 10_000) | steps(1e4) | teacher for dim in (1, 5) for teacher in _TEACHERS],
+        Target(5, 10),
     ),
-    "neuron run": (
+    Kind(
+        "neuron run",
         _neuron_run,
-        [fixed(dim, 4e6) | _LONG | teacher for dim in (1, 5) for teacher in ({}, COMPLEX_TEACHER)],
+        [fixed(dim, 4e6) | _LONG | teacher for dim in (1, 5) for teacher in _TEACHERS],
+        Target(2000, 3000),
     ),
-    "screening": (
+    Kind(
+        "screening",
         _screening,
         [
             # Runs that end soon after their first anchors, or whose lists keep going out of date.
@@ -109,20 +118,13 @@ KINDS: dict[str, tuple[Callable[[Race, Keys], Row], list[Keys]]] = {
             fixed(1, 1e6) | network(4, "complex") | steps(100),
         ],
     ),
-}
-
-
-def _rows(effort: Effort) -> Iterator[Row]:
-    with started_race(effort) as race:
-        for kind, (measure, works) in KINDS.items():
-            for work, keys in effort.chosen(kind, works).items():
-                yield {"work": work} | measure(race, keys)
+]
 
 
 def tables(effort: Effort) -> Iterator[Table]:
     yield Table(
         "Speed",
-        _rows(effort),
+        (row for _, row in measured(effort, KINDS)),
         "A peer's whole run is extrapolated from its time a step. A step counts as 8·d·n operations for each "
         "real unit, and 16·d·n for each complex one.",
     )

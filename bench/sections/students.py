@@ -6,7 +6,7 @@ from bench.effort import Effort
 from bench.race import started_race
 from bench.report import Row, Table
 from bench.starts import from_converging_start
-from bench.works import ADAM, HELD, exact, fixed, fresh, network, network_teacher, steps
+from bench.works import ADAM, HELD, batches, exact, fixed, fresh, network, network_teacher, steps
 
 _WIDE_COMPLEX = network(4, "complex") | {"teacher.kind": "complex"}
 STEPS = {
@@ -18,7 +18,7 @@ STEPS = {
         exact(3, 256) | network(3, "complex") | network_teacher(2, "complex"),
         fixed(16, 64_000) | network(16, "complex") | network_teacher(4, "complex"),
     ],
-    "mini-batches": [fixed(2, 102_400, 16) | {"data.batch": batch} for batch in (32, 1024)],
+    "mini-batches": [batches(2, 32, 16, 102_400)],
     "fresh samples": [fresh(1, 32), fresh(1, 1e6)],
 }
 RUNS = {"screened": [fixed(1, 4e6) | ADAM | steps(1e4) | {"teacher.kind": "complex"}]}
