@@ -1,6 +1,7 @@
 """The curvatures of the exact loss where each start ended, and what kind of point they show that to be."""
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,14 +51,17 @@ def _curvatures_of(run: OneRun) -> Result:
             "curvatures need the exact gradient, which this run lacks: it is known for the teachers, "
             'students, inputs and labels that data.mode = "population" takes'
         )
-    model, threads = Model.of(spec.student, spec.data), thread_count(None)
-    hessians = Hessians(spec, teacher_model(spec).points(run.teacher()))
+    model, teacher = (
+        replace(each, dim=spec.weights_dim)
+        for each in (Model.of(spec.student, spec.data), teacher_model(spec))
+    )
+    hessians, threads = Hessians(spec, teacher.points(run.teacher())), thread_count(None)
     _check_affordable(hessians, count, threads)
 
     rows = np.where(run.diverged & (run.last_rows < len(run.steps) - 1), -1, run.last_rows)
     eigenvalues, (errors, slopes) = np.full((count, hessians.modes), np.nan), np.full((2, count), np.nan)
     verdicts = np.where(run.diverged, "diverged", "unknown")
-    values = max(hessians.largest_block**2, model.size + spec.data.dim * len(hessians.teacher))
+    values = max(hessians.largest_block**2, hessians.modes + model.dim * len(hessians.teacher))
     block = max(1, _BLOCK_VALUES // values)
     # The pool has the cores, and BLAS's own threads would spin beside it. Exploded weights give "unknown".
     with Pool(threads) as pool, threadpool_limits(1, "blas"), np.errstate(all="ignore"):
@@ -97,7 +101,12 @@ def _check_affordable(hessians: Hessians, starts: int, threads: int) -> None:
             + fewer.format(max(1, int(_LONGEST_SECONDS / each)))
         )
     needed = 8 * (_MATRICES * size**2 + (starts + 2) * hessians.modes)
-    require_memory(needed, "a table of these curvatures", fewer.format(max(1, starts // 10)))
+    remedy = (
+        fewer.format(max(1, starts // 10))
+        if starts > 1
+        else "there is one for each weight, so lower data.dim"
+    )
+    require_memory(needed, "a table of these curvatures", remedy)
 
 
 def _verdicts(spec: Spec, hessians: Hessians, spectra: Spectra) -> NDArray[np.str_]:

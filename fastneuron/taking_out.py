@@ -8,6 +8,7 @@ import numpy as np
 from fastneuron.activations import activation_of
 from fastneuron.activations.formula import Formula
 from fastneuron.arguments import checked
+from fastneuron.engine.reduced.placing import in_span
 from fastneuron.engine.sampled.seen import Wanted, samples_seen
 from fastneuron.exceptions import BadInput
 from fastneuron.models import Network, Neuron, Numbers
@@ -36,6 +37,7 @@ def samples(
     """The run's training samples `(x, y)` in its own precision, or with `test` the held-out ones.
 
     x has the shape (n, 2d), with the real parts first. y is complex if the labels are.
+    With `data.reduced` there are only held-out ones, in the coordinates of the result's weights.
 
     step:         give the batch on which the `train_loss` of this step is taken, and the next update made.
                   Fresh mode needs it
@@ -47,6 +49,10 @@ def samples(
     data, test = spec.data, checked("test", switch, test)
     if data.mode == "population":
         raise BadInput("this run has no samples: population mode descends on the exact loss")
+    if data.reduced and not test:
+        raise BadInput(
+            "with data.reduced, training samples are never drawn in full; a plain fresh run has some"
+        )
     if test and not data.test_samples:
         raise BadInput("this run has no held-out samples; data.test_samples, or x_test in a file, gives some")
     if step is not None:
@@ -59,13 +65,15 @@ def samples(
         raise BadInput("each start has its own mini-batches; say whose with repeat=")
     first = checked("first", _INDEX, first)
     end = None if count is None else first + checked("count", _INDEX, count)
-    return samples_seen(spec, Wanted(test, None if test else step, repeat or 0, slice(first, end)), digest)
+    wanted = Wanted(test, None if test else step, repeat or 0, slice(first, end))
+    return samples_seen(in_span(spec) if data.reduced else spec, wanted, digest)
 
 
 def model_at(results: Results, repeat: int, step: int = -1) -> Neuron | Network:
     """The student of this start after so many steps, which must be among the recorded `results.step`.
 
     `step` counts steps, and not rows. −1 stands for the last one that the start has reached.
+    With `data.reduced`, its inputs are the coordinates of the units' span, as are those of `teacher_of`.
     """
     with one_run(results, _takes_one_run("model_at")) as run:
         repeat, step = checked("repeat", _INDEX, repeat), checked("step", whole_number(-1, 10**12), step)

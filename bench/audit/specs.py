@@ -24,8 +24,8 @@ BLOCK = 40
 
 
 class _Dice:
-    def __init__(self, number: int) -> None:
-        self.random = np.random.default_rng([2027, number])
+    def __init__(self, *numbers: int) -> None:
+        self.random = np.random.default_rng([2027, *numbers])
 
     def chance(self, share: float) -> bool:
         return bool(self.random.random() < share)
@@ -74,7 +74,23 @@ def random_spec(number: int, folder: Path) -> Keys:
     tables = {"teacher": teacher, "student": student, "data": data, "descent": descent, "record": record}
     keys = {f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()}
     keys = {"seed": number, "repeats": repeats} | keys
+    keys |= _reduced(_Dice(number, 1), keys)
     return _going_on(keys, folder / f"origin-{number}.h5") if not taught and dice.chance(0.04) else keys
+
+
+def _reduced(dice: _Dice, keys: Keys) -> Keys:
+    """Half of the specs that allow it, often in more dimensions. Its own dice leave other draws alone."""
+    is_invariant = (
+        keys["descent.optimizer"] not in ("adam", "adamw") and len(keys.get("data.scales", [1])) == 1
+    )
+    is_allowed = keys.get("data.mode") == "fresh" and not keys.keys() & {"data.inputs", "data.precision"}
+    if not (is_invariant and is_allowed and dice.chance(0.5)):
+        return {}
+    has_weights = keys.keys() & {"teacher.weights", "student.weights"}
+    return {
+        "data.reduced": True,
+        "data.dim": keys["data.dim"] * (1 if has_weights else dice.one_of(1, 4, 16)),
+    }
 
 
 def _going_on(keys: Keys, origin: Path) -> Keys:

@@ -31,7 +31,7 @@ def _overlaps_of(run: OneRun) -> Result:
     spec, found = run.spec, Result({})
     found.add("repeat", ("repeat",), run.repeats)
     found.add("step", ("step",), run.steps)
-    width, inputs, is_complex = spec.student.width or 1, 2 * spec.data.dim, spec.student.is_complex
+    width, inputs, is_complex = spec.student.width or 1, 2 * spec.weights_dim, spec.student.is_complex
     scales, grid = input_scales(spec), (len(run.repeats), len(run.steps))
     taught = run.teacher()["weights"].reshape(-1, inputs) * scales if spec.teacher else np.zeros((0, inputs))
     is_any_complex = is_complex or bool(spec.teacher and spec.teacher.is_complex)

@@ -20,6 +20,11 @@ class Purpose(IntEnum):
     START_PHASE = 5
     START_OUTPUTS = 6
     BATCH_ORDER = 7
+    # The rest serve data.reduced.
+    SAMPLES_IN_SPAN = 8
+    SAMPLES_OUTSIDE = 9
+    TEACHER_LENGTHS = 10
+    START_LENGTHS = 11
 
 
 def stream_of(seed: int, purpose: Purpose, steps_before: int = 0) -> Stream:

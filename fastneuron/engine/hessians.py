@@ -57,21 +57,21 @@ class Hessians:
     """Making one only plans the work, so that its size can be judged first."""
 
     def __init__(self, spec: Spec, teacher: Floats) -> None:
-        self._spec, self._whole, self._whole_teacher = spec, Model.of(spec.student, spec.data), teacher
-        whole, scales = self._whole, input_scales(spec)
+        whole, scales = replace(Model.of(spec.student, spec.data), dim=spec.weights_dim), input_scales(spec)
+        self._spec, self._whole, self._whole_teacher, space = spec, whole, teacher, spec.data.dim
         self._is_complex = whole.is_complex or bool(spec.teacher and spec.teacher.is_complex)
         self._rank = rank = len(teacher) + whole.width
         dim = rank + 1 if self._is_complex else rank // 2 + 1
-        self._is_reduced = dim < whole.dim and not np.ptp(scales)
+        self._is_reduced = dim < space and not np.ptp(scales)
         self.model = replace(whole, dim=dim) if self._is_reduced else whole
-        self.scales = scales[: 2 * self.model.dim]
+        self.scales = np.resize(scales, 2 * self.model.dim)
         if not self._is_reduced:
             self._blocks = [_Block(self._learned(np.arange(2 * whole.dim)), 1)]
         elif self._is_complex:
             inside, outside = np.r_[:rank, dim : dim + rank], [rank, dim + rank]
-            self._blocks = [_Block(self._learned(inside), 1), _Block(self._places(outside), whole.dim - rank)]
+            self._blocks = [_Block(self._learned(inside), 1), _Block(self._places(outside), space - rank)]
         else:
-            rest = _Block(self._places([rank]), 2 * whole.dim - rank)
+            rest = _Block(self._places([rank]), 2 * space - rank)
             self._blocks = [_Block(self._learned(np.arange(rank)), 1), rest]
         self.modes = sum(len(places) * times for places, times in self._blocks)
         self.largest_block = len(self._blocks[0].places)
@@ -124,7 +124,7 @@ class Hessians:
         return sizes
 
     def __call__(self, points: Floats, pool: Pool) -> Spectra:
-        """Of points in all of their coordinates. Where the loss is not finite, all is NaN."""
+        """Of points as a result holds them. Where the loss is not finite, all is NaN."""
         points = self._placed(points)[:, len(self.teacher) :] if self._is_reduced else points
         self._gradients.prepare(pool)
         spectra, error = [], np.zeros(len(points))

@@ -101,6 +101,11 @@ def in_parts(values: ArrayLike, parts: int) -> Floats:
     return np.ascontiguousarray(np.stack([np.real(values), np.imag(values)][:parts], axis=-1), np.float64)
 
 
+def with_norm(weights: Floats, norm: float) -> Floats:
+    """Each row scaled to this length. It is summed in order, since BLAS would round by the CPU."""
+    return norm * (weights / np.sqrt(np.cumsum(weights * weights, axis=1)[:, -1:]))
+
+
 def teacher_model(spec: Spec) -> Model:
     """A ReLU neuron stands in if the labels come from a file."""
     if spec.teacher is None:
@@ -122,8 +127,7 @@ def _teacher_point(spec: Spec) -> Floats:
     point, units = model.blank(), np.arange(model.width)
     if teacher.weights is None:
         weights = normals(spec.seed, Purpose.TEACHER_WEIGHTS, units, model.dim)
-        # Summed in order, since BLAS would round differently on another CPU.
-        point[:, :inputs] = teacher.norm * (weights / np.sqrt(np.cumsum(weights * weights, axis=1)[:, -1:]))
+        point[:, :inputs] = with_norm(weights, teacher.norm)
     else:
         point[:, :inputs] = np.reshape(teacher.weights, (model.width, inputs))
     bias = point[:, inputs + BIAS_RE : inputs + BIAS_IM + 1]

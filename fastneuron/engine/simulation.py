@@ -19,6 +19,8 @@ from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model, continued_points, start_points, teacher_point
 from fastneuron.engine.pool import Interrupted, Pool, thread_count
 from fastneuron.engine.ranks import ALONE, Ranks
+from fastneuron.engine.reduced.placing import in_span, starts_in_span
+from fastneuron.engine.reduced.source import ReducedSource
 from fastneuron.engine.sampled.long_passes import ThreadPasses
 from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples, samples_of
@@ -63,6 +65,8 @@ class Simulation:
         memory: int | None = None,
         gpu: GpuShare | None = None,
     ) -> None:
+        # All but the source and the starts see a reduced run as a plain one in the span of its units.
+        self._reduced, spec = (spec, in_span(spec)) if spec.data.reduced else (None, spec)
         self._spec, self._model = spec, Model.of(spec.student, spec.data)
         self.threads, self.device_name = thread_count(threads), "cpu"
         model, budget = self._model, Budget.of(spec, memory)
@@ -83,14 +87,15 @@ class Simulation:
             budget.spend(size, "its teacher", "lower teacher.width or data.dim")
         training = Samples.of(spec, Purpose.TRAINING)
         # Those that step each start together with this one.
-        self._peers = ranks if divides_samples(spec, training, ranks, unspent) else ranks.alone()
+        together = not self._reduced and divides_samples(spec, training, ranks, unspent)
+        self._peers = ranks if together else ranks.alone()
         own = own_tiles(spec, training, self._peers)
         training, self._testing, self.data_digest = samples_of(spec, training, budget, own)
         if spec.data.mode == "fixed" and Workspace.bare(spec, training).screened:
             spend_on_state(plan_fields(model.width, model.dim))  # before the lists take what is left
         self._training = training
         self._source = self._source_for(training, device, budget, gpu)
-        if spec.data.mode == "population":
+        if spec.data.mode == "population" or self._reduced:
             spend_on_state(self._source.fields)
         self.state_type = _state_type(trajectory | self._source.fields)
 
@@ -102,6 +107,8 @@ class Simulation:
         self.columns: dict[str, dict[str, int]] = model.dimensions() | {name: {} for name in losses}
 
     def _source_for(self, samples: Samples, device: str, budget: Budget, gpu: GpuShare | None) -> Source:
+        if device == "cuda" and self._reduced:
+            raise BadInput("data.reduced runs on the CPU only; use --device cpu")
         if device == "cuda":
             source, self.device_name = cuda_source(
                 self._spec, samples, self.threads, budget, self._peers, gpu
@@ -111,6 +118,8 @@ class Simulation:
             raise BadInput(f'device must be "cpu" or "cuda", not {device!r}')
         if self._spec.data.mode == "population":
             return ExactSource(self._spec, self.threads, budget)
+        if self._reduced:
+            return ReducedSource(self._reduced, self.threads, self.ranks.size, budget)
         workspace = Workspace.plan(self._spec, samples, self.threads, budget, self._peers.size)
         if self._peers.size > 1:
             return RemoteSource(self._spec, samples, workspace, ThreadPasses(), self._peers)
@@ -188,7 +197,7 @@ class Simulation:
             for repeats in np.array_split(todo, -(-len(todo) // group_size)):
                 group = state[repeats]
                 if (new := group["status"] == NEW).any():
-                    group["point"][new], group["status"][new] = start_points(self._spec, repeats[new]), MOVING
+                    group["point"][new], group["status"][new] = self._start_points(repeats[new]), MOVING
                 self._source.begin(repeats, group)
                 while self._unfinished(group).any():
                     if self._peers.largest(pool.stop()):
@@ -196,6 +205,9 @@ class Simulation:
                     rows = self._advance_group(repeats, group, most_rows // len(group), pool)
                     state[repeats] = group
                     yield rows
+
+    def _start_points(self, repeats: Integers) -> Floats:
+        return starts_in_span(self._reduced, repeats) if self._reduced else start_points(self._spec, repeats)
 
     def _advance_group(self, repeats: Integers, group: State, most_rows: int, pool: Pool) -> Rows:
         recording = self._spec.recording

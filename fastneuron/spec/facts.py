@@ -17,9 +17,9 @@ SERIES_ROUNDING = 1e-12  # or this, where it is a series that has been cut
 
 
 def input_scales(spec: Spec) -> NDArray[np.float64]:
-    """The standard deviation of each real coordinate of the inputs."""
-    scales = spec.data.scales
-    return np.resize(scales, 2 * spec.data.dim) if scales else np.ones(2 * spec.data.dim)
+    """The standard deviation of the inputs along each real coordinate of a result's weights."""
+    scales, inputs = spec.data.scales, 2 * spec.weights_dim
+    return np.resize(scales, inputs) if scales else np.ones(inputs)
 
 
 def has_constant_step(spec: Spec, steps: float) -> bool:

@@ -12,7 +12,7 @@ from fastneuron.activations.exact import Method
 from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import Sizes
-from fastneuron.spec import activation_keys, exactness, rules, start_keys, unmarked, values
+from fastneuron.spec import activation_keys, exactness, reduction, rules, start_keys, unmarked, values
 from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
 from fastneuron.spec.key_formulas import Idle, worked_out
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
@@ -164,6 +164,11 @@ class Spec(Tables):
     @cached_property
     def recording(self) -> Recording:
         return _recording(self.descent.steps, self.record.per_decade, self.record.every)
+
+    @property
+    def weights_dim(self) -> int:
+        """The d of a result's weights: `data.dim`, or with `data.reduced` that of the units' span."""
+        return reduction.weights_dim(self)
 
     @property
     def has_population_loss(self) -> bool:

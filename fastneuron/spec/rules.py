@@ -6,7 +6,7 @@ from typing import Any
 
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS
-from fastneuron.spec import exactness
+from fastneuron.spec import exactness, reduction
 from fastneuron.spec.start_keys import START_KEYS
 from fastneuron.spec.tables import KEYS, Student, Tables, Teacher
 from fastneuron.spec.values import holds_complex, shown
@@ -16,7 +16,11 @@ NETWORK_WIDTH, TEACHER_WIDTH = 8, 2
 TEST_SAMPLES = (10_000, 100_000)
 _SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
 # Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
-IDLE_IN_MODE = {"fresh": ["data.batch"], "population": [*_SAMPLE_KEYS, "data.batch"]}
+IDLE_IN_MODE = {
+    "fixed": ["data.reduced"],
+    "fresh": ["data.batch"],
+    "population": [*_SAMPLE_KEYS, "data.batch", "data.reduced"],
+}
 _TEACHER_KEYS = [key for key in KEYS if key.startswith("teacher.")]
 IDLE_WITH_FILE = [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"]
 _OPTIMIZER_KEYS = {key for kind in OPTIMIZERS.values() for key in kind.own_keys()}
@@ -85,6 +89,9 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
             ["teacher.bias", "teacher.biases", "student.bias", "student.biases"],
             "in population mode, where only smooth activations may have one",
         ),
+        (data.mode != "fresh", ["data.reduced"], f'in {data.mode} mode (data.mode = "fresh" takes it)'),
+        (data.reduced, ["data.inputs"], "with data.reduced, which needs Gaussian inputs"),
+        (data.reduced, ["data.precision"], "with data.reduced, which stores no samples"),
         (data.mode != "fixed", ["data.file"], f'in {data.mode} mode (data.mode = "fixed" takes a file)'),
         (
             data.mode == "fixed" and data.file is not None,
@@ -138,6 +145,7 @@ def _listed_starts(spec: Tables) -> dict[str, int]:
 
 def check_agreement(spec: Tables) -> None:
     student, teacher = spec.student, spec.teacher
+    reduction.check(spec)
     if teacher and teacher.weights:
         check_length("teacher.weights", len(teacher.weights), spec, teacher.width or 1)
     for start in student.weights or ():

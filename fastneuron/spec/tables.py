@@ -80,7 +80,8 @@ class Student(Units):
 
 class Data(Table):
     mode: Annotated[str, Read(choice("fixed", "fresh", "population"))] = "fixed"
-    dim: Annotated[int, Read(count(1, 100_000))] = 1
+    reduced: Annotated[bool, Read(values.switch)] = False
+    dim: Annotated[int, Read(count(1, 10**9))] = 1
     samples: Annotated[int, Read(count(1, 10**12))] = 1_000_000
     test_samples: Annotated[int, Read(count(0, 10**12))] = 0
     batch: Annotated[int | None, Read(count(1, 10**12))] = None

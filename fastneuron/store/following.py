@@ -14,6 +14,7 @@ from fastneuron.arguments import check_not_an_input
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.magnitudes import FactsOf
+from fastneuron.spec.reduction import Span
 from fastneuron.spec.tables import Tables
 from fastneuron.spec.values import shown
 from fastneuron.store.one_run import Floats
@@ -123,6 +124,8 @@ def _following(origin: Origin, given: Keys) -> Keys:
         del keys["data.dim"]
         return keys
     keys["data.labels"] = old.data.labels
+    if old.data.reduced:
+        keys |= {"data.mode": "fresh", "data.reduced": True}
     if not any(key.startswith("teacher.") for key in given):
         if old.teacher is None:
             raise BadInput(
@@ -141,6 +144,7 @@ def _another_student(origin: Origin, key: str, there: Any, here: Any) -> BadInpu
 
 def _check_fits(spec: Spec, origin: Origin) -> None:
     old = origin.spec
+    _check_same_span(spec, origin)
     if spec.data.file and spec.data.dim != old.data.dim:
         raise BadInput(
             f"the samples in data.file have the dimension {spec.data.dim}, but the student of {origin.path} "
@@ -154,6 +158,21 @@ def _check_fits(spec: Spec, origin: Origin) -> None:
     if old.data.has_complex_labels and not spec.data.has_complex_labels and "output_weights" in origin.parts:
         raise BadInput(f"the labels are real, but the network of {origin.path} has complex output weights")
     origin.check_serves(spec.repeats)
+
+
+def _check_same_span(spec: Spec, origin: Origin) -> None:
+    """A reduced run's weights are coordinates, which mean something only beside its own teacher's."""
+    old = origin.spec
+    if spec.data.reduced != old.data.reduced:
+        raise _another_student(origin, "data.reduced", old.data.reduced, spec.data.reduced)
+    if not spec.data.reduced:
+        return
+    keys = ["teacher.weights", *["seed"] * (old.value("teacher.weights") is None)]
+    if Span.of(spec) != Span.of(old) or any(spec.value(key) != old.value(key) for key in keys):
+        raise BadInput(
+            f"{origin.path} has data.reduced, so its weights hold only beside its own teacher's; "
+            "remove seed and the keys of [teacher], and they follow from student.start_from"
+        )
 
 
 def _largest_start(origin: Origin) -> Keys:

@@ -98,7 +98,7 @@ class OneRun:
 
 
 def _check_whole(shape: tuple[int, ...], table: Student | Teacher, spec: Spec) -> None:
-    whole = (*[table.width] * (table.kind == "network"), 2 * spec.data.dim)
+    whole = (*[table.width] * (table.kind == "network"), 2 * spec.weights_dim)
     if shape != whole:
         raise BadInput(
             f"a model's weights have the shape {shape} in these results, and {whole} in their spec; "

@@ -18,7 +18,7 @@ class Share(NamedTuple):
 def work(spec: Spec) -> float:
     """A rough measure of a run's time, good for ranking only."""
     samples = _POPULATION_STEP if spec.data.mode == "population" else spec.data.samples
-    return float(spec.repeats * spec.descent.steps * samples * spec.data.dim * (spec.student.width or 1))
+    return float(spec.repeats * spec.descent.steps * samples * spec.weights_dim * (spec.student.width or 1))
 
 
 def largest_first(cells: list[Cell]) -> list[Cell]:
@@ -44,4 +44,4 @@ def share_out(cells: list[Cell], cores: int, memory: int) -> list[Share]:
 def _bytes_wanted(spec: Spec) -> int:
     data = spec.data
     held = data.test_samples + (data.samples if data.mode == "fixed" else 0)
-    return data.memory or 2 * held * (2 * data.dim + 1) * 8  # twice, for screening's lists
+    return data.memory or 2 * held * (2 * spec.weights_dim + 1) * 8  # twice, for screening's lists

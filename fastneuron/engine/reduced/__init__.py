@@ -1,0 +1,1 @@
+"""Fresh Gaussian samples in the span of the units. `kernels/reduced/` has the idea."""
