@@ -22,7 +22,7 @@ _ONE_KERNEL = "the whole loop as one kernel"
 _WIDE = "512-bit vectors"
 # XLA compiles only a tiny loop as a whole, and otherwise calls a kernel for each operation at each step.
 _OPTIONS = {
-    _ONE_KERNEL: {"xla_backend_extra_options": {"xla_cpu_small_while_loop_byte_threshold": str(2**40)}},
+    _ONE_KERNEL: {"xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**40}"},
     _WIDE: {"xla_cpu_prefer_vector_width": 512},
 }
 _JOINT, _STACKED, _MIXED = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
@@ -150,7 +150,8 @@ class Jax(Library):
         return jax.lax.reduce(list(terms), [np.float64(0)] * len(terms), add, [terms[0].ndim - 1])
 
     def taken(self, table: Array, indices: Array) -> Array:
-        return table.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        rows = jax.lax.GatherDimensionNumbers((indices.ndim,), (0,), (0,))
+        return jax.lax.gather(table, indices[..., None], rows, (1, table.shape[1]), mode="promise_in_bounds")
 
 
 def _completed(problem: Problem, forms: list[Form], generators: list[str]) -> list[Form]:
