@@ -154,7 +154,8 @@ def matching_parameters(
     wanted = np.asarray(others_parameters, np.float64)
     if own == other and candidates is None:
         return wanted
-    distinct, places = np.unique(wanted, return_inverse=True)
+    # A sweep asks this of each cell, mostly for one number, and sorting would take most of the time.
+    distinct, places = np.unique(wanted, return_inverse=True) if wanted.ndim else (wanted[None], np.array(0))
     tried = None if candidates is None else tuple(candidates)
     return _matching(own, other, tuple(distinct), complex_labels, tried)[places]
 
