@@ -98,6 +98,14 @@ def test_a_cell_replaced_by_one_that_is_alike_is_noticed(toy, tmp_path):
     assert "seed is 0 there and 4 here" in fn.status(tmp_path).cells[4].reason
 
 
+def test_cells_that_are_written_together_keep_their_places(toy, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastneuron.store.collected.SMALL_ARRAY", 0)
+    monkeypatch.setattr("fastneuron.store.padded._GATHERED_BYTES", 1600)  # eight cells' losses
+    lists = {"data.noise": [0, 1], "seed": list(range(10))}
+    toy_sweep(folder := tmp_path / "sweep", lists, run=[n for n in range(20) if n != 13])
+    assert fn.load(fn.collect(folder, tmp_path / "all.h5")).identical(fn.load(folder))
+
+
 @pytest.mark.parametrize("is_marked", [True, False])
 @pytest.mark.parametrize(
     "keys",

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.store.layout import describe, new_file
-from fastneuron.store.padded import chunk_shape
+from fastneuron.store.padded import Gathering, Target, chunk_shape
 from fastneuron.store.rawfile import RawFile
 from fastneuron.store.reading import SMALL_ARRAY, Result
 from fastneuron.store.stacking import Stack, Stacked
@@ -39,8 +39,10 @@ def write_collected(
                 stream.check()
                 between_cells()
             for name, stacked in stack.arrays.items():
-                if isinstance(array := targets[name], np.ndarray):
-                    _store(file, name, array, **(_COMPRESSED if _is_padded(stacked) else {}))
+                if isinstance(target := targets[name], np.ndarray):
+                    _store(file, name, target, **(_COMPRESSED if _is_padded(stacked) else {}))
+                elif isinstance(target, Gathering):
+                    target.flush()
                 file[name].attrs.update(frame.array_attrs.get(name, {}))
             dimensions = frame.dimensions | {name: each.dimensions for name, each in stack.arrays.items()}
             describe(file, frame.attrs, dimensions, {name: file[name].id for name in dimensions})
@@ -51,14 +53,15 @@ def _is_padded(stacked: Stacked) -> bool:
     return stacked.nbytes > _MOST_PADDING * stacked.filled_bytes
 
 
-def _create(file: h5py.File, name: str, stacked: Stacked) -> h5py.Dataset:
+def _create(file: h5py.File, name: str, stacked: Stacked) -> Target:
     options: dict[str, Any] = {}
     if _is_padded(stacked):
         chunks = chunk_shape([*stacked.parts.values()], stacked.own_shape, stacked.dtype.itemsize)
         options = _COMPRESSED | {"chunks": chunks}
     if stacked.filled_bytes < stacked.nbytes:
         options["fillvalue"] = stacked.filler
-    return _dataset(file, name, stacked.shape, stacked.dtype, **options)
+    cell_axes = len(stacked.shape) - len(stacked.form.padded) - len(stacked.own_shape)
+    return Gathering.if_quicker(_dataset(file, name, stacked.shape, stacked.dtype, **options), cell_axes)
 
 
 def _store(file: h5py.File, name: str, array: NDArray[Any], **options: Any) -> None:

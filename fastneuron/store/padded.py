@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import h5py
 import numpy as np
@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 _BLOCK_BYTES = 2**22  # handled at once
 _LARGEST_CHUNK = 2**20  # bytes, so that one fits HDF5's cache
+_GATHERED_BYTES = 2**20
+_FEWEST_GATHERED = 8  # cells; for fewer, the one call takes longer than their own
 _CHUNK_COST = 2**14  # bytes that take as long to compress as one more chunk takes to store
 _BRIDGED_GAP = 2**15  # bytes; going through a gap this small is quicker than one more call
 
@@ -65,8 +67,44 @@ def _sizes_up_to(most: int) -> set[int]:
     return {min(2**power, most) for power in range(most.bit_length() + 1)}
 
 
-def write_part(array: h5py.Dataset | NDArray[Any], part: Part, values: NDArray[Any]) -> None:
-    if isinstance(array, np.ndarray):
+class Gathering:
+    """It takes the parts of a contiguous array in their order, and writes those of many cells in one call."""
+
+    def __init__(self, array: h5py.Dataset, cell_axes: int) -> None:
+        self._array, self._first = array, tuple[int, ...]()
+        self._length, *own_shape = array.shape[cell_axes - 1 :]
+        cells = min(self._length, _GATHERED_BYTES // (math.prod(own_shape) * array.dtype.itemsize))
+        self._block = np.full((cells, *own_shape), array.fillvalue)
+
+    @classmethod
+    def if_quicker(cls, array: h5py.Dataset, cell_axes: int) -> "Target":
+        if array.chunks or len((gathering := cls(array, cell_axes))._block) < _FEWEST_GATHERED:
+            return array
+        return gathering
+
+    def add(self, part: Part, values: NDArray[Any]) -> None:
+        slot = part.cell[-1] % len(self._block)
+        if (first := (*part.cell[:-1], part.cell[-1] - slot)) != self._first:
+            self.flush()
+            self._first = first
+        write_part(self._block, Part((slot,), part.repeats, part.rows), values)
+
+    def flush(self) -> None:
+        if self._first:
+            *outer, begin = self._first
+            block = self._block[: self._length - begin]
+            self._array[(*outer, slice(begin, begin + len(block)))] = block
+            block.fill(self._array.fillvalue)
+            self._first = ()
+
+
+Target: TypeAlias = "h5py.Dataset | NDArray[Any] | Gathering"
+
+
+def write_part(array: Target, part: Part, values: NDArray[Any]) -> None:
+    if isinstance(array, Gathering):
+        array.add(part, values)
+    elif isinstance(array, np.ndarray):
         cell: Any = (*part.cell, ...)
         array[cell][part.key(part.rows)[len(part.cell) :]] = values
     elif part.is_one_block:

@@ -12,12 +12,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
-import h5py
 import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.store.layout import FORMAT_VERSION, OUTCOMES, SWEEP_FORMAT, outcome_flags
-from fastneuron.store.padded import Part, write_part
+from fastneuron.store.padded import Part, Target, write_part
 from fastneuron.store.reading import Result
 
 ABSENT = -1  # the outcome and the fate of a start that a cell does not have
@@ -165,8 +164,8 @@ class Stack:
         for name, values in {**facts, "arrays": [" ".join(names) for names in held], **origins}.items():
             frame.add(name, swept, _array_of(values).reshape(grid))
 
-    def put(self, targets: Mapping[str, h5py.Dataset | NDArray[Any]], number: int, run: Result) -> None:
-        """Write one cell into arrays that began blank."""
+    def put(self, targets: Mapping[str, Target], number: int, run: Result) -> None:
+        """Write one cell into arrays that began blank. Cells come in their order."""
         for name, stacked in self.arrays.items():
             if number in stacked.parts:
                 write_part(targets[name], stacked.parts[number], run[stacked.form.name])
