@@ -16,7 +16,7 @@ Floats = NDArray[np.float64]
 
 TOLERANCE = 1e-10
 
-_LONGEST_STRIDE, _EXACT_STRIDE = 256, 16
+_LONGEST_STRIDE = 1024
 _CALL_PRODUCTS, _BLOCK_NUMBERS = 2**24, 2**18  # One call has about so many, and draws at most so many.
 _NUDGE = 1 + 2.0**-46
 _CALMER, _MOST_CALMINGS = 4, 5
@@ -82,7 +82,7 @@ def longest_stride(spec: Spec, own_samples: bool) -> int:
     """The steps that a peer may make in one call: enough to hide the call's cost, and a power of two."""
     data, units = spec.data, spec.repeats * (spec.student.width or 1)
     if data.mode == "population":
-        return _EXACT_STRIDE
+        return 64 if units * (spec.student.width or 1) <= 256 else 8
     batch, inputs = spec.mini_batch or data.samples, 2 * data.dim
     steps = max(_CALL_PRODUCTS / (units * batch * (inputs + 32)), 16 if batch <= 16 else 2)
     if data.mode == "fresh":

@@ -46,13 +46,14 @@ class Task:
     def fitted(self, form: Form) -> Form:
         """With pieces that divide the samples or the starts, and as many cores as share them evenly."""
         problem = self.problem
-        chunk = form.chunk and piece_size(problem.batch, form.chunk)
-        group = form.group and piece_size(problem.starts, form.group)
+        count = problem.batch if form.chunk else problem.starts
+        cores = piece_size(count, form.cores)
+        size = piece_size(count // cores, max(1, (form.chunk or form.group) * form.cores // cores))
+        chunk, group = form.chunk and size, form.group and size
         if group == problem.starts or (problem.mode == "fresh" and problem.own_samples):
             group = 0
-        pieces = problem.batch // chunk if chunk else problem.starts // group if group else 1
         by_row = form.by_row or problem.mode == "mini-batch"
-        stride, cores = min(form.stride, problem.stride), piece_size(pieces, form.cores)
+        stride, cores = min(form.stride, problem.stride), cores if chunk or group else 1
         return replace(form, by_row=by_row, chunk=chunk, group=group, cores=cores, stride=stride)
 
 

@@ -1,7 +1,6 @@
 """What the peers' exact losses can work out before the first step, in NumPy.
 
-A series gets the fewest terms and nodes that keep the gradient of the case's own descent within
-`_GRADIENT_ERROR`.
+A series gets the fewest terms and nodes whose error in the gradient cannot add up to the check's tolerance.
 """
 
 import math
@@ -10,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bench.peers import exact_activations
-from bench.peers.case import Case, Floats, Units, distance
+from bench.peers.case import TOLERANCE, Case, Floats, Units, distance
 from bench.peers.exact_activations import ramp_factors, series_terms, values_and_slopes
 from bench.peers.library import Form
 from bench.peers.problem import Constants, Problem
@@ -19,7 +18,6 @@ from bench.runner import BenchFailure
 from fastneuron.activations.exact import NO_PARITY, ODD, Method, erf_factors
 from fastneuron.spec.facts import input_scales
 
-_GRADIENT_ERROR = 2e-11  # With more, a peer would not follow fastneuron's trajectory closely enough.
 _MOST_ORDERS = 2048
 _LAST_NODES = (7.5, 9.0, 12.0)
 _JUDGED_STARTS = 4  # Those with the longest weights need the most terms.
@@ -90,7 +88,10 @@ def _shortest_series(case: Case, problem: Problem, teacher: Units, norms: Floats
     places = fine[0] * norms + teacher.bias[:1]
     taught = values_and_slopes(library, problem.teacher, teacher.parameter, places)
     teacher_terms = -teacher.outputs * norms * series_terms(library, NO_PARITY, fine, norms, *taught)
-    judged = _judged(case, norms.max())
+    judged, descent = _judged(case, norms.max()), case.spec.descent
+    # Adam divides by the slope's size, which may be small.
+    reach = case.steps * descent.step_size * (descent.gain if problem.optimizer.follows_slope else 100)
+    allowed = 0.4 * TOLERANCE / max(reach, 2)
 
     def series(orders: int, last_node: float) -> tuple[Floats, ...]:
         return (
@@ -107,7 +108,7 @@ def _shortest_series(case: Case, problem: Problem, teacher: Units, norms: Floats
     orders, exact = 4, slopes(series(_MOST_ORDERS, _LAST_NODES[-1]))
     while orders < 0.8 * _MOST_ORDERS:
         for last_node in _LAST_NODES:
-            if distance(slopes(tables := series(orders, last_node)), exact) < _GRADIENT_ERROR:
+            if distance(slopes(tables := series(orders, last_node)), exact) < allowed:
                 return tables
         orders += 4 * (1 + orders // 48)
     raise BenchFailure(f"the peers' series is not accurate enough with {orders:,} terms")

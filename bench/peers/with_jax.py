@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import platformdirs
+from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bench.peers.case import Floats
@@ -18,15 +19,18 @@ from fastneuron.activations.exact import Method
 from fastneuron.resources import available_threads
 
 _UNROLLED = "scan unrolled 4 times"
-_ONE_KERNEL = "the whole loop as one kernel"
-_WIDE = "512-bit vectors"
-# XLA compiles only a tiny loop as a whole, and otherwise calls a kernel for each operation at each step.
-_OPTIONS = {
-    _ONE_KERNEL: {"xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**40}"},
-    _WIDE: {"xla_cpu_prefer_vector_width": 512},
-}
+_ONE_KERNEL = "the loop as one kernel"
 _JOINT, _STACKED, _MIXED = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
 _BROADCAST, _ROWS = Form(dots="broadcast", sums="broadcast"), Form(by_row=True)
+
+
+def _whole(form: Form) -> Form:
+    return replace(form, option=_ONE_KERNEL)
+
+
+def _as_one_kernel(loop: Callable[..., Arrays]) -> Callable[..., Arrays]:
+    """XLA calls a kernel for each operation of each turn. It marks only tiny loops like this by itself."""
+    return xla_metadata_call(loop, xla_cpu_small_call="true", inlineable="false")
 
 
 def _mesh(form: Form) -> Mesh:
@@ -56,42 +60,39 @@ class Jax(Library):
 
     def forms(self, problem: Problem) -> list[Form]:
         narrow, cores = problem.is_narrow, jax.device_count()
-        shared = {"group": -(-problem.starts // cores), "cores": cores}
-        if problem.exact:
-            dots = ["unrolled"] * (narrow and problem.width <= MOST_UNROLLED)
-            dots += ["matmul"] * (problem.width > 1 or not narrow)
-            sums = "unrolled" if problem.terms <= 64 else "broadcast"
-            forms = [Form(dots=each, sums=sums, **shared) for each in dots]
-        elif not self.on_cpu:
+        if not self.on_cpu:
             forms = [_JOINT, _STACKED, _MIXED, _BROADCAST, Form(), _ROWS]
-        elif problem.is_online:
-            forms = (
-                [_JOINT, _STACKED, _BROADCAST, Form()]
-                if narrow
-                else [_ROWS, replace(_BROADCAST, by_row=True)]
-            )
-            forms = [replace(form, **shared) for form in forms]
+        elif problem.exact or problem.is_online:
+            plain = _exact_forms(problem) if problem.exact else _online_forms(problem)
+            forms = [replace(form, group=-(-problem.starts // cores), cores=cores) for form in plain]
+            if problem.starts * problem.width * problem.batch * problem.dim < 2**10:
+                forms += plain[:1]  # Sharing out so short a call may cost more than it saves.
+            elif not problem.exact:
+                forms += [
+                    replace(plain[0], group=min(forms[0].group, problem.cached_group(2**16)), cores=cores)
+                ]
         else:
             chunks = {"chunk": problem.cached_chunk(2**15), "cores": cores}
-            forms = [Form(**chunks), replace(_JOINT if narrow else _ROWS, **chunks)] + [_ROWS] * (not narrow)
-        return _completed(problem, forms, [AHEAD, IN_TURN])
+            forms = [Form(**chunks), replace(_whole(_JOINT) if narrow else _ROWS, **chunks)]
+            forms += [_ROWS] * (not narrow)
+        return _completed(problem, forms, [AHEAD, IN_TURN] if problem.is_online else [AHEAD])
 
     def other_forms(self, problem: Problem) -> list[Form]:
         usual, cores = self.forms(problem), jax.device_count()
-        forms = [replace(form, group=0, chunk=0) for form in usual]
-        forms += [replace(form, option=option) for form in usual for option in (_UNROLLED, *_OPTIONS)]
-        if problem.exact and problem.exact.method is Method.SECTORS:
-            forms += [replace(form, dots="broadcast", autodiff=True) for form in (usual[0], forms[0])]
-        elif problem.exact:
-            forms += [replace(usual[0], sums="broadcast")] * bool(problem.terms)
+        forms = [replace(form, group=0, chunk=0, option="") for form in usual]
+        forms += [replace(form, option=option) for form in usual for option in ("", _UNROLLED)]
+        if problem.exact:
+            autodiff = Form(dots="broadcast", autodiff=True, group=usual[0].group, cores=cores)
+            forms += [autodiff, replace(autodiff, group=0)] * (problem.exact.method is Method.SECTORS)
         else:
             plain = [_JOINT, _STACKED, _MIXED] * problem.is_narrow + [Form(), _ROWS]
             forms += [*plain, *(replace(form, group=2, cores=cores) for form in plain[::2])]
-            forms += [
-                replace(form, group=problem.cached_group(2**16), chunk=0, cores=cores) for form in usual
-            ]
-        if not (problem.exact or problem.is_online):
+        if problem.is_online and not problem.exact:
+            others = [replace(_BROADCAST, by_row=not problem.is_narrow)] + [_STACKED] * problem.is_narrow
+            forms += [replace(form, group=usual[0].group, cores=cores) for form in others]
+        elif not problem.exact:
             forms += [Form(chunk=chunk, cores=cores) for chunk in (1000, 4000)]
+            forms += [replace(_whole(_JOINT), chunk=usual[0].chunk, cores=cores)] * (problem.dim <= 32)
         return _completed(problem, forms, [AHEAD]) + _completed(problem, usual[:1], ["threefry2x32", "rbg"])
 
     def placed(self, array: Floats, form: Form, axis: int | None = None) -> Array:
@@ -121,22 +122,28 @@ class Jax(Library):
         return lambda count: (draw(next(calls)) for _ in range(count))
 
     def compiled(self, steps: Callable[..., Arrays], form: Form) -> Callable[..., Arrays]:
-        return jax.jit(steps, donate_argnums=0, compiler_options=_OPTIONS.get(form.option))
+        # XLA hands large products and sums to the library YNNPACK, which one kernel cannot call.
+        options = {"xla_cpu_experimental_ynn_fusion_type": ""} if form.option == _ONE_KERNEL else None
+        return jax.jit(steps, donate_argnums=0, compiler_options=options)
 
     def scanned(
         self, step: Callable[[Arrays, Arrays], Arrays], state: Arrays, own: Arrays, form: Form
     ) -> Arrays:
-        unroll = 4 if form.option == _UNROLLED else 1
-        return jax.lax.scan(lambda state, own: (step(state, own), None), state, own, unroll=unroll)[0]
+        def scan(state: Arrays, own: Arrays) -> Arrays:
+            unroll = 4 if form.option == _UNROLLED else 1
+            return jax.lax.scan(lambda state, own: (step(state, own), None), state, own, unroll=unroll)[0]
+
+        return (_as_one_kernel(scan) if form.option == _ONE_KERNEL and not form.chunk else scan)(state, own)
 
     def mapped(self, function: Callable[..., Arrays], arrays: Arrays, form: Form) -> Arrays:
         def in_turn(*shares: Array) -> Arrays:
             return jax.lax.map(lambda piece: function(*piece), shares)
 
+        loop = _as_one_kernel(in_turn) if form.option == _ONE_KERNEL and form.chunk else in_turn
         if form.cores == 1:
-            return in_turn(*arrays)
+            return loop(*arrays)
         split = PartitionSpec("cores")
-        return jax.shard_map(in_turn, mesh=_mesh(form), in_specs=split, out_specs=split, check_vma=False)(
+        return jax.shard_map(loop, mesh=_mesh(form), in_specs=split, out_specs=split, check_vma=False)(
             *arrays
         )
 
@@ -152,6 +159,23 @@ class Jax(Library):
     def taken(self, table: Array, indices: Array) -> Array:
         rows = jax.lax.GatherDimensionNumbers((indices.ndim,), (0,), (0,))
         return jax.lax.gather(table, indices[..., None], rows, (1, table.shape[1]), mode="promise_in_bounds")
+
+
+def _exact_forms(problem: Problem) -> list[Form]:
+    is_short, sums = 0 < problem.terms <= 64, "broadcast" if problem.terms else "matmul"
+    forms = [_whole(Form(dots="unrolled", sums=sums))] * (
+        problem.is_narrow and problem.width <= MOST_UNROLLED
+    )
+    forms += [Form(sums=sums), _whole(Form(sums=sums))] * (problem.width > 1 or not problem.is_narrow)
+    return forms + [replace(form, sums="unrolled") for form in forms[: 2 * is_short]]
+
+
+def _online_forms(problem: Problem) -> list[Form]:
+    """One kernel has only plain loops for its products, which win while one side of them is short."""
+    matmul, broadcast = (replace(form, by_row=not problem.is_narrow) for form in (Form(), _BROADCAST))
+    forms = [_whole(_JOINT), matmul] if problem.is_narrow else [matmul]
+    is_thin = problem.batch <= 8 or problem.width * (1 if problem.own_samples else problem.starts) <= 4
+    return forms + [_whole(matmul), _whole(broadcast)] * is_thin
 
 
 def _completed(problem: Problem, forms: list[Form], generators: list[str]) -> list[Form]:

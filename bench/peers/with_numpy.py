@@ -16,6 +16,7 @@ from bench.peers.problem import Problem
 from fastneuron.resources import available_threads
 
 _BLAS_THREADS = "BLAS's own threads"
+_LONGEST_STRIDE = 128
 _LEAST_LOOPED = 2048  # For fewer weights in a start, one more pass over them is quicker than a call of BLAS.
 
 
@@ -146,7 +147,7 @@ def _completed(problem: Problem, forms: list[Form]) -> list[Form]:
     """With the longest stride, and each generator that may win."""
     generators = [""] if problem.mode != "fresh" else [AHEAD, IN_TURN] if problem.is_online else [AHEAD]
     return [
-        replace(form, stride=problem.stride, generator=name)
+        replace(form, stride=_LONGEST_STRIDE, generator=name)
         for form in forms
         for name in (generators if form == forms[0] else generators[:1])
     ]
