@@ -42,10 +42,11 @@ def test_no_further_unit_enters_the_span_after_a_stop():
 
 
 def test_no_further_unit_leaves_the_span_after_a_stop():
-    bases, weights = np.ones((1, 2, LANES)), np.zeros((6, LANES + EXTRAS))
-    rows = np.ones((1, 2, ROW_POINT + weights.size))
-    leave_spans(bases, np.array([2]), rows, weights, pace_in(weights, 2, 0))
-    assert weights.any(axis=1).sum() == 3 and (rows == 1).all()
+    rows = np.zeros((1, 1, ROW_POINT + 6 * (LANES + EXTRAS)))
+    units = rows[0, 0, ROW_POINT:].reshape(6, -1)
+    rows[0, 0, ROW_POINT:][: 6 * (2 + EXTRAS)] = 1
+    leave_spans(np.ones((1, 2, LANES)), np.array([1]), rows, 6, np.zeros(LANES), pace_in(units, 3, 1))
+    assert (units[:, 0] == 2).tolist() == [False] * 3 + [True] * 3
 
 
 @pytest.mark.parametrize("width", [2, 9], ids=["a start in each lane", "a unit in each lane"])

@@ -120,11 +120,14 @@ def _from_overlap(
 
 @inlined
 def neuron_slopes(
-    place: Place, own: Phase, norm: float, other: Phase, wanted: Truth, corners: Array
+    place: Place, own: Phase, norm: float, other: Phase, is_real: bool, wanted: Truth, corners: Array
 ) -> Slopes:
-    """L and its derivatives. Each lane has its own form; the branches only skip what none `wanted` needs."""
+    """L and its derivatives. Each lane has its own form; the branches only skip what none `wanted` needs.
+
+    `is_real` says whether the `other` unit is. If that is compiled in, the forms it rules out are dropped.
+    """
     in_line, zero = place.rest_size == 0.0, broadcast(0.0)
-    careful = (in_line | (own.cosine == 0.0)) & (other.cosine == 0.0)
+    careful = (in_line | (own.cosine == 0.0)) & is_real
     slopes = zero, zero, zero, zero, zero
     if mask_bits(wanted & ~careful):
         slopes = _from_overlap(place, own, norm, other, in_line, wanted & ~careful, corners)

@@ -3,7 +3,7 @@
 from fastneuron.kernels.descent.loop import READY
 from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.neuron import Place, neuron_slopes
-from fastneuron.kernels.exact.overlap import PER_TURN, REAL_PHASE, Phase, phase_of
+from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
 from fastneuron.kernels.maths.elementary import larger
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_coordinate, add_weight_terms
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -22,7 +22,7 @@ class Placed(Struct):
     count: int
     bundle: int
     dim: int  # 1 or 2
-    is_real: int  # whether the teacher is; as a Constant, it drops the forms that cannot apply
+    is_real: int  # whether the teacher is
     norm: float  # the teacher's
     phase: Array  # (4): the teacher's `Phase`, from `fill_phase`
     corners: Array  # from `make_corners`
@@ -47,7 +47,7 @@ def _fill_tile(source: Placed, start: Record, other: Phase, rest: Real, wanted: 
     dim, point, gradient = source.dim, start.point, start.gradient
     along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PARAMETER)))
     place = Place(along, along - source.norm, _beside(point, dim, along), rest * rest)
-    slopes = neuron_slopes(place, own, source.norm, other, wanted, source.corners)
+    slopes = neuron_slopes(place, own, source.norm, other, source.is_real != 0, wanted, source.corners)
     start.loss = replaced(wanted, slopes[0], start.loss)
     if dim == 2:
         store(gradient, (0, 1), slopes[3] * rest)
@@ -59,7 +59,7 @@ def _fill_tile(source: Placed, start: Record, other: Phase, rest: Real, wanted: 
 @kernel
 def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> int:
     phase, zero = source.phase, broadcast(0.0)
-    other = REAL_PHASE if source.is_real else Phase(phase[0], phase[1], phase[2], phase[3])
+    other = Phase(phase[0], phase[1], phase[2], phase[3])
     for tile in range(index * source.bundle, min((index + 1) * source.bundle, source.count)):
         start = source.starts[tile]
         wanted = start.due >= 0.0
@@ -123,7 +123,7 @@ def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> i
     own, other = phase_of(load(point, inputs + PARAMETER)), phase_of(load(teacher, inputs + PARAMETER))
     place = _place_of(source, point, norm, per_norm, gradient)
     loss, by_along, by_across, by_rest, by_phase = neuron_slopes(
-        place, own, norm, other, wanted, source.corners
+        place, own, norm, other, other.cosine == 0.0, wanted, source.corners
     )
 
     output, taught = load(point, inputs + OUTPUT), load(teacher, inputs + OUTPUT)

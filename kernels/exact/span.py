@@ -9,7 +9,7 @@ from fastneuron.kernels.descent.starts import ROW_POINT
 from fastneuron.kernels.descent.step import squared_size
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, EXTRAS
 from fastneuron.kernels.simd.compiling import inlined, kernel
-from fastneuron.kernels.simd.lanes import LANES, broadcast
+from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_run
 from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.threads import ABORT, read
@@ -89,30 +89,38 @@ def place_in_spans(
         _place(units[start], bases[start], rest, placed[start], is_complex, pace)
 
 
+@inlined
+def _leave_span(basis: Array, row: Array, unit: int, inputs: int, weights: Array) -> None:
+    """The unit's new place in the row may overlap its old one, and those of the units after it."""
+    span = len(basis)
+    old, new = ROW_POINT + unit * (span + EXTRAS), ROW_POINT + unit * (inputs + EXTRAS)
+    for k in range(0, inputs, LANES):
+        run = load(row, old) * load_run(basis, (0, k))
+        for j in range(1, span):
+            run = fma(load(row, old + j), load_run(basis, (j, k)), run)
+        store_run(weights, k, run)
+    for k in range(EXTRAS - 1, -1, -1):
+        store(row, new + inputs + k, load(row, old + span + k))
+    whole = inputs - inputs % LANES
+    for k in range(0, whole, LANES):
+        store_run(row, new + k, load_run(weights, k))
+    for k in range(whole, inputs, 2):
+        store(row, new + k, load(weights, k))
+        store(row, new + k + 1, load(weights, k + 1))
+
+
 @kernel
-def leave_spans(bases: Array, counts: Array, rows: Array, weights: Array, pace: Array) -> None:
+def leave_spans(bases: Array, counts: Array, rows: Array, width: int, weights: Array, pace: Array) -> None:
     """Turn the points of each start's first so many rows into weights, in place.
 
-    The bases' rows are padded to whole lanes. `weights` (unit, ·) is scratch, for a point padded likewise.
+    The bases' rows are padded to whole lanes, and `weights` is scratch of that length.
     It leaves the rows unfinished once the pace says ABORT.
     """
-    span, width = bases.shape[1], len(weights)
     inputs = (rows.shape[2] - ROW_POINT) // width - EXTRAS
     for start in range(len(bases)):
         basis = bases[start]
-        for place in range(counts[start]):
-            row = rows[start, place]
-            for unit in range(width):
+        for unit in range(width - 1, -1, -1):
+            for place in range(counts[start]):
                 if read(pace, 0) >= ABORT:
                     return
-                first = ROW_POINT + unit * (span + EXTRAS)
-                for k in range(0, inputs, LANES):
-                    run = broadcast(0.0)
-                    for j in range(span):
-                        run = fma(load(row, first + j), load_run(basis, (j, k)), run)
-                    store_run(weights, (unit, k), run)
-                for k in range(EXTRAS):
-                    store(weights, (unit, inputs + k), load(row, first + span + k))
-            for unit in range(width):
-                for k in range(inputs + EXTRAS):
-                    store(row, ROW_POINT + unit * (inputs + EXTRAS) + k, load(weights, (unit, k)))
+                _leave_span(basis, rows[start, place], unit, inputs, weights)

@@ -56,7 +56,8 @@ class ExactSource:
         has_sectors = spec.exact_method is Method.SECTORS
         are_neurons = not model.is_network and spec.value("teacher.kind") != "network"
         self._spec, self._is_neuron = spec, has_sectors and keeps_span and are_neurons
-        is_complex = has_sectors and (self._is_neuron or model.is_complex or not is_real(self._teacher))
+        self._has_real_teacher = is_real(self._teacher)
+        is_complex = has_sectors and (self._is_neuron or model.is_complex or not self._has_real_teacher)
         spans = Spans(model, self._teacher, is_complex)
         self._spans = spans if self._is_neuron or (keeps_span and spans.dim < model.dim) else None
         self._dim, self.fields = (spans.dim, spans.fields) if self._spans else (model.dim, {})
@@ -123,19 +124,21 @@ class ExactSource:
             tiles,
             _BUNDLE,
             Constant(self._dim),
-            Constant(is_real(self._placed)),
+            Constant(self._has_real_teacher),
             norm,
             phase,
             make_corners(),
         )
 
     def _kinds(self, starts: Records) -> Array:
-        """A tile of neurons is quicker if ρ is 0 in all of them, and more so if Q is small or 0."""
+        """Neurons are quicker if ρ is 0 in their tile, and more so if Q is small: for a real teacher, 0."""
         if not self._is_neuron:
             return self._gradients.kinds(starts)
         point = starts.array["point"][:, 0]
-        height, has_rest = np.abs(point[:, self._dim]), self._dim == 2 and point[:, 1] != 0
-        return 4 * has_rest + 2 * (height >= SMALL_TANGENT * point[:, 0]) + (height != 0)
+        is_turned = np.abs(point[:, self._dim]) > (
+            0 if self._has_real_teacher else SMALL_TANGENT * point[:, 0]
+        )
+        return is_turned if self._dim == 1 else np.where(point[:, 1] != 0, 2, is_turned)
 
     def _descend_wide(
         self, fields: Mapping[str, Floats], indices: Integers, order: Order, pool: Pool

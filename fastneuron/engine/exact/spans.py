@@ -10,7 +10,7 @@ from fastneuron.kernels.exact.span import leave_spans, place_in_spans
 from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
-from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.memory import Array, aligned_zeros
 
 _CALL_PRODUCTS = 2**27  # multiplications in one call, unless a single start has more
 
@@ -82,17 +82,17 @@ class Spans:
             2 * model.dim,
             state["span_point"].reshape(len(state), model.width * (2 * self.dim + EXTRAS)),
         )
-        bases = np.zeros((len(state), 2 * self.dim, LANES * tiles_for(inputs)))
+        bases = aligned_zeros((len(state), 2 * self.dim, LANES * tiles_for(inputs)))
         bases[:, : self._stored, :inputs] = stored
         if self._is_complex:
             bases[:, self.dim :, :inputs] = np.roll(stored, model.dim, axis=2) * np.repeat([-1, 1], model.dim)
         last, scratch = (
             np.empty((len(state), 1, rows.shape[2])),
-            np.empty((model.width, bases.shape[2] + EXTRAS)),
+            aligned_zeros(bases.shape[2:]),
         )
         last[:, 0, ROW_POINT : ROW_POINT + placed.shape[1]] = placed
-        leave_spans(bases, filled, rows, scratch, pace)
-        leave_spans(bases, np.ones_like(filled), last, scratch, pace)
+        leave_spans(bases, filled, rows, model.width, scratch, pace)
+        leave_spans(bases, np.ones_like(filled), last, model.width, scratch, pace)
         rows[begins, 0, ROW_POINT:] = state["point"][begins].reshape(-1, model.size)
         moved = state["step"] > 0
         state["point"][moved] = last[moved, 0, ROW_POINT:].reshape(-1, *model.shape)
