@@ -7,9 +7,11 @@ no kill or full disk can leave its structures half updated.
 import io
 import json
 import math
+import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -48,8 +50,41 @@ def new_file(stream: io.RawIOBase) -> h5py.File:
     return h5py.File(stream, "w", libver=("earliest", "v108"), alignment_interval=8)
 
 
-class Skeleton(io.RawIOBase):
-    """A file without its numbers: the `extents` that HDF5 wrote, and the `offsets` of the gaps it left."""
+class Skeleton(NamedTuple):
+    """A file without its numbers."""
+
+    size: int
+    extents: list[tuple[int, bytes]]  # what HDF5 wrote, and where
+    offsets: Mapping[str, int]  # of the gaps that it left for the arrays
+
+
+def skeleton_of(
+    variables: Mapping[str, Variable], attrs: Mapping[str, Any], old: h5py.File | None
+) -> Skeleton:
+    """For a run's file. It keeps what a user added to an `old` one.
+
+    HDF5 takes a quarter of a tiny run's time, and a sweep's cells differ only in their spec. So a skeleton is
+    kept with a placeholder of the spec's length, which HDF5 stores as it is and without a checksum.
+    """
+    if old:
+        return _InMemory(variables, attrs, old).skeleton()
+    text = attrs["spec"].encode()
+    placeholder = "?" * len(text)
+    kept = _kept_skeleton(pickle.dumps((variables, {**attrs, "spec": placeholder})))
+    return kept._replace(
+        extents=[(at, data.replace(placeholder.encode(), text)) for at, data in kept.extents]
+    )
+
+
+@lru_cache(16)
+def _kept_skeleton(arguments: bytes) -> Skeleton:
+    """The arguments are pickled, since they hold dicts and arrays, which have no hash."""
+    variables, attrs = pickle.loads(arguments)
+    return _InMemory(variables, attrs, None).skeleton()
+
+
+class _InMemory(io.RawIOBase):
+    """A stream that HDF5 writes a skeleton to."""
 
     def __init__(
         self, variables: Mapping[str, Variable], attrs: Mapping[str, Any], old: h5py.File | None
@@ -64,7 +99,10 @@ class Skeleton(io.RawIOBase):
                 _keep_additions(old, file)
             self.offsets: dict[str, int] = {name: made.get_offset() for name, made in datasets.items()}
 
-    def extents(self) -> Iterator[tuple[int, bytes]]:
+    def skeleton(self) -> Skeleton:
+        return Skeleton(self.size, list(self._extents()), self.offsets)
+
+    def _extents(self) -> Iterator[tuple[int, bytes]]:
         """Offsets and their bytes, with near pieces joined so that a small file takes one write."""
         spans: list[list[int]] = []
         for start, end in sorted((offset, offset + len(data)) for offset, data in self._pieces):

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.exceptions import FastneuronError
 from fastneuron.resources import size_text
-from fastneuron.store.layout import Skeleton, Variable
+from fastneuron.store.layout import Variable, skeleton_of
 
 
 def beside(path: Path, ending: str) -> Path:
@@ -85,10 +85,10 @@ class RawFile:
         """A new file, which stays hidden and leaves any old one alone until `publish`."""
         file = cls.empty_draft(path, sum(variable.nbytes for variable in variables.values()))
         try:
-            skeleton = Skeleton(variables, attrs, old)
+            skeleton = skeleton_of(variables, attrs, old)
             file.variables, file._offsets = variables, skeleton.offsets
             os.ftruncate(file._descriptor, skeleton.size)
-            for offset, data in skeleton.extents():
+            for offset, data in skeleton.extents:
                 file._write_bytes(offset, memoryview(data))
         except BaseException:
             file.close()
