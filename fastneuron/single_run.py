@@ -38,6 +38,7 @@ logger = logging.getLogger("fastneuron")
 
 FIRST_COMMIT_SECONDS = 0.5  # a shorter run is written once, with one sync
 COMMIT_SECONDS = 3.0
+_BYTES_A_SECOND = 2e8  # The first commit of a large file waits so long, in case the run fills it by then.
 SLOWEST_COMMIT_SECONDS = 30.0  # a slow disk gets fewer commits, down to this
 SHOW_SECONDS = 0.2
 _NOTHING_LOST = "run the same command again to go on"
@@ -210,7 +211,7 @@ def _advance(
             mark = None
 
     shown = time.monotonic()
-    due = shown + FIRST_COMMIT_SECONDS
+    due = shown + max(FIRST_COMMIT_SECONDS, min(writer.untouched_bytes / _BYTES_A_SECOND, COMMIT_SECONDS))
     with closing(simulation.advance(state, stop)) as batches:
         with stop.at_once(_NOTHING_LOST):  # the first rows may wait for the compiler
             rows = next(batches, None)

@@ -20,6 +20,7 @@ from fastneuron.store.rawfile import RawFile
 BLOCK = 2**17  # numbers handled at once, which bounds the memory used
 _BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one more write
 _LARGEST_IN_BACKGROUND = 2**25  # numbers; a stop must wait for them
+_MOST_BLANKED_LATE = 2**27  # numbers that the first commit, and so a stop, may have to fill with NaN
 
 Integers = NDArray[np.int64]
 Columns = Mapping[str, NDArray[np.float64]]
@@ -91,11 +92,16 @@ class RunWriter:
             cls(RawFile(path, variables, offsets), serial) if same and None not in offsets.values() else None
         )
 
+    @property
+    def untouched_bytes(self) -> int:
+        """The size of the rows that were never written, and that a commit must fill with NaN."""
+        return 8 * sum(self._widths.values()) * (self._places - self._untouched)
+
     def blank(self, recording: Recording, constants: Columns) -> None:
         """Write a draft's other arrays. Its rows wait for the first commit: a short run has them by then."""
         sizes = {name: variable.nbytes // 8 for name, variable in self._file.variables.items()}
         of_rows = sum(sizes[name] for name in self._widths)
-        if of_rows > _LARGEST_IN_BACKGROUND:
+        if of_rows > _MOST_BLANKED_LATE:
             self._blank_rows_before(self._places)
         self._do(sum(sizes.values()) - of_rows, self._write_all_but_rows, recording, constants)
 
