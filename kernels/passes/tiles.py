@@ -19,7 +19,7 @@ from fastneuron.kernels.maths.unit import (
     residual_of,
 )
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import LANES, broadcast
+from fastneuron.kernels.simd.lanes import LANES, broadcast, like, mask_bits
 from fastneuron.kernels.simd.memory import Array, flat, load, prefetch, store
 from fastneuron.kernels.simd.primitives import Real, fma, where
 
@@ -51,7 +51,7 @@ def put_sector(sectors: Array, unit: int, sector: Sector) -> None:
 @inlined
 def takes_all_terms(sigma: Sigma, sector: Sector) -> bool:
     """Whether every tile gets the whole slopes. In a wide window, looking for samples would cost more."""
-    return not sigma.has_rare_terms or sector.window > 0.12 / LANES
+    return not sigma.has_rare_terms or mask_bits(sector.window > 0.12 / LANES) != 0
 
 
 @inlined
@@ -78,8 +78,8 @@ def preactivation(point: Array, unit: int, tiles: Array, tile: int, dim: int) ->
 
 @inlined
 def output_weight(point: Array, unit: int, dim: int, parts: int) -> Complex:
-    first = 2 * dim + OUTPUT
-    return load(point, (unit, first)), load(point, (unit, first + 1)) if parts == 2 else 0.0
+    re = load(point, (unit, 2 * dim + OUTPUT))
+    return re, load(point, (unit, 2 * dim + OUTPUT + 1)) if parts == 2 else like(re, 0.0)
 
 
 @inlined
@@ -98,7 +98,7 @@ def residual_at(output: Complex, tiles: Array, tile: int, dim: int, parts: int) 
     """An output less the label. It is 0 for a blank."""
     last = load(tiles, (tile, 2 * dim + parts - 1))
     if parts == 1:
-        return residual_of(output[0], last), broadcast(0.0)
+        return residual_of(output[0], last), like(last, 0.0)
     return where(last == last, output[0] - load(tiles, (tile, 2 * dim)), 0.0), residual_of(output[1], last)
 
 

@@ -7,6 +7,7 @@ from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.passes.blocked import BlockedSums, Forward
 from fastneuron.kernels.passes.fused import FusedSums
+from fastneuron.kernels.passes.terms import Terms
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.matrix import FULL_ROWS
 from fastneuron.kernels.simd.memory import aligned_zeros
@@ -69,15 +70,25 @@ def thread_bytes(model: Model) -> int:
     return member_bytes(model) + 8 * LANES * block_tiles(model) * rows
 
 
-def make_forward(model: Model, members: int) -> Forward:
-    return Forward(
+def make_terms(
+    model: Model, members: int, tiles: int, lanes: tuple[int, ...], applies_outputs: bool
+) -> Terms:
+    """`lanes` is the arrays' last axis, if they have one."""
+    return Terms(
         sigma=model.sigma,
         shape=Shape(model.width, model.dim, Constant(model.label_parts)),
-        together=together(model),
+        applies_outputs=Constant(applies_outputs),
+        staged=aligned_zeros((tiles, members * lines_of(model), *lanes)),
+        outputs=aligned_zeros((tiles, model.label_parts, *lanes)),
+        costly=aligned_zeros((model.width, tiles, model.sigma.costly, *lanes)),
+    )
+
+
+def make_forward(model: Model, members: int) -> Forward:
+    return Forward(
+        make_terms(model, min(members, together(model)), block_tiles(model), (LANES,), applies_outputs=False),
+        together(model),
         weights=aligned_zeros((members * lines_of(model), 2 * model.dim + 1)),
-        staged=aligned_zeros((block_tiles(model), min(members, together(model)) * lines_of(model), LANES)),
-        outputs=aligned_zeros((block_tiles(model), model.label_parts, LANES)),
-        costly=aligned_zeros((model.width, block_tiles(model), model.sigma.costly, LANES)),
     )
 
 
