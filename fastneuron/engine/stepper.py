@@ -13,7 +13,11 @@ from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.rule import AUTOMATIC, NO_SCHEDULE, Rule
 from fastneuron.kernels.descent.schedule import Schedule, factor_at
 from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, trajectory_fields
-from fastneuron.kernels.descent.step import Descent, Learned, take_step
+from fastneuron.kernels.descent.step import Descent, take_step
+from fastneuron.kernels.descent.update import ByNumber, ByRun, Update
+from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import aligned_zeros
 from fastneuron.kernels.simd.structs import Code, Constant, Part, Records, as_struct
 from fastneuron.spec import Spec
 from fastneuron.spec.schedule import schedule_program
@@ -71,20 +75,44 @@ class Stepper:
         student, descent = spec.student, spec.descent
         self.rule, self.optimizer, self.shape = rule_of(spec), descent.optimizer_used, shape
         self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
-        count = type(shape.dim)  # The counts are compiled in if the dimension is.
-        self._learned = Learned(
-            weights=count(weights or 2 * shape.dim),
-            biases=count(0 if student.bias is False else 1 + student.is_complex),
-            parameter=spec.learns_parameter,
-            outputs=count(shape.parts if student.kind == "network" and student.learn_outputs else 0),
-            weight_decay=float(descent.weight_decay),
+        self._learns_parameter, self._weight_decay = spec.learns_parameter, float(descent.weight_decay)
+        # How many of a unit's weights are learned, of its bias's parts and of its output weight's parts.
+        self._learned = (
+            weights or 2 * shape.dim,
+            0 if student.bias is False else 1 + student.is_complex,
+            shape.parts if student.kind == "network" and student.learn_outputs else 0,
         )
 
+    @property
+    def learned_extras(self) -> list[int]:
+        """The places after a unit's weights whose numbers are learned."""
+        _, biases, outputs = self._learned
+        return [*range(biases), *[PARAMETER] * self._learns_parameter, *range(OUTPUT, OUTPUT + outputs)]
+
+    def _update(self, starts: Records) -> Update:
+        optimizer = as_struct(self.optimizer), Constant(self.optimizer.moments)
+        common = self.rule, *optimizer, self.shape, self._learns_parameter
+        count = type(self.shape.dim)  # The counts are compiled in if the dimension is.
+        if count is Constant or has_lanes(starts):
+            weights, biases, outputs = map(count, self._learned)
+            return ByNumber(*common, weights, biases, outputs, self._weight_decay)
+        (weights, biases, outputs), length = self._learned, starts.array["point"].shape[-1]
+        decays = np.full(length, np.nan)
+        extras = decays[2 * self.shape.dim :]
+        decays[:weights] = extras[OUTPUT : OUTPUT + outputs] = self._weight_decay
+        extras[:biases] = 0.0
+        repeated = aligned_zeros((length + LANES,))
+        repeated[:] = np.resize(decays, len(repeated))
+        return ByRun(*common, repeated, LANES % length)
+
     def part(self, starts: Records, count: int, bundle: int, order: Order) -> Part:
-        optimizer = as_struct(self.optimizer), Constant(self.optimizer.moments), self.optimizer.can_rest
-        model = self.rule, *optimizer, self.shape, self._learned
+        model = self.rule, self._update(starts), self.optimizer.can_rest, self.shape
         rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
         return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
+
+
+def has_lanes(starts: Records) -> bool:
+    return starts.array["step"].ndim > 1
 
 
 def working_fields(state: State, order: Order) -> dict[str, Floats]:
@@ -93,19 +121,25 @@ def working_fields(state: State, order: Order) -> dict[str, Floats]:
     due = np.where(order.wanted > 0, order.due[:, 0], -1.0)
     return {name: state[name] for name in TRAJECTORY} | {
         "due": due,
+        "reach": np.full(len(state), np.inf),
         "row": first,
         "end": first + order.wanted,
     }
 
 
+def _place_of(starts: Records, name: str, values: Floats) -> Floats:
+    """The part of a field that holds these values. It may have more starts, and spare numbers."""
+    return starts.array[name][tuple(map(slice, values.shape))]
+
+
 def put_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
     for name, values in fields.items():
-        starts.array[name][: len(values)] = values
+        _place_of(starts, name, values)[...] = values
 
 
 def take_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
     for name, values in fields.items():
-        values[...] = starts.array[name][: len(values)]
+        values[...] = _place_of(starts, name, values)
 
 
 def run_workers(jobs: Sequence[tuple[Worker, Integers]], pool: Pool) -> None:

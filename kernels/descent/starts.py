@@ -49,13 +49,25 @@ def trajectory_fields(width: int, dim: int, moments: int, parts: int = 1) -> Sha
     }
 
 
-def make_starts(count: int, width: int, dim: int, moments: int, lanes: int = 0, parts: int = 1) -> Records:
-    fields = trajectory_fields(width, dim, moments, parts)
+def make_starts(
+    count: int,
+    width: int,
+    dim: int,
+    moments: int,
+    lanes: int = 0,
+    parts: int = 1,
+    spare: int = 0,
+    more: Shapes | None = None,
+) -> Records:
+    """Each unit is followed by `spare` unused numbers. A source may add `more` fields."""
+    point = (width, unit_size(dim, parts) + spare)
+    fields = trajectory_fields(width, dim, moments, parts) | {"point": point, "moments": (moments, *point)}
     working: Shapes = {
         "due": (),  # the next step to record, or −1 if no more is wanted
         "row": (),  # where to record it
         "end": (),  # the first row that is not this start's
         "factor": (),  # the schedule's, for the next update
+        "reach": (),  # a bound on the point's length, which spares most steps measuring it
     }
-    shapes = working | fields | {"gradient": fields["point"]}
+    shapes = working | fields | {"gradient": point} | (more or {})
     return Records(count, {name: ("f8", shape) for name, shape in shapes.items()}, lanes)

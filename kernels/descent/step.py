@@ -3,53 +3,34 @@
 It is written without branches on one start's numbers, and so serves one start or one in each lane.
 """
 
-import inspect
 import math
 
-from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
 from fastneuron.kernels.descent.recording import record
-from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_parameter, step_size_at, window_at
+from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
+from fastneuron.kernels.descent.sizes import squared_output, squared_size, strength_of
 from fastneuron.kernels.descent.starts import (
     AT_REST,
     BLOWN_UP,
     MOVING,
     Shape,
-    replaced,
     unit_size,
 )
-from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, LARGEST_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.descent.update import Update
+from fastneuron.kernels.maths.unit import LARGEST_SIZE, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, seldom
-from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
-from fastneuron.kernels.simd.structs import Record, Records, Struct, call, method
+from fastneuron.kernels.simd.memory import Array, load
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+from fastneuron.kernels.simd.structs import Record, Records, Struct, call
 
-_COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
-_NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
-
-for _kind in OPTIMIZERS.values():
-    for _name, _function in inspect.getmembers(_kind, inspect.isfunction):
-        if not _name.startswith("_"):
-            method(_function)  # Each is compiled only if it is used.
-
-
-class Learned(Struct):
-    """Which of a unit's numbers move."""
-
-    weights: int  # the first so many
-    biases: int  # likewise
-    parameter: bool
-    outputs: int  # how many of the output weight's parts
-    weight_decay: float
+_SAFE_REACH = math.sqrt(LARGEST_SIZE) / 2
 
 
 class Descent(Struct):
     rule: Rule
-    optimizer: Optimizer
-    moments: int
+    update: Update
     can_rest: bool  # as the optimizer declares
     shape: Shape
-    learned: Learned
     starts: Records
     count: int
     bundle: int  # records that step together, so that one's work hides another's latency
@@ -59,87 +40,10 @@ class Descent(Struct):
 
 
 @inlined
-def squared_size(point: Array, unit: int, count: int) -> Real:
-    """Of a unit's first so many numbers."""
-    size = load(point, (unit, 0)) * load(point, (unit, 0))
-    for k in range(1, count):
-        size = fma(load(point, (unit, k)), load(point, (unit, k)), size)
-    return size
-
-
-@inlined
-def squared_output(shape: Shape, point: Array, unit: int) -> Real:
-    """|o|²."""
-    re, im = (
-        load(point, (unit, 2 * shape.dim + OUTPUT)),
-        load(point, (unit, unit_size(shape.dim, shape.parts) - 1)),
-    )
-    return fma(im, im, re * re) if shape.parts == 2 else re * re
-
-
-@inlined
-def strength_of(shape: Shape, point: Array) -> Real:
-    """Σ |o|²·|w|², which says how fast a step can move an edge."""
-    strength = like(load(point, (0, 0)), 0.0)
-    for unit in range(shape.width):
-        strength = fma(squared_output(shape, point, unit), squared_size(point, unit, 2 * shape.dim), strength)
-    return strength
-
-
-@inlined
-def _keep_moment(start: Record, place: tuple[int, int, int], moment: Real, moving: Truth) -> Truth:
-    old = load(start.moments, place)
-    kept = replaced(moving, where(abs(moment) < _NEGLIGIBLE_MOMENT, 0.0, moment), old)
-    store(start.moments, place, kept)
-    return kept != old
-
-
-@inlined
-def _move(
-    descent: Descent,
-    start: Record,
-    unit: int,
-    k: int,
-    decay: float,
-    is_parameter: bool,
-    rate: Real,
-    moving: Truth,
-) -> Truth:
-    """Update one number and its moments, with the step size `rate`. Returns where any of them changed."""
-    old, slope, moved = load(start.point, (unit, k)), load(start.gradient, (unit, k)), moving & ~moving
-    slope = mapped_slope(descent.rule, old, slope) if is_parameter else slope
-    first = load(start.moments, (0, unit, k)) if descent.moments > 0 else slope
-    second = load(start.moments, (1, unit, k)) if descent.moments > 1 else slope
-    direction, first, second = descent.optimizer.direction(start.step + 1.0, old, slope, decay, first, second)
-    if descent.moments > 0:
-        moved |= _keep_moment(start, (0, unit, k), first, moving)
-    if descent.moments > 1:
-        moved |= _keep_moment(start, (1, unit, k), second, moving)
-    direction = where(moving, direction, 0.0)
-    new = next_parameter(descent.rule, old, direction, rate) if is_parameter else fma(-rate, direction, old)
-    store(start.point, (unit, k), new)
-    return moved | (moving & (new != old))
-
-
-@inlined
-def _update(descent: Descent, start: Record, rate: Real, moving: Truth) -> Truth:
-    """Returns where anything changed."""
-    learned, point, inputs = descent.learned, start.point, 2 * descent.shape.dim
-    moved = moving & ~moving
-    for unit in range(descent.shape.width):
-        for k in range(learned.weights):
-            moved |= _move(descent, start, unit, k, learned.weight_decay, False, rate, moving)
-        for k in range(inputs, inputs + learned.biases):
-            moved |= _move(descent, start, unit, k, 0.0, False, rate, moving)
-        if learned.parameter:
-            moved |= _move(descent, start, unit, inputs + PARAMETER, 0.0, True, rate, moving)
-        for k in range(inputs + OUTPUT, inputs + OUTPUT + learned.outputs):
-            moved |= _move(descent, start, unit, k, learned.weight_decay, False, rate, moving)
-        if seldom(mask_bits(moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT))):
-            collapsed = moving & (squared_size(point, unit, inputs + PARAMETER) < COLLAPSED_SIZE)
-            for k in range(inputs + PARAMETER if mask_bits(collapsed) else 0):
-                store(point, (unit, k), where(collapsed, 0.0, load(point, (unit, k))))
-    return moved
+def _may_be_stuck(descent: Descent, point: Array, unit: int, size: Real) -> Truth:
+    """Where no sample can move a unit whose weights and bias have this size."""
+    is_shut = load(point, (unit, 2 * descent.shape.dim + PARAMETER)) == descent.rule.shut_parameter
+    return is_shut | ((size == 0.0) & descent.rule.is_stuck_at_zero)
 
 
 @inlined
@@ -150,46 +54,61 @@ def _stays(descent: Descent, start: Record, step_size: Real, still: Truth) -> Tr
     still &= time >= rule.never_grows_from  # A larger step may move what this one did not.
     last_size = where(time >= rule.constant_from, step_size, 0.0)
     for unit in range(shape.width):
-        parameter = load(point, (unit, 2 * shape.dim + PARAMETER))
         if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can
-            is_zero = squared_size(point, unit, 2 * shape.dim + PARAMETER) == 0.0
-            still &= (parameter == rule.shut_parameter) | (is_zero & rule.is_stuck_at_zero)
+            still &= _may_be_stuck(descent, point, unit, squared_size(point, unit, 2 * shape.dim + PARAMETER))
         else:  # a shrinking step narrows the automatic window, and with it the gradient may change
-            output = squared_output(shape, point, unit)
+            parameter, output = (
+                load(point, (unit, 2 * shape.dim + PARAMETER)),
+                squared_output(shape, point, unit),
+            )
             last_window = window_at(rule, last_size, parameter, output, strength)
             still &= window_at(rule, step_size, parameter, output, strength) == last_window
     return still & descent.can_rest
 
 
 @inlined
+def _is_sound(shape: Shape, start: Record) -> Truth:
+    """Where the loss is finite and the point is small enough to go on from. This renews its `reach`."""
+    size = like(start.step, 0.0)
+    for unit in range(shape.width):
+        size += squared_size(start.point, unit, unit_size(shape.dim, shape.parts))
+    start.reach = sqrt(size)
+    return (size < LARGEST_SIZE) & (start.loss < math.inf)
+
+
+@inlined
 def _step(descent: Descent, start: Record) -> Truth:
-    step, loss, size = start.step, start.loss, like(start.step, 0.0)
-    for unit in range(descent.shape.width):
-        size += squared_size(start.point, unit, unit_size(descent.shape.dim, descent.shape.parts))
-    wanted = start.due >= step
-    is_sound = fma(loss, 0.0, size) < LARGEST_SIZE  # The sum is NaN if the loss is not finite.
-    moving, due = wanted & (start.status == MOVING), start.due
-    eventful = mask_bits(wanted) ^ mask_bits(moving & is_sound & (due > step))
+    step, loss, due = start.step, start.loss, start.due
+    live = wanted = due >= step
+    is_safe = fma(loss, 0.0, start.reach) < _SAFE_REACH  # The sum is NaN if the loss is not finite.
+    moving = wanted & (start.status == MOVING)
+    eventful = mask_bits(wanted) ^ mask_bits(moving & is_safe & (due > step))
     if seldom(eventful):
-        live = wanted & is_sound
+        if mask_bits(wanted & ~is_safe):
+            live &= _is_sound(descent.shape, start)
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
         moving &= live
         record(descent.shape, descent.due, descent.rows, start, mask_bits(live & (due == step)))
 
     step_size = step_size_at(descent.rule, step, start.factor)
-    moved = _update(descent, start, step_size, moving)
-    start.total += where(moved, loss, 0.0)
-    start.moves += where(moved, 1.0, 0.0)
-    if not seldom(eventful | mask_bits(moving & ~moved)):
+    change = descent.update.apply(start, step_size, moving)
+    start.reach += change
+    still = moving & (change == 0.0)
+    if (
+        descent.rule.per_batch > 0.0
+    ):  # A batch often misses a start. Its first weight mostly shows that it goes on.
+        still &= _may_be_stuck(descent, start.point, 0, load(start.point, (0, 0)))
+    start.total += where(moving & ~still, loss, 0.0)
+    start.moves += where(moving & ~still, 1.0, 0.0)
+    if not seldom(eventful | mask_bits(still)):
         start.step = step + where(wanted, 1.0, 0.0)
         return wanted
 
-    if mask_bits(moving & ~moved):
-        rests = _stays(descent, start, step_size, moving & ~moved)
-        start.status, waits = where(rests, AT_REST, start.status), moving & ~moved & ~rests
+    if mask_bits(still):
+        rests = _stays(descent, start, step_size, still)
+        start.status, waits = where(rests, AT_REST, start.status), still & ~rests
         start.total += where(waits, loss, 0.0)  # Its loss may yet change, so this one must be added now.
         start.moves += where(waits, 1.0, 0.0)
-    live = wanted & is_sound
     closes_mean, goes_on = live & (due == step) & (step != descent.off_grid), start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
     start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)

@@ -5,8 +5,8 @@ grow with d. The basis has a row for each real coordinate. It is orthonormal but
 with the teacher's first direction. In a complex span its second half is i times its first.
 """
 
+from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.descent.starts import ROW_POINT
-from fastneuron.kernels.descent.step import squared_size
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, EXTRAS
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES

@@ -10,8 +10,8 @@ samples again, and such a list holds only their numbers.
 """
 
 from fastneuron.kernels.descent.rule import AUTOMATIC, Rule, step_size_at, window_at
+from fastneuron.kernels.descent.sizes import squared_output, strength_of
 from fastneuron.kernels.descent.starts import Shape, unit_size
-from fastneuron.kernels.descent.step import squared_output, strength_of
 from fastneuron.kernels.maths.sector import SECTOR_SIZE, sector_of
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import put_sector

@@ -6,7 +6,7 @@ the edge or a step of K, and sums up the bands between them too.
 
 import numpy as np
 
-from fastneuron.kernels.descent.step import squared_size
+from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER

@@ -7,7 +7,7 @@ One that does not is anchored where it is, with the same margin all round.
 import math
 
 from fastneuron.kernels.descent.rule import within_range
-from fastneuron.kernels.descent.step import squared_size
+from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import (

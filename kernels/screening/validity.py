@@ -12,7 +12,7 @@ A plain list holds the whole window, so for it a shrinking h counts in its favou
 
 import math
 
-from fastneuron.kernels.descent.step import squared_size, strength_of
+from fastneuron.kernels.descent.sizes import squared_size, strength_of
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening

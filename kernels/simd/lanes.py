@@ -139,6 +139,7 @@ _define_operators()
 _define(primitives.where, (TRUTHS, REALS, REALS), REALS, ir.IRBuilder.select)
 _define(primitives.fma, (REALS, REALS, REALS), REALS, llvm_math("fma"))
 _define(primitives.sqrt, (REALS,), REALS, llvm_math("sqrt"))
+_define(primitives.as_word, (WORDS,), WORDS, lambda _builder, word: word)
 _define(primitives.to_bits, (REALS,), WORDS, _bitcast(ir.IntType(64)))
 _define(primitives.from_bits, (WORDS,), REALS, _bitcast(ir.DoubleType()))
 

@@ -47,6 +47,8 @@ def element_at(
 
 def _value_type(array: Any, index: Any) -> Any:
     spare_axes = array.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
+    if spare_axes == 0 and array.dtype == types.int64:
+        return types.int64
     lanes = WORDS if array.dtype == types.uint64 else REALS
     return {0: lanes.element, 1: lanes}[spare_axes]
 
@@ -89,21 +91,26 @@ def store(_typer: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def _run_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(
-        _address(context, builder, signature, args), context.get_value_type(REALS).as_pointer()
-    )
+    first = _address(context, builder, signature, args)
+    return builder.bitcast(first, ir.VectorType(first.type.pointee, LANES).as_pointer())
 
 
 @intrinsic
 def load_run(_typer: Any, array: Any, index: Any) -> Any:
-    """The LANES numbers of a float64 array from `array[index]` on."""
-    return REALS(array, index), lambda *site: site[1].load(_run_address(*site), align=8)
+    """The LANES numbers from `array[index]` on, with float32 widened."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        run = builder.load(_run_address(context, builder, signature, args), align=4)
+        return builder.fpext(run, context.get_value_type(REALS))
+
+    return REALS(array, index), emit
 
 
 @intrinsic
 def store_run(_typer: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _run_address(context, builder, signature, args), align=8)
+        address = _run_address(context, builder, signature, args)
+        builder.store(builder.fptrunc(args[2], address.type.pointee), address, align=4)
         return context.get_dummy_value()
 
     return types.none(array, index, REALS), emit
@@ -123,28 +130,43 @@ def with_item(_typer: Any, values: Any, index: Any, value: Any) -> Any:
     return values(values, types.intp, values.dtype), emit
 
 
-@intrinsic
-def flat(_typer: Any, array: Any) -> Any:
-    """A view with one axis."""
-    kind = array.copy(ndim=1)
+def _viewer(*last_axes: int) -> Any:
+    """An intrinsic that views an array with these last axes, and a first one that is as long as it can be."""
 
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        whole, view = (
-            context.make_array(array)(context, builder, args[0]),
-            context.make_array(kind)(context, builder),
+    @intrinsic
+    def view_of(_typer: Any, array: Any) -> Any:
+        kind, size, count = (
+            array.copy(ndim=1 + len(last_axes)),
+            array.dtype.bitwidth // 8,
+            math.prod(last_axes),
         )
-        populate_array(view, whole.data, [whole.nitems], [whole.itemsize], whole.itemsize, None)
-        return view._getvalue()
 
-    return kind(array), emit
+        def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+            whole = context.make_array(array)(context, builder, args[0])
+            view, index = context.make_array(kind)(context, builder), cgutils.intp_t
+            shape = [builder.udiv(whole.nitems, index(count)), *map(index, last_axes)]
+            strides = [index(size * count), index(size)][: kind.ndim]
+            populate_array(view, whole.data, shape, strides, whole.itemsize, None)
+            return view._getvalue()
+
+        return kind(array), emit
+
+    return view_of
 
 
-def emit_prefetch(builder: Any, start: Any, size: int) -> None:
-    """Start fetching so many bytes into the cache. A wrong address is harmless."""
-    for_reading, nearness, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+flat = _viewer()
+in_runs = _viewer(LANES)  # It leaves out the last numbers if they fill no run.
+
+
+def emit_prefetch(builder: Any, start: Any, size: int, nearness: int = 3) -> None:
+    """Start fetching so many bytes into the first cache, or with a `nearness` of 2 into the second.
+
+    A wrong address is harmless.
+    """
+    flags = [cgutils.int32_t(flag) for flag in (0, nearness, 1)]  # They ask to read, and say that it is data.
     for offset in range(0, size, CACHE_LINE):
         line = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [cgutils.int32_t(offset)])
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, nearness, as_data)
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), line, *flags)
 
 
 @intrinsic

@@ -32,6 +32,11 @@ def raised(base: Real, exponent: Real) -> Real:
     return np.power(base, exponent)
 
 
+def as_word(whole: Any) -> Word:
+    """A whole number, or several, as unsigned ones."""
+    return np.uint64(whole)
+
+
 def to_bits(x: Real) -> Word:
     return np.asarray(x, np.float64).view(np.uint64)[()]
 

@@ -1,0 +1,153 @@
+"""The optimizer's update of a start's point and moments.
+
+`_move` is the update itself. The two classes only walk over the point differently, and give the same bits.
+"""
+
+import inspect
+import math
+
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_parameter
+from fastneuron.kernels.descent.sizes import squared_size
+from fastneuron.kernels.descent.starts import Shape, replaced
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import LANES, broadcast, like, mask_bits, seldom, total
+from fastneuron.kernels.simd.memory import Array, flat, in_runs, load, load_run, store
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
+from fastneuron.kernels.simd.structs import Record, Struct, method
+
+Arrays = tuple[Array, Array, Array, Array]  # a point, its gradient and its two moments
+
+_COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
+_NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
+
+for _kind in OPTIMIZERS.values():
+    for _name, _function in inspect.getmembers(_kind, inspect.isfunction):
+        if not _name.startswith("_"):
+            method(_function)  # Each is compiled only if it is used.
+
+
+class Update(Struct):
+    """What both kinds of update offer."""
+
+    rule: Rule
+    optimizer: Optimizer
+    moments: int
+    shape: Shape
+    learns_parameter: bool
+
+    @method
+    def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
+        """Update with the step size `rate`. Returns the sum of the sizes of all its changes."""
+        raise NotImplementedError
+
+
+@inlined
+def _arrays_of(update: Update, start: Record) -> Arrays:
+    """The point stands in for a moment that the optimizer does not keep."""
+    first = start.moments[0] if update.moments > 0 else start.point
+    return start.point, start.gradient, first, start.moments[1] if update.moments > 1 else first
+
+
+@inlined
+def _keep_moment(moments: Array, place: int | tuple[int, int], moment: Real, moving: Truth) -> Real:
+    old = load(moments, place)
+    kept = replaced(moving, where(abs(moment) < _NEGLIGIBLE_MOMENT, 0.0, moment), old)
+    store(moments, place, kept)
+    return abs(kept - old)
+
+
+@inlined
+def _move(
+    update: Update,
+    time: Real,
+    arrays: Arrays,
+    place: int | tuple[int, int],
+    decay: Real,
+    is_parameter: bool,
+    rate: Real,
+    moving: Truth,
+) -> Real:
+    """Update one number and its moments, or one in each lane. Returns the sum of the changes' sizes."""
+    point, gradient, firsts, seconds = arrays
+    old, slope = load(point, place), load(gradient, place)
+    slope = mapped_slope(update.rule, old, slope) if is_parameter else slope
+    first = load(firsts, place) if update.moments > 0 else slope
+    second = load(seconds, place) if update.moments > 1 else slope
+    direction, first, second = update.optimizer.direction(time, old, slope, decay, first, second)
+    direction = where(moving, direction, 0.0)
+    new = next_parameter(update.rule, old, direction, rate) if is_parameter else fma(-rate, direction, old)
+    store(point, place, new)
+    change = abs(new - old)
+    if update.moments > 0:
+        change += _keep_moment(firsts, place, first, moving)
+    if update.moments > 1:
+        change += _keep_moment(seconds, place, second, moving)
+    return change
+
+
+@inlined
+def _finish_unit(update: Update, start: Record, unit: int, rate: Real, moving: Truth) -> Real:
+    """Update the activation's parameter, and set the unit to zero if it has all but vanished."""
+    point, place, change = start.point, 2 * update.shape.dim + PARAMETER, like(rate, 0.0)
+    if update.learns_parameter:
+        arrays = _arrays_of(update, start)
+        change = _move(update, start.step + 1.0, arrays, (unit, place), 0.0, True, rate, moving)
+    if seldom(mask_bits(moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT))):
+        collapsed = moving & (squared_size(point, unit, place) < COLLAPSED_SIZE)
+        for k in range(place if mask_bits(collapsed) else 0):
+            store(point, (unit, k), where(collapsed, 0.0, load(point, (unit, k))))
+    return change
+
+
+class ByNumber(Update):
+    """One number after another. It serves a start in each lane, and a point whose size is compiled in."""
+
+    weights: int  # The first so many of a unit's weights are learned,
+    biases: int  # of its bias's parts,
+    outputs: int  # and of its output weight's parts.
+    weight_decay: float
+
+    @method
+    def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
+        arrays, time, inputs = _arrays_of(self, start), start.step + 1.0, 2 * self.shape.dim
+        change = like(rate, 0.0)
+        for unit in range(self.shape.width):
+            for k in range(self.weights):
+                change += _move(self, time, arrays, (unit, k), self.weight_decay, False, rate, moving)
+            for k in range(inputs, inputs + self.biases):
+                change += _move(self, time, arrays, (unit, k), 0.0, False, rate, moving)
+            for k in range(inputs + OUTPUT, inputs + OUTPUT + self.outputs):
+                change += _move(self, time, arrays, (unit, k), self.weight_decay, False, rate, moving)
+            change += _finish_unit(self, start, unit, rate, moving)
+        return change
+
+
+class ByRun(Update):
+    """One start's numbers, LANES at a time."""
+
+    # The weight decay of each of a unit's numbers, or NaN for one that is left alone. The list then begins
+    # again, for LANES more.
+    decays: Array
+    advance: int  # how far a run moves on in that list
+
+    @method
+    def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
+        if not moving:
+            return 0.0
+        point, gradient, first, second = _arrays_of(self, start)
+        runs = in_runs(point), in_runs(gradient), in_runs(first), in_runs(second)
+        time, length, k, changes = start.step + 1.0, point.shape[1], 0, broadcast(0.0)
+        for run in range(len(runs[0])):
+            decay, k = load_run(self.decays, k), k + self.advance
+            changes += _move(self, time, runs, run, decay, False, rate, decay == decay)
+            k -= length if k >= length else 0
+        rest, change = (flat(point), flat(gradient), flat(first), flat(second)), total(changes)
+        for place in range(len(runs[0]) * LANES, point.size):
+            own_decay, k = load(self.decays, k), k + 1
+            if own_decay == own_decay:
+                change += _move(self, time, rest, place, own_decay, False, rate, True)
+        for unit in range(self.shape.width):
+            change += _finish_unit(self, start, unit, rate, True)
+        return change

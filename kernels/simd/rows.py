@@ -1,0 +1,359 @@
+"""Products of rows that may lie anywhere in memory, blocked in registers.
+
+The lanes run along a row, so one long sample fills them. A row is given by its address. An array called
+`kind` only says what such rows are like: its type is theirs, and its last axis has their length. Some loads
+go up to LANES numbers past a row's end, so an array of rows comes from `empty_rows`.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+from numpy.typing import DTypeLike
+
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import LANES, REALS, call_llvm, llvm_math, shuffle, spread, totals
+from fastneuron.kernels.simd.memory import (
+    CACHE_LINE,
+    Array,
+    aligned_zeros,
+    element_at,
+    emit_prefetch,
+    load,
+    store,
+)
+
+REGISTER = LANES // 2  # numbers in one
+# A longer dot product is summed in pieces, so that the rows of a block stay in the first cache.
+LONGEST_DOT = 512
+
+MOST_FETCHED_LINES = 32  # of a row ahead of its use; the CPU's own prefetching takes over on a longer one
+
+_WIDEST = REGISTER // 2  # samples, or registers of columns, in a block of up to 4 rows
+_DOUBLE = ir.DoubleType()
+_ZEROS = ir.Constant(ir.VectorType(_DOUBLE, REGISTER), None)
+_fma, _index = llvm_math("fma"), cgutils.intp_t
+
+
+def empty_rows(count: int, length: int, dtype: DTypeLike) -> Array:
+    return aligned_zeros((count * length + LANES,), dtype)[: count * length].reshape(count, length)
+
+
+def addresses_of(rows: Array) -> Array:
+    """The address of each row of an array, whose last axis is contiguous, in one flat list."""
+    offsets = np.tensordot(rows.strides[:-1], np.indices(rows.shape[:-1]), 1)
+    return (rows.ctypes.data + offsets).astype(np.uint64).ravel()
+
+
+class _Site:
+    """The arguments of an intrinsic, as its code is emitted."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        self._context, self._builder, self._kinds, self._args = context, builder, signature.args, args
+
+    def at(self, argument: int, *index: Any) -> Any:
+        """A pointer into that array. The axes that the index leaves out count as 0."""
+        kind = self._kinds[argument]
+        whole = [*index, *[_index(0)] * (kind.ndim - len(index))]
+        return element_at(self._context, self._builder, kind, self._args[argument], whole)
+
+    def row(self, argument: int, *index: Any, dtype: Any = types.float64) -> Any:
+        """A pointer to the row whose address stands at that place of an array."""
+        address = self._builder.load(self.at(argument, *index))
+        return self._builder.inttoptr(address, self._context.get_value_type(dtype).as_pointer())
+
+    def shape(self, argument: int) -> list[Any]:
+        array = self._context.make_array(self._kinds[argument])
+        return cgutils.unpack_tuple(
+            self._builder, array(self._context, self._builder, self._args[argument]).shape
+        )
+
+
+def _run_at(builder: Any, row: Any, column: Any, count: int = REGISTER) -> Any:
+    return builder.bitcast(builder.gep(row, [column]), ir.VectorType(row.type.pointee, count).as_pointer())
+
+
+def _load(builder: Any, row: Any, column: Any) -> Any:
+    return builder.fpext(builder.load(_run_at(builder, row, column), align=4), _ZEROS.type)
+
+
+def _add_product(builder: Any, slot: Any, left: Any, right: Any) -> None:
+    builder.store(_fma(builder, left, right, builder.load(slot)), slot)
+
+
+def _dots(builder: Any, lefts: list[Any], rights: list[Any], first: Any, end: Any) -> Any:
+    """One vector of each left row's dot product with each right row, over these columns."""
+    sums = [[cgutils.alloca_once_value(builder, _ZEROS) for _ in rights] for _ in lefts]
+
+    def add(run_of: Any) -> None:
+        runs = [run_of(right) for right in rights]
+        for left, slots in zip(lefts, sums, strict=True):
+            run = run_of(left)
+            for slot, other in zip(slots, runs, strict=True):
+                _add_product(builder, slot, run, other)
+
+    whole = builder.and_(end, _index(-REGISTER))
+    with cgutils.for_range_slice(builder, first, whole, _index(REGISTER)) as (column, _):
+        add(lambda row: _load(builder, row, column))
+    with builder.if_then(builder.icmp_signed("<", whole, end)):
+        places = ir.Constant(ir.VectorType(_index, REGISTER), list(range(REGISTER)))
+        is_inside = builder.icmp_signed("<", places, spread(builder, builder.sub(end, whole), REGISTER))
+        add(lambda row: builder.select(is_inside, _load(builder, row, whole), _ZEROS))
+    return totals(builder, [builder.load(slot) for slots in sums for slot in slots])
+
+
+def _dots_in_lanes(builder: Any, left: Any, right: Any, count: Any) -> Any:
+    """A dot product in each lane, summed in the order of `_dots`."""
+    zeros = ir.Constant(ir.VectorType(_DOUBLE, LANES), None)
+    sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(REGISTER)]
+
+    def add(first: Any, place: int) -> None:
+        offset = builder.mul(builder.add(first, _index(place)), _index(LANES))
+        runs = (builder.load(_run_at(builder, row, offset, LANES), align=4) for row in (left, right))
+        _add_product(builder, sums[place], *(builder.fpext(run, zeros.type) for run in runs))
+
+    whole = builder.and_(count, _index(-REGISTER))
+    with cgutils.for_range_slice(builder, _index(0), whole, _index(REGISTER)) as (first, _):
+        for place in range(REGISTER):
+            add(first, place)
+    for place in range(REGISTER - 1):
+        with builder.if_then(builder.icmp_signed("<", _index(place), builder.sub(count, whole))):
+            add(whole, place)
+    values = [builder.load(slot) for slot in sums]
+    while half := len(values) // 2:
+        values = [builder.fadd(low, high) for low, high in zip(values[:half], values[half:], strict=True)]
+    return values[0]
+
+
+@intrinsic
+def dot(_typer: Any, left: Any, right: Any, count: Any) -> Any:
+    """The dot product of two rows' first so many numbers, or one in each lane. Both round alike."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        site = _Site(context, builder, signature, args)
+        if left.ndim == 2:
+            return _dots_in_lanes(builder, site.at(0), site.at(1), args[2])
+        return builder.extract_element(
+            _dots(builder, [site.at(0)], [site.at(1)], _index(0), args[2]), _index(0)
+        )
+
+    return (REALS if left.ndim == 2 else types.float64)(left, right, types.intp), emit
+
+
+def _dot_adder(height: int) -> Any:
+    @intrinsic
+    def add_block(_typer: Any, lefts: Any, rights: Any, kind: Any, out: Any, place: Any, columns: Any) -> Any:
+        wide = _WIDEST if out.ndim == 3 else 1
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            site = _Site(context, builder, signature, args)
+            unit, line, sample = cgutils.unpack_tuple(builder, args[4])
+            units = [builder.add(unit, _index(k)) for k in range(height)]
+            samples = [
+                site.row(1, line, builder.add(sample, _index(k)), dtype=kind.dtype) for k in range(wide)
+            ]
+            columns = cgutils.unpack_tuple(builder, args[5])
+            block = _dots(builder, [site.row(0, each) for each in units], samples, *columns)
+            for k, each in enumerate(units):
+                target = _run_at(builder, site.at(3, each, line), sample, wide)
+                added = shuffle(builder, block, range(k * wide, (k + 1) * wide))
+                builder.store(builder.fadd(builder.load(target, align=8), added), target, align=8)
+            return context.get_dummy_value()
+
+        places = (types.UniTuple(types.intp, count) for count in (3, 2))
+        return types.none(lefts, rights, kind, out, *places), emit
+
+    return add_block
+
+
+def _combiner(height: int, registers: int) -> Any:
+    @intrinsic
+    def put_block(
+        _typer: Any, outs: Any, rights: Any, kind: Any, factors: Any, place: Any, counts: Any, adds: Any
+    ) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            site = _Site(context, builder, signature, args)
+            (unit, column), (samples, lines) = (cgutils.unpack_tuple(builder, args[k]) for k in (4, 5))
+            units = [builder.add(unit, _index(k)) for k in range(height)]
+            columns = [builder.add(column, _index(k * REGISTER)) for k in range(registers)]
+            rows = [site.row(0, each) for each in units]
+            targets = [_run_at(builder, row, each) for row in rows for each in columns]
+            sums = [cgutils.alloca_once_value(builder, _ZEROS) for _ in targets]
+            with builder.if_then(args[6]):
+                for slot, target in zip(sums, targets, strict=True):
+                    builder.store(builder.load(target, align=8), slot)
+            with cgutils.for_range(builder, samples) as sample, cgutils.for_range(builder, lines) as line:
+                right = site.row(1, line.index, sample.index, dtype=kind.dtype)
+                runs = [_load(builder, right, each) for each in columns]
+                if height == 4 and registers == _WIDEST:
+                    # Each such block fetches another line of the next samples, while it multiplies.
+                    later = site.row(1, _index(2), sample.index, dtype=kind.dtype)
+                    turn = builder.and_(builder.mul(unit, _index(2)), _index(registers * REGISTER - 1))
+                    emit_prefetch(
+                        builder, builder.gep(later, [builder.add(column, turn)]), CACHE_LINE, nearness=2
+                    )
+                for k, each in enumerate(units):
+                    factor = builder.load(builder.gep(site.at(3, each, line.index), [sample.index]))
+                    for j, run in enumerate(runs):
+                        _add_product(builder, sums[k * registers + j], spread(builder, factor, REGISTER), run)
+            for slot, target in zip(sums, targets, strict=True):
+                builder.store(builder.load(slot), target, align=8)
+            return context.get_dummy_value()
+
+        pair = types.UniTuple(types.intp, 2)
+        return types.none(outs, rights, kind, factors, pair, pair, types.boolean), emit
+
+    return put_block
+
+
+_add_four, _add_two, _add_one = map(_dot_adder, (4, 2, 1))
+_put_four_wide, _put_two_wide, _put_one_wide = (_combiner(height, _WIDEST) for height in (4, 2, 1))
+_put_four, _put_one = _combiner(4, 1), _combiner(1, 1)
+
+
+@inlined
+def add_dots(
+    lefts: Array, rights: Array, kind: Array, columns: int, samples: int, lines: int, out: Array
+) -> None:
+    """out[i, l, s] += the dot product of the rows lefts[i] and rights[l, s], over so many columns.
+
+    Samples go a few at a time, so `rights` must name some row up to its end. For one sample, `out` has no
+    last axis.
+    """
+    fours, first = len(lefts) & -4, 0
+    while first < columns:
+        piece = first, min(first + LONGEST_DOT, columns)
+        for line in range(lines):
+            for unit in range(0, fours, 4):
+                for sample in range(0, samples, _WIDEST):
+                    _add_four(lefts, rights, kind, out, (unit, line, sample), piece)
+            for sample in range(0, samples, _WIDEST):
+                if len(lefts) & 2:
+                    _add_two(lefts, rights, kind, out, (fours, line, sample), piece)
+                if len(lefts) & 1:
+                    _add_one(lefts, rights, kind, out, (len(lefts) - 1, line, sample), piece)
+        first += LONGEST_DOT
+
+
+@inlined
+def put_combinations(
+    outs: Array, rights: Array, kind: Array, columns: int, counts: tuple[int, int], factors: Array, adds: bool
+) -> None:
+    """Fill the row outs[i] with Σ factors[i, l, s]·rights[l, s], or with `adds` add that to it.
+
+    The sum goes in order over the `counts` of samples s and lines l. It spoils a row's last register past the
+    columns. `rights[2]` are the rows of the next call.
+    """
+    fours, column = len(outs) & -4, 0
+    while column + (_WIDEST - 1) * REGISTER < columns:
+        for unit in range(0, fours, 4):
+            _put_four_wide(outs, rights, kind, factors, (unit, column), counts, adds)
+        if len(outs) & 2:
+            _put_two_wide(outs, rights, kind, factors, (fours, column), counts, adds)
+        if len(outs) & 1:
+            _put_one_wide(outs, rights, kind, factors, (len(outs) - 1, column), counts, adds)
+        column += _WIDEST * REGISTER
+    while column < columns:
+        for unit in range(0, fours, 4):
+            _put_four(outs, rights, kind, factors, (unit, column), counts, adds)
+        for unit in range(fours, len(outs)):
+            _put_one(outs, rights, kind, factors, (unit, column), counts, adds)
+        column += REGISTER
+
+
+@intrinsic
+def row_at(_typer: Any, address: Any, kind: Any) -> Any:
+    """The row at this address, as an array."""
+    row = kind.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view, size = context.make_array(row)(context, builder), _index(kind.dtype.bitwidth // 8)
+        length = _Site(context, builder, signature, args).shape(1)[-1]
+        populate_array(view, builder.inttoptr(args[0], view.data.type), [length], [size], size, None)
+        return view._getvalue()
+
+    return row(types.uint64, kind), emit
+
+
+@intrinsic
+def fetch_row(_typer: Any, address: Any, lines: Any) -> Any:
+    """Start fetching so many cache lines from this address on. A wrong one is harmless."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        with cgutils.for_range(builder, args[1]) as line:
+            place = builder.add(args[0], builder.mul(line.index, _index(CACHE_LINE)))
+            emit_prefetch(builder, builder.inttoptr(place, cgutils.voidptr_t), CACHE_LINE)
+        return context.get_dummy_value()
+
+    return types.none(types.uint64, types.intp), emit
+
+
+@intrinsic
+def address_of(_typer: Any, array: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, _index)
+
+    return types.uint64(array), emit
+
+
+def transposed(builder: Any, registers: list[Any]) -> list[Any]:
+    """A square of numbers, turned by swapping ever larger blocks across its diagonal."""
+    registers, block = list(registers), 1
+    while block < REGISTER:
+        lows = [k - block + REGISTER if k & block else k for k in range(REGISTER)]
+        for row in (row for row in range(REGISTER) if not row & block):
+            first, second = registers[row], registers[row + block]
+            registers[row] = shuffle(builder, first, lows, second)
+            registers[row + block] = shuffle(builder, first, [k + block for k in lows], second)
+        block *= 2
+    return registers
+
+
+@intrinsic
+def fill_tile(_typer: Any, tile: Any, rows: Any) -> Any:
+    """Copy the row at each of these LANES addresses into its lane of a tile (number, LANES)."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        site = _Site(context, builder, signature, args)
+        length = site.shape(0)[0]
+        with cgutils.for_range_slice(builder, _index(0), _index(LANES), _index(REGISTER)) as (lane, _):
+            sources = [site.row(1, builder.add(lane, _index(k)), dtype=tile.dtype) for k in range(REGISTER)]
+            with cgutils.for_range_slice(builder, _index(0), length, _index(REGISTER)) as (first, _):
+                runs = [builder.load(_run_at(builder, source, first), align=4) for source in sources]
+                # Runs past the tile's end land on its last number, and the right one is stored after them.
+                for k, run in reversed(list(enumerate(transposed(builder, runs)))):
+                    numbers = builder.add(first, _index(k)), builder.sub(length, _index(1))
+                    number = call_llvm(builder, "llvm.smin.i64", _index, *numbers)
+                    builder.store(run, _run_at(builder, site.at(0, number), lane), align=4)
+        return context.get_dummy_value()
+
+    return types.none(tile, rows), emit
+
+
+@intrinsic
+def _copy_square(_typer: Any, tile: Any, rows: Any, first: Any, lane: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        site, (first, lane) = _Site(context, builder, signature, args), args[2:]
+        numbers, lanes = ([builder.add(base, _index(k)) for k in range(REGISTER)] for base in (first, lane))
+        runs = [builder.load(_run_at(builder, site.at(0, number), lane), align=4) for number in numbers]
+        for each, run in zip(lanes, transposed(builder, runs), strict=True):
+            builder.store(run, _run_at(builder, site.at(1, each), first), align=4)
+        return context.get_dummy_value()
+
+    return types.none(tile, rows, types.intp, types.intp), emit
+
+
+@inlined
+def fill_rows(rows: Array, tile: Array) -> None:
+    """Copy each lane of a tile (number, LANES) into its row of `rows` (LANES, number)."""
+    whole = len(tile) & -REGISTER
+    for lane in range(0, LANES, REGISTER):
+        for first in range(0, whole, REGISTER):
+            _copy_square(tile, rows, first, lane)
+    for number in range(whole, len(tile)):
+        for lane in range(LANES):
+            store(rows, (lane, number), load(tile, (number, lane)))
