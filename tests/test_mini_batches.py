@@ -45,13 +45,17 @@ def test_samples_of_a_large_set_meet_in_a_batch_as_if_drawn_at_random(tmp_path):
         assert_equally_likely(first % 32 * 32 + second % 32, 1024)
 
 
-def test_a_large_files_batches_are_fetched_alike_from_its_tiles(tmp_path, monkeypatch):
+def test_a_files_rows_give_the_same_bits_with_and_without_padding(tmp_path, monkeypatch):
     x = np.random.default_rng(0).normal(size=(1001, 4))
     np.savez(tmp_path / "own.npz", x=x, y=np.maximum(x[:, 0], 0))
-    keys = {"data.file": str(tmp_path / "own.npz"), "data.batch": 37, "descent.steps": 60}
-    transposed = simulate(keys)
-    monkeypatch.setattr("fastneuron.engine.sampled.source.CACHE_BYTES", 0)
-    assert_same_bits(simulate(keys), transposed)
+    both = [
+        {"data.file": str(tmp_path / "own.npz"), "data.batch": batch, "descent.steps": 60}
+        for batch in (3, 37)
+    ]
+    padded = [simulate(keys) for keys in both]
+    monkeypatch.setattr("fastneuron.engine.sampled.samples._PADDED_BYTES", 0)
+    for keys, expected in zip(both, padded, strict=True):
+        assert_same_bits(simulate(keys), expected)
 
 
 def test_an_epoch_sees_each_sample_once_with_a_short_last_batch():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fastneuron.engine.batches.layout import has_small_batches
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Interrupted, Pool
 from fastneuron.engine.ranks import Ranks
@@ -23,7 +24,7 @@ _DONE, _GOING, _STOPPING = range(3)
 
 def divides_samples(spec: Spec, training: Samples, ranks: Ranks, budget: Budget) -> bool:
     """Starts need no messages, and their short lists are stepped only once. So they go first, if they can."""
-    if ranks.size == 1 or spec.data.mode == "population" or spec.mini_batch:
+    if ranks.size == 1 or spec.data.mode == "population" or spec.mini_batch or has_small_batches(spec):
         return False
     whole = Workspace.bare(spec, training)
     if whole.chunks == 1 or whole.count * whole.model.size < _LEAST_PRODUCTS:

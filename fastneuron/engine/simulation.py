@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.engine.batches.layout import has_small_batches
+from fastneuron.engine.batches.source import BatchSource
 from fastneuron.engine.cuda import cuda_source
 from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.division import advance_apart, divides_samples, interrupted_together, own_tiles
@@ -90,7 +92,8 @@ class Simulation:
         together = not self._reduced and divides_samples(spec, training, ranks, unspent)
         self._peers = ranks if together else ranks.alone()
         own = own_tiles(spec, training, self._peers)
-        training, self._testing, self.data_digest = samples_of(spec, training, budget, own)
+        as_rows = device == "cpu" and (bool(spec.mini_batch) or has_small_batches(spec))
+        training, self._testing, self.data_digest = samples_of(spec, training, budget, own, as_rows)
         if spec.data.mode == "fixed" and Workspace.bare(spec, training).screened:
             spend_on_state(plan_fields(model.width, model.dim))  # before the lists take what is left
         self._training = training
@@ -120,6 +123,8 @@ class Simulation:
             return ExactSource(self._spec, self.threads, budget)
         if self._reduced:
             return ReducedSource(self._reduced, self.threads, self.ranks.size, budget)
+        if has_small_batches(self._spec):
+            return BatchSource(self._spec, samples, self.threads, budget)
         workspace = Workspace.plan(self._spec, samples, self.threads, budget, self._peers.size)
         if self._peers.size > 1:
             return RemoteSource(self._spec, samples, workspace, ThreadPasses(), self._peers)

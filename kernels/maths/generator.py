@@ -12,7 +12,7 @@ import numpy as np
 from fastneuron.kernels.maths.elementary import HALF_PI, log, small_sin_cos
 from fastneuron.kernels.maths.unit import Complex
 from fastneuron.kernels.simd.compiling import portable
-from fastneuron.kernels.simd.primitives import Real, Word, fma, from_bits, sqrt, to_bits, where
+from fastneuron.kernels.simd.primitives import Real, Word, as_word, fma, from_bits, sqrt, to_bits, where
 
 _LOW = np.uint64(2**32 - 1)
 _ZERO, _ONE, _TWO, _8, _12, _20, _24, _32 = (np.uint64(k) for k in (0, 1, 2, 8, 12, 20, 24, 32))
@@ -46,7 +46,7 @@ def philox(c0: Word, c1: Word, c2: Word, c3: Word, k0: Word, k1: Word) -> tuple[
 @portable
 def random_words(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Word, Word, Word, Word]:
     """128 random bits, for a batch below 2⁵⁶, an index below 2⁴⁰ and a coordinate below 2²⁴."""
-    batches = (index & _ZERO) + np.uint64(batch)  # in the index's shape
+    batches = (index & _ZERO) + as_word(batch)  # in the index's shape
     return philox(
         index,
         (index >> _32) | (np.uint64(coordinate) << _8),
@@ -83,7 +83,7 @@ def uniform_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> 
 
 
 @portable
-def finished_label(label: Complex, noise: float, stream: Stream, batch: int, index: Word) -> Complex:
+def finished_label(label: Complex, noise: float, stream: Stream, batch: Word, index: Word) -> Complex:
     """A teacher's output with its noise. NaN marks a blank, so an output without a value is infinite."""
     re, im = where(label[0] == label[0], label[0], math.inf), where(label[1] == label[1], label[1], math.inf)
     if noise == 0.0:

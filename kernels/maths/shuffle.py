@@ -40,19 +40,23 @@ def _scrambled(half: Word, key: Word) -> Word:
 
 
 @portable
-def _mixed(high: Word, low: Word, key: Word, span: Range) -> tuple[Word, Word]:
-    """Two rounds."""
+def turns_for(span: Range) -> int:
+    return 12 if span.low_bits < _FEW_BITS else 4 if span.low_bits < _MANY_BITS else 2
+
+
+@portable
+def mixed(position: Word, keys: tuple[Word, ...], turn: int, span: Range) -> Word:
+    """One turn of `permuted`, which is two rounds of the network."""
+    key = keys[turn & 3] + np.uint64(turn >> 2) * _MULTIPLIERS[1]
+    high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
     high = high + ((_scrambled(low, key) * (span.highs & _LOW)) >> _32)
     high = choose(high >= span.highs, high - span.highs, high)
-    return high, low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits))
+    return (high << span.low_bits) | (low ^ (_scrambled(high, key ^ _LOW) >> (_32 - span.low_bits)))
 
 
 @portable
 def permuted(position: Word, keys: tuple[Word, ...], span: Range) -> Word:
     """A bijection of the range, for any 32-bit keys."""
-    high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
-    high, low = _mixed(high, low, keys[0], span)
-    high, low = _mixed(high, low, keys[1], span)
-    for turn in range(2, 12 if span.low_bits < _FEW_BITS else 4 if span.low_bits < _MANY_BITS else 2):
-        high, low = _mixed(high, low, keys[turn % 4] + np.uint64(turn // 4) * _MULTIPLIERS[1], span)
-    return (high << span.low_bits) | low
+    for turn in range(turns_for(span)):
+        position = mixed(position, keys, turn, span)
+    return position

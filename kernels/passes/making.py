@@ -3,13 +3,20 @@
 import numpy as np
 
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
-from fastneuron.kernels.maths.shuffle import Range, choose, permuted
+from fastneuron.kernels.maths.generator import (
+    Stream,
+    finished_label,
+    normal_pair,
+    random_words,
+    uniform_pair,
+)
+from fastneuron.kernels.maths.shuffle import Range, choose, mixed, permuted, turns_for
 from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
-from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits
-from fastneuron.kernels.simd.memory import Array, flat, load, store
-from fastneuron.kernels.simd.primitives import where
+from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits, seldom
+from fastneuron.kernels.simd.memory import CACHE_LINE, Array, flat, load, store
+from fastneuron.kernels.simd.primitives import as_word, where
+from fastneuron.kernels.simd.rows import MOST_FETCHED_LINES, address_of, fetch_row, fill_rows, fill_tile
 from fastneuron.kernels.simd.structs import Struct
 
 
@@ -33,35 +40,47 @@ class Maker(Struct):
 
     recipe: Recipe
     indices: Array  # (tile, LANES) scratch: the samples to make
+    no_delays: Array  # as many zeros
 
 
-class BatchMaker(Struct):
-    maker: Maker
-    stored: Array  # the data set's tiles, or none if it is made again
-    by_sample: bool  # whether each tile is transposed, so that a sample's numbers lie together
-    stream: Stream  # of the orders
+class Shuffle(Struct):
+    """The orders in which mini-batches visit a data set."""
+
+    stream: Stream
     span: Range
+    samples: int
     batch: int
 
 
+class BatchMaker(Struct):
+    """One thread's own."""
+
+    maker: Maker
+    shuffle: Shuffle
+    stored: Array  # the data set's rows, or none if it is made again
+
+
 @inlined
-def _make(maker: Maker, batch: int, tiles: Array) -> None:
-    """An index past the last sample gives a blank."""
-    recipe, dim = maker.recipe, maker.recipe.dim
+def make_indexed(recipe: Recipe, batch: int, delays: Array, indices: Array, tiles: Array) -> None:
+    """Fill `tiles` with the samples of these `indices` (tile, LANES). An index past the last gives a blank.
+
+    Each belongs to the batch that comes its entry of `delays` after this one.
+    """
+    dim, stream = recipe.dim, recipe.stream
     for tile in range(len(tiles)):
-        index = load(maker.indices, tile)
+        batches, index = load(delays, tile) + batch, load(indices, tile)
         for k in range(dim):
             if recipe.uniform:
-                x_re, x_im = uniform_pair(recipe.stream, batch, index, k)
+                x_re, x_im = uniform_pair(stream, batches, index, k)
             else:
-                x_re, x_im = normal_pair(recipe.stream, batch, index, k)
+                x_re, x_im = normal_pair(stream, batches, index, k)
             store(tiles, (tile, k), x_re * load(recipe.scales, k))
             store(tiles, (tile, dim + k), x_im * load(recipe.scales, k))
     # Labels come from the inputs as stored, so that float32 inputs are still labelled by the teacher.
     for tile in range(len(tiles)):
-        index = load(maker.indices, tile)
+        index = load(indices, tile)
         label = output_at(recipe.sigma, recipe.teacher, recipe.sectors, tiles, tile, dim)
-        label = finished_label(label, recipe.noise, recipe.stream, batch, index)
+        label = finished_label(label, recipe.noise, stream, load(delays, tile) + batch, index)
         for part in range(recipe.sigma.parts):
             store(tiles, (tile, 2 * dim + part), where(index < recipe.samples, label[part], np.nan))
 
@@ -73,7 +92,7 @@ def make_stretch(maker: Maker, _repeat: int, step: int, first_tile: int, tiles: 
         block = tiles[first : first + len(maker.indices)]
         for tile in range(len(block)):
             store(maker.indices, tile, count_from((first_tile + first + tile) * LANES))
-        _make(maker, step if maker.recipe.fresh else 0, block)
+        make_indexed(maker.recipe, step if maker.recipe.fresh else 0, maker.no_delays, maker.indices, block)
 
 
 @kernel
@@ -85,7 +104,7 @@ def make_listed(maker: Maker, first: int, numbers: Array, tiles: Array) -> None:
             place,
             first + numbers[place] if place < len(numbers) else maker.recipe.samples,
         )
-    _make(maker, 0, tiles)
+    make_indexed(maker.recipe, 0, maker.no_delays, maker.indices, tiles)
 
 
 @portable
@@ -96,39 +115,71 @@ def batch_at(samples: int, batch: int, step: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _fetch(batches: BatchMaker, tiles: Array) -> None:
-    """Copy the stored samples of these indices, a row at a time, so that many loads are under way at once."""
-    indices, stored, rows = batches.maker.indices, flat(batches.stored), tiles.shape[1]
-    apart = 1 if batches.by_sample else LANES
-    for tile in range(len(tiles)):
+def put_order(shuffle: Shuffle, repeat: int, epoch: int, first: int, end: int, indices: Array) -> None:
+    """Fill `indices` (tile, LANES) with the samples from place `first` on in a start's order of this epoch.
+
+    Places from `end` on get an index past the last sample.
+    """
+    keys, span = random_words(shuffle.stream, epoch, as_word(repeat), 0), shuffle.span
+    for tile in range(len(indices)):
+        store(indices, tile, count_from(first + tile * LANES))
+    for turn in range(
+        turns_for(span)
+    ):  # The tiles take each turn together, so that none waits for its own result.
+        for tile in range(len(indices)):
+            store(indices, tile, mixed(load(indices, tile), keys, turn, span))
+    for tile in range(len(indices)):
+        index, taken = load(indices, tile), count_from(first + tile * LANES) < end
+        pending = taken & (index >= shuffle.samples)
+        while seldom(mask_bits(pending)):
+            index = choose(pending, permuted(index, keys, span), index)
+            pending &= index >= shuffle.samples
+        store(indices, tile, choose(taken, index, count_from(shuffle.samples)))
+
+
+@inlined
+def put_addresses(stored: Array, indices: Array, addresses: Array) -> None:
+    """Those of the stored rows with these indices (tile, LANES). The first row stands for a blank."""
+    for tile in range(len(indices)):
         index = load(indices, tile)
-        index = choose(index < batches.maker.recipe.samples, index, count_from(0))
-        lane = index & (0 if batches.by_sample else LANES - 1)
-        store(indices, tile, (index - lane) * rows + lane)
-    for tile in range(len(tiles)):
-        for row in range(rows):
-            values, target = stored[row * apart :], tiles[tile, row]
-            for lane in range(LANES):
-                store(target, lane, load(values, load(flat(indices), tile * LANES + lane)))
+        index = choose(index < len(stored), index, index ^ index)
+        store(addresses, tile, index * stored.strides[0] + address_of(stored))
 
 
 @kernel
 def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int, tiles: Array) -> None:
     """Fill `tiles` with the tiles from `first_tile` on of this start's batch at this step."""
-    indices, samples = batches.maker.indices, batches.maker.recipe.samples
-    epoch, first, end = batch_at(samples, batches.batch, step)
-    keys = random_words(batches.stream, epoch, np.uint64(repeat), 0)
+    shuffle, indices = batches.shuffle, batches.maker.indices[: len(tiles)]
+    epoch, first, end = batch_at(shuffle.samples, shuffle.batch, step)
     first += first_tile * LANES
-    for tile in range(len(tiles)):
-        index = count_from(first + tile * LANES)
-        taken = index < end
-        pending = taken
-        while mask_bits(pending):
-            index = choose(pending, permuted(index, keys, batches.span), index)
-            pending &= index >= samples
-        store(indices, tile, choose(taken, index, count_from(samples)))
+    put_order(shuffle, repeat, epoch, first, end, indices)
     if len(batches.stored) == 0:
-        _make(batches.maker, 0, tiles)
+        make_indexed(batches.maker.recipe, 0, batches.maker.no_delays, indices, tiles)
         return
-    _fetch(batches, tiles)
+    put_addresses(batches.stored, indices, indices)
+    lines = min((batches.stored.strides[0] - 1) // CACHE_LINE + 1, MOST_FETCHED_LINES)
+    for tile in range(len(tiles)):
+        for lane in range(LANES if tile + 2 < len(tiles) else 0):
+            fetch_row(load(indices, (tile + 2, lane)), lines)
+        fill_tile(tiles[tile], indices[tile])
     blank_from(tiles, min(end - first, len(tiles) * LANES))
+
+
+@inlined
+def make_as_rows(recipe: Recipe, batch: int, delays: Array, indices: Array, room: Array, rows: Array) -> None:
+    """Like `make_indexed`, into `rows` (tile, LANES, a sample's numbers), by way of the tiles `room`."""
+    for first in range(0, len(rows), len(room)):
+        block = room[: len(rows) - first]
+        make_indexed(recipe, batch, delays[first:], indices[first:], block)
+        for tile in range(len(block)):
+            fill_rows(rows[first + tile], block[tile])
+
+
+@kernel
+def make_rows(maker: Maker, room: Array, first_tile: int, rows: Array) -> None:
+    """Fill `rows` with the data set's tiles from `first_tile` on."""
+    for first in range(0, len(rows), len(maker.indices)):
+        block = rows[first : first + len(maker.indices)]
+        for tile in range(len(block)):
+            store(maker.indices, tile, count_from((first_tile + first + tile) * LANES))
+        make_as_rows(maker.recipe, 0, maker.no_delays, maker.indices, room, block)

@@ -1,7 +1,7 @@
 """From the units' pre-activations to the residuals, and on to the loss's slopes in those pre-activations.
 
-A unit has one *line*, which holds a. If its activation reads c, a second line holds that. The arrays here may have a
-last axis of lanes, with a sample or a start in each. Without one, a tile is a single sample.
+A unit has one *line*, which holds a. If its activation reads c, a second line holds that. The arrays here may
+have a last axis of lanes, with a sample or a start in each. Without one, a tile is a single sample.
 """
 
 from fastneuron.kernels.descent.starts import Shape
@@ -98,7 +98,7 @@ def _add_to(extras: Array, place: tuple[int, int], value: Real) -> None:
 def fill_slopes(
     terms: Terms, first_line: int, point: Array, sectors: Array, tiles: int, extras: Array
 ) -> None:
-    """Replace each z by the loss's slope in it. Add to the sums `extras` (unit, the numbers after its weights)."""
+    """Replace each z by the loss's slope in it. Add to the sums `extras` (unit, number after its weights)."""
     sigma, dim, staged, zero = terms.sigma, terms.shape.dim, terms.staged, _zero(terms)
     for unit in range(terms.shape.width):
         line, sector = first_line + unit * sigma.lines, sector_in(sectors, unit)

@@ -1,5 +1,7 @@
 """A data set, whether a seed makes it or a file holds it."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +14,14 @@ from fastneuron.engine.pool import Pool
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.maths.elementary import HALF_PI, phase_sin_cos
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
+from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.arrays import lay_out
-from fastneuron.kernels.passes.making import Maker, Recipe, make_stretch
+from fastneuron.kernels.passes.making import Maker, Recipe, Shuffle, make_rows, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
+from fastneuron.kernels.simd.rows import REGISTER, empty_rows
 from fastneuron.sample_file import open_samples
 from fastneuron.spec import Spec
 from fastneuron.spec.facts import input_scales
@@ -25,6 +29,7 @@ from fastneuron.spec.start_keys import steps_before
 
 _PIECE_PRODUCTS = 2**19  # of samples' numbers and the teacher's units, in one call
 _MOST_PIECES = 4096
+_NEAR_BYTES, _PADDED_BYTES = 2**14, 2**25
 _SILENT_BYTES = 2**22
 MOST_BLOCK_TILES = 32
 
@@ -39,7 +44,7 @@ def sectors_of(point: Array, dim: int) -> Array:
 class Samples:
     recipe: Recipe  # for a file's, only its count matters
     dtype: np.dtype[Any]
-    from_file: Array | None = None  # its tiles,
+    from_file: Array | None = None  # its rows if the run takes it `as_rows`; or else its tiles,
     first_tile: int = 0  # from this one on,
     label_squares: float = 0  # and the sum of all its squared labels
 
@@ -90,22 +95,46 @@ class Samples:
     def empty_tiles(self, *shape: int) -> Array:
         return aligned_zeros((*shape, self.rows, LANES), self.dtype)
 
-    def maker(self) -> Maker:
-        return Maker(self.recipe, aligned_zeros((MOST_BLOCK_TILES, LANES), np.uint64))
+    def near_tiles(self) -> Array:
+        """Room for as many tiles as stay in the first cache, or for one."""
+        return self.empty_tiles(max(1, _NEAR_BYTES // self.tile_bytes))
+
+    def empty_rows(self, *shape: int) -> Array:
+        """Room for a sample in each row. Unless memory matters, they are padded to begin on cache lines."""
+        whole = min(REGISTER, 1 << (self.rows - 1).bit_length()) if self.nbytes <= _PADDED_BYTES else 1
+        length = self.rows + -self.rows % whole
+        return empty_rows(math.prod(shape), length, self.dtype).reshape(*shape, length)
+
+    def maker(self, tiles: int = MOST_BLOCK_TILES) -> Maker:
+        return Maker(self.recipe, *aligned_zeros((2, tiles, LANES), np.uint64))
 
     def as_tiles(self, pool: Pool, first: int = 0, end: int | None = None, step: int = 0) -> Array:
         """The data set's tiles from `first` to `end`; or, if they are fresh, those of this step."""
         if self.from_file is not None:
             return self.from_file[first - self.first_tile :][: None if end is None else end - first]
         tiles = self.empty_tiles((tiles_for(self.count) if end is None else end) - first)
-        products = self.rows * LANES * len(self.recipe.teacher)
-        piece = max(1, _PIECE_PRODUCTS // products, min(len(tiles) // _MOST_PIECES, 2**28 // products))
-        pool.finish(
-            lambda part: make_stretch(self.maker(), 0, step, first + part.start, tiles[part]),
+        self._make(
+            pool,
             len(tiles),
-            piece,
+            lambda part: make_stretch(self.maker(), 0, step, first + part.start, tiles[part]),
         )
         return tiles
+
+    def as_rows(self, pool: Pool) -> Array:
+        """The data set with each sample's numbers together, for steps that pick a few samples."""
+        if self.from_file is not None:
+            return self.from_file
+        rows = self.empty_rows(tiles_for(self.count), LANES)
+        self._make(
+            pool, len(rows), lambda part: make_rows(self.maker(), self.near_tiles(), part.start, rows[part])
+        )
+        return rows.reshape(-1, rows.shape[-1])[: self.count]
+
+    def _make(self, pool: Pool, tiles: int, make: Callable[[slice], None]) -> None:
+        products = self.rows * LANES * len(self.recipe.teacher)
+        pool.finish(
+            make, tiles, max(1, _PIECE_PRODUCTS // products, min(tiles // _MOST_PIECES, 2**28 // products))
+        )
 
     def silent_loss(self, pool: Pool) -> float:
         """The loss of the output 0. Of samples that a seed makes, the first few megabytes stand for all."""
@@ -117,12 +146,17 @@ class Samples:
             return float(np.mean(squares.ravel()[: self.count])) / 2
 
 
+def shuffle_of(spec: Spec) -> Shuffle:
+    count = spec.data.samples
+    return Shuffle(stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(count), count, spec.mini_batch)
+
+
 def samples_of(
-    spec: Spec, training: Samples, budget: Budget, own: range
+    spec: Spec, training: Samples, budget: Budget, own: range, as_rows: bool
 ) -> tuple[Samples, Samples, str | None]:
     """The training and the test samples, and the digest of data.file, which is read here and only once.
 
-    Of its training samples, only the `own` tiles are kept.
+    Of its training samples, only the `own` tiles are kept; or all of them `as_rows`.
     """
     testing = Samples.of(spec, Purpose.TESTING)
     budget.spend(testing.nbytes, "its test samples", "lower data.test_samples")
@@ -136,10 +170,14 @@ def samples_of(
         budget.spend(size, "these samples", "use fewer")
         kept = own, range(tiles_for(testing.count))
         tiles = [training.empty_tiles(len(each)) for each in kept]
+        tiles[0] = training.empty_rows(training.count) if as_rows else tiles[0]
         squares = [0.0, 0.0]
         for is_test, first, x, labels in file.pieces(LANES, spec.data.precision):
             y = in_parts(labels, training.recipe.sigma.parts)
             squares[is_test] += float(np.einsum("ij,ij", y, y, dtype=np.float64))
+            if as_rows and not is_test:
+                np.concatenate([x, y], axis=1, out=tiles[0][first : first + len(x), : training.rows])
+                continue
             begin, end = kept[is_test].start * LANES - first, kept[is_test].stop * LANES - first
             part = slice(max(begin, 0), max(end, 0))
             lay_out(x[part], y[part], tiles[is_test][max(-begin, 0) // LANES :])

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.engine.draws import Purpose, stream_of
+from fastneuron.engine.draws import Purpose
 from fastneuron.engine.models import in_parts
 from fastneuron.engine.pool import Pool, thread_count
-from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES, Samples
+from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES, Samples, shuffle_of
 from fastneuron.engine.source import Integers
 from fastneuron.exceptions import BadInput
-from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.passes.making import BatchMaker, batch_at, make_mini_batch, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
@@ -59,8 +58,7 @@ def samples_seen(spec: Spec, wanted: Wanted, digest: str | None) -> tuple[NDArra
 
     def mini_batch(first_tile: int, tiles: Array) -> Integers:
         """Make these tiles of the batch, and give the numbers of their samples."""
-        order = stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(samples.count)
-        batches = BatchMaker(samples.maker(), tiles[:0], False, *order, spec.mini_batch)
+        batches = BatchMaker(samples.maker(), shuffle_of(spec), samples.empty_rows(0))
         make_mini_batch(batches, wanted.repeat, step, first_tile, tiles)
         return batches.maker.indices[: len(tiles)].ravel().astype(np.int64)
 

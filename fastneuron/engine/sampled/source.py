@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import screening, sums
-from fastneuron.engine.sampled.samples import Samples
-from fastneuron.engine.sampled.workspace import CACHE_BYTES, Workspace
+from fastneuron.engine.sampled.samples import Samples, shuffle_of
+from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Integers, Order, State
 from fastneuron.engine.stepper import (
     UNLIMITED,
@@ -23,7 +22,6 @@ from fastneuron.engine.stepper import (
 )
 from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.starts import make_starts
-from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
 from fastneuron.kernels.passes.making import BatchMaker, Maker, make_listed, make_mini_batch, make_stretch
 from fastneuron.kernels.passes.source import Sampled, evaluate, serve
@@ -63,11 +61,12 @@ class SampledSource:
         self._work = Records(
             workspace.starts, work_fields(model.width, model.dim, workspace.chunks, model.label_parts)
         )
-        tiles = self._tiles_of(self._held) if workspace.stored else range(0)
-        self._tiles = self._samples.as_tiles(pool, tiles.start, tiles.stop)
-        self._by_sample = bool(self._spec.mini_batch) and self._tiles.nbytes <= CACHE_BYTES
-        if self._by_sample:
-            self._tiles = np.ascontiguousarray(self._tiles.mT).reshape(self._tiles.shape)
+        is_stored, picks = workspace.stored and len(self._held) > 0, bool(self._spec.mini_batch)
+        tiles = self._tiles_of(self._held) if is_stored and not picks else range(0)
+        self._tiles = (
+            self._samples.as_tiles(pool, tiles.start, tiles.stop) if tiles else self._samples.empty_tiles(0)
+        )
+        self._rows = self._samples.as_rows(pool) if is_stored and picks else self._samples.empty_rows(0)
         self._storage, self._screen = self._make_storage(), None
         if workspace.has_lists:
             self._screen = screening.Screen(workspace, stepper.rule, self._starts, self._work, self._storage)
@@ -85,7 +84,7 @@ class SampledSource:
             first_chunk=held.start,
             end_chunk=held.stop,
             first_tile=self._tiles_of(held).start,
-            tiles=self._tiles[:0] if self._spec.mini_batch else self._tiles,
+            tiles=self._tiles,
             lists=self._samples.empty_tiles(workspace.starts, sum(list_tiles)),
             offsets=np.array([0, *accumulate(list_tiles, initial=0)]),
             rooms=np.array([(0, 0, 0), *workspace.rooms]),
@@ -94,16 +93,9 @@ class SampledSource:
         )
 
     def _make(self, maker: Maker, block: Array) -> Part:
-        spec = self._spec
-        if spec.mini_batch:
-            order = stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(spec.data.samples)
+        if self._spec.mini_batch:
             return Part(
-                make_mini_batch,
-                BatchMaker(maker, self._tiles, self._by_sample, *order, spec.mini_batch),
-                0,
-                0,
-                0,
-                block,
+                make_mini_batch, BatchMaker(maker, shuffle_of(self._spec), self._rows), 0, 0, 0, block
             )
         return Part(None if self.workspace.stored else make_stretch, maker, 0, 0, 0, block)
 

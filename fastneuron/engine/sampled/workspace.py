@@ -23,12 +23,21 @@ _NUMBERS_SHARE = 0.7  # of the room for lists, where it is short
 _USUAL_CHUNKS, _MOST_CHUNKS, _LONGEST_USUAL_CHUNK = 256, 2**14, 2**22
 _SUMS_BYTES, _PARTS_BYTES = 2**24, 2**28  # of one start, for all chunks
 CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
+_LEAST_FETCHED_DIM = 6
 _MOST_SHARING = 64
 _GROUP_BYTES = 2**25  # of workspace, for starts that gain nothing from being together
 
 
 def _power_of_two_below(limit: float) -> int:
     return 2 ** max(0, math.floor(math.log2(max(limit, 1))))
+
+
+def stores_mini_batches(spec: Spec, samples: Samples, fits: bool) -> bool:
+    """Whether mini-batches come from a stored data set. If not, they are made again, with the same bits."""
+    is_reused = spec.descent.steps * spec.repeats * spec.mini_batch >= 2 * samples.count
+    # A short sample is made sooner than it is fetched from main memory.
+    is_quicker = samples.nbytes <= CACHE_BYTES or samples.dim >= _LEAST_FETCHED_DIM
+    return samples.from_file is not None or (fits and is_reused and is_quicker)
 
 
 @dataclass(frozen=True)
@@ -69,8 +78,7 @@ class Workspace:
 
         from_file = samples.from_file is not None
         fits = (1 + _LEAST_LIST_SHARE) * own_bytes <= budget.for_samples
-        # A mini-batch is made quicker than it is fetched from main memory.
-        stored = from_file or (fits and (whole or (bool(spec.mini_batch) and samples.nbytes <= CACHE_BYTES)))
+        stored = from_file or (fits and whole) or stores_mini_batches(spec, samples, fits)
         change = plain.start_bytes - (own_bytes if stored and not from_file else 0)
         plan = plain._with_lists(budget.for_samples + change) if plain.screened else plain
         if plan.has_lists and not stored:

@@ -1,0 +1,1 @@
+"""Descent on a few samples a step."""

@@ -1,0 +1,122 @@
+"""Which runs have small batches, and how their starts and samples are laid out."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from fastneuron.engine.memory import Budget
+from fastneuron.engine.models import Model
+from fastneuron.engine.sampled.samples import Samples
+from fastneuron.engine.sampled.workspace import stores_mini_batches
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.rows import LONGEST_DOT, REGISTER
+from fastneuron.spec import Spec
+
+# Past these sizes a pass over tiles is as quick. Mini-batches gain for longer, since they are stored as rows.
+_LARGEST_MINI_BATCH, _LARGEST_SHARED_BATCH, _SAMPLES_PER_DIM = 2048, 256, 6
+_CHUNK_PRODUCTS = 2**16  # the fewest that pay for handing them to another thread
+_ACROSS_PRODUCTS = 600  # in one start's step; with more, the lanes are better used along its weights
+_STACKED_UNITS = 16  # So many keep the multipliers busy while their samples come from the cache.
+_GROUP_BYTES = 2**26
+_WINDOW_BYTES = 2**18  # for each thread that makes samples
+_MOST_MAKERS = 8  # threads that do nothing but make samples
+_QUEUE_TILES = 16  # of addresses in a stored data set
+
+
+def batch_size(spec: Spec) -> int:
+    return spec.mini_batch or spec.data.samples
+
+
+def has_small_batches(spec: Spec) -> bool:
+    """Whether a step's samples are few for their length. It decides the rounding, so the spec decides it."""
+    largest = min(
+        _LARGEST_MINI_BATCH if spec.mini_batch else _LARGEST_SHARED_BATCH, _SAMPLES_PER_DIM * spec.data.dim
+    )
+    return spec.data.mode != "population" and batch_size(spec) <= max(LANES, largest)
+
+
+def _products(model: Model, batch: int) -> int:
+    """About as many multiplications as a step's forward pass makes."""
+    return model.size * model.sigma.lines * batch
+
+
+def _is_quicker_across(model: Model, batch: int, own_starts: int) -> bool:
+    """Whether a thread with so many starts should put one in each lane."""
+    rounds_alike = batch <= LANES and 2 * model.dim <= LONGEST_DOT
+    filled = min(own_starts, LANES) / LANES
+    return rounds_alike and own_starts > 3 and _products(model, batch) <= filled * _ACROSS_PRODUCTS
+
+
+def _chunks_of(model: Model, batch: int) -> int:
+    """A power of two. With more, adding up their sums would cost more than sharing them saves."""
+    most = min(math.isqrt(batch // 16), _products(model, batch) // _CHUNK_PRODUCTS)
+    return 1 << max(0, most.bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Only `chunks` changes a result's bits, and that follows from the model and the batch alone."""
+
+    model: Model
+    batch: int
+    chunks: int  # of a batch
+    is_across: bool  # whether there is a start in each lane
+    bundle: int  # starts that advance together
+    starts: int  # in a group
+    threads: int
+    stored: bool  # whether the data set lies in memory
+    queue_tiles: int
+    window_tiles: int
+
+    @classmethod
+    def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget) -> Self:
+        model, batch, is_fresh = (
+            Model.of(spec.student, spec.data),
+            batch_size(spec),
+            spec.data.mode == "fresh",
+        )
+        own_starts = -(-spec.repeats // threads)
+        chunks = _chunks_of(model, batch) if spec.mini_batch else 1
+        is_across = _is_quicker_across(model, batch, own_starts)
+        stacked = 1 if spec.mini_batch else min(own_starts, -(-_STACKED_UNITS // model.width))
+        bundle = LANES if is_across else stacked
+        threads = min(threads, max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh))
+        window_tiles = max(tiles_for(batch), threads * max(1, _WINDOW_BYTES // samples.tile_bytes)) * is_fresh
+
+        points = 1 + chunks + spec.descent.optimizer_used.moments
+        start_bytes = 8 * points * model.width * (model.shape[1] + LANES)
+        # A thread has its queues, three tiles to work on, and some lanes for each number of the activation.
+        thread_bytes = (bundle * tiles_for(batch) + 3) * samples.tile_bytes
+        thread_bytes += 8 * LANES * model.width * (8 * stacked + model.sigma.costly)
+        needed = window_tiles * samples.tile_bytes + threads * thread_bytes + bundle * start_bytes
+        budget.spend(needed, "its sums", "lower data.dim, student.width or --threads", varies=True)
+
+        stored = spec.uses_all_samples or stores_mini_batches(
+            spec, samples, samples.nbytes <= budget.for_samples
+        )
+        room = max(0, budget.left - samples.nbytes * (stored and samples.from_file is None))
+        wanted = max(4 * threads * bundle, _GROUP_BYTES // start_bytes)
+        return cls(
+            model,
+            batch,
+            chunks,
+            is_across,
+            bundle,
+            starts=min(spec.repeats, wanted, bundle + room // start_bytes),
+            threads=threads,
+            stored=stored,
+            queue_tiles=max(tiles_for(batch), _QUEUE_TILES if stored and spec.mini_batch else 1),
+            window_tiles=window_tiles,
+        )
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        """The last axis of the activation's arrays, if they have one."""
+        return (LANES,) if self.is_across or self.batch > 1 else ()
+
+    @property
+    def spare(self) -> int:
+        """The unused numbers after a unit. They align it to a register, and make the point whole runs."""
+        whole = REGISTER if self.model.width % 2 == 0 else LANES
+        return 0 if self.is_across else -self.model.shape[1] % whole
