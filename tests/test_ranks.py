@@ -55,6 +55,11 @@ RUNS = {
     "many starts": ({"data.samples": 5000, "repeats": 7}, False),
     "going on": ({"student.start_from": "many starts.h5", "data.samples": 3000}, False),
     "mini-batches": ({"data.samples": 5000, "data.batch": 64, "repeats": 2}, False),
+    "reduced": (
+        {"data.mode": "fresh", "data.reduced": True, "data.dim": 1e6, "data.samples": 1, "repeats": 7}
+        | {"student.kind": "real"},
+        False,
+    ),
     "exact": ({"data.mode": "population", "repeats": 50}, False),
 }
 # Each rank makes its samples again, and its long lists keep only their numbers.

@@ -108,6 +108,10 @@ class Raw:
         with h5py.File(path) as file:
             self.spec = tomllib.loads(file.attrs["spec"])
             self.arrays = {name: file[name][()] for name in file if name not in ("checkpoint", "origin")}
+        if self.spec["data"].get(
+            "reduced"
+        ):  # The weights are coordinates, in a space like that of the inputs.
+            self.spec["data"]["dim"] = self.arrays["weights"].shape[-1] // 2
         self.name = next(name for name in ("population", "test", "train") if f"{name}_loss" in self.arrays)
         self.loss = self.arrays[f"{self.name}_loss"]
         noise_in_one_part = self.spec["data"].get("noise", 0) ** 2 / 2 * (self.name != "population")

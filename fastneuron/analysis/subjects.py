@@ -102,10 +102,10 @@ class Subject:
     def merged(self) -> Flags:
         """The wanted starts that repeat another's loss over the second half of the steps.
 
-        All starts see the same fresh batches, so those that forget where they began become one.
+        Without data.reduced all starts see the same fresh batches, so they may forget their start and merge.
         """
         run, merged = self.run, np.zeros(len(self.fates), bool)
-        if run.spec is not None and run.spec.data.mode == "fresh":
+        if run.spec is not None and run.spec.data.mode == "fresh" and not run.spec.data.reduced:
             late = slice(int(np.searchsorted(run.steps, run.steps[-1] / 2)), None)
             rows = np.linspace(0, len(run.steps[late]) - 1, 8).astype(int)
             starts = np.flatnonzero(self.wanted & ~run.endings.vanished)

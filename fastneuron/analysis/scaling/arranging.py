@@ -120,7 +120,7 @@ def draws_of(cells: list[Cell]) -> Draws:
     is_one_problem = all(spec and _poses_one_problem(spec) for spec in specs)
     by_start = (
         all(run.repeats is not None for run in runs)
-        and all(spec and (spec.data.mode == "population" or spec.data.file) for spec in specs)
+        and all(spec and not _shares_random_samples(spec) for spec in specs)
         and (len(seeds) == 1 or is_one_problem)
     )
 
@@ -132,6 +132,12 @@ def draws_of(cells: list[Cell]) -> Draws:
     distinct = np.unique(np.concatenate(each))
     numbers = [np.searchsorted(distinct, own) for own in each]
     return Draws("starts" if by_start else "seeds", len(distinct), numbers, by_start and not is_one_problem)
+
+
+def _shares_random_samples(spec: Spec) -> bool:
+    """A reduced start has samples of its own, but all share any held-out ones."""
+    data = spec.data
+    return bool(data.test_samples) if data.reduced else not (data.mode == "population" or data.file)
 
 
 def _poses_one_problem(spec: Spec) -> bool:
