@@ -1,10 +1,13 @@
 """data.reduced has the law of the whole simulation, keeps its bits, and works with all that reads results."""
 
+import tomllib
+
 import numpy as np
 import pytest
 from in_memory import assert_same_bits, simulate, simulate_with_stops
 from naive import fold
 from scipy import stats
+from without_workers import cells_run_here  # noqa: F401
 
 import fastneuron as fn
 from fastneuron.engine import Simulation
@@ -134,6 +137,14 @@ def test_bits_depend_on_no_other_start_thread_or_recorded_step(more):
     assert_same_bits(alone, {name: values[:2, ::2] for name, values in in_lanes.items()})
 
 
+def test_a_start_at_rest_keeps_its_bits_in_any_rows():
+    keys = NETWORKS | {"student.units": "complex", "descent.phase_speed": 50, "descent.step_size": 0.02}
+    keys |= {"data.dim": 40, "descent.steps": 3000, "repeats": 20}
+    sparse, dense = (simulate(keys | {"record.every": every}) for every in (1000, 100))
+    assert (sparse["phase"][:, 1] == 0).all(axis=1).any()
+    assert_same_bits(sparse, {name: values[:, ::10] for name, values in dense.items()})
+
+
 @pytest.mark.parametrize(("samples", "repeats", "steps"), [(1, 20, 3000), (3000, 1, 60)])
 def test_stops_and_threads_change_no_bit(samples, repeats, steps, monkeypatch):
     keys = (
@@ -185,6 +196,16 @@ def test_a_run_in_a_billion_dimensions_is_read_and_goes_on(tmp_path):
     ):
         with pytest.raises(fn.BadInput, match=complaint):
             fn.run(going_on | other, tmp_path / "third.h5", progress=False)
+
+
+def test_the_preset_finds_a_relu_linear_in_d_from_independent_starts(tmp_path):
+    preset = tomllib.loads(fn.preset_path("online-time-to-learn").read_text())
+    preset["sweep"] = {"data.dim": [10, 100, 1000], "cases": preset["sweep"]["cases"][:1]}
+    folder = fn.run(preset, tmp_path / "dims", threads=1, progress=False)
+    low, high = fn.fit_scaling(folder, "hitting_time", against="data.dim", level=0.01).interval
+    assert 0.95 < low < 1 < high < 1.05
+    cell = fn.fit_rate(list(fn.cells_of(fn.load(folder)))[-1][1])
+    assert cell.distinct == cell.fitted > 0
 
 
 def test_curvatures_are_those_of_the_whole_space(tmp_path):

@@ -68,7 +68,8 @@ class Simulation:
         gpu: GpuShare | None = None,
     ) -> None:
         # All but the source and the starts see a reduced run as a plain one in the span of its units.
-        self._reduced, spec = (spec, in_span(spec)) if spec.data.reduced else (None, spec)
+        self._reduced = spec if spec.data.reduced else None
+        spec = in_span(spec) if self._reduced else spec
         self._spec, self._model = spec, Model.of(spec.student, spec.data)
         self.threads, self.device_name = thread_count(threads), "cpu"
         model, budget = self._model, Budget.of(spec, memory)

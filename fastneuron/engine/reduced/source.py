@@ -52,7 +52,7 @@ class ReducedSource:
         count = tiles_for(len(repeats)) if lanes else len(repeats)
         self._starts = make_starts(count, model.width, model.dim, layout.moments, lanes, model.label_parts)
         self._work = Records(count, layout.work_fields, lanes)
-        self._work.array["repeat"].flat = repeats
+        self._work.array["repeat"].flat[:] = repeats  # Spare lanes get any numbers.
         threads = make_threads(min(self._pool.size, count * layout.chunks), self._pool.pace)
         self._parts = [layout.parts(self._starts, self._work, thread) for thread in threads]
 
