@@ -111,7 +111,7 @@ def _fits(spec: Spec, sizes: dict[str, int], seconds: float) -> bool:
     if spec.data.mode == "population":
         nanoseconds = lines * (width + taught) * (inputs + 300)
     else:
-        owners = starts if "data.batch" in sizes or spec.settings().get("data.reduced") else 1
+        owners = starts if "data.batch" in sizes or spec.data.reduced else 1
         nanoseconds = lines * batch * (inputs / 15 + 4) + owners * batch * inputs * (
             3 if spec.data.mode == "fresh" else 1
         )

@@ -25,7 +25,7 @@ _LONG_SECONDS = 5  # a longer run is timed once
 
 def _case_of(spec: Spec) -> Case:
     """The peers have no reduced form, so they make the full simulation."""
-    if spec.settings().get("data.reduced"):
+    if spec.data.reduced:
         return Case.of(load_spec(spec, {"data.reduced": False}), own_samples=True)
     return Case.of(spec)
 

@@ -60,6 +60,8 @@ def described(keys: Keys) -> str:
         else table.activation or table.kind
         for table in (spec.student, spec.teacher or spec.student)
     )
+    if len(student) > 40:  # A long formula is written only once.
+        teacher = teacher.replace(spec.student.activation, "such")
     parts = [
         f"{student} ← {teacher if spec.teacher else 'a file'}",
         data.has_complex_labels and "complex labels",

@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from bench.peers.case import Floats
@@ -47,6 +47,15 @@ class Form:
             self.generator and f"generator {self.generator}",
         ]
         return ", ".join(str(part) for part in parts if part)
+
+
+def completed(problem: "Problem", forms: list[Form], stride: int, generators: list[str]) -> list[Form]:
+    """With at least this stride. Fresh samples get the first generator, and in the first form the others too."""
+    forms = [replace(form, stride=max(form.stride, stride)) for form in forms]
+    if problem.mode != "fresh":
+        return forms
+    others = [replace(forms[0], generator=name) for name in generators[1:]]
+    return [replace(form, generator=generators[0]) for form in forms] + others
 
 
 class Product(NamedTuple):

@@ -12,12 +12,13 @@ from jax.experimental.scheduling_groups import xla_metadata_call
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bench.peers.case import Floats
-from bench.peers.draws import AHEAD, HALF_WIDTH, IN_TURN, Draws
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library
+from bench.peers.draws import AHEAD, GENERATORS, HALF_WIDTH, Draws
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, completed
 from bench.peers.problem import Problem
 from fastneuron.activations.exact import Method
 from fastneuron.resources import available_threads
 
+_LEAST_SHARED = 2**17  # With fewer products in a step, one core may be quicker than all.
 _UNROLLED = "scan unrolled 4 times"
 _ONE_KERNEL = "the loop as one kernel"
 _JOINT, _STACKED, _MIXED = (Form(dots="unrolled", sums=sums) for sums in ("joint", "stacked", "matmul"))
@@ -65,17 +66,15 @@ class Jax(Library):
         elif problem.exact or problem.is_online:
             plain = _exact_forms(problem) if problem.exact else _online_forms(problem)
             forms = [replace(form, group=-(-problem.starts // cores), cores=cores) for form in plain]
-            if problem.starts * problem.width * problem.batch * problem.dim < 2**10:
-                forms += plain[:1]  # Sharing out so short a call may cost more than it saves.
-            elif not problem.exact:
-                forms += [
-                    replace(plain[0], group=min(forms[0].group, problem.cached_group(2**16)), cores=cores)
-                ]
+            if problem.starts * problem.width * problem.batch * problem.dim < _LEAST_SHARED:
+                forms += plain[:2]
+            if not problem.exact and (cached := problem.cached_group(2**16)) < forms[0].group:
+                forms += [replace(form, group=cached, cores=cores) for form in plain[:2]]
         else:
             chunks = {"chunk": problem.cached_chunk(2**15), "cores": cores}
             forms = [Form(**chunks), replace(_whole(_JOINT) if narrow else _ROWS, **chunks)]
             forms += [_ROWS] * (not narrow)
-        return _completed(problem, forms, [AHEAD, IN_TURN] if problem.is_online else [AHEAD])
+        return completed(problem, forms, problem.stride, GENERATORS)
 
     def other_forms(self, problem: Problem) -> list[Form]:
         usual, cores = self.forms(problem), jax.device_count()
@@ -93,7 +92,7 @@ class Jax(Library):
         elif not problem.exact:
             forms += [Form(chunk=chunk, cores=cores) for chunk in (1000, 4000)]
             forms += [replace(_whole(_JOINT), chunk=usual[0].chunk, cores=cores)] * (problem.dim <= 32)
-        return _completed(problem, forms, [AHEAD]) + _completed(problem, usual[:1], ["threefry2x32", "rbg"])
+        return completed(problem, [usual[0], *forms], problem.stride, [AHEAD, "threefry2x32", "rbg"])
 
     def placed(self, array: Floats, form: Form, axis: int | None = None) -> Array:
         return self.adopted(np.array(array, order="C"), form, axis)
@@ -108,7 +107,7 @@ class Jax(Library):
         array.block_until_ready()
 
     def draws(self, form: Form, shape: tuple[int, ...], uniform: bool, axis: int | None) -> Draws:
-        if form.generator in (AHEAD, IN_TURN):
+        if form.generator in GENERATORS:
             return super().draws(form, shape, uniform, axis)
         seed, calls = jax.random.key(0, impl=form.generator or None), itertools.count()
 
@@ -176,9 +175,3 @@ def _online_forms(problem: Problem) -> list[Form]:
     forms = [_whole(_JOINT), matmul] if problem.is_narrow else [matmul]
     is_thin = problem.batch <= 8 or problem.width * (1 if problem.own_samples else problem.starts) <= 4
     return forms + [_whole(matmul), _whole(broadcast)] * is_thin
-
-
-def _completed(problem: Problem, forms: list[Form], generators: list[str]) -> list[Form]:
-    """With the longest stride, and with each of these generators if the samples are fresh."""
-    names = generators if problem.mode == "fresh" else [""]
-    return [replace(form, stride=problem.stride, generator=name) for form in forms for name in names]

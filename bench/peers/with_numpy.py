@@ -10,13 +10,14 @@ from scipy.linalg.blas import dgemm
 from threadpoolctl import ThreadpoolController
 
 from bench.peers.case import Floats
-from bench.peers.draws import AHEAD, IN_TURN
-from bench.peers.library import Array, Arrays, Form, Library, Product
+from bench.peers.draws import AHEAD, GENERATORS
+from bench.peers.library import Array, Arrays, Form, Library, Product, completed
 from bench.peers.problem import Problem
 from fastneuron.resources import available_threads
 
 _BLAS_THREADS = "BLAS's own threads"
 _LONGEST_STRIDE = 128
+_LEAST_SHARED = 2**16  # With fewer products in a step, threads only wait for the GIL.
 _LEAST_LOOPED = 2048  # For fewer weights in a start, one more pass over them is quicker than a call of BLAS.
 
 
@@ -40,17 +41,16 @@ class NumPy(Library):
             ]
             forms += [replace(forms[0], group=share, cores=cores)]
         elif problem.is_online:
-            plain = Form(
-                by_row=not problem.is_narrow, sums="in place" if problem.can_step_in_place else "matmul"
-            )
-            cached = min(share, problem.cached_group(2**16))
-            forms = [plain, replace(plain, option=_BLAS_THREADS)]
-            forms += [replace(plain, group=group, cores=cores) for group in (share, cached)]
-            forms += [replace(plain, sums="matmul", group=cached, cores=cores), replace(plain, group=cached)]
+            plain, cached = Form(by_row=not problem.is_narrow), min(share, problem.cached_group(2**16))
+            forms = [replace(plain, sums="in place" if problem.can_step_in_place else "matmul")]
+            # SciPy's BLAS, which subtracts in place, holds the GIL and has threads apart from NumPy's.
+            if problem.starts * problem.width * problem.batch * problem.dim > _LEAST_SHARED:
+                forms += [replace(plain, group=group, cores=cores) for group in (share, cached)]
+                forms += [replace(forms[0], group=cached), replace(plain, option=_BLAS_THREADS)]
         else:
             forms = [Form(chunk=problem.cached_chunk(numbers), cores=cores) for numbers in (2**16, 2**18)]
             forms += [Form(by_row=True, option=_BLAS_THREADS)] * (not problem.is_narrow)
-        return _completed(problem, forms)
+        return completed(problem, forms, _LONGEST_STRIDE, GENERATORS)
 
     def other_forms(self, problem: Problem) -> list[Form]:
         cores = self._threads
@@ -68,7 +68,7 @@ class NumPy(Library):
         if not (problem.exact or problem.is_online):
             forms += [Form(chunk=chunk, cores=cores) for chunk in (32_000, 8000, 2000)]
             forms += [Form(chunk=8000), Form(by_row=True, chunk=16_000, cores=cores)]
-        return _completed(problem, forms)
+        return completed(problem, forms, _LONGEST_STRIDE, [AHEAD])
 
     def placed(self, array: Floats, form: Form, axis: int | None = None) -> Floats:
         return np.array(array, order="C")
@@ -141,13 +141,3 @@ class NumPy(Library):
 def _subtract_product(value: Floats, rate: float, left: Floats, right: Floats) -> None:
     """BLAS takes its matrices by column, and so gets the transposes."""
     dgemm(-rate, right.T, left.T, 1.0, value.T, overwrite_c=True)
-
-
-def _completed(problem: Problem, forms: list[Form]) -> list[Form]:
-    """With the longest stride, and each generator that may win."""
-    generators = [""] if problem.mode != "fresh" else [AHEAD, IN_TURN] if problem.is_online else [AHEAD]
-    return [
-        replace(form, stride=_LONGEST_STRIDE, generator=name)
-        for form in forms
-        for name in (generators if form == forms[0] else generators[:1])
-    ]

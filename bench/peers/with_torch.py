@@ -8,8 +8,8 @@ import torch
 import torch._inductor.config
 
 from bench.peers.case import Floats
-from bench.peers.draws import AHEAD, HALF_WIDTH, IN_TURN, Draws
-from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library
+from bench.peers.draws import AHEAD, GENERATORS, HALF_WIDTH, IN_TURN, Draws
+from bench.peers.library import MOST_UNROLLED, Array, Arrays, Form, Library, completed
 from bench.peers.problem import Problem
 from fastneuron.activations.exact import Method
 from fastneuron.resources import available_threads
@@ -46,7 +46,7 @@ class Torch(Library):
             forms = [replace(_BROADCAST, by_row=True) if problem.batch == 1 else _ROWS]
         else:
             forms = [Form(), _ROWS]
-        return _completed(problem, forms, [AHEAD, IN_TURN])
+        return completed(problem, forms, 1, [AHEAD, IN_TURN] if self.on_cpu else ["eager"])
 
     def other_forms(self, problem: Problem) -> list[Form]:
         usual = self.forms(problem)[0]
@@ -61,7 +61,7 @@ class Torch(Library):
         else:
             forms += [Form(chunk=800)] + [replace(_FUSED, sums="matmul"), _FUSED] * (problem.dim <= 32)
         forms += [replace(_FUSED, by_unit=True)] * (problem.is_narrow and 1 < problem.width <= MOST_UNROLLED)
-        return _completed(problem, forms, [IN_TURN]) + _completed(problem, [usual], ["eager", "compiled"])
+        return completed(problem, [usual, *forms], 1, [IN_TURN, "eager", "compiled"])
 
     def placed(self, array: Floats, form: Form, axis: int | None = None) -> torch.Tensor:
         # Dynamo compiles anew for other strides, even those of an axis of one entry.
@@ -74,7 +74,7 @@ class Torch(Library):
         return array.cpu().numpy()
 
     def draws(self, form: Form, shape: tuple[int, ...], uniform: bool, axis: int | None) -> Draws:
-        if form.generator in (AHEAD, IN_TURN):
+        if form.generator in GENERATORS:
             return super().draws(form, shape, uniform, axis)
 
         def drawn() -> torch.Tensor:
@@ -103,8 +103,3 @@ class Torch(Library):
 
     def as_type(self, array: torch.Tensor, dtype: str) -> torch.Tensor:
         return array.to(getattr(torch, dtype))
-
-
-def _completed(problem: Problem, forms: list[Form], generators: list[str]) -> list[Form]:
-    names = generators if problem.mode == "fresh" else [""]
-    return [replace(form, generator=name) for form in forms for name in names]

@@ -9,7 +9,7 @@ from bench.report import Row, Table, count, duration
 from bench.runner import Keys, StepTimer
 from bench.timing import best_of
 from bench.works import REAL, batches, fresh, network, network_teacher
-from fastneuron.spec import KEYS, load_spec
+from fastneuron.spec import load_spec
 
 _REDUCED_DIMS = (10, 1e3, 1e5, 1e9)
 
@@ -79,8 +79,7 @@ KINDS = [
     Kind(
         "reduced, a step",
         _reduced_step,
-        [fresh(1e5, 1) | _REDUCED, fresh(1e5, 1) | _PAIR | _REDUCED, fresh(1e5, 1, 16) | _PAIR | _REDUCED]
-        * ("data.reduced" in KEYS),
+        [fresh(1e5, 1) | _REDUCED, fresh(1e5, 1) | _PAIR | _REDUCED, fresh(1e5, 1, 16) | _PAIR | _REDUCED],
         Target(3000, 20_000),
     ),
 ]
