@@ -98,7 +98,7 @@ def _resized(random: np.random.Generator, keys: Keys, seconds: float) -> Keys:
         | {
             key: np.resize(value, lengths[key.partition(".")[0]]).tolist()
             for key, value in lists.items()
-            if isinstance(value, list)
+            if np.size(value) > 1
         }
     )
 

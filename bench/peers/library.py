@@ -50,7 +50,7 @@ class Form:
 
 
 def completed(problem: "Problem", forms: list[Form], stride: int, generators: list[str]) -> list[Form]:
-    """With at least this stride. Fresh samples get the first generator, and in the first form the others too."""
+    """With at least this stride, and the first generator. The first form also tries the other generators."""
     forms = [replace(form, stride=max(form.stride, stride)) for form in forms]
     if problem.mode != "fresh":
         return forms
