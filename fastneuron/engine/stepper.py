@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.exceptions import FastneuronError
 from fastneuron.kernels.descent.loop import Worker, descend
+from fastneuron.kernels.descent.optimizers import Optimizer
 from fastneuron.kernels.descent.rule import AUTOMATIC, NO_SCHEDULE, Rule
 from fastneuron.kernels.descent.schedule import Schedule, factor_at
 from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, trajectory_fields
@@ -89,13 +90,23 @@ class Stepper:
         _, biases, outputs = self._learned
         return [*range(biases), *[PARAMETER] * self._learns_parameter, *range(OUTPUT, OUTPUT + outputs)]
 
-    def _update(self, starts: Records) -> Update:
+    @property
+    def needs_a_slope(self) -> bool:
+        """Whether a weight without a slope stays as it is."""
+        return self.optimizer.is_linear and not self.optimizer.moments and not self._weight_decay
+
+    def _common(self) -> tuple[Rule, Optimizer, int, Shape, bool]:
         optimizer = as_struct(self.optimizer), Constant(self.optimizer.moments)
-        common = self.rule, *optimizer, self.shape, self._learns_parameter
+        return self.rule, *optimizer, self.shape, self._learns_parameter
+
+    def by_number(self, kind: Callable[..., ByNumber] = ByNumber, *more: object) -> ByNumber:
+        """That kind of update, or a kind derived from it with `more` fields."""
         count = type(self.shape.dim)  # The counts are compiled in if the dimension is.
-        if count is Constant or has_lanes(starts):
-            weights, biases, outputs = map(count, self._learned)
-            return ByNumber(*common, weights, biases, outputs, self._weight_decay)
+        return kind(*self._common(), *map(count, self._learned), self._weight_decay, *more)
+
+    def _update(self, starts: Records) -> Update:
+        if isinstance(self.shape.dim, Constant) or has_lanes(starts):
+            return self.by_number()
         (weights, biases, outputs), length = self._learned, starts.array["point"].shape[-1]
         decays = np.full(length, np.nan)
         extras = decays[2 * self.shape.dim :]
@@ -103,10 +114,12 @@ class Stepper:
         extras[:biases] = 0.0
         repeated = aligned_zeros((length + LANES,))
         repeated[:] = np.resize(decays, len(repeated))
-        return ByRun(*common, repeated, LANES % length)
+        return ByRun(*self._common(), repeated, LANES % length)
 
-    def part(self, starts: Records, count: int, bundle: int, order: Order) -> Part:
-        model = self.rule, self._update(starts), self.optimizer.can_rest, self.shape
+    def part(
+        self, starts: Records, count: int, bundle: int, order: Order, update: Update | None = None
+    ) -> Part:
+        model = self.rule, update or self._update(starts), self.optimizer.can_rest, self.shape
         rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
         return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
 

@@ -1,6 +1,7 @@
 """The gradient on a small batch, with a start in each lane. It is the quicker way for many small models.
 
-Every sum goes in the order of `along.py`, so on a batch of up to LANES samples the two give the same bits.
+Every sum goes in the order of `along.py` and `single.py`, so on up to LANES samples all three give the same
+bits.
 """
 
 import math
@@ -66,7 +67,7 @@ def _add_weight_terms(own: Across, gradient: Array, unit: int, adds: bool) -> No
 @kernel
 def evaluate_across(own: Across, bundle: int, _served: bool, _idle: bool) -> int:
     batches, terms = own.batches, own.batches.terms
-    start, work, extras = batches.starts[bundle], batches.work[0], batches.extras[0]
+    start, work = batches.starts[bundle], batches.work[0]
     width, inputs, lines = terms.shape.width, 2 * terms.shape.dim, terms.sigma.lines
     wanted, slowest = start.due >= start.step, float(NO_STEP)
     slower = mask_bits(wanted)
@@ -91,12 +92,10 @@ def evaluate_across(own: Across, bundle: int, _served: bool, _idle: bool) -> int
                 )
         fill_outputs(terms, 0, start.point, work.sectors, 1)
         squares += fill_residuals(terms, own.tiles, 1, terms.shape.dim, 1.0 / len(own.rows))
-        fill_slopes(terms, 0, start.point, work.sectors, 1, extras)
-        for unit in range(width):
+        fill_slopes(terms, 0, start.point, work.sectors, 1, start.gradient, inputs, sample > 0)
+        for unit in range(
+            width if len(own.rows) > 1 else 0
+        ):  # For one sample, the step's `ByTiles` does this.
             _add_weight_terms(own, start.gradient, unit, sample > 0)
     start.loss = where(wanted, squares * (0.5 / load(own.counts, 0)), start.loss)
-    for extra in batches.learned:
-        for unit in range(width):
-            store(start.gradient, (unit, inputs + extra), load(extras, (unit, extra)))
-            store(extras, (unit, extra), 0.0)
     return READY

@@ -1,12 +1,15 @@
-"""What the two layouts of a small batch's sums share.
+"""What the three layouts of a small batch's sums share.
 
 A complex unit's c is the dot product of its weights with i·x, the *turned* sample. So all products are real.
 """
 
 from fastneuron.kernels.batches.queues import Queues
 from fastneuron.kernels.descent.rule import Rule
+from fastneuron.kernels.maths.unit import BIAS_RE
 from fastneuron.kernels.passes.terms import Terms
-from fastneuron.kernels.simd.memory import Array
+from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_run
 from fastneuron.kernels.simd.structs import Records, Struct
 
 
@@ -20,5 +23,21 @@ class Batches(Struct):
     work: Records  # the `sectors` of the starts in hand
     queues: Queues
     kind: Array  # like the samples' rows
-    learned: Array  # the places after a unit's weights whose numbers are learned
-    extras: Array  # (member, unit, the numbers after its weights): their sums, which are 0 between calls
+
+
+@inlined
+def put_biases(terms: Terms, first_line: int, point: Array) -> None:
+    """Begin each of a start's lines with its bias."""
+    for unit in range(terms.shape.width):
+        for line in range(terms.sigma.lines):
+            bias = load(point, (unit, 2 * terms.shape.dim + BIAS_RE + line))
+            store(terms.staged, (0, first_line + unit * terms.sigma.lines + line), bias)
+
+
+@inlined
+def put_turned(turned: Array, x: Array, dim: int) -> None:
+    """Fill the row `turned` with i·x. It has LANES numbers to spare."""
+    for k in range(0, dim, LANES):
+        store_run(turned, k, -load_run(x, dim + k))
+    for k in range(0, dim, LANES):
+        store_run(turned, dim + k, load_run(x, k))

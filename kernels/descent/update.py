@@ -1,6 +1,6 @@
 """The optimizer's update of a start's point and moments.
 
-`_move` is the update itself. The two classes only walk over the point differently, and give the same bits.
+`_move` is the update itself. The classes only walk over the point differently, and give the same bits.
 """
 
 import inspect
@@ -12,12 +12,13 @@ from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.descent.starts import Shape, replaced
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import LANES, broadcast, like, mask_bits, seldom, total
+from fastneuron.kernels.simd.lanes import LANES, broadcast, count_from, like, mask_bits, seldom, total
 from fastneuron.kernels.simd.memory import Array, flat, in_runs, load, load_run, store
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
+from fastneuron.kernels.simd.rows import row_at
 from fastneuron.kernels.simd.structs import Record, Struct, method
 
-Arrays = tuple[Array, Array, Array, Array]  # a point, its gradient and its two moments
+Arrays = tuple[Array, Array, Array]  # a point and its two moments
 
 _COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
 _NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
@@ -29,7 +30,7 @@ for _kind in OPTIMIZERS.values():
 
 
 class Update(Struct):
-    """What both kinds of update offer."""
+    """What every kind of update offers."""
 
     rule: Rule
     optimizer: Optimizer
@@ -47,7 +48,7 @@ class Update(Struct):
 def _arrays_of(update: Update, start: Record) -> Arrays:
     """The point stands in for a moment that the optimizer does not keep."""
     first = start.moments[0] if update.moments > 0 else start.point
-    return start.point, start.gradient, first, start.moments[1] if update.moments > 1 else first
+    return start.point, first, start.moments[1] if update.moments > 1 else first
 
 
 @inlined
@@ -64,14 +65,15 @@ def _move(
     time: Real,
     arrays: Arrays,
     place: int | tuple[int, int],
+    slope: Real,
     decay: Real,
     is_parameter: bool,
     rate: Real,
     moving: Truth,
 ) -> Real:
     """Update one number and its moments, or one in each lane. Returns the sum of the changes' sizes."""
-    point, gradient, firsts, seconds = arrays
-    old, slope = load(point, place), load(gradient, place)
+    point, firsts, seconds = arrays
+    old = load(point, place)
     slope = mapped_slope(update.rule, old, slope) if is_parameter else slope
     first = load(firsts, place) if update.moments > 0 else slope
     second = load(seconds, place) if update.moments > 1 else slope
@@ -92,8 +94,8 @@ def _finish_unit(update: Update, start: Record, unit: int, rate: Real, moving: T
     """Update the activation's parameter, and set the unit to zero if it has all but vanished."""
     point, place, change = start.point, 2 * update.shape.dim + PARAMETER, like(rate, 0.0)
     if update.learns_parameter:
-        arrays = _arrays_of(update, start)
-        change = _move(update, start.step + 1.0, arrays, (unit, place), 0.0, True, rate, moving)
+        arrays, slope = _arrays_of(update, start), load(start.gradient, (unit, place))
+        change = _move(update, start.step + 1.0, arrays, (unit, place), slope, 0.0, True, rate, moving)
     if seldom(mask_bits(moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT))):
         collapsed = moving & (squared_size(point, unit, place) < COLLAPSED_SIZE)
         for k in range(place if mask_bits(collapsed) else 0):
@@ -110,18 +112,87 @@ class ByNumber(Update):
     weight_decay: float
 
     @method
+    def weight_slope(self, start: Record, unit: int, k: int) -> Real:
+        return load(start.gradient, (unit, k))
+
+    @method
+    def move_weights(self, start: Record, unit: int, rate: Real, moving: Truth) -> Real:
+        arrays, time, change = _arrays_of(self, start), start.step + 1.0, like(rate, 0.0)
+        for k in range(self.weights):
+            slope = self.weight_slope(start, unit, k)
+            change += _move(self, time, arrays, (unit, k), slope, self.weight_decay, False, rate, moving)
+        return change
+
+    @method
     def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
         arrays, time, inputs = _arrays_of(self, start), start.step + 1.0, 2 * self.shape.dim
         change = like(rate, 0.0)
         for unit in range(self.shape.width):
-            for k in range(self.weights):
-                change += _move(self, time, arrays, (unit, k), self.weight_decay, False, rate, moving)
+            change += self.move_weights(start, unit, rate, moving)
             for k in range(inputs, inputs + self.biases):
-                change += _move(self, time, arrays, (unit, k), 0.0, False, rate, moving)
+                slope = load(start.gradient, (unit, k))
+                change += _move(self, time, arrays, (unit, k), slope, 0.0, False, rate, moving)
             for k in range(inputs + OUTPUT, inputs + OUTPUT + self.outputs):
-                change += _move(self, time, arrays, (unit, k), self.weight_decay, False, rate, moving)
+                slope = load(start.gradient, (unit, k))
+                change += _move(self, time, arrays, (unit, k), slope, self.weight_decay, False, rate, moving)
             change += _finish_unit(self, start, unit, rate, moving)
         return change
+
+
+class ByTiles(ByNumber):
+    """One thread's own, for one sample in each lane. The slopes in a unit's weights are Σ factor·sample."""
+
+    lines: int
+    factors: Array  # (unit, line, LANES)
+    samples: Array  # (line, number, LANES)
+
+    @method
+    def weight_slope(self, start: Record, unit: int, k: int) -> Real:
+        slope = load(self.factors, (unit, 0)) * load(self.samples, (0, k))
+        return (
+            fma(load(self.factors, (unit, 1)), load(self.samples, (1, k)), slope)
+            if self.lines == 2
+            else slope
+        )
+
+
+class ByFactors(ByNumber):
+    """The same for one start, whose units fill whole runs of LANES numbers."""
+
+    lines: int
+    factors: Array  # (unit, line)
+    samples: Array  # (line, 1): their addresses
+    kind: Array  # like those rows
+    skips_units: bool  # whether a unit without a slope stays as it is, and is long enough to look for that
+
+    @method
+    def move_weights(self, start: Record, unit: int, rate: Real, moving: Truth) -> Real:
+        along, across = load(self.factors, (unit, 0)), load(self.factors, (unit, self.lines - 1))
+        if not moving or (self.skips_units and along == 0.0 and across == 0.0):
+            return 0.0
+        point, first, second = _arrays_of(self, start)
+        runs, time = (in_runs(point[unit]), in_runs(first[unit]), in_runs(second[unit])), start.step + 1.0
+        x, turned = (
+            row_at(load(self.samples, (0, 0)), self.kind),
+            row_at(load(self.samples, (1, 0)), self.kind),
+        )
+        changes, whole = broadcast(0.0), self.weights // LANES
+        for run in range(whole):
+            slope = _combined(self.lines, along, x, across, turned, run * LANES)
+            changes += _move(
+                self, time, runs, run, slope, self.weight_decay, False, rate, count_from(0) < LANES
+            )
+        if whole * LANES < self.weights:
+            slope = _combined(self.lines, along, x, across, turned, whole * LANES)
+            is_weight = count_from(whole * LANES) < self.weights
+            changes += _move(self, time, runs, whole, slope, self.weight_decay, False, rate, is_weight)
+        return total(changes)
+
+
+@inlined
+def _combined(lines: int, along: float, x: Array, across: float, turned: Array, k: int) -> Real:
+    slope = along * load_run(x, k)
+    return fma(across, load_run(turned, k), slope) if lines == 2 else slope
 
 
 class ByRun(Update):
@@ -136,18 +207,19 @@ class ByRun(Update):
     def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
         if not moving:
             return 0.0
-        point, gradient, first, second = _arrays_of(self, start)
-        runs = in_runs(point), in_runs(gradient), in_runs(first), in_runs(second)
+        point, first, second = _arrays_of(self, start)
+        runs, slopes = (in_runs(point), in_runs(first), in_runs(second)), in_runs(start.gradient)
         time, length, k, changes = start.step + 1.0, point.shape[1], 0, broadcast(0.0)
         for run in range(len(runs[0])):
             decay, k = load_run(self.decays, k), k + self.advance
-            changes += _move(self, time, runs, run, decay, False, rate, decay == decay)
+            changes += _move(self, time, runs, run, load(slopes, run), decay, False, rate, decay == decay)
             k -= length if k >= length else 0
-        rest, change = (flat(point), flat(gradient), flat(first), flat(second)), total(changes)
+        rest, change = (flat(point), flat(first), flat(second)), total(changes)
         for place in range(len(runs[0]) * LANES, point.size):
             own_decay, k = load(self.decays, k), k + 1
             if own_decay == own_decay:
-                change += _move(self, time, rest, place, own_decay, False, rate, True)
+                slope = load(flat(start.gradient), place)
+                change += _move(self, time, rest, place, slope, own_decay, False, rate, True)
         for unit in range(self.shape.width):
             change += _finish_unit(self, start, unit, rate, True)
         return change

@@ -73,7 +73,14 @@ class BlockedSums(Struct):
                     + fill_residuals(forward.terms, tiles, len(tiles), forward.terms.shape.dim, 1.0),
                 )
                 fill_slopes(
-                    forward.terms, (place - first) * lines, point, sectors, len(tiles), self.extras[place]
+                    forward.terms,
+                    (place - first) * lines,
+                    point,
+                    sectors,
+                    len(tiles),
+                    self.extras[place],
+                    0,
+                    True,
                 )
             add_products(
                 forward.terms.staged,

@@ -90,15 +90,25 @@ def fill_residuals(terms: Terms, samples: Array, tiles: int, dim: int, scale: fl
 
 
 @inlined
-def _add_to(extras: Array, place: tuple[int, int], value: Real) -> None:
-    store(extras, place, load(extras, place) + value)
+def _put(sums: Array, place: tuple[int, int], value: Real, adds: bool) -> None:
+    store(sums, place, load(sums, place) + value if adds else value)
 
 
 @inlined
 def fill_slopes(
-    terms: Terms, first_line: int, point: Array, sectors: Array, tiles: int, extras: Array
+    terms: Terms,
+    first_line: int,
+    point: Array,
+    sectors: Array,
+    tiles: int,
+    sums: Array,
+    first: int,
+    adds: bool,
 ) -> None:
-    """Replace each z by the loss's slope in it. Add to the sums `extras` (unit, number after its weights)."""
+    """Replace each z by the loss's slope in it, and sum the slopes in the numbers after a unit's weights.
+
+    Those go into `sums` (unit, ·) from the column `first` on; with `adds`, on top of what is there.
+    """
     sigma, dim, staged, zero = terms.sigma, terms.shape.dim, terms.staged, _zero(terms)
     for unit in range(terms.shape.width):
         line, sector = first_line + unit * sigma.lines, sector_in(sectors, unit)
@@ -122,10 +132,10 @@ def fill_slopes(
             if sigma.lines == 2:
                 store(staged, (tile, line + 1), across)
             bias_re += along
-        _add_to(extras, (unit, BIAS_RE), bias_re)
-        _add_to(extras, (unit, PARAMETER), by_parameter)
-        _add_to(extras, (unit, OUTPUT), by_output[0])
+        _put(sums, (unit, first + BIAS_RE), bias_re, adds)
+        _put(sums, (unit, first + PARAMETER), by_parameter, adds)
+        _put(sums, (unit, first + OUTPUT), by_output[0], adds)
         if sigma.lines == 2:
-            _add_to(extras, (unit, BIAS_IM), bias_im)
+            _put(sums, (unit, first + BIAS_IM), bias_im, adds)
         if sigma.parts == 2:
-            _add_to(extras, (unit, OUTPUT + 1), by_output[1])
+            _put(sums, (unit, first + OUTPUT + 1), by_output[1], adds)

@@ -28,8 +28,9 @@ from fastneuron.kernels.simd.memory import (
 )
 
 REGISTER = LANES // 2  # numbers in one
-# A longer dot product is summed in pieces, so that the rows of a block stay in the first cache.
-LONGEST_DOT = 512
+# A longer dot product is summed in pieces, so that the rows of a block stay in the first cache. With one sample
+# they are shorter, so that the core can work on the next piece while it waits for the sums of the last.
+LONGEST_DOT, LONGEST_LONE_DOT = 512, 256
 
 MOST_FETCHED_LINES = 32  # of a row ahead of its use; the CPU's own prefetching takes over on a longer one
 
@@ -190,11 +191,12 @@ def _combiner(height: int, registers: int) -> Any:
                 right = site.row(1, line.index, sample.index, dtype=kind.dtype)
                 runs = [_load(builder, right, each) for each in columns]
                 if height == 4 and registers == _WIDEST:
-                    # Each such block fetches another line of the next samples, while it multiplies.
+                    # While it multiplies, each such block fetches half of these columns of the next samples.
                     later = site.row(1, _index(2), sample.index, dtype=kind.dtype)
-                    turn = builder.and_(builder.mul(unit, _index(2)), _index(registers * REGISTER - 1))
+                    turn = builder.mul(builder.and_(unit, _index(4)), _index(registers * REGISTER // 8))
+                    first = builder.gep(later, [builder.add(column, turn)])
                     emit_prefetch(
-                        builder, builder.gep(later, [builder.add(column, turn)]), CACHE_LINE, nearness=2
+                        builder, first, registers * REGISTER * kind.dtype.bitwidth // 16, nearness=2
                     )
                 for k, each in enumerate(units):
                     factor = builder.load(builder.gep(site.at(3, each, line.index), [sample.index]))
@@ -224,9 +226,9 @@ def add_dots(
     Samples go a few at a time, so `rights` must name some row up to its end. For one sample, `out` has no
     last axis.
     """
-    fours, first = len(lefts) & -4, 0
+    fours, first, longest = len(lefts) & -4, 0, LONGEST_DOT if out.ndim == 3 else LONGEST_LONE_DOT
     while first < columns:
-        piece = first, min(first + LONGEST_DOT, columns)
+        piece = first, min(first + longest, columns)
         for line in range(lines):
             for unit in range(0, fours, 4):
                 for sample in range(0, samples, _WIDEST):
@@ -236,7 +238,7 @@ def add_dots(
                     _add_two(lefts, rights, kind, out, (fours, line, sample), piece)
                 if len(lefts) & 1:
                     _add_one(lefts, rights, kind, out, (len(lefts) - 1, line, sample), piece)
-        first += LONGEST_DOT
+        first += longest
 
 
 @inlined

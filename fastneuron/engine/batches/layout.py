@@ -10,7 +10,7 @@ from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.workspace import stores_mini_batches
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
-from fastneuron.kernels.simd.rows import LONGEST_DOT, REGISTER
+from fastneuron.kernels.simd.rows import LONGEST_LONE_DOT, REGISTER
 from fastneuron.spec import Spec
 
 # Past these sizes a pass over tiles is as quick. Mini-batches gain for longer, since they are stored as rows.
@@ -43,7 +43,7 @@ def _products(model: Model, batch: int) -> int:
 
 def _is_quicker_across(model: Model, batch: int, own_starts: int) -> bool:
     """Whether a thread with so many starts should put one in each lane."""
-    rounds_alike = batch <= LANES and 2 * model.dim <= LONGEST_DOT
+    rounds_alike = batch <= LANES and 2 * model.dim <= LONGEST_LONE_DOT
     filled = min(own_starts, LANES) / LANES
     return rounds_alike and own_starts > 3 and _products(model, batch) <= filled * _ACROSS_PRODUCTS
 
@@ -79,7 +79,7 @@ class Layout:
         own_starts = -(-spec.repeats // threads)
         chunks = _chunks_of(model, batch) if spec.mini_batch else 1
         is_across = _is_quicker_across(model, batch, own_starts)
-        stacked = 1 if spec.mini_batch else min(own_starts, -(-_STACKED_UNITS // model.width))
+        stacked = 1 if spec.mini_batch or batch == 1 else min(own_starts, -(-_STACKED_UNITS // model.width))
         bundle = LANES if is_across else stacked
         threads = min(threads, max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh))
         window_tiles = max(tiles_for(batch), threads * max(1, _WINDOW_BYTES // samples.tile_bytes)) * is_fresh
@@ -117,6 +117,6 @@ class Layout:
 
     @property
     def spare(self) -> int:
-        """The unused numbers after a unit. They align it to a register, and make the point whole runs."""
-        whole = REGISTER if self.model.width % 2 == 0 else LANES
+        """The unused numbers after a unit. They align it to a register, and make whole runs of the point, or of it."""
+        whole = REGISTER if self.model.width % 2 == 0 and self.batch > 1 else LANES
         return 0 if self.is_across else -self.model.shape[1] % whole

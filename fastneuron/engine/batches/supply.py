@@ -69,7 +69,7 @@ class Supply:
             contents[WINDOW, [END_STEP, END_PLACE]] = UNLIMITED, len(addresses) - LANES
         apart = 0 if spec.uses_all_samples else layout.batch
         lines = min(-(-self._stored.strides[0] // CACHE_LINE), MOST_FETCHED_LINES)
-        lines *= self._stored.nbytes > _NEAR_BYTES
+        lines *= max(self._stored.nbytes, self._window.nbytes) > _NEAR_BYTES
         return Queues(
             layout.batch, apart, not spec.mini_batch, ahead, lines, contents, addresses, self._needed, fill
         )
