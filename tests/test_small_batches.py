@@ -14,6 +14,7 @@ FRESH = {"data.mode": "fresh"}
 
 SMALL_MODELS = {
     "one fresh sample": NETWORK | FRESH | {"data.samples": 1, "data.dim": 13},
+    "one long sample": COMPLEX | FRESH | {"data.samples": 1, "data.dim": 35},
     "a short last batch": NETWORK | {"data.samples": 23, "data.batch": 5, "data.dim": 3},
     "batches made again": NETWORK | {"data.samples": 10**9, "data.batch": 2, "data.dim": 4},
     "edges and a schedule": COMPLEX
@@ -32,7 +33,7 @@ def layout_of(keys, threads):
     [
         (NETWORK | FRESH | {"data.samples": 1, "data.dim": 301}, 1),
         (COMPLEX | FRESH | {"data.samples": 35, "data.dim": 270}, 1),
-        (NETWORK | {"data.samples": 50, "data.dim": 20, "student.bias": True}, 1),
+        (NETWORK | {"data.samples": 150, "data.dim": 70, "student.bias": True}, 2),
         (NETWORK | {"data.samples": 610, "data.batch": 300, "data.dim": 100, "repeats": 1}, 4),
         (COMPLEX | {"data.samples": 200, "data.batch": 70, "data.dim": 263, "repeats": 1}, 2),
     ],

@@ -17,9 +17,11 @@ class Bundles(Struct):
 
     starts: Records  # with `sums` (buffer after the gradient, …) and `losses` (buffer)
     count: int
-    size: int  # of a bundle; 1 if its starts have samples of their own, or chunks
+    size: int  # of a bundle; 1 if its starts have samples of their own
     chunks: int
-    shares_chunks: bool  # whether other threads can have the samples at no cost
+    shares_chunks: (
+        bool  # whether idle threads take some; then the samples are stored, and a bundle is one start
+    )
     queues: Queues
     sum_chunk: Part  # (first start, end, queue, chunk, buffer)
 

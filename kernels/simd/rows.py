@@ -28,8 +28,8 @@ from fastneuron.kernels.simd.memory import (
 )
 
 REGISTER = LANES // 2  # numbers in one
-# A longer dot product is summed in pieces, so that the rows of a block stay in the first cache. With one sample
-# they are shorter, so that the core can work on the next piece while it waits for the sums of the last.
+# A longer dot product is summed in pieces, so that the rows of a block stay in the first cache. With one
+# sample they are shorter, so that the core can work on the next piece while it waits for the last one's sum.
 LONGEST_DOT, LONGEST_LONE_DOT = 512, 256
 
 MOST_FETCHED_LINES = 32  # of a row ahead of its use; the CPU's own prefetching takes over on a longer one

@@ -7,16 +7,14 @@ from typing import Self
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.samples import Samples
+from fastneuron.engine.sampled.sums import is_fused
 from fastneuron.engine.sampled.workspace import stores_mini_batches
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.rows import LONGEST_LONE_DOT, REGISTER
 from fastneuron.spec import Spec
 
-# Past these sizes a pass over tiles is as quick. Mini-batches gain for longer, since they are stored as rows.
-_LARGEST_MINI_BATCH, _LARGEST_SHARED_BATCH, _SAMPLES_PER_DIM = 2048, 256, 6
 _CHUNK_PRODUCTS = 2**16  # the fewest that pay for handing them to another thread
-_ACROSS_PRODUCTS = 600  # in one start's step; with more, the lanes are better used along its weights
 _STACKED_UNITS = 16  # So many keep the multipliers busy while their samples come from the cache.
 _GROUP_BYTES = 2**26
 _WINDOW_BYTES = 2**18  # for each thread that makes samples
@@ -29,11 +27,20 @@ def batch_size(spec: Spec) -> int:
 
 
 def has_small_batches(spec: Spec) -> bool:
-    """Whether a step's samples are few for their length. It decides the rounding, so the spec decides it."""
-    largest = min(
-        _LARGEST_MINI_BATCH if spec.mini_batch else _LARGEST_SHARED_BATCH, _SAMPLES_PER_DIM * spec.data.dim
-    )
-    return spec.data.mode != "population" and batch_size(spec) <= max(LANES, largest)
+    """Whether a step's samples are too few for a pass over tiles to be as quick. The limits are measured.
+
+    This decides the rounding, so only the spec has a say.
+    """
+    if spec.data.mode == "population":
+        return False
+    model = Model.of(spec.student, spec.data)
+    if is_fused(model):
+        largest = 8
+    elif spec.mini_batch and model.dim >= 20:  # Its samples are stored as rows, and tiles would copy them.
+        largest = 2048
+    else:
+        largest = min(max(16, 6 * model.dim), 256)
+    return batch_size(spec) <= largest
 
 
 def _products(model: Model, batch: int) -> int:
@@ -42,10 +49,13 @@ def _products(model: Model, batch: int) -> int:
 
 
 def _is_quicker_across(model: Model, batch: int, own_starts: int) -> bool:
-    """Whether a thread with so many starts should put one in each lane."""
-    rounds_alike = batch <= LANES and 2 * model.dim <= LONGEST_LONE_DOT
-    filled = min(own_starts, LANES) / LANES
-    return rounds_alike and own_starts > 3 and _products(model, batch) <= filled * _ACROSS_PRODUCTS
+    """Whether a thread with so many starts should put one in each lane. The limits are measured."""
+    if batch > LANES or 2 * model.dim > LONGEST_LONE_DOT:  # It would round differently.
+        return False
+    filled = min(own_starts / LANES, 1)
+    if model.dim <= 16:
+        return model.size <= 4096 and filled >= min((3 + batch) / 16, 0.9)
+    return _products(model, batch) <= 500 and filled >= 0.6
 
 
 def _chunks_of(model: Model, batch: int) -> int:
@@ -77,7 +87,7 @@ class Layout:
             spec.data.mode == "fresh",
         )
         own_starts = -(-spec.repeats // threads)
-        chunks = _chunks_of(model, batch) if spec.mini_batch else 1
+        chunks = 1 if is_fresh else _chunks_of(model, batch)  # Spare threads make fresh samples instead.
         is_across = _is_quicker_across(model, batch, own_starts)
         stacked = 1 if spec.mini_batch or batch == 1 else min(own_starts, -(-_STACKED_UNITS // model.width))
         bundle = LANES if is_across else stacked
@@ -117,6 +127,6 @@ class Layout:
 
     @property
     def spare(self) -> int:
-        """The unused numbers after a unit. They align it to a register, and make whole runs of the point, or of it."""
+        """The unused numbers after a unit. With them, it or the point is made of whole runs."""
         whole = REGISTER if self.model.width % 2 == 0 and self.batch > 1 else LANES
         return 0 if self.is_across else -self.model.shape[1] % whole

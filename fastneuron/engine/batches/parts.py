@@ -104,7 +104,8 @@ class PartsMaker:
             extras=aligned_zeros((layout.bundle, model.width, model.shape[1] - 2 * model.dim, LANES)),
             squares=aligned_zeros((layout.bundle, LANES)),
         )
-        shares, sum_chunk = layout.chunks > 1 and layout.stored, Part(sum_along, own, 0, 0, 0, 0, 0)
+        shares = layout.chunks > 1 and layout.stored and layout.bundle == 1
+        sum_chunk = Part(sum_along, own, 0, 0, 0, 0, 0)
         bundles = Bundles(
             batches.starts, len(starts), layout.bundle, layout.chunks, shares, batches.queues, sum_chunk
         )

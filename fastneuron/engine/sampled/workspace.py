@@ -21,6 +21,7 @@ _LIST_SHARES = tuple(1 / 3 / 2**level for level in range(LEVELS))  # each level'
 _LEAST_LIST_SHARE = 0.1  # samples are stored if that leaves this much for lists
 _NUMBERS_SHARE = 0.7  # of the room for lists, where it is short
 _USUAL_CHUNKS, _MOST_CHUNKS, _LONGEST_USUAL_CHUNK = 256, 2**14, 2**22
+_MOST_SHORT_CHUNKS, _SHORT_CHUNK, _SHORT_PRODUCTS = 4, 128, 2**17
 _SUMS_BYTES, _PARTS_BYTES = 2**24, 2**28  # of one start, for all chunks
 CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
 _LEAST_FETCHED_DIM = 6
@@ -168,7 +169,11 @@ class Workspace:
     def chunks(self) -> int:
         """Of level 0. They decide the rounding, so threads, ranks and memory have no say in them."""
         most = min(_MOST_CHUNKS, max(_USUAL_CHUNKS, self.count / _LONGEST_USUAL_CHUNK))
-        most = min(most, self.count / self.chunk_samples, _SUMS_BYTES / (8 * self.model.size))
+        # A few shorter chunks are worth it where each sample is much work.
+        short = min(
+            _MOST_SHORT_CHUNKS, self.count / _SHORT_CHUNK, self.count * self.model.size / _SHORT_PRODUCTS
+        )
+        most = min(most, max(self.count / self.chunk_samples, short), _SUMS_BYTES / (8 * self.model.size))
         return _power_of_two_below(min(most, _PARTS_BYTES / self._form_bytes if self.screened else most))
 
     @property
