@@ -19,6 +19,11 @@ _FUSED, _BROADCAST = Form(dots="unrolled", sums="unrolled"), Form(dots="broadcas
 _ROWS = Form(by_row=True)
 
 
+def _suits_units(problem: Problem, most_sums: int) -> bool:
+    """Written out unit by unit, a network's pass is one loop. Its compilation grows with its sums."""
+    return problem.is_narrow and problem.width > 1 and 2 * problem.dim * problem.width <= most_sums
+
+
 class Torch(Library):
     xp = torch
     erf = staticmethod(torch.erf)
@@ -40,8 +45,10 @@ class Torch(Library):
             return [Form(dots=dots, sums="unrolled" if problem.terms <= 32 else "broadcast")]
         if not self.on_cpu:
             forms = [_FUSED, replace(_FUSED, sums="stacked"), Form(), _ROWS, _BROADCAST]
+        elif problem.is_narrow and _suits_units(problem, 64) and not problem.is_small:
+            forms = [replace(_FUSED, by_unit=True)]
         elif problem.is_narrow:
-            forms = [_FUSED] + [Form()] * (problem.width > MOST_UNROLLED and not problem.is_online)
+            forms = [_FUSED] + [Form()] * (problem.width > 1 and not problem.is_small)
         elif problem.is_online:
             forms = [replace(_BROADCAST, by_row=True) if problem.batch == 1 else _ROWS]
         else:
@@ -60,7 +67,7 @@ class Torch(Library):
             forms += [replace(_FUSED, chunk=problem.cached_chunk(2**16))] * (problem.starts > 1)
         else:
             forms += [Form(chunk=800)] + [replace(_FUSED, sums="matmul"), _FUSED] * (problem.dim <= 32)
-        forms += [replace(_FUSED, by_unit=True)] * (problem.is_narrow and 1 < problem.width <= MOST_UNROLLED)
+        forms += [_FUSED] * problem.is_narrow + [replace(_FUSED, by_unit=True)] * _suits_units(problem, 256)
         return completed(problem, [usual, *forms], 1, [IN_TURN, "eager", "compiled"])
 
     def placed(self, array: Floats, form: Form, axis: int | None = None) -> torch.Tensor:
