@@ -52,10 +52,9 @@ def _is_quicker_across(model: Model, batch: int, own_starts: int) -> bool:
     """Whether a thread with so many starts should put one in each lane. The limits are measured."""
     if batch > LANES or 2 * model.dim > LONGEST_LONE_DOT:  # It would round differently.
         return False
-    filled = min(own_starts / LANES, 1)
     if model.dim <= 16:
-        return model.size <= 4096 and filled >= min((3 + batch) / 16, 0.9)
-    return _products(model, batch) <= 500 and filled >= 0.6
+        return model.size <= 4096 and own_starts >= min(3 + batch, LANES - 1)
+    return _products(model, batch) <= 500 and own_starts >= min(10, LANES - 1)
 
 
 def _chunks_of(model: Model, batch: int) -> int:
