@@ -12,7 +12,7 @@ from without_workers import cells_run_here  # noqa: F401
 import fastneuron as fn
 from fastneuron.engine import Simulation
 from fastneuron.engine.draws import Purpose, stream_of
-from fastneuron.engine.reduced import layout
+from fastneuron.engine.reduced import parts
 from fastneuron.kernels.reduced.draws import length_attempt
 from fastneuron.spec import load_spec
 
@@ -112,8 +112,8 @@ def test_inner_products_have_the_law_of_plain_descent(name):
 
 
 def test_the_comparison_fails_if_the_steps_outside_the_span_are_a_tenth_short(monkeypatch):
-    right = layout.Bartlett
-    monkeypatch.setattr(layout, "Bartlett", lambda *fields: right(*fields[:-2], 0.9 * fields[-2], fields[-1]))
+    right = parts.Bartlett
+    monkeypatch.setattr(parts, "Bartlett", lambda *fields: right(*fields[:-2], 0.9 * fields[-2], fields[-1]))
     assert least_p_value(LAWS["many samples"]) < UNLIKELY**2
 
 

@@ -7,6 +7,7 @@ and a complex one at j and `dim` + j. Scratch arrays keep the parts of a number 
 
 from fastneuron.kernels.maths.unit import Complex
 from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.lanes import like
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Struct
@@ -29,8 +30,9 @@ class Columns(Struct):
 
 @inlined
 def number_at(array: Array, row: int, place: int, parts: int) -> Complex:
-    """Of a scratch array. The imaginary part of a real number must be ignored."""
-    return load(array, (row, parts * place)), load(array, (row, parts * place + parts - 1))
+    """Of a scratch array, whose numbers have so many parts."""
+    re = load(array, (row, parts * place))
+    return re, load(array, (row, 2 * place + 1)) if parts == 2 else like(re, 0.0)
 
 
 @inlined

@@ -6,7 +6,8 @@ triangular T of Bartlett's decomposition.
 """
 
 from fastneuron.kernels.maths.unit import add_weighted
-from fastneuron.kernels.reduced.columns import Columns, add_inner, number_at, put_number
+from fastneuron.kernels.reduced.columns import add_inner, number_at, put_number
+from fastneuron.kernels.reduced.sums import Sums
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import like
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -16,13 +17,12 @@ _ROUNDING = 1e-13  # A unit whose squared slopes leave less than this share depe
 
 
 @inlined
-def _factorize(columns: Columns, gram: Array, factor: Array) -> None:
+def _factorize(gram: Array, width: int, parts: int, factor: Array) -> None:
     """Cholesky's method, for a matrix of any rank. `factor` (column, parts·unit) gets L's transpose.
 
     The diagonal of `gram` is left with 1 over that of L, or 0. Equal units get equal rows.
     """
-    parts = columns.parts
-    for unit in range(columns.width):
+    for unit in range(width):
         whole = left = load(gram, (unit, parts * unit))
         zero = like(whole, 0.0)
         for column in range(unit + 1):
@@ -40,16 +40,17 @@ def _factorize(columns: Columns, gram: Array, factor: Array) -> None:
 
 
 @inlined
-def fill_outside(columns: Columns, gram: Array, factor: Array, bartlett: Array, gradient: Array) -> None:
-    """Put L·T into the gradient's later columns. Without a Gram matrix, `factor` holds Δ's transpose."""
+def fill_outside(sums: Sums, bartlett: Array, gradient: Array) -> None:
+    """Put L·T into the gradient's later columns. L takes the place of Δ, unless it is Δ itself."""
+    columns, factor, lines = sums.columns, sums.terms.staged, sums.terms.sigma.lines
     parts, zero = columns.parts, like(load(gradient, (0, 0)), 0.0)
     if columns.has_gram:
-        _factorize(columns, gram, factor)
+        _factorize(sums.gram, columns.width, lines, factor)
     for unit in range(columns.width):
         for column in range(columns.hidden + columns.added):
             total = zero, zero
             for k in range(max(column - columns.hidden, 0), unit + 1 if columns.has_gram else columns.added):
-                entries = number_at(factor, k, unit, parts), number_at(bartlett, k, column, parts)
+                entries = number_at(factor, k, unit, lines), number_at(bartlett, k, column, parts)
                 total = add_weighted(total, entries[0], entries[1], parts)
             store(gradient, (unit, columns.seen + column), total[0])
             if parts == 2:

@@ -6,14 +6,14 @@ are summed by chunks, which threads may divide. The two round differently, so th
 
 from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, READY
 from fastneuron.kernels.descent.rule import Rule
-from fastneuron.kernels.descent.starts import Shape, replaced
+from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.passes.tiles import tiles_holding
 from fastneuron.kernels.passes.work import aim
 from fastneuron.kernels.reduced.draws import REPEAT, STEP
 from fastneuron.kernels.reduced.outside import fill_outside
-from fastneuron.kernels.reduced.sums import Sums, add_sample
+from fastneuron.kernels.reduced.sums import Sums, sum_tiles
 from fastneuron.kernels.simd.compiling import inlined, kernel
-from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of, like, total
+from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of, total
 from fastneuron.kernels.simd.memory import Array, flat, load, store
 from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
@@ -37,7 +37,6 @@ class Reduced(Struct):
     """One thread's own."""
 
     rule: Rule
-    shape: Shape
     has_edges: int
     starts: Records
     work: Records
@@ -65,13 +64,10 @@ def evaluate_few(source: Reduced, index: int, _served: bool, _idle: bool) -> int
     start, work, draws, sums = source.starts[index], source.work[index], source.draws, source.sums
     _draw(draws, start, work)
     if source.has_edges:
-        aim(source.rule, source.shape, start, work)
-    squares = like(start.step, 0.0)
-    for row in range(sums.columns.batch):
-        squares += add_sample(
-            sums, start.point, work.sectors, draws.samples[row], row, start.gradient, row == 0
-        )
-    fill_outside(sums.columns, sums.gram, sums.deltas, draws.bartlett, start.gradient)
+        aim(source.rule, sums.terms.shape, start, work)
+    batch, gradient = sums.columns.batch, start.gradient
+    squares = sum_tiles(sums, start.point, work.sectors, draws.samples, batch, gradient, False)
+    fill_outside(sums, draws.bartlett, gradient)
     start.loss = replaced(start.due >= start.step, 0.5 * sums.per_sample * squares, start.loss)
     work.evaluated = start.step
     return READY
@@ -104,12 +100,9 @@ def sum_chunks(chunks: Chunks, index: int, low: int, high: int) -> bool:
         for first in range(begin, end, len(block)):
             if read(chunks.pace, 0) >= ABORT:
                 return False
-            call(chunks.draw_samples, first * LANES, block[: end - first])
-            for tile in range(min(len(block), end - first)):
-                is_first = first + tile == begin
-                squares += add_sample(
-                    chunks.sums, start.point, work.sectors, block[tile], 0, chunks.gradient, is_first
-                )
+            size, adds = min(len(block), end - first), first > begin
+            call(chunks.draw_samples, first * LANES, block[:size])
+            squares += sum_tiles(chunks.sums, start.point, work.sectors, block, size, chunks.gradient, adds)
         for k in range(len(used)):
             store(work.totals, (chunk, k), total(load(chunks.summed, used[k])))
         store(work.totals, (chunk, len(used)), total(squares))
@@ -130,7 +123,7 @@ def evaluate_many(source: Many, index: int, served: bool, idle: bool) -> int:
     start, work, sums = reduced.starts[index], reduced.work[index], reduced.sums
     if not served:
         if reduced.has_edges:
-            aim(reduced.rule, reduced.shape, start, work)
+            aim(reduced.rule, sums.terms.shape, start, work)
         if idle and len(work.totals) > 1:
             return ASKS_THREADS
         if not call(source.sum_chunks, index, 0, len(work.totals)):
@@ -145,7 +138,7 @@ def evaluate_many(source: Many, index: int, served: bool, idle: bool) -> int:
         else:
             store(flat(sums.gram), used[k] - len(gradient), load(totals, (0, k)))
     _draw(reduced.draws, start, work)
-    fill_outside(sums.columns, sums.gram, sums.deltas, reduced.draws.bartlett, start.gradient)
+    fill_outside(sums, reduced.draws.bartlett, start.gradient)
     start.loss, work.evaluated = 0.5 * sums.per_sample * load(totals, (0, len(used))), start.step
     return READY
 

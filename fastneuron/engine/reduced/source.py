@@ -6,6 +6,7 @@ from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.reduced.layout import Layout
+from fastneuron.engine.reduced.parts import Parts
 from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.engine.stepper import (
     UNLIMITED,
@@ -27,7 +28,7 @@ _GROUP_BYTES = 2**25
 
 class ReducedSource:
     def __init__(self, spec: Spec, threads: int, ranks: int, budget: Budget) -> None:
-        own_starts = -(-spec.repeats // ranks)
+        self._spec, own_starts = spec, -(-spec.repeats // ranks)
         self._layout = layout = Layout(spec, -(-own_starts // threads))
         self.group_size = min(
             own_starts, max(threads * (layout.lanes or 1), _GROUP_BYTES // layout.start_bytes)
@@ -54,7 +55,7 @@ class ReducedSource:
         self._work = Records(count, layout.work_fields, lanes)
         self._work.array["repeat"].flat[:] = repeats  # Spare lanes get any numbers.
         threads = make_threads(min(self._pool.size, count * layout.chunks), self._pool.pace)
-        self._parts = [layout.parts(self._starts, self._work, thread) for thread in threads]
+        self._parts = list(map(Parts(self._spec, layout, self._starts, self._work).of, threads))
 
     def advance(self, state: State, order: Order, pool: Pool) -> None:
         layout, model, fields = self._layout, self._layout.model, working_fields(state, order)
