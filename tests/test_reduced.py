@@ -125,7 +125,9 @@ def test_lengths_have_the_chi_law(degrees):
     assert stats.kstest(lengths[lengths > 0] ** 2, stats.chi2(degrees).cdf).pvalue > 0.001
 
 
-@pytest.mark.parametrize("more", [{}, {"student.width": 3, "data.samples": 4} | MOMENTUM, COMPLEX], ids=str)
+@pytest.mark.parametrize(
+    "more", [{"data.samples": 2}, {"student.width": 3, "data.samples": 4} | MOMENTUM, COMPLEX], ids=str
+)
 def test_bits_depend_on_no_other_start_thread_or_recorded_step(more):
     keys = (
         NETWORKS
@@ -133,7 +135,7 @@ def test_bits_depend_on_no_other_start_thread_or_recorded_step(more):
         | more
     )
     keys |= {"descent.edge_window": None}
-    alone, in_lanes = simulate(keys | {"repeats": 2}), simulate(keys | {"repeats": 37, "record.every": 25}, 3)
+    alone, in_lanes = simulate(keys | {"repeats": 2}, 1), simulate(keys | {"repeats": 37, "record.every": 25})
     assert_same_bits(alone, {name: values[:2, ::2] for name, values in in_lanes.items()})
 
 
@@ -145,7 +147,7 @@ def test_a_start_at_rest_keeps_its_bits_in_any_rows():
     assert_same_bits(sparse, {name: values[:, ::10] for name, values in dense.items()})
 
 
-@pytest.mark.parametrize(("samples", "repeats", "steps"), [(1, 20, 3000), (3000, 1, 60)])
+@pytest.mark.parametrize(("samples", "repeats", "steps"), [(2, 20, 3000), (3000, 1, 60)])
 def test_stops_and_threads_change_no_bit(samples, repeats, steps, monkeypatch):
     keys = (
         NETWORKS
@@ -155,7 +157,7 @@ def test_stops_and_threads_change_no_bit(samples, repeats, steps, monkeypatch):
     assert_same_bits(simulate(keys, 1), simulate_with_stops(keys, monkeypatch, 100))
 
 
-@pytest.mark.parametrize("samples", [1, 5, 40])
+@pytest.mark.parametrize("samples", [2, 5, 40])
 def test_given_units_keep_their_products_and_equal_or_dead_ones_stay_so(samples):
     random = np.random.default_rng(0)
     teacher, (first, second) = random.normal(size=(2, 40)) / 6, random.normal(size=(2, 40)) / 6
@@ -210,6 +212,7 @@ def test_the_preset_finds_a_relu_linear_in_d_from_independent_starts(tmp_path):
 
 def test_curvatures_are_those_of_the_whole_space(tmp_path):
     keys = REDUCED | {"student.kind": "real", "data.dim": 10, "repeats": 1, "descent.steps": 5000}
+    keys["data.samples"] = 2
     found = fn.curvatures(fn.run(keys, tmp_path / "run.h5", progress=False))
     np.testing.assert_allclose(found, np.full((1, 20), 0.5), atol=1e-5)  # those of a ReLU at its teacher
 

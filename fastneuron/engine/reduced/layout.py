@@ -21,7 +21,7 @@ _MANY = 16  # So many samples lie across the lanes.
 _CHUNK_SAMPLES, _MOST_CHUNKS, _TOTALS_VALUES = 1024, 256, 2**21
 
 # None of these changes a bit.
-_FEW_STARTS = 2  # for each thread. More are quicker with one in each lane,
+_FEW_STARTS = 4  # for each thread. More are quicker with one in each lane,
 _LARGEST_IN_LANES = 2**12  # unless their points have more numbers than this.
 _LONG_RUN = 10**7  # steps, which pay for compiling a version for the model's own sizes,
 _LARGEST_UNROLLED = 64  # if its point has at most so many numbers
@@ -42,10 +42,11 @@ class Layout:
         self.model = model = replace(result, dim=span.dim_for(size))
 
         self.lanes = LANES * (not self.has_many and starts > _FEW_STARTS and model.size <= _LARGEST_IN_LANES)
-        is_long = not (self.has_many or self.lanes) and starts * spec.descent.steps >= _LONG_RUN
+        is_long = not self.has_many and -(-starts // (self.lanes or 1)) * spec.descent.steps >= _LONG_RUN
         self.known = Constant if is_long and model.size <= _LARGEST_UNROLLED else int  # the type of a size
-        sizes = span.parts, span.width, model.dim, result.dim, span.taught, span.size, hidden, added, batch
-        self.columns = Columns(*map(self.known, (*sizes, has_gram)))
+        sizes = span.parts, span.width, model.dim, result.dim, span.taught, span.size, hidden, added
+        of_batch = Constant if batch == 1 and not self.lanes else self.known  # One sample needs no loop.
+        self.columns = Columns(*map(self.known, sizes), of_batch(batch), of_batch(has_gram))
         shape = Shape(self.columns.width, self.columns.dim, Constant(model.label_parts))
         self.stepper = Stepper(spec, shape, span.parts * size)
 
