@@ -56,7 +56,7 @@ RUNS = {
     "going on": ({"student.start_from": "many starts.h5", "data.samples": 3000}, False),
     "mini-batches": ({"data.samples": 5000, "data.batch": 64, "repeats": 2}, False),
     "reduced": (
-        {"data.mode": "fresh", "data.reduced": True, "data.dim": 1e6, "data.samples": 1, "repeats": 7}
+        {"data.mode": "fresh", "data.reduced": True, "data.dim": 1e6, "data.samples": 2, "repeats": 7}
         | {"student.kind": "real"},
         False,
     ),
