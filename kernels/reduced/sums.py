@@ -19,8 +19,6 @@ class Sums(Struct):
     terms: Terms  # Its `staged` ends as the transpose of Δ.
     columns: Columns
     per_sample: float  # 1 over the batch's size
-    learned: Array  # the places after a unit's weights whose numbers are learned
-    extras: Array  # (unit, place): their slopes, which are 0 between calls
     gram: Array  # (unit, lines·unit): the lower triangle of Δ·Δᴴ
 
 
@@ -86,14 +84,9 @@ def sum_tiles(
             put_number(terms.staged, tile, unit, z, terms.sigma.lines)
     fill_outputs(terms, 0, point, sectors, count)
     squares = fill_residuals(terms, tiles, count, columns.sample_dim, sums.per_sample)
-    fill_slopes(terms, 0, point, sectors, count, sums.extras)
+    fill_slopes(terms, 0, point, sectors, count, gradient, 2 * columns.dim, adds)
     for unit in range(columns.width):
         _add_to_weights(sums, unit, tiles, count, gradient, adds)
         if columns.has_gram:
             _add_to_gram(sums, unit, count, adds)
-    for extra in sums.learned:
-        for unit in range(columns.width):
-            place, slope = (unit, 2 * columns.dim + extra), load(sums.extras, (unit, extra))
-            store(gradient, place, load(gradient, place) + slope if adds else slope)
-            store(sums.extras, (unit, extra), 0.0)
     return squares

@@ -10,7 +10,6 @@ from fastneuron.engine.reduced.layout import Layout
 from fastneuron.engine.reduced.placing import in_span
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.sums import make_terms
-from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.reduced.draws import Bartlett, OwnSamples, draw_outside, draw_samples
 from fastneuron.kernels.reduced.rotation import Rotation, rotate
@@ -75,8 +74,7 @@ class Parts:
     def _sums(self, tiles: int, lanes: int, gram: Array) -> Sums:
         model, stepper, columns = self._layout.model, self._layout.stepper, self._layout.columns
         terms = make_terms(model, 1, tiles, (lanes,) if lanes else (), applies_outputs=True)
-        learned, extras = np.array(stepper.learned_extras, np.int64), _zeros(lanes, model.width, EXTRAS + 1)
-        return Sums(replace(terms, shape=stepper.shape), columns, 1 / columns.batch, learned, extras, gram)
+        return Sums(replace(terms, shape=stepper.shape), columns, 1 / columns.batch, gram)
 
     def _draws(self) -> Draws:
         layout, span = self._layout, self._layout.span
