@@ -47,6 +47,10 @@ class Torch(Library):
             forms = [_FUSED, replace(_FUSED, sums="stacked"), Form(), _ROWS, _BROADCAST]
         elif problem.is_narrow and _suits_units(problem, 64) and not problem.is_small:
             forms = [replace(_FUSED, by_unit=True)]
+        elif (
+            problem.is_narrow and problem.mode == "mini-batch" and problem.width == 1 and problem.batch > 512
+        ):
+            forms = [replace(_FUSED, stride=8, option=_WRAPPER)]
         elif problem.is_narrow:
             forms = [_FUSED] + [Form()] * (problem.width > 1 and not problem.is_small)
         elif problem.is_online:
