@@ -167,3 +167,52 @@ def add_square_products(left: Array, right: Array, out: Array, shift: int, lower
     for row in range(0, left.shape[1], 4):
         for column in range(0, row + 4 if lower else right.shape[1], _WIDEST):
             _add_wide(left, right, out, row, column, shift)
+
+
+def _transposed(builder: Any, registers: list[Any]) -> list[Any]:
+    """A square of numbers, turned by swapping ever larger blocks across its diagonal."""
+    registers, block = list(registers), 1
+    while block < _HALF:
+        lows = [k - block + _HALF if k & block else k for k in range(_HALF)]
+        for row in (row for row in range(_HALF) if not row & block):
+            first, second = registers[row], registers[row + block]
+            registers[row] = shuffle(builder, first, lows, second)
+            registers[row + block] = shuffle(builder, first, [k + block for k in lows], second)
+        block *= 2
+    return registers
+
+
+@intrinsic
+def add_to_bins(_typer: Any, numbers: Any, pairs: Any, bins: Any, out: Any) -> Any:
+    """out[bins[b, lane] + q] += numbers[i + lane]·numbers[j + lane], for every b, lane and q.
+
+    Here i and j are pairs[2q] and pairs[2q + 1]. The number of pairs is a multiple of LANES.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def at(array: int, start: Any, offset: int) -> Any:
+            first = element_at(context, builder, signature.args[array], args[array], [start])
+            return builder.gep(first, [_index(offset)])
+
+        def register_at(array: int, start: Any, half: int) -> Any:
+            return builder.bitcast(at(array, start, half * _HALF), _REGISTER.as_pointer())
+
+        def product(first: Any, pair: int, half: int) -> Any:
+            starts = (builder.load(at(1, builder.shl(first, _index(1)), 2 * pair + side)) for side in (0, 1))
+            return builder.fmul(*(builder.load(register_at(0, start, half), align=8) for start in starts))
+
+        count = builder.lshr(_Matrix(context, builder, pairs, args[1]).shape[0], _index(1))
+        tables = _Matrix(context, builder, bins, args[2]).shape[0]
+        with cgutils.for_range_slice(builder, _index(0), count, _index(LANES)) as (first, _):
+            for half in range(2):
+                products = [product(first, pair, half) for pair in range(LANES)]
+                squares = _transposed(builder, products[:_HALF]), _transposed(builder, products[_HALF:])
+                with cgutils.for_range(builder, tables) as table:
+                    starts = [builder.load(at(2, table.index, half * _HALF + lane)) for lane in range(_HALF)]
+                    for lane, start in enumerate(starts):
+                        for part, square in enumerate(squares):
+                            place = register_at(3, builder.add(start, first), part)
+                            builder.store(builder.fadd(builder.load(place, align=8), square[lane]), place, 8)
+        return context.get_dummy_value()
+
+    return types.none(numbers, pairs, bins, out), emit
