@@ -81,6 +81,7 @@ class BlockedSums(Struct):
                     self.extras[place],
                     0,
                     True,
+                    tiles,
                 )
             add_products(
                 forward.terms.staged,

@@ -19,7 +19,7 @@ from fastneuron.kernels.maths.unit import (
 from fastneuron.kernels.passes.tiles import add_square, output_weight, residual_at, sector_in, takes_all_terms
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import like, mask_bits
-from fastneuron.kernels.simd.memory import Array, load, store, with_item
+from fastneuron.kernels.simd.memory import Array, load, prefetch, store, with_item
 from fastneuron.kernels.simd.primitives import Real
 from fastneuron.kernels.simd.structs import Struct
 
@@ -104,10 +104,12 @@ def fill_slopes(
     sums: Array,
     first: int,
     adds: bool,
+    samples: Array | None = None,
 ) -> None:
     """Replace each z by the loss's slope in it, and sum the slopes in the numbers after a unit's weights.
 
     Those go into `sums` (unit, ·) from the column `first` on; with `adds`, on top of what is there.
+    The bus is idle meanwhile. So with a unit for each input, it fetches the tiles that follow `samples`.
     """
     sigma, dim, staged, zero = terms.sigma, terms.shape.dim, terms.staged, _zero(terms)
     for unit in range(terms.shape.width):
@@ -117,6 +119,8 @@ def fill_slopes(
         bias_re = bias_im = by_parameter = zero
         by_output = zero, zero
         for tile in range(tiles):
+            if samples is not None and unit <= 2 * dim <= terms.shape.width:
+                prefetch(samples, (tiles, unit * tiles + tile))
             (a, c), residual = _staged_z(terms, tile, line), _held_output(terms, tile)
             inner = sigma.inner(a, c, parameter)
             for k in range(sigma.costly):  # The compiler then drops the work of computing them again.
