@@ -199,8 +199,8 @@ def long_lists(tiny_blocks, monkeypatch):
 
 def test_a_screened_run_goes_on_from_the_cpus_plans(long_lists, from_file):
     keys = from_file(2300, 1) | SCREENED | {"repeats": 1, "student.weights": [1, 0.2], "student.phase": 1.2}
-    earlier = simulate(BASE | keys | {"descent.steps": 60})
-    assert_agrees_with_cpu(keys | {"descent.steps": 70}, earlier)
+    earlier = simulate(BASE | keys | {"descent.steps": 80})
+    assert_agrees_with_cpu(keys | {"descent.steps": 90}, earlier)
     assert {(0, 1), (1, 1)} <= set(long_lists)
     assert any(level and not anchoring for level, anchoring in long_lists)
 

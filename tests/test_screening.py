@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from in_memory import simulate
 
+from fastneuron.engine import Simulation
 from fastneuron.kernels.screening.records import plan_fields
 from fastneuron.kernels.simd.structs import Records
 from fastneuron.spec import load_spec
@@ -78,6 +79,17 @@ LONG = {"data.samples": 20_000, "data.test_samples": 0, "descent.steps": 1000, "
 def test_networks(choice, units):
     student = {"kind": "network", "units": units, "width": 3}
     assert_lists_serve_and_change_nothing(LONG | {"student": student, "repeats": 2} | choice)
+
+
+@pytest.mark.parametrize(
+    ("units", "width", "tables"), [("real", 2, 0), ("real", 7, 1), ("real", 14, 10), ("complex", 5, 1)]
+)
+def test_forms_that_are_summed_by_gate_pattern(units, width, tables):
+    keys = LONG | {"student": {"kind": "network", "units": units, "width": width, "bias": True}, "repeats": 1}
+    keys |= {"data.dim": 2, "descent.steps": 300, "descent.step_size": 0.01}
+    keys |= {"descent.edge_window": 0.01} if units == "complex" else {}  # Five wide windows fit in no list.
+    assert len(Simulation(load_spec({}, keys), 1)._source.workspace.binning.tables().firsts) == tables
+    assert_lists_serve_and_change_nothing(keys)
 
 
 def test_a_network_with_a_dead_and_a_real_unit():

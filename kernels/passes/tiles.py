@@ -20,7 +20,7 @@ from fastneuron.kernels.maths.unit import (
 )
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import LANES, broadcast, like, mask_bits
-from fastneuron.kernels.simd.memory import Array, flat, load, prefetch, store
+from fastneuron.kernels.simd.memory import Array, load, prefetch, store
 from fastneuron.kernels.simd.primitives import Real, fma, where
 
 _ROWS_AHEAD = 1280 // LANES  # 10 kB of float64, the best distance measured
@@ -106,14 +106,6 @@ def residual_at(output: Complex, tiles: Array, tile: int, dim: int, parts: int) 
 def add_square(squares: Real, residual: Complex, parts: int) -> Real:
     squares = fma(residual[0], residual[0], squares)
     return fma(residual[1], residual[1], squares) if parts == 2 else squares
-
-
-@inlined
-def copy_sample(source: Array, sample: int, target: Array, position: int, rows: int) -> None:
-    first = (sample >> _LANE_BITS) * rows * LANES + (sample & (LANES - 1))
-    place = (position >> _LANE_BITS) * rows * LANES + (position & (LANES - 1))
-    for row in range(rows):
-        store(flat(target), place + row * LANES, load(flat(source), first + row * LANES))
 
 
 @inlined

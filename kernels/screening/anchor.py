@@ -9,25 +9,33 @@ import numpy as np
 from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
-from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_coordinate
 from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_of
-from fastneuron.kernels.passes.tiles import (
-    blank_from,
-    copy_sample,
-    fetch_ahead,
-    preactivation,
-    put_sector,
-    sector_in,
-)
-from fastneuron.kernels.screening.forms import columns_of, nest_form
+from fastneuron.kernels.passes.tiles import blank_from, fetch_ahead, put_sector, sector_in
+from fastneuron.kernels.screening.forms import BANDED_KINDS, columns_of, nest_form
+from fastneuron.kernels.screening.lists import add_chosen, chosen_at, copy_chosen, pack
 from fastneuron.kernels.screening.margins import is_far, is_far_from_kink, limits_of, swing_of
+from fastneuron.kernels.screening.patterns import (
+    Tables,
+    add_to_tables,
+    note_gates,
+    table_size,
+    unfold,
+    with_bit,
+)
 from fastneuron.kernels.screening.planning import note_density
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.matrix import add_square_products
-from fastneuron.kernels.simd.memory import Array, append_where, flat, load, store, store_run
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
+from fastneuron.kernels.simd.memory import (
+    Array,
+    load,
+    load_run,
+    store,
+    store_run,
+)
+from fastneuron.kernels.simd.primitives import Real, Truth, Word, fma, to_bits, where
 from fastneuron.kernels.simd.structs import Record, Struct
 
 # A unit's limits: its reach, (skin·|θ₀|)² or −1 without weights, and the bound on 1 + h or 0 without a lead.
@@ -40,6 +48,7 @@ class Anchors(Struct):
     sigma: Sigma
     screening: Screening
     storage: Storage
+    tables: Tables
     chunk_samples: int  # the least that is worth a chunk
     longest_packed: int  # a longer list stays spread
     remote: bool  # whether the caller packs the lists that it sifts
@@ -49,7 +58,9 @@ class Anchors(Struct):
     weights: Array  # (unit, 3, LANES): the activation's slope, K's level, and that times sign(c)
     features: Array  # (tile, size, LANES)
     bands: Array  # (tile, 2·size, LANES)
-    chosen: Array  # the places of the samples to list, with LANES to spare
+    numbers: Array  # (tile, coordinates + 1, LANES): for tables, x and the residual
+    patterns: Array  # (tile, LANES)
+    chosen: Array  # the samples to list, as `lists.py` names them, with LANES to spare at each end
 
 
 @inlined
@@ -64,24 +75,46 @@ def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
 
 
 @inlined
+def _preactivations(
+    anchor: Array, leads: Array, unit: int, tiles: Array, tile: int, dim: int
+) -> tuple[Real, Real, Real, Real]:
+    """z of a unit's anchor and of its lead, in one reading of the tile."""
+    a, c = (
+        broadcast(load(anchor, (unit, 2 * dim + BIAS_RE))),
+        broadcast(load(anchor, (unit, 2 * dim + BIAS_IM))),
+    )
+    lead_a, lead_c = (
+        broadcast(load(leads, (unit, 2 * dim + BIAS_RE))),
+        broadcast(load(leads, (unit, 2 * dim + BIAS_IM))),
+    )
+    for k in range(dim):
+        x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
+        a, c = add_coordinate(a, c, load(anchor, (unit, k)), load(anchor, (unit, dim + k)), x_re, x_im)
+        lead_a, lead_c = add_coordinate(
+            lead_a, lead_c, load(leads, (unit, k)), load(leads, (unit, dim + k)), x_re, x_im
+        )
+    return a, c, lead_a, lead_c
+
+
+@inlined
 def _weigh(
     anchors: Anchors, anchor: Array, leads: Array, tiles: Array, tile: int, banded: bool
-) -> tuple[Truth, Real]:
-    """Fill `weights`. Returns where the samples are far from every unit's thresholds, and their residuals."""
+) -> tuple[Truth, Real, Word]:
+    """Fill `weights`. Returns where the samples are far from all thresholds, their residuals and patterns."""
     sigma, screening, dim = anchors.sigma, anchors.screening, anchors.screening.shape.dim
     length, residual = broadcast(screening.coordinates - 2 * dim), -load(tiles, (tile, 2 * dim))
-    far = residual == residual
+    far, pattern = residual == residual, to_bits(broadcast(0.0))
     for k in range(dim):
-        fetch_ahead(tiles, tile, dim + k)
+        fetch_ahead(tiles, tile, 2 * k)
+        fetch_ahead(tiles, tile, 2 * k + 1)
         x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
         length = fma(x_re, x_re, fma(x_im, x_im, length))
     fetch_ahead(tiles, tile, 2 * dim)
     for unit in range(screening.shape.width):
         sector, limits = sector_in(anchors.sectors, unit), anchors.limits[unit]
-        a, c = preactivation(anchor, unit, tiles, tile, dim)
+        a, c, lead_a, lead_c = _preactivations(anchor, leads, unit, tiles, tile, dim)
         squared_skin, swing = load(limits, _SQUARED_SKIN) * length, broadcast(0.0)
         if screening.coordinates > 2 and load(limits, _WIDENED):
-            lead_a, lead_c = preactivation(leads, unit, tiles, tile, dim)
             swing = swing_of(lead_a, lead_c, load(limits, _WIDENED), sigma.lines == 2)
         if sigma.lines == 2:
             clear = is_far(a, c, sector, load(limits, _REACH), swing, squared_skin, banded)
@@ -91,42 +124,61 @@ def _weigh(
             far &= clear
         inner = sigma.inner(a, c, load(anchor, (unit, 2 * dim + PARAMETER)))
         residual = fma(load(anchor, (unit, 2 * dim + OUTPUT)), sigma.output(inner, sector)[0], residual)
-        store(anchors.weights, (unit, 0), sigma.interior(inner, sector, broadcast(1.0)))
+        gate = sigma.interior(inner, sector, broadcast(1.0))
+        store(anchors.weights, (unit, 0), gate)
+        pattern = with_bit(pattern, unit, gate > 0.0 if sigma.lines == 2 else a > 0.0)
         if banded:
             band = edge_weight(a, c, sector, 1.0)
             store(anchors.weights, (unit, 1), band)
             store(anchors.weights, (unit, 2), signed(band, c))
-    return far, residual
+    return far, residual, pattern
 
 
 @inlined
-def _stage(
-    anchors: Anchors, tiles: Array, tile: int, far: Truth, kind: int, staged: Array, first: int
-) -> None:
-    """Each unit's weight of this kind times x, for the samples that are not listed."""
-    inputs, count = 2 * anchors.screening.shape.dim, anchors.screening.coordinates
-    for unit in range(anchors.screening.shape.width):
-        weight = where(far, load(anchors.weights, (unit, kind)), 0.0)
-        for k in range(inputs):
-            store(staged, (tile, first + unit * count + k), weight * load(tiles, (tile, k)))
-        if count > inputs:
-            store(staged, (tile, first + unit * count + inputs), weight)
+def _stage(screening: Screening, tiles: Array, tile: int, weight: Real, staged: Array, first: int) -> None:
+    """Put the weight times x in the rows from `first` on."""
+    inputs = 2 * screening.shape.dim
+    for k in range(inputs):
+        store(staged, (tile, first + k), weight * load(tiles, (tile, k)))
+    if screening.coordinates > inputs:
+        store(staged, (tile, first + inputs), weight)
 
 
 @inlined
 def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: bool) -> int:
     """Stage the far samples' features, and note the others in `chosen`. Returns how many those are."""
     screening, anchor, leads, found = anchors.screening, plan.anchors[level], plan.leads[level], 0
+    width, count, features = screening.shape.width, screening.coordinates, anchors.features
     for tile in range(len(tiles)):
-        far, residual = _weigh(anchors, anchor, leads, tiles, tile, banded)
-        found = append_where(anchors.chosen, found, ~far & (residual == residual), tile * LANES)
-        store(
-            anchors.features, (tile, screening.shape.width * screening.coordinates), where(far, residual, 0.0)
-        )
-        _stage(anchors, tiles, tile, far, 0, anchors.features, 0)
-        for kind in range(1, 3 if banded else 0):
-            _stage(anchors, tiles, tile, far, kind, anchors.bands, (kind - 1) * screening.size)
+        far, residual, pattern = _weigh(anchors, anchor, leads, tiles, tile, banded)
+        near = ~far & (residual == residual)
+        found = add_chosen(anchors.chosen, found, near, tile, 2 * screening.shape.dim + 1)
+        if anchors.tables.group and not banded:
+            _stage(screening, tiles, tile, where(far, 1.0, 0.0), anchors.numbers, 0)
+            store(anchors.numbers, (tile, count), where(far, residual, 0.0))
+            store(anchors.patterns, tile, pattern)
+            continue
+        store(features, (tile, width * count), where(far, residual, 0.0))
+        for kind in range(BANDED_KINDS if banded else 1):
+            staged, first = anchors.bands if kind else features, max(kind - 1, 0) * screening.size
+            for unit in range(width):
+                weight = where(far, load(anchors.weights, (unit, kind)), 0.0)
+                _stage(screening, tiles, tile, weight, staged, first + unit * count)
     return found
+
+
+@inlined
+def _has_tables(anchors: Anchors, plan: Record, level: int) -> bool:
+    return anchors.tables.group > 0 and not load(plan.banded, level)
+
+
+@inlined
+def _part_shape(anchors: Anchors, plan: Record, level: int, part: Array) -> tuple[int, int]:
+    """The rows and columns of a chunk's part that this level uses."""
+    if _has_tables(anchors, plan, level):
+        size = len(anchors.tables.firsts) * table_size(anchors.tables)
+        return (size + part.shape[1] - 1) // part.shape[1], part.shape[1]
+    return anchors.screening.size, columns_of(anchors.screening, plan, level)
 
 
 @inlined
@@ -134,48 +186,71 @@ def _number_room(storage: Storage, level: int) -> int:
     return storage.number_ends[level] - storage.number_ends[level - 1]
 
 
-@kernel
-def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array) -> None:
-    """Append these samples to the chunk's segment of the next list, or add them to its part of the form."""
-    screening, storage = anchors.screening, anchors.storage
-    work, plan, part = screening.work[index], screening.plans[index], screening.forms[index].parts[chunk]
-    level, features = work.level + 1, anchors.features[: len(tiles)]
-    if is_first:
-        work.segments[level, chunk] = 0
-        for row in range(screening.size):
-            for column in range(0, columns_of(screening, plan, level), LANES):
-                store_run(part, (row, column), broadcast(0.0))
-    _note_limits(anchors, plan, level)
-    if load(plan.banded, level):  # two copies of the loop
-        found = _sort_out(anchors, plan, level, tiles, True)
-        add_square_products(features, anchors.bands[: len(tiles)], part, screening.size, False)
-    else:
-        found = _sort_out(anchors, plan, level, tiles, False)
-    add_square_products(features, features, part, 0, True)
-
+@inlined
+def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int, found: int) -> None:
+    """Append the chosen samples to the chunk's segment. So many tiles of their block came before these."""
+    storage, work = anchors.storage, anchors.screening.work[index]
+    level, rows = work.level + 1, 2 * anchors.screening.shape.dim + 1
     count = work.segments[level, chunk]
     work.segments[level, chunk] = count + found
     first, room = segment_of(storage, work, level, chunk)
-    if found and work.made[level - 1] and count + found <= _number_room(storage, level):
+    if work.made[level - 1] and count + found <= _number_room(storage, level):
         numbers, base = storage.numbers[index, chunk - storage.first_chunk], first_sample(work, chunk)
         for place in range(found):
-            origin = np.int64(load(flat(anchors.origins), np.int64(anchors.chosen[place])))
+            tile, lane = chosen_at(anchors.chosen, place, rows)
+            origin = np.int64(load(anchors.origins, (skipped + tile, lane)))
             numbers[storage.number_ends[level - 1] + count + place] = origin - base
     if count + found <= room * LANES:  # if not, the list will be made or refused
-        lists, position = storage.lists[index], first * LANES + count
-        for place in range(found):
-            copy_sample(tiles, anchors.chosen[place], lists, position + place, 2 * screening.shape.dim + 1)
+        copy_chosen(anchors.chosen, found, tiles, rows, storage.lists[index], first * LANES + count)
+
+
+@kernel
+def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array) -> None:
+    """Append these samples to the chunk's segment of the next list, or add them to its part of the form."""
+    screening = anchors.screening
+    work, plan, part = screening.work[index], screening.plans[index], screening.forms[index].parts[chunk]
+    level = work.level + 1
+    if is_first:
+        work.segments[level, chunk] = 0
+        rows, columns = _part_shape(anchors, plan, level, part)
+        for row in range(rows):
+            for column in range(0, columns, LANES):
+                store_run(part, (row, column), broadcast(0.0))
+    _note_limits(anchors, plan, level)
+    for first in range(0, len(tiles), len(anchors.features)):
+        some = tiles[first : first + len(anchors.features)]
+        features = anchors.features[: len(some)]
+        if anchors.sigma.lines == 2 and load(plan.banded, level):  # The loop is compiled twice.
+            found = _sort_out(anchors, plan, level, some, True)
+            add_square_products(features, anchors.bands[: len(some)], part, screening.size, False)
+        else:
+            found = _sort_out(anchors, plan, level, some, False)
+        if _has_tables(anchors, plan, level):
+            for tile in range(len(some)):
+                add_to_tables(anchors.tables, anchors.numbers[tile], load(anchors.patterns, tile), part)
+        else:
+            add_square_products(features, features, part, 0, True)
+        if found:
+            _append(anchors, index, chunk, some, first, found)
 
 
 @inlined
-def _pack(storage: Storage, work: Record, lists: Array, level: int, rows: int) -> None:
-    """Move a list's segments together."""
-    position = storage.offsets[level] * LANES + work.segments[level, 0]
-    for chunk in range(1, work.chunks[level - 1]):
-        first = segment_of(storage, work, level, chunk)[0] * LANES
-        for sample in range(first, first + work.segments[level, chunk]):
-            copy_sample(lists, sample, lists, position, rows)
-            position += 1
+def _join_parts(anchors: Anchors, plan: Record, held: Record, level: int, chunks: int) -> None:
+    """Add up the chunks' parts in order, and make the sum the level's form."""
+    screening, whole, form = anchors.screening, held.parts[0], held.forms[level]
+    rows, columns = _part_shape(anchors, plan, level, whole)
+    for chunk in range(1, chunks):
+        for row in range(rows):
+            for column in range(0, columns, LANES):
+                added = load_run(held.parts, (chunk, row, column))
+                store_run(whole, (row, column), load_run(whole, (row, column)) + added)
+    if _has_tables(anchors, plan, level):
+        note_gates(anchors.tables, anchors.sigma, plan.anchors[level], screening.shape.dim)
+        unfold(anchors.tables, whole, form, screening.shape.width, screening.coordinates)
+        return
+    for row in range(rows):
+        for column in range(0, columns, LANES):
+            store_run(form, (row, column), load_run(whole, (row, column)))
 
 
 @kernel
@@ -194,7 +269,8 @@ def adopt(anchors: Anchors, index: int) -> None:
         plan.uneven, work.anchoring = 1.0, 0
         return
 
-    nest_form(screening, plan, screening.forms[index], level, chunks)
+    _join_parts(anchors, plan, screening.forms[index], level, chunks)
+    nest_form(screening, plan, screening.forms[index], level)
     work.spread[level] = work.spread[level - 1] and (work.made[level] or listed > anchors.longest_packed)
     if work.spread[level]:
         for chunk in range(storage.first_chunk, 0 if work.made[level] else storage.end_chunk):
@@ -202,7 +278,7 @@ def adopt(anchors: Anchors, index: int) -> None:
             blank_from(lists, first * LANES + work.segments[level, chunk])
     else:
         if not (anchors.remote and work.spread[level - 1]):
-            _pack(storage, work, lists, level, 2 * screening.shape.dim + 1)
+            pack(storage, work, anchors.chosen, lists, 2 * screening.shape.dim + 1, level)
         blank_from(lists, storage.offsets[level] * LANES + listed)
         while chunks > 1 and listed < chunks * anchors.chunk_samples:
             chunks //= 2

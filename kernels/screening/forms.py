@@ -48,27 +48,27 @@ def _evaluate(screening: Screening, plan: Record, held: Record, level: int, poin
 
 
 @inlined
-def nest_form(screening: Screening, plan: Record, held: Record, level: int, chunks: int) -> None:
-    """Make a level's form: its parent's, moved to its own anchor, plus the parts from its anchor pass."""
+def nest_form(screening: Screening, plan: Record, held: Record, level: int) -> None:
+    """Complete a level's form, which holds the lower triangle of what its own anchor pass left out.
+
+    It gains its parent's form, moved to its own anchor.
+    """
     forms, last = held.forms, screening.shape.width * screening.coordinates
-    inherited = columns_of(screening, plan, level - 1) if level > 1 else 0
-    columns = columns_of(screening, plan, level)
-    for row in range(last + 1):
-        for column in range(0, columns, LANES):
-            added = load_run(held.parts, (0, row, column))
-            for chunk in range(1, chunks):
-                added += load_run(held.parts, (chunk, row, column))
-            store_run(forms, (level, row, column), added)
-    if inherited:
-        squares = _evaluate(screening, plan, held, level - 1, plan.anchors[level])
-        store(held.slopes, last, squares)
-        for row in range(last + 1):
-            for column in range(inherited):
-                value = load(forms, (level - 1, row, column)) if row < last else load(held.slopes, column)
-                store(forms, (level, row, column), load(forms, (level, row, column)) + value)
     for row in range(last + 1):
         for column in range(row):
             store(forms, (level, column, row), load(forms, (level, row, column)))
+    if level == 1:
+        return
+    store(held.slopes, last, _evaluate(screening, plan, held, level - 1, plan.anchors[level]))
+    inherited = columns_of(screening, plan, level - 1)
+    for row in range(last + 1):
+        own, parents = forms[level, row], forms[level - 1, row] if row < last else held.slopes
+        for column in range(0, inherited - LANES + 1, LANES):
+            store_run(own, column, load_run(own, column) + load_run(parents, column))
+        for column in range(inherited - inherited % LANES, inherited):
+            store(own, column, load(own, column) + load(parents, column))
+    for row in range(last):
+        store(forms, (level, row, last), load(forms, (level, last, row)))
 
 
 @inlined

@@ -5,6 +5,7 @@ One that does not is anchored where it is, with the same margin all round.
 """
 
 import math
+from typing import NamedTuple
 
 from fastneuron.kernels.descent.rule import within_range
 from fastneuron.kernels.descent.sizes import squared_size
@@ -12,12 +13,15 @@ from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.screening.records import (
     BAND_SPEED,
+    BEND,
     JITTER,
     LEAD,
     REACH,
     REACH_SPEED,
+    SHRINKING,
     SKIN,
     SLOWING,
+    STRIDE,
     TURN_SPEED,
     WIDENING,
     WINDOW,
@@ -30,9 +34,29 @@ from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.structs import Record
 
 _STEADY = 0.04  # the most jitter of a unit that keeps its course
-_SWERVE = 0.4  # room to stray from that course, over its length
+_LEAST_SWERVE, _MOST_SWERVE = 0.06, 0.6  # the room to stray from that course, over its length
 _SPARE = 0.03  # likewise where there is no other way to go
 _WANDERING = 4.0  # the most by which a speed is marked down for getting nowhere
+
+
+class Draft(NamedTuple):
+    """A list that might be made."""
+
+    banded: int
+    span: float  # the steps that its margins cover, at the present speeds
+    life: float  # the steps over which its margins allow the courses to bend
+    padding: float  # a skin for every unit, whatever its speed
+    length: float  # the samples that it is expected to hold
+
+
+@inlined
+def _note_bend(speeds: Array, unit: int, turn: float, change: float, along: float) -> None:
+    """From a velocity's square, the square of its change, and the product of the two.
+
+    A great circle is straight for `validity.py`, so the bend that it has in space is taken off.
+    """
+    bend = (change - along * along / (turn + 1e-300)) / (turn + 1e-300) - turn
+    store(speeds, (unit, BEND), max(min(bend, 1.0), 0.25 * load(speeds, (unit, BEND)), 1e-100))
 
 
 @inlined
@@ -42,7 +66,8 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
     for unit in range(screening.shape.width):
         swing = load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase))
         change = load(velocity, (unit, phase)) - swing
-        turn, jitter, slowing = 0.0, change * change, change * swing
+        turn = jitter = slowing = 0.0
+        phase_jitter, phase_slowing = change * change, change * swing
         store(velocity, (unit, phase), swing)
         scale, size = scale_towards(screening, plan.anchors[0], point, unit)
         per_length = 1.0 / sqrt(size) if scale else 0.0
@@ -55,6 +80,8 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
                 fma(change, step, slowing),
             )
             store(velocity, (unit, k), step)
+        _note_bend(speeds, unit, turn, jitter, slowing)
+        jitter, slowing = jitter + phase_jitter, slowing + phase_slowing
         squared_speed = fma(swing, swing, turn) + 1e-300
         jitter, turn = (jitter / squared_speed, sqrt(turn)) if scale or size == 0.0 else (1.0, 1.0)
         store(speeds, (unit, JITTER), max(min(jitter, 1.0), 0.5 * load(speeds, (unit, JITTER))))
@@ -64,6 +91,8 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
             sector_in(work.sectors, unit).window - load(plan.margins, (0, unit, WINDOW)),
             abs(swing),
         )
+        store(speeds, (unit, STRIDE), 2.0 * (turn + abs(widening)) + swing + 1e-15 if scale else math.inf)
+        store(speeds, (unit, SHRINKING), max(1.0 - scale, 0.0))
         reach = max(swing + widening, 0.05 * swing, 0.5 * load(speeds, (unit, REACH_SPEED)))
         store(speeds, (unit, WIDENING), widening)
         store(speeds, (unit, REACH_SPEED), reach)
@@ -92,9 +121,9 @@ def _edge_speeds(screening: Screening, plan: Record, unit: int) -> tuple[float, 
 
 @inlined
 def margin_speeds(
-    screening: Screening, start: Record, work: Record, plan: Record, unit: int, banded: int
+    screening: Screening, start: Record, work: Record, plan: Record, unit: int, banded: int, life: float
 ) -> tuple[float, float, float]:
-    """The reach, skin and lead for each step that a list should last."""
+    """The reach, skin and lead for each step that a list covers, if it is to last for `life` steps."""
     turn, widened = load(plan.speeds, (unit, TURN_SPEED)), 1.0 + sector_in(work.sectors, unit).window
     reach = load(plan.speeds, (unit, BAND_SPEED if banded else REACH_SPEED))
     if not keeps_course(plan, unit):
@@ -108,17 +137,19 @@ def margin_speeds(
     reach = 0.5 * (reach if banded else upper + lower) + _SPARE * reach
     if screening.coordinates == 2:  # there is only one way to turn
         return reach, (0.5 + _SPARE) * turn * widened, 0.0
-    return reach, _SWERVE * turn * widened, 0.5 * turn
+    # A course that bends by a small angle ends half that angle off its first direction.
+    swerve = min(_LEAST_SWERVE + 0.5 * life * sqrt(load(plan.speeds, (unit, BEND))), _MOST_SWERVE)
+    return reach, swerve * turn * widened, 0.5 * turn
 
 
 @inlined
 def place_anchor(
-    screening: Screening, start: Record, work: Record, plan: Record, level: int, banded: int, steps: float
+    screening: Screening, start: Record, work: Record, plan: Record, level: int, draft: Draft
 ) -> None:
-    """For a list that covers so many steps at the present speed. It holds for the present point."""
-    phase = 2 * screening.shape.dim + PARAMETER
+    """Set a level's anchor and margins. They hold for the present point."""
+    phase, banded, steps = 2 * screening.shape.dim + PARAMETER, draft.banded, draft.span
     for unit in range(screening.shape.width):
-        reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
+        reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded, draft.life)
         ahead = 0.5 * steps if keeps_course(plan, unit) else 0.0
         length, turn = sqrt(squared_size(start.point, unit, phase)), 0.0
         for k in range(turning_size(screening)):
@@ -140,5 +171,6 @@ def place_anchor(
         )
         store(plan.margins, (level, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
         store(plan.margins, (level, unit, REACH), reach * steps)
-        store(plan.margins, (level, unit, SKIN), skin * steps + 100.0 * ROUNDING)
+        store(plan.margins, (level, unit, SKIN), skin * steps + draft.padding + 100.0 * ROUNDING)
+        store(plan.leeway, (level, unit), 0.0)
         store(plan.margins, (level, unit, LEAD), lead * steps)

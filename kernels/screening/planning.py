@@ -9,7 +9,7 @@ import math
 from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.kernels.passes.tiles import sector_in
 from fastneuron.kernels.passes.work import LEVELS, aim
-from fastneuron.kernels.screening.motion import keeps_course, margin_speeds, place_anchor, track_motion
+from fastneuron.kernels.screening.motion import Draft, keeps_course, margin_speeds, place_anchor, track_motion
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, SLOWING, WINDOW, Screening
 from fastneuron.kernels.screening.validity import levels_that_hold
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -18,11 +18,12 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.structs import Record, Struct
 
 _ALLOWANCE = 0.07  # of a full pass, for each step
-_NESTING = 4.0  # a list with levels left below it aims at this fraction of its parent
+_NESTING = 5.0  # a list with levels left below it aims at this fraction of its parent
+_PADDING = 0.02  # of its parent, which it holds besides, in case a slow unit speeds up
 _WORTHWHILE = 0.55  # a step on a new list must cost at most this share of one now
 _FILL = 0.75  # of a level's room, by the estimate
 _SPARE = 1.6  # a segment's room over its expected length
-_SLOWING = 0.25  # the share of a fall in speed that is trusted to go on
+_SLOWING = 0.4  # the share of a fall in speed that is trusted to go on
 _FARTHEST = 0.8  # of the way that is then left, which a list may cover
 _THRESHOLDS = 5.0  # on each edge, for a banded list: m = 0, ±h/2, ±h
 _PRIOR = 10.0  # samples that steady an estimate from a short list
@@ -70,13 +71,10 @@ def _price(planner: Planner, work: Record, parent: int, banded: int) -> float:
 
 
 @inlined
-def _best_span(
-    planner: Planner, start: Record, work: Record, plan: Record, banded: int, cost: float
-) -> tuple[float, float]:
-    """How many steps at the present speed a new innermost list should cover, and its length.
-
-    The first is 0 if it would not pay.
-    """
+def _draft(
+    planner: Planner, start: Record, work: Record, plan: Record, banded: int, life: float
+) -> tuple[Draft, float]:
+    """The best new innermost list whose margins bend for `life` steps, and the steps that it should last."""
     screening, depth, everything = planner.screening, work.level, work.samples[0]
     parent, density = min(depth, LEVELS - 1), plan.density or 1.0
     if depth:
@@ -84,35 +82,38 @@ def _best_span(
     # The list will hold floor + growth·span samples.
     floor, growth, slowing = 0.0, 1e-300, 0.0
     for unit in range(screening.shape.width):
-        reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded)
+        reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded, life)
         share = _share(screening, reach, skin, lead)
         growth += share
         slowing += share * load(plan.speeds, (unit, SLOWING)) if keeps_course(plan, unit) else 0.0
         floor += 0.0 if banded else _share(screening, sector_in(work.sectors, unit).window, 0.0, 0.0)
     slowing *= _SLOWING / growth  # a start that slows down never gets further than 1 over this
-    floor, growth = (
-        floor * everything * density,
-        growth * everything * density * (_THRESHOLDS if banded else 1.0),
-    )
+    per_share = everything * density * (_THRESHOLDS if banded else 1.0)
+    padded = _PADDING * work.samples[parent] if parent < LEVELS - 1 else 0.0
+    floor, growth = floor * per_share + padded, growth * per_share
 
-    price = _price(planner, work, parent, banded)
-    span = math.sqrt(price / growth)  # the best for the last level
+    span = math.sqrt(_price(planner, work, parent, banded) / growth)  # the best for the last level
     if parent < LEVELS - 1:
         span = max(span, (work.samples[parent] - floor) / (_NESTING * growth))
-    room = (
-        _FILL
-        * LANES
-        * (planner.rooms[parent + 1, work.spread[parent] + work.made[parent]] - work.chunks[parent])
-    )
-    span = min(span, (room - floor) / growth, 8.0 * start.step, _FARTHEST / slowing)
+    tiles = planner.rooms[parent + 1, work.spread[parent] + work.made[parent]] - work.chunks[parent]
+    span = min(span, (_FILL * LANES * tiles - floor) / growth, 8.0 * start.step, _FARTHEST / slowing)
+    padding = padded / (per_share * screening.shape.width * _share(screening, 0.0, 1.0, 0.0))
+    return Draft(banded, span, life, padding, floor + growth * span), span / (1.0 - span * slowing)
 
-    new_cost, life = floor + growth * span + planner.stepping[banded], span / (1.0 - span * slowing)
-    saving = (cost - new_cost) * min(life, start.step)
-    pays = life >= 2.0 and new_cost <= _WORTHWHILE * cost and saving >= 1.2 * price
-    return (
-        span if pays and plan.credit + planner.advance * everything >= price else 0.0,
-        floor + growth * span,
-    )
+
+@inlined
+def _best_draft(
+    planner: Planner, start: Record, work: Record, plan: Record, banded: int, cost: float
+) -> tuple[Draft, bool]:
+    """The best new innermost list, and whether it pays and can be afforded. A step now has this cost."""
+    life = 1e30
+    for _ in range(2):  # Margins and life depend on each other, so the widest margins give a first life.
+        draft, life = _draft(planner, start, work, plan, banded, max(life, 0.0))
+    price = _price(planner, work, min(work.level, LEVELS - 1), banded)
+    saving = cost - draft.length - planner.stepping[banded]
+    pays = life >= 2.0 and saving >= (1.0 - _WORTHWHILE) * cost and saving * min(life, start.step) >= price
+    # The first step's saving is certain, so only the rest of the price is at stake.
+    return draft, pays and plan.credit + planner.advance * work.samples[0] >= price - saving
 
 
 @kernel
@@ -135,11 +136,11 @@ def review(planner: Planner, index: int) -> None:
     # Bands triple the forms, so they wait until a parent is short and plain lists shrink it no further.
     parent = min(depth, LEVELS - 1)
     for banded in range(int(load(plan.banded, parent)), planner.kinds if parent else 1):
-        span, listed = _best_span(planner, start, work, plan, banded, cost)
-        if span > 0.0:
-            place_anchor(screening, start, work, plan, parent + 1, banded, span)
+        draft, is_wanted = _best_draft(planner, start, work, plan, banded, cost)
+        if is_wanted:
+            place_anchor(screening, start, work, plan, parent + 1, draft)
             # Memory is touched only as far as segments lie apart.
-            each = listed / work.chunks[parent]
+            each = draft.length / work.chunks[parent]
             room = work.samples[0] if plan.uneven else (_SPARE * each + 6.0 * math.sqrt(each)) // LANES + 2.0
             plan.rooms[parent + 1] = work.rooms[parent + 1] = room
             store(plan.banded, parent + 1, banded)

@@ -10,8 +10,9 @@ from fastneuron.kernels.simd.structs import Declared, Records, Struct
 # A unit's margins, as `validity.py` uses them. LEAD is the length of its lead over that of its anchor.
 WINDOW, REACH, SKIN, LEAD = range(_MARGINS := 4)
 # Its speeds, in radians a step: of the weights' direction, of the window's outer end, of any threshold, and
-# of h itself. Then the squared change in its velocity, and the fall in its speed, both relative.
-TURN_SPEED, REACH_SPEED, BAND_SPEED, WIDENING, JITTER, SLOWING = range(_SPEEDS := 6)
+# of h itself. Then the squared change in its velocity, and the fall in its speed, both relative; the squared
+# angle by which its course bends; and, for `validity.py`, its last stride and the share of its size it lost.
+TURN_SPEED, REACH_SPEED, BAND_SPEED, WIDENING, JITTER, SLOWING, BEND, STRIDE, SHRINKING = range(_SPEEDS := 9)
 
 
 def plan_fields(width: int, dim: int) -> Shapes:
@@ -24,6 +25,7 @@ def plan_fields(width: int, dim: int) -> Shapes:
         "uneven": (),  # whether a segment has ever outgrown its room
         "rooms": (LEVELS + 1,),  # as in the work record
         "banded": (LEVELS + 1,),
+        "leeway": (LEVELS + 1, width),  # the strides that a unit may take before its list is checked again
         "speeds": (width, _SPEEDS),
         "velocity": (width, 2 * dim + EXTRAS),  # of the direction of θ, and of ψ
         "margins": (LEVELS + 1, width, _MARGINS),  # level 0 has the window of the step before,
@@ -37,13 +39,14 @@ def form_size(width: int, coordinates: int) -> int:
     return (width * coordinates + 4) // 4 * 4
 
 
-def form_fields(size: int, kinds: int, chunks: int) -> Declared:
+def form_fields(size: int, kinds: int, chunks: int, tables_size: int) -> Declared:
     columns = -(-kinds * size // LANES) * LANES
+    rows = max(size, -(-tables_size // columns))
     return {
         "offsets": ("f8", (size,)),
         "slopes": ("f8", (columns,)),
         "forms": ("f8", (LEVELS + 1, size, columns)),  # all samples that a level leaves out, about its anchor
-        "parts": ("f8", (chunks, size, columns)),  # what each chunk of an anchor pass adds
+        "parts": ("f8", (chunks, rows, columns)),  # what each chunk of an anchor pass adds, or its tables
     }
 
 

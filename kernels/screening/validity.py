@@ -8,6 +8,9 @@ reach·|z₀| + (1 + h)·|z(λ)| + skin·|θ₀|·|x| from a threshold on m stay
     (1 + h)·turn + max(0, |ψ − ψ₀| + |h − h₀| − reach) < skin.
 
 A plain list holds the whole window, so for it a shrinking h counts in its favour: h − h₀ replaces |h − h₀|.
+
+That need not be checked at each step. A step that turns θ by δ raises the left side by at most its *stride*,
+2·δ + 2·|Δh| + |Δψ|, times 1 + (lead + skin)², which is the most that the tangent plane stretches an angle.
 """
 
 import math
@@ -15,14 +18,15 @@ import math
 from fastneuron.kernels.descent.sizes import squared_size, strength_of
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.tiles import sector_in
-from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Screening
+from fastneuron.kernels.screening.records import LEAD, REACH, SHRINKING, SKIN, STRIDE, WINDOW, Screening
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.memory import Array, load
+from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.structs import Record
 
 ROUNDING = 1e-11  # an angle well above the error in m
 # A form is only accurate relative to its anchor, so it goes once the weights or the loss fall this far.
+# But it stays while its error is below what the weights' last bits change, which is relative to √loss.
 LARGEST_SHRINK, LARGEST_LOSS_DROP, NEGLIGIBLE_LOSS = 1e4, 1e6, 1e-26
 
 
@@ -66,25 +70,37 @@ def turn_between(screening: Screening, point: Array, plan: Record, level: int, u
 
 
 @inlined
-def _is_exact(screening: Screening, point: Array, work: Record, plan: Record, level: int, unit: int) -> bool:
+def _leeway(screening: Screening, point: Array, work: Record, plan: Record, level: int, unit: int) -> float:
+    """The strides that the unit may still take within its margins. It is positive only if they hold now."""
     phase, window = 2 * screening.shape.dim + PARAMETER, sector_in(work.sectors, unit).window
-    widening = window - load(plan.margins, (level, unit, WINDOW))
+    margins = plan.margins[level, unit]
+    widening = window - load(margins, WINDOW)
     drift = abs(load(point, (unit, phase)) - load(plan.anchors, (level, unit, phase)))
     drift += abs(widening) if load(plan.banded, level) else widening
-    overreach = max(0.0, drift - load(plan.margins, (level, unit, REACH)))
+    overreach = max(0.0, drift - load(margins, REACH))
     turn = turn_between(screening, point, plan, level, unit, True)
-    return (1.0 + window) * turn + overreach + ROUNDING < load(plan.margins, (level, unit, SKIN))
+    farthest = load(margins, LEAD) + load(margins, SKIN)
+    return (load(margins, SKIN) - (1.0 + window) * turn - overreach - ROUNDING) / fma(farthest, farthest, 1.0)
 
 
 @inlined
 def levels_that_hold(screening: Screening, index: int) -> int:
     start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
-    loss = LARGEST_LOSS_DROP * start.loss + NEGLIGIBLE_LOSS * strength_of(screening.shape, start.point)
-    corner = screening.shape.width * screening.coordinates
+    strength, corner = (
+        strength_of(screening.shape, start.point),
+        screening.shape.width * screening.coordinates,
+    )
+    loss = LARGEST_LOSS_DROP * start.loss + sqrt(start.loss * strength) + NEGLIGIBLE_LOSS * strength
     for level in range(1, work.level + 1):
         if load(screening.forms[index].forms, (level, corner, corner)) > 2.0 * work.samples[0] * loss:
             return level - 1
         for unit in range(screening.shape.width):
-            if not _is_exact(screening, start.point, work, plan, level, unit):
-                return level - 1
+            # Shrinking uses up leeway too, so that the weights' size is checked whenever it has fallen by e.
+            shrinking = load(plan.speeds, (unit, SHRINKING)) * load(plan.margins, (level, unit, SKIN))
+            leeway = load(plan.leeway, (level, unit)) - load(plan.speeds, (unit, STRIDE)) - shrinking
+            if not leeway > 0.0:
+                leeway = _leeway(screening, start.point, work, plan, level, unit)
+                if not leeway > 0.0:
+                    return level - 1
+            store(plan.leeway, (level, unit), leeway)
     return work.level

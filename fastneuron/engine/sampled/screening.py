@@ -7,7 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from fastneuron.engine.sampled import sums
-from fastneuron.engine.sampled.workspace import Workspace
+from fastneuron.engine.sampled.workspace import CACHE_BYTES, Workspace
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shapes
@@ -20,6 +20,8 @@ from fastneuron.kernels.screening.records import Screening, form_fields, plan_fi
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Part, Records
+
+_SIFTED_TILES = 16  # at a time, so that their features stay near the first cache
 
 
 def _plans(workspace: Workspace, count: int) -> Records:
@@ -47,7 +49,10 @@ class Screen:
     ) -> None:
         self._workspace, self._storage, size = workspace, storage, workspace.form_size
         self.plans = _plans(workspace, workspace.starts)
-        self.forms = Records(workspace.starts, form_fields(size, workspace.form_kinds, workspace.chunks))
+        self.forms = Records(
+            workspace.starts,
+            form_fields(size, workspace.form_kinds, workspace.chunks, workspace.binning.size),
+        )
         model, records = workspace.model, (starts, work, self.plans, self.forms)
         sizes = sums.shape_of(model), sums.known(model, workspace.coordinates), sums.known(model, size)
         self._screening = Screening(rule, *sizes, model.activation.has_edges, *records)
@@ -59,28 +64,33 @@ class Screen:
         return self.plans.array[:count].view(np.float64).reshape(count, self.plans.array.itemsize // 8)
 
     def _planner(self) -> Planner:
-        """Costs are first reckoned in multiplications of one lane, sixteen to a cycle, fitted to timings."""
-        model, size = self._workspace.model, self._workspace.form_size
-        sample = model.width * (14 + 8 * model.dim if model.activation.has_edges else 8 + 5 * model.dim)
-        grams = size * (size + 4) / 2 + 2 * size, size * (size + 4) / 2 + 2 * size**2 + 6 * size
+        """Costs are first reckoned in multiplications of one lane, 35 to a nanosecond, fitted to timings."""
+        workspace, model, size = self._workspace, self._workspace.model, self._workspace.form_size
+        reading = (6.5 if workspace.samples.nbytes > CACHE_BYTES else 3.0) * workspace.samples.rows
+        staging = (21 if model.activation.has_edges else 7) * model.is_network
+        sample = reading + model.width * (1.25 * model.sigma.lines * workspace.coordinates + staging)
+        sorting = sample + 15 + 4 * model.width
+        grams = workspace.binning.sample_cost, size * (size + 4) / 2 + 2 * size**2 + 6 * size
         forms = size**2, 3 * size**2
+        anchoring = 8000 + 60 * forms[0] + 3 * workspace.binning.chunk_cost, 8000 + 60 * forms[1]
         return Planner(
             self._screening,
             self._storage.rooms,
-            advance=3.0 if any(self._workspace.list_numbers) else 1.0,  # making samples dwarfs sifting them
-            kinds=1 + (self._workspace.form_kinds > 1),
-            sifting=(1.4 + grams[0] / sample, 1.8 + grams[1] / sample),
-            anchoring=((4000 + 60 * forms[0]) / sample, (4000 + 60 * forms[1]) / sample),
+            advance=3.0 if any(workspace.list_numbers) else 1.0,  # making samples dwarfs sifting them
+            kinds=1 + (workspace.form_kinds > 1),
+            sifting=((sorting + grams[0]) / sample, (sorting + grams[1]) / sample),
+            anchoring=(anchoring[0] / sample, anchoring[1] / sample),
             stepping=((2000 + 2 * forms[0]) / sample, (2500 + 2 * forms[1]) / sample),
         )
 
     def anchoring_parts(self, remote: bool, origins: Array) -> tuple[Part, Part]:
         """One thread's `sift` and `adopt`."""
-        workspace, tiles = self._workspace, sums.block_tiles(self._workspace.model)
+        workspace, tiles = self._workspace, min(_SIFTED_TILES, sums.block_tiles(self._workspace.model))
         anchors = Anchors(
             workspace.model.sigma,
             self._screening,
             self._storage,
+            workspace.binning.tables(),
             workspace.chunk_samples,
             workspace.longest_packed,
             remote,
@@ -90,6 +100,8 @@ class Screen:
             weights=aligned_zeros((workspace.model.width, 3, LANES)),
             features=aligned_zeros((tiles, workspace.form_size, LANES)),
             bands=aligned_zeros((tiles, (workspace.form_kinds - 1) * workspace.form_size, LANES)),
-            chosen=aligned_zeros(((tiles + 1) * LANES,), np.int32),
+            numbers=aligned_zeros((tiles, workspace.coordinates + 1, LANES)),
+            patterns=aligned_zeros((tiles, LANES), np.uint64),
+            chosen=aligned_zeros(((tiles + 2) * LANES,), np.int32),
         )
         return Part(sift, anchors, 0, 0, False, self._storage.tiles), Part(adopt, anchors, 0)

@@ -7,6 +7,7 @@ from functools import cached_property
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled import sums
+from fastneuron.engine.sampled.binning import Binning
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import LEVELS
@@ -74,7 +75,7 @@ class Workspace:
         model, own_bytes = plain.model, samples.nbytes * plain.own_chunks // plain.chunks
         needed = threads * plain.thread_bytes + plain.start_bytes
         if ranks > 1 and plain.screened:  # one start's forms, on their way between ranks
-            needed += (plain.chunks + plain.own_chunks) * plain._form_bytes
+            needed += (plain.chunks + plain.own_chunks) * plain._part_bytes
         budget.spend(needed, "its sums", "lower data.dim, student.width or --threads", varies=True)
 
         from_file = samples.from_file is not None
@@ -154,9 +155,20 @@ class Workspace:
             BANDED_KINDS if self.model.activation.has_edges and self.form_size <= LARGEST_BANDED_FORM else 1
         )
 
+    @cached_property
+    def binning(self) -> Binning:
+        """The best for a chunk of the first list, which holds about a quarter of the samples."""
+        samples = max(self.chunk_samples, self.count // (4 * _USUAL_CHUNKS))
+        return Binning.cheapest(self.model.width, self.coordinates, samples)
+
     @property
     def _form_bytes(self) -> int:
         return 8 * self.form_size * tiles_for(self.form_kinds * self.form_size) * LANES
+
+    @property
+    def _part_bytes(self) -> int:
+        """Of one chunk's share in a form, or of its tables, rounded up to a row."""
+        return max(self._form_bytes, 8 * self.binning.size + self._form_bytes // self.form_size)
 
     @property
     def chunk_samples(self) -> int:
@@ -174,7 +186,7 @@ class Workspace:
             _MOST_SHORT_CHUNKS, self.count / _SHORT_CHUNK, self.count * self.model.size / _SHORT_PRODUCTS
         )
         most = min(most, max(self.count / self.chunk_samples, short), _SUMS_BYTES / (8 * self.model.size))
-        return _power_of_two_below(min(most, _PARTS_BYTES / self._form_bytes if self.screened else most))
+        return _power_of_two_below(min(most, _PARTS_BYTES / self._part_bytes if self.screened else most))
 
     @property
     def own_chunks(self) -> int:
@@ -195,13 +207,13 @@ class Workspace:
 
     @property
     def thread_bytes(self) -> int:
-        rows = (self.form_kinds * self.form_size + 3 * self.model.width) * self.screened
+        rows = (self.form_kinds * self.form_size + self.coordinates + 3 * self.model.width) * self.screened
         return sums.thread_bytes(self.model) + 8 * LANES * sums.block_tiles(self.model) * rows
 
     @property
     def start_bytes(self) -> int:
         size = 8 * ((self.chunks + 4) * self.model.size + (LEVELS + 2) * (self.chunks + 8))
         if self.has_lists:
-            size += (LEVELS + 1 + self.chunks) * self._form_bytes + 8 * (LEVELS + 1) * self.model.size
+            size += (LEVELS + 1) * (self._form_bytes + 8 * self.model.size) + self.chunks * self._part_bytes
         size += 4 * self.own_chunks * sum(self.list_numbers)
         return size + sum(self.list_tiles_for(self.own_chunks)) * self.samples.tile_bytes
