@@ -60,6 +60,6 @@ def descend_in_lanes(
             source = to[keys[to].argsort()]
             words[to // LANES, :, to % LANES] = words[source // LANES, :, source % LANES]
             owners[to] = owners[source]
-        going, done = np.count_nonzero(keys < np.inf), done + steps
+        going, done = int(np.count_nonzero(keys < np.inf)), done + steps
     for name, values in fields.items():
         values[owners] = from_lanes(starts, name, len(owners))
