@@ -1,5 +1,6 @@
 """Second writers, readers, full disks and files that are not what they should be."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -65,6 +66,18 @@ def test_during_a_run_readers_see_committed_rows_and_writers_are_refused(toy, pa
     toy.before_batch = at_batch(1, look)
     run_single(toy_spec(30), path)
     assert seen == [[3, 3, 3], "running"]
+
+
+@pytest.mark.parametrize("steps_per_batch", [5, 50], ids=["broken off", "in one go"])
+def test_plain_readers_find_nan_in_exactly_the_rows_that_never_came(toy, path, steps_per_batch):
+    toy.steps_per_batch, toy.before_batch = steps_per_batch, at_batch(1, lambda: 1 / 0)
+    with contextlib.suppress(ZeroDivisionError):
+        run_single(toy_spec(30), path)
+    with h5py.File(path) as file:
+        missing = np.arange(16) >= file["rows_done"][()][:, None]
+        assert missing[-1].any()
+        np.testing.assert_array_equal(np.isnan(file["train_loss"]), missing)
+        np.testing.assert_array_equal(np.isnan(file["weights"]).all(axis=2), missing)
 
 
 def test_open_handles_block_neither_resuming_nor_extending(toy, path):
