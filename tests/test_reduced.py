@@ -126,17 +126,19 @@ def test_lengths_have_the_chi_law(degrees):
 
 
 @pytest.mark.parametrize(
-    "more", [{"data.samples": 2}, {"student.width": 3, "data.samples": 4} | MOMENTUM, COMPLEX], ids=str
+    "few",
+    [
+        {"repeats": 2, "data.samples": 2},
+        {"repeats": 2, "data.samples": 4, "student.width": 3} | MOMENTUM,
+        {"repeats": 5, "student.units": "complex"},
+    ],
+    ids=str,
 )
-def test_bits_depend_on_no_other_start_thread_or_recorded_step(more):
-    keys = (
-        NETWORKS
-        | {"data.dim": 30, "descent.steps": 200, "record.every": 50, "descent.schedule": "min(t/100, 1)"}
-        | more
-    )
-    keys |= {"descent.edge_window": None}
-    alone, in_lanes = simulate(keys | {"repeats": 2}, 1), simulate(keys | {"repeats": 37, "record.every": 25})
-    assert_same_bits(alone, {name: values[:2, ::2] for name, values in in_lanes.items()})
+def test_bits_depend_on_no_other_start_thread_or_recorded_step(few):
+    keys = NETWORKS | {"data.dim": 30, "descent.steps": 200, "descent.schedule": "min(t/100, 1)"} | few
+    some = simulate(keys | {"record.every": 50}, 1)
+    many = simulate(keys | {"repeats": 37, "record.every": 25})
+    assert_same_bits(some, {name: values[: few["repeats"], ::2] for name, values in many.items()})
 
 
 def test_a_start_at_rest_keeps_its_bits_in_any_rows():

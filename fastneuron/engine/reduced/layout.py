@@ -46,7 +46,7 @@ class Layout:
         self.known = Constant if is_long and model.size <= _LARGEST_UNROLLED else int  # the type of a size
         sizes = span.parts, span.width, model.dim, result.dim, span.taught, span.size, hidden, added
         of_batch = Constant if batch == 1 and not self.lanes else self.known  # One sample needs no loop.
-        self.columns = Columns(*map(self.known, sizes), of_batch(batch), of_batch(has_gram))
+        self.columns = Columns(*map(self.known, sizes), *map(of_batch, (batch, has_gram)))
         shape = Shape(self.columns.width, self.columns.dim, Constant(model.label_parts))
         self.stepper = Stepper(spec, shape, span.parts * size)
 
