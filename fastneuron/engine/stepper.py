@@ -24,7 +24,6 @@ from fastneuron.spec import Spec
 from fastneuron.spec.schedule import schedule_program
 
 UNLIMITED = 2**62  # steps
-_STRIDE = 32  # brief steps between two looks for rest and divergence
 TRAJECTORY = tuple(trajectory_fields(1, 1, 0))
 
 
@@ -38,8 +37,7 @@ def check_steps_taken(spec: Spec, state: State) -> None:
     """Raise if a start blew up for want of a valid step. The spec's check should have prevented that."""
     if spec.descent.schedule:
         schedule = _schedule_of(spec.descent.schedule)
-        noticed = np.unique(state["step"][state["status"] == BLOWN_UP])
-        for t in np.unique(noticed[:, None] - np.arange(_STRIDE)):
+        for t in np.unique(state["step"][state["status"] == BLOWN_UP]):
             if t > 0 and math.isnan(factor_at(schedule, t)):
                 raise FastneuronError(
                     f"descent.schedule is negative, infinite or undefined at t = {t:.0f}; "
@@ -72,13 +70,10 @@ def rule_of(spec: Spec) -> Rule:
 
 
 class Stepper:
-    """The step, on points of this shape. Only so many of a unit's `weights` move, if that is given.
+    """The step, on points of this shape. Only so many of a unit's `weights` move, if that is given."""
 
-    If a step `is_brief`, looking for rest and divergence would take much of it, so that is done seldom.
-    """
-
-    def __init__(self, spec: Spec, shape: Shape, weights: int | None = None, is_brief: bool = False) -> None:
-        student, descent, self._stride = spec.student, spec.descent, Constant(_STRIDE if is_brief else 1)
+    def __init__(self, spec: Spec, shape: Shape, weights: int | None = None) -> None:
+        student, descent = spec.student, spec.descent
         self.rule, self.optimizer, self.shape = rule_of(spec), descent.optimizer_used, shape
         self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
         self._learns_parameter, self._weight_decay = spec.learns_parameter, float(descent.weight_decay)
@@ -126,7 +121,7 @@ class Stepper:
     ) -> Part:
         model = self.rule, update or self._update(starts), self.optimizer.can_rest, self.shape
         rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
-        return Part(take_step, Descent(*model, starts, count, bundle, self._stride, *rows, self._off_grid), 0)
+        return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
 
 
 def has_lanes(starts: Records) -> bool:

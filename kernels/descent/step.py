@@ -5,8 +5,6 @@ It is written without branches on one start's numbers, and so serves one start o
 
 import math
 
-import numpy as np
-
 from fastneuron.kernels.descent.recording import record
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.sizes import squared_output, squared_size, strength_of
@@ -22,11 +20,10 @@ from fastneuron.kernels.maths.unit import LARGEST_SIZE, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import lane_of, like, lowest_lane, mask_bits, seldom
 from fastneuron.kernels.simd.memory import Array, load
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, to_bits, where
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Record, Records, Struct, call
 
 _SAFE_REACH = math.sqrt(LARGEST_SIZE) / 2
-_INTEGER_BITS = 2.0**52  # Adding this puts a step's number in the low bits.
 
 
 class Descent(Struct):
@@ -37,8 +34,6 @@ class Descent(Struct):
     starts: Records
     count: int
     bundle: int  # records that step together, so that one's work hides another's latency
-    # Rest is looked for at the multiples of this power of two, and divergence there and at each row.
-    stride: int
     due: Array  # (row): the step to record there
     rows: Array
     off_grid: int  # the last step if a longer run would not record it, else −1
@@ -82,50 +77,38 @@ def _is_sound(shape: Shape, start: Record) -> Truth:
 
 
 @inlined
-def _count_step(start: Record, moving: Truth) -> None:
-    """Add its loss to the next row's mean, and go on to the next step."""
-    start.total += where(moving, start.loss, 0.0)
-    start.moves += where(moving, 1.0, 0.0)
-    start.step += where(moving, 1.0, 0.0)
-
-
-@inlined
 def _step(descent: Descent, start: Record) -> Truth:
     step, loss, due = start.step, start.loss, start.due
     live = wanted = due >= step
-    is_checked = (to_bits(step + _INTEGER_BITS) & np.uint64(descent.stride - 1)) == 0
     is_safe = fma(loss, 0.0, start.reach) < _SAFE_REACH  # The sum is NaN if the loss is not finite.
-    if descent.stride > 1:
-        is_safe = ~is_checked & (due > step)
     moving = wanted & (start.status == MOVING)
     eventful = mask_bits(wanted) ^ mask_bits(moving & is_safe & (due > step))
     if seldom(eventful):
         if mask_bits(wanted & ~is_safe):
-            live &= is_safe | _is_sound(descent.shape, start)
+            live &= _is_sound(descent.shape, start)
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
         moving &= live
         record(descent.shape, descent.due, descent.rows, start, mask_bits(live & (due == step)))
 
     step_size = step_size_at(descent.rule, step, start.factor)
     change = descent.update.apply(start, step_size, moving)
-    if descent.stride == 1:
-        start.reach += change
-    elif not seldom(eventful):
-        _count_step(start, wanted)
-        return wanted
-    still = moving & is_checked & (change == 0.0)
+    start.reach += change
+    still = moving & (change == 0.0)
     if (
         descent.rule.per_batch > 0.0
     ):  # A batch often misses a start. Its first weight mostly shows that it goes on.
         still &= _may_be_stuck(descent, start.point, 0, load(start.point, (0, 0)))
+    start.total += where(moving & ~still, loss, 0.0)
+    start.moves += where(moving & ~still, 1.0, 0.0)
     if not seldom(eventful | mask_bits(still)):
-        _count_step(start, wanted)
+        start.step = step + where(wanted, 1.0, 0.0)
         return wanted
 
     if mask_bits(still):
         rests = _stays(descent, start, step_size, still)
-        start.status, moving = where(rests, AT_REST, start.status), moving & ~rests
-    _count_step(start, moving)
+        start.status, waits = where(rests, AT_REST, start.status), still & ~rests
+        start.total += where(waits, loss, 0.0)  # Its loss may yet change, so this one must be added now.
+        start.moves += where(waits, 1.0, 0.0)
     closes_mean, goes_on = live & (due == step) & (step != descent.off_grid), start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
     start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)

@@ -64,9 +64,7 @@ class ExactSource:
         self._scales = None if self._spans else input_scales(spec)
         self.group_size = max(threads * LANES, _GROUP_VALUES // (model.width * (2 * self._dim + EXTRAS)))
         if self._is_neuron:  # ρ has no imaginary part, so that weight stays 0
-            self._stepper = Stepper(
-                spec, Shape(Constant(1), Constant(self._dim)), self._dim + 1, is_brief=True
-            )
+            self._stepper = Stepper(spec, Shape(Constant(1), Constant(self._dim)), self._dim + 1)
         else:
             self._stepper = Stepper(spec, Shape(model.width, self._dim))
         self._own_starts = -(-spec.repeats // threads)
