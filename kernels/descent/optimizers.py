@@ -6,11 +6,12 @@ Numba, so the spec and the analysis ask it too; `step.py` compiles the public me
 
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 from fastneuron.kernels.simd.primitives import Real, fma, raised, sqrt
 
 Update = tuple[Real, Real, Real]  # the direction, and the next two moments
+Time: TypeAlias = Any  # what an optimizer's `time` gives
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,12 @@ class Optimizer:
         """How many step sizes one step's slope moves a parameter in the end."""
         return 1.0
 
-    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
-        """What update t = 1, 2, … subtracts from a parameter's value, in step sizes; and the next moments.
+    def time(self, t: Real) -> Time:
+        """What `direction` gets as its t at update t = 1, 2, …. It is worked out once for all parameters."""
+        return t
+
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+        """What update t subtracts from a parameter's value, in step sizes; and the next moments.
 
         `slope` is that of the loss alone, and `decay` is this parameter's weight decay.
         """
@@ -52,7 +57,7 @@ class Plain(Optimizer):
     moments = 0
     is_linear = follows_slope = can_rest = decay_is_penalty = True
 
-    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
         return fma(decay, value, slope), first, second
 
 
@@ -66,14 +71,14 @@ class Momentum(Optimizer):
     def gain(self) -> float:
         return 1 / (1 - self.momentum)
 
-    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
         velocity = fma(self.momentum, first, fma(decay, value, slope))
         return velocity, velocity, second
 
 
 @dataclass(frozen=True)
 class Nesterov(Momentum):
-    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
         slope = fma(decay, value, slope)
         velocity = fma(self.momentum, first, slope)
         return fma(self.momentum, velocity, slope), velocity, second
@@ -86,15 +91,18 @@ class Adam(Optimizer):
     can_rest = True  # The moments stop changing only once the powers of the betas have died out.
     decay_is_penalty = True
 
-    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def time(self, t: Real) -> Time:
+        """The factors that make up for the two moments' start at 0."""
+        return 1.0 / (1.0 - raised(self.betas[0], t)), 1.0 / (1.0 - raised(self.betas[1], t))
+
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
         return self.adapted(t, fma(decay, value, slope), first, second)
 
-    def adapted(self, t: Real, slope: Real, first: Real, second: Real) -> Update:
+    def adapted(self, t: Time, slope: Real, first: Real, second: Real) -> Update:
         """The slope's running mean over its running size."""
         mean = fma(self.betas[0], first, (1.0 - self.betas[0]) * slope)
         square = fma(self.betas[1], second, (1.0 - self.betas[1]) * slope * slope)
-        mean_scale = 1.0 / (1.0 - raised(self.betas[0], t))
-        square_scale = 1.0 / (1.0 - raised(self.betas[1], t))
+        mean_scale, square_scale = t
         return mean * mean_scale / (sqrt(square * square_scale) + self.epsilon), mean, square
 
 
@@ -102,7 +110,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     decay_is_penalty = False  # The decay bypasses the moments.
 
-    def direction(self, t: Real, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
         direction, mean, square = self.adapted(t, slope, first, second)
         return fma(decay, value, direction), mean, square
 

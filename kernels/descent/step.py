@@ -91,7 +91,7 @@ def _step(descent: Descent, start: Record) -> Truth:
         record(descent.shape, descent.due, descent.rows, start, mask_bits(live & (due == step)))
 
     step_size = step_size_at(descent.rule, step, start.factor)
-    change = descent.update.apply(start, step_size, moving)
+    change = descent.update.apply(start, descent.update.optimizer.time(step + 1.0), step_size, moving)
     start.reach += change
     still = moving & (change == 0.0)
     if (

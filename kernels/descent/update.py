@@ -6,7 +6,7 @@
 import inspect
 import math
 
-from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer, Time
 from fastneuron.kernels.descent.rule import Rule, mapped_slope, next_parameter
 from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.descent.starts import Shape, replaced
@@ -39,7 +39,7 @@ class Update(Struct):
     learns_parameter: bool
 
     @method
-    def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
+    def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
         """Update with the step size `rate`. Returns the sum of the sizes of all its changes."""
         raise NotImplementedError
 
@@ -62,7 +62,7 @@ def _keep_moment(moments: Array, place: int | tuple[int, int], moment: Real, mov
 @inlined
 def _move(
     update: Update,
-    time: Real,
+    time: Time,
     arrays: Arrays,
     place: int | tuple[int, int],
     slope: Real,
@@ -90,12 +90,12 @@ def _move(
 
 
 @inlined
-def _finish_unit(update: Update, start: Record, unit: int, rate: Real, moving: Truth) -> Real:
+def _finish_unit(update: Update, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
     """Update the activation's parameter, and set the unit to zero if it has all but vanished."""
     point, place, change = start.point, 2 * update.shape.dim + PARAMETER, like(rate, 0.0)
     if update.learns_parameter:
         arrays, slope = _arrays_of(update, start), load(start.gradient, (unit, place))
-        change = _move(update, start.step + 1.0, arrays, (unit, place), slope, 0.0, True, rate, moving)
+        change = _move(update, time, arrays, (unit, place), slope, 0.0, True, rate, moving)
     if seldom(mask_bits(moving & (abs(load(point, (unit, 0))) < _COLLAPSED_WEIGHT))):
         collapsed = moving & (squared_size(point, unit, place) < COLLAPSED_SIZE)
         for k in range(place if mask_bits(collapsed) else 0):
@@ -116,26 +116,26 @@ class ByNumber(Update):
         return load(start.gradient, (unit, k))
 
     @method
-    def move_weights(self, start: Record, unit: int, rate: Real, moving: Truth) -> Real:
-        arrays, time, change = _arrays_of(self, start), start.step + 1.0, like(rate, 0.0)
+    def move_weights(self, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
+        arrays, change = _arrays_of(self, start), like(rate, 0.0)
         for k in range(self.weights):
             slope = self.weight_slope(start, unit, k)
             change += _move(self, time, arrays, (unit, k), slope, self.weight_decay, False, rate, moving)
         return change
 
     @method
-    def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
-        arrays, time, inputs = _arrays_of(self, start), start.step + 1.0, 2 * self.shape.dim
+    def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
+        arrays, inputs = _arrays_of(self, start), 2 * self.shape.dim
         change = like(rate, 0.0)
         for unit in range(self.shape.width):
-            change += self.move_weights(start, unit, rate, moving)
+            change += self.move_weights(start, unit, time, rate, moving)
             for k in range(inputs, inputs + self.biases):
                 slope = load(start.gradient, (unit, k))
                 change += _move(self, time, arrays, (unit, k), slope, 0.0, False, rate, moving)
             for k in range(inputs + OUTPUT, inputs + OUTPUT + self.outputs):
                 slope = load(start.gradient, (unit, k))
                 change += _move(self, time, arrays, (unit, k), slope, self.weight_decay, False, rate, moving)
-            change += _finish_unit(self, start, unit, rate, moving)
+            change += _finish_unit(self, start, unit, time, rate, moving)
         return change
 
 
@@ -166,12 +166,12 @@ class ByFactors(ByNumber):
     skips_units: bool  # whether a unit without a slope stays as it is, and is long enough to look for that
 
     @method
-    def move_weights(self, start: Record, unit: int, rate: Real, moving: Truth) -> Real:
+    def move_weights(self, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
         along, across = load(self.factors, (unit, 0)), load(self.factors, (unit, self.lines - 1))
         if not moving or (self.skips_units and along == 0.0 and across == 0.0):
             return 0.0
         point, first, second = _arrays_of(self, start)
-        runs, time = (in_runs(point[unit]), in_runs(first[unit]), in_runs(second[unit])), start.step + 1.0
+        runs = in_runs(point[unit]), in_runs(first[unit]), in_runs(second[unit])
         x, turned = (
             row_at(load(self.samples, (0, 0)), self.kind),
             row_at(load(self.samples, (1, 0)), self.kind),
@@ -204,12 +204,12 @@ class ByRun(Update):
     advance: int  # how far a run moves on in that list
 
     @method
-    def apply(self, start: Record, rate: Real, moving: Truth) -> Real:
+    def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
         if not moving:
             return 0.0
         point, first, second = _arrays_of(self, start)
         runs, slopes = (in_runs(point), in_runs(first), in_runs(second)), in_runs(start.gradient)
-        time, length, k, changes = start.step + 1.0, point.shape[1], 0, broadcast(0.0)
+        length, k, changes = point.shape[1], 0, broadcast(0.0)
         for run in range(len(runs[0])):
             decay, k = load_run(self.decays, k), k + self.advance
             changes += _move(self, time, runs, run, load(slopes, run), decay, False, rate, decay == decay)
@@ -221,5 +221,5 @@ class ByRun(Update):
                 slope = load(flat(start.gradient), place)
                 change += _move(self, time, rest, place, slope, own_decay, False, rate, True)
         for unit in range(self.shape.width):
-            change += _finish_unit(self, start, unit, rate, True)
+            change += _finish_unit(self, start, unit, time, rate, True)
         return change
