@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench.peers import update
 from bench.peers.activations import HALF_PI, Sectored
@@ -20,6 +21,8 @@ from fastneuron.spec.facts import input_scales
 
 _TRIAL_SECONDS = 0.04
 _TRIALS = 2
+
+_MOST_CALLS = 1024  # whose mini-batches differ
 
 
 @cache
@@ -69,7 +72,7 @@ class Descent:
         spec = task.case.spec
         tiny = spec.changed({"descent.step_size": creeping_step(spec)})
         self._creeping = self._placed(update.step_table(tiny, task.problem, 0, form.stride))
-        self._indices = self._as_fastneuron(0)[1:] if task.problem.mode == "mini-batch" else ()
+        self._indices = itertools.cycle(self._epoch_of_indices())
         self._draws = [
             library.draws(form, block.shape, uniform, self._chunk_axis)
             for block, uniform in zip(
@@ -91,7 +94,7 @@ class Descent:
         """With tiny steps, so that no start collapses into the slow subnormal numbers."""
         fresh = zip(*(draws(calls) for draws in self._draws), strict=True)
         state, constants, stored, table = self._state, self._constants, self._stored, self._creeping
-        for own in fresh if self._draws else itertools.repeat(self._indices, calls):
+        for own in fresh if self._draws else itertools.islice(self._indices, calls):
             state = self._advance(state, constants, stored, (table, *own))
         self._state = state
         self._library.wait(state[0])
@@ -157,6 +160,17 @@ class Descent:
         blocks = [block[steps, None].repeat(owners, 1) for block in self._case.drawn]
         return [self._laid_out(block, block is blocks[0]) for block in blocks]
 
+    def _placed_indices(self, indices: NDArray[np.int64]) -> Array:
+        return self._placed(self._grouped(indices.swapaxes(0, 1)).swapaxes(-2, -3), self._group_axis)
+
+    def _epoch_of_indices(self) -> list[Arrays]:
+        """Those of enough calls to visit about all samples. One call's samples would stay in the cache."""
+        if self._case.indices is None:
+            return [()]
+        first, count = self._case.indices[: self.form.stride], self._case.spec.data.samples
+        shifts = np.random.default_rng(0).integers(count, size=min(2 * count // first.size + 1, _MOST_CALLS))
+        return [(self._placed_indices((first + shift) % count),) for shift in shifts]
+
     def _as_fastneuron(self, first: int) -> Arrays:
         """The own arrays of the call that begins at this step."""
         case, stride = self._case, self.form.stride
@@ -165,8 +179,7 @@ class Descent:
             self._placed(update.step_table(case.spec, self._problem, first, stride)),
         )
         if case.indices is not None:
-            by_start = self._grouped(case.indices[steps].swapaxes(0, 1))
-            return table, self._placed(by_start.swapaxes(-2, -3), self._group_axis)
+            return table, self._placed_indices(case.indices[steps])
         return table, *(self._placed(block, self._chunk_axis) for block in self._fresh(steps))
 
 
