@@ -87,9 +87,17 @@ def test_networks(choice, units):
 def test_forms_that_are_summed_by_gate_pattern(units, width, tables):
     keys = LONG | {"student": {"kind": "network", "units": units, "width": width, "bias": True}, "repeats": 1}
     keys |= {"data.dim": 2, "descent.steps": 300, "descent.step_size": 0.01}
-    keys |= {"descent.edge_window": 0.01} if units == "complex" else {}  # Five wide windows fit in no list.
+    keys |= {"descent.edge_window": 0.01} if units == "complex" else {}  # so that a plain list has room
     assert len(Simulation(load_spec({}, keys), 1)._source.workspace.binning.tables().firsts) == tables
     assert_lists_serve_and_change_nothing(keys)
+
+
+def test_the_first_list_is_banded_where_the_windows_would_not_fit():
+    keys = LONG | {"student": {"kind": "network", "units": "complex", "width": 5}, "repeats": 1}
+    keys |= {"descent.edge_window": 0.2, "descent.step_size": 0.01}
+    (plan,) = plans_of(assert_screening_changes_nothing(keys), keys)
+    assert plan["depth"] > 0
+    assert plan["banded"][1]
 
 
 def test_a_network_with_a_dead_and_a_real_unit():

@@ -37,6 +37,7 @@ class Planner(Struct):
     advance: float  # the full passes that a start may stake at first
     kinds: int  # 2 if lists may be banded
     sifting: tuple[float, float]  # the cost of an anchor for each sample of its parent,
+    chunking: tuple[float, float]  # for each chunk of it,
     anchoring: tuple[float, float]  # and besides
     stepping: tuple[float, float]  # the cost of a step besides its list
 
@@ -67,7 +68,8 @@ def note_density(screening: Screening, plan: Record, everything: int, listed: in
 
 @inlined
 def _price(planner: Planner, work: Record, parent: int, banded: int) -> float:
-    return work.samples[parent] * planner.sifting[banded] + planner.anchoring[banded]
+    sifting = work.samples[parent] * planner.sifting[banded]
+    return sifting + work.chunks[parent] * planner.chunking[banded] + planner.anchoring[banded]
 
 
 @inlined
@@ -133,9 +135,9 @@ def review(planner: Planner, index: int) -> None:
     plan.credit += (1.0 + _ALLOWANCE) * work.samples[0] - cost
     if start.step < plan.calm_until:
         return
-    # Bands triple the forms, so they wait until a parent is short and plain lists shrink it no further.
+    # Bands triple the forms, so they wait until the windows leave a plain list no room or no gain.
     parent = min(depth, LEVELS - 1)
-    for banded in range(int(load(plan.banded, parent)), planner.kinds if parent else 1):
+    for banded in range(int(load(plan.banded, parent)), planner.kinds):
         draft, is_wanted = _best_draft(planner, start, work, plan, banded, cost)
         if is_wanted:
             place_anchor(screening, start, work, plan, parent + 1, draft)

@@ -15,6 +15,12 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import aligned_zeros
 
 _LARGEST_GROUP = 4
+_CACHED_NUMBERS = 2**21
+
+
+def part_cost(numbers: int, chunks: int) -> float:
+    """Of clearing a chunk's part of a form and adding it to the others, in the cache or in main memory."""
+    return numbers * (16.0 if numbers * chunks <= _CACHED_NUMBERS else 40.0)
 
 
 class Binning(NamedTuple):
@@ -23,11 +29,11 @@ class Binning(NamedTuple):
     group: int  # how many units one has; 0 for no tables
 
     @classmethod
-    def cheapest(cls, width: int, coordinates: int, chunk_samples: int) -> Self:
+    def cheapest(cls, width: int, coordinates: int, chunks: int, chunk_samples: int) -> Self:
         groups = range(min(width, _LARGEST_GROUP + 1) if width <= MOST_UNITS else 1)
         return min(
             (cls(width, coordinates, group) for group in groups),
-            key=lambda each: each.sample_cost * chunk_samples + each.chunk_cost,
+            key=lambda each: each.sample_cost * chunk_samples + part_cost(each.part_size, chunks),
         )
 
     @property
@@ -51,9 +57,9 @@ class Binning(NamedTuple):
         return size * (size + 4) / 2 + 2 * size
 
     @property
-    def chunk_cost(self) -> float:
-        """Of clearing a chunk's part, and of adding it to the others."""
-        return 16.0 * (self.size or form_size(self.width, self.coordinates) ** 2)
+    def part_size(self) -> int:
+        """The numbers that each chunk fills."""
+        return self.size or form_size(self.width, self.coordinates) ** 2
 
     def tables(self) -> Tables:
         """One thread's."""

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from fastneuron.engine.sampled import sums
+from fastneuron.engine.sampled.binning import part_cost
 from fastneuron.engine.sampled.workspace import CACHE_BYTES, Workspace
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
@@ -72,14 +73,15 @@ class Screen:
         sorting = sample + 15 + 4 * model.width
         grams = workspace.binning.sample_cost, size * (size + 4) / 2 + 2 * size**2 + 6 * size
         forms = size**2, 3 * size**2
-        anchoring = 8000 + 60 * forms[0] + 3 * workspace.binning.chunk_cost, 8000 + 60 * forms[1]
+        parts = [part_cost(numbers, workspace.chunks) for numbers in (workspace.binning.part_size, forms[1])]
         return Planner(
             self._screening,
             self._storage.rooms,
             advance=3.0 if any(workspace.list_numbers) else 1.0,  # making samples dwarfs sifting them
             kinds=1 + (workspace.form_kinds > 1),
             sifting=((sorting + grams[0]) / sample, (sorting + grams[1]) / sample),
-            anchoring=(anchoring[0] / sample, anchoring[1] / sample),
+            chunking=(parts[0] / sample, parts[1] / sample),
+            anchoring=((8000 + 60 * forms[0]) / sample, (8000 + 60 * forms[1]) / sample),
             stepping=((2000 + 2 * forms[0]) / sample, (2500 + 2 * forms[1]) / sample),
         )
 

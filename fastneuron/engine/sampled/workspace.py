@@ -158,8 +158,9 @@ class Workspace:
     @cached_property
     def binning(self) -> Binning:
         """The best for a chunk of the first list, which holds about a quarter of the samples."""
+        chunks = min(_USUAL_CHUNKS, self.count // self.chunk_samples)
         samples = max(self.chunk_samples, self.count // (4 * _USUAL_CHUNKS))
-        return Binning.cheapest(self.model.width, self.coordinates, samples)
+        return Binning.cheapest(self.model.width, self.coordinates, chunks, samples)
 
     @property
     def _form_bytes(self) -> int:
