@@ -18,6 +18,7 @@ _CHUNK_PRODUCTS = 2**16  # the fewest that pay for handing them to another threa
 _STACKED_UNITS = 16  # So many keep the multipliers busy while their samples come from the cache.
 _GROUP_BYTES = 2**26
 _WINDOW_BYTES = 2**18  # for each thread that makes samples
+_TURN_STEPS, _LARGEST_WINDOW_BYTES = 16, 2**22
 _MOST_MAKERS = 8  # threads that do nothing but make samples
 _QUEUE_TILES = 16  # of addresses in a stored data set
 
@@ -63,6 +64,13 @@ def _chunks_of(model: Model, batch: int) -> int:
     return 1 << max(0, most.bit_length() - 1)
 
 
+def _window_tiles(samples: Samples, batch: int, threads: int, takes_turns: bool) -> int:
+    """If a thread's bundles take turns, each gets several steps, so that its weights are fetched seldom."""
+    each = max(1, _WINDOW_BYTES // samples.tile_bytes)
+    several_steps = min(tiles_for(_TURN_STEPS * batch), _LARGEST_WINDOW_BYTES // samples.tile_bytes)
+    return max(tiles_for(batch), threads * each, several_steps * takes_turns)
+
+
 @dataclass(frozen=True)
 class Layout:
     """Only `chunks` changes a result's bits, and that follows from the model and the batch alone."""
@@ -91,7 +99,7 @@ class Layout:
         stacked = 1 if spec.mini_batch or batch == 1 else min(own_starts, -(-_STACKED_UNITS // model.width))
         bundle = LANES if is_across else stacked
         threads = min(threads, max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh))
-        window_tiles = max(tiles_for(batch), threads * max(1, _WINDOW_BYTES // samples.tile_bytes)) * is_fresh
+        window_tiles = _window_tiles(samples, batch, threads, own_starts > bundle) if is_fresh else 0
 
         points = 1 + chunks + spec.descent.optimizer_used.moments
         start_bytes = 8 * points * model.width * (model.shape[1] + LANES)
