@@ -12,7 +12,7 @@ from real_reference import SWISH, by_quadrature
 
 import fastneuron as fn
 from fastneuron.activations import activation_of
-from fastneuron.activations.exact import EVEN, NO_PARITY, ODD, Method, erf_factors, parity_of
+from fastneuron.activations.exact import EVEN, NO_PARITY, ODD, Method, degree_of, erf_factors, parity_of
 from fastneuron.engine import Simulation
 from fastneuron.spec import load_spec
 from fastneuron.spec.facts import rounding_of
@@ -151,6 +151,15 @@ def test_the_structure_of_a_formula_is_read_rightly():
         "exp(a)": NO_PARITY,
     }
     assert {text: parity_of(activation_of(text, False)) for text in parities} == parities
+    degrees = {
+        "linear": 1,
+        "square": 2,
+        "exp(p)*a**3 - a": 3,
+        "(a*a + 1)**2": 4,
+        "a*tanh(a)": np.inf,
+        "1/(1 + a*a)": np.inf,
+    }
+    assert {text: degree_of(activation_of(text, False)) for text in degrees} == degrees
     assert erf_factors(activation_of("-erf(2*(a/8))*3", False)) == (-3, 0.25)
     assert not any(erf_factors(activation_of(text, False)) for text in ("erf(p*a)", "1 + erf(a)", "a*erf(a)"))
 

@@ -1,5 +1,6 @@
 """Which method gives the exact loss between two activations. The formulas decide, and no name does."""
 
+import math
 from enum import Enum, auto
 from functools import lru_cache
 
@@ -92,6 +93,20 @@ def parity_of(activation: Activation) -> int:
 
 @lru_cache(1024)
 @np.errstate(all="ignore")  # A formula that overflows has no series.
+def degree_of(activation: Activation) -> float:
+    """Its degree as a polynomial in a, as far as its formula shows, or else infinity."""
+    degrees: dict[Term, float] = {A: 1}
+    for node in nodes_under([_real_part(activation)], [A]):
+        given = [degrees.get(argument, 0) for argument in node.arguments]
+        if node.operation == "multiply":
+            degrees[node] = sum(given)
+        elif node.operation in ("add", "negate") or not any(given):
+            degrees[node] = max(given, default=0)
+        else:
+            degrees[node] = math.inf
+    return degrees.get(_real_part(activation), 0)
+
+
 def has_short_series(activation: Activation, norm: float, bias: float, parameter: float) -> bool:
     """Whether a smooth unit can be a teacher's, since its Hermite series converges soon enough.
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastneuron.activations import Activation
-from fastneuron.activations.exact import NO_PARITY, Method, erf_factors, parity_of
+from fastneuron.activations.exact import NO_PARITY, Method, degree_of, erf_factors, parity_of
 from fastneuron.engine.exact import levels
 from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.pool import Pool
@@ -42,6 +42,7 @@ from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Constant, Part, Records, Struct
 from fastneuron.kernels.simd.threads import ABORT
 
+_LOW_DEGREE = 5  # The shortest series holds it.
 _CLOSED_RESOLUTION, _SERIES_RESOLUTION = 4e-15, 2 * TOLERANCE
 
 
@@ -103,12 +104,13 @@ class RealGradients(ExactGradients):
             outer, inner = erf_factors(side.activation) or (0.0, 0.0)
             return Arcsines(outer * math.sqrt(2 / math.pi), inner * math.sqrt(2))
         expansion = levels.expansion_of(side.activation, side.parity)
-        partners = aligned_zeros((self._terms, LANES))
+        partners, is_student = aligned_zeros((self._terms, LANES)), side is self._student
         return Series(
             expansion=expansion,
             expand=Part(expand, expansion, 0, 0, partners, 0),
             reaches=levels.reaches_of(side.activation, side.parity, side.parameter),
-            least_level=taught.level,
+            # A low polynomial has no later terms that could meet the teacher's.
+            least_level=0 if is_student and degree_of(side.activation) <= _LOW_DEGREE else taught.level,
             teacher_size=taught.size,
             learns_parameter=side.learns_parameter,
             by_parameter=aligned_zeros((tiles * side.learns_parameter, self._terms, LANES)),

@@ -126,7 +126,7 @@ class Series(Overlaps):
     expansion: Expansion
     expand: Part
     reaches: Array  # (level): the largest norm for which it is the guess
-    least_level: int  # the teacher's own
+    least_level: int  # that the teacher's terms need
     teacher_size: float
     learns_parameter: bool  # If so, the stride must be 1.
     by_parameter: Array  # (tile, ·, LANES): the terms of σ's slope in p
