@@ -77,7 +77,7 @@ class Screen:
         return Planner(
             self._screening,
             self._storage.rooms,
-            advance=3.0 if any(workspace.list_numbers) else 1.0,  # making samples dwarfs sifting them
+            advance=3.0 if any(workspace.list_numbers) else 0.7,  # making samples dwarfs sifting them
             kinds=1 + (workspace.form_kinds > 1),
             sifting=((sorting + grams[0]) / sample, (sorting + grams[1]) / sample),
             chunking=(parts[0] / sample, parts[1] / sample),
