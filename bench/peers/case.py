@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bench.runner import BenchFailure, timed_run
 from fastneuron.spec import Spec, load_spec
+from fastneuron.spec.facts import input_scales
 
 Floats = NDArray[np.float64]
 
@@ -41,6 +42,7 @@ class Case:
     drawn: tuple[Floats, ...] = ()  # fresh inputs and any noise, with the variance 1, as (step, ·, n)
     indices: NDArray[np.int64] | None = None  # of the mini-batches, as (step, start, batch)
     own_samples: bool = False  # whether each start is to draw its own fresh samples
+    longest: float = 0.0  # the largest length of a unit's scaled weights on the way
 
     @classmethod
     def of(cls, spec: Spec, own_samples: bool = False) -> Self:
@@ -60,6 +62,7 @@ class Case:
             drawn,
             indices,
             own_samples,
+            float(np.linalg.norm(result["weights"].values * input_scales(spec), axis=-1).max()),
         )
 
     @classmethod
@@ -96,7 +99,9 @@ def distance(found: Iterable[Floats], expected: Iterable[Floats]) -> float:
 
 
 def _run(spec: Spec) -> xarray.Dataset:
-    return timed_run(load_spec(spec, {"record.per_decade": "none", "record.every": spec.descent.steps}))[1]
+    return timed_run(
+        load_spec(spec, {"record.per_decade": "none", "record.every": max(1, spec.descent.steps // 8)})
+    )[1]
 
 
 def _calm_run(spec: Spec) -> tuple[Spec, xarray.Dataset]:
@@ -107,7 +112,7 @@ def _calm_run(spec: Spec) -> tuple[Spec, xarray.Dataset]:
     for _ in range(_MOST_CALMINGS):
         result, size = _run(spec), spec.descent.step_size
         nudged = _run(load_spec(spec, {"descent.step_size": size * _NUDGE}))
-        if distance(_student(result, -1), _student(nudged, -1)) < TOLERANCE / 10:
+        if distance(_student(result, -1), _student(nudged, -1)) < TOLERANCE / 50:
             return spec, result
         spec = load_spec(spec, {"descent.step_size": size / _CALMER})
     raise BenchFailure("fastneuron's own steps diverge or amplify rounding, so no peer can be checked")

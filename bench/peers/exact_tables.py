@@ -88,7 +88,7 @@ def _shortest_series(case: Case, problem: Problem, teacher: Units, norms: Floats
     places = fine[0] * norms + teacher.bias[:1]
     taught = values_and_slopes(library, problem.teacher, teacher.parameter, places)
     teacher_terms = -teacher.outputs * norms * series_terms(library, NO_PARITY, fine, norms, *taught)
-    judged, descent = _judged(case, norms.max()), case.spec.descent
+    judged, descent = _judged(case, max(norms.max(), case.longest)), case.spec.descent
     # Adam divides by the slope's size, which may be small.
     reach = case.steps * descent.step_size * (descent.gain if problem.optimizer.follows_slope else 100)
     allowed = 0.4 * TOLERANCE / max(reach, 2)
@@ -114,13 +114,13 @@ def _shortest_series(case: Case, problem: Problem, teacher: Units, norms: Floats
     raise BenchFailure(f"the peers' series is not accurate enough with {orders:,} terms")
 
 
-def _judged(case: Case, teacher_norm: float) -> Units:
-    """Some starts before and after the check, and at the teacher's norm, to which a descent comes."""
+def _judged(case: Case, longest_norm: float) -> Units:
+    """Some starts before and after the check, and at the longest norm to which a descent comes."""
     ends = zip(scaled(case, case.start), scaled(case, case.end), strict=True)
     units = Units(*(np.concatenate(parts, 2) for parts in ends))
     norms = np.linalg.norm(units.weights, axis=0, keepdims=True)
     longest = np.argsort(norms.max((0, 1)))[-2 * _JUDGED_STARTS :]
-    grown = units._replace(weights=units.weights * teacher_norm / norms)
+    grown = units._replace(weights=units.weights * longest_norm / norms)
     return Units(
         *(np.concatenate([a[..., longest], b[..., longest]], 2) for a, b in zip(units, grown, strict=True))
     )
