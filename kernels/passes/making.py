@@ -16,8 +16,17 @@ from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits, seldom
 from fastneuron.kernels.simd.memory import CACHE_LINE, Array, flat, load, store
 from fastneuron.kernels.simd.primitives import as_word, where
-from fastneuron.kernels.simd.rows import MOST_FETCHED_LINES, address_of, fetch_row, fill_rows, fill_tile
+from fastneuron.kernels.simd.rows import (
+    MOST_FETCHED_LINES,
+    NEAR_NUMBERS,
+    address_of,
+    fetch_row,
+    fill_rows,
+    fill_tile,
+)
 from fastneuron.kernels.simd.structs import Struct
+
+_TILES_AHEAD = 2  # Stored samples are fetched so long before they are copied.
 
 
 class Recipe(Struct):
@@ -158,10 +167,11 @@ def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int
         return
     put_addresses(batches.stored, indices, indices)
     lines = min((batches.stored.strides[0] - 1) // CACHE_LINE + 1, MOST_FETCHED_LINES)
-    for tile in range(len(tiles)):
-        for lane in range(LANES if tile + 2 < len(tiles) else 0):
-            fetch_row(load(indices, (tile + 2, lane)), lines)
-        fill_tile(tiles[tile], indices[tile])
+    for tile in range(len(tiles) + _TILES_AHEAD):
+        for lane in range(LANES if tile < len(tiles) and batches.stored.size > NEAR_NUMBERS else 0):
+            fetch_row(load(indices, (tile, lane)), lines)
+        if tile >= _TILES_AHEAD:
+            fill_tile(tiles[tile - _TILES_AHEAD], indices[tile - _TILES_AHEAD])
     blank_from(tiles, min(end - first, len(tiles) * LANES))
 
 

@@ -20,12 +20,10 @@ from fastneuron.kernels.batches.queues import (
 )
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import CACHE_LINE, Array, aligned_zeros
-from fastneuron.kernels.simd.rows import MOST_FETCHED_LINES, addresses_of
+from fastneuron.kernels.simd.rows import MOST_FETCHED_LINES, NEAR_NUMBERS, addresses_of
 from fastneuron.kernels.simd.structs import Part
 from fastneuron.kernels.simd.threads import Thread
 from fastneuron.spec import Spec
-
-_NEAR_BYTES = 2**18
 
 
 class Supply:
@@ -69,7 +67,7 @@ class Supply:
             contents[WINDOW, [END_STEP, END_PLACE]] = UNLIMITED, len(addresses) - LANES
         apart = 0 if spec.uses_all_samples else layout.batch
         lines = min(-(-self._stored.strides[0] // CACHE_LINE), MOST_FETCHED_LINES)
-        lines *= max(self._stored.nbytes, self._window.nbytes) > _NEAR_BYTES
+        lines *= max(self._stored.size, self._window.size) > NEAR_NUMBERS
         return Queues(
             layout.batch, apart, not spec.mini_batch, ahead, lines, contents, addresses, self._needed, fill
         )
