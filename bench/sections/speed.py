@@ -110,8 +110,8 @@ KINDS = [
         _screening,
         [
             # Runs that end soon after their first anchors, or whose lists keep going out of date.
-            fixed(1, 4e6, 4) | steps(24),
-            fixed(5, 1e6, 4) | steps(38),
+            fixed(1, 4e6, 4) | steps(19),
+            fixed(5, 1e6, 4) | steps(15),
             fixed(32, 2e5, 4) | steps(120),
             fixed(3, 3e5, 4) | steps(300) | {"teacher.kind": "complex", "descent.step_size": 1.5},
             fixed(4, 3e5) | network(8) | steps(130),
