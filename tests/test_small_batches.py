@@ -84,6 +84,16 @@ def test_batches_made_again_give_the_bits_of_stored_ones():
     assert_same_bits(*map(simulate, both))
 
 
+def test_short_memory_costs_threads_and_bundles_but_no_bit():
+    keys = NETWORK | FRESH | {"data.samples": 40, "data.dim": 1000, "descent.steps": 5, "repeats": 9}
+    short = keys | {"data.memory": "24MB"}
+    assert [(layout_of(each, 4).threads, layout_of(each, 4).bundle) for each in (keys, short)] == [
+        (4, 3),
+        (2, 1),
+    ]
+    assert_same_bits(simulate(keys, threads=4), simulate(short, threads=4))
+
+
 @pytest.mark.parametrize("repeats", [1, 19])
 def test_a_point_is_ended_at_the_first_step_at_which_it_is_too_large(repeats):
     """Weight decay alone multiplies the weights by −10 a step. A shut sector keeps the loss finite."""

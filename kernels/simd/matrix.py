@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import LANES, llvm_math, shuffle, spread, totals
 from fastneuron.kernels.simd.memory import Array, element_at, emit_prefetch
+from fastneuron.kernels.simd.rows import transposed
 
 _HALF = LANES // 2  # one register
 _REGISTER = ir.VectorType(ir.DoubleType(), _HALF)
@@ -169,19 +170,6 @@ def add_square_products(left: Array, right: Array, out: Array, shift: int, lower
             _add_wide(left, right, out, row, column, shift)
 
 
-def _transposed(builder: Any, registers: list[Any]) -> list[Any]:
-    """A square of numbers, turned by swapping ever larger blocks across its diagonal."""
-    registers, block = list(registers), 1
-    while block < _HALF:
-        lows = [k - block + _HALF if k & block else k for k in range(_HALF)]
-        for row in (row for row in range(_HALF) if not row & block):
-            first, second = registers[row], registers[row + block]
-            registers[row] = shuffle(builder, first, lows, second)
-            registers[row + block] = shuffle(builder, first, [k + block for k in lows], second)
-        block *= 2
-    return registers
-
-
 @intrinsic
 def add_to_bins(_typer: Any, numbers: Any, pairs: Any, bins: Any, out: Any) -> Any:
     """out[bins[b, lane] + q] += numbers[i + lane]·numbers[j + lane], for every b, lane and q.
@@ -206,7 +194,7 @@ def add_to_bins(_typer: Any, numbers: Any, pairs: Any, bins: Any, out: Any) -> A
         with cgutils.for_range_slice(builder, _index(0), count, _index(LANES)) as (first, _):
             for half in range(2):
                 products = [product(first, pair, half) for pair in range(LANES)]
-                squares = _transposed(builder, products[:_HALF]), _transposed(builder, products[_HALF:])
+                squares = transposed(builder, products[:_HALF]), transposed(builder, products[_HALF:])
                 with cgutils.for_range(builder, tables) as table:
                     starts = [builder.load(at(2, table.index, half * _HALF + lane)) for lane in range(_HALF)]
                     for lane, start in enumerate(starts):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from fastneuron.engine.memory import Budget
-from fastneuron.engine.models import Model
+from fastneuron.engine.models import Model, teacher_model
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.sums import is_fused
 from fastneuron.engine.sampled.workspace import stores_mini_batches
@@ -14,6 +14,7 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.rows import LONGEST_LONE_DOT, REGISTER
 from fastneuron.spec import Spec
 
+_MOST_NUMBERS, _MOST_PRODUCTS = 2**22, 2**31  # in one step's samples, and in its forward pass
 _CHUNK_PRODUCTS = 2**16  # the fewest that pay for handing them to another thread
 _STACKED_UNITS = 16  # So many keep the multipliers busy while their samples come from the cache.
 _GROUP_BYTES = 2**26
@@ -41,7 +42,11 @@ def has_small_batches(spec: Spec) -> bool:
         largest = 2048
     else:
         largest = min(max(16, 6 * model.dim), 256)
-    return batch_size(spec) <= largest
+    # A step holds its whole batch and cannot be stopped, so neither may be vast.
+    products = _products(model, 1) + _products(teacher_model(spec), 1)
+    return batch_size(spec) <= max(
+        8, min(largest, _MOST_NUMBERS // (2 * model.dim), _MOST_PRODUCTS // products)
+    )
 
 
 def _products(model: Model, batch: int) -> int:
@@ -88,26 +93,27 @@ class Layout:
 
     @classmethod
     def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget) -> Self:
-        model, batch, is_fresh = (
-            Model.of(spec.student, spec.data),
-            batch_size(spec),
-            spec.data.mode == "fresh",
-        )
-        own_starts = -(-spec.repeats // threads)
+        model, batch = Model.of(spec.student, spec.data), batch_size(spec)
+        is_fresh, own_starts = spec.data.mode == "fresh", -(-spec.repeats // threads)
         chunks = 1 if is_fresh else _chunks_of(model, batch)  # Spare threads make fresh samples instead.
-        is_across = _is_quicker_across(model, batch, own_starts)
-        stacked = 1 if spec.mini_batch or batch == 1 else min(own_starts, -(-_STACKED_UNITS // model.width))
+        # Each start of a bundle has room for a batch of its own, in case it is at another step than the rest.
+        queue_bytes = 0 if spec.uses_all_samples else tiles_for(batch) * samples.tile_bytes
+        most_members = max(1, budget.left // (8 * threads * queue_bytes + 1))
+        is_across = _is_quicker_across(model, batch, own_starts) and most_members >= LANES
+        stacks = not spec.mini_batch and batch > 1
+        stacked = min(own_starts, -(-_STACKED_UNITS // model.width), most_members) if stacks else 1
         bundle = LANES if is_across else stacked
-        threads = min(threads, max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh))
-        window_tiles = _window_tiles(samples, batch, threads, own_starts > bundle) if is_fresh else 0
 
         points = 1 + chunks + spec.descent.optimizer_used.moments
         start_bytes = 8 * points * model.width * (model.shape[1] + LANES)
-        # A thread has its queues, three tiles to work on, and some lanes for each number of the activation.
-        thread_bytes = (bundle * tiles_for(batch) + 3) * samples.tile_bytes
+        # A thread also has three tiles to work on, and some lanes for each number of the activation.
+        thread_bytes = bundle * queue_bytes + 3 * samples.tile_bytes
         thread_bytes += 8 * LANES * model.width * (8 * stacked + model.sigma.costly)
+        useful = max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh)
+        threads = max(1, min(threads, useful, budget.left // (2 * thread_bytes)))
+        window_tiles = _window_tiles(samples, batch, threads, own_starts > bundle) if is_fresh else 0
         needed = window_tiles * samples.tile_bytes + threads * thread_bytes + bundle * start_bytes
-        budget.spend(needed, "its sums", "lower data.dim, student.width or --threads", varies=True)
+        budget.spend(needed, "its sums", "lower data.dim or student.width", varies=True)
 
         stored = spec.uses_all_samples or stores_mini_batches(
             spec, samples, samples.nbytes <= budget.for_samples
