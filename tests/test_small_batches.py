@@ -6,6 +6,7 @@ from in_memory import assert_same_bits, simulate, simulate_with_stops
 from test_trajectories import STEPS, assert_follows_the_reference
 
 from fastneuron.engine import Simulation
+from fastneuron.kernels.batches.queues import FIRST_STEP, WINDOW
 from fastneuron.spec import load_spec
 
 NETWORK = {"student.kind": "network", "student.width": 7}
@@ -92,6 +93,17 @@ def test_short_memory_costs_threads_and_bundles_but_no_bit():
         (2, 1),
     ]
     assert_same_bits(simulate(keys, threads=4), simulate(short, threads=4))
+
+
+@pytest.mark.parametrize(("samples", "repeats"), [(1, 1), (3, 1), (3, 19)])
+def test_starts_at_rest_make_no_window(samples, repeats):
+    keys = NETWORK | FRESH | {"data.samples": samples, "student.weights": [0] * 14, "repeats": repeats}
+    simulation = Simulation(load_spec({}, keys | {"descent.steps": 1e9, "record.every": 1e8}), 1)
+    assert (
+        sum(rows.length.sum() for rows in simulation.advance(np.zeros(repeats, simulation.state_type)))
+        == 11 * repeats
+    )
+    assert simulation._source._queues[0].contents[WINDOW, FIRST_STEP] == 0
 
 
 @pytest.mark.parametrize("repeats", [1, 19])

@@ -9,6 +9,7 @@ import math
 from fastneuron.kernels.batches.queues import NO_STEP, batch_of, fetch_ahead, waits
 from fastneuron.kernels.batches.shared import Batches
 from fastneuron.kernels.descent.loop import ASKS_THREADS, READY
+from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.kernels.maths.unit import BIAS_RE
 from fastneuron.kernels.passes.terms import fill_outputs, fill_residuals, fill_slopes
 from fastneuron.kernels.passes.work import aim
@@ -16,7 +17,7 @@ from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, lane_of, lowest_lane, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, where
-from fastneuron.kernels.simd.rows import dot, fill_tile
+from fastneuron.kernels.simd.rows import address_of, dot, fill_tile
 from fastneuron.kernels.simd.structs import Record, Struct
 
 
@@ -24,7 +25,7 @@ class Across(Struct):
     """One thread's own."""
 
     batches: Batches
-    rows: Array  # (sample, LANES): the addresses of each start's batch. Unused ones name some older sample.
+    rows: Array  # (sample, LANES): the addresses of each start's batch. A row of zeros fills a short one.
     counts: Array  # (1, LANES): each start's number of samples
     tiles: Array  # (line, a sample's numbers, LANES): the samples in hand, and their turned copies
 
@@ -41,6 +42,8 @@ def _find_batches(own: Across, start: Record) -> None:
         for sample in range(count):
             store(own.rows, (sample, lane), load(queues.addresses, place + sample))
             fetch_ahead(queues, place + sample)
+        for sample in range(count, len(own.rows)):
+            store(own.rows, (sample, lane), address_of(own.batches.kind))
 
 
 @inlined
@@ -70,7 +73,7 @@ def evaluate_across(own: Across, bundle: int, _served: bool, _idle: bool) -> int
     start, work = batches.starts[bundle], batches.work[0]
     width, inputs, lines = terms.shape.width, 2 * terms.shape.dim, terms.sigma.lines
     wanted, slowest = start.due >= start.step, float(NO_STEP)
-    slower = mask_bits(wanted)
+    slower = mask_bits(wanted & (start.status == MOVING))
     while slower:
         slowest = lane_of(start.step, lowest_lane(slower))
         slower &= mask_bits(start.step < slowest)

@@ -11,8 +11,9 @@ from fastneuron.kernels.batches.shared import Batches, put_biases, put_turned
 from fastneuron.kernels.passes.terms import fill_outputs, fill_residuals, fill_slopes
 from fastneuron.kernels.passes.work import aim
 from fastneuron.kernels.simd.compiling import inlined, kernel
-from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.lanes import LANES, count_from
 from fastneuron.kernels.simd.memory import Array, load, store
+from fastneuron.kernels.simd.primitives import where
 from fastneuron.kernels.simd.rows import add_dots, put_combinations, row_at
 from fastneuron.kernels.simd.structs import Struct
 
@@ -86,6 +87,9 @@ def sum_along(own: Along, first: int, end: int, queue: int, chunk: int, buffer: 
         for member in range(end - first):
             put_biases(terms, member * width * lines, starts[first + member].point)
         add_dots(own.weights[units], own.rows, batches.kind, inputs, in_hand, lines, own.by_unit)
+        # Lanes past the last sample may have met older ones, on which the activation might overflow.
+        for line in range((end - first) * width * lines if done > 0 and in_hand < LANES else 0):
+            store(terms.staged, (0, line), where(count_from(0) < in_hand, load(terms.staged, (0, line)), 0.0))
         for member in range(end - first):
             point, sectors, line = starts[first + member].point, work[member].sectors, member * width * lines
             fill_outputs(terms, line, point, sectors, 1)

@@ -6,6 +6,7 @@ added in order, so that idle threads can take some of them.
 
 from fastneuron.kernels.batches.queues import NO_STEP, Queues, waits
 from fastneuron.kernels.descent.loop import ASKS_THREADS, READY
+from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.memory import Array, in_runs, load, store
 from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
@@ -39,7 +40,7 @@ def evaluate_bundle(own: Bundles, bundle: int, served: bool, idle: bool) -> int:
     starts, first = own.starts, bundle * own.size
     end, slowest = min(first + own.size, own.count), NO_STEP
     for index in range(first, end):
-        if starts[index].due >= starts[index].step:
+        if starts[index].due >= starts[index].step and starts[index].status == MOVING:
             slowest = min(slowest, int(starts[index].step))
     is_summed = served and own.shares_chunks
     if waits(own.queues, bundle, slowest) or (idle and own.shares_chunks and not served):

@@ -53,8 +53,11 @@ def batch_of(queues: Queues, member: int, repeat: int, step: int) -> tuple[int, 
 
 @inlined
 def waits(queues: Queues, bundle: int, step: int) -> bool:
-    """Whether a bundle must wait for the window to reach this step, that of its slowest start."""
-    if not queues.has_window or _holds(queues, len(queues.contents) + WINDOW, step):
+    """Whether a bundle must wait for the window to reach this step, that of its slowest moving start.
+
+    That is NO_STEP if all are at rest. They leap from row to row, so a whole window would be made in vain.
+    """
+    if not queues.has_window or step == NO_STEP or _holds(queues, len(queues.contents) + WINDOW, step):
         return False
     queues.needed[bundle] = step
     return True

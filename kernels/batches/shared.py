@@ -22,7 +22,7 @@ class Batches(Struct):
     starts: Records  # with their `repeat`
     work: Records  # the `sectors` of the starts in hand
     queues: Queues
-    kind: Array  # like the samples' rows
+    kind: Array  # one row of zeros, like those of the samples
 
 
 @inlined

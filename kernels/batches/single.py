@@ -4,9 +4,10 @@ A unit's slopes in its weights are then a multiple of the sample, plus one of it
 written out: the step's `ByFactors` forms them as it goes.
 """
 
-from fastneuron.kernels.batches.queues import batch_of, fetch_ahead, waits
+from fastneuron.kernels.batches.queues import NO_STEP, batch_of, fetch_ahead, waits
 from fastneuron.kernels.batches.shared import Batches, put_biases, put_turned
 from fastneuron.kernels.descent.loop import ASKS_THREADS, READY
+from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.kernels.passes.terms import fill_outputs, fill_residuals, fill_slopes
 from fastneuron.kernels.passes.work import aim
 from fastneuron.kernels.simd.compiling import kernel
@@ -30,7 +31,7 @@ class Single(Struct):
 def evaluate_single(own: Single, index: int, _served: bool, _idle: bool) -> int:
     batches, terms, queues = own.batches, own.batches.terms, own.batches.queues
     start, work, dim = batches.starts[index], batches.work[0], terms.shape.dim
-    if waits(queues, index, int(start.step)):
+    if waits(queues, index, int(start.step) if start.status == MOVING else NO_STEP):
         return ASKS_THREADS
     place, _ = batch_of(queues, 0, int(start.repeat), int(start.step))
     fetch_ahead(queues, place)

@@ -1,7 +1,7 @@
 """The optimizers. Each is one class, which holds its keys, what may be assumed of it, and its update.
 
 A field is the spec's key of that name under [descent]. The updates follow `torch.optim`. This module loads no
-Numba, so the spec and the analysis ask it too; `step.py` compiles the public methods.
+Numba, so the spec and the analysis ask it too; `update.py` compiles the public methods.
 """
 
 from dataclasses import dataclass, fields

@@ -94,10 +94,9 @@ def _step(descent: Descent, start: Record) -> Truth:
     change = descent.update.apply(start, descent.update.optimizer.time(step + 1.0), step_size, moving)
     start.reach += change
     still = moving & (change == 0.0)
-    if (
-        descent.rule.per_batch > 0.0
-    ):  # A batch often misses a start. Its first weight mostly shows that it goes on.
-        still &= _may_be_stuck(descent, start.point, 0, load(start.point, (0, 0)))
+    if descent.rule.per_batch > 0.0:
+        # A batch often misses a start. One weight that is not 0 then spares it the whole test for rest.
+        still &= _may_be_stuck(descent, start.point, 0, abs(load(start.point, (0, 0))))
     start.total += where(moving & ~still, loss, 0.0)
     start.moves += where(moving & ~still, 1.0, 0.0)
     if not seldom(eventful | mask_bits(still)):

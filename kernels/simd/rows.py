@@ -224,8 +224,8 @@ def add_dots(
 ) -> None:
     """out[i, l, s] += the dot product of the rows lefts[i] and rights[l, s], over so many columns.
 
-    Samples go a few at a time, so `rights` must name some row up to its end. For one sample, `out` has no
-    last axis.
+    Samples go a few at a time, so `rights` must hold valid addresses past `samples` too. For one sample,
+    `out` has no last axis.
     """
     fours, first, longest = len(lefts) & -4, 0, LONGEST_DOT if out.ndim == 3 else LONGEST_LONE_DOT
     while first < columns:

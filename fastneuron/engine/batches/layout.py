@@ -20,6 +20,7 @@ _STACKED_UNITS = 16  # So many keep the multipliers busy while their samples com
 _GROUP_BYTES = 2**26
 _WINDOW_BYTES = 2**18  # for each thread that makes samples
 _TURN_STEPS, _LARGEST_WINDOW_BYTES = 16, 2**22
+_MOST_WINDOW_TILES = 2**15 // LANES
 _MOST_MAKERS = 8  # threads that do nothing but make samples
 _QUEUE_TILES = 16  # of addresses in a stored data set
 
@@ -42,7 +43,7 @@ def has_small_batches(spec: Spec) -> bool:
         largest = 2048
     else:
         largest = min(max(16, 6 * model.dim), 256)
-    # A step holds its whole batch and cannot be stopped, so neither may be vast.
+    # A step holds its whole batch and cannot be stopped. So beyond a few samples, neither may be vast.
     products = _products(model, 1) + _products(teacher_model(spec), 1)
     return batch_size(spec) <= max(
         8, min(largest, _MOST_NUMBERS // (2 * model.dim), _MOST_PRODUCTS // products)
@@ -73,7 +74,7 @@ def _window_tiles(samples: Samples, batch: int, threads: int, takes_turns: bool)
     """If a thread's bundles take turns, each gets several steps, so that its weights are fetched seldom."""
     each = max(1, _WINDOW_BYTES // samples.tile_bytes)
     several_steps = min(tiles_for(_TURN_STEPS * batch), _LARGEST_WINDOW_BYTES // samples.tile_bytes)
-    return max(tiles_for(batch), threads * each, several_steps * takes_turns)
+    return max(tiles_for(batch), min(threads * each, _MOST_WINDOW_TILES), several_steps * takes_turns)
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Layout:
         is_fresh, own_starts = spec.data.mode == "fresh", -(-spec.repeats // threads)
         chunks = 1 if is_fresh else _chunks_of(model, batch)  # Spare threads make fresh samples instead.
         # Each start of a bundle has room for a batch of its own, in case it is at another step than the rest.
-        queue_bytes = 0 if spec.uses_all_samples else tiles_for(batch) * samples.tile_bytes
+        queue_bytes = 0 if spec.uses_all_samples else samples.bytes_as_rows(batch)
         most_members = max(1, budget.left // (8 * threads * queue_bytes + 1))
         is_across = _is_quicker_across(model, batch, own_starts) and most_members >= LANES
         stacks = not spec.mini_batch and batch > 1
@@ -112,13 +113,15 @@ class Layout:
         useful = max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh)
         threads = max(1, min(threads, useful, budget.left // (2 * thread_bytes)))
         window_tiles = _window_tiles(samples, batch, threads, own_starts > bundle) if is_fresh else 0
-        needed = window_tiles * samples.tile_bytes + threads * thread_bytes + bundle * start_bytes
+        # Each thread lists the window's addresses, and three more numbers for each sample are shared.
+        window_bytes = samples.bytes_as_rows(window_tiles * LANES) + 8 * LANES * window_tiles * (threads + 3)
+        needed = window_bytes + threads * thread_bytes + bundle * start_bytes
         budget.spend(needed, "its sums", "lower data.dim or student.width", varies=True)
 
-        stored = spec.uses_all_samples or stores_mini_batches(
-            spec, samples, samples.nbytes <= budget.for_samples
+        stored = spec.uses_all_samples or stores_mini_batches(spec, samples, budget.for_samples)
+        room = max(
+            0, budget.left - samples.bytes_as_rows(samples.count) * (stored and samples.from_file is None)
         )
-        room = max(0, budget.left - samples.nbytes * (stored and samples.from_file is None))
         wanted = max(4 * threads * bundle, _GROUP_BYTES // start_bytes)
         return cls(
             model,

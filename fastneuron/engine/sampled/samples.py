@@ -99,11 +99,18 @@ class Samples:
         """Room for as many tiles as stay in the first cache, or for one."""
         return self.empty_tiles(max(1, _NEAR_BYTES // self.tile_bytes))
 
-    def empty_rows(self, *shape: int) -> Array:
-        """Room for a sample in each row. Unless memory matters, they are padded to begin on cache lines."""
+    @property
+    def row_length(self) -> int:
+        """Unless memory matters, a row is padded to whole registers, or a short one to a power of two."""
         whole = min(REGISTER, 1 << (self.rows - 1).bit_length()) if self.nbytes <= _PADDED_BYTES else 1
-        length = self.rows + -self.rows % whole
-        return empty_rows(math.prod(shape), length, self.dtype).reshape(*shape, length)
+        return self.rows + -self.rows % whole
+
+    def bytes_as_rows(self, count: int) -> int:
+        return tiles_for(count) * LANES * self.row_length * self.dtype.itemsize
+
+    def empty_rows(self, *shape: int) -> Array:
+        """Room for a sample in each row."""
+        return empty_rows(math.prod(shape), self.row_length, self.dtype).reshape(*shape, self.row_length)
 
     def maker(self, tiles: int = MOST_BLOCK_TILES) -> Maker:
         return Maker(self.recipe, *aligned_zeros((2, tiles, LANES), np.uint64))

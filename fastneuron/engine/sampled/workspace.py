@@ -34,11 +34,12 @@ def _power_of_two_below(limit: float) -> int:
     return 2 ** max(0, math.floor(math.log2(max(limit, 1))))
 
 
-def stores_mini_batches(spec: Spec, samples: Samples, fits: bool) -> bool:
+def stores_mini_batches(spec: Spec, samples: Samples, room: int) -> bool:
     """Whether mini-batches come from a stored data set. If not, they are made again, with the same bits."""
     is_reused = spec.descent.steps * spec.repeats * spec.mini_batch >= 2 * samples.count
     # A short sample is made sooner than it is fetched from main memory.
     is_quicker = samples.nbytes <= CACHE_BYTES or samples.dim >= _LEAST_FETCHED_DIM
+    fits = samples.bytes_as_rows(samples.count) <= room
     return samples.from_file is not None or (fits and is_reused and is_quicker)
 
 
@@ -80,7 +81,7 @@ class Workspace:
 
         from_file = samples.from_file is not None
         fits = (1 + _LEAST_LIST_SHARE) * own_bytes <= budget.for_samples
-        stored = from_file or (fits and whole) or stores_mini_batches(spec, samples, fits)
+        stored = from_file or (fits and whole) or stores_mini_batches(spec, samples, budget.for_samples)
         change = plain.start_bytes - (own_bytes if stored and not from_file else 0)
         plan = plain._with_lists(budget.for_samples + change) if plain.screened else plain
         if plan.has_lists and not stored:
