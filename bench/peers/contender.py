@@ -96,6 +96,8 @@ class Descent:
         state, constants, stored, table = self._state, self._constants, self._stored, self._creeping
         for own in fresh if self._draws else itertools.islice(self._indices, calls):
             state = self._advance(state, constants, stored, (table, *own))
+            if self.form.chunk:  # Queued calls can deadlock where JAX's cores add up their chunks.
+                self._library.wait(state[0])
         self._state = state
         self._library.wait(state[0])
 

@@ -122,8 +122,9 @@ class Jax(Library):
 
     def compiled(self, steps: Callable[..., Arrays], form: Form) -> Callable[..., Arrays]:
         # XLA hands large products and sums to the library YNNPACK, which one kernel cannot call.
-        options = {"xla_cpu_experimental_ynn_fusion_type": ""} if form.option == _ONE_KERNEL else None
-        return jax.jit(steps, donate_argnums=0, compiler_options=options)
+        options = {"xla_cpu_experimental_ynn_fusion_type": ""} if form.option == _ONE_KERNEL else {}
+        rounding = {"xla_allow_excess_precision": False}  # It would skip the rounding of float32 samples.
+        return jax.jit(steps, donate_argnums=0, compiler_options=options | rounding)
 
     def scanned(
         self, step: Callable[[Arrays, Arrays], Arrays], state: Arrays, own: Arrays, form: Form

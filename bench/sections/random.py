@@ -11,6 +11,7 @@ from bench.race import RATIO, Race, started_race
 from bench.report import Row, Table, times
 from bench.runner import BenchFailure, Keys, StepTimer, scratch_folder
 from bench.works import described
+from fastneuron.exceptions import Stopped
 from fastneuron.spec import Spec, load_spec
 
 _TOGETHER = 10  # So many specs are compiled at once, and then timed.
@@ -57,6 +58,8 @@ def _rows(effort: Effort, folder: Path, rows: dict[int, Row], specs: dict[int, S
     with started_race(effort) as race:
 
         def failed(work: str, error: Exception) -> Row:
+            if isinstance(error, Stopped):  # A signal is meant for the whole benchmark.
+                raise error
             return {"work": work} | race.row(None) | {"also": f"**failed:** {_said(error)}"}
 
         for first in range(0, len(effort.draws), _TOGETHER):
