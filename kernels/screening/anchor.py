@@ -60,7 +60,7 @@ class Anchors(Struct):
     bands: Array  # (tile, 2·size, LANES)
     numbers: Array  # (tile, coordinates + 1, LANES): for tables, x and the residual
     patterns: Array  # (tile, LANES)
-    chosen: Array  # the samples to list, as `lists.py` names them, with LANES to spare at each end
+    chosen: Array  # the samples to list, as `lists.py` names them, with LANES to spare
 
 
 @inlined

@@ -1,7 +1,6 @@
 """Writing samples into a list: those that an anchor pass chose, or a short list's segments, to join them.
 
-`chosen` says where each sample begins in its flattened tiles. Its first LANES entries are zeros, which stand
-for the lanes of a list's last tile that are already filled.
+`chosen` says where each sample begins in its flattened tiles.
 """
 
 import numpy as np
@@ -9,45 +8,49 @@ import numpy as np
 from fastneuron.kernels.passes.chunks import Storage, segment_of
 from fastneuron.kernels.passes.tiles import tiles_holding
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import LANES, broadcast, count_from, with_lane
-from fastneuron.kernels.simd.memory import Array, append_where, flat, load, prefetch, store
-from fastneuron.kernels.simd.primitives import Truth, where
+from fastneuron.kernels.simd.lanes import LANES, broadcast, mask_bits, with_lane
+from fastneuron.kernels.simd.memory import Array, append_set_bits, flat, load, prefetch, store
+from fastneuron.kernels.simd.primitives import Truth
 from fastneuron.kernels.simd.structs import Record
 
 
 @inlined
 def add_chosen(chosen: Array, count: int, wanted: Truth, tile: int, rows: int) -> int:
     """Append a tile's wanted samples to the `count` that are chosen. Returns the new count."""
-    return append_where(chosen, LANES + count, wanted, tile * rows * LANES) - LANES
+    return append_set_bits(chosen, count, mask_bits(wanted), tile * rows * LANES)
 
 
 @inlined
 def chosen_at(chosen: Array, place: int, rows: int) -> tuple[int, int]:
     """The tile and the lane of a chosen sample."""
-    return divmod(chosen[LANES + place], rows * LANES)
+    return divmod(chosen[place], rows * LANES)
 
 
 @inlined
 def copy_chosen(chosen: Array, count: int, tiles: Array, rows: int, lists: Array, position: int) -> None:
-    """Write the chosen samples from this position on, a tile at a time. The last one fills its tile."""
-    for place in range(-(position & (LANES - 1)), count, LANES):
-        places, tile = chosen[LANES + place :], tiles_holding(position + place)
-        is_new, last = count_from(LANES + place) >= LANES, count - 1 - place
+    """Write the chosen samples from this position on, LANES at a time. The last one fills its tile."""
+    done = min(count, -position & (LANES - 1))
+    for place in range(done):  # These complete the list's last tile.
+        tile, lane = divmod(position + place, LANES)
+        for row in range(rows):
+            store(lists, (tile, row, lane), load(flat(tiles), chosen[place] + row * LANES))
+    for place in range(done, count, LANES):
+        places, tile, last = chosen[place :], tiles_holding(position + place), count - 1 - place
         for row in range(rows):
             prefetch(lists, (tile + 2, row))
             values = broadcast(0.0)
             for lane in range(LANES):
                 value = load(flat(tiles), places[np.uint64(min(lane, last))] + row * LANES)
                 values = with_lane(values, lane, value)
-            store(lists, (tile, row), where(is_new, values, load(lists, (tile, row))))
+            store(lists, (tile, row), values)
 
 
 @inlined
 def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int, level: int) -> None:
     """Move a list's segments together."""
-    position, most = storage.offsets[level] * LANES + work.segments[level, 0], len(chosen) - 2 * LANES
+    position, most = storage.offsets[level] * LANES + work.segments[level, 0], len(chosen) - LANES
     for place in range(most):
-        chosen[LANES + place] = place // LANES * rows * LANES + place % LANES
+        chosen[place] = place // LANES * rows * LANES + place % LANES
     for chunk in range(1, work.chunks[level - 1]):
         first = segment_of(storage, work, level, chunk)[0]
         for done in range(0, work.segments[level, chunk], most):

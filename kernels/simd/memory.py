@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
 
-from fastneuron.kernels.simd.lanes import LANES, REALS, TRUTHS, WORDS, call_llvm, convert, spread
+from fastneuron.kernels.simd.lanes import LANES, REALS, WORDS, call_llvm, convert, spread
 
 Array = NDArray[Any]
 
@@ -181,22 +181,29 @@ def prefetch(_typer: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), emit
 
 
-@intrinsic
-def append_where(_typer: Any, places: Any, count: Any, chosen: Any, first: Any) -> Any:
-    """Append `first` plus each chosen lane's number to the `count` int32 in `places`. Returns the new count.
+# For each byte, the numbers of its set bits, and then those of the others.
+_SET_BITS = np.argsort(np.arange(256)[:, None] & 1 << np.arange(8) == 0, stable=True).astype(np.uint8)
 
-    Up to LANES more are overwritten. Wider numbers would take two registers, which LLVM 22 gets wrong.
+
+@intrinsic
+def append_set_bits(_typer: Any, places: Any, count: Any, bits: Any, first: Any) -> Any:
+    """Append `first` plus the number of each set bit to the `count` int32 in `places`. Returns the new count.
+
+    There are LANES bits, and up to so many more places are overwritten. A table does it, since LLVM's own
+    compression goes lane by lane without AVX-512.
     """
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        array, count, chosen, first = args
-        kind = ir.VectorType(cgutils.int32_t, LANES)
-        numbers = builder.add(spread(builder, first, LANES), kind(list(range(LANES))))
-        name = f"llvm.experimental.vector.compress.v{LANES}i32"
-        packed = call_llvm(builder, name, kind, numbers, chosen, kind(None))
-        place = element_at(context, builder, places, array, [count])
-        builder.store(packed, builder.bitcast(place, kind.as_pointer()), align=4)
-        bits = builder.zext(builder.bitcast(chosen, ir.IntType(LANES)), count.type)
-        return builder.add(count, builder.ctpop(bits))
+        array, count, bits, first = args
+        narrow, wide = (ir.VectorType(ir.IntType(width), 8) for width in (8, 32))
+        table = context.insert_const_bytes(builder.module, _SET_BITS.tobytes(), "set_bits")
+        for lane in range(0, LANES, 8):
+            byte = builder.and_(builder.lshr(bits, bits.type(lane)), bits.type(255))
+            numbers = builder.load(builder.gep(builder.bitcast(table, narrow.as_pointer()), [byte]), align=1)
+            base = spread(builder, builder.add(first, first.type(lane)), 8)
+            place = builder.bitcast(element_at(context, builder, places, array, [count]), wide.as_pointer())
+            builder.store(builder.add(builder.zext(numbers, wide), base), place, align=4)
+            count = builder.add(count, builder.ctpop(byte))
+        return count
 
-    return types.int64(places, types.int64, TRUTHS, types.int32), emit
+    return types.int64(places, types.int64, types.int64, types.int32), emit

@@ -104,6 +104,6 @@ class Screen:
             bands=aligned_zeros((tiles, (workspace.form_kinds - 1) * workspace.form_size, LANES)),
             numbers=aligned_zeros((tiles, workspace.coordinates + 1, LANES)),
             patterns=aligned_zeros((tiles, LANES), np.uint64),
-            chosen=aligned_zeros(((tiles + 2) * LANES,), np.int32),
+            chosen=aligned_zeros(((tiles + 1) * LANES,), np.int32),
         )
         return Part(sift, anchors, 0, 0, False, self._storage.tiles), Part(adopt, anchors, 0)
