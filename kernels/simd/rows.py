@@ -146,10 +146,10 @@ def dot(_typer: Any, left: Any, right: Any, count: Any) -> Any:
     return (REALS if left.ndim == 2 else types.float64)(left, right, types.intp), emit
 
 
-def _dot_adder(height: int) -> Any:
+def _dot_adder(height: int, width: int) -> Any:
     @intrinsic
     def add_block(_typer: Any, lefts: Any, rights: Any, kind: Any, out: Any, place: Any, columns: Any) -> Any:
-        wide = _WIDEST if out.ndim == 3 else 1
+        wide = width if out.ndim == 3 else 1
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             site = _Site(context, builder, signature, args)
@@ -213,7 +213,7 @@ def _combiner(height: int, registers: int) -> Any:
     return put_block
 
 
-_add_four, _add_two, _add_one = map(_dot_adder, (4, 2, 1))
+_add_four, _add_two, _add_one = _dot_adder(4, _WIDEST), _dot_adder(2, REGISTER), _dot_adder(1, REGISTER)
 _put_four_wide, _put_two_wide, _put_one_wide = (_combiner(height, _WIDEST) for height in (4, 2, 1))
 _put_four, _put_one = _combiner(4, 1), _combiner(1, 1)
 
@@ -234,7 +234,7 @@ def add_dots(
             for unit in range(0, fours, 4):
                 for sample in range(0, samples, _WIDEST):
                     _add_four(lefts, rights, kind, out, (unit, line, sample), piece)
-            for sample in range(0, samples, _WIDEST):
+            for sample in range(0, samples, REGISTER):
                 if len(lefts) & 2:
                     _add_two(lefts, rights, kind, out, (fours, line, sample), piece)
                 if len(lefts) & 1:
