@@ -51,7 +51,7 @@ def _take_sample(own: Across, sample: int) -> None:
     """Put each start's sample of this number in hand, or a blank if its batch is shorter."""
     tiles, terms = own.tiles, own.batches.terms
     dim, last = terms.shape.dim, tiles.shape[1] - 1
-    fill_tile(tiles[0], own.rows[sample])
+    fill_tile(tiles[0], own.rows[sample], None)
     store(tiles, (0, last), where(load(own.counts, 0) > sample, load(tiles, (0, last)), math.nan))
     for k in range(dim if terms.sigma.lines == 2 else 0):
         store(tiles, (1, k), -load(tiles, (0, dim + k)))

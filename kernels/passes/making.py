@@ -14,11 +14,9 @@ from fastneuron.kernels.maths.shuffle import Range, choose, mixed, permuted, tur
 from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits, seldom
-from fastneuron.kernels.simd.memory import CACHE_LINE, Array, flat, load, store
+from fastneuron.kernels.simd.memory import Array, flat, load, store
 from fastneuron.kernels.simd.primitives import as_word, where
 from fastneuron.kernels.simd.rows import (
-    MOST_FETCHED_LINES,
-    NEAR_NUMBERS,
     address_of,
     fetch_row,
     fill_rows,
@@ -166,12 +164,11 @@ def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int
         make_indexed(batches.maker.recipe, 0, batches.maker.no_delays, indices, tiles)
         return
     put_addresses(batches.stored, indices, indices)
-    lines = min((batches.stored.strides[0] - 1) // CACHE_LINE + 1, MOST_FETCHED_LINES)
-    for tile in range(len(tiles) + _TILES_AHEAD):
-        for lane in range(LANES if tile < len(tiles) and batches.stored.size > NEAR_NUMBERS else 0):
-            fetch_row(load(indices, (tile, lane)), lines)
-        if tile >= _TILES_AHEAD:
-            fill_tile(tiles[tile - _TILES_AHEAD], indices[tile - _TILES_AHEAD])
+    for tile in range(min(_TILES_AHEAD, len(tiles))):
+        for lane in range(LANES):
+            fetch_row(load(indices, (tile, lane)), 1)
+    for tile in range(len(tiles)):
+        fill_tile(tiles[tile], indices[tile], indices[min(tile + _TILES_AHEAD, len(tiles) - 1)])
     blank_from(tiles, min(end - first, len(tiles) * LANES))
 
 

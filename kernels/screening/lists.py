@@ -35,7 +35,7 @@ def copy_chosen(chosen: Array, count: int, tiles: Array, rows: int, lists: Array
         for row in range(rows):
             store(lists, (tile, row, lane), load(flat(tiles), chosen[place] + row * LANES))
     for place in range(done, count, LANES):
-        places, tile, last = chosen[place :], tiles_holding(position + place), count - 1 - place
+        places, tile, last = chosen[place:], tiles_holding(position + place), count - 1 - place
         for row in range(rows):
             prefetch(lists, (tile + 2, row))
             values = broadcast(0.0)

@@ -16,7 +16,7 @@ from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike
 
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import LANES, REALS, call_llvm, llvm_math, shuffle, spread, totals
+from fastneuron.kernels.simd.lanes import LANES, REALS, llvm_math, shuffle, spread, totals
 from fastneuron.kernels.simd.memory import (
     CACHE_LINE,
     Array,
@@ -317,24 +317,37 @@ def transposed(builder: Any, registers: list[Any]) -> list[Any]:
 
 
 @intrinsic
-def fill_tile(_typer: Any, tile: Any, rows: Any) -> Any:
-    """Copy the row at each of these LANES addresses into its lane of a tile (number, LANES)."""
+def fill_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
+    """Copy the row at each of these LANES addresses into its lane of a tile (number, LANES).
+
+    Meanwhile it fetches the rows at the `later` addresses, unless that is None.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         site = _Site(context, builder, signature, args)
         length = site.shape(0)[0]
+        whole = builder.and_(length, _index(-REGISTER))
+
+        def turned(lanes: list[Any], first: Any) -> list[Any]:
+            for lane in lanes if later != types.none else ():
+                emit_prefetch(builder, builder.gep(site.row(2, lane, dtype=tile.dtype), [first]), 1)
+            runs = (_run_at(builder, site.row(1, lane, dtype=tile.dtype), first) for lane in lanes)
+            return transposed(builder, [builder.load(run, align=4) for run in runs])
+
+        def put(run: Any, first: Any, k: int, lane: Any) -> None:
+            builder.store(run, _run_at(builder, site.at(0, builder.add(first, _index(k))), lane), align=4)
+
         with cgutils.for_range_slice(builder, _index(0), _index(LANES), _index(REGISTER)) as (lane, _):
-            sources = [site.row(1, builder.add(lane, _index(k)), dtype=tile.dtype) for k in range(REGISTER)]
-            with cgutils.for_range_slice(builder, _index(0), length, _index(REGISTER)) as (first, _):
-                runs = [builder.load(_run_at(builder, source, first), align=4) for source in sources]
-                # Runs past the tile's end land on its last number, and the right one is stored after them.
-                for k, run in reversed(list(enumerate(transposed(builder, runs)))):
-                    numbers = builder.add(first, _index(k)), builder.sub(length, _index(1))
-                    number = call_llvm(builder, "llvm.smin.i64", _index, *numbers)
-                    builder.store(run, _run_at(builder, site.at(0, number), lane), align=4)
+            lanes = [builder.add(lane, _index(k)) for k in range(REGISTER)]
+            with cgutils.for_range_slice(builder, _index(0), whole, _index(REGISTER)) as (first, _):
+                for k, run in enumerate(turned(lanes, first)):
+                    put(run, first, k, lane)
+            for k, run in enumerate(turned(lanes, whole)[:-1]):
+                with builder.if_then(builder.icmp_signed("<", builder.add(whole, _index(k)), length)):
+                    put(run, whole, k, lane)
         return context.get_dummy_value()
 
-    return types.none(tile, rows), emit
+    return types.none(tile, rows, later), emit
 
 
 @intrinsic
