@@ -32,9 +32,6 @@ REGISTER = LANES // 2  # numbers in one
 # sample they are shorter, so that the core can work on the next piece while it waits for the last one's sum.
 LONGEST_DOT, LONGEST_LONE_DOT = 512, 256
 
-MOST_FETCHED_LINES = 32  # of a row ahead of its use; the CPU's own prefetching takes over on a longer one
-NEAR_NUMBERS = 2**15  # Rows that hold no more in all stay so near the core that they need no fetching.
-
 _WIDEST = REGISTER // 2  # samples, or registers of columns, in a block of up to 4 rows
 _DOUBLE = ir.DoubleType()
 _ZEROS = ir.Constant(ir.VectorType(_DOUBLE, REGISTER), None)

@@ -20,10 +20,13 @@ from fastneuron.kernels.batches.queues import (
 )
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import CACHE_LINE, Array, aligned_zeros
-from fastneuron.kernels.simd.rows import MOST_FETCHED_LINES, NEAR_NUMBERS, addresses_of
+from fastneuron.kernels.simd.rows import addresses_of
 from fastneuron.kernels.simd.structs import Part
 from fastneuron.kernels.simd.threads import Thread
 from fastneuron.spec import Spec
+
+_MOST_FETCHED_LINES = 32  # of a row ahead of its use; the CPU's own prefetching takes over on a longer one
+_NEAR_NUMBERS = 2**15  # Rows that hold no more in all stay so near the core that they need no fetching.
 
 
 class Supply:
@@ -66,8 +69,8 @@ class Supply:
         if spec.uses_all_samples:
             contents[WINDOW, [END_STEP, END_PLACE]] = UNLIMITED, len(addresses) - LANES
         apart = 0 if spec.uses_all_samples else layout.batch
-        lines = min(-(-self._stored.strides[0] // CACHE_LINE), MOST_FETCHED_LINES)
-        lines *= max(self._stored.size, self._window.size) > NEAR_NUMBERS
+        lines = min(-(-self._stored.strides[0] // CACHE_LINE), _MOST_FETCHED_LINES)
+        lines *= max(self._stored.size, self._window.size) > _NEAR_NUMBERS
         return Queues(
             layout.batch, apart, not spec.mini_batch, ahead, lines, contents, addresses, self._needed, fill
         )

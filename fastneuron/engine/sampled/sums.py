@@ -15,7 +15,8 @@ from fastneuron.kernels.simd.structs import Constant, Records
 
 LARGEST_FUSED_DIM = 11  # above it, matrix products are as quick for one start, and far quicker for several
 _FIRST_CACHE_ROWS, _SECOND_CACHE_ROWS = 2**12 // LANES, 2**17 // LANES
-_LEAST_BLOCK_TILES = 8  # to outweigh totalling the lanes
+# A block must outweigh totalling its lanes. With few lines, a longer one still keeps them in the first cache.
+_LEAST_BLOCK_TILES, _FEW_LINES, _LEAST_TILES_OF_FEW = 8, 16, 128 // LANES
 
 
 def is_fused(model: Model) -> bool:
@@ -45,7 +46,8 @@ def block_tiles(model: Model) -> int:
     """Tiles that stay in the cache while they are used."""
     if is_fused(model):
         return MOST_BLOCK_TILES
-    wanted = max(_LEAST_BLOCK_TILES, _FIRST_CACHE_ROWS // (lines_of(model) + 2 * model.dim))
+    least = _LEAST_TILES_OF_FEW if lines_of(model) <= _FEW_LINES else _LEAST_BLOCK_TILES
+    wanted = max(least, _FIRST_CACHE_ROWS // (lines_of(model) + 2 * model.dim))
     return max(1, min(MOST_BLOCK_TILES, wanted, _SECOND_CACHE_ROWS // (2 * model.dim)))
 
 

@@ -26,7 +26,9 @@ _MOST_SHORT_CHUNKS, _SHORT_CHUNK, _SHORT_PRODUCTS = 4, 128, 2**17
 _SUMS_BYTES, _PARTS_BYTES = 2**24, 2**28  # of one start, for all chunks
 CACHE_BYTES = 2**24  # a larger data set comes from main memory, so starts share its passes
 _LEAST_FETCHED_DIM = 6
-_MOST_SHARING = 64
+_MOST_SHARING = 64  # starts in one pass
+# Each group makes its fresh samples anew, so it holds more starts if they are small.
+_MOST_SHARING_FRESH, _SHARING_BYTES = 256, 2**22
 _GROUP_BYTES = 2**25  # of workspace, for starts that gain nothing from being together
 
 
@@ -93,6 +95,8 @@ class Workspace:
         if shared := spec.repeats > 1 and gains and not spec.mini_batch:
             # A few starts hide the wait for memory, and more would only touch more of it for their lists.
             most = min(_MOST_SHARING, max(4, 2 * threads)) if stored and fills_registers else _MOST_SHARING
+            if not whole:
+                most = min(_MOST_SHARING_FRESH, max(most, _SHARING_BYTES // sums.member_bytes(model)))
             starts = min(most, room // (plan.start_bytes + threads * sums.member_bytes(model)))
         else:
             starts = min(max(4 * threads, _GROUP_BYTES // plan.start_bytes), room // plan.start_bytes)
