@@ -22,11 +22,11 @@ from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
-from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.spec import Spec
 
 _TOLERANCE = 1e-9
 _WINDOW = 0.15
+_SPARE_SAMPLES = 37  # They fill some tiles of any CPU, and the last one in part.
 _STEPS = np.array([1, 2, 2])  # so that the starts' batches differ
 
 
@@ -86,7 +86,7 @@ class _Trial(RemoteSource):
 
 
 def agrees_with_cpu(spec: Spec, plan: Plan) -> bool:
-    count = 2 * (plan.layout.depth + 2) * plan.layout.lanes + 2 * LANES + 5
+    count = 2 * (plan.layout.depth + 2) * plan.layout.lanes + _SPARE_SAMPLES
     total = 3 * count // 2 if plan.is_batched else count
     data = spec.data.model_copy(update={"samples": total, "batch": count if plan.is_batched else None})
     descent = spec.descent.model_copy(update={"edge_window": _WINDOW})
