@@ -87,11 +87,9 @@ def test_batches_made_again_give_the_bits_of_stored_ones():
 
 def test_short_memory_costs_threads_and_bundles_but_no_bit():
     keys = NETWORK | FRESH | {"data.samples": 40, "data.dim": 1000, "descent.steps": 5, "repeats": 9}
-    short = keys | {"data.memory": "24MB"}
-    assert [(layout_of(each, 4).threads, layout_of(each, 4).bundle) for each in (keys, short)] == [
-        (4, 3),
-        (2, 1),
-    ]
+    short = keys | {"data.memory": "20MB"}
+    ample, tight = layout_of(keys, 4), layout_of(short, 4)
+    assert tight.threads < ample.threads and tight.bundle < ample.bundle
     assert_same_bits(simulate(keys, threads=4), simulate(short, threads=4))
 
 

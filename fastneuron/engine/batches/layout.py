@@ -111,11 +111,16 @@ class Layout:
         thread_bytes = bundle * queue_bytes + 3 * samples.tile_bytes
         thread_bytes += 8 * LANES * model.width * (8 * stacked + model.sigma.costly)
         useful = max(-(-spec.repeats // bundle) * chunks, _MOST_MAKERS * is_fresh)
-        threads = max(1, min(threads, useful, budget.left // (2 * thread_bytes)))
-        window_tiles = _window_tiles(samples, batch, threads, own_starts > bundle) if is_fresh else 0
-        # Each thread lists the window's addresses, and three more numbers for each sample are shared.
-        window_bytes = samples.bytes_as_rows(window_tiles * LANES) + 8 * LANES * window_tiles * (threads + 3)
-        needed = window_bytes + threads * thread_bytes + bundle * start_bytes
+        most_threads = max(1, min(threads, useful, budget.left // (2 * thread_bytes)))
+        for threads in range(most_threads, 0, -1):
+            window_tiles = _window_tiles(samples, batch, threads, own_starts > bundle) if is_fresh else 0
+            # Each thread lists the window's addresses, and three more numbers for each sample are shared.
+            window_bytes = samples.bytes_as_rows(window_tiles * LANES) + 8 * LANES * window_tiles * (
+                threads + 3
+            )
+            needed = window_bytes + threads * thread_bytes + bundle * start_bytes
+            if needed <= budget.left:
+                break
         budget.spend(needed, "its sums", "lower data.dim or student.width", varies=True)
 
         stored = spec.uses_all_samples or stores_mini_batches(spec, samples, budget.for_samples)
