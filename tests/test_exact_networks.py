@@ -8,7 +8,10 @@ from exact_reference import HALF_PI, exact_network_loss, exact_unit_slope
 from in_memory import assert_same_bits, simulate, simulate_with_stops
 
 from fastneuron import Network, population_gradient
+from fastneuron.engine.exact.methods import gradients_of
 from fastneuron.engine.exact.sectors import SectorGradients
+from fastneuron.engine.models import Model, teacher_point
+from fastneuron.spec import load_spec
 
 KINDS = {"real-real": (False, False), "real-complex": (False, True), "complex-real": (True, False)}
 KINDS["complex-complex"] = True, True
@@ -211,3 +214,23 @@ def test_threads_stops_neighbours_and_extending_change_no_bit(units, monkeypatch
     unbroken = simulate(keys, 1)
     assert_same_bits(simulate(keys, 3, simulate(keys | {"descent.steps": 123, "repeats": 5})), unbroken)
     assert_same_bits(simulate_with_stops(keys, monkeypatch, buffer_values=4000), unbroken)
+
+
+@each_kind
+@pytest.mark.parametrize(("width", "taught"), [(1, 1), (3, 2)])
+def test_long_weights_are_exact(kinds, width, taught):
+    rng = np.random.default_rng(0)
+    student, teacher = random_network(rng, width, 37, kinds[0]), random_network(rng, taught, 37, kinds[1])
+    assert_is_exact(rng, student, teacher, [0])
+
+
+@pytest.mark.parametrize("units", ["real", "complex"])
+@pytest.mark.parametrize(("width", "taught"), [(1, 1), (3, 2)])
+def test_a_long_start_has_the_same_bits_spread_and_in_a_lane(units, width, taught):
+    keys = {"data.mode": "population", "data.dim": 37, "data.scales": np.linspace(0.5, 2, 37).tolist()}
+    keys |= {"student.kind": "network", "student.units": units, "student.width": width, "descent.steps": 200}
+    keys |= {"teacher.kind": "network", "teacher.units": units, "teacher.width": taught, "repeats": 9}
+    spec = load_spec({}, keys)
+    model, teacher = Model.of(spec.student, spec.data), teacher_point(spec)
+    assert [gradients_of(spec, model, teacher, None, starts).is_narrow for starts in (9, 2)] == [True, False]
+    assert_same_bits(simulate(keys, 1), simulate(keys, 5))

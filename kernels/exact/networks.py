@@ -33,7 +33,7 @@ BRIEF_INPUTS = 1000  # up to so many, a narrow network's step is brief, and look
 def prepare_teacher(pairs: Pairs, point: Array) -> None:
     """Into the last of the units, which have no lanes. The point's output weights must be negated."""
     for unit in range(len(point)):
-        prepare(pairs, point[unit], pairs.units[pairs.shape.width + unit], False)
+        prepare(pairs, point[unit], pairs.units[pairs.width + unit], False)
 
 
 class Narrow(Struct):
@@ -49,7 +49,7 @@ class Narrow(Struct):
 def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> int:
     """Each pair is evaluated once, for both of its units. After an ABORT the source cannot be used again."""
     pairs, start, loss = source.pairs, source.starts[index], broadcast(0.0)
-    width, inputs = pairs.shape.width, 2 * pairs.shape.dim
+    width, inputs = pairs.width, 2 * pairs.coordinates.dim
     for unit in range(width):
         prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
     for unit in range(width):
@@ -94,7 +94,7 @@ class Wide(Struct):
 def fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bool:
     """The gradient of the units in tiles `low` to `high`. False if aborted."""
     pairs, start, own, sums = source.pairs, source.starts[index], source.own, source.sums[0]
-    width, inputs = pairs.shape.width, 2 * pairs.shape.dim
+    width, inputs = pairs.width, 2 * pairs.coordinates.dim
     for unit in range(width if low < high else 0):
         prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
     for first in range(low * LANES, min(high * LANES, width), LANES):

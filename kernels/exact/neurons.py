@@ -2,10 +2,11 @@
 
 from fastneuron.kernels.descent.loop import READY
 from fastneuron.kernels.descent.starts import replaced
+from fastneuron.kernels.exact.coordinates import Coordinates, complex_inner, real_inner
 from fastneuron.kernels.exact.neuron import Place, neuron_slopes
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
 from fastneuron.kernels.maths.elementary import larger
-from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_coordinate, add_weight_terms
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_weight_terms
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -75,58 +76,49 @@ class Single(Struct):
     """Single units in any coordinates, with any output weights."""
 
     starts: Records
-    scales: Array  # (2d)
-    teacher: Array  # its unit, with scaled weights
+    coordinates: Coordinates
+    scales: Array  # (2d), with lanes if a start is spread
+    teacher: Array  # (·, LANES): its unit, with scaled weights
+    size: float  # their squared length
     corners: Array  # from `make_corners`
 
 
 @inlined
 def _place_of(source: Single, point: Array, norm: float, per_norm: float, rest: Array) -> Place:
     """`rest` gets the part of the scaled weights that is orthogonal to v."""
-    teacher, dim = source.teacher, len(source.scales) // 2
-    dot = re = im = size = broadcast(0.0)
+    teacher, coordinates, dim = source.teacher, source.coordinates, source.coordinates.dim
     for k in range(2 * dim):
         store(rest, k, load(point, k) * load(source.scales, k))
-        dot = fma(load(rest, k), load(teacher, k), dot)
-    base = where(dot > 0.5 * norm * norm, 1.0, 0.0)  # measure from v or from 0, whichever is nearer
+    # It measures from v or from 0, whichever is nearer.
+    base = where(real_inner(coordinates, rest, teacher) > 0.5 * norm * norm, 1.0, 0.0)
     for k in range(2 * dim):
         store(rest, k, fma(-base, load(teacher, k), load(rest, k)))
-    for k in range(dim):
-        re, im = add_coordinate(
-            re, im, load(rest, k), load(rest, dim + k), load(teacher, k), load(teacher, dim + k)
-        )
+    re, im = complex_inner(coordinates, rest, teacher)
     re, im = re * per_norm, im * per_norm
     for k in range(dim):
+        v_re, v_im = load(teacher, k), load(teacher, dim + k)
         parts = add_weight_terms(
-            load(rest, k), load(rest, dim + k), -re * per_norm, -im * per_norm, teacher[k], teacher[dim + k]
+            load(rest, k), load(rest, dim + k), -re * per_norm, -im * per_norm, v_re, v_im
         )
         store(rest, k, parts[0])
         store(rest, dim + k, parts[1])
-        size = fma(parts[0], parts[0], fma(parts[1], parts[1], size))
-    size = broadcast(0.0) if dim == 1 and norm > 0.0 else size
+    size = broadcast(0.0) if dim == 1 and norm > 0.0 else real_inner(coordinates, rest, rest)
     return Place(fma(base, norm, re), fma(base - 1.0, norm, re), im, size)
 
 
 @kernel
 def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> int:
     """With the loss D of outputs 1, and E = E[f²], L = o·o'·D + ½·(o − o')·(o·E − o'·E')."""
-    start, teacher, inputs, dim = (
-        source.starts[index],
-        source.teacher,
-        len(source.scales),
-        len(source.scales) // 2,
-    )
-    point, gradient, wanted, size = start.point[0], start.gradient[0], start.due >= 0.0, 0.0
-    for k in range(inputs):
-        size = fma(load(teacher, k), load(teacher, k), size)
+    start, teacher, dim, size = source.starts[index], source.teacher, source.coordinates.dim, source.size
+    point, gradient, wanted, inputs = start.point[0], start.gradient[0], start.due >= 0.0, 2 * dim
     norm, per_norm = (sqrt(size), 1.0 / sqrt(size)) if size >= COLLAPSED_SIZE else (0.0, 0.0)
-    own, other = phase_of(load(point, inputs + PARAMETER)), phase_of(load(teacher, inputs + PARAMETER))
+    own, other = phase_of(load(point, inputs + PARAMETER)), phase_of(load(teacher, (inputs + PARAMETER, 0)))
     place = _place_of(source, point, norm, per_norm, gradient)
     loss, by_along, by_across, by_rest, by_phase = neuron_slopes(
         place, own, norm, other, other.cosine == 0.0, wanted, source.corners
     )
 
-    output, taught = load(point, inputs + OUTPUT), load(teacher, inputs + OUTPUT)
+    output, taught = load(point, inputs + OUTPUT), load(teacher, (inputs + OUTPUT, 0))
     own_size = fma(place.along, place.along, fma(place.across, place.across, place.rest_size))
     is_open = own_size >= COLLAPSED_SIZE
     both, surplus = output * taught, where(is_open, PER_TURN * output * (output - taught), 0.0)
@@ -136,7 +128,7 @@ def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> i
     by_rest = where(place.rest_size > 0.0, fma(both, by_rest, radial), 0.0)
     for k in range(dim):
         re, im = by_rest * load(gradient, k), by_rest * load(gradient, dim + k)
-        re, im = add_weight_terms(re, im, by_along, by_across, teacher[k], teacher[dim + k])
+        re, im = add_weight_terms(re, im, by_along, by_across, load(teacher, k), load(teacher, dim + k))
         store(gradient, k, re * load(source.scales, k))
         store(gradient, dim + k, im * load(source.scales, dim + k))
     store(

@@ -6,12 +6,12 @@ of its scaled weights, then the rows named below. Its *sums* are Σ m_b·∂B_ab
 phase and by its length.
 """
 
-from fastneuron.kernels.descent.starts import Shape
+from fastneuron.kernels.exact.coordinates import Coordinates, complex_inner, real_inner
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, phase_of, planar_overlap
 from fastneuron.kernels.maths.elementary import angle_of, larger
-from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_coordinate, add_weight_terms
+from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_weight_terms
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import broadcast, like
+from fastneuron.kernels.simd.lanes import broadcast
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Struct
@@ -24,9 +24,10 @@ REAL_PARTNERS = 16  # that a unit meets at a time
 class Pairs(Struct):
     """One thread's own."""
 
-    shape: Shape
+    width: int
+    coordinates: Coordinates
     real_units: int  # how many of `units` are known to be real, from the first on
-    scales: Array  # (2d)
+    scales: Array  # (2d), with lanes if a start is spread
     constant: float  # the teacher's own pairs' share of the loss
     units: Array  # the student's and then the teacher's, prepared
     rest: Array  # (2d, LANES) scratch
@@ -37,16 +38,16 @@ class Pairs(Struct):
 @inlined
 def prepare(pairs: Pairs, weights: Array, unit: Array, is_real: bool) -> None:
     """Fill `unit`. That of a real unit has its phase already."""
-    inputs, size = 2 * pairs.shape.dim, like(load(weights, 0), 0.0)
+    inputs = 2 * pairs.coordinates.dim
     for k in range(inputs):
-        weight = load(weights, k) * load(pairs.scales, k)
-        size = fma(weight, weight, size)
+        store(unit, k, load(weights, k) * load(pairs.scales, k))
+    size = real_inner(pairs.coordinates, unit, unit)
     norm, per_norm = (
         where(size < COLLAPSED_SIZE, 0.0, sqrt(size)),
         where(size < COLLAPSED_SIZE, 0.0, 1.0 / sqrt(size)),
     )
     for k in range(inputs):
-        store(unit, k, load(weights, k) * load(pairs.scales, k) * per_norm)
+        store(unit, k, load(unit, k) * per_norm)
     store(unit, inputs + NORM, norm)
     store(unit, inputs + COEFFICIENT, load(weights, inputs + OUTPUT))
     store(unit, inputs + STRENGTH, load(weights, inputs + OUTPUT) * norm)
@@ -83,22 +84,20 @@ def _add_complex(sums: Array, k: int, dim: int, factor: tuple[Real, Real], re: R
 @inlined
 def _add_pair(pairs: Pairs, own: Array, other: Array, sums: Array, other_sums: Array, mutual: bool) -> Real:
     """Add a pair to its first unit's sums, and if `mutual` to the other's. Returns m_b·B."""
-    dim, inputs, rest = pairs.shape.dim, 2 * pairs.shape.dim, pairs.rest
-    gap = across = size = zero = broadcast(0.0)
+    dim, inputs, rest = pairs.coordinates.dim, 2 * pairs.coordinates.dim, pairs.rest
     for k in range(dim):  # from the difference, so that units that coincide do so exactly
-        re, im = load(own, k) - load(other, k), load(own, dim + k) - load(other, dim + k)
-        store(rest, k, re)
-        store(rest, dim + k, im)
-        gap, across = add_coordinate(gap, across, re, im, load(other, k), load(other, dim + k))
+        store(rest, k, load(own, k) - load(other, k))
+        store(rest, dim + k, load(own, dim + k) - load(other, dim + k))
+    gap, across = complex_inner(pairs.coordinates, rest, other)
     along, phase, other_phase = 1.0 + gap, _phase_in(own, inputs), _phase_in(other, inputs)
     if dim == 1:
-        store(rest, 0, zero)
-        store(rest, 1, zero)
+        store(rest, 0, 0.0)
+        store(rest, 1, 0.0)
         terms = planar_overlap(along, across, angle_of(abs(across), along), 1.0, phase, other_phase)
     else:
         for k in range(dim):
             _add_complex(rest, k, dim, (-gap, -across), load(other, k), load(other, dim + k))
-            size = fma(load(rest, k), load(rest, k), fma(load(rest, dim + k), load(rest, dim + k), size))
+        size = real_inner(pairs.coordinates, rest, rest)
         terms = corner_overlap(along, across, size, 1.0, phase, other_phase, pairs.corners)
 
     strength = load(other, inputs + STRENGTH)
@@ -125,13 +124,9 @@ def _find_angles(pairs: Pairs, own: Array, first: int, count: int) -> None:
 
     Near θ = 0 and π the sine keeps half its digits, but its error cancels against the angle's.
     """
-    dim, angles = pairs.shape.dim, pairs.angles
+    angles = pairs.angles
     for place in range(count):
-        cosine = second = broadcast(0.0)
-        for k in range(dim):
-            cosine = fma(load(own, k), load(pairs.units, (first + place, k)), cosine)
-            second = fma(load(own, dim + k), load(pairs.units, (first + place, dim + k)), second)
-        cosine += second
+        cosine = real_inner(pairs.coordinates, own, pairs.units[first + place])
         store(angles, (place, 0), cosine)
         store(angles, (place, 1), sqrt(larger(fma(-cosine, cosine, 1.0), 0.0)))
     for place in range(count):
@@ -141,7 +136,7 @@ def _find_angles(pairs: Pairs, own: Array, first: int, count: int) -> None:
 @inlined
 def _add_real_side(pairs: Pairs, sums: Array, other: Array, sine: Real, angle: Real) -> None:
     """Two real units have B = sin θ + (π − θ)·cos θ, and `angle` is π − θ."""
-    dim, strength = pairs.shape.dim, load(other, 2 * pairs.shape.dim + STRENGTH)
+    dim, strength = pairs.coordinates.dim, load(other, 2 * pairs.coordinates.dim + STRENGTH)
     for k in range(dim):
         _add(sums, k, strength * angle, load(other, k))
         _add(sums, dim + k, strength * angle, load(other, dim + k))
@@ -154,8 +149,8 @@ def add_pairs(pairs: Pairs, own: Array, sums: Array, all_sums: Array, first: int
 
     If `mutual`, a pair within the student goes to its other unit's sums too. If not, it will be met again.
     """
-    width, units, angles, overlaps = pairs.shape.width, pairs.units, pairs.angles, broadcast(0.0)
-    inputs, share = 2 * pairs.shape.dim, 1.0 if mutual else 0.5
+    width, units, angles, overlaps = pairs.width, pairs.units, pairs.angles, broadcast(0.0)
+    inputs, share = 2 * pairs.coordinates.dim, 1.0 if mutual else 0.5
     for low in range(first, pairs.real_units, REAL_PARTNERS):
         count = min(REAL_PARTNERS, pairs.real_units - low)
         _find_angles(pairs, own, low, count)
@@ -176,13 +171,12 @@ def add_pairs(pairs: Pairs, own: Array, sums: Array, all_sums: Array, first: int
 @inlined
 def write_gradient(pairs: Pairs, unit: Array, sums: Array, gradient: Array) -> None:
     """From a unit's sums over all units, itself included. It clears them."""
-    inputs, norm = 2 * pairs.shape.dim, load(unit, 2 * pairs.shape.dim + NORM)
+    inputs, norm = 2 * pairs.coordinates.dim, load(unit, 2 * pairs.coordinates.dim + NORM)
     factor = where(norm > 0.0, PER_TURN * load(unit, inputs + COEFFICIENT), 0.0)  # w = 0 opens no gate
-    radial, overlaps = load(sums, inputs + RADIAL), broadcast(0.0)
+    radial = load(sums, inputs + RADIAL)
+    overlaps = real_inner(pairs.coordinates, sums, unit) + radial  # an overlap is of degree 1 in w
     for k in range(inputs):
-        slope = fma(radial, load(unit, k), load(sums, k))
-        overlaps = fma(slope, load(unit, k), overlaps)  # an overlap is of degree 1 in w
-        store(gradient, k, factor * slope * load(pairs.scales, k))
+        store(gradient, k, factor * fma(radial, load(unit, k), load(sums, k)) * load(pairs.scales, k))
         store(sums, k, 0.0)
     store(gradient, inputs + PARAMETER, factor * norm * load(sums, inputs + BY_PHASE))
     store(gradient, inputs + OUTPUT, PER_TURN * norm * overlaps)

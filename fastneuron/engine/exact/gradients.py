@@ -49,7 +49,7 @@ class ExactGradients(ABC):
         """A kernel that evaluates one tile of starts, and its first argument."""
 
     @abstractmethod
-    def _wide_units(self, starts: Records, shares: Floats) -> tuple[Callable[..., bool], Struct]:
+    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> tuple[Callable[..., bool], Struct]:
         """A kernel that fills some tiles of one start's units, and its first argument."""
 
     def shares_for(self, count: int) -> Floats:
@@ -57,7 +57,7 @@ class ExactGradients(ABC):
         return np.zeros((count, self._width))
 
     def wide(self, starts: Records, shares: Floats, pace: Array) -> WideSource:
-        fill, units = self._wide_units(starts, shares)
+        fill, units = self._wide_units(starts, shares, pace)
         divides = self._width > LANES and self.cost > _DIVIDED_PRODUCTS
         return WideSource(units, tiles_for(self._width), divides, pace, Part(fill, units, 0, 0, 0, pace))
 

@@ -24,7 +24,7 @@ def exact_gradients(
 ) -> ExactGradients:
     """A thread will evaluate about so many `starts` at a time."""
     if method is Method.SECTORS:
-        return SectorGradients(teacher, width, not student.activation.is_complex, scales)
+        return SectorGradients(teacher, width, not student.activation.is_complex, scales, starts)
     return RealGradients(method, teacher, teacher_activation, student, width, scales, starts)
 
 

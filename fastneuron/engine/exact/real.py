@@ -178,7 +178,7 @@ class RealGradients(ExactGradients):
     def narrow(self, starts: Records, pace: Array) -> tuple[Callable[..., int], Struct]:
         return evaluate_real_narrow, RealNarrow(starts, self._kernels(np.zeros((1, 1, LANES))), pace)
 
-    def _wide_units(self, starts: Records, shares: Floats) -> tuple[Callable[..., bool], Struct]:
+    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> tuple[Callable[..., bool], Struct]:
         points = aligned_zeros((self._tiles, 2 * self._dim + EXTRAS, LANES))
         gradient = aligned_zeros(points.shape[1:])
         return fill_real_units, RealWide(starts, self._kernels(points), shares, points, gradient)
