@@ -2,6 +2,7 @@
 
 from fastneuron.kernels.passes.blocked import BlockedSums
 from fastneuron.kernels.passes.fused import FusedSums
+from fastneuron.kernels.passes.short import ShortSums
 from fastneuron.kernels.passes.tiles import tiles_holding
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES
@@ -30,7 +31,7 @@ class Passes(Struct):
     storage: Storage
     starts: Records
     work: Records
-    sums: FusedSums | BlockedSums
+    sums: FusedSums | ShortSums | BlockedSums
     make: Part  # (repeat, step, first tile, tiles): fill them with level 0's
     remake: Part  # (first sample of the chunk, numbers, tiles): fill them with those samples
     sift: Part  # (index, chunk, whether these are its first, tiles): their share of an anchor pass

@@ -22,7 +22,7 @@ _SQUARES = OUTPUT  # a neuron's output weight is held, so its row of sums is fre
 
 
 @inlined
-def _add_terms(
+def add_terms(
     sigma: Sigma, re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
 ) -> tuple[Real, Real]:
     if sigma.lines == 1:
@@ -50,14 +50,14 @@ def _add_tiles(
             along = sigma.interior(inner, sector, residual[0])
         bias_re, squares = bias_re + along, add_square(squares, residual, parts)
         x_re, x_im = load(tiles, (tile, 0)), load(tiles, (tile, dim))
-        first_re, first_im = _add_terms(sigma, first_re, first_im, along, across, x_re, x_im)
+        first_re, first_im = add_terms(sigma, first_re, first_im, along, across, x_re, x_im)
         fetch_ahead(tiles, tile, dim)
         for part in range(parts):
             fetch_ahead(tiles, tile, inputs + part)
         for k in range(1, dim):
             fetch_ahead(tiles, tile, dim + k)
             x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
-            re, im = _add_terms(sigma, load(sums, k), load(sums, dim + k), along, across, x_re, x_im)
+            re, im = add_terms(sigma, load(sums, k), load(sums, dim + k), along, across, x_re, x_im)
             store(sums, k, re)
             store(sums, dim + k, im)
     store(sums, 0, first_re)

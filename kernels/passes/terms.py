@@ -4,12 +4,13 @@ A unit has one *line*, which holds a. If its activation reads c, a second line h
 have a last axis of lanes, with a sample or a start in each. Without one, a tile is a single sample.
 """
 
+from typing import NamedTuple, TypeAlias
+
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.maths.activations import COSTLY, Sigma
-from fastneuron.kernels.maths.sector import in_window
+from fastneuron.kernels.maths.sector import Sector, in_window
 from fastneuron.kernels.maths.unit import (
     BIAS_IM,
-    BIAS_RE,
     OUTPUT,
     PARAMETER,
     Complex,
@@ -22,6 +23,18 @@ from fastneuron.kernels.simd.lanes import like, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, prefetch, store, with_item
 from fastneuron.kernels.simd.primitives import Real
 from fastneuron.kernels.simd.structs import Struct
+
+# A unit's sums of the slopes in the numbers after its weights, in the order of those.
+Extras: TypeAlias = tuple[Real, Real, Real, Real, Real]
+
+
+class Traits(NamedTuple):
+    """What a unit has besides its weights and bias."""
+
+    unit: int
+    sector: Sector
+    parameter: Real
+    weight: Complex  # of its output
 
 
 class Terms(Struct):
@@ -60,19 +73,31 @@ def _hold_output(terms: Terms, tile: int, value: Complex) -> None:
 
 
 @inlined
+def traits_of(terms: Terms, point: Array, sectors: Array, unit: int) -> Traits:
+    dim = terms.shape.dim
+    weight = output_weight(point, unit, dim, terms.sigma.parts)
+    return Traits(unit, sector_in(sectors, unit), load(point, (unit, 2 * dim + PARAMETER)), weight)
+
+
+@inlined
+def add_output(terms: Terms, traits: Traits, tile: int, a: Real, c: Real) -> None:
+    """Add a unit's share to a tile's outputs. The first unit begins them."""
+    sigma, zero = terms.sigma, _zero(terms)
+    inner = sigma.inner(a, c, traits.parameter)
+    for k in range(sigma.costly):
+        store(terms.costly, (traits.unit, tile, k), inner[COSTLY + k])
+    before = _held_output(terms, tile) if traits.unit else (zero, zero)
+    value = sigma.output(inner, traits.sector)
+    _hold_output(terms, tile, add_weighted(before, traits.weight, value, sigma.parts))
+
+
+@inlined
 def fill_outputs(terms: Terms, first_line: int, point: Array, sectors: Array, tiles: int) -> None:
-    sigma, dim, zero = terms.sigma, terms.shape.dim, _zero(terms)
     for unit in range(terms.shape.width):
-        line, sector = first_line + unit * sigma.lines, sector_in(sectors, unit)
-        parameter = load(point, (unit, 2 * dim + PARAMETER))
-        weight = output_weight(point, unit, dim, sigma.parts)
+        traits = traits_of(terms, point, sectors, unit)
         for tile in range(tiles):
-            a, c = _staged_z(terms, tile, line)
-            inner = sigma.inner(a, c, parameter)
-            for k in range(sigma.costly):
-                store(terms.costly, (unit, tile, k), inner[COSTLY + k])
-            before = _held_output(terms, tile) if unit else (zero, zero)
-            _hold_output(terms, tile, add_weighted(before, weight, sigma.output(inner, sector), sigma.parts))
+            a, c = _staged_z(terms, tile, first_line + unit * terms.sigma.lines)
+            add_output(terms, traits, tile, a, c)
 
 
 @inlined
@@ -90,8 +115,30 @@ def fill_residuals(terms: Terms, samples: Array, tiles: int, dim: int, scale: fl
 
 
 @inlined
-def _put(sums: Array, place: tuple[int, int], value: Real, adds: bool) -> None:
-    store(sums, place, load(sums, place) + value if adds else value)
+def slopes_at(terms: Terms, traits: Traits, tile: int, line: int, sums: Extras) -> tuple[Real, Real, Extras]:
+    """The loss's slopes in a unit's a and c on one tile, and the `sums` with that tile added."""
+    sigma, sector, zero = terms.sigma, traits.sector, _zero(terms)
+    (a, c), residual = _staged_z(terms, tile, line), _held_output(terms, tile)
+    bias_re, bias_im, by_parameter, output_re, output_im = sums
+    inner = sigma.inner(a, c, traits.parameter)
+    for k in range(sigma.costly):  # The compiler then drops the work of computing them again.
+        inner = with_item(inner, COSTLY + k, load(terms.costly, (traits.unit, tile, k)))
+    by_output = add_conjugated((output_re, output_im), sigma.output(inner, sector), residual, sigma.parts)
+    if sigma.parts == 2 or terms.applies_outputs:
+        residual = add_conjugated((zero, zero), traits.weight, residual, sigma.parts)
+    along, across = sigma.interior(inner, sector, residual[0]), zero
+    if takes_all_terms(sigma, sector) or mask_bits(in_window(a, c, sector)):
+        along, across, turn = sigma.slopes(inner, sector, residual)
+        bias_im, by_parameter = bias_im + across, by_parameter + turn
+    return along, across, (bias_re + along, bias_im, by_parameter, by_output[0], by_output[1])
+
+
+@inlined
+def put_extras(terms: Terms, extras: Extras, sums: Array, unit: int, first: int, adds: bool) -> None:
+    """Put them into `sums` (unit, ·) from the column `first` on; with `adds`, on top of what is there."""
+    for k in range(OUTPUT + terms.sigma.parts):
+        if k != BIAS_IM or terms.sigma.lines == 2:
+            store(sums, (unit, first + k), load(sums, (unit, first + k)) + extras[k] if adds else extras[k])
 
 
 @inlined
@@ -106,40 +153,19 @@ def fill_slopes(
     adds: bool,
     samples: Array | None = None,
 ) -> None:
-    """Replace each z by the loss's slope in it, and sum the slopes in the numbers after a unit's weights.
+    """Replace each z by the loss's slope in it, and `put_extras`.
 
-    Those go into `sums` (unit, ·) from the column `first` on; with `adds`, on top of what is there.
     The bus is idle meanwhile. So with a unit for each input, it fetches the tiles that follow `samples`.
     """
-    sigma, dim, staged, zero = terms.sigma, terms.shape.dim, terms.staged, _zero(terms)
+    lines, dim, zero = terms.sigma.lines, terms.shape.dim, _zero(terms)
     for unit in range(terms.shape.width):
-        line, sector = first_line + unit * sigma.lines, sector_in(sectors, unit)
-        parameter = load(point, (unit, 2 * dim + PARAMETER))
-        weight = output_weight(point, unit, dim, sigma.parts)
-        bias_re = bias_im = by_parameter = zero
-        by_output = zero, zero
+        line, traits = first_line + unit * lines, traits_of(terms, point, sectors, unit)
+        extras = zero, zero, zero, zero, zero
         for tile in range(tiles):
             if samples is not None and unit <= 2 * dim <= terms.shape.width:
                 prefetch(samples, (tiles, unit * tiles + tile))
-            (a, c), residual = _staged_z(terms, tile, line), _held_output(terms, tile)
-            inner = sigma.inner(a, c, parameter)
-            for k in range(sigma.costly):  # The compiler then drops the work of computing them again.
-                inner = with_item(inner, COSTLY + k, load(terms.costly, (unit, tile, k)))
-            by_output = add_conjugated(by_output, sigma.output(inner, sector), residual, sigma.parts)
-            if sigma.parts == 2 or terms.applies_outputs:
-                residual = add_conjugated((zero, zero), weight, residual, sigma.parts)
-            along, across = sigma.interior(inner, sector, residual[0]), zero
-            if takes_all_terms(sigma, sector) or mask_bits(in_window(a, c, sector)):
-                along, across, turn = sigma.slopes(inner, sector, residual)
-                bias_im, by_parameter = bias_im + across, by_parameter + turn
-            store(staged, (tile, line), along)
-            if sigma.lines == 2:
-                store(staged, (tile, line + 1), across)
-            bias_re += along
-        _put(sums, (unit, first + BIAS_RE), bias_re, adds)
-        _put(sums, (unit, first + PARAMETER), by_parameter, adds)
-        _put(sums, (unit, first + OUTPUT), by_output[0], adds)
-        if sigma.lines == 2:
-            _put(sums, (unit, first + BIAS_IM), bias_im, adds)
-        if sigma.parts == 2:
-            _put(sums, (unit, first + OUTPUT + 1), by_output[1], adds)
+            along, across, extras = slopes_at(terms, traits, tile, line, extras)
+            store(terms.staged, (tile, line), along)
+            if lines == 2:
+                store(terms.staged, (tile, line + 1), across)
+        put_extras(terms, extras, sums, unit, first, adds)

@@ -1,12 +1,14 @@
 """Which kernel sums a model's gradient over a block of samples, and one thread's room for it."""
 
 import math
+from dataclasses import replace
 
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.passes.blocked import BlockedSums, Forward
 from fastneuron.kernels.passes.fused import FusedSums
+from fastneuron.kernels.passes.short import LONGEST_SHORT, ShortSums
 from fastneuron.kernels.passes.terms import Terms
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.matrix import FULL_ROWS
@@ -15,13 +17,18 @@ from fastneuron.kernels.simd.structs import Constant, Records
 
 LARGEST_FUSED_DIM = 11  # above it, matrix products are as quick for one start, and far quicker for several
 _FIRST_CACHE_ROWS, _SECOND_CACHE_ROWS = 2**12 // LANES, 2**17 // LANES
-# A block must outweigh totalling its lanes. With few lines, a longer one still keeps them in the first cache.
-_LEAST_BLOCK_TILES, _FEW_LINES, _LEAST_TILES_OF_FEW = 8, 16, 128 // LANES
+# A block must outweigh adding up its sums. With few lines, a longer one still stays near the core.
+_LEAST_BLOCK_TILES, _LEAST_TILES_OF_FEW = 8, 128 // LANES
+_FEW_LINES, _FEW_SHORT_LINES = 16, 64
 
 
 def is_fused(model: Model) -> bool:
     """It decides the rounding, so it depends on the model alone."""
     return not model.is_network and model.dim <= LARGEST_FUSED_DIM
+
+
+def is_short(model: Model) -> bool:
+    return model.is_network and model.dim <= LONGEST_SHORT
 
 
 def known(model: Model, value: int) -> int:
@@ -46,7 +53,8 @@ def block_tiles(model: Model) -> int:
     """Tiles that stay in the cache while they are used."""
     if is_fused(model):
         return MOST_BLOCK_TILES
-    least = _LEAST_TILES_OF_FEW if lines_of(model) <= _FEW_LINES else _LEAST_BLOCK_TILES
+    few = _FEW_SHORT_LINES if is_short(model) else _FEW_LINES
+    least = _LEAST_TILES_OF_FEW if lines_of(model) <= few else _LEAST_BLOCK_TILES
     wanted = max(least, _FIRST_CACHE_ROWS // (lines_of(model) + 2 * model.dim))
     return max(1, min(MOST_BLOCK_TILES, wanted, _SECOND_CACHE_ROWS // (2 * model.dim)))
 
@@ -58,7 +66,7 @@ def together(model: Model) -> int:
 
 def member_bytes(model: Model) -> int:
     """Of one thread, for each start that shares a pass."""
-    if is_fused(model):
+    if is_fused(model) or is_short(model):
         return 8 * LANES * model.size
     return 8 * (2 * lines_of(model) * model.shape[1] + _extras_of(model) * LANES * model.width)
 
@@ -76,11 +84,13 @@ def make_terms(
     model: Model, members: int, tiles: int, lanes: tuple[int, ...], applies_outputs: bool
 ) -> Terms:
     """`lanes` is the arrays' last axis, if they have one."""
+    # With an odd number of lines, the tiles of one line fall into different sets of the cache.
+    lines = members * lines_of(model) | (tiles > 1)
     return Terms(
         sigma=model.sigma,
         shape=Shape(model.width, model.dim, Constant(model.label_parts)),
         applies_outputs=Constant(applies_outputs),
-        staged=aligned_zeros((tiles, members * lines_of(model), *lanes)),
+        staged=aligned_zeros((tiles, lines, *lanes)),
         outputs=aligned_zeros((tiles, model.label_parts, *lanes)),
         costly=aligned_zeros((model.width, tiles, model.sigma.costly, *lanes)),
     )
@@ -94,16 +104,25 @@ def make_forward(model: Model, members: int) -> Forward:
     )
 
 
-def make_sums(model: Model, members: int, starts: Records, work: Records) -> FusedSums | BlockedSums:
+def make_sums(
+    model: Model, members: int, starts: Records, work: Records
+) -> FusedSums | ShortSums | BlockedSums:
+    # With few coordinates, the loop over them would cost as much as its body. So their number is compiled in.
+    unrolled = Shape(model.width, Constant(model.dim), Constant(model.label_parts))
     if is_fused(model):
-        return FusedSums(
-            model.sigma,
-            shape_of(model),
-            known(model, model.has_bias),
-            starts,
-            work,
-            aligned_zeros((members, model.size, LANES)),
+        is_unrolled = model.dim <= LONGEST_SHORT and not model.has_bias
+        shape, has_bias = (
+            (unrolled, Constant(False)) if is_unrolled else (shape_of(model), int(model.has_bias))
         )
+        return FusedSums(
+            model.sigma, shape, has_bias, starts, work, aligned_zeros((members, model.size, LANES))
+        )
+    if is_short(model):
+        terms = replace(
+            make_terms(model, 1, block_tiles(model), (LANES,), applies_outputs=False), shape=unrolled
+        )
+        totals = aligned_zeros((members, *model.shape, LANES)), aligned_zeros((members, LANES))
+        return ShortSums(terms, Constant(model.has_bias), starts, work, *totals)
     return BlockedSums(
         make_forward(model, members),
         starts,

@@ -90,7 +90,7 @@ class Workspace:
             plan = plan._with_numbers()
         room = budget.left + change
 
-        fills_registers = sums.is_fused(model) or sums.together(model) == 1
+        fills_registers = sums.is_fused(model) or sums.is_short(model) or sums.together(model) == 1
         gains = not stored or own_bytes > CACHE_BYTES or not fills_registers
         if shared := spec.repeats > 1 and gains and not spec.mini_batch:
             # A few starts hide the wait for memory, and more would only touch more of it for their lists.
