@@ -1,5 +1,6 @@
 """Fixtures that several test files use."""
 
+import gc
 import os
 
 import pytest
@@ -11,6 +12,7 @@ def pytest_configure():
     """The tests start hundreds of processes. Spare each the parsing of the source, and idle BLAS threads."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    gc.set_threshold(100_000)  # Numba makes so many objects that collecting took a tenth of its time.
 
 
 @pytest.fixture(autouse=True, scope="session")
