@@ -116,6 +116,17 @@ def test_adam_under_a_constant_step_has_a_level_and_no_law(results):
     assert late.min() < rate.floor < late.max()
 
 
+def test_a_short_last_row_between_adams_spikes_hides_no_level(results):
+    keys = EXACT | {"student.kind": "network", "student.width": 3, "data.dim": 3, "descent.optimizer": "adam"}
+    run = results(keys | {"descent.steps": 2e4, "repeats": 400})
+    assert run.step[-1] - run.step[-2] == 47
+    whole, cut = (
+        fn.fit_rate(each).laws["plateau"]
+        for each in (run, results(keys | {"descent.steps": 19_953, "repeats": 400}))
+    )
+    assert whole > 0.9 * cut
+
+
 def test_adams_swings_on_the_way_down_are_no_level(results):
     keys = {"student.kind": "real", "descent.optimizer": "adam", "repeats": 64, "descent.steps": 300}
     assert "plateau" not in fn.fit_rate(results(EXACT | keys | {"record.per_decade": 200})).laws

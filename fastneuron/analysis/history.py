@@ -114,8 +114,24 @@ class History:
         return self[f"{self.loss_name(name)}_loss"]
 
     def means(self, name: str) -> Floats | None:
-        """That loss averaged between the rows, if it was recorded."""
-        return self._arrays.get(f"mean_{name}_loss")
+        """That loss averaged from `mean_starts` to each row, if it was recorded."""
+        means, steps = self._arrays.get(f"mean_{name}_loss"), self.steps
+        if means is None or not self._ends_short:
+            return means
+        return np.column_stack(
+            [means[:, :-1], np.average(means[:, -2:], axis=1, weights=np.diff(steps[-3:]))]
+        )
+
+    @property
+    def mean_starts(self) -> Floats:
+        starts = np.append(self.steps[0], self.steps[:-1] + 1)
+        return np.append(starts[:-1], starts[-2]) if self._ends_short else starts
+
+    @cached_property
+    def _ends_short(self) -> bool:
+        """Whether the last row is so close to the one before that its own mean could miss every spike."""
+        gaps = np.diff(self.steps[-3:])
+        return len(gaps) == 2 and bool(gaps[1] < gaps[0] / 2)
 
     @cached_property
     def silent_loss(self) -> float:
@@ -232,14 +248,16 @@ def judge_together(runs: Sequence[History]) -> None:
 def _judge(losses: Iterable[tuple[History, str]]) -> None:
     alike = defaultdict(list)
     for run, name in losses:
-        alike[name, run.steps.tobytes(), run.means(name) is None].append(run)
-    for (name, _, lacks_means), runs in alike.items():
+        means = run.means(name)
+        alike[name, run.steps.tobytes(), means is None].append((run, means))
+    for (name, _, lacks_means), found in alike.items():
+        runs, all_means = zip(*found, strict=True)
         sizes = [len(run.loss(name)) for run in runs]
         ends = Endings.of(
             runs[0].steps,
             np.concatenate([run.loss(name) for run in runs]),
             np.repeat([run.rounding(name) for run in runs], sizes),
-            None if lacks_means else np.concatenate([run[f"mean_{name}_loss"] for run in runs]),
+            None if lacks_means else np.concatenate(all_means),
             np.repeat(np.arange(len(runs)), sizes),
         )
         for run, bounds in zip(runs, pairwise([0, *accumulate(sizes)]), strict=True):

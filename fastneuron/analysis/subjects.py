@@ -94,8 +94,7 @@ class Subject:
     @property
     def middles(self) -> Floats:
         """The steps to which the means belong."""
-        steps = self.run.steps
-        return np.append(steps[0], (steps[:-1] + 1 + steps[1:]) / 2)
+        return (self.run.mean_starts + self.run.steps) / 2
 
     @cached_property
     @np.errstate(all="ignore")  # zeros, and diverging starts
