@@ -18,8 +18,7 @@ from fastneuron.kernels.simd.structs import Constant, Records
 LARGEST_FUSED_DIM = 11  # above it, matrix products are as quick for one start, and far quicker for several
 _FIRST_CACHE_ROWS, _SECOND_CACHE_ROWS = 2**12 // LANES, 2**17 // LANES
 # A block must outweigh adding up its sums. With few lines, a longer one still stays near the core.
-_LEAST_BLOCK_TILES, _LEAST_TILES_OF_FEW = 8, 128 // LANES
-_FEW_LINES, _FEW_SHORT_LINES = 16, 64
+_LEAST_BLOCK_TILES, _LEAST_TILES_OF_FEW, _FEW_LINES = 8, 128 // LANES, 16
 
 
 def is_fused(model: Model) -> bool:
@@ -53,8 +52,7 @@ def block_tiles(model: Model) -> int:
     """Tiles that stay in the cache while they are used."""
     if is_fused(model):
         return MOST_BLOCK_TILES
-    few = _FEW_SHORT_LINES if is_short(model) else _FEW_LINES
-    least = _LEAST_TILES_OF_FEW if lines_of(model) <= few else _LEAST_BLOCK_TILES
+    least = _LEAST_TILES_OF_FEW if lines_of(model) <= _FEW_LINES else _LEAST_BLOCK_TILES
     wanted = max(least, _FIRST_CACHE_ROWS // (lines_of(model) + 2 * model.dim))
     return max(1, min(MOST_BLOCK_TILES, wanted, _SECOND_CACHE_ROWS // (2 * model.dim)))
 
