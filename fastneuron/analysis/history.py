@@ -90,7 +90,7 @@ class History:
         if name not in self.judged:
             loss, means, lowest = self.loss(name), self.means(name), self.rounding(name)
             parts = [
-                Endings.of(self.steps, loss[some], lowest, None if means is None else means[some])
+                Endings.of(self.steps, loss[some], lowest, None if means is None else means(some))
                 for some in blocks(*loss.shape)
             ]
             self.judged[name] = joined(parts)
@@ -113,14 +113,17 @@ class History:
     def loss(self, name: str | None = None) -> Floats:
         return self[f"{self.loss_name(name)}_loss"]
 
-    def means(self, name: str) -> Floats | None:
-        """That loss averaged from `mean_starts` to each row, if it was recorded."""
-        means, steps = self._arrays.get(f"mean_{name}_loss"), self.steps
-        if means is None or not self._ends_short:
+    def means(self, name: str) -> Callable[[slice], Floats] | None:
+        """That loss of some starts, averaged from `mean_starts` to each row, if that was recorded."""
+        if (recorded := self._arrays.get(f"mean_{name}_loss")) is None:
+            return None
+
+        def pooled(some: slice) -> Floats:
+            means = recorded[some].copy()
+            means[:, -1] = np.average(means[:, -2:], axis=1, weights=np.diff(self.steps[-3:]))
             return means
-        return np.column_stack(
-            [means[:, :-1], np.average(means[:, -2:], axis=1, weights=np.diff(steps[-3:]))]
-        )
+
+        return pooled if self._ends_short else recorded.__getitem__
 
     @property
     def mean_starts(self) -> Floats:
@@ -249,7 +252,7 @@ def _judge(losses: Iterable[tuple[History, str]]) -> None:
     alike = defaultdict(list)
     for run, name in losses:
         means = run.means(name)
-        alike[name, run.steps.tobytes(), means is None].append((run, means))
+        alike[name, run.steps.tobytes(), means is None].append((run, means and means(slice(None))))
     for (name, _, lacks_means), found in alike.items():
         runs, all_means = zip(*found, strict=True)
         sizes = [len(run.loss(name)) for run in runs]

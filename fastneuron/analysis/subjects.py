@@ -33,7 +33,7 @@ class Subject:
     fates: Words
     wanted: Flags  # the starts whose laws make the rate
     pair: Pair | None  # a loss and the training loss, whose difference shows the samples' error
-    means: Floats | None = None  # between rows; they stand in where the curve jitters
+    means: Callable[[slice], Floats] | None = None  # between rows; they stand in where the curve jitters
 
     @classmethod
     def of_run(cls, run: History, request: Request) -> Self:
@@ -120,14 +120,14 @@ class Subject:
             ends = run.endings.take(some.start + np.flatnonzero(chosen))
         else:
             ends = Endings.of(
-                run.steps, values, self.lowest, None if self.means is None else self.means[some][chosen]
+                run.steps, values, self.lowest, None if self.means is None else self.means(some)[chosen]
             )
         ends = ends._replace(level=ends.level & (self.fates[some][chosen] != "diverged"))
         steps = run.steps[None].repeat(len(values), axis=0)
         if self.means is not None and (averaged := ends.jitters[:, None]).any():
             steps, values = (
                 np.where(averaged, self.middles, steps),
-                np.where(averaged, self.means[some][chosen], values),
+                np.where(averaged, self.means(some)[chosen], values),
             )
         steps, values = steps[:, rows], values[:, rows]
         pair = self.pair and (self.pair[0][some][chosen, rows], self.pair[1][some][chosen, rows])

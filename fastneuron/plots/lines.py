@@ -57,7 +57,7 @@ class Spread(NamedTuple):
     @classmethod
     def of_subject(cls, subject: Subject, starts: Flags) -> Self:
         if subject.means is not None and is_averaged(subject, starts):
-            return cls.of(subject.middles, subject.means.__getitem__, starts, subject.lowest)
+            return cls.of(subject.middles, subject.means, starts, subject.lowest)
         return cls.of(subject.run.steps, subject.values, starts, subject.lowest)
 
     @classmethod
