@@ -7,6 +7,7 @@ from test_trajectories import STEPS, assert_follows_the_reference
 
 from fastneuron.engine import Simulation
 from fastneuron.kernels.batches.queues import FIRST_STEP, WINDOW
+from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.spec import load_spec
 
 NETWORK = {"student.kind": "network", "student.width": 7}
@@ -87,9 +88,11 @@ def test_batches_made_again_give_the_bits_of_stored_ones():
 
 def test_short_memory_costs_threads_and_bundles_but_no_bit():
     keys = NETWORK | FRESH | {"data.samples": 40, "data.dim": 1000, "descent.steps": 5, "repeats": 9}
-    short = keys | {"data.memory": "20MB"}
-    ample, tight = layout_of(keys, 4), layout_of(short, 4)
-    assert tight.threads < ample.threads and tight.bundle < ample.bundle
+    short = keys | {"data.memory": {8: "20MB", 16: "24MB"}[LANES]}  # Wider tiles take more room.
+    assert [(layout_of(each, 4).threads, layout_of(each, 4).bundle) for each in (keys, short)] == [
+        (4, 3),
+        (2, 1),
+    ]
     assert_same_bits(simulate(keys, threads=4), simulate(short, threads=4))
 
 
