@@ -26,7 +26,7 @@ from fastneuron.spec import Spec, load_spec
 PEERS = ("JAX", "torch.compile")
 TOLERANCE = 1e-10
 
-_CASES = Path(__file__).parents[1] / "tests" / "cuda_cases.py"
+_CASES = Path(__file__).parents[1] / "tests/engine/cuda/cases.py"
 _COMPARED = ("weights", "phase", "train_loss")
 _CHECKED_SAMPLES, _CHECKED_BYTES = 100_000, 2**26
 _COPIED_BYTES = 2**31  # far past any GPU's cache

@@ -4,8 +4,9 @@ import gc
 import os
 
 import pytest
-from slurm_cluster import CLIENTS
-from toy_simulation import toy  # noqa: F401
+
+from tests.support.slurm_cluster import CLIENTS
+from tests.support.toy_simulation import toy  # noqa: F401
 
 
 def pytest_configure():
@@ -27,3 +28,10 @@ def no_outside_slurm(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
         yield
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and sees errors as a user does."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("FASTNEURON_TRACEBACK", raising=False)

@@ -14,11 +14,6 @@ NETWORKS = {"teacher.kind": "network", "student.kind": "network", "student.width
 HELD = {"student.output_weights": 1, "student.learn_outputs": False}
 
 
-@pytest.fixture(autouse=True)
-def in_tmp_path(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-
 def ran(keys):
     return fn.load(fn.run(EXACT | keys, progress=False))
 

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from fastneuron.cli import main
 from fastneuron.sweep.grid import plan
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -22,8 +22,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_python_examples_run(page):
     names = {}
     for example in blocks(page, "python"):
         exec(compile(example, page.name, "exec"), names)
@@ -36,11 +35,10 @@ def test_toml_examples_are_valid_specs(page, tmp_path):
         plan(tmp_path / "spec.toml", (), tmp_path)
 
 
-def test_the_walk_through_of_the_time_to_learn_gives_its_exponents(tmp_path, monkeypatch):
+def test_the_walk_through_of_the_time_to_learn_gives_its_exponents():
     def exponents(text):
         return np.array(re.findall(r"exponent (\S+) \(95%: (\S+) to (\S+)\)", text), float)
 
-    monkeypatch.chdir(tmp_path)
     page = ROOT / "docs" / "time-to-learn.md"
     Path("time.toml").write_text(blocks(page, "toml")[0])
     session = blocks(page, "console")[0]

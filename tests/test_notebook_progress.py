@@ -1,8 +1,7 @@
 import re
 
-from notebook_kernel import outputs_of
-
 import fastneuron as fn
+from tests.support.notebook_kernel import outputs_of
 
 # The long runs have no end. Each is interrupted, as with the notebook's button, once it has shown a bar.
 SET_UP = r"""
@@ -35,8 +34,7 @@ def text_of(outputs, stream):
     return "".join(output.text for output in outputs if output.name == stream)
 
 
-def test_a_run_and_a_sweep_show_a_bar_and_a_finished_run_shows_nothing(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_run_and_a_sweep_show_a_bar_and_a_finished_run_shows_nothing():
     fn.run({"data.mode": "population", "descent.steps": 10}, "done.h5")
     set_up, run, sweep, done = outputs_of(
         SET_UP,

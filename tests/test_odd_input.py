@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from odd_specs import check
-from toy_simulation import toy_sweep
 
 import fastneuron as fn
+from tests.support.odd_specs import check
+from tests.support.toy_simulation import toy_sweep
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -20,8 +20,7 @@ def test_odd_specs_run_from_end_to_end(tmp_path):
 
 
 @pytest.fixture
-def folder(toy, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def folder(toy, tmp_path):
     return toy_sweep(tmp_path / "sweep", {"seed": [0]}).folder
 
 

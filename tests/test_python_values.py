@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from without_workers import cells_run_here  # noqa: F401
 
 import fastneuron as fn
 from fastneuron.spec import load_spec
 from fastneuron.sweep.grid import plan
+from tests.support.paths import DATA
+from tests.support.without_workers import cells_run_here  # noqa: F401
 
 TINY = {"repeats": 1, "data.samples": 50, "descent.steps": 3}
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -88,8 +89,7 @@ def test_a_decimal_comma_is_no_list_and_python_s_words_in_a_file_are_explained(t
         load_spec(tmp_path / "a.toml")
 
 
-def test_a_computed_number_and_a_typed_one_are_one_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_computed_number_and_a_typed_one_are_one_run():
     path = fn.run(TINY | {"data.noise": 0.1 + 0.2})
     assert fn.run(TINY | {"data.noise": 0.3, "descent.steps": 6}) == path
     unbroken = fn.run(TINY | {"data.noise": 0.1 + 0.2, "descent.steps": 6}, "unbroken.h5")
@@ -110,7 +110,7 @@ def test_a_computed_number_and_a_typed_one_are_one_cell(key, tmp_path):
 
 
 def test_a_released_sweep_keeps_its_cell_of_a_computed_number(tmp_path):
-    (released,) = (Path(__file__).parent / "data" / "format-2").glob("sweep-*")
+    (released,) = (DATA / "format-2").glob("sweep-*")
     folder = shutil.copytree(released, tmp_path / "sweep")
     keys = {"teacher.kind": "complex", "descent.optimizer": "momentum", "data.samples": 200}
     keys |= {"repeats": 2, "descent.steps": 20, "record.per_decade": 3}

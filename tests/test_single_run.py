@@ -11,7 +11,6 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from toy_simulation import assert_same_run, at_batch, contents, toy_spec
 
 import fastneuron as fn
 from fastneuron import progress
@@ -19,6 +18,7 @@ from fastneuron.signals import STOP_SIGNALS, stop_on_signals
 from fastneuron.single_run import run_single
 from fastneuron.spec import Spec
 from fastneuron.store import checkpoint
+from tests.support.toy_simulation import assert_same_run, at_batch, contents, toy_spec
 
 pytestmark = pytest.mark.usefixtures("toy")
 

@@ -3,12 +3,13 @@
 import shutil
 from pathlib import Path
 
-import naive
 import numpy as np
 import pytest
 
 import fastneuron as fn
 from fastneuron import BadInput
+from tests.references import naive
+from tests.support.paths import DATA
 
 SMALL = {
     "repeats": 2,
@@ -26,11 +27,6 @@ CARDIOIDS = NETWORKS | {
     "teacher.activation": "cardioid",
     "data.labels": "complex",
 }
-
-
-@pytest.fixture(autouse=True)
-def in_tmp_path(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
 
 
 def run(keys):
@@ -155,7 +151,7 @@ def test_overlaps_are_the_covariances_of_the_units_inputs():
 
 
 def test_overlaps_of_a_released_sweep():
-    shutil.copytree(Path(__file__).parent / "data/format-1/sweep", "sweep")
+    shutil.copytree(DATA / "format-1/sweep", "sweep")
     found = fn.overlaps("sweep")
     for coordinates, cell in fn.cells_of("sweep"):
         own = found.Q.sel(coordinates).sel(step=cell.step)[..., : cell.unit.size, : cell.unit.size]

@@ -1,7 +1,7 @@
 """The default step size: the usual one for inputs of this size, or less where a curvature demands it.
 
 Gradient descent is stable below about 2 over the loss's curvature, and does not overshoot below 1 over it.
-The factors here were fitted to ReLUs, on runs of the specs of tests/random_specs.py. Any other activation
+The factors here were fitted to ReLUs, on the specs of tests/support/random_specs.py. Any other activation
 enters through its `Response`, which multiplies them.
 """
 

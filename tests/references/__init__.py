@@ -1,0 +1,1 @@
+"""Independent answers to test against. They share no code with the kernels."""
