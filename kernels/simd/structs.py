@@ -196,19 +196,30 @@ class Records(_Packed):
 
 
 class Part(_Packed):
-    """A kernel and its first argument, for other kernels to `call`. Making one compiles it.
+    """A kernel bound to its first argument, `data`, for other kernels to `call`. Making one compiles it.
 
-    `examples` are values of the other arguments' types. Without a kernel, calling it does nothing.
-    With an example of a `result` it then has the type of a part that gives one, and must not be called.
+    The keywords are examples of the kernel's other arguments, as in `Part(factor_at, schedule, t=0.0)`.
+    Only their types and their order count: the names are for the reader, and `call` gives the values.
     """
 
-    def __init__(self, kernel: Any, first: Struct | None, *examples: Any, result: Any = None) -> None:
-        self._first, takes = first, tuple(map(_type_of, examples))
+    def __init__(
+        self, kernel: Any, data: Struct | None, /, *unnamed: Any, result: Any = None, **examples: Any
+    ) -> None:
+        self._data = data  # This keeps its arrays alive.
+        takes = tuple(map(_type_of, (*unnamed, *examples.values())))
         words, gives = [0, 0], _type_of(result)
-        if kernel is not None and first is not None:
-            address, gives = _compiled(kernel, (first._numba_type_, *takes))
-            words = [address, first._address]
+        if kernel is not None and data is not None:
+            address, gives = _compiled(kernel, (data._numba_type_, *takes))
+            words = [address, data._address]
         self._pack(_interned(_StructType, (gives, *takes), ()), words)
+
+    @classmethod
+    def absent(cls, *unnamed: Any, result: Any = None, **examples: Any) -> "Part":
+        """A part without a kernel, of the type of one that takes such `examples`. Calling it does nothing.
+
+        With an example of a `result`, it has the type of a part that returns one, and must not be called.
+        """
+        return cls(None, None, *unnamed, result=result, **examples)
 
 
 @functools.cache
