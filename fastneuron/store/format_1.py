@@ -15,6 +15,11 @@ Floats = NDArray[np.float64]
 
 _AT_REST = 2
 
+# The fields of today's state that a row may lack, and for which zeros are right. Format 1 had only plain
+# descent, whose `moments` are empty. A run on samples records no mean loss, so its sums may begin anew.
+# A network moved outside any span, and the engine places a start in its span if its `basis` is zero.
+LACKING_FIELDS = ("moments", "since", "total", "moves", "basis", "span_point")
+
 
 def named_fields(rows: Floats, spec: Spec, file: h5py.File) -> dict[str, Floats]:
     inputs, width, is_exact = 2 * spec.data.dim, spec.student.width, spec.data.mode == "population"

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastneuron.recording import Recording
 from fastneuron.store import checkpoint
-from fastneuron.store.checkpoint import SLOTS, Checkpoint, State
+from fastneuron.store.checkpoint import SLOTS, State
 from fastneuron.store.layout import RUN_FORMAT, Variable, outcome_flags
 from fastneuron.store.rawfile import RawFile
 
@@ -197,7 +197,7 @@ class RunWriter:
         settle = (lambda: None) if file.draft else file.sync  # nobody sees a draft, so one sync will do
         self._serial += 1
         settle()
-        checkpoint.save(file, Checkpoint(self._serial, state))
+        checkpoint.save(file, state, self._serial)
         settle()
         file.write("rows_done", rows_done)
         if outcome.any():
