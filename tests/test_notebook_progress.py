@@ -1,3 +1,5 @@
+"""Progress bars in a real Jupyter kernel."""
+
 import re
 
 import fastneuron as fn

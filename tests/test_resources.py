@@ -1,3 +1,5 @@
+"""The limits of cgroups and Slurm on a job's cores and memory."""
+
 import os
 
 import pytest

@@ -12,28 +12,7 @@ import pytest
 import fastneuron as fn
 from fastneuron.signals import stop_on_signals
 from tests.support.paths import ROOT
-
-# It runs a module as `python -m` does, and signals itself when another module is first looked for.
-SIGNALLED = """
-import runpy, signal, sys, traceback
-
-program, module, *numbers = sys.argv.pop(1).split()
-
-class Importer:
-    def find_spec(self, name, *_):
-        if name == module:
-            try:
-                for number in numbers:
-                    signal.raise_signal(int(number))
-            except BaseException:
-                if len(numbers) > 1:
-                    raise
-                traceback.print_exc()  # as an extension module does when its own import of NumPy fails
-                raise ImportError(name) from None
-
-sys.meta_path.insert(0, Importer())
-runpy.run_module(program, run_name="__main__")
-"""
+from tests.support.signalled import SIGNALLED
 
 
 def signalled(program, module, numbers, *arguments):

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,19 +20,11 @@ from fastneuron.engine.ranks import Ranks
 from fastneuron.spec import load_spec
 from fastneuron.store import read_result
 from fastneuron.store.lock import writer_lock
-from tests.cli.test_start_up_signals import SIGNALLED
+from tests.support.mpi_jobs import MPIEXEC, ended, started
+from tests.support.signalled import SIGNALLED
 from tests.support.slurm_cluster import LOOPBACK_MPI, wait_until
 from tests.support.toy_simulation import assert_same_run
 
-MPIEXEC = [
-    str(Path(sys.executable).with_name("mpiexec")),
-    "-launcher",
-    "fork",
-    "-hosts",
-    "127.0.0.1",
-    "-iface",
-    "lo",
-]
 NEAR = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.5], "student.phase": 0.9, "repeats": 1}
 # Each with whether three ranks divide its samples.
 RUNS = {
@@ -89,24 +80,6 @@ def open_mpi():
     alone = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     options = ["--allow-run-as-root", "--oversubscribe", "--host", "localhost:2", "--bind-to", "none"]
     return [*alone, "env", f"MPI4PY_LIBMPI={home}/lib/libmpi.so", f"{home}/bin/mpiexec", *options]
-
-
-@contextmanager
-def started(ranks, *arguments, mpiexec=MPIEXEC):
-    command = [*mpiexec, "-n", str(ranks), sys.executable, *map(str, arguments)]
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, **pipes, text=True, env=os.environ | LOOPBACK_MPI) as job:
-        try:
-            yield job
-        finally:
-            if job.poll() is None:
-                for process in [*psutil.Process(job.pid).children(recursive=True), job]:
-                    process.kill()
-
-
-def ended(job):
-    said = job.communicate(timeout=240)[0]
-    return job.returncode, said
 
 
 def rank_of(job, number):

@@ -35,7 +35,7 @@ def test_every_format_gives_the_same_labels(name, tmp_path):
     np.savez(tmp_path / "clean.npz", x=X, y=Y)
     WRITERS[name](path := tmp_path / name)
     with open_samples(path) as file:
-        assert [piece.y.tolist() for piece in file.pieces()] == [Y.tolist()]
+        assert np.concatenate([piece.y for piece in file.pieces()]).tolist() == Y.tolist()
     assert digest_of(path) == digest_of(tmp_path / "clean.npz")
     assert load_spec({"data.file": path}).data.labels == "complex"
 
@@ -43,7 +43,9 @@ def test_every_format_gives_the_same_labels(name, tmp_path):
 def test_real_labels_beside_complex_ones_get_an_imaginary_part_of_zero(tmp_path):
     np.savez(tmp_path / "a.npz", x=X, y=Y.real, x_test=X, y_test=Y)
     with open_samples(tmp_path / "a.npz") as file:
-        assert [piece.y.dtype for piece in file.pieces()] == [complex, complex]
+        labels = [piece.y for piece in file.pieces()]
+    assert all(each.dtype == complex for each in labels)
+    assert np.concatenate(labels).tolist() == [*Y.real, *Y]
 
 
 def test_a_spec_cannot_drop_the_imaginary_part_and_a_missing_one_is_found(tmp_path):

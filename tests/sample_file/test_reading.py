@@ -1,3 +1,5 @@
+"""Samples are checked, oriented and digested alike, however they are named, typed and stored."""
+
 import hashlib
 import tracemalloc
 from contextlib import nullcontext
@@ -28,7 +30,8 @@ FOLDED = X[:, :2] + 1j * X[:, 2:]
 
 
 @pytest.fixture(autouse=True)
-def pieces_of_two_rows(monkeypatch):
+def small_pieces(monkeypatch):
+    """Two rows of four columns."""
     monkeypatch.setattr(reading, "_PIECE_VALUES", 8)
 
 
@@ -58,10 +61,10 @@ def path(request, tmp_path):
     return tmp_path / request.param
 
 
-def test_every_form_gives_the_same_samples_and_digest(path, tmp_path):
+def test_every_type_and_order_gives_the_same_samples_and_digest(path, tmp_path):
     digest = read_samples(save(tmp_path / "clean.npz", x=X, y=Y)).digest
-    forms = [X.astype(dtype) for dtype in ("f2", ">f4", ">f8", np.longdouble, "i2")]
-    for x in [*forms, np.asfortranarray(X), FOLDED, FOLDED.astype(">c8"), np.asfortranarray(FOLDED)]:
+    typed = [X.astype(dtype) for dtype in ("f2", ">f4", ">f8", np.longdouble, "i2")]
+    for x in [*typed, np.asfortranarray(X), FOLDED, FOLDED.astype(">c8"), np.asfortranarray(FOLDED)]:
         samples = read_samples(save(path, x=x, y=Y.astype(">f4")[:, None], notes=np.zeros(2)))
         assert samples.x.tolist() == X.tolist() and samples.y.tolist() == Y.tolist()
         assert samples.x.dtype == np.float64
@@ -224,9 +227,9 @@ def beside_part(tmp_path):
     return tmp_path / "a.h5"
 
 
-@pytest.mark.parametrize("form", SAVED)
-def test_files_as_people_save_them(form, beside_part):
-    samples = read_samples(SAVED[form](beside_part))
+@pytest.mark.parametrize("way", SAVED)
+def test_files_as_people_save_them(way, beside_part):
+    samples = read_samples(SAVED[way](beside_part))
     assert samples.x.tolist() == X.tolist() and samples.y.tolist() == Y.tolist()
     assert samples.digest == hashlib.sha256(b"(2, 5, 0)" + X.tobytes() + Y.tobytes()).hexdigest()
 

@@ -70,6 +70,7 @@ class ToySimulation:
             )
 
     def _step(self, repeat, start, row_of):
+        """Advance one start through a batch, and yield its number, row and value at each recorded step."""
         first = int(start["step"])
         for step in range(first, min(first + self.steps_per_batch + repeat % 2, self.spec.descent.steps + 1)):
             if (repeat, step) == (2, 7):
@@ -96,12 +97,16 @@ def toy(monkeypatch):
 
 
 def toy_spec(steps=13, repeats=3, **keys):
-    """By default its last step is off the grid, which extending has to undo."""
+    """A spec with these keys, in which `__` stands for a dot.
+
+    By default its last step lies between the evenly recorded ones, so that extending has to drop that row.
+    """
     base = {"descent.steps": steps, "repeats": repeats, "record.every": 2}
     return load_spec({}, base | {key.replace("__", "."): value for key, value in keys.items()})
 
 
 def at_batch(wanted, action):
+    """A `before_batch` that calls `action` before the batch of rows with this number."""
     return staticmethod(lambda number: action() if number == wanted else None)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.mpi.test_ranks import ended, started
 from tests.support.cuda_tools import cuda_release, python
+from tests.support.mpi_jobs import ended, started
 
 RUNS = """
 import sys
