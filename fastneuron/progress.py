@@ -45,8 +45,8 @@ def _line_writer(label: str, total: float, done: float, unit: str) -> Callable[[
             from tqdm import tqdm
 
             rate, last_line, done = (now_done - done) / (now - last_line), now, now_done
-            form = "{desc}: {percentage:.0f}% of {total:,.0f} {unit}s after {elapsed}, {remaining} to go"
-            look = {"prefix": label, "unit": unit, "bar_format": form, "rate": rate}
+            line = "{desc}: {percentage:.0f}% of {total:,.0f} {unit}s after {elapsed}, {remaining} to go"
+            look = {"prefix": label, "unit": unit, "bar_format": line, "rate": rate}
             logger.info("%s", tqdm.format_meter(now_done, total, now - began, **look))
 
     return report

@@ -26,10 +26,10 @@ from fastneuron.spec import Spec
 
 logger = logging.getLogger("fastneuron")
 
-Result = TypeVar("Result")
+_JobResult = TypeVar("_JobResult")
 
 
-class _Make(NamedTuple):
+class _MakeSimulation(NamedTuple):
     spec_text: str
     threads: int | None
     device: str
@@ -44,7 +44,7 @@ class _End(NamedTuple):
     error: Exception | None
 
 
-def on_all_ranks(job: Callable[[Simulate], Result], wish: Wish | None = None) -> Result:
+def on_all_ranks(job: Callable[[Simulate], _JobResult], wish: Wish | None = None) -> _JobResult:
     """Every rank calls this, and gets the result or the error of the first rank's `job`.
 
     The job is refused if the ranks' wishes differ.
@@ -53,7 +53,7 @@ def on_all_ranks(job: Callable[[Simulate], Result], wish: Wish | None = None) ->
     with stop_on_signals() as stop, stop.patient(), using_mpi(), _all_or_none(ranks):
         wishes = ranks.from_all(wish)
 
-        def checked_job(simulate: Simulate) -> Result:
+        def checked_job(simulate: Simulate) -> _JobResult:
             check_alike(wishes)
             return job(simulate)
 
@@ -92,8 +92,8 @@ def _all_or_none(ranks: World) -> Iterator[None]:
 
 def _lead(ranks: World, stop: StopRequest, job: Callable[[Simulate], object]) -> _End:
     def simulate(spec: Spec, threads: int | None, device: str) -> Simulation:
-        ranks.from_first(_Make(spec.to_toml(), threads, device))
-        return _made(ranks, stop, lambda: spec, threads, device)
+        ranks.from_first(_MakeSimulation(spec.to_toml(), threads, device))
+        return _make_together(ranks, stop, lambda: spec, threads, device)
 
     try:
         end = _End(job(simulate), None)
@@ -109,14 +109,16 @@ def _follow(ranks: World, stop: StopRequest) -> _End:
     logger.setLevel(logging.ERROR)  # the first rank says the same
     try:
         while not isinstance(call := ranks.from_first(), _End):
-            if isinstance(call, _Make):
+            if isinstance(call, _MakeSimulation):
                 simulation = None
                 try:
-                    simulation = _made(ranks, stop, lambda: Spec.from_toml(call.spec_text), *call[1:])
+                    simulation = _make_together(
+                        ranks, stop, lambda: Spec.from_toml(call.spec_text), *call[1:]
+                    )
                 except FastneuronError:
                     continue  # the first rank has the same error
             elif simulation:
-                for _ in simulation.in_step(call.state, stop):
+                for _ in simulation.advance_together(call.state, stop):
                     pass
         return call
     finally:
@@ -130,9 +132,9 @@ def _portable(error: Exception) -> Exception:
         return FastneuronError(repr(error))
 
 
-def _made(
+def _make_together(
     ranks: World, stop: StopRequest, spec: Callable[[], Spec], threads: int | None, device: str
-) -> "_Shared":
+) -> "_SharedSimulation":
     """All ranks plan alike, with the least that any has. If one cannot begin, all raise its error."""
     gc.collect()  # the samples of the run before must not count as memory in use
     cores = ranks.from_node(own_cores())
@@ -143,7 +145,7 @@ def _made(
     gpu = min(filter(None, shares), default=None)
     answer: object
     try:
-        simulation = _Shared(spec(), threads or least_threads, device, ranks, memory, gpu)
+        simulation = _SharedSimulation(spec(), threads or least_threads, device, ranks, memory, gpu)
         simulation.signals, answer = (
             stop,
             (version("fastneuron"), LANES, simulation.data_digest, simulation.plan),
@@ -162,15 +164,15 @@ def _made(
     return simulation
 
 
-class _Shared(Simulation):
+class _SharedSimulation(Simulation):
     ranks: World
     signals: StopRequest
 
     def advance(self, state: State, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
         self.ranks.from_first(_Advance(state))
-        yield from self.in_step(state, stop)
+        yield from self.advance_together(state, stop)
 
-    def in_step(self, state: State, stop: Callable[[], bool]) -> Generator[Rows, None, None]:
+    def advance_together(self, state: State, stop: Callable[[], bool]) -> Generator[Rows, None, None]:
         """If the reader leaves, as on a full disk, the ranks still stop together."""
         left = threading.Event()
         with _all_or_none(self.ranks):

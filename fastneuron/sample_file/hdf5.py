@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastneuron.exceptions import BadInput
 from fastneuron.sample_file.hdf5_storage import check_written, parts_of
-from fastneuron.sample_file.stored import Contents, Sliced, Stored, names_in
+from fastneuron.sample_file.stored import Contents, Sliced, Stored, find_names
 
 _NETCDF_RENAMED = "_nc4_non_coord_"  # begins the name of a variable that shares it with a dimension
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")  # netCDF's attributes
@@ -26,7 +26,7 @@ def hdf5_arrays(path: Path) -> Iterator[Contents]:
     with ExitStack() as stack:
         # Through a Python file HDF5 takes no lock, but neither can it find other files.
         file = stack.enter_context(h5py.File(stack.enter_context(path.open("rb"))))
-        names = _names_in(file)
+        names = _dataset_names(file)
         if has_links := not all(_is_plain(file, name) for name in names.values()):
             file = stack.enter_context(h5py.File(path))
         arrays: dict[str, Stored] = {}
@@ -42,14 +42,14 @@ def hdf5_arrays(path: Path) -> Iterator[Contents]:
         yield arrays, files
 
 
-def _names_in(file: h5py.File) -> dict[str, str]:
+def _dataset_names(file: h5py.File) -> dict[str, str]:
     if len(file) and all(_is_plain(file, name) and "pandas_type" in file[name].attrs for name in file):
         raise BadInput(
             "it holds pandas tables, not arrays; load them with pandas.read_hdf, and save their numbers "
             "with numpy.savez(path, x=x.to_numpy(), y=y.to_numpy())"
         )
     held = {name.removeprefix(_NETCDF_RENAMED): name for name in file if not _is_dimension(file, name)}
-    return {ours: held[name] for ours, name in names_in(held).items()}
+    return {ours: held[name] for ours, name in find_names(held).items()}
 
 
 def _is_plain(file: h5py.File, name: str) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastneuron.exceptions import BadInput
 from fastneuron.sample_file.remembering import remembered
-from fastneuron.sample_file.stored import Contents, Sliced, Stored, names_in
+from fastneuron.sample_file.stored import Contents, Sliced, Stored, find_names
 
 _OBJECT = "None"  # SciPy's name for every string array, table, date and categorical array
 
@@ -24,7 +24,7 @@ def _arrays(path: Path) -> dict[str, Stored]:
     """The file is loaded and let go: SciPy's `whosmat` fails on objects, and cannot see complex numbers."""
     loaded = _load(path)
     try:
-        names = names_in([name for name in loaded if name != _OBJECT and not name.startswith("__")])
+        names = find_names([name for name in loaded if name != _OBJECT and not name.startswith("__")])
     except BadInput as error:
         hint = ". Its strings, tables and categorical arrays are not numbers" * (_OBJECT in loaded)
         raise BadInput(f"{error}{hint}") from None

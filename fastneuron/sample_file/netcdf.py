@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.exceptions import BadInput
-from fastneuron.sample_file.stored import PAIRS, Contents, Sliced, names_in
+from fastneuron.sample_file.stored import PAIRS, Contents, Sliced, find_names
 
 _ONE_THREAD = threading.RLock()  # the C library is not safe for threads
 _READ_AHEAD = 8192  # bytes, beside the length of an attribute
@@ -90,7 +90,7 @@ def _last_values(content: bytes) -> list[bytes]:
 @contextmanager
 def netcdf3_arrays(path: Path) -> Iterator[Contents]:
     with open_netcdf(path) as file:
-        names = names_in(file.dataset.variables)
+        names = find_names(file.dataset.variables)
         yield {ours: file.array(name, ours) for ours, name in names.items()}, {path}
 
 

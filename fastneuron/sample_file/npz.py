@@ -11,14 +11,14 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from fastneuron.sample_file.stored import Contents, names_in
+from fastneuron.sample_file.stored import Contents, find_names
 
 
 @contextmanager
 def npz_arrays(path: Path) -> Iterator[Contents]:
     with zipfile.ZipFile(path) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-        yield {ours: _Zipped(archive, members[name]) for ours, name in names_in(members).items()}, {path}
+        yield {ours: _Zipped(archive, members[name]) for ours, name in find_names(members).items()}, {path}
 
 
 class _Zipped:

@@ -42,7 +42,7 @@ class Piece(NamedTuple):
     y: NDArray[Any]  # (rows,): float64, or complex128 with complex labels
 
 
-class _Rows(NamedTuple):
+class _SampleArray(NamedTuple):
     """An array with the axis along which its samples lie."""
 
     name: str
@@ -129,7 +129,7 @@ class SampleFile:
                 digest.update(y.data)
         self.digest = digest.hexdigest()
 
-    def _labels(self, labels: _Rows, rows: int) -> Iterator[NDArray[Any]]:
+    def _labels(self, labels: _SampleArray, rows: int) -> Iterator[NDArray[Any]]:
         kind = np.complex128 if self.sizes.labels == "complex" else np.float64
         for number, y in enumerate(labels.pieces(rows)):
             yield np.asarray(checked_labels(y, len(y), labels.name, number * rows), kind)
@@ -179,7 +179,7 @@ def _check_float32(name: str, largest: float, is_all: bool) -> None:
         )
 
 
-def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_Rows, _Rows]]:
+def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_SampleArray, _SampleArray]]:
     """The number of labels tells whether the samples are the rows or the columns of x."""
     labels, axes = {}, {}
     for x, y in (pair for pair in PAIRS if pair[0] in arrays):
@@ -192,7 +192,7 @@ def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_Rows, _Ro
             raise BadInput(
                 f"{y} has shape {label_shape}; it must be a vector, with one label for each sample"
             )
-        labels[x] = _Rows(y, arrays[y], int(np.argmax(label_shape)))
+        labels[x] = _SampleArray(y, arrays[y], int(np.argmax(label_shape)))
         axes[x] = [0] * (shape[0] == labels[x].samples)
         if len(shape) == 2 and shape[1] == labels[x].samples and shape != (1, 1):
             axes[x] += [1]
@@ -210,7 +210,7 @@ def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_Rows, _Ro
             )
         _say_rows_are_samples(path)
     return [
-        (_Rows(x, arrays[x], (found if len(found) == 1 else known or found)[0]), labels[x])
+        (_SampleArray(x, arrays[x], (found if len(found) == 1 else known or found)[0]), labels[x])
         for x, found in axes.items()
     ]
 

@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-Answer = TypeVar("Answer")
+_Learned = TypeVar("_Learned")
 
 _SETTLED_SECONDS = 3  # a file changed more lately than this may change again under the same time stamp
 
 
-def remembered(files: Iterable[Path], ask: Callable[..., Answer], *arguments: Hashable) -> Answer:
+def remembered(files: Iterable[Path], ask: Callable[..., _Learned], *arguments: Hashable) -> _Learned:
     """`ask(*arguments)`, whose answer depends on these files."""
     facts = [file.stat() for file in sorted(files) if file.exists()]
     if any(time.time() - fact.st_mtime < _SETTLED_SECONDS for fact in facts):

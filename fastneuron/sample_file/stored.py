@@ -51,7 +51,7 @@ class Sliced:
 Contents = tuple[dict[str, Stored], set[Path]]
 
 
-def names_in(held: Collection[str]) -> dict[str, str]:
+def find_names(held: Collection[str]) -> dict[str, str]:
     """Our names, each with the file's. Capitals, separators, the order of words and "train" do not count."""
     names = {}
     for ours in (name for pair in PAIRS for name in pair):

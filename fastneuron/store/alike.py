@@ -27,7 +27,7 @@ _LARGEST_STRUCTURE = 2**17  # bytes
 _MOST_PATTERNS = 512
 _FIRST_STUDIED = 2  # A pattern costs about two readings, so it is made only for a kind of file that recurs.
 
-Span = tuple[int, int]  # an offset and a length, in bytes
+_ByteRange = tuple[int, int]  # an offset and a length, in bytes
 
 
 class _Place(NamedTuple):
@@ -40,7 +40,7 @@ class _Pattern(NamedTuple):
     """What HDF5 found in one file, and the bytes from which it found that."""
 
     structure: list[tuple[int, bytes]]  # each with its offset
-    texts: dict[str, Span]
+    texts: dict[str, _ByteRange]
     places: dict[str, _Place]
     frame: Result  # without its arrays
 
@@ -54,7 +54,7 @@ class _Pattern(NamedTuple):
             if stored.get_offset() is None or stored.get_type() != h5py.h5t.py_create(array.dtype):
                 return None
             places[name] = _Place(stored.get_offset(), array.shape, array.dtype)
-        size, numbers, texts = os.fstat(descriptor).st_size, list(_spans_of_numbers(file)), {}
+        size, numbers, texts = os.fstat(descriptor).st_size, list(_ranges_of_numbers(file)), {}
         if run.attrs["format"] != RUN_FORMAT or size - sum(n for _, n in numbers) > _LARGEST_STRUCTURE:
             return None
         pieces = _bytes_outside(numbers, size, descriptor)
@@ -95,7 +95,7 @@ class _Pattern(NamedTuple):
         return run
 
 
-def _spans_of_numbers(file: h5py.File) -> Iterator[Span]:
+def _ranges_of_numbers(file: h5py.File) -> Iterator[_ByteRange]:
     """Of every contiguous array of numbers, the checkpoint's too."""
     names: list[bytes] = []
     h5py.h5o.visit(file.id, names.append)
@@ -105,9 +105,9 @@ def _spans_of_numbers(file: h5py.File) -> Iterator[Span]:
             yield stored.get_offset(), stored.get_storage_size()
 
 
-def _bytes_outside(spans: Iterable[Span], size: int, descriptor: int) -> list[tuple[int, bytes]]:
+def _bytes_outside(ranges: Iterable[_ByteRange], size: int, descriptor: int) -> list[tuple[int, bytes]]:
     pieces, begin = [], 0
-    for offset, length in [*sorted(spans), (size, 0)]:
+    for offset, length in [*sorted(ranges), (size, 0)]:
         if (end := min(offset, size)) > begin:
             pieces.append((begin, os.pread(descriptor, end - begin, begin)))
         begin = max(begin, offset + length)

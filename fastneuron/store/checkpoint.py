@@ -31,7 +31,9 @@ ADDED_FIELDS: tuple[str, ...] = ()
 _PLAN = re.compile(r"plan_.+_[0-9a-f]{8}")  # The engine names a plan after its release and its layout.
 
 State = NDArray[Any]  # a structured array of float64, with one entry for each start
-_Fields = dict[str, NDArray[np.float64]]  # a state's fields by name, each with the starts as its first axis
+_NamedFields = dict[
+    str, NDArray[np.float64]
+]  # a state's fields by name, each with the starts as its first axis
 
 
 def slots_for(state: State) -> Variable:
@@ -70,7 +72,9 @@ def restore(file: h5py.File, spec: Spec, state: State) -> int | None:
     return int(words[1])
 
 
-def _saved_fields(file: h5py.File, spec: Spec, words: NDArray[np.uint64], wanted: _Fields) -> _Fields:
+def _saved_fields(
+    file: h5py.File, spec: Spec, words: NDArray[np.uint64], wanted: _NamedFields
+) -> _NamedFields:
     """The fields that a slot's words hold, after the migrations from earlier releases."""
     if "fields" in (attrs := file[SLOTS].attrs):
         shapes = json.loads(attrs["fields"])
@@ -82,7 +86,7 @@ def _saved_fields(file: h5py.File, spec: Spec, words: NDArray[np.uint64], wanted
     return {name: np.zeros_like(wanted[name]) for name in from_zero if name in wanted} | saved
 
 
-def _differences(saved: _Fields, wanted: _Fields) -> Iterator[str]:
+def _differences(saved: _NamedFields, wanted: _NamedFields) -> Iterator[str]:
     """What keeps the saved fields from serving as the wanted ones, in words that follow "its checkpoint"."""
     for name in wanted | saved:
         if name in saved and name in wanted:

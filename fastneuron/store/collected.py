@@ -56,11 +56,11 @@ def _is_padded(stacked: Stacked) -> bool:
 def _create(file: h5py.File, name: str, stacked: Stacked) -> Target:
     options: dict[str, Any] = {}
     if _is_padded(stacked):
-        chunks = chunk_shape([*stacked.parts.values()], stacked.own_shape, stacked.dtype.itemsize)
+        chunks = chunk_shape([*stacked.regions.values()], stacked.own_shape, stacked.dtype.itemsize)
         options = _COMPRESSED | {"chunks": chunks}
     if stacked.filled_bytes < stacked.nbytes:
         options["fillvalue"] = stacked.filler
-    cell_axes = len(stacked.shape) - len(stacked.form.padded) - len(stacked.own_shape)
+    cell_axes = len(stacked.shape) - len(stacked.kind.padded) - len(stacked.own_shape)
     return Gathering.if_quicker(_dataset(file, name, stacked.shape, stacked.dtype, **options), cell_axes)
 
 

@@ -22,10 +22,8 @@ from fastneuron.store.origin import Origin, named_origin
 
 logger = logging.getLogger("fastneuron")
 
-Keys = dict[str, Any]
-
-_FOLLOWING = ["seed", "student.learn_outputs", "student.learn_parameter"]  # unless the spec sets them
-_WORDS = ["student.kind", "student.units", "student.activation"]  # These must be the origin's,
+_INHERITED = ["seed", "student.learn_outputs", "student.learn_parameter"]  # unless the spec sets them
+_STUDENT_WORDS = ["student.kind", "student.units", "student.activation"]  # These must be the origin's,
 _SIZES = ["student.width", "data.dim"]  # and so must these.
 _EXPLODED = 100  # times the median start's size: a larger one has no say in the default step
 
@@ -40,7 +38,7 @@ class Origins:
         """
         self._continued, self._keepers = continued, keepers
         self._found: dict[tuple[Path, str | None], Origin] = {}
-        self._largest_start: Callable[[Origin], Keys] = cache(_largest_start)
+        self._largest_start: Callable[[Origin], dict[str, Any]] = cache(_largest_start)
 
     @property
     def used(self) -> tuple[Origin, ...]:
@@ -51,8 +49,10 @@ class Origins:
         if keys.get("student.start_from") is None:
             return Spec.from_keys(keys, facts_of)
         given = {key: value for key, value in keys.items() if value is not None}
-        origin = self._origin(_read(given, "student.start_from"), _read(given, "student.origin"))
-        following = {key: value for key, value in _following(origin, given).items() if key not in given}
+        origin = self._origin(_read_key(given, "student.start_from"), _read_key(given, "student.origin"))
+        following = {
+            key: value for key, value in _keys_that_follow(origin, given).items() if key not in given
+        }
         try:
             spec = Spec.from_keys({**keys, **following}, facts_of, self._largest_start(origin))
         except BadInput as error:
@@ -105,18 +105,18 @@ class Origins:
                 )
 
 
-def _read(given: Keys, key: str) -> Any:
+def _read_key(given: dict[str, Any], key: str) -> Any:
     return Tables.read({key: given[key]}).value(key) if key in given else None
 
 
-def _following(origin: Origin, given: Keys) -> Keys:
+def _keys_that_follow(origin: Origin, given: dict[str, Any]) -> dict[str, Any]:
     """The keys that a spec takes from its origin unless it sets them."""
     old, settings = origin.spec, origin.spec.settings()
     words = settings | {"student.activation": old.student.activation_used.text}
-    for key in _WORDS:
-        if key in given and key in words and (asked := _read(given, key)) != words[key]:
+    for key in _STUDENT_WORDS:
+        if key in given and key in words and (asked := _read_key(given, key)) != words[key]:
             raise _another_student(origin, key, words[key], asked)
-    keys = {key: settings[key] for key in (*_FOLLOWING, *_WORDS, *_SIZES) if key in settings}
+    keys = {key: settings[key] for key in (*_INHERITED, *_STUDENT_WORDS, *_SIZES) if key in settings}
     keys |= {"repeats": origin.starts, "student.origin": origin.name}
     if "bias" in origin.parts:
         keys["student.bias"] = True
@@ -175,7 +175,7 @@ def _check_same_span(spec: Spec, origin: Origin) -> None:
         )
 
 
-def _largest_start(origin: Origin) -> Keys:
+def _largest_start(origin: Origin) -> dict[str, Any]:
     """The keys of one start that stands for all, where a default or a check looks at the start."""
 
     def largest(values: Floats) -> Any:
@@ -183,7 +183,7 @@ def _largest_start(origin: Origin) -> Keys:
         sizes = np.linalg.norm(starts, axis=1)
         return starts[np.argmax(np.where(sizes <= _EXPLODED * np.nanmedian(sizes), sizes, -1))]
 
-    parts: Keys = dict(origin.parts)
+    parts: dict[str, Any] = dict(origin.parts)
     if "output_weights" in parts and origin.spec.data.has_complex_labels:
         parts["output_weights"] = parts["output_weights"] @ (1, 1j)
     return {f"student.{name}": (tuple(largest(parts[name]).tolist()),) for name in parts if name != "bias"}

@@ -1,6 +1,6 @@
 """A stacked array in HDF5, of which each cell fills only its own starts and steps.
 
-A cell's part has the index of the cell, its number of starts, and the rows of its steps; an array may lack
+A cell's region has the index of the cell, its number of starts, and the rows of its steps; an array may lack
 either axis. Chunks that no cell touches are not stored, and compression takes the padding out of the rest.
 """
 
@@ -23,7 +23,7 @@ _CHUNK_COST = 2**14  # bytes that take as long to compress as one more chunk tak
 _BRIDGED_GAP = 2**15  # bytes; going through a gap this small is quicker than one more call
 
 
-class Part(NamedTuple):
+class CellRegion(NamedTuple):
     cell: tuple[int, ...]
     repeats: int | None
     rows: NDArray[np.intp] | None
@@ -44,13 +44,15 @@ class Part(NamedTuple):
         return int(self.repeats is not None)
 
 
-def chunk_shape(parts: Sequence[Part], own_shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """The chunks that make these parts quickest to store."""
+def chunk_shape(regions: Sequence[CellRegion], own_shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The chunks that make these regions quickest to store."""
     while len(own_shape) and math.prod(own_shape) * itemsize > _LARGEST_CHUNK:
         own_shape = tuple(-(-size // 2) for size in own_shape)
     row_bytes = math.prod(own_shape) * itemsize
-    rows = {id(part.rows): np.zeros(1, np.intp) if part.rows is None else part.rows for part in parts}
-    kinds = Counter((part.repeats or 1, id(part.rows)) for part in parts)
+    rows = {
+        id(region.rows): np.zeros(1, np.intp) if region.rows is None else region.rows for region in regions
+    }
+    kinds = Counter((region.repeats or 1, id(region.rows)) for region in regions)
     costs = {}
     for steps in _sizes_up_to(max(int(own[-1]) + 1 for own in rows.values())):
         touched = {key: 1 + np.count_nonzero(np.diff(own // steps)) for key, own in rows.items()}
@@ -58,9 +60,11 @@ def chunk_shape(parts: Sequence[Part], own_shape: tuple[int, ...], itemsize: int
             if (size := starts * steps * row_bytes) <= _LARGEST_CHUNK:
                 chunks = sum(n * -(-repeats // starts) * touched[key] for (repeats, key), n in kinds.items())
                 costs[starts, steps] = chunks * (size + _CHUNK_COST)
-    best, part = min(costs, key=costs.__getitem__), parts[0]
-    padded = [size for size, axis in zip(best, (part.repeats, part.rows), strict=True) if axis is not None]
-    return (*(1 for _ in part.cell), *padded, *own_shape)
+    best, region = min(costs, key=costs.__getitem__), regions[0]
+    padded = [
+        size for size, axis in zip(best, (region.repeats, region.rows), strict=True) if axis is not None
+    ]
+    return (*(1 for _ in region.cell), *padded, *own_shape)
 
 
 def _sizes_up_to(most: int) -> set[int]:
@@ -68,7 +72,7 @@ def _sizes_up_to(most: int) -> set[int]:
 
 
 class Gathering:
-    """It takes the parts of a contiguous array in their order, and writes those of many cells in one call."""
+    """It takes the regions of a contiguous array in their order, and writes those of many cells in one call."""
 
     def __init__(self, array: h5py.Dataset, cell_axes: int) -> None:
         self._array, self._first = array, tuple[int, ...]()
@@ -82,12 +86,12 @@ class Gathering:
             return array
         return gathering
 
-    def add(self, part: Part, values: NDArray[Any]) -> None:
-        slot = part.cell[-1] % len(self._block)
-        if (first := (*part.cell[:-1], part.cell[-1] - slot)) != self._first:
+    def add(self, region: CellRegion, values: NDArray[Any]) -> None:
+        slot = region.cell[-1] % len(self._block)
+        if (first := (*region.cell[:-1], region.cell[-1] - slot)) != self._first:
             self.flush()
             self._first = first
-        write_part(self._block, Part((slot,), part.repeats, part.rows), values)
+        write_region(self._block, CellRegion((slot,), region.repeats, region.rows), values)
 
     def flush(self) -> None:
         if self._first:
@@ -101,57 +105,59 @@ class Gathering:
 Target: TypeAlias = "h5py.Dataset | NDArray[Any] | Gathering"
 
 
-def write_part(array: Target, part: Part, values: NDArray[Any]) -> None:
+def write_region(array: Target, region: CellRegion, values: NDArray[Any]) -> None:
     if isinstance(array, Gathering):
-        array.add(part, values)
+        array.add(region, values)
     elif isinstance(array, np.ndarray):
-        cell: Any = (*part.cell, ...)
-        array[cell][part.key(part.rows)[len(part.cell) :]] = values
-    elif part.is_one_block:
+        cell: Any = (*region.cell, ...)
+        array[cell][region.key(region.rows)[len(region.cell) :]] = values
+    elif region.is_one_block:
         values = np.require(values, requirements="C")
-        array.id.write(*_spaces(array, part, values.shape), values)
+        array.id.write(*_dataspaces(array, region, values.shape), values)
     else:
-        assert part.rows is not None
-        by_step, filler = np.moveaxis(values, part.step_axis, 0), array.fillvalue
-        for own, span in _spans(array, part):
+        assert region.rows is not None
+        by_step, filler = np.moveaxis(values, region.step_axis, 0), array.fillvalue
+        for own, stretch in _stretches(array, region):
             block = by_step[own]
-            if len(block) < span.stop - span.start:
-                block = np.full((span.stop - span.start, *block.shape[1:]), filler)
-                block[part.rows[own] - span.start] = by_step[own]
-            array[part.key(span)] = np.moveaxis(block, 0, part.step_axis)
+            if len(block) < stretch.stop - stretch.start:
+                block = np.full((stretch.stop - stretch.start, *block.shape[1:]), filler)
+                block[region.rows[own] - stretch.start] = by_step[own]
+            array[region.key(stretch)] = np.moveaxis(block, 0, region.step_axis)
 
 
-def read_part(array: h5py.Dataset, part: Part) -> NDArray[Any]:
-    if part.rows is None:
-        return np.asarray(array[part.key(None)])
-    if part.is_one_block:
-        return np.asarray(array[part.key(slice(part.rows[0], part.rows[-1] + 1))])
+def read_region(array: h5py.Dataset, region: CellRegion) -> NDArray[Any]:
+    if region.rows is None:
+        return np.asarray(array[region.key(None)])
+    if region.is_one_block:
+        return np.asarray(array[region.key(slice(region.rows[0], region.rows[-1] + 1))])
     blocks = [
-        array[part.key(span)].take(part.rows[own] - span.start, part.step_axis)
-        for own, span in _spans(array, part)
+        array[region.key(stretch)].take(region.rows[own] - stretch.start, region.step_axis)
+        for own, stretch in _stretches(array, region)
     ]
-    return np.concatenate(blocks, part.step_axis)
+    return np.concatenate(blocks, region.step_axis)
 
 
-def _spaces(array: h5py.Dataset, part: Part, shape: tuple[int, ...]) -> tuple[h5s.SpaceID, h5s.SpaceID]:
+def _dataspaces(
+    array: h5py.Dataset, region: CellRegion, shape: tuple[int, ...]
+) -> tuple[h5s.SpaceID, h5s.SpaceID]:
     """A block of this shape in memory, and its place in the array. Indexing takes several times as long."""
-    counts = (1,) * len(part.cell) + shape
-    corner = [*part.cell, *[0] * len(shape)]
-    if part.rows is not None:
-        corner[len(part.cell) + part.step_axis] = int(part.rows[0])
+    counts = (1,) * len(region.cell) + shape
+    corner = [*region.cell, *[0] * len(shape)]
+    if region.rows is not None:
+        corner[len(region.cell) + region.step_axis] = int(region.rows[0])
     place = array.id.get_space()
     place.select_hyperslab(tuple(corner), counts)
     return h5s.create_simple(counts), place
 
 
-def _spans(array: h5py.Dataset, part: Part) -> Iterator[tuple[slice, slice]]:
-    """Runs of the part's rows that lie close together, each with the stretch of the array that holds it."""
-    assert part.rows is not None
-    axis = len(part.cell) + part.step_axis
+def _stretches(array: h5py.Dataset, region: CellRegion) -> Iterator[tuple[slice, slice]]:
+    """Runs of the region's rows that lie close together, each with the stretch of the array that holds it."""
+    assert region.rows is not None
+    axis = len(region.cell) + region.step_axis
     chunk = array.chunks[axis] if array.chunks else 1
-    chunk_bytes = chunk * (part.repeats or 1) * math.prod(array.shape[axis + 1 :]) * array.dtype.itemsize
-    chunks = part.rows // chunk
+    chunk_bytes = chunk * (region.repeats or 1) * math.prod(array.shape[axis + 1 :]) * array.dtype.itemsize
+    chunks = region.rows // chunk
     gap = np.diff(chunks) > 1 + (0 if array.chunks else _BRIDGED_GAP // chunk_bytes)
     full = np.diff(chunks // max(1, _BLOCK_BYTES // chunk_bytes)) > 0
     for first, end in pairwise([0, *(np.flatnonzero(gap | full) + 1).tolist(), len(chunks)]):
-        yield slice(first, end), slice(int(part.rows[first]), int(part.rows[end - 1]) + 1)
+        yield slice(first, end), slice(int(region.rows[first]), int(region.rows[end - 1]) + 1)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.store.layout import FORMAT_VERSION, OUTCOMES, SWEEP_FORMAT, outcome_flags
-from fastneuron.store.padded import Part, Target, write_part
+from fastneuron.store.padded import CellRegion, Target, write_region
 from fastneuron.store.reading import Result
 
 ABSENT = -1  # the outcome and the fate of a start that a cell does not have
@@ -26,7 +26,7 @@ _FILLERS = {"rows_done": 0, "outcome": ABSENT, "fate": ABSENT, "recorded": False
 PROVENANCE = ("host", "device", "data_digest", "fastneuron_version", "numba_version", "numpy_version")
 
 
-class _Form(NamedTuple):
+class _ArrayKind(NamedTuple):
     """An array as some cells have it."""
 
     name: str
@@ -36,16 +36,16 @@ class _Form(NamedTuple):
 
 
 @lru_cache(1024)
-def _form_of(name: str, axes: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Form:
+def _kind_of(name: str, axes: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype[Any]) -> _ArrayKind:
     padded = tuple(axis for axis in axes if axis in PADDED)
-    return _Form(name, padded, tuple(zip(axes, shape, strict=True))[len(padded) :], dtype.str)
+    return _ArrayKind(name, padded, tuple(zip(axes, shape, strict=True))[len(padded) :], dtype.str)
 
 
 _ALWAYS = [
-    _Form("rows_done", ("repeat",), (), "<i8"),
-    _Form("outcome", ("repeat",), (), "|i1"),
-    _Form("fate", ("repeat",), (), "|i1"),
-    _Form("recorded", ("step",), (), "|b1"),
+    _ArrayKind("rows_done", ("repeat",), (), "<i8"),
+    _ArrayKind("outcome", ("repeat",), (), "|i1"),
+    _ArrayKind("fate", ("repeat",), (), "|i1"),
+    _ArrayKind("recorded", ("step",), (), "|b1"),
 ]
 
 
@@ -54,40 +54,40 @@ class Outline(NamedTuple):
 
     steps: bytes  # so that cells with the same steps can be told at once
     repeats: int
-    forms: list[_Form]
-    origins: dict[str, str]
+    kinds: list[_ArrayKind]
+    provenance: dict[str, str]
 
     @classmethod
     def of(cls, run: Result) -> Self:
-        forms = [
-            _form_of(name, axes, run.arrays[name].shape, run.arrays[name].dtype)
+        kinds = [
+            _kind_of(name, axes, run.arrays[name].shape, run.arrays[name].dtype)
             for name, axes in run.dimensions.items()
             if axes != (name,)
         ]
-        origins = {key: str(run.attrs.get(key, "")) for key in PROVENANCE}
-        return cls(run["step"].astype(np.int64).tobytes(), len(run["repeat"]), forms, origins)
+        provenance = {key: str(run.attrs.get(key, "")) for key in PROVENANCE}
+        return cls(run["step"].astype(np.int64).tobytes(), len(run["repeat"]), kinds, provenance)
 
 
 @dataclass(frozen=True)
 class Stacked:
     """One array of the sweep, yet to be filled."""
 
-    form: _Form
+    kind: _ArrayKind
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
-    parts: dict[int, Part]  # by the number of the cell
+    regions: dict[int, CellRegion]  # by the number of the cell
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.form.dtype)
+        return np.dtype(self.kind.dtype)
 
     @property
     def filler(self) -> Any:
-        return _FILLERS.get(self.form.name, np.nan)
+        return _FILLERS.get(self.kind.name, np.nan)
 
     @property
     def own_shape(self) -> tuple[int, ...]:
-        return tuple(size for _, size in self.form.own_axes)
+        return tuple(size for _, size in self.kind.own_axes)
 
     @property
     def nbytes(self) -> int:
@@ -95,7 +95,7 @@ class Stacked:
 
     @property
     def filled_bytes(self) -> int:
-        rows = sum((p.repeats or 1) * (1 if p.rows is None else len(p.rows)) for p in self.parts.values())
+        rows = sum((p.repeats or 1) * (1 if p.rows is None else len(p.rows)) for p in self.regions.values())
         return rows * math.prod(self.own_shape) * self.dtype.itemsize
 
     def blank(self) -> NDArray[Any]:
@@ -135,40 +135,40 @@ class Stack:
 
         self.arrays: dict[str, Stacked] = {}
         held: list[list[str]] = [[] for _ in outlines]
-        places, forms = list(np.ndindex(grid)), _cells_by_form(present)
-        whole = _stacked_whole(forms)
-        for form, cells in forms.items():
-            own = {axis if form in whole else f"{axis}{size}": size for axis, size in form.own_axes}
-            if form in whole:
-                name, leading = form.name, dict(zip(swept, grid, strict=True))
+        places, kinds = list(np.ndindex(grid)), _cells_by_kind(present)
+        whole = _stacked_whole(kinds)
+        for kind, cells in kinds.items():
+            own = {axis if kind in whole else f"{axis}{size}": size for axis, size in kind.own_axes}
+            if kind in whole:
+                name, leading = kind.name, dict(zip(swept, grid, strict=True))
             else:
-                name = "_".join([form.name, *own])
+                name = "_".join([kind.name, *own])
                 leading = {f"{name}_cell": len(cells)}
                 frame.add(f"{name}_cell", (*leading,), _array_of([facts["cell"][n] for n in cells]))
             for axis, size in own.items():
                 frame.add(axis, (axis,), np.arange(size))
-            parts = {
-                number: Part(
-                    places[number] if form in whole else (slot,),
-                    present[number].repeats if "repeat" in form.padded else None,
-                    rows[present[number].steps] if "step" in form.padded else None,
+            regions = {
+                number: CellRegion(
+                    places[number] if kind in whole else (slot,),
+                    present[number].repeats if "repeat" in kind.padded else None,
+                    rows[present[number].steps] if "step" in kind.padded else None,
                 )
                 for slot, number in enumerate(cells)
             }
-            axes = leading | {axis: sizes[axis] for axis in form.padded} | own
-            self.arrays[name] = Stacked(form, tuple(axes), tuple(axes.values()), parts)
+            axes = leading | {axis: sizes[axis] for axis in kind.padded} | own
+            self.arrays[name] = Stacked(kind, tuple(axes), tuple(axes.values()), regions)
             for number in cells if name not in NOT_OF_A_RUN else ():
                 held[number].append(name)
 
-        origins = {key: [o.origins[key] if o else "" for o in outlines] for key in PROVENANCE}
-        for name, values in {**facts, "arrays": [" ".join(names) for names in held], **origins}.items():
+        provenance = {key: [o.provenance[key] if o else "" for o in outlines] for key in PROVENANCE}
+        for name, values in {**facts, "arrays": [" ".join(names) for names in held], **provenance}.items():
             frame.add(name, swept, _array_of(values).reshape(grid))
 
     def put(self, targets: Mapping[str, Target], number: int, run: Result) -> None:
         """Write one cell into arrays that began blank. Cells come in their order."""
         for name, stacked in self.arrays.items():
-            if number in stacked.parts:
-                write_part(targets[name], stacked.parts[number], run[stacked.form.name])
+            if number in stacked.regions:
+                write_region(targets[name], stacked.regions[number], run[stacked.kind.name])
 
     def in_memory(self, runs: Iterable[tuple[int, Result]]) -> Result:
         targets = {name: stacked.blank() for name, stacked in self.arrays.items()}
@@ -179,20 +179,20 @@ class Stack:
         return self.frame
 
 
-def _cells_by_form(outlines: Mapping[int, Outline]) -> dict[_Form, list[int]]:
-    forms = defaultdict[_Form, list[int]](list, {form: [] for form in _ALWAYS})
+def _cells_by_kind(outlines: Mapping[int, Outline]) -> dict[_ArrayKind, list[int]]:
+    kinds = defaultdict[_ArrayKind, list[int]](list, {kind: [] for kind in _ALWAYS})
     for number, outline in outlines.items():
-        for form in outline.forms:
-            forms[form].append(number)
-    return forms
+        for kind in outline.kinds:
+            kinds[kind].append(number)
+    return kinds
 
 
-def _stacked_whole(forms: Iterable[_Form]) -> set[_Form]:
+def _stacked_whole(kinds: Iterable[_ArrayKind]) -> set[_ArrayKind]:
     """Those with one shape in all cells, unless two of them give an axis different sizes."""
-    shapes = Counter(form.name for form in forms)
-    alike = [form for form in forms if shapes[form.name] == 1]
-    sizes = Counter(axis for axis, _ in {pair for form in alike for pair in form.own_axes})
-    return {form for form in alike if all(sizes[axis] == 1 for axis, _ in form.own_axes)}
+    shapes = Counter(kind.name for kind in kinds)
+    alike = [kind for kind in kinds if shapes[kind.name] == 1]
+    sizes = Counter(axis for axis, _ in {pair for kind in alike for pair in kind.own_axes})
+    return {kind for kind in alike if all(sizes[axis] == 1 for axis, _ in kind.own_axes)}
 
 
 def _array_of(values: Sequence[Any]) -> NDArray[Any]:

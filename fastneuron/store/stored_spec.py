@@ -1,7 +1,7 @@
 """Reading the specs of many results quickly.
 
-The specs of a sweep's cells mostly have one form, and differ in a few numbers alone. So the first text of a
-form is parsed, and of a later one only the numbers that differ are read and checked.
+The specs of a sweep's cells mostly have one family, and differ in a few numbers alone. So the first text of a
+family is parsed, and of a later one only the numbers that differ are read and checked.
 """
 
 import json
@@ -15,7 +15,7 @@ from fastneuron.spec.source import flatten, parse_toml
 
 _NUMBER = re.compile(r" = (-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?)(?=\n)")
 _LONGEST = 2**14  # characters; a longer text lists many weights, and is too large to remember
-_REMEMBERED = 512  # texts, and forms
+_REMEMBERED = 512  # texts, and families
 
 
 def stored_spec(text: str) -> Spec:
@@ -26,10 +26,10 @@ def stored_spec(text: str) -> Spec:
 @lru_cache(_REMEMBERED)
 def _remembered(text: str) -> Spec:
     pieces = _NUMBER.split(text)
-    return _form(tuple(pieces[::2])).read(text, pieces[1::2])
+    return _family(tuple(pieces[::2])).read(text, pieces[1::2])
 
 
-class _Form:
+class _Family:
     """The texts that have these `pieces` between the numbers of their keys."""
 
     def __init__(self, pieces: tuple[str, ...]) -> None:
@@ -60,4 +60,4 @@ class _Form:
         return {int(marks[key][1:]): key for key in settings if re.fullmatch(r"#\d+", str(marks.get(key)))}
 
 
-_form = lru_cache(_REMEMBERED)(_Form)
+_family = lru_cache(_REMEMBERED)(_Family)

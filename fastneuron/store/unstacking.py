@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fastneuron.exceptions import BadInput
 from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, outcome_flags
-from fastneuron.store.padded import Part, read_part
+from fastneuron.store.padded import CellRegion, read_region
 from fastneuron.store.reading import Result
 from fastneuron.store.stacking import ABSENT, NOT_OF_A_RUN, PADDED, PROVENANCE
 
@@ -82,7 +82,7 @@ class _Cell:
         axes, values = self._variables[name]
         if self._place.keys() >= set(axes) and isinstance(values, np.ndarray):  # It is far quicker.
             return values.item(*[self._place[axis] for axis in axes])
-        return self._part(name, {})[1].item()
+        return self._share_of(name, {})[1].item()
 
     def run(self) -> Result | None:
         if not (held := self._held()):
@@ -94,7 +94,7 @@ class _Cell:
         attrs = {"format": RUN_FORMAT, "format_version": FORMAT_VERSION}
         run = Result(attrs | {k: v for k, v in told.items() if v}, array_attrs={"outcome": outcome_flags()})
         for name in [*PADDED, *held]:
-            axes, values = self._part(name, own)
+            axes, values = self._share_of(name, own)
             for axis in (axis for axis in axes if axis not in own):
                 run.add(_plain(axis), (_plain(axis),), np.asarray(self._variables[axis][1]))
             run.add(_own_name(name, self._variables[name][0]), tuple(map(_plain, axes)), values)
@@ -120,22 +120,22 @@ class _Cell:
         ]
         if "arrays" in self._variables:
             return names
-        return [name for name in names if not np.isnan(self._part(name, {})[1]).all()]
+        return [name for name in names if not np.isnan(self._share_of(name, {})[1]).all()]
 
     def _own(self, held: list[str]) -> dict[str, NDArray[np.bool_]]:
         """Which starts and steps are this cell's. Where a selection dropped the marks, those with numbers."""
         own = {}
         for axis, mark, absent in (("repeat", "outcome", ABSENT), ("step", "recorded", False)):
             if mark in self._variables:
-                own[axis] = self._part(mark, {})[1] != absent
+                own[axis] = self._share_of(mark, {})[1] != absent
                 continue
             own[axis] = np.full(self._variables[axis][1].shape, not self._variables[axis][0])
-            for axes, values in (self._part(name, {}) for name in held):
+            for axes, values in (self._share_of(name, {}) for name in held):
                 if axis in axes and values.dtype.kind == "f":
                     own[axis] |= ~np.isnan(values).all(tuple(n for n, a in enumerate(axes) if a != axis))
         return own
 
-    def _part(self, name: str, own: dict[str, NDArray[np.bool_]]) -> tuple[tuple[str, ...], NDArray[Any]]:
+    def _share_of(self, name: str, own: dict[str, NDArray[np.bool_]]) -> tuple[tuple[str, ...], NDArray[Any]]:
         """This cell's part of a variable, with the axes that remain."""
         all_axes, values = self._variables[name]
         place = self._place
@@ -146,8 +146,8 @@ class _Cell:
             cut = own.keys() & axes
             repeats = int(own["repeat"].sum()) if "repeat" in cut else None
             rows = np.flatnonzero(own["step"]) if "step" in cut else None
-            return axes, read_part(
-                values, Part(tuple(place[a] for a in all_axes if a in place), repeats, rows)
+            return axes, read_region(
+                values, CellRegion(tuple(place[a] for a in all_axes if a in place), repeats, rows)
             )
         values = values[(*(place.get(axis, slice(None)) for axis in all_axes), ...)]
         for number, axis in enumerate(axes):

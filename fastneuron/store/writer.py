@@ -23,7 +23,7 @@ _LARGEST_IN_BACKGROUND = 2**25  # numbers; a stop must wait for them
 _MOST_BLANKED_LATE = 2**27  # numbers that the first commit, and so a stop, may have to fill with NaN
 
 Integers = NDArray[np.int64]
-Columns = Mapping[str, NDArray[np.float64]]
+_NamedArrays = Mapping[str, NDArray[np.float64]]
 Constants = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # arrays, each with its dimensions
 
 
@@ -97,7 +97,7 @@ class RunWriter:
         """The size of the rows that were never written, and that a commit must fill with NaN."""
         return 8 * sum(self._widths.values()) * (self._places - self._untouched)
 
-    def blank(self, recording: Recording, constants: Columns) -> None:
+    def blank(self, recording: Recording, constants: _NamedArrays) -> None:
         """Write a draft's other arrays. Its rows wait for the first commit: a short run has them by then."""
         sizes = {name: variable.nbytes // 8 for name, variable in self._file.variables.items()}
         of_rows = sum(sizes[name] for name in self._widths)
@@ -118,7 +118,7 @@ class RunWriter:
             writing.result()  # a failure stays, so that no commit can vouch for what is missing
         self._writing.clear()
 
-    def _write_all_but_rows(self, recording: Recording, constants: Columns) -> None:
+    def _write_all_but_rows(self, recording: Recording, constants: _NamedArrays) -> None:
         for name, variable in self._file.variables.items():
             size = math.prod(variable.shape)
             if name in constants:
@@ -142,7 +142,9 @@ class RunWriter:
                 self._fill(name, np.nan, self._untouched * width, (place - self._untouched) * width)
             self._untouched = place
 
-    def copy_rows(self, old: h5py.File, rows_done: Integers, completed: Callable[[Columns], Columns]) -> None:
+    def copy_rows(
+        self, old: h5py.File, rows_done: Integers, completed: Callable[[_NamedArrays], _NamedArrays]
+    ) -> None:
         """Take over each start's first `rows_done` rows from an earlier file, which may lack a column."""
         datasets = {name: old[name] for name in self._widths if name in old}
         (repeats, rows), width = datasets["weights"].shape[:2], max(self._widths.values())
@@ -154,7 +156,7 @@ class RunWriter:
                     np.arange(first, last), np.full(len(kept), start), kept.sum(1), completed(values)
                 )
 
-    def write_rows(self, repeat: Integers, first: Integers, length: Integers, values: Columns) -> None:
+    def write_rows(self, repeat: Integers, first: Integers, length: Integers, values: _NamedArrays) -> None:
         """Write stretches of rows, sorted by repeat and then by row. They count for nothing until `commit`.
 
         Many are written while the caller works on, so it must leave the arrays as they are.
@@ -162,7 +164,7 @@ class RunWriter:
         places, length = (repeat * self._rows + first)[length > 0], length[length > 0]
         self._do(int(length.sum()) * sum(self._widths.values()), self._write_rows, places, length, values)
 
-    def _write_rows(self, places: Integers, lengths: Integers, values: Columns) -> None:
+    def _write_rows(self, places: Integers, lengths: Integers, values: _NamedArrays) -> None:
         ends, offsets = places + lengths, [0, *np.cumsum(lengths).tolist()]
         gaps = places[1:] - ends[:-1]
         is_only_write = places[0] == self._untouched and not gaps.any()
@@ -175,11 +177,13 @@ class RunWriter:
             cuts = np.flatnonzero((gaps > _BRIDGED_GAP // width) | (blocks[1:] > blocks[:-1])) + 1
             for start, end in pairwise([0, *cuts.tolist(), len(places)]):
                 rows = _packed(column[offsets[start] : offsets[end]]).reshape(-1, width)
-                self._write_span(name, places[start:end], lengths[start:end], rows)
+                self._write_with_gaps(name, places[start:end], lengths[start:end], rows)
         if is_only_write and offsets[-1] * sum(self._widths.values()) > BLOCK:
             self._file.sync()  # The disk works while the run goes on, and the commit has less to wait for.
 
-    def _write_span(self, name: str, places: Integers, lengths: Integers, rows: NDArray[np.float64]) -> None:
+    def _write_with_gaps(
+        self, name: str, places: Integers, lengths: Integers, rows: NDArray[np.float64]
+    ) -> None:
         first, span, width = int(places[0]), int(places[-1] + lengths[-1] - places[0]), rows.shape[1]
         if span > len(rows):
             # The gaps get their own bytes back, so even a torn write cannot change them.
