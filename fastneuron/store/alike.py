@@ -31,6 +31,8 @@ _ByteRange = tuple[int, int]  # an offset and a length, in bytes
 
 
 class _Place(NamedTuple):
+    """Where an array lies in a file."""
+
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
@@ -39,14 +41,14 @@ class _Place(NamedTuple):
 class _Pattern(NamedTuple):
     """What HDF5 found in one file, and the bytes from which it found that."""
 
-    structure: list[tuple[int, bytes]]  # each with its offset
-    texts: dict[str, _ByteRange]
+    structure: list[tuple[int, bytes]]  # the bytes that a matching file must have, each with its offset
+    texts: dict[str, _ByteRange]  # where those of _OWN_TEXTS lie that were found
     places: dict[str, _Place]
-    frame: Result  # without its arrays
+    frame: Result  # the run without its arrays
 
     @classmethod
     def of(cls, file: h5py.File, path: Path, descriptor: int) -> Self | None:
-        """None unless it is a run whose arrays are all stored plainly."""
+        """The pattern of a file that is open both ways; None unless it is a run stored in plain arrays."""
         run = read_original(file, path)
         places = {}
         for name, array in run.arrays.items():
@@ -54,10 +56,12 @@ class _Pattern(NamedTuple):
             if stored.get_offset() is None or stored.get_type() != h5py.h5t.py_create(array.dtype):
                 return None
             places[name] = _Place(stored.get_offset(), array.shape, array.dtype)
-        size, numbers, texts = os.fstat(descriptor).st_size, list(_ranges_of_numbers(file)), {}
+        size = os.fstat(descriptor).st_size
+        numbers = list(_ranges_of_numbers(file))
         if run.attrs["format"] != RUN_FORMAT or size - sum(n for _, n in numbers) > _LARGEST_STRUCTURE:
             return None
         pieces = _bytes_outside(numbers, size, descriptor)
+        texts = {}
         for name in _OWN_TEXTS:
             # HDF5 stores a text as it is. So if it occurs just once, that is its place.
             text = run.attrs[name].encode() if isinstance(run.attrs.get(name), str) else b""
@@ -72,7 +76,7 @@ class _Pattern(NamedTuple):
         return cls(_bytes_outside([*numbers, *texts.values()], size, descriptor), texts, places, run)
 
     def read(self, descriptor: int, with_rows: bool) -> Result | None:
-        """None if the file does not match."""
+        """The run in this file, or without `with_rows` only its counters; None if the file does not match."""
         for offset, piece in self.structure:
             if os.pread(descriptor, len(piece), offset) != piece:
                 return None
@@ -96,7 +100,7 @@ class _Pattern(NamedTuple):
 
 
 def _ranges_of_numbers(file: h5py.File) -> Iterator[_ByteRange]:
-    """Of every contiguous array of numbers, the checkpoint's too."""
+    """Where each contiguous array lies in the file, the checkpoint too."""
     names: list[bytes] = []
     h5py.h5o.visit(file.id, names.append)
     for name in names:
@@ -106,6 +110,7 @@ def _ranges_of_numbers(file: h5py.File) -> Iterator[_ByteRange]:
 
 
 def _bytes_outside(ranges: Iterable[_ByteRange], size: int, descriptor: int) -> list[tuple[int, bytes]]:
+    """The pieces of a file of this size that lie outside these ranges, each with its offset."""
     pieces, begin = [], 0
     for offset, length in [*sorted(ranges), (size, 0)]:
         if (end := min(offset, size)) > begin:
@@ -115,9 +120,10 @@ def _bytes_outside(ranges: Iterable[_ByteRange], size: int, descriptor: int) -> 
 
 
 class AlikeReader:
-    """It gives what `read_header` and `read_result` give, and gets quicker as it meets files that are alike.
+    """Reads what `read_header` and `read_result` do, and gets quicker as it meets files that are alike.
 
-    `expected` is the spec that a file is likely to hold. It only helps to find the pattern.
+    `expected` is the text of the spec that a file is likely to hold. It only helps to find the pattern:
+    patterns are filed under a *kind*, which is the file's size and the length of that text.
     """
 
     def __init__(self) -> None:
@@ -134,7 +140,7 @@ class AlikeReader:
         return self._by_pattern(path, expected, with_rows=True) or read_result(path, copies=False)
 
     def _by_pattern(self, path: Path, expected: str, with_rows: bool) -> Result | None:
-        """Whatever goes wrong here is left to the usual reading, which explains it."""
+        """Read the file by a pattern. None means that HDF5 must read it, which also explains any fault."""
         with suppress(OSError, UnicodeError, BadInput):
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A pipe must not make it wait.
             try:
@@ -149,7 +155,10 @@ class AlikeReader:
         return None
 
     def _study(self, path: Path, descriptor: int, kind: tuple[int, int]) -> _Pattern | None:
-        """Make a pattern each time that the misses of a kind have doubled, so that odd files cost little."""
+        """Count a file that no pattern matched, and perhaps make and return its own.
+
+        One is made each time that the misses of a kind have doubled, so that odd files cost little.
+        """
         self._misses[kind] = misses = self._misses[kind] + 1
         is_due = misses >= _FIRST_STUDIED and misses.bit_count() == 1
         if not is_due or kind[0] > _LARGEST_FILE or self._studied >= _MOST_PATTERNS:

@@ -31,9 +31,7 @@ ADDED_FIELDS: tuple[str, ...] = ()
 _PLAN = re.compile(r"plan_.+_[0-9a-f]{8}")  # The engine names a plan after its release and its layout.
 
 State = NDArray[Any]  # a structured array of float64, with one entry for each start
-_NamedFields = dict[
-    str, NDArray[np.float64]
-]  # a state's fields by name, each with the starts as its first axis
+_NamedFields = dict[str, NDArray[np.float64]]  # each with the starts as its first axis
 
 
 def slots_for(state: State) -> Variable:

@@ -1,4 +1,4 @@
-"""Writing a sweep as one file, a cell at a time."""
+"""Writing a sweep as one file, a cell at a time, so that it need not fit in memory."""
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -22,8 +22,12 @@ _COMPRESSED = {"compression": "gzip"}  # without shuffling, which scatters the p
 def write_collected(
     path: Path, stack: Stack, runs: Iterable[tuple[int, Result]], between_cells: Callable[[], None]
 ) -> None:
-    """The file appears whole or not at all. The caller holds the lock."""
-    frame, needed = stack.frame, sum(stacked.filled_bytes for stacked in stack.arrays.values())
+    """Write the `runs`, each with the number of its cell, where `stack` puts them.
+
+    The file appears whole or not at all, so `between_cells` may raise. The caller holds the lock.
+    """
+    frame = stack.frame
+    needed = sum(stacked.filled_bytes for stacked in stack.arrays.values())
     with closing(RawFile.empty_draft(path, needed)) as draft:
         with draft.stream() as stream, new_file(stream) as file:
             for name, array in frame.arrays.items():
@@ -54,13 +58,14 @@ def _is_padded(stacked: Stacked) -> bool:
 
 
 def _create(file: h5py.File, name: str, stacked: Stacked) -> Target:
+    """Create a large array in the file, in compressed chunks if it is padded, and return what fills it."""
     options: dict[str, Any] = {}
     if _is_padded(stacked):
         chunks = chunk_shape([*stacked.regions.values()], stacked.own_shape, stacked.dtype.itemsize)
         options = _COMPRESSED | {"chunks": chunks}
     if stacked.filled_bytes < stacked.nbytes:
         options["fillvalue"] = stacked.filler
-    cell_axes = len(stacked.shape) - len(stacked.kind.padded) - len(stacked.own_shape)
+    cell_axes = len(stacked.shape) - len(stacked.variant.padded) - len(stacked.own_shape)
     return Gathering.if_quicker(_dataset(file, name, stacked.shape, stacked.dtype, **options), cell_axes)
 
 
@@ -71,8 +76,9 @@ def _store(file: h5py.File, name: str, array: NDArray[Any], **options: Any) -> N
 def _dataset(
     file: h5py.File, name: str, shape: tuple[int, ...], dtype: np.dtype[Any], **options: Any
 ) -> h5py.Dataset:
-    stored = h5py.string_dtype() if dtype.hasobject else np.int8 if dtype.kind == "b" else dtype
-    dataset = file.create_dataset(name, shape, stored, **options)
-    if dtype.kind == "b":
-        dataset.attrs["dtype"] = "bool"  # as xarray stores them
+    """Create an array in the file. Texts and booleans are stored as xarray stores them."""
+    if dtype.kind != "b":
+        return file.create_dataset(name, shape, h5py.string_dtype() if dtype.hasobject else dtype, **options)
+    dataset = file.create_dataset(name, shape, np.int8, **options)
+    dataset.attrs["dtype"] = "bool"
     return dataset

@@ -1,4 +1,8 @@
-"""A spec with `student.start_from`, completed by the keys that follow from its origin."""
+"""A spec with `student.start_from`, completed by the keys that follow from its origin.
+
+The origin is the end of the result that the spec names (see `origin.py`). The student must be that result's.
+The teacher, the seed and the number of starts are taken from it too, unless the spec sets its own.
+"""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
@@ -32,9 +36,10 @@ class Origins:
     """Where the specs of one command find their origins. Each is read once, so all cells get the same."""
 
     def __init__(self, continued: Sequence[Path] = (), keepers: Sequence[Path] = ()) -> None:
-        """The copy in a `continued` file outranks the result that it was taken from.
+        """Both lists name files that may keep a copy of an origin.
 
-        The copies in `keepers` serve only a spec that names its origin by `student.origin`.
+        `continued` are outputs that go on: their copy outranks the result that it was taken from. The copies
+        in `keepers` serve only a spec that names its origin by `student.origin`.
         """
         self._continued, self._keepers = continued, keepers
         self._found: dict[tuple[Path, str | None], Origin] = {}
@@ -50,12 +55,12 @@ class Origins:
             return Spec.from_keys(keys, facts_of)
         given = {key: value for key, value in keys.items() if value is not None}
         origin = self._origin(_read_key(given, "student.start_from"), _read_key(given, "student.origin"))
-        following = {
-            key: value for key, value in _keys_that_follow(origin, given).items() if key not in given
-        }
+        offered = _keys_that_follow(origin, given)
+        following = {key: value for key, value in offered.items() if key not in given}
         try:
             spec = Spec.from_keys({**keys, **following}, facts_of, self._largest_start(origin))
         except BadInput as error:
+            # A refusal begins with its key. If the user did not set that key, its advice would not help.
             if str(error).partition(" ")[0] not in following:
                 raise
             raise BadInput(f"{str(error).partition(';')[0]}, and it follows from {origin.path}") from None
@@ -67,6 +72,7 @@ class Origins:
         return Origin.kept_in(self._continued)
 
     def _origin(self, path: Path, name: str | None) -> Origin:
+        """The origin for these values of `student.start_from` and `student.origin`."""
         if (path, name) not in self._found:
             try:
                 kept = None if name else self._kept_from(path)
@@ -106,11 +112,12 @@ class Origins:
 
 
 def _read_key(given: dict[str, Any], key: str) -> Any:
+    """One key's value, checked and converted as a spec's is; None if it is not given."""
     return Tables.read({key: given[key]}).value(key) if key in given else None
 
 
 def _keys_that_follow(origin: Origin, given: dict[str, Any]) -> dict[str, Any]:
-    """The keys that a spec takes from its origin unless it sets them."""
+    """The keys that a spec takes from its origin unless it sets them. Another kind of student is refused."""
     old, settings = origin.spec, origin.spec.settings()
     words = settings | {"student.activation": old.student.activation_used.text}
     for key in _STUDENT_WORDS:
@@ -143,6 +150,7 @@ def _another_student(origin: Origin, key: str, there: Any, here: Any) -> BadInpu
 
 
 def _check_fits(spec: Spec, origin: Origin) -> None:
+    """Refuse a spec whose student cannot begin at the origin's parameters."""
     old = origin.spec
     _check_same_span(spec, origin)
     if spec.data.file and spec.data.dim != old.data.dim:
@@ -154,20 +162,24 @@ def _check_fits(spec: Spec, origin: Origin) -> None:
         if spec.value(key) != old.value(key):
             raise _another_student(origin, key, old.value(key), spec.value(key))
     if "bias" in origin.parts and spec.student.bias is False:
-        raise _another_student(origin, "student.bias", True, False)
+        raise _another_student(origin, "student.bias", there=True, here=False)
     if old.data.has_complex_labels and not spec.data.has_complex_labels and "output_weights" in origin.parts:
         raise BadInput(f"the labels are real, but the network of {origin.path} has complex output weights")
     origin.check_serves(spec.repeats)
 
 
 def _check_same_span(spec: Spec, origin: Origin) -> None:
-    """A reduced run's weights are coordinates, which mean something only beside its own teacher's."""
+    """Refuse a change of `data.reduced`, and with that key a change of the teacher.
+
+    A reduced run's weights are coordinates, which mean something only beside its own teacher's.
+    """
     old = origin.spec
     if spec.data.reduced != old.data.reduced:
         raise _another_student(origin, "data.reduced", old.data.reduced, spec.data.reduced)
     if not spec.data.reduced:
         return
-    keys = ["teacher.weights", *["seed"] * (old.value("teacher.weights") is None)]
+    is_drawn = old.value("teacher.weights") is None
+    keys = ["teacher.weights", "seed"] if is_drawn else ["teacher.weights"]
     if Span.of(spec) != Span.of(old) or any(spec.value(key) != old.value(key) for key in keys):
         raise BadInput(
             f"{origin.path} has data.reduced, so its weights hold only beside its own teacher's; "
@@ -176,7 +188,10 @@ def _check_same_span(spec: Spec, origin: Origin) -> None:
 
 
 def _largest_start(origin: Origin) -> dict[str, Any]:
-    """The keys of one start that stands for all, where a default or a check looks at the start."""
+    """The keys of one start that stands for all, where a default or a check looks at the start.
+
+    Each parameter comes from the start in which it is largest, apart from starts that have exploded.
+    """
 
     def largest(values: Floats) -> Any:
         starts = values.reshape(origin.starts, -1)

@@ -1,4 +1,4 @@
-"""What a run's file says of itself, without its rows."""
+"""A run's header: its spec and how far each start has come. It is quick to read, as it needs no rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ from fastneuron.store.stored_spec import stored_spec
 
 @dataclass(frozen=True)
 class Header:
+    """What a run's file says of itself. `outcome` and `rows_done` have one entry for each start."""
+
     spec_text: str
     spec: Spec
     data_digest: str | None
@@ -29,7 +31,10 @@ class Header:
         return count_outcomes(self.outcome)
 
     def share_done(self, wanted: Spec) -> float:
-        """How much of `wanted`, this run to any horizon, is in the file: exactly 1 when all of it is."""
+        """The share of the steps of `wanted` that the file holds: exactly 1 when it holds all of them.
+
+        `wanted` is this run with any number of steps and starts. A start that diverged counts as done.
+        """
         outcome, rows_done = self.outcome[: wanted.repeats], self.rows_done[: wanted.repeats]
         has_all_rows = np.count_nonzero(rows_done == self.spec.recording.rows) == wanted.repeats
         if has_all_rows and wanted.descent.steps <= self.spec.descent.steps and not self.outcomes["running"]:
@@ -53,6 +58,7 @@ def read_header(path: Path) -> Header:
 def header_of(
     path: Path, attrs: Mapping[str, Any], outcome: NDArray[np.int8], rows_done: NDArray[np.int64]
 ) -> Header:
+    """The header from what was read of the file at `path`, which must hold one run."""
     if attrs["format"] != RUN_FORMAT:
         raise BadInput(f"{path} is a collected sweep, not one run")
     text = attrs["spec"]

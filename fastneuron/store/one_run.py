@@ -29,7 +29,7 @@ Results: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
 Floats = NDArray[np.float64]
 
 PARTS = ("weights", "output_weights", "phase", "parameter", "bias")  # the names of a model's arrays
-NAMES = (*PARTS, *(f"teacher_{name}" for name in PARTS))
+NAMES = (*PARTS, *(f"teacher_{name}" for name in PARTS))  # the student's and the teacher's
 NO_SPEC = "these results have lost their attribute `spec`; keep the attributes of a result"
 
 
@@ -46,6 +46,8 @@ def parameter_names(table: Student | Teacher) -> list[str]:
 
 @dataclass(frozen=True)
 class OneRun:
+    """A run's spec, and access to its student's and teacher's parameters."""
+
     spec: Spec
     arrays: Mapping[str, Any]  # The student's have the axes (repeat, step, ...), and may be on disk.
     steps: NDArray[np.int64]
@@ -75,21 +77,24 @@ class OneRun:
         if self.rows_done is not None:
             return self.rows_done - 1
         weights = self._array("weights")
-        is_reached = ~np.isnan(weights[(..., *[0] * (weights.ndim - 2))])
+        first_weight = weights[(..., *[0] * (weights.ndim - 2))]
+        is_reached = ~np.isnan(first_weight)
         return np.max(np.where(is_reached, np.arange(len(self.steps)), -1), axis=1)
 
     def student_at(self, rows: NDArray[np.int64], starts: slice = slice(None)) -> dict[str, Floats]:
         """The parameters (repeat, ...) of these starts, each at its own row. The row −1 gives NaN."""
-        places, parts = np.arange(len(self.repeats))[starts], {}
+        places = np.arange(len(self.repeats))[starts]
+        parts = {}
         for name in parameter_names(self.spec.student):
             parts[name] = part = np.full((len(places), *self._array(name).shape[2:]), np.nan)
             for row in np.unique(rows[rows >= 0]).tolist():
                 own = np.flatnonzero(rows == row)
-                span = slice(places[own[0]], places[own[-1]] + 1)
-                part[own] = self.rows(name, span, slice(row, row + 1))[own - own[0], 0]
+                first_to_last = slice(places[own[0]], places[own[-1]] + 1)  # One read serves them all.
+                part[own] = self.rows(name, first_to_last, slice(row, row + 1))[own - own[0], 0]
         return parts
 
     def teacher(self) -> dict[str, Floats]:
+        """The teacher's parameters, by the names in PARTS."""
         if not (table := self.spec.teacher):
             raise BadInput("this run has no teacher: its labels come from data.file")
         parts = {name: np.asarray(self._array(f"teacher_{name}")) for name in parameter_names(table)}
@@ -98,7 +103,9 @@ class OneRun:
 
 
 def _check_whole(shape: tuple[int, ...], table: Student | Teacher, spec: Spec) -> None:
-    whole = (*[table.width] * (table.kind == "network"), 2 * spec.weights_dim)
+    """Refuse weights of this shape if a selection has left out some of the model's units or inputs."""
+    inputs = 2 * spec.weights_dim
+    whole = (table.width, inputs) if table.kind == "network" else (inputs,)
     if shape != whole:
         raise BadInput(
             f"a model's weights have the shape {shape} in these results, and {whole} in their spec; "
@@ -115,7 +122,7 @@ def one_run(results: Results, if_sweep: str) -> Iterator[OneRun]:
     if (path := checked_path("the result", results)).is_dir():
         raise BadInput(if_sweep)
     with opened(path, copies=True, is_input=True) as file:
-        if "checkpoint" not in file:
+        if "checkpoint" not in file:  # It is a collected sweep, or a copy that xarray saved.
             if "swept" in file.attrs and "cell" in file and file["cell"].size > 1:
                 raise BadInput(if_sweep)
             yield _in_memory(read_dataset(path), if_sweep)
@@ -123,11 +130,13 @@ def one_run(results: Results, if_sweep: str) -> Iterator[OneRun]:
         # These are read in the reverse of the writer's order, so that what they promise is there.
         outcome, rows_done = read_array(file, "outcome"), read_array(file, "rows_done")
         arrays = {name: file[name] for name in NAMES if name in file}
-        labels = read_array(file, "step"), np.arange(len(outcome))
-        yield OneRun(_spec_in(file.attrs), arrays, *labels, outcome == DIVERGED, rows_done, dict(file.attrs))
+        steps, repeats = read_array(file, "step"), np.arange(len(outcome))
+        attrs = dict(file.attrs)
+        yield OneRun(_spec_in(attrs), arrays, steps, repeats, outcome == DIVERGED, rows_done, attrs)
 
 
 def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
+    """The run in loaded results, which may be any selection of starts and steps."""
     dataset = results.to_xarray() if isinstance(results, Result) else results
     if not hasattr(dataset, "data_vars"):
         raise BadInput(f"results are a path, or what fastneuron.load gives, not a {type(results).__name__}")
@@ -146,7 +155,7 @@ def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
         )
 
     def with_axes(name: str, axes: Iterable[str]) -> NDArray[Any]:
-        """A selection of one start or one step has dropped that axis."""
+        """An array with these axes first, also where a selection of one start or step has dropped them."""
         variable = dataset[name].variable
         sizes = {axis: dataset[axis].size for axis in axes} | dict(variable.sizes)
         order = (*axes, "unit", "teacher_unit", ...)

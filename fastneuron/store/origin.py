@@ -29,6 +29,8 @@ GROUP = "origin"
 
 @dataclass(frozen=True, eq=False)
 class Origin:
+    """The last parameters of a finished result, and what is known of that result."""
+
     path: Path  # where it was read
     spec_text: str
     steps: int  # those taken so far, also by any runs that it went on from itself
@@ -37,11 +39,11 @@ class Origin:
     @classmethod
     def at_end_of(cls, path: Path, name: str | None = None) -> Self:
         """The last row of the result at this path. If a `name` is given, any other origin is refused."""
-        sweep = (
+        if_sweep = (
             f"{path} is a sweep or a folder, and one run is needed; name a file in a sweep's cells/, "
             'or list several as "student.start_from" in [sweep]'
         )
-        with one_run(path, sweep) as run:
+        with one_run(path, if_sweep) as run:
             last = len(run.steps) - 1
             has_ended = run.last_rows == last
             if (running := ~has_ended & ~run.diverged).any():
@@ -64,7 +66,7 @@ class Origin:
 
     @classmethod
     def kept_in(cls, files: Iterable[Path]) -> list[Self]:
-        """The copies in those of these files that have one. A damaged file is reported when it is run."""
+        """The copies of origins that these files keep. A damaged file is skipped; running it reports it."""
         found = []
         for path in filter(Path.is_file, files):
             with (
@@ -72,7 +74,8 @@ class Origin:
                 path.open("rb") as stream,
                 h5py.File(stream, "r") as file,
             ):
-                parts, attrs = {k: v[()] for k, v in file[GROUP].items()}, file[GROUP]["weights"].attrs
+                parts = {name: dataset[()] for name, dataset in file[GROUP].items()}
+                attrs = file[GROUP]["weights"].attrs
                 found.append(cls(Path(attrs["path"]), attrs["spec"], int(attrs["steps"]), parts))
         return found
 
@@ -98,6 +101,7 @@ class Origin:
         return origin_name(digest.hexdigest(), self.steps)
 
     def check_serves(self, repeats: int) -> None:
+        """Refuse more starts than the origin has, unless it has a single one, from which all can begin."""
         if 1 < self.starts < repeats:
             raise BadInput(
                 f"repeats is {repeats}, but the result in student.start_from had {self.starts} starts; "
@@ -106,11 +110,12 @@ class Origin:
 
     @property
     def arrays(self) -> dict[str, Floats]:
-        """By their names in a file."""
+        """The parameters, by their names in a file."""
         return {f"{GROUP}/{name}": values for name, values in self.parts.items()}
 
     @property
     def variables(self) -> dict[str, Variable]:
+        """How a file lays out `arrays`. The weights' attributes hold the rest of the origin."""
         facts = {"path": str(self.path), "spec": self.spec_text, "steps": self.steps}
         return {
             name: Variable((), values.shape, attrs=facts if name == f"{GROUP}/weights" else None)
@@ -127,7 +132,10 @@ class Origin:
 
 
 def named_origin(path: Path, name: str | None, keepers: Iterable[Path]) -> Origin:
-    """The origin of this name: a copy in one of the `keepers`, or else the result at `path` itself."""
+    """The origin with this `name`: a copy that one of the files `keepers` holds, or else the end of `path`.
+
+    Without a name it is always the end of the result at `path`.
+    """
     copies = (each for keeper in keepers for each in Origin.kept_in([keeper]) if each.name == name)
     copy = next(copies, None) if name else None
     return replace(copy, path=path) if copy else Origin.at_end_of(path, name)

@@ -1,7 +1,7 @@
-"""A stacked array in HDF5, of which each cell fills only its own starts and steps.
+"""Reading and writing one cell's region of a stacked array, of which it fills only its own starts and steps.
 
-A cell's region has the index of the cell, its number of starts, and the rows of its steps; an array may lack
-either axis. Chunks that no cell touches are not stored, and compression takes the padding out of the rest.
+The array's axes are those of the cells, then any of `repeat` and `step`, then its *own*, such as `input`.
+In HDF5, chunks that no cell touches are not stored, and compression takes the padding out of the rest.
 """
 
 import math
@@ -24,11 +24,14 @@ _BRIDGED_GAP = 2**15  # bytes; going through a gap this small is quicker than on
 
 
 class CellRegion(NamedTuple):
-    cell: tuple[int, ...]
-    repeats: int | None
-    rows: NDArray[np.intp] | None
+    """Where one cell's numbers lie in a stacked array."""
 
-    def key(self, rows: Any) -> tuple[Any, ...]:
+    cell: tuple[int, ...]  # its index along the axes of the cells
+    repeats: int | None  # how many of the first starts are its own; None to leave that axis out
+    rows: NDArray[np.intp] | None  # the places of its steps among all cells' steps; likewise
+
+    def key(self, rows: Any = None) -> tuple[Any, ...]:
+        """The index of this cell and its starts, at these `rows` if the region has steps."""
         starts = () if self.repeats is None else (slice(self.repeats),)
         return (*self.cell, *starts, *(() if self.rows is None else (rows,)))
 
@@ -41,47 +44,56 @@ class CellRegion(NamedTuple):
 
     @property
     def step_axis(self) -> int:
+        """The axis of the steps in the cell's own values."""
         return int(self.repeats is not None)
 
 
 def chunk_shape(regions: Sequence[CellRegion], own_shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    """The chunks that make these regions quickest to store."""
+    """The shape of the chunks in which these regions of one array are quickest to store.
+
+    A chunk lies within one cell. Its starts and steps are tried in powers of two, and the cost of each choice
+    is that of compressing and storing all the chunks that the regions touch.
+    """
     while len(own_shape) and math.prod(own_shape) * itemsize > _LARGEST_CHUNK:
         own_shape = tuple(-(-size // 2) for size in own_shape)
     row_bytes = math.prod(own_shape) * itemsize
-    rows = {
-        id(region.rows): np.zeros(1, np.intp) if region.rows is None else region.rows for region in regions
-    }
-    kinds = Counter((region.repeats or 1, id(region.rows)) for region in regions)
+    # Cells with the same steps share one array of rows, so its id lets them be counted together.
+    rows = {id(each.rows): np.zeros(1, np.intp) if each.rows is None else each.rows for each in regions}
+    alike = Counter((each.repeats or 1, id(each.rows)) for each in regions)
     costs = {}
     for steps in _sizes_up_to(max(int(own[-1]) + 1 for own in rows.values())):
         touched = {key: 1 + np.count_nonzero(np.diff(own // steps)) for key, own in rows.items()}
-        for starts in _sizes_up_to(max(repeats for repeats, _ in kinds)):
+        for starts in _sizes_up_to(max(repeats for repeats, _ in alike)):
             if (size := starts * steps * row_bytes) <= _LARGEST_CHUNK:
-                chunks = sum(n * -(-repeats // starts) * touched[key] for (repeats, key), n in kinds.items())
+                chunks = sum(n * -(-repeats // starts) * touched[key] for (repeats, key), n in alike.items())
                 costs[starts, steps] = chunks * (size + _CHUNK_COST)
-    best, region = min(costs, key=costs.__getitem__), regions[0]
-    padded = [
-        size for size, axis in zip(best, (region.repeats, region.rows), strict=True) if axis is not None
-    ]
-    return (*(1 for _ in region.cell), *padded, *own_shape)
+    best = min(costs, key=costs.__getitem__)
+    cell, *padded_axes = regions[0]
+    padded = [size for size, axis in zip(best, padded_axes, strict=True) if axis is not None]
+    return (*(1 for _ in cell), *padded, *own_shape)
 
 
 def _sizes_up_to(most: int) -> set[int]:
+    """The powers of two below `most`, and `most` itself."""
     return {min(2**power, most) for power in range(most.bit_length() + 1)}
 
 
 class Gathering:
-    """It takes the regions of a contiguous array in their order, and writes those of many cells in one call."""
+    """Collects the regions of neighbouring cells in memory, and writes them to HDF5 in one call.
+
+    The array is contiguous, and its first `cell_axes` axes are those of the cells. Cells come in their order.
+    """
 
     def __init__(self, array: h5py.Dataset, cell_axes: int) -> None:
-        self._array, self._first = array, tuple[int, ...]()
-        self._length, *own_shape = array.shape[cell_axes - 1 :]
-        cells = min(self._length, _GATHERED_BYTES // (math.prod(own_shape) * array.dtype.itemsize))
-        self._block = np.full((cells, *own_shape), array.fillvalue)
+        self._array = array
+        self._first: tuple[int, ...] = ()  # the index of the block's first cell; empty while it holds none
+        self._length, *cell_shape = array.shape[cell_axes - 1 :]  # Blocks lie along the cells' last axis.
+        cells = min(self._length, _GATHERED_BYTES // (math.prod(cell_shape) * array.dtype.itemsize))
+        self._block = np.full((cells, *cell_shape), array.fillvalue)
 
     @classmethod
     def if_quicker(cls, array: h5py.Dataset, cell_axes: int) -> "Target":
+        """A gathering for the array, or the array itself if it has chunks or too few cells fit a block."""
         if array.chunks or len((gathering := cls(array, cell_axes))._block) < _FEWEST_GATHERED:
             return array
         return gathering
@@ -94,6 +106,7 @@ class Gathering:
         write_region(self._block, CellRegion((slot,), region.repeats, region.rows), values)
 
     def flush(self) -> None:
+        """Write the cells that were collected, and blank the block for the next."""
         if self._first:
             *outer, begin = self._first
             block = self._block[: self._length - begin]
@@ -102,10 +115,11 @@ class Gathering:
             self._first = ()
 
 
-Target: TypeAlias = "h5py.Dataset | NDArray[Any] | Gathering"
+Target: TypeAlias = "h5py.Dataset | NDArray[Any] | Gathering"  # a stacked array that is being filled
 
 
 def write_region(array: Target, region: CellRegion, values: NDArray[Any]) -> None:
+    """Put one cell's values into its region. The rest of that cell must still be blank."""
     if isinstance(array, Gathering):
         array.add(region, values)
     elif isinstance(array, np.ndarray):
@@ -126,8 +140,9 @@ def write_region(array: Target, region: CellRegion, values: NDArray[Any]) -> Non
 
 
 def read_region(array: h5py.Dataset, region: CellRegion) -> NDArray[Any]:
+    """One cell's values, without the padding."""
     if region.rows is None:
-        return np.asarray(array[region.key(None)])
+        return np.asarray(array[region.key()])
     if region.is_one_block:
         return np.asarray(array[region.key(slice(region.rows[0], region.rows[-1] + 1))])
     blocks = [
@@ -140,7 +155,10 @@ def read_region(array: h5py.Dataset, region: CellRegion) -> NDArray[Any]:
 def _dataspaces(
     array: h5py.Dataset, region: CellRegion, shape: tuple[int, ...]
 ) -> tuple[h5s.SpaceID, h5s.SpaceID]:
-    """A block of this shape in memory, and its place in the array. Indexing takes several times as long."""
+    """HDF5's selections for a region that is one block: of its values in memory, and of its place on disk.
+
+    Writing through h5py's indexing takes several times as long.
+    """
     counts = (1,) * len(region.cell) + shape
     corner = [*region.cell, *[0] * len(shape)]
     if region.rows is not None:
@@ -151,7 +169,10 @@ def _dataspaces(
 
 
 def _stretches(array: h5py.Dataset, region: CellRegion) -> Iterator[tuple[slice, slice]]:
-    """Runs of the region's rows that lie close together, each with the stretch of the array that holds it."""
+    """Cut the region's rows into groups that lie close together, and are not too large to handle at once.
+
+    Each group is a slice of `region.rows`, and the slice of the array's steps from its first row to its last.
+    """
     assert region.rows is not None
     axis = len(region.cell) + region.step_axis
     chunk = array.chunks[axis] if array.chunks else 1

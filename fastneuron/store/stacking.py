@@ -26,68 +26,68 @@ _FILLERS = {"rows_done": 0, "outcome": ABSENT, "fate": ABSENT, "recorded": False
 PROVENANCE = ("host", "device", "data_digest", "fastneuron_version", "numba_version", "numpy_version")
 
 
-class _ArrayKind(NamedTuple):
-    """An array as some cells have it."""
+class _Variant(NamedTuple):
+    """One of a run's arrays, in one of the shapes that the cells give it."""
 
     name: str
-    padded: tuple[str, ...]
-    own_axes: tuple[tuple[str, int], ...]
+    padded: tuple[str, ...]  # those of `repeat` and `step` that it has; they are its first axes
+    own_axes: tuple[tuple[str, int], ...]  # the others, each with its size
     dtype: str
 
 
 @lru_cache(1024)
-def _kind_of(name: str, axes: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype[Any]) -> _ArrayKind:
+def _variant_of(name: str, axes: tuple[str, ...], shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Variant:
     padded = tuple(axis for axis in axes if axis in PADDED)
-    return _ArrayKind(name, padded, tuple(zip(axes, shape, strict=True))[len(padded) :], dtype.str)
+    return _Variant(name, padded, tuple(zip(axes, shape, strict=True))[len(padded) :], dtype.str)
 
 
-_ALWAYS = [
-    _ArrayKind("rows_done", ("repeat",), (), "<i8"),
-    _ArrayKind("outcome", ("repeat",), (), "|i1"),
-    _ArrayKind("fate", ("repeat",), (), "|i1"),
-    _ArrayKind("recorded", ("step",), (), "|b1"),
+_ALWAYS = [  # A sweep has these even if no cell has a result.
+    _Variant("rows_done", ("repeat",), own_axes=(), dtype="<i8"),
+    _Variant("outcome", ("repeat",), own_axes=(), dtype="|i1"),
+    _Variant("fate", ("repeat",), own_axes=(), dtype="|i1"),
+    _Variant("recorded", ("step",), own_axes=(), dtype="|b1"),
 ]
 
 
 class Outline(NamedTuple):
-    """A run without its numbers."""
+    """A run without its numbers: all that is needed to plan its place in the sweep."""
 
-    steps: bytes  # so that cells with the same steps can be told at once
+    steps: bytes  # int64, as bytes so that they can be a dict's key
     repeats: int
-    kinds: list[_ArrayKind]
+    variants: list[_Variant]
     provenance: dict[str, str]
 
     @classmethod
     def of(cls, run: Result) -> Self:
-        kinds = [
-            _kind_of(name, axes, run.arrays[name].shape, run.arrays[name].dtype)
+        variants = [
+            _variant_of(name, axes, run.arrays[name].shape, run.arrays[name].dtype)
             for name, axes in run.dimensions.items()
             if axes != (name,)
         ]
         provenance = {key: str(run.attrs.get(key, "")) for key in PROVENANCE}
-        return cls(run["step"].astype(np.int64).tobytes(), len(run["repeat"]), kinds, provenance)
+        return cls(run["step"].astype(np.int64).tobytes(), len(run["repeat"]), variants, provenance)
 
 
 @dataclass(frozen=True)
 class Stacked:
     """One array of the sweep, yet to be filled."""
 
-    kind: _ArrayKind
+    variant: _Variant
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
     regions: dict[int, CellRegion]  # by the number of the cell
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.kind.dtype)
+        return np.dtype(self.variant.dtype)
 
     @property
     def filler(self) -> Any:
-        return _FILLERS.get(self.kind.name, np.nan)
+        return _FILLERS.get(self.variant.name, np.nan)
 
     @property
     def own_shape(self) -> tuple[int, ...]:
-        return tuple(size for _, size in self.kind.own_axes)
+        return tuple(size for _, size in self.variant.own_axes)
 
     @property
     def nbytes(self) -> int:
@@ -95,6 +95,7 @@ class Stacked:
 
     @property
     def filled_bytes(self) -> int:
+        """The size of the cells' own numbers, without the padding."""
         rows = sum((p.repeats or 1) * (1 if p.rows is None else len(p.rows)) for p in self.regions.values())
         return rows * math.prod(self.own_shape) * self.dtype.itemsize
 
@@ -103,7 +104,10 @@ class Stacked:
 
 
 class Stack:
-    """Where each cell's numbers go. `frame` holds the rest: the axes, and the facts of each cell."""
+    """The plan of a sweep's data set: `arrays` says where each cell's numbers go.
+
+    `frame` holds all the rest: the attributes, the axes, and the facts of each cell.
+    """
 
     def __init__(
         self,
@@ -112,53 +116,50 @@ class Stack:
         facts: Mapping[str, Sequence[Any]],
         fates: tuple[str, ...],
     ) -> None:
-        """`outlines` and each of `facts` (`cell`, the names, among them) go in C order over `labels`."""
+        """`labels` has each swept key's values, and the cells go through them in C order.
+
+        Each cell has an outline, or None if it has no result, and an entry in each of the `facts`, of which
+        `cell` is its name. `fates` are the words that the codes in the array `fate` stand for.
+        """
         swept, grid = tuple(labels), tuple(map(len, labels.values()))
         present = {number: outline for number, outline in enumerate(outlines) if outline}
         own_steps = {outline.steps: np.frombuffer(outline.steps, np.int64) for outline in present.values()}
         steps = np.unique(np.concatenate([np.empty(0, np.int64), *own_steps.values()]))
         rows = {key: np.searchsorted(steps, own) for key, own in own_steps.items()}
         sizes = {"repeat": max((o.repeats for o in present.values()), default=0), "step": len(steps)}
-
-        attrs = {"format": SWEEP_FORMAT, "format_version": FORMAT_VERSION, "swept": json.dumps(swept)}
-        explained = {"outcome": OUTCOMES, "fate": fates}
-        self.frame = frame = Result(
-            attrs,
-            array_attrs={
-                name: outcome_flags(("absent", *words), ABSENT) for name, words in explained.items()
-            },
-        )
-        for key, values in labels.items():
-            frame.add(key, (key,), _array_of(values))
-        frame.add("repeat", ("repeat",), np.arange(sizes["repeat"]))
-        frame.add("step", ("step",), steps)
+        self.frame = frame = _frame_with_axes(labels, sizes["repeat"], steps, fates)
 
         self.arrays: dict[str, Stacked] = {}
-        held: list[list[str]] = [[] for _ in outlines]
-        places, kinds = list(np.ndindex(grid)), _cells_by_kind(present)
-        whole = _stacked_whole(kinds)
-        for kind, cells in kinds.items():
-            own = {axis if kind in whole else f"{axis}{size}": size for axis, size in kind.own_axes}
-            if kind in whole:
-                name, leading = kind.name, dict(zip(swept, grid, strict=True))
+        held: list[list[str]] = [[] for _ in outlines]  # the names of the arrays with each cell's numbers
+        places = list(np.ndindex(grid))
+        variants = _cells_by_variant(present)
+        on_grid = _on_the_grid(variants)
+        for variant, cells in variants.items():
+            if variant in on_grid:
+                name, own = variant.name, dict(variant.own_axes)
+                leading = dict(zip(swept, grid, strict=True))
+                indices = [places[number] for number in cells]
             else:
-                name = "_".join([kind.name, *own])
+                own = {f"{axis}{size}": size for axis, size in variant.own_axes}
+                name = "_".join([variant.name, *own])
                 leading = {f"{name}_cell": len(cells)}
+                indices = [(slot,) for slot in range(len(cells))]
                 frame.add(f"{name}_cell", (*leading,), _array_of([facts["cell"][n] for n in cells]))
             for axis, size in own.items():
                 frame.add(axis, (axis,), np.arange(size))
             regions = {
                 number: CellRegion(
-                    places[number] if kind in whole else (slot,),
-                    present[number].repeats if "repeat" in kind.padded else None,
-                    rows[present[number].steps] if "step" in kind.padded else None,
+                    index,
+                    present[number].repeats if "repeat" in variant.padded else None,
+                    rows[present[number].steps] if "step" in variant.padded else None,
                 )
-                for slot, number in enumerate(cells)
+                for number, index in zip(cells, indices, strict=True)
             }
-            axes = leading | {axis: sizes[axis] for axis in kind.padded} | own
-            self.arrays[name] = Stacked(kind, tuple(axes), tuple(axes.values()), regions)
-            for number in cells if name not in NOT_OF_A_RUN else ():
-                held[number].append(name)
+            axes = leading | {axis: sizes[axis] for axis in variant.padded} | own
+            self.arrays[name] = Stacked(variant, tuple(axes), tuple(axes.values()), regions)
+            if name not in NOT_OF_A_RUN:
+                for number in cells:
+                    held[number].append(name)
 
         provenance = {key: [o.provenance[key] if o else "" for o in outlines] for key in PROVENANCE}
         for name, values in {**facts, "arrays": [" ".join(names) for names in held], **provenance}.items():
@@ -168,9 +169,10 @@ class Stack:
         """Write one cell into arrays that began blank. Cells come in their order."""
         for name, stacked in self.arrays.items():
             if number in stacked.regions:
-                write_region(targets[name], stacked.regions[number], run[stacked.kind.name])
+                write_region(targets[name], stacked.regions[number], run[stacked.variant.name])
 
     def in_memory(self, runs: Iterable[tuple[int, Result]]) -> Result:
+        """Fill the frame with these runs, each with the number of its cell, and return it."""
         targets = {name: stacked.blank() for name, stacked in self.arrays.items()}
         for number, run in runs:
             self.put(targets, number, run)
@@ -179,20 +181,39 @@ class Stack:
         return self.frame
 
 
-def _cells_by_kind(outlines: Mapping[int, Outline]) -> dict[_ArrayKind, list[int]]:
-    kinds = defaultdict[_ArrayKind, list[int]](list, {kind: [] for kind in _ALWAYS})
+def _frame_with_axes(
+    labels: Mapping[str, Sequence[Any]], repeats: int, steps: NDArray[np.int64], fates: tuple[str, ...]
+) -> Result:
+    """A sweep's data set with only its attributes, its swept keys, `repeat` and `step`."""
+    attrs = {"format": SWEEP_FORMAT, "format_version": FORMAT_VERSION, "swept": json.dumps(list(labels))}
+    explained = {"outcome": OUTCOMES, "fate": fates}
+    flags = {name: outcome_flags(("absent", *words), ABSENT) for name, words in explained.items()}
+    frame = Result(attrs, array_attrs=flags)
+    for key, values in labels.items():
+        frame.add(key, (key,), _array_of(values))
+    frame.add("repeat", ("repeat",), np.arange(repeats))
+    frame.add("step", ("step",), steps)
+    return frame
+
+
+def _cells_by_variant(outlines: Mapping[int, Outline]) -> dict[_Variant, list[int]]:
+    """Each variant, with the numbers of the cells that have it."""
+    variants = defaultdict[_Variant, list[int]](list, {variant: [] for variant in _ALWAYS})
     for number, outline in outlines.items():
-        for kind in outline.kinds:
-            kinds[kind].append(number)
-    return kinds
+        for variant in outline.variants:
+            variants[variant].append(number)
+    return variants
 
 
-def _stacked_whole(kinds: Iterable[_ArrayKind]) -> set[_ArrayKind]:
-    """Those with one shape in all cells, unless two of them give an axis different sizes."""
-    shapes = Counter(kind.name for kind in kinds)
-    alike = [kind for kind in kinds if shapes[kind.name] == 1]
-    sizes = Counter(axis for axis, _ in {pair for kind in alike for pair in kind.own_axes})
-    return {kind for kind in alike if all(sizes[axis] == 1 for axis, _ in kind.own_axes)}
+def _on_the_grid(variants: Iterable[_Variant]) -> set[_Variant]:
+    """The variants that keep their names, and get the swept keys as their first axes.
+
+    Those are the arrays with one shape in all cells, unless two of them give an axis different sizes.
+    """
+    shapes = Counter(variant.name for variant in variants)
+    alike = [variant for variant in variants if shapes[variant.name] == 1]
+    sizes = Counter(axis for axis, _ in {pair for variant in alike for pair in variant.own_axes})
+    return {variant for variant in alike if all(sizes[axis] == 1 for axis, _ in variant.own_axes)}
 
 
 def _array_of(values: Sequence[Any]) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Reading the specs of many results quickly.
 
-The specs of a sweep's cells mostly have one family, and differ in a few numbers alone. So the first text of a
-family is parsed, and of a later one only the numbers that differ are read and checked.
+The specs of a sweep's cells mostly differ in a few numbers alone. Texts that do are a *family*. The first
+text of a family is parsed, and of a later one only the numbers that differ are read and checked.
 """
 
 import json
@@ -34,9 +34,10 @@ class _Family:
 
     def __init__(self, pieces: tuple[str, ...]) -> None:
         self._pieces = pieces
-        self._last: tuple[Spec, list[str]] | None = None
+        self._last: tuple[Spec, list[str]] | None = None  # the spec read last, and its numbers as text
 
     def read(self, text: str, numbers: list[str]) -> Spec:
+        """The spec of a text of this family, which has these numbers between its pieces."""
         spec = None
         with suppress(ValueError, KeyError):  # Then the whole text is parsed, which says what is wrong.
             spec = self._last and self._changed(*self._last, numbers)
@@ -45,13 +46,14 @@ class _Family:
         return spec
 
     def _changed(self, known: Spec, known_numbers: list[str], numbers: list[str]) -> Spec | None:
+        """The `known` spec with the `numbers` that differ from its own; None if the text must be parsed."""
         keys = {self._keys[n]: number for n, number in enumerate(numbers) if number != known_numbers[n]}
         values = {key: KEYS[key].read(json.loads(number)) for key, number in keys.items()}
         return known.with_stored_numbers(values, self._pieces[0])
 
     @cached_property
     def _keys(self) -> dict[int, str]:
-        """The keys that apply, by the places of their numbers in the text."""
+        """The keys that apply, by the places of their numbers. A text with those places as values tells."""
         assert self._last
         *before, end = self._pieces
         numbered = "".join(f'{piece} = "#{place}"' for place, piece in enumerate(before)) + end
