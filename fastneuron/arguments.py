@@ -12,7 +12,10 @@ Value = TypeVar("Value")
 
 
 def checked(name: str, read: Callable[[Any], Value], value: Any) -> Value:
-    """An argument, read as a spec's value is. NumPy's numbers and arrays count as Python's."""
+    """The argument `name`, converted by one of the readers of a spec's values, or else BadInput.
+
+    NumPy's numbers and arrays count as Python's.
+    """
     try:
         return read([*map(_plain, value)] if isinstance(value, list | tuple) else _plain(value))
     except ValueError as error:
@@ -24,13 +27,13 @@ def _plain(value: Any) -> Any:
 
 
 def checked_path(name: str, path: str | os.PathLike[str]) -> Path:
-    """With `~` expanded, so that what one function writes, another finds."""
+    """The argument `name` as a path. `~` is expanded, so that what one function writes, another finds."""
     if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
         raise BadInput(f"{name} must be a path, not {shown(path)}")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on ~typo)
 
 
 def check_not_an_input(out: Path, inputs: Iterable[Path], what: str) -> None:
-    """Under any of its names, and whether or not --overwrite is given."""
+    """Refuse an output that is one of the `inputs` under any name. `what` describes them to the user."""
     if out.is_file() and any(path.exists() and out.samefile(path) for path in inputs):
         raise BadInput(f"{out} is {what}, and an output never replaces an input; choose another output")

@@ -15,6 +15,7 @@ def preset_paths() -> dict[str, Path]:
 
 
 def preset_path(name: str, sought: str = "preset") -> Path:
+    """The TOML file of a preset. `sought` is what the refusal of an unknown name calls the missing thing."""
     presets = preset_paths()
     if name in presets:
         return presets[name]
@@ -24,4 +25,5 @@ def preset_path(name: str, sought: str = "preset") -> Path:
 
 
 def summary(path: Path) -> str:
+    """What a preset shows, as its first line says."""
     return path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")

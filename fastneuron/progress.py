@@ -15,7 +15,10 @@ SECONDS_BETWEEN_LINES = 30.0
 def progress_meter(
     label: str, total: float, done: float = 0, *, unit: str = "step", shown: bool = True
 ) -> Iterator[Callable[[float], object]]:
-    """Gives a function to call with the amount done so far. Quick work shows nothing."""
+    """Show progress from `done` to `total`, through a function to call with the amount done so far.
+
+    Quick work shows nothing.
+    """
     if not shown:
         yield lambda now_done: None
     elif (on_terminal := sys.stderr.isatty()) or _in_notebook():
@@ -29,13 +32,16 @@ def progress_meter(
 
 
 def _in_notebook() -> bool:
-    """A Jupyter kernel's stderr is no terminal, but it redraws a line as a terminal does."""
+    """Whether this is a Jupyter kernel, whose stderr is no terminal but redraws a line as one does."""
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 def _line_writer(label: str, total: float, done: float, unit: str) -> Callable[[float], None]:
-    """The time to go follows the pace since the line before, as starts differ greatly in cost."""
+    """A function that logs the amount done, at most once in SECONDS_BETWEEN_LINES.
+
+    The time to go follows the pace since the line before, as starts differ greatly in cost.
+    """
     began = last_line = time.monotonic()
 
     def report(now_done: float) -> None:
@@ -44,7 +50,8 @@ def _line_writer(label: str, total: float, done: float, unit: str) -> Callable[[
         if now - last_line >= SECONDS_BETWEEN_LINES:
             from tqdm import tqdm
 
-            rate, last_line, done = (now_done - done) / (now - last_line), now, now_done
+            rate = (now_done - done) / (now - last_line)
+            last_line, done = now, now_done
             line = "{desc}: {percentage:.0f}% of {total:,.0f} {unit}s after {elapsed}, {remaining} to go"
             look = {"prefix": label, "unit": unit, "bar_format": line, "rate": rate}
             logger.info("%s", tqdm.format_meter(now_done, total, now - began, **look))

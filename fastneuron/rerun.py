@@ -41,7 +41,10 @@ def result_in(source: object) -> Path | None:
 
 
 def stored_keys(path: Path, overrides: Mapping[str, Any], out: Path) -> dict[str, Any]:
-    """The keys of the run in this file. If the overrides make it another run, defaults are chosen anew."""
+    """The keys of the run in this file, for a run into `out` to which the caller applies `overrides`.
+
+    If those make it another run, the keys that fastneuron chose are left out, so that it chooses them anew.
+    """
     with opened(path, copies=True, is_input=True) as file:
         if "swept" in file.attrs:
             raise BadInput(
@@ -50,7 +53,8 @@ def stored_keys(path: Path, overrides: Mapping[str, Any], out: Path) -> dict[str
             )
         if "spec" not in file.attrs:
             raise BadInput(f"{path} is a part of a result without its spec; run the original")
-        text, is_copy = file.attrs["spec"], "checkpoint" not in file
+        text = file.attrs["spec"]
+        is_copy = "checkpoint" not in file
     if is_copy and out.exists() and out.samefile(path):
         raise BadInput(
             f"{path} is a copy that another program saved, and has no state to go on from; "
@@ -64,7 +68,7 @@ def stored_keys(path: Path, overrides: Mapping[str, Any], out: Path) -> dict[str
 
 
 def stored_sweep(folder: Path, overrides: Mapping[str, Any], out: Path) -> Sweep:
-    """The sweep in this folder, with any new horizon in all of its cells."""
+    """The sweep in this folder, with the `overrides` in all of its cells. They may only be _FREE_KEYS."""
     sweep = Sweep.read(folder)
     if out.resolve() != folder.resolve():
         raise BadInput(f"the sweep {folder} goes on in its own folder; for another one, run its spec")
@@ -75,12 +79,15 @@ def stored_sweep(folder: Path, overrides: Mapping[str, Any], out: Path) -> Sweep
             free = ", ".join(key for key in _FREE_KEYS if key not in sweep.dimensions)
             raise BadInput(f"a sweep's folder can only be given {free}; to change {key}, run its spec")
     values = {key: Tables.read(overrides).value(key) for key in overrides}
-    cells, checked = [], set[str | None]()
-    for cell in sweep.cells if values else ():
+    if not values:
+        return sweep
+    cells = []
+    origins_checked: set[str | None] = set()
+    for cell in sweep.cells:
         spec = Spec.from_toml(cell.spec.changed(values).to_toml())  # Reading it checks it.
         spec.descent.step_sizes.check(spec.descent.steps)
-        if (path := spec.student.start_from) and (name := spec.student.origin) not in checked:
+        if (path := spec.student.start_from) and (name := spec.student.origin) not in origins_checked:
             named_origin(path, name, [*cell.keepers, cell.file]).check_serves(spec.repeats)
-            checked.add(name)
+            origins_checked.add(name)
         cells.append(replace(cell, spec_text=spec.to_toml()))
-    return replace(sweep, cells=cells or sweep.cells)
+    return replace(sweep, cells=cells)

@@ -28,14 +28,20 @@ _uses_mpi = ContextVar("uses_mpi", default=False)
 
 
 def own_cores() -> set[int]:
+    """The numbers of the cores that this process may run on."""
     return set(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 def available_threads(ranks: int = 1, rivals: int = 1) -> int:
-    """For one of so many `ranks` on this node, of which `rivals` may run on its cores."""
+    """How many threads this process should use.
+
+    It is one of so many `ranks` on its node, of which `rivals`, itself included, may run on its cores.
+    """
     quotas = [*_cgroup_values("", "cpu.max"), *_cgroup_values("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     limits = [math.ceil(quota / period) for quota, period in quotas]
-    shared = [limit // ranks for limit in limits + _slurm_value("SLURM_CPUS_ON_NODE") * (ranks > 1)]
+    if ranks > 1:
+        limits += _slurm_value("SLURM_CPUS_ON_NODE")
+    shared = [limit // ranks for limit in limits]
     return max(1, min([len(own_cores()) // rivals, *shared, *_slurm_cpus()]))
 
 
@@ -50,7 +56,7 @@ def memory_share(size: int) -> Iterator[None]:
 
 
 def available_memory(ranks: int = 1) -> int:
-    """Bytes, for one of so many ranks on this node.
+    """How many bytes this process may use, as one of so many ranks on its node.
 
     Free memory is rounded down to a coarse step, so that a resumed run plans alike.
     """
@@ -59,7 +65,7 @@ def available_memory(ranks: int = 1) -> int:
     free = machine.available // step * step or machine.available
     cgroups = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
     most = min([free, _memory_share.get(free), *(limit for (limit,) in cgroups)])
-    # Slurm is asked only about a variable that would bind, which under its own cgroups none does.
+    # `scontrol` is called only if a variable would lower the limit. Under Slurm's own cgroups none does.
     asked = [limit for way, limit in _slurm_memory(ranks) if limit < most and _job_asked_by(way)]
     return min([most, *asked]) // ranks
 
@@ -85,21 +91,24 @@ def using_mpi() -> Iterator[None]:
 
 
 def advice_on_mpi() -> str:
-    """The end of a message that another process writes our result: it may be a rank that lacks --mpi."""
+    """Advice to append where another process writes our result, if that may be a rank that lacks --mpi."""
     if is_one_of_several() and not _uses_mpi.get():
         return "; for the processes of mpiexec or srun to make one run together, add --mpi (mpi=True)"
     return ""
 
 
 def size_text(size: float) -> str:
+    """So many bytes in words, such as "1.5 GB"."""
     return ByteSize(int(size)).human_readable(decimal=True, separator=" ")
 
 
 def _slurm_cpus() -> list[int]:
+    """The number of CPUs that Slurm gave this task, in a list that is empty outside Slurm."""
     return _slurm_value("SLURM_CPUS_PER_TASK") or _slurm_value("SLURM_CPUS_ON_NODE")
 
 
 def _slurm_memory(ranks: int) -> Iterator[tuple[str, int]]:
+    """The bytes that each of Slurm's memory variables allows, after its way in _MEMORY_REQUESTS."""
     cpus = (ranks > 1 and _slurm_value("SLURM_CPUS_ON_NODE")) or _slurm_cpus() or [1]
     counts = {"NODE": [1], "CPU": cpus, "GPU": _slurm_value("SLURM_GPUS_ON_NODE")}
     for way in _MEMORY_REQUESTS:
@@ -108,7 +117,10 @@ def _slurm_memory(ranks: int) -> Iterator[tuple[str, int]]:
 
 
 def _job_asked_by(way: str) -> bool:
-    """A job inherits the variables that Slurm does not set for it from the job that submitted it."""
+    """Whether this job asked for its memory in this way; true if Slurm does not say.
+
+    The variable alone cannot tell, since a job inherits those of the job that submitted it.
+    """
     facts = _job_facts(os.environ["SLURM_JOB_ID"]) if "SLURM_JOB_ID" in os.environ else ""
     asked = [name for name, pattern in _MEMORY_REQUESTS.items() if re.search(pattern, facts)]
     return not facts or asked[-1:] == [way]  # memory for each GPU outranks a default of the others
@@ -116,6 +128,7 @@ def _job_asked_by(way: str) -> bool:
 
 @cache
 def _job_facts(job: str) -> str:
+    """What `scontrol` shows of a job, or "" if it cannot be asked."""
     command = ["scontrol", "show", "job", job]
     try:
         return subprocess.run(command, capture_output=True, errors="replace", timeout=10).stdout
@@ -124,7 +137,7 @@ def _job_facts(job: str) -> str:
 
 
 def _slurm_value(name: str) -> list[int]:
-    """The variable's number, if it has one. Slurm writes 0 for no limit."""
+    """A list of the variable's number, which is empty if it has none or 0, Slurm's word for no limit."""
     text = os.environ.get(name, "")
     return [int(text)] if text.isdecimal() and int(text) else []
 

@@ -1,5 +1,8 @@
 """SIGTERM, SIGUSR1 and Ctrl-C as a request to stop at the next safe point.
 
+By default a signal is only noted, and the work asks for it where it can save. Within `StopRequest.at_once` a
+signal *abandons* the work instead, by an exception from the handler.
+
 A program imports this module before it can catch a signal, so the module imports nothing slow.
 """
 
@@ -16,7 +19,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGINT)
 
 
 class _Abandon(BaseException):
-    """Like KeyboardInterrupt, it passes through other libraries' `except Exception`."""
+    """Cuts work short. Like KeyboardInterrupt, it passes through other libraries' `except Exception`."""
 
 
 class StopRequest:
@@ -24,7 +27,9 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal_number: int | None = None
-        self._at_once = self._patient = self._abandoned = False
+        self._at_once = False  # whether a signal is to abandon the work in hand
+        self._patient = False  # whether `at_once` is overruled
+        self._abandoned = False  # whether _Abandon has been raised in this block of `at_once`
         self._import: FrameType | None = None  # the import that must end before the work is abandoned
         self._report_unraisable = sys.unraisablehook
 
@@ -39,7 +44,7 @@ class StopRequest:
 
     @contextmanager
     def at_once(self, what: str = "") -> Iterator[None]:
-        """Let a signal cut short work that has nothing to save, such as compiling."""
+        """Let a signal cut short work that has nothing to save, such as compiling, and raise Stopped."""
         try:
             self._at_once = not self._patient
             self.raise_if_requested(what)
@@ -53,7 +58,7 @@ class StopRequest:
 
     @contextmanager
     def patient(self) -> Iterator[None]:
-        """No signal cuts work short in this block, since other processes wait for it."""
+        """Overrule `at_once` in this block, for work that other processes wait for."""
         if self in _active:  # loading an MPI library may have replaced the handlers
             for number in STOP_SIGNALS:
                 signal.signal(number, self._handle)
@@ -64,6 +69,7 @@ class StopRequest:
             self._patient = False
 
     def note(self, signal_number: int) -> None:
+        """Record a signal, unless one has come before."""
         self.signal_number = self.signal_number or signal_number
 
     def _handle(self, signal_number: int, frame: FrameType | None) -> None:
@@ -87,7 +93,7 @@ class StopRequest:
             raise _Abandon
 
     def _watch(self, frame: FrameType, event: str, _: object) -> None:
-        """Python calls this at every call and return, until it raises."""
+        """A profile function, which Python calls at each call and return. It abandons once that is safe."""
         if not self._at_once:
             sys.setprofile(None)
         elif event == "return" and frame is self._import:
@@ -96,7 +102,10 @@ class StopRequest:
             self._abandon(frame)
 
     def _on_unraisable(self, lost: "sys.UnraisableHookArgs") -> None:
-        """Python prints and drops what is raised in a finalizer or in a callback from C, as LLVM makes."""
+        """Raise _Abandon again later if Python has dropped it, and do not print it or a second Ctrl-C.
+
+        Python calls this with what is raised in a finalizer, or in a callback from C such as LLVM's.
+        """
         if lost.exc_type is _Abandon:
             self._at_once = True
             sys.setprofile(self._watch)
@@ -105,6 +114,7 @@ class StopRequest:
 
 
 def _outermost_import(frame: FrameType | None) -> FrameType | None:
+    """The frame of the outermost import that is under way around this frame, if any."""
     found = None
     while frame:
         if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
@@ -113,15 +123,16 @@ def _outermost_import(frame: FrameType | None) -> FrameType | None:
     return found
 
 
-_active: list[StopRequest] = []
+_active: list[StopRequest] = []  # the request of the outermost `stop_on_signals`, while there is one
 _until_exit = ExitStack()
 
 
 @contextmanager
 def stop_on_signals() -> Iterator[StopRequest]:
-    """Catch the stop signals inside this block, even within `at_once`. Nested blocks share one request.
+    """Turn the stop signals into a request, which the block must look at. Nested blocks share one request.
 
-    Only the main thread can catch signals; in any other the request is never made.
+    An `at_once` around the block does not hold inside it. Only the main thread can catch signals; in any
+    other the request is never made.
     """
     if threading.current_thread() is not threading.main_thread():
         yield StopRequest()
@@ -147,5 +158,5 @@ def stop_on_signals() -> Iterator[StopRequest]:
 
 
 def catch_signals_until_exit() -> None:
-    """A program calls this first, so that a signal during its imports waits for `stop_on_signals`."""
+    """Note stop signals from here on. A program calls this first, so that one during its imports waits."""
     _until_exit.enter_context(stop_on_signals())

@@ -1,4 +1,8 @@
-"""The first rank does a job as it would alone, and calls the others to each simulation that it makes."""
+"""The first rank does a job as it would alone, and calls the others to each simulation that it makes.
+
+The others wait in `_follow` for its three calls: `_MakeSimulation`, `_Advance` and `_End`.
+So only the first rank plans and writes, and the code above the engine knows nothing of ranks.
+"""
 
 import gc
 import logging
@@ -8,7 +12,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import NamedTuple, TypeVar
 
@@ -40,14 +44,16 @@ class _Advance(NamedTuple):
 
 
 class _End(NamedTuple):
+    """The job is over, with this result or this error."""
+
     result: object
     error: Exception | None
 
 
 def on_all_ranks(job: Callable[[Simulate], _JobResult], wish: Wish | None = None) -> _JobResult:
-    """Every rank calls this, and gets the result or the error of the first rank's `job`.
+    """Run `job` on the first rank. Every rank calls this, and gets that job's result or error.
 
-    The job is refused if the ranks' wishes differ.
+    The job is given a function that makes a simulation on all ranks. It is refused if their wishes differ.
     """
     ranks = world()
     with stop_on_signals() as stop, stop.patient(), using_mpi(), _all_or_none(ranks):
@@ -71,13 +77,14 @@ def stop_if_any_was_asked() -> None:
 
 
 def _share_signal(ranks: World, stop: StopRequest) -> None:
+    """Every rank calls this. A signal that has come to any of them then counts for all."""
     if signal_number := ranks.largest(stop.signal_number or 0):
         stop.note(signal_number)
 
 
 @contextmanager
 def _all_or_none(ranks: World) -> Iterator[None]:
-    """Where the others would wait for this rank forever, its failure ends them all."""
+    """End all ranks if this block fails, since the others would wait for this one forever."""
     try:
         yield
     except BaseException as error:
@@ -91,32 +98,33 @@ def _all_or_none(ranks: World) -> Iterator[None]:
 
 
 def _lead(ranks: World, stop: StopRequest, job: Callable[[Simulate], object]) -> _End:
+    """The first rank's part: do the job, and tell the others how it ended."""
+
     def simulate(spec: Spec, threads: int | None, device: str) -> Simulation:
-        ranks.from_first(_MakeSimulation(spec.to_toml(), threads, device))
-        return _make_together(ranks, stop, lambda: spec, threads, device)
+        call = _MakeSimulation(spec.to_toml(), threads, device)
+        ranks.from_first(call)
+        return _make_together(ranks, stop, call, spec)
 
     try:
-        end = _End(job(simulate), None)
+        end = _End(job(simulate), error=None)
     except Exception as error:
-        ranks.from_first(_End(None, _portable(error)))
-        return _End(None, error)
+        ranks.from_first(_End(result=None, error=_portable(error)))
+        return _End(result=None, error=error)
     ranks.from_first(end)
     return end
 
 
 def _follow(ranks: World, stop: StopRequest) -> _End:
-    level, simulation = logger.level, None
-    logger.setLevel(logging.ERROR)  # the first rank says the same
+    """Any other rank's part: do what the first one calls for, until its job ends."""
+    level = logger.level
+    logger.setLevel(logging.ERROR)  # The first rank logs the same.
+    simulation = None
     try:
         while not isinstance(call := ranks.from_first(), _End):
             if isinstance(call, _MakeSimulation):
-                simulation = None
-                try:
-                    simulation = _make_together(
-                        ranks, stop, lambda: Spec.from_toml(call.spec_text), *call[1:]
-                    )
-                except FastneuronError:
-                    continue  # the first rank has the same error
+                simulation = None  # This frees the samples of the one before.
+                with suppress(FastneuronError):  # The first rank has the same error, and reports it.
+                    simulation = _make_together(ranks, stop, call)
             elif simulation:
                 for _ in simulation.advance_together(call.state, stop):
                     pass
@@ -126,6 +134,7 @@ def _follow(ranks: World, stop: StopRequest) -> _End:
 
 
 def _portable(error: Exception) -> Exception:
+    """The error as another rank can receive it: itself if it survives pickling, and else its text."""
     try:
         return pickle.loads(pickle.dumps(error))
     except Exception:
@@ -133,23 +142,27 @@ def _portable(error: Exception) -> Exception:
 
 
 def _make_together(
-    ranks: World, stop: StopRequest, spec: Callable[[], Spec], threads: int | None, device: str
+    ranks: World, stop: StopRequest, call: _MakeSimulation, spec: Spec | None = None
 ) -> "_SharedSimulation":
-    """All ranks plan alike, with the least that any has. If one cannot begin, all raise its error."""
-    gc.collect()  # the samples of the run before must not count as memory in use
+    """Make this rank's simulation, as every rank must at once. Only the first has the `spec` ready.
+
+    All ranks plan alike, with the least threads and memory that any has. If one fails, all raise its error.
+    """
+    gc.collect()  # The samples of the run before must not count as memory in use.
     cores = ranks.from_node(own_cores())
     rivals = sum(bool(theirs & cores[ranks.number_on_node]) for theirs in cores)
     mine = available_threads(len(cores), rivals), available_memory(len(cores))
     least_threads, memory = map(min, zip(*ranks.from_all(mine), strict=True))
-    shares = ranks.from_all(gpu_share(ranks.number_on_node, ranks.from_node)) if device == "cuda" else []
-    gpu = min(filter(None, shares), default=None)
-    answer: object
+    gpu = None
+    if call.device == "cuda":
+        shares = ranks.from_all(gpu_share(ranks.number_on_node, ranks.from_node))
+        gpu = min(filter(None, shares), default=None)
+    answer: object  # what must be equal on all ranks, or why this one failed
     try:
-        simulation = _SharedSimulation(spec(), threads or least_threads, device, ranks, memory, gpu)
-        simulation.signals, answer = (
-            stop,
-            (version("fastneuron"), LANES, simulation.data_digest, simulation.plan),
-        )
+        spec = spec or Spec.from_toml(call.spec_text)
+        simulation = _SharedSimulation(spec, call.threads or least_threads, call.device, ranks, memory, gpu)
+        simulation.signals = stop
+        answer = version("fastneuron"), LANES, simulation.data_digest, simulation.plan
     except Exception as error:
         answer = error if isinstance(error, FastneuronError) else FastneuronError(reason_of(error))
     answers = ranks.from_all(answer)
@@ -165,6 +178,8 @@ def _make_together(
 
 
 class _SharedSimulation(Simulation):
+    """One rank's part of a simulation. The first rank calls `advance`, which sets the others going too."""
+
     ranks: World
     signals: StopRequest
 
@@ -173,7 +188,11 @@ class _SharedSimulation(Simulation):
         yield from self.advance_together(state, stop)
 
     def advance_together(self, state: State, stop: Callable[[], bool]) -> Generator[Rows, None, None]:
-        """If the reader leaves, as on a full disk, the ranks still stop together."""
+        """Advance on this rank, as every rank must at once.
+
+        If the caller closes this generator, as on a full disk, that acts as a stop. It runs on without
+        yielding until the ranks have stopped together.
+        """
         left = threading.Event()
         with _all_or_none(self.ranks):
             for rows in super().advance(state, lambda: left.is_set() or stop()):

@@ -1,4 +1,7 @@
-"""What samples must be, whether they come from a file or from Python."""
+"""The checks of samples, whether they come from a file or from Python.
+
+A refusal calls an array by its `name`. An array may be a piece of a longer one, from its `first_row` on.
+"""
 
 from typing import Any
 
@@ -12,17 +15,18 @@ Floats = NDArray[np.float64]
 
 def checked_inputs(array: ArrayLike, name: str) -> Floats:
     """Real (n, 2d) or complex (n, d) inputs as finite, contiguous float64 of shape (n, 2d)."""
-    x = _as_array(array, name, 0)
+    x = _as_array(array, name)
     check_type(x.dtype, name)
     is_complex = x.dtype.kind == "c"
-    if not x.size or not (x.ndim in (1, 2) if is_complex else x.ndim == 2 and x.shape[1] % 2 == 0):
+    has_pairs = x.ndim in (1, 2) if is_complex else x.ndim == 2 and x.shape[1] % 2 == 0
+    if not x.size or not has_pairs:
         raise BadInput(
             f"{name} has shape {x.shape}; it must be (n, 2d) if real or (n, d) if complex, and not empty"
         )
-    return real_columns(x, name, 0)
+    return real_columns(x, name)
 
 
-def real_columns(array: NDArray[Any], name: str, first_row: int) -> Floats:
+def real_columns(array: NDArray[Any], name: str, first_row: int = 0) -> Floats:
     """Rows of inputs as finite, contiguous float64: the real parts, then any imaginary parts."""
     x = _as_array(array, name, first_row).reshape(len(array), -1)
     return _finite(np.column_stack([x.real, x.imag]) if x.dtype.kind == "c" else x, name, first_row)
@@ -47,10 +51,13 @@ def check_type(dtype: np.dtype[Any], name: str) -> None:
 
 
 def _described(dtype: np.dtype[Any]) -> str:
-    return "text" if dtype.kind in "SUT" else "records" if dtype.names else str(dtype)
+    if dtype.kind in "SUT":
+        return "text"
+    return "records" if dtype.names else str(dtype)
 
 
-def _as_array(array: ArrayLike, name: str, first_row: int) -> NDArray[Any]:
+def _as_array(array: ArrayLike, name: str, first_row: int = 0) -> NDArray[Any]:
+    """A plain array of these values. Ragged rows and masked values are refused."""
     try:
         values = np.asarray(array)
     except (ValueError, TypeError):
@@ -65,6 +72,7 @@ def _as_array(array: ArrayLike, name: str, first_row: int) -> NDArray[Any]:
 
 
 def _finite(array: NDArray[Any], name: str, first_row: int) -> Floats:
+    """The array as contiguous float64. NaN and infinity are refused."""
     with np.errstate(over="ignore"):  # a long double past float64 is reported below
         values = np.ascontiguousarray(array, np.float64)
     if not (finite := np.isfinite(values)).all():

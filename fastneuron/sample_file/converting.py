@@ -20,6 +20,7 @@ def advice_for_npy(path: Path) -> str:
 
 
 def advice_for_other(path: Path) -> str:
+    """Advice for a file of no known format. If it is text, its first line tells how to load it."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         line = file.readline(2**16).rstrip()
     if not line or not line.replace("\t", " ").isprintable():
@@ -34,15 +35,16 @@ def advice_for_other(path: Path) -> str:
     # With comments, a row that begins with a spreadsheet's #N/A would be left out silently.
     load = f"t = np.loadtxt({str(path)!r}, {options}, comments=None)"
     code = _conversion(path, load, f"x=t[:, {has_row_names:d}:-1], y=t[:, -1]")
+    index = "an index, " if has_row_names else ""
     return (
         f"text such as CSV is not read. If it has {'one' if has_header else 'no'} header line, and then rows "
-        f"of {'an index, ' * has_row_names}the inputs and last the label, convert it in Python and use "
+        f"of {index}the inputs and last the label, convert it in Python and use "
         f"the new file: `{code}`"
     )
 
 
 def _conversion(path: Path, load: str, arrays: str) -> str:
-    """The new file takes a name that is free, so that running this replaces nothing."""
+    """A line of Python that runs `load`, and saves `arrays` beside `path` under a name that is free."""
     endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     new = next(new for ending in endings if not (new := path.with_name(f"{path.stem}{ending}.npz")).exists())
     return f"import numpy as np; {load}; np.savez({str(new)!r}, {arrays})"

@@ -18,7 +18,7 @@ _FAULTS = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZip
 
 @contextmanager
 def contents_of(path: Path) -> Iterator[Contents]:
-    """Whatever is wrong with the file, now or while it is read, becomes a message that names it."""
+    """Open a file's arrays. Any fault, now or while they are read, becomes BadInput that names the file."""
     try:
         with _reader(path) as contents:
             yield contents
@@ -27,7 +27,7 @@ def contents_of(path: Path) -> Iterator[Contents]:
 
 
 def _reader(path: Path) -> AbstractContextManager[Contents]:
-    """Each library is imported only for a file that needs it, so that commands start quickly."""
+    """The reader for the file's format. Only its library is imported, so that commands start quickly."""
     with path.open("rb") as file:
         head = file.read(128)
     if head.startswith(b"\x93NUMPY"):

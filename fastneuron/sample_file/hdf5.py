@@ -1,4 +1,8 @@
-"""The arrays of an HDF5 file, which netCDF-4 and MATLAB's v7.3 are too."""
+"""The arrays of an HDF5 file, which netCDF-4 and MATLAB's v7.3 are too.
+
+Below, `home` is the file that a dataset is in, which a link may lead to, and `fills` are the values that
+its writer chose to stand for what it did not write.
+"""
 
 import re
 from collections.abc import Iterator
@@ -43,6 +47,7 @@ def hdf5_arrays(path: Path) -> Iterator[Contents]:
 
 
 def _dataset_names(file: h5py.File) -> dict[str, str]:
+    """Our names for the samples, each with the name of its dataset in the file."""
     if len(file) and all(_is_plain(file, name) and "pandas_type" in file[name].attrs for name in file):
         raise BadInput(
             "it holds pandas tables, not arrays; load them with pandas.read_hdf, and save their numbers "
@@ -53,17 +58,19 @@ def _dataset_names(file: h5py.File) -> dict[str, str]:
 
 
 def _is_plain(file: h5py.File, name: str) -> bool:
+    """Whether this entry holds its own numbers: it is no link, no virtual dataset and not stored outside."""
     if not isinstance(file.get(name, getlink=True), h5py.HardLink):
         return False
     return not (getattr(file[name], "is_virtual", False) or getattr(file[name], "external", None))
 
 
 def _is_dimension(file: h5py.File, name: str) -> bool:
-    """netCDF stores a dimension without coordinates as an array that reads as zeros."""
+    """Whether this is a netCDF dimension without coordinates, which HDF5 shows as an array of zeros."""
     return _is_plain(file, name) and "not a netCDF variable" in str(file[name].attrs.get("NAME"))
 
 
 def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
+    """The dataset of this name. A broken link, a group and MATLAB's other things are refused."""
     found = file.get(name)
     if found is None:
         link = file.get(name, getlink=True)
@@ -79,7 +86,7 @@ def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
 
 
 def _check_matlab_numbers(attributes: h5py.AttributeManager, name: str) -> None:
-    """MATLAB stores text, categories and the shape of an empty array as integers too."""
+    """Refuse all but a full matrix of numbers. MATLAB stores text and empty arrays as integers too."""
     matlab_class = np.bytes_(attributes["MATLAB_class"]).decode()
     if "MATLAB_empty" in attributes or "MATLAB_sparse" in attributes:
         what = "empty" if "MATLAB_empty" in attributes else "sparse"
@@ -91,17 +98,20 @@ def _check_matlab_numbers(attributes: h5py.AttributeManager, name: str) -> None:
 
 
 def _filters(dataset: h5py.Dataset) -> dict[int, str]:
-    """The names of its compressors and checksums, by their numbers."""
+    """The names of a dataset's compressors and checksums, by their numbers."""
     creation = dataset.id.get_create_plist()
     filters = map(creation.get_filter, range(creation.get_nfilters()))
     return {number: name.decode(errors="replace") for number, _, _, name in filters}
 
 
 def _array(dataset: h5py.Dataset, home: Path, name: str, fills: set[Any], stack: ExitStack) -> Sliced:
-    """netCDF4 reads its own variables, and decodes others that have its attributes. h5py reads the rest."""
+    """The dataset's values, unpacked and masked. Any file that is opened for them closes with `stack`.
+
+    netCDF4 reads its own variables, and decodes others that have its attributes. h5py reads the rest.
+    """
     raw = _masked(_read_by_h5py(dataset), fills)
-    # xarray gives every array of floats the fill value NaN, which is refused without any decoding.
     attributes = {key: dataset.attrs[key] for key in _PACKING + _MASKING if key in dataset.attrs}
+    # Drop those that are NaN. xarray gives all floats that fill value, which is refused without decoding.
     attributes = {key: value for key, value in attributes.items() if np.any(value == value)}
     if dataset.dtype.kind not in "iu" and dataset.dtype.char not in "fd":  # netCDF has no such numbers
         if attributes and dataset.dtype.kind in "fc":
@@ -110,7 +120,8 @@ def _array(dataset: h5py.Dataset, home: Path, name: str, fills: set[Any], stack:
                 "save the plain numbers without it"
             )
         return raw
-    is_netcdf, filters = "_NCProperties" in dataset.file.attrs, _filters(dataset).keys()
+    is_netcdf = "_NCProperties" in dataset.file.attrs
+    filters = _filters(dataset).keys()
     needs_h5py = dataset.is_virtual or dataset.external or h5py.h5z.FILTER_LZF in filters
     if (is_netcdf or filters & _NETCDF_FILTERS) and not needs_h5py:
         from fastneuron.sample_file.netcdf import open_netcdf
@@ -125,7 +136,9 @@ def _array(dataset: h5py.Dataset, home: Path, name: str, fills: set[Any], stack:
 
 
 def _read_by_h5py(dataset: h5py.Dataset) -> Sliced:
-    order, in_parts = _order(dataset), dataset.dtype.names == ("real", "imag")
+    """The values as they are stored, but with MATLAB's order of axes and its complex numbers put right."""
+    order = _order(dataset)
+    in_parts = dataset.dtype.names == ("real", "imag")
 
     def read(index: tuple[slice, ...]) -> NDArray[Any]:
         values = dataset[index[order]]
@@ -133,11 +146,13 @@ def _read_by_h5py(dataset: h5py.Dataset) -> Sliced:
             values = values["real"].astype(float) + 1j * values["imag"].astype(float)
         return values.T if order.step else values
 
-    dtype = complex if in_parts else str if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
-    return Sliced((dataset.shape or ())[order], np.dtype(dtype), read)
+    stored = str if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
+    return Sliced((dataset.shape or ())[order], np.dtype(complex if in_parts else stored), read)
 
 
 def _masked(array: Sliced, fills: set[Any]) -> Sliced:
+    """The array with these values masked, so that they are refused as missing."""
+
     def read(index: tuple[slice, ...]) -> NDArray[Any]:
         values = array.read(index)
         return np.ma.masked_where(np.isin(values, list(fills)), values, copy=False)
@@ -146,12 +161,12 @@ def _masked(array: Sliced, fills: set[Any]) -> Sliced:
 
 
 def _order(dataset: h5py.Dataset) -> slice:
-    """Puts HDF5's axes in the writer's order, and back. MATLAB stores its columns as HDF5's rows."""
+    """The slice that puts a tuple of HDF5's axes in the writer's order, and back. MATLAB's is reversed."""
     return slice(None, None, -1 if "MATLAB_class" in dataset.attrs else None)
 
 
 def _guarded(array: Sliced, dataset: h5py.Dataset, home: Path, name: str) -> Sliced:
-    """Adds the checks of HDF5's storage, which are the same whichever library reads the values."""
+    """The array with the checks of HDF5's storage, which are the same whichever library reads it."""
     order, filters = _order(dataset), _filters(dataset)
 
     def check(axis: int) -> None:

@@ -30,6 +30,7 @@ class StoredPart(NamedTuple):
 
     @property
     def files(self) -> set[Path]:
+        """Its own file, and any raw files in which HDF5 keeps its numbers."""
         return {self.home, *(Path(raw) for raw, *_ in self.dataset.external or ())}
 
     @property
@@ -45,16 +46,19 @@ class StoredPart(NamedTuple):
 
 def parts_of(dataset: h5py.Dataset, home: Path, name: str) -> Iterator[StoredPart]:
     """The dataset and, if it is virtual, all its sources. Each is open only until the next is asked for."""
-    return _with_sources(StoredPart(dataset, home), name, 0)
+    return _with_sources(StoredPart(dataset, home), name, depth=0)
 
 
 def check_written(dataset: h5py.Dataset, home: Path, name: str, shape: tuple[int, ...], axis: int) -> None:
-    """`shape` is the array's, which netCDF may make larger than the dataset's. `axis` is the samples'."""
+    """Refuse an array of which the file lacks some values. Its samples lie along `axis`.
+
+    `shape` is the array's, which netCDF may make larger than the dataset's.
+    """
     for part in parts_of(dataset, home, name):
         if part.box is None:
             row, whose = _first_unwritten(dataset, tuple(map(range, shape)), axis), ""
         else:
-            row = _first_unwritten(part.dataset, part.box, 0)
+            row = _first_unwritten(part.dataset, part.box, axis=0)
             whose = f" of its source {part.dataset.name!r} in {part.home}"
         if row is not None:
             raise BadInput(
@@ -68,9 +72,8 @@ def _first_unwritten(dataset: h5py.Dataset, box: Box, axis: int) -> int | None:
     """The first index along the axis where the box has a value that the file has no room for."""
     if not box or not all(box):
         return None
-    if beyond := [
-        at for at, (wanted, size) in enumerate(zip(box, dataset.shape, strict=True)) if wanted.stop > size
-    ]:
+    extents = zip(box, dataset.shape, strict=True)
+    if beyond := [at for at, (wanted, size) in enumerate(extents) if wanted.stop > size]:
         return max(box[axis].start, dataset.shape[axis]) if beyond == [axis] else box[axis].start
     if dataset.is_virtual or dataset.external:
         return None
@@ -93,7 +96,9 @@ def _first_unwritten(dataset: h5py.Dataset, box: Box, axis: int) -> int | None:
 
 
 def _check_external(dataset: h5py.Dataset, name: str) -> None:
-    left, folder = dataset.nbytes, os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
+    """Refuse a dataset that is stored in raw files, if one of them is too short."""
+    folder = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
+    left = dataset.nbytes
     for raw, offset, size in dataset.external or ():
         if left > 0 and Path(folder, raw).stat().st_size < offset + min(size, left):
             raise BadInput(f"{name} is stored in {raw}, which is too short for it; write that file again")
@@ -101,19 +106,21 @@ def _check_external(dataset: h5py.Dataset, name: str) -> None:
 
 
 def _with_sources(part: StoredPart, name: str, depth: int) -> Iterator[StoredPart]:
+    """This part and, if it is virtual, its sources and theirs. They must give all of its values."""
     yield part
     dataset, home, _ = part
     if not dataset.is_virtual:
         return
     if depth > _DEEPEST_SOURCE:
         raise BadInput(f"{name} is a virtual dataset that is its own source; save the numbers themselves")
-    creation, mapped = dataset.id.get_create_plist(), 0
+    creation = dataset.id.get_create_plist()
+    mapped = 0  # values that have a source
     for number in range(creation.get_virtual_count()):
         file_name, inner = creation.get_virtual_filename(number), creation.get_virtual_dsetname(number)
-        path = home if file_name == "." else _found(file_name.replace("%%", "%"), home.parent)
+        path = home if file_name == "." else _source_file(file_name.replace("%%", "%"), home.parent)
         with ExitStack() as stack:
             source = stack.enter_context(h5py.File(path)).get(inner.replace("%%", "%")) if path else None
-            size = _selected(creation.get_virtual_vspace(number), dataset.shape)
+            size = _count_selected(creation.get_virtual_vspace(number), dataset.shape)
             if not isinstance(source, h5py.Dataset) or source.size < size:
                 fault = "is missing" if source is None else "is too small"
                 raise BadInput(
@@ -140,7 +147,7 @@ def _bounds(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> Box:
     return tuple(range(first, last + 1) for first, last in zip(*space.get_select_bounds(), strict=True))
 
 
-def _selected(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> int:
+def _count_selected(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> int:
     """How many of the dataset's values a mapping gives. One that is unlimited ends with the dataset."""
     if space.get_select_type() != h5py.h5s.SEL_HYPERSLABS or not space.is_regular_hyperslab():
         return int(space.get_select_npoints())
@@ -151,11 +158,15 @@ def _selected(space: h5py.h5s.SpaceID, shape: tuple[int, ...]) -> int:
     return size
 
 
-def _found(name: str, folder: Path) -> Path | None:
-    """Where HDF5 looks, in its order (H5F_prefix_open_file)."""
+def _source_file(name: str, folder: Path) -> Path | None:
+    """The source file of this name, for a virtual dataset in `folder`; None if there is none.
+
+    It looks where HDF5 does, and in the same order (see H5F_prefix_open_file).
+    """
     given = Path(name)
     relative = given.name if given.is_absolute() else given
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", str(folder)).split(":")
     folders = [*filter(None, prefixes), str(folder), "."]
-    places = [given] * given.is_absolute() + [Path(at, relative) for at in folders]
+    places = [given] if given.is_absolute() else []
+    places += [Path(at, relative) for at in folders]
     return next((place for place in places if place.is_file()), None)

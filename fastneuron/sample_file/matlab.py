@@ -21,12 +21,16 @@ def matlab_arrays(path: Path) -> Contents:
 
 
 def _arrays(path: Path) -> dict[str, Stored]:
-    """The file is loaded and let go: SciPy's `whosmat` fails on objects, and cannot see complex numbers."""
+    """The samples' arrays, each of which loads its values again when it is read.
+
+    The whole file is loaded to learn their shapes and types, since SciPy's `whosmat` fails on objects and
+    cannot see complex numbers.
+    """
     loaded = _load(path)
     try:
         names = find_names([name for name in loaded if name != _OBJECT and not name.startswith("__")])
     except BadInput as error:
-        hint = ". Its strings, tables and categorical arrays are not numbers" * (_OBJECT in loaded)
+        hint = ". Its strings, tables and categorical arrays are not numbers" if _OBJECT in loaded else ""
         raise BadInput(f"{error}{hint}") from None
     arrays: dict[str, Stored] = {}
     for ours, name in names.items():
@@ -41,7 +45,8 @@ def _read(path: Path, name: str, index: tuple[slice, ...]) -> NDArray[Any]:
 
 
 def _load(path: Path, only: str | None = None) -> dict[str, Any]:
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of objects, which share a name
+    """The file's variables, or `only` one. SciPy's warning that several objects share a name is silenced."""
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
             return scipy.io.loadmat(file, variable_names=only)
         except (OSError, ValueError, TypeError, IndexError, scipy.io.matlab.MatReadError) as error:

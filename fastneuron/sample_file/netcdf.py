@@ -26,10 +26,13 @@ _LABELS = [labels for _, labels in PAIRS]
 
 @dataclass(frozen=True)
 class NetcdfFile:
+    """An open netCDF file, and the memory map of its bytes that the library reads."""
+
     dataset: netCDF4.Dataset
     mapped: mmap.mmap
 
     def array(self, name: str, ours: str) -> Sliced:
+        """The file's variable `name`, decoded. `ours` is what it is to us, such as x or y_test."""
         variable = self.dataset[name]
         dtype = _decoded(variable, (slice(0),) * variable.ndim, ours).dtype
         # A masked byte is written as the default fill value, but is not masked again when it is read,
@@ -39,7 +42,7 @@ class NetcdfFile:
 
         def read(index: tuple[slice, ...]) -> NDArray[Any]:
             values = _decoded(variable, index, ours)
-            self.mapped.madvise(mmap.MADV_DONTNEED)  # or the pages that were read would count as our memory
+            self.mapped.madvise(mmap.MADV_DONTNEED)  # Pages that were read would count as our memory.
             return values if fill is None else np.ma.masked_equal(values, fill)
 
         return Sliced(variable.shape, dtype, read)
@@ -47,7 +50,7 @@ class NetcdfFile:
 
 @contextmanager
 def open_netcdf(path: Path) -> Iterator[NetcdfFile]:
-    """The library gets the file's bytes, and never its name.
+    """Open a file by giving the library its bytes, and never its name.
 
     It could take a name for a URL. By name it also takes a lock, reads zeros past the end of a file that
     was cut short, and can crash a program that holds the same file open.
@@ -56,7 +59,7 @@ def open_netcdf(path: Path) -> Iterator[NetcdfFile]:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     with _ONE_THREAD:
         try:
-            with warnings.catch_warnings(action="ignore"):  # of other arrays, whose types it skips
+            with warnings.catch_warnings(action="ignore"):  # It warns of other arrays that it skips.
                 dataset = _in_memory(mapped)
         except OSError as error:
             raise BadInput(
@@ -68,9 +71,10 @@ def open_netcdf(path: Path) -> Iterator[NetcdfFile]:
 
 
 def _in_memory(content: mmap.mmap) -> netCDF4.Dataset:
-    """The library reads ahead in a netCDF-3 header, and fails if that passes the end of a small file.
+    """The netCDF file with these bytes.
 
-    Such a file is padded. It is whole if the last value of each array is the same under two paddings.
+    The library reads ahead in a netCDF-3 header, and fails if that passes the end of a small file. So we pad
+    such a file. It is whole if the last value of each array is the same under two paddings.
     """
     with suppress(PermissionError):
         return netCDF4.Dataset("samples", memory=content)
@@ -81,6 +85,7 @@ def _in_memory(content: mmap.mmap) -> netCDF4.Dataset:
 
 
 def _last_values(content: bytes) -> list[bytes]:
+    """The last stored value of each array in a netCDF file with these bytes."""
     with suppress(OSError, RuntimeError), netCDF4.Dataset("samples", memory=content) as dataset:
         dataset.set_auto_maskandscale(False)
         return [each[(slice(-1, None),) * each.ndim].tobytes() for each in dataset.variables.values()]
@@ -95,21 +100,23 @@ def netcdf3_arrays(path: Path) -> Iterator[Contents]:
 
 
 def decoded_as_netcdf(raw: Sliced, attributes: Mapping[str, Any], name: str) -> Sliced:
-    """For an array with netCDF's attributes in a file that the library may be unable to open.
+    """The `raw` array, unpacked and masked as these attributes of netCDF say.
 
-    Each block passes through a netCDF variable in memory, so that the same rules decode it.
+    The library may be unable to open the array's file. So each block passes through a netCDF variable in
+    memory, where the library's own rules decode it.
     """
 
     def decode(values: NDArray[Any]) -> NDArray[Any]:
         others = dict(attributes)
         with _ONE_THREAD, netCDF4.Dataset("block", "w", memory=0, format="NETCDF3_64BIT_DATA") as block:
             block.createDimension("value", values.size)
-            native, fill = values.dtype.newbyteorder("="), others.pop("_FillValue", None)
+            native = values.dtype.newbyteorder("=")
+            fill = others.pop("_FillValue", None)
             variable = block.createVariable("values", native, ("value",), fill_value=fill)
             variable[:] = np.ravel(np.asarray(values))  # before the attributes, which would pack them again
             variable.setncatts(others)
             decoded = _decoded(variable, (slice(None),), name).reshape(values.shape)
-        return np.ma.masked_array(decoded, np.ma.getmask(values))  # which joins the two masks
+        return np.ma.masked_array(decoded, np.ma.getmask(values))  # This joins the two masks.
 
     try:
         dtype = decode(np.zeros(1, raw.dtype)).dtype
@@ -122,7 +129,10 @@ def decoded_as_netcdf(raw: Sliced, attributes: Mapping[str, Any], name: str) -> 
 
 
 def _decoded(variable: netCDF4.Variable, index: tuple[slice, ...], name: str) -> NDArray[Any]:
-    """The library only warns of an attribute that it cannot apply, and would go on with wrong numbers."""
+    """A slice of a variable, unpacked and masked.
+
+    An attribute that the library cannot apply is refused, since it would only warn, and give wrong numbers.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", UserWarning)

@@ -1,4 +1,4 @@
-"""The arrays of an .npz file."""
+"""The arrays of an .npz file. They are read in blocks, since `numpy.load` would hold each one whole."""
 
 import math
 import zipfile
@@ -22,6 +22,8 @@ def npz_arrays(path: Path) -> Iterator[Contents]:
 
 
 class _Zipped:
+    """A `Stored` array that is one .npy member of an archive."""
+
     def __init__(self, archive: zipfile.ZipFile, member: str) -> None:
         self._archive, self._member = archive, member
         with archive.open(member) as file:
@@ -29,7 +31,7 @@ class _Zipped:
         self._order: Any = "F" if is_fortran else "C"
 
     def least_block(self, axis: int) -> int:
-        """An archive is read from front to back, so an array stored by coordinate comes whole."""
+        """One sample if each lies in one piece, and else all: an archive is read from front to back."""
         slowest = len(self.shape) - 1 if self._order == "F" else 0
         return 1 if axis == slowest or self.shape[axis] == math.prod(self.shape) else self.shape[axis]
 
@@ -44,5 +46,6 @@ class _Zipped:
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Read an .npy header: the array's shape, whether it is in Fortran's order, and its type."""
     is_first_version = npy.read_magic(file) == (1, 0)
     return (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)

@@ -1,4 +1,8 @@
-"""A file's samples, checked and in pieces."""
+"""A file's samples, checked and in pieces, so that reading them takes little memory.
+
+Whatever the format, its types and its orientation, the pieces hold the same float64 numbers. A result knows
+its samples by a digest of those.
+"""
 
 import hashlib
 import logging
@@ -23,12 +27,14 @@ from fastneuron.sample_file.formats import contents_of
 from fastneuron.sample_file.remembering import remembered
 from fastneuron.sample_file.stored import PAIRS, Stored
 
-_PIECE_VALUES = 2**18
-_KEPT_LABELS = 2**22
+_PIECE_VALUES = 2**18  # of x, in one piece
+_KEPT_LABELS = 2**22  # the most that are held in memory for the digest
 _FLOAT32_SIZES = (1e-30, 3e38)  # of the largest value, so that far smaller ones keep their digits too
 
 
 class Sizes(NamedTuple):
+    """The values that a file gives to these keys of a spec's [data]."""
+
     dim: int
     samples: int
     test_samples: int
@@ -58,17 +64,20 @@ class _SampleArray(NamedTuple):
         return math.prod(self.stored.shape) // self.samples
 
     @property
-    def real_columns(self) -> int:
+    def coordinates(self) -> int:
+        """How many real numbers a sample has."""
         return self.columns * (2 if self.stored.dtype.kind == "c" else 1)
 
     @property
     def block_bytes(self) -> int:
+        """The size of the smallest block in which the file gives this array."""
         rows = min(self.stored.least_block(self.axis), self.samples)
         return rows * self.columns * self.stored.dtype.itemsize
 
     def pieces(self, rows: int) -> Iterator[NDArray[Any]]:
-        """So many samples at a time, however many the file gives at once."""
-        least, rest = self.stored.least_block(self.axis), None
+        """The array in pieces of `rows` samples, but for the last, whatever blocks the file gives."""
+        least = self.stored.least_block(self.axis)
+        rest = None  # the end of the block before, which was too short for a piece
         for block in self.stored.blocks(self.axis, -(-rows // least) * least):
             if rest is not None:
                 join = np.ma.concatenate if np.ma.isMaskedArray(block) else np.concatenate
@@ -82,19 +91,18 @@ class _SampleArray(NamedTuple):
 
 
 class SampleFile:
-    """Made by `open_samples`, which checks all that can be told from names, types and shapes."""
+    """An open file of samples. Making one checks all that names, types and shapes tell; `pieces` the rest."""
 
-    digest: str  # set once all pieces are read: of the numbers, so that their form in the file does not count
+    digest: str  # of the numbers, however they are stored; it is set once all pieces are read
 
     def __init__(self, path: Path, arrays: Mapping[str, Stored], files: set[Path]) -> None:
-        self.files = files
+        self.files = files  # all that hold its numbers
         self._pairs = _oriented(path, arrays)
         x, *test = (inputs for inputs, _ in self._pairs)
-        self.columns = x.real_columns  # a column of zeros is added to an odd number, which makes them 2d
-        if test and test[0].real_columns != self.columns:
+        self.columns = x.coordinates  # a column of zeros is added to an odd number, which makes them 2d
+        if test and test[0].coordinates != self.columns:
             raise BadInput(
-                f"x_test has {test[0].real_columns} real coordinates and x has {self.columns}; "
-                "they must agree"
+                f"x_test has {test[0].coordinates} real coordinates and x has {self.columns}; they must agree"
             )
         labels = "complex" if any(y.stored.dtype.kind == "c" for _, y in self._pairs) else "real"
         self.sizes = Sizes((self.columns + 1) // 2, x.samples, test[0].samples if test else 0, labels)
@@ -105,11 +113,14 @@ class SampleFile:
         return max(x.block_bytes + y.block_bytes for x, y in self._pairs)
 
     def pieces(self, multiple: int = 1, precision: str = "float64") -> Iterator[Piece]:
-        """The training and then the test samples. Each piece but their last has a `multiple` of rows."""
+        """The training and then the test samples, checked to fit this `precision`.
+
+        The number of rows in a piece is divisible by `multiple`, but for the last piece of each.
+        """
         rows = max(1, _PIECE_VALUES // (2 * self.sizes.dim * multiple)) * multiple
         digest = hashlib.sha256(repr(self.sizes[:3]).encode())
         for is_test, (inputs, labels) in enumerate(self._pairs):
-            # The digest takes all of x before y. Many labels are read again for it, rather than kept.
+            # The digest takes all of x before y. So labels are kept for it or, if many, read again.
             kept: list[NDArray[Any]] | None = [] if labels.samples <= _KEPT_LABELS else None
             largest = dict.fromkeys((inputs.name, labels.name), 0.0)
             firsts = range(0, inputs.samples, rows)
@@ -130,6 +141,7 @@ class SampleFile:
         self.digest = digest.hexdigest()
 
     def _labels(self, labels: _SampleArray, rows: int) -> Iterator[NDArray[Any]]:
+        """These labels in checked pieces, which are complex if any of the file's labels are."""
         kind = np.complex128 if self.sizes.labels == "complex" else np.float64
         for number, y in enumerate(labels.pieces(rows)):
             yield np.asarray(checked_labels(y, len(y), labels.name, number * rows), kind)
@@ -142,7 +154,7 @@ def open_samples(path: Path) -> Iterator[SampleFile]:
 
 
 def read_sizes(path: Path, in_pairs: bool) -> Sizes:
-    """`in_pairs` is for a complex student, which needs a real and an imaginary part of each coordinate."""
+    """The file's sizes. `in_pairs` refuses an odd number of real columns, as a complex student must."""
     with open_samples(path) as file:
         if in_pairs and file.columns % 2:
             raise BadInput(
@@ -159,7 +171,7 @@ def files_of(path: Path) -> set[Path]:
 
 
 def digest_of(path: Path, precision: str = "float64") -> str:
-    """It checks every value. A sweep's cells share a file, which is read again only if it changed."""
+    """Check every value in the file, and return their digest. It is read again only if it has changed."""
     return remembered(files_of(path), _digest, path, precision)
 
 
@@ -171,7 +183,10 @@ def _digest(path: Path, precision: str) -> str:
 
 
 def _check_float32(name: str, largest: float, is_all: bool) -> None:
-    """Else the samples would turn into infinities, or into zeros."""
+    """Refuse an array that float32 would turn into infinities or zeros.
+
+    `largest` is the size of its largest value so far, which can be too small only if that `is_all` of it.
+    """
     if largest > _FLOAT32_SIZES[1] or (is_all and 0 < largest < _FLOAT32_SIZES[0]):
         raise BadInput(
             f"the largest value in {name} has the size {largest:.3g}, which float32 cannot hold; "
@@ -180,8 +195,13 @@ def _check_float32(name: str, largest: float, is_all: bool) -> None:
 
 
 def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_SampleArray, _SampleArray]]:
-    """The number of labels tells whether the samples are the rows or the columns of x."""
-    labels, axes = {}, {}
+    """The inputs and labels for training and then any for testing, each with the axis of its samples.
+
+    The number of labels tells whether the samples are the rows or the columns of x. Square inputs lie as the
+    other inputs do, or else have their samples in rows.
+    """
+    labels = {}
+    axes: dict[str, list[int]] = {}  # of each array of inputs, those that are as long as its labels
     for x, y in (pair for pair in PAIRS if pair[0] in arrays):
         shape, label_shape = arrays[x].shape, arrays[y].shape
         check_type(arrays[y].dtype, y)
@@ -193,30 +213,28 @@ def _oriented(path: Path, arrays: Mapping[str, Stored]) -> list[tuple[_SampleArr
                 f"{y} has shape {label_shape}; it must be a vector, with one label for each sample"
             )
         labels[x] = _SampleArray(y, arrays[y], int(np.argmax(label_shape)))
-        axes[x] = [0] * (shape[0] == labels[x].samples)
-        if len(shape) == 2 and shape[1] == labels[x].samples and shape != (1, 1):
-            axes[x] += [1]
+        sizes = (1,) if shape == (1, 1) else shape  # A single number is not ambiguous.
+        axes[x] = [axis for axis, size in enumerate(sizes) if size == labels[x].samples]
         if not axes[x]:
             raise BadInput(
                 f"{x} has shape {shape} and {y} has shape {label_shape}; "
                 f"{x} must have a row, or a column, for each label"
             )
-    known = next((found for found in axes.values() if len(found) == 1), None)
-    if known is None:
+    certain = {x: found[0] for x, found in axes.items() if len(found) == 1}
+    if not certain:
         if labels["x"].axis:
             raise BadInput(
                 "x is square and y is a row, so the samples could be the rows or the columns of x; "
                 "save x with a sample in each row, and y as a column"
             )
         _say_rows_are_samples(path)
-    return [
-        (_SampleArray(x, arrays[x], (found if len(found) == 1 else known or found)[0]), labels[x])
-        for x, found in axes.items()
-    ]
+    if_square = next(iter(certain.values()), 0)
+    return [(_SampleArray(x, arrays[x], certain.get(x, if_square)), labels[x]) for x in axes]
 
 
 @cache
 def _say_rows_are_samples(path: Path) -> None:
+    """Warn once for each file, however often it is opened."""
     logging.getLogger("fastneuron").warning(
         "x in %s is square; its rows are taken as the samples, so transpose it if they are its columns", path
     )

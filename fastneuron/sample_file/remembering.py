@@ -12,7 +12,7 @@ _SETTLED_SECONDS = 3  # a file changed more lately than this may change again un
 
 
 def remembered(files: Iterable[Path], ask: Callable[..., _Learned], *arguments: Hashable) -> _Learned:
-    """`ask(*arguments)`, whose answer depends on these files."""
+    """`ask(*arguments)`, or its earlier answer if none of these files has changed since."""
     facts = [file.stat() for file in sorted(files) if file.exists()]
     if any(time.time() - fact.st_mtime < _SETTLED_SECONDS for fact in facts):
         return ask(*arguments)
@@ -21,4 +21,5 @@ def remembered(files: Iterable[Path], ask: Callable[..., _Learned], *arguments: 
 
 @lru_cache(32)
 def _answer(version: Hashable, ask: Callable[..., Any], *arguments: Hashable) -> Any:
+    """`version` tells the files' contents apart, and serves only as a part of the cache's key."""
     return ask(*arguments)

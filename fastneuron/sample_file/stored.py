@@ -1,4 +1,4 @@
-"""An array that is still in its file, and the names by which ours are found there."""
+"""What each format gives: arrays that are still in their file, under our names x, y, x_test and y_test."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -15,6 +15,8 @@ PAIRS = (("x", "y"), ("x_test", "y_test"))
 
 
 class Stored(Protocol):
+    """An array in a file, which is read in blocks of samples."""
+
     shape: tuple[int, ...]  # as the program that saved it shows it
     dtype: np.dtype[Any]
 
@@ -52,7 +54,11 @@ Contents = tuple[dict[str, Stored], set[Path]]
 
 
 def find_names(held: Collection[str]) -> dict[str, str]:
-    """Our names, each with the file's. Capitals, separators, the order of words and "train" do not count."""
+    """Our names, each with the one among those that the file holds which stands for it.
+
+    Capitals, separators, the order of words and "train" do not count. x and y must be there, and x_test and
+    y_test both or neither.
+    """
     names = {}
     for ours in (name for pair in PAIRS for name in pair):
         letter, word = ours[0], ours[2:] or "(train)?"
@@ -64,8 +70,9 @@ def find_names(held: Collection[str]) -> dict[str, str]:
             )
         if found:
             names[ours] = found[0]
-    for pair in PAIRS if names.keys() & PAIRS[1] else PAIRS[:1]:
-        for ours in (name for name in pair if name not in names):
-            listed = ", ".join(map(repr, list(held)[:10])) or "nothing"
-            raise BadInput(f"it has no array named {ours} (it holds {listed}); save one under that name")
+    training, testing = PAIRS
+    needed = training + testing if names.keys() & testing else training
+    if lacking := [ours for ours in needed if ours not in names]:
+        listed = ", ".join(map(repr, list(held)[:10])) or "nothing"
+        raise BadInput(f"it has no array named {lacking[0]} (it holds {listed}); save one under that name")
     return names
