@@ -6,6 +6,11 @@ extended. It holds the companion in two ways:
 - by a POSIX lock, which ends with its process, and can be tested without being taken;
 - by a lease: it signs the companion and keeps touching it. Many cluster file systems keep locks local to each
   node, or refuse them, so a lock that is free says nothing of other hosts.
+
+flufl.lock 10 was tried in place of this module, and took under half the lines. But when two hosts break a
+lapsed lease at once, it can admit both. It has no POSIX lock, so a dead writer whose process number is reused
+blocks for a whole lease. A kill can leave a claim file that nothing removes, and after it breaks a lock
+it sleeps for up to 2 seconds.
 """
 
 import errno
@@ -35,7 +40,7 @@ class Locked(FastneuronError):
 
 @contextmanager
 def writer_lock(path: Path) -> Iterator[None]:
-    """Hold the right to write `path`."""
+    """Hold the right to write `path`. If another writer has it, raise Locked and do not wait."""
     companion = beside(path.resolve(), "lock")
     with _guard:
         if companion in _held:
@@ -46,7 +51,7 @@ def writer_lock(path: Path) -> Iterator[None]:
         with suppress(OSError):  # the file system may refuse locks
             os.lockf(descriptor, os.F_LOCK, 0)  # waits only for a rival that is looking at it
         os.write(descriptor, _signature().encode())
-        with _showing_life(descriptor):
+        with _renewing_lease(descriptor):
             yield
     finally:
         with _guard:
@@ -57,8 +62,8 @@ def writer_lock(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _showing_life(descriptor: int) -> Iterator[None]:
-    """Touch the companion from a thread, since one pass over the samples may outlast the lease."""
+def _renewing_lease(descriptor: int) -> Iterator[None]:
+    """Renew the lease during this block. A thread does so, as one pass over the samples may outlast it."""
     done = threading.Event()
 
     def touch() -> None:
@@ -93,7 +98,10 @@ def is_locked(path: Path) -> bool:
 
 
 def _create(companion: Path, path: Path) -> int:
-    """Exclusive creation is what admits a writer: the file server decides it, whatever it does with locks."""
+    """Create the companion of `path`, in place of any abandoned one, and return its descriptor.
+
+    Exclusive creation is what admits a writer: the file server decides it, whatever it does with locks.
+    """
     while True:
         with suppress(FileExistsError):
             return os.open(companion, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
@@ -102,13 +110,15 @@ def _create(companion: Path, path: Path) -> int:
 
 
 def _remove_if_abandoned(companion: Path, path: Path) -> None:
+    """Remove another writer's companion if that writer is gone, and raise Locked if it is not."""
     descriptor = os.open(companion, os.O_RDWR | os.O_NOFOLLOW)
     try:
         free = _lock_is_free(descriptor, os.F_TLOCK)
         if _in_use(descriptor, free):
             raise _locked(path, _holder(descriptor))
-        # The lock keeps this host's rivals off, and a fresh lease those of others.
-        with nullcontext() if free and _fresh(os.fstat(descriptor)) else _sole_heir(companion, path):
+        # The POSIX lock just taken keeps this host's rivals off, and a fresh lease those on other hosts.
+        has_no_rivals = free and _is_fresh(os.fstat(descriptor))
+        with nullcontext() if has_no_rivals else _sole_heir(companion, path):
             _remove(companion, descriptor)
     finally:
         os.close(descriptor)
@@ -116,15 +126,18 @@ def _remove_if_abandoned(companion: Path, path: Path) -> None:
 
 @contextmanager
 def _sole_heir(companion: Path, path: Path) -> Iterator[None]:
-    """Of two that find a lease lapsed, the slower must not remove the companion that the quicker has made."""
+    """Be the only one to remove an abandoned companion, by creating a second file; or raise Locked.
+
+    Of two that find a lease lapsed, the slower must not remove the companion that the quicker has made.
+    """
     claim = companion.with_suffix(".heir")
     with suppress(FileNotFoundError):
-        if not _fresh(claim.stat()):
+        if not _is_fresh(claim.stat()):
             claim.unlink()
     try:
         claim.touch(exist_ok=False)
     except FileExistsError:
-        raise _locked(path, "") from None
+        raise _locked(path, holder="") from None
     try:
         yield
     finally:
@@ -132,13 +145,13 @@ def _sole_heir(companion: Path, path: Path) -> Iterator[None]:
 
 
 def _remove(companion: Path, descriptor: int) -> None:
-    """Unless another writer's has taken its place."""
+    """Remove the companion that is open as `descriptor`, unless another writer's has taken its place."""
     if os.path.samestat(os.fstat(descriptor), companion.stat()):
         companion.unlink()
 
 
 def _lock_is_free(descriptor: int, command: int) -> bool | None:
-    """None if the file system refuses locks."""
+    """Whether the POSIX lock is free; None if the file system refuses locks. F_TLOCK also takes it."""
     try:
         os.lockf(descriptor, command, 0)
     except OSError as error:
@@ -147,10 +160,14 @@ def _lock_is_free(descriptor: int, command: int) -> bool | None:
 
 
 def _in_use(descriptor: int, lock_is_free: bool | None) -> bool:
+    """Whether a companion's writer is alive.
+
+    On this host the POSIX lock tells or, where locks are refused, its process. On another the lease tells.
+    """
     if lock_is_free is False:
         return True
     if (process := _local_process(_holder(descriptor))) is None:
-        return _fresh(os.fstat(descriptor))  # also if unsigned: its text may not have left its host yet
+        return _is_fresh(os.fstat(descriptor))  # also if unsigned: its text may not have left its host yet
     if lock_is_free:
         return False
     import psutil
@@ -158,11 +175,12 @@ def _in_use(descriptor: int, lock_is_free: bool | None) -> bool:
     return psutil.pid_exists(process)
 
 
-def _fresh(lease: os.stat_result) -> bool:
+def _is_fresh(lease: os.stat_result) -> bool:
     return time.time() - lease.st_mtime < LEASE_SECONDS
 
 
 def _local_process(holder: str) -> int | None:
+    """The number of the process with this signature, or None unless it is on this host."""
     process, _, host = holder.removeprefix("process ").partition(" on ")
     return int(process) if host == socket.gethostname() and process.isdecimal() else None
 
@@ -172,6 +190,7 @@ def _signature() -> str:
 
 
 def _holder(descriptor: int) -> str:
+    """The signature in a companion, which is empty until its writer has signed."""
     return os.pread(descriptor, 512, 0).decode(errors="replace")
 
 
