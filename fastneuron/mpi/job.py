@@ -1,7 +1,7 @@
 """The first rank does a job as it would alone, and calls the others to each simulation that it makes.
 
 The others wait in `_follow` for its three calls: `_MakeSimulation`, `_Advance` and `_End`.
-So only the first rank plans and writes, and the code above the engine knows nothing of ranks.
+So only the first rank plans and writes, with the same code as a run without MPI.
 """
 
 import gc
