@@ -17,7 +17,7 @@ from fastneuron.analysis.records import Stages, margins_of
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def intervals(stages: Any) -> list[Floats]:
+def with_intervals(stages: Any) -> list[Floats]:
     """The exponent, the prefactor and the floor of a row or a table, each with the ends of its interval.
 
     The prefactor of a late exponential can be too large for a float. It is then NaN.

@@ -56,8 +56,8 @@ def _causes(subject: Subject) -> Iterator[tuple[str, Flags]]:
     run, fates = subject.run, subject.fates
     if "outcome" in run:
         yield _UNFINISHED, run["outcome"] == RUNNING
-    has_reach = run.spec and run.spec.data.mode == "population" and run.spec.exact_method is Method.SERIES
-    yield _OUT_OF_REACH if has_reach else _DIVERGED, fates == "diverged"
+    uses_series = run.spec and run.spec.data.mode == "population" and run.spec.exact_method is Method.SERIES
+    yield _OUT_OF_REACH if uses_series else _DIVERGED, fates == "diverged"
     # With complex labels a phase can leave π/2 again, so it means nothing that it got there.
     if not run.has_complex_labels and (thrown := run.reached_half_pi).any():
         began_there = run.by_blocks(lambda some: run["phase"][some][:, 0] == HALF_PI)

@@ -39,8 +39,8 @@ class Comparison(NamedTuple):
             return cls([], _NOT_IDENTIFIABLE.format("teacher"))
 
         # Two neurons have no output weight that could make up for a turn or a scale.
-        turns = [each.turns.keeping_output if run.has_target else each.turns for each in (own, theirs)]
-        scaling = None if run.has_target else own.scaling or theirs.scaling
+        turns = [each.turns.keeping_output if run.has_two_neurons else each.turns for each in (own, theirs)]
+        scaling = None if run.has_two_neurons else own.scaling or theirs.scaling
         parameter_degree = own.scaling.parameter_degree if scaling and own.scaling else 0
         targets = matching_parameters(
             run.activation, teacher.activation, teacher.parameter, run.has_complex_labels
@@ -52,7 +52,7 @@ class Comparison(NamedTuple):
             "parameter": "parameter" in run and has_targets and (held is None or parameter_degree != 0),
             "angle": True,
             "norm": True,
-            "output": not (run.has_target or scaling),
+            "output": not (run.has_two_neurons or scaling),
             "bias": "bias" in run,
         }
         return cls(

@@ -16,9 +16,9 @@ from fastneuron.analysis.thresholds import BINS, STEEP, UNRESOLVED
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.int64]
-Pair = tuple[Floats, Floats]
+LossPair = tuple[Floats, Floats]
 
-NUMBERS = np.arange(BINS)
+BIN_NUMBERS = np.arange(BINS)
 _KINK = 5  # bins in a row, whose departure from a cubic measures the noise
 _OUTLIER = 5  # times the summed roughness of four bins nearby; noise seldom has more
 _USUAL_LENGTH = 0.38  # of a bin; the samples' error is stated for a bin of this length
@@ -49,32 +49,32 @@ def last_of(chosen: Flags) -> Integers:
 
 
 def between(first: Integers, last: Integers) -> Flags:
-    return (first[:, None] <= NUMBERS) & (last[:, None] >= NUMBERS)
+    return (first[:, None] <= BIN_NUMBERS) & (last[:, None] >= BIN_NUMBERS)
 
 
-def at(values: Floats, bins: Integers) -> Floats:
+def at_bin(values: Floats, bins: Integers) -> Floats:
     """Each curve's value in its own bin."""
     return values[np.arange(len(values)), np.clip(bins, 0, BINS - 1)]
 
 
-class Rows(NamedTuple):
+class RecordedCurves(NamedTuple):
     """Curves as they were recorded, with the arguments of `Curves.binned`."""
 
     steps: Floats
     values: Floats
-    pair: Pair | None
+    pair: LossPair | None
     wanders: bool
 
 
-class Binning:
+class CurveBinner:
     """It takes the rows of many runs, and bins those of small runs together, which is far quicker."""
 
     def __init__(self) -> None:
         self._binned: list[Curves] = []
-        self._waiting: list[Rows] = []
+        self._waiting: list[RecordedCurves] = []
         self._values = 0
 
-    def add(self, rows: Rows) -> None:
+    def add(self, rows: RecordedCurves) -> None:
         self._waiting.append(rows)
         self._values += rows.values.size
         if self._values >= _BINNED_AT_ONCE:
@@ -112,7 +112,7 @@ class Curves(NamedTuple):
 
     @classmethod
     @np.errstate(all="ignore")  # empty bins, and diverging starts
-    def binned(cls, steps: Floats, values: Floats, pair: Pair | None, wanders: bool) -> Self:
+    def binned(cls, steps: Floats, values: Floats, pair: LossPair | None, wanders: bool) -> Self:
         """Bin `values[curve, row]`, leaving out NaN. The `steps` are positive, and have the same shape.
 
         `pair` holds a loss and the training loss, whose falls differ by the samples' error.
@@ -131,7 +131,7 @@ class Curves(NamedTuple):
         # Each curve's bins are moved to its end, so that the empty ones come first.
         opens = np.flatnonzero(np.diff(number, prepend=-1))
         sizes, curve = np.diff(opens, append=len(number)), number[opens] // BINS
-        known = BINS - np.bincount(curve, minlength=len(log))[:, None] <= NUMBERS
+        known = BINS - np.bincount(curve, minlength=len(log))[:, None] <= BIN_NUMBERS
 
         def placed(of_bins: Floats, empty: float = 1) -> Floats:
             whole = np.full(known.shape, empty, float)
@@ -174,13 +174,13 @@ def _lowest_so_far(log: Floats) -> Floats:
 
 def _roughness(x: Floats, y: Floats) -> Floats:
     """The square of a fourth divided difference, scaled to have the variance of the noise in y."""
-    windows = [slice(place, BINS - _KINK + 1 + place) for place in range(_KINK)]
+    shifted = [slice(place, BINS - _KINK + 1 + place) for place in range(_KINK)]
     weights = [
-        1 / np.prod([x[:, own] - x[:, other] for other in windows if other != own], 0) for own in windows
+        1 / np.prod([x[:, own] - x[:, other] for other in shifted if other != own], 0) for own in shifted
     ]
-    kink = sum(weight * y[:, own] for weight, own in zip(weights, windows, strict=True))
+    kink = sum(weight * y[:, own] for weight, own in zip(weights, shifted, strict=True))
     roughness = np.zeros_like(y)
-    roughness[:, windows[_KINK // 2]] = np.nan_to_num(kink**2 / sum(weight**2 for weight in weights))
+    roughness[:, shifted[_KINK // 2]] = np.nan_to_num(kink**2 / sum(weight**2 for weight in weights))
     # A jump is no noise: it raises only the bins around it.
     around = sum(np.roll(roughness, side * bins, axis=1) for side in (-1, 1) for bins in (_KINK, _KINK + 1))
     return np.minimum(roughness, _OUTLIER * around)

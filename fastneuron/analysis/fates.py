@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.history import History, judge_together
-from fastneuron.analysis.thresholds import AS_GOOD, FALLEN, HUGE, LEARNED, NEAR, TINY, VANISHED
+from fastneuron.analysis.thresholds import AS_GOOD, FALLEN, HUGE, LEARNED, NEAR, SILENT_SHARE, TINY
 from fastneuron.analysis.units import dead_units
 from fastneuron.spec import Spec, facts
 from fastneuron.store import DIVERGED, Result
@@ -22,7 +22,7 @@ FATES = ("converged", "dead", "collapsed", "stalled", "diverged", "undecided")
 Words = NDArray[np.str_]
 _WORDS, _UNDECIDED = np.array(FATES), FATES.index("undecided")
 _LEEWAY = 10  # What keeps a descent from zero is known only to within about this factor.
-_CHANCE = 3  # The noise in a set of labels may exceed its mean by this many standard errors.
+_STANDARD_ERRORS = 3  # The noise in a set of labels may exceed its mean by this many standard errors.
 _RARE = 1e-3  # What is less likely than this is not put down to chance.
 
 
@@ -60,9 +60,9 @@ def _rules(run: History) -> Iterator[tuple[str, Flags]]:
     yield "converged", ends.vanished & ~seems_to_fit
 
     loss, settled = ends.value - run.noise_in_loss, ends.settled
-    by_chance = np.where(ends.jitters, ends.margin * ends.value, 0)
+    random_margin = np.where(ends.jitters, ends.margin * ends.value, 0)
     has_learned = ~(diverged | seems_to_fit) & (
-        loss + by_chance < np.where(settled, LEARNED, FALLEN) * silent
+        loss + random_margin < np.where(settled, LEARNED, FALLEN) * silent
     )
     if np.count_nonzero(has_learned):
         # To miss one of m units of the teacher may cost as little as 1/m² of the silent student's loss.
@@ -73,7 +73,7 @@ def _rules(run: History) -> Iterator[tuple[str, Flags]]:
     if (name := run.activation.parameter_name) and name in run:
         last = run.by_blocks(lambda some: run.at_last_row(name, some)).reshape(len(loss), -1)
         widest = np.abs(last - run.activation.shut_parameter).max(axis=1)
-        yield "dead", (widest == 0) | (settled & (widest <= VANISHED))
+        yield "dead", (widest == 0) | (settled & (widest <= SILENT_SHARE))
     if np.count_nonzero(settled):
         yield "collapsed", settled & _are_all_dead(run)
     yield "stalled", ends.level & ~ends.creeping
@@ -128,7 +128,7 @@ def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
         one_sample = silent / spec.data.samples if spec.data.mode == "fixed" else 0
         # Too few samples may leave nearly all of the loss, and that is not to have converged.
         bound += min(share, 1) * facts.noise_loss(spec) + min(parameters * one_sample, FALLEN * silent)
-        bound += _CHANCE * _error_of_noise(run, spec)
+        bound += _STANDARD_ERRORS * _error_of_noise(run, spec)
     return min(bound, _LEEWAY * (best + one_sample)) + _LEEWAY * run.endings.dip
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fastneuron.analysis.curves import Binning, Flags, Integers, Rows, blocks, joined
+from fastneuron.analysis.curves import CurveBinner, Flags, Integers, RecordedCurves, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import FALLING
 from fastneuron.analysis.records import Stages, blank_stages, margins_of
@@ -18,7 +18,7 @@ from fastneuron.analysis.starts import find_laws, fit_given_range, with_held_exp
 from fastneuron.analysis.subjects import Subject
 from fastneuron.analysis.units import dead_units
 
-Label = TypeVar("Label")
+Tag = TypeVar("Tag")
 _STARTS_AT_ONCE = 512
 
 
@@ -51,7 +51,7 @@ class Fitted:
         self.laws[held["start"]] = held
 
 
-class _Part(NamedTuple):
+class _SomeStarts(NamedTuple):
     """Some starts of a run."""
 
     run: Fitted
@@ -61,42 +61,44 @@ class _Part(NamedTuple):
 
 
 def fit_each(
-    subjects: Iterable[tuple[Label, Subject]], request: Request, *, failed_too: bool = False
-) -> Iterator[tuple[Label, Fitted]]:
+    subjects: Iterable[tuple[Tag, Subject]], request: Request, *, failed_too: bool = False
+) -> Iterator[tuple[Tag, Fitted]]:
     """Fit the wanted starts of each subject. Small runs are fitted together, and none is kept once binned."""
-    waiting: list[tuple[Label, Fitted]] = []
-    parts: list[_Part] = []
-    binning = Binning()
+    waiting: list[tuple[Tag, Fitted]] = []
+    parts: list[_SomeStarts] = []
+    binner = CurveBinner()
 
-    def finished() -> Iterator[tuple[Label, Fitted]]:
-        _fit_parts(parts, binning, request)
-        for label, run in waiting:
+    def finished() -> Iterator[tuple[Tag, Fitted]]:
+        _fit_parts(parts, binner, request)
+        for tag, run in waiting:
             if request.exponent is not None:
                 run.hold(request.exponent, request.law)
-            yield label, run
+            yield tag, run
         waiting.clear()
 
-    for label, subject in subjects:
-        waiting.append((label, run := Fitted(subject)))
+    for tag, subject in subjects:
+        waiting.append((tag, run := Fitted(subject)))
         for part, rows in _parts(subject, run, request, subject.wanted | failed_too):
             parts.append(part)
-            binning.add(rows)
+            binner.add(rows)
             del rows
             if len(part.starts) * len(parts) >= _STARTS_AT_ONCE:
-                _fit_parts(parts, binning, request)
+                _fit_parts(parts, binner, request)
         del subject
         if len(run.laws) * len(waiting) >= _STARTS_AT_ONCE:
             yield from finished()
     yield from finished()
 
 
-def _parts(subject: Subject, run: Fitted, request: Request, chosen: Flags) -> Iterator[tuple[_Part, Rows]]:
+def _parts(
+    subject: Subject, run: Fitted, request: Request, chosen: Flags
+) -> Iterator[tuple[_SomeStarts, RecordedCurves]]:
     steps, (first, last) = subject.run.steps, request.steps
     rows = slice(np.searchsorted(steps, max(first, 1)), np.searchsorted(steps, last, "right"))
     for some in blocks(len(chosen), max(len(steps), 256)):
         if len(steps[rows]) and len(starts := some.start + np.flatnonzero(chosen[some])):
             recorded, ends = subject.to_fit(some, chosen[some], rows)
-            yield _Part(run, starts, ends, subject.is_exact), recorded
+            yield _SomeStarts(run, starts, ends, subject.is_exact), recorded
 
 
 @cache
@@ -104,12 +106,12 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _fit_parts(parts: list[_Part], binning: Binning, request: Request) -> None:
+def _fit_parts(parts: list[_SomeStarts], binner: CurveBinner, request: Request) -> None:
     """Fit the parts as one batch, give each run its rows, and empty the list."""
     if not parts:
         return
     runs, starts, ends, is_exact = zip(*parts, strict=True)
-    curves, sizes = binning.take(), [len(own) for own in starts]
+    curves, sizes = binner.take(), [len(own) for own in starts]
     with _blas().limit(limits=1):  # Its threads gain little here, and spin on a busy machine.
         if request.window is None:
             laws, stages = find_laws(curves, joined(ends), np.repeat(is_exact, sizes))

@@ -15,7 +15,7 @@ from fastneuron.activations import RELU, ZRELU, Activation
 from fastneuron.analysis.comparison import Comparison
 from fastneuron.analysis.curves import Flags, Floats, blocks, joined
 from fastneuron.analysis.endings import Endings
-from fastneuron.analysis.unit_arrays import Units
+from fastneuron.analysis.unit_arrays import UnitArrays
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import facts
 from fastneuron.spec.magnitudes import mean_square_of_sum
@@ -174,17 +174,17 @@ class History:
         """The student's. Results without a spec tell it by their arrays."""
         return self.spec.student.activation_used if self.spec else ZRELU if "phase" in self else RELU
 
-    def student(self, starts: slice) -> Units:
+    def student(self, starts: slice) -> UnitArrays:
         """By start and step."""
         return self._units(self.activation, {name: self[name][starts] for name in PARTS if name in self}, 2)
 
-    def student_at_last_row(self, starts: slice) -> Units:
+    def student_at_last_row(self, starts: slice) -> UnitArrays:
         """By start."""
         parts = {name: self.at_last_row(name, starts) for name in PARTS if name in self}
         return self._units(self.activation, parts, 1)
 
     @cached_property
-    def teacher(self) -> Units | None:
+    def teacher(self) -> UnitArrays | None:
         parts = {name: np.asarray(self[f"teacher_{name}"]) for name in PARTS if f"teacher_{name}" in self}
         if "weights" not in parts:
             return None
@@ -197,8 +197,8 @@ class History:
     def comparison(self) -> Comparison:
         return Comparison.of(self)
 
-    def _units(self, activation: Activation, parts: dict[str, Floats], unit_axis: int) -> Units:
-        return Units.of(activation, self.has_complex_labels, parts, self.input_scales, unit_axis)
+    def _units(self, activation: Activation, parts: dict[str, Floats], unit_axis: int) -> UnitArrays:
+        return UnitArrays.of(activation, self.has_complex_labels, parts, self.input_scales, unit_axis)
 
     @cached_property
     def teacher_norm(self) -> float | None:
@@ -235,7 +235,7 @@ class History:
         return "weights" in self and not self.is_neuron
 
     @property
-    def has_target(self) -> bool:
+    def has_two_neurons(self) -> bool:
         """Whether student and teacher are single neurons, whose parameters can be compared."""
         return self.is_neuron and "teacher_weights" in self and self["teacher_weights"].ndim == 1
 

@@ -6,7 +6,7 @@ from scipy.special import betaincinv, stdtrit
 
 from fastneuron.analysis.curves import Floats
 
-UPPER = 0.975
+UPPER_QUANTILE = 0.975
 
 
 def mean_margin(values: Floats, weights: Floats, margins: Floats) -> float:
@@ -16,11 +16,11 @@ def mean_margin(values: Floats, weights: Floats, margins: Floats) -> float:
         return 0.0
     variance = weights @ (values - weights @ values) ** 2 / (count - 1)
     explained = weights @ (margins / 2) ** 2 / count
-    return float(stdtrit(count - 1, UPPER) * math.sqrt(max(float(variance - explained), 0)))
+    return float(stdtrit(count - 1, UPPER_QUANTILE) * math.sqrt(max(float(variance - explained), 0)))
 
 
 def share_interval(count: int, total: int) -> tuple[float, float]:
     """The exact (Clopper-Pearson) interval for a probability."""
-    low = betaincinv(count, total - count + 1, 1 - UPPER) if count else 0
-    high = betaincinv(count + 1, total - count, UPPER) if count < total else 1
+    low = betaincinv(count, total - count + 1, 1 - UPPER_QUANTILE) if count else 0
+    high = betaincinv(count + 1, total - count, UPPER_QUANTILE) if count < total else 1
     return float(low), float(high)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import Curves, Flags, Floats, at, first_of, last_of
+from fastneuron.analysis.curves import Curves, Flags, Floats, at_bin, first_of, last_of
 from fastneuron.analysis.thresholds import CAUTION, TRIMMED
 
 POWER, EXPONENTIAL, PLATEAU, UNDETERMINED, MIXED = "power", "exponential", "plateau", "undetermined", "mixed"
@@ -20,7 +20,7 @@ _TRIMMED_NOISE = 10  # Noise alone moves a trimmed range's exponent by about thi
 _EVEN = 9  # A drift counts only if it is this many times the residuals that it leaves.
 
 
-class Errors(NamedTuple):
+class SquaredErrors(NamedTuple):
     """The squares of three errors of ln(loss) over a range, at 95%."""
 
     misfit: Floats  # the smooth residuals that no noise explains, which every data set may share
@@ -60,7 +60,7 @@ class Fit:
     ) -> None:
         self.curves, self.used, self.is_power, self._count = curves, used, is_power, used.sum(axis=1)
         steps = np.where(is_power[:, None], curves.geometric, curves.arithmetic)
-        self._begin, self._end = at(steps, first_of(used)), at(steps, last_of(used))
+        self._begin, self._end = at_bin(steps, first_of(used)), at_bin(steps, last_of(used))
         self._unit = np.where(
             is_power, 1, self._end - self._begin
         )  # An exponential's x is a share of its range.
@@ -98,7 +98,7 @@ class Fit:
         # Samples make the descent's clock run fast or slow, which moves ln(loss) by that share of its pace.
         pace = numbers[:, _EXPONENT, None] * self._slopes[:, _HEIGHT]
         lasting = self._mean(curves.wander + curves.sampling * pace**2)
-        self.errors = Errors.of(self.scatter, self._mean(curves.roughness), lasting, self._count)
+        self.errors = SquaredErrors.of(self.scatter, self._mean(curves.roughness), lasting, self._count)
 
     def _mean(self, values: Floats) -> Floats:
         return np.vecdot(values, self.used) / self._count

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastneuron.analysis.averaging import intervals, mean_of
+from fastneuron.analysis.averaging import mean_of, with_intervals
 from fastneuron.analysis.causes import Causes, texts_of
 from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.fates import FATES
@@ -185,7 +185,9 @@ def _described(rate: Rate, law: str, seeds: list[_Group]) -> Rate:
     counts, sequels = _total(one.counts for one in seeds), _total(one.sequels for one in seeds)
     numbers: dict[str, Any] = {}
     names = ("exponent", "interval"), ("prefactor", "prefactor_interval"), ("floor", "floor_interval")
-    for (name, interval), (value, low, high) in zip(names, np.array(intervals(row)).tolist(), strict=True):
+    for (name, interval), (value, low, high) in zip(
+        names, np.array(with_intervals(row)).tolist(), strict=True
+    ):
         is_known = 2 * counts["floor"] >= counts["starts"] if name == "floor" else law in FALLING
         numbers |= {name: value, interval: (low, high)} if is_known and not math.isnan(value) else {}
     if law in FALLING:

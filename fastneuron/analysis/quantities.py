@@ -33,7 +33,7 @@ def error_of(run: History, name: str, at: slice = slice(None)) -> Floats:
         raise BadInput(run.comparison.refusal)
     if name not in names:
         raise BadInput(f"this result has no error of the {shown(name)}; choose {' or '.join(names)}")
-    return _neurons_error(run, name, at) if run.has_target else unit_errors(run, at)[name]
+    return _neurons_error(run, name, at) if run.has_two_neurons else unit_errors(run, at)[name]
 
 
 def _neurons_error(run: History, name: str, at: slice) -> Floats:
@@ -66,7 +66,9 @@ def errors_of(run: History) -> dict[str, Floats]:
 
     def of_starts(some: slice) -> Floats:
         found = (
-            {name: error_of(run, name, some) for name in names} if run.has_target else unit_errors(run, some)
+            {name: error_of(run, name, some) for name in names}
+            if run.has_two_neurons
+            else unit_errors(run, some)
         )
         return np.stack([found[name] for name in names], axis=-1)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Curves, Floats, Integers, at, first_of, last_of
+from fastneuron.analysis.curves import Curves, Floats, Integers, at_bin, first_of, last_of
 from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER, UNDETERMINED, Fit
 
 Stages = NDArray[np.void]
@@ -36,7 +36,7 @@ def falling_stages(starts: Integers, fit: Fit) -> Stages:
     stages["systematic"], stages["random"] = fit.margins()
     stages["floor"] = np.where(fit.floor > 0, fit.floor, np.nan)
     above_floor = fit.used & (fit.line >= np.log(np.maximum(fit.floor, 1e-320))[:, None])
-    stages["first"], stages["last"] = at(curves.first, first), at(curves.last, last_of(above_floor))
+    stages["first"], stages["last"] = at_bin(curves.first, first), at_bin(curves.last, last_of(above_floor))
     stages["reach"] = stages["range"] = np.column_stack([first, last_of(fit.used)])
     return stages
 
@@ -45,7 +45,7 @@ def level_stages(starts: Integers, curves: Curves, bins: Integers, level: Floats
     """Plateaus from `bins[:, 0]` to `bins[:, 1]`."""
     stages = blank_stages(starts)
     stages["law"], stages["floor"], stages["reach"], stages["range"] = PLATEAU, level, bins, bins
-    stages["first"], stages["last"] = at(curves.first, bins[:, 0]), at(curves.last, bins[:, 1])
+    stages["first"], stages["last"] = at_bin(curves.first, bins[:, 0]), at_bin(curves.last, bins[:, 1])
     stages["systematic"][:, 2], stages["random"][:, 2] = 0, margin
     return stages
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from fastneuron.analysis.averaging import intervals
+from fastneuron.analysis.averaging import with_intervals
 from fastneuron.analysis.causes import Causes, causes_of
 from fastneuron.analysis.fitting import Fitted, fit_each
 from fastneuron.analysis.pooling import Tally, rate_of
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pandas
 
 Subjects: TypeAlias = Iterable[tuple[Coordinates, Subject]]
-Columns: TypeAlias = dict[str, Any]
+ColumnsByName: TypeAlias = dict[str, Any]
 
 
 def rates_of(subjects: Subjects, request: Request) -> list[tuple[Coordinates, Rate]]:
@@ -47,7 +47,7 @@ def rate_and_laws(subject: Subject, request: Request) -> tuple[Rate, Stages]:
     return rate_of([Tally.of(run)], subject.name, causes_of(subject), request), run.laws
 
 
-def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, Columns]]:
+def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, ColumnsByName]]:
     """The table of each run's starts."""
     for coordinates, run in fit_each(subjects, request):
         dead_units = np.where(run.units, run.dead_units, np.nan)
@@ -55,7 +55,7 @@ def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordi
         yield coordinates, _columns(run, run.laws, {}, own)
 
 
-def stage_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, Columns]]:
+def stage_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, ColumnsByName]]:
     """The table of the stages of each run's starts, whatever their fates."""
     for coordinates, run in fit_each(subjects, request, failed_too=True):
         stages = run.stages.copy()
@@ -66,8 +66,8 @@ def stage_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordi
         yield coordinates, _columns(run, stages, {"stage": numbers}, {"is_law": is_law})
 
 
-def _columns(run: Fitted, stages: Stages, labels: Columns, others: Columns) -> Columns:
-    exponent, prefactor, floor = intervals(stages)
+def _columns(run: Fitted, stages: Stages, labels: ColumnsByName, others: ColumnsByName) -> ColumnsByName:
+    exponent, prefactor, floor = with_intervals(stages)
     texts = {remark: text.format(curve_name(run.name)) for remark, text in REMARKS.items()}
     return {
         "repeat": run.repeats[stages["start"]],
@@ -150,7 +150,7 @@ def fit_stages(
     return _frame(stage_columns(subjects_of(results, request), request), ["repeat", "stage"])
 
 
-def _frame(runs: Iterable[tuple[Coordinates, Columns]], index: list[str]) -> "pandas.DataFrame":
+def _frame(runs: Iterable[tuple[Coordinates, ColumnsByName]], index: list[str]) -> "pandas.DataFrame":
     import pandas
 
     coordinates: Coordinates = {}

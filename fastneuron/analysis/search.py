@@ -8,17 +8,17 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import NUMBERS, Curves, Flags, Floats, between, first_of
-from fastneuron.analysis.laws import YOUNGEST, Errors
+from fastneuron.analysis.curves import BIN_NUMBERS, Curves, Flags, Floats, between, first_of
+from fastneuron.analysis.laws import YOUNGEST, SquaredErrors
 from fastneuron.analysis.thresholds import BINS, FALL, FEWEST_BINS, SPAN, VAGUEST
 
 _STRIDE = 3  # A range begins and ends at every so many bins.
-_FIRSTS, _LASTS = NUMBERS[:-_STRIDE:_STRIDE], NUMBERS[2 * _STRIDE - 1 :: _STRIDE]
+_FIRSTS, _LASTS = BIN_NUMBERS[:-_STRIDE:_STRIDE], BIN_NUMBERS[2 * _STRIDE - 1 :: _STRIDE]
 _ROW, _COLUMN = np.nonzero(_FIRSTS[:, None] + FEWEST_BINS <= _LASTS + 1)
 FIRST, LAST = _FIRSTS[_ROW], _LASTS[_COLUMN]  # the bins at the ends of each range
 _REACHES_END = (LAST == BINS - 1)[:, None]
 _IN_RANGE = between(FIRST, LAST).astype(float)
-_UP_TO = (_LASTS[:, None] >= NUMBERS).astype(float)
+_UP_TO = (_LASTS[:, None] >= BIN_NUMBERS).astype(float)
 
 _TRIAL_AGE = 1.5  # A power law is linearised about this age, which is t + shift over t at its first step.
 _OLDEST = 2.5  # The linear form holds up to this age.
@@ -28,7 +28,7 @@ _CURVES_AT_ONCE = 64  # So many keep the arrays in the cache.
 class Scores(NamedTuple):
     """Each field has the shape (curve, range)."""
 
-    margin: Floats  # less is better; infinite where neither law holds
+    score: Floats  # less is better; infinite where neither law holds
     is_power: Flags
     age: Floats  # of the power law
 
@@ -39,7 +39,7 @@ class Scores(NamedTuple):
         return cls(*(np.concatenate(own, axis=1).T for own in zip(*parts, strict=True)))
 
 
-class _Trial(NamedTuple):
+class _RangeFits(NamedTuple):
     """One law on each range. Each field has the shape (range, curve)."""
 
     exponent: Floats
@@ -56,7 +56,7 @@ def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
     terms = y, y * y, t, t * t, t * y, curves.roughness.T, curves.wander.T, curves.sampling.T
     mean_y, yy, mean_t, tt, ty, roughness, wander, sampling = _IN_RANGE @ np.stack(terms) / count
     yy, tt, ty, noise = yy - mean_y**2, tt - mean_t**2, ty - mean_t * mean_y, roughness + wander
-    exponential = _Trial(ty / tt, yy - ty * ty / tt, tt)
+    exponential = _RangeFits(ty / tt, yy - ty * ty / tt, tt)
 
     firsts = np.maximum(_FIRSTS[:, None], first_of(curves.known)).clip(max=BINS - 1)
     begins = np.take_along_axis(curves.geometric.T, firsts, axis=0)
@@ -77,7 +77,9 @@ def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
     holds = (count >= FEWEST_BINS) & (is_power | (falls_far & beats(exponential.scatter, unshifted)))
 
     exponent, scatter, lever = (np.where(is_power, *pair) for pair in zip(power, exponential, strict=True))
-    errors = Errors.of(np.maximum(scatter, 0), roughness, wander + is_power * sampling * exponent**2, count)
+    errors = SquaredErrors.of(
+        np.maximum(scatter, 0), roughness, wander + is_power * sampling * exponent**2, count
+    )
     fall, own = exponent**2 * lever, errors.misfit + errors.roughness
     # The samples' error may explain a misfit, but only so much of it. A shift at its bound was not fitted.
     vagueness = np.maximum(own, 2 * (scatter - noise)) / (VAGUEST**2 * fall)
@@ -94,7 +96,7 @@ def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
 
 def _power_laws(
     steps: Floats, begins: Floats, y: Floats, mean_y: Floats, yy: Floats, count: Floats
-) -> tuple[_Trial, Floats, Floats]:
+) -> tuple[_RangeFits, Floats, Floats]:
     """The best power law with its age, and the variance that one without a shift leaves.
 
     A power law is a line in x = ln(t + shift). A change of ln(age) adds that multiple of z to x.
@@ -120,4 +122,4 @@ def _power_laws(
 
     change = (zy * xx - xy * xz) / (xy * zz - zy * xz)
     age = np.clip(_TRIAL_AGE * np.exp(change), YOUNGEST, _OLDEST)
-    return _Trial(*along(np.log(age / _TRIAL_AGE)), xx - xz * xz / zz), age, along(-np.log(_TRIAL_AGE))[1]
+    return _RangeFits(*along(np.log(age / _TRIAL_AGE)), xx - xz * xz / zz), age, along(-np.log(_TRIAL_AGE))[1]

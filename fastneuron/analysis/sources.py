@@ -24,10 +24,10 @@ from fastneuron.sweep.reading import runs_in_file, runs_in_folder
 if TYPE_CHECKING:
     import xarray
 
-Run: TypeAlias = "Result | xarray.Dataset"
+LoadedRun: TypeAlias = "Result | xarray.Dataset"
 Results: TypeAlias = "Result | xarray.Dataset | xarray.DataArray | str | os.PathLike[str]"
 Coordinates: TypeAlias = dict[str, Any]
-Value = TypeVar("Value")
+Returned = TypeVar("Returned")
 
 _LARGEST_READ_WHOLE = 2**25  # bytes
 
@@ -51,7 +51,9 @@ def subjects_of(results: Any, request: Request) -> Iterator[tuple[Coordinates, S
     yield from of_each_run(results, lambda run: Subject.of_run(run, request))
 
 
-def of_each_run(results: Any, measure: Callable[[History], Value]) -> Iterator[tuple[Coordinates, Value]]:
+def of_each_run(
+    results: Any, measure: Callable[[History], Returned]
+) -> Iterator[tuple[Coordinates, Returned]]:
     """What `measure` finds in a run, or in each cell that has a result. A refusal names its cell."""
     is_empty = True
     for batch in _batches(results):
@@ -64,7 +66,7 @@ def of_each_run(results: Any, measure: Callable[[History], Value]) -> Iterator[t
         raise BadInput("no cell of this sweep has a result yet; `fastneuron status` shows why")
 
 
-def _in_cell(coordinates: Coordinates, call: Callable[[Any], Value], run: Any) -> Value:
+def _in_cell(coordinates: Coordinates, call: Callable[[Any], Returned], run: Any) -> Returned:
     try:
         return call(run)
     except BadInput as error:
@@ -100,7 +102,7 @@ def without_seed(coordinates: Coordinates) -> Coordinates:
     return {key: value for key, value in coordinates.items() if key != "seed"}
 
 
-def _batches(results: Any) -> Iterator[Sequence[tuple[Coordinates, Run]]]:
+def _batches(results: Any) -> Iterator[Sequence[tuple[Coordinates, LoadedRun]]]:
     if isinstance(results, str | os.PathLike):
         path = checked_path("the result", results)
         if path.is_dir():

@@ -7,7 +7,16 @@ a level stretch that no law reaches is a plateau. docs/rates.md states the metho
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import NUMBERS, Curves, Flags, Integers, at, between, first_of, last_of
+from fastneuron.analysis.curves import (
+    BIN_NUMBERS,
+    Curves,
+    Flags,
+    Integers,
+    at_bin,
+    between,
+    first_of,
+    last_of,
+)
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import Fit
 from fastneuron.analysis.records import Stages, falling_stages, level_stages, margins_of
@@ -21,8 +30,8 @@ _SHORTEST_SADDLE = 30  # Any descent is level for fewer steps than this.
 def cut(curves: Curves, ends: Endings) -> Stages:
     """The stages of all the curves, in the order of their starts and steps."""
     scores, found, free = Scores.of(curves), [], curves.known.copy()
-    while len(starts := np.flatnonzero(np.isfinite(scores.margin).any(axis=1))):
-        best = scores.margin[starts].argmin(axis=1)
+    while len(starts := np.flatnonzero(np.isfinite(scores.score).any(axis=1))):
+        best = scores.score[starts].argmin(axis=1)
         own, own_ends = curves.take(starts), ends.take(starts)
         used = between(FIRST[best], LAST[best]) & own.known
         fit = Fit(own, used, scores.is_power[starts, best], age=scores.age[starts, best], rounds=2)
@@ -33,7 +42,7 @@ def cut(curves: Curves, ends: Endings) -> Stages:
         found.append(stages)
         first, last = stages["reach"].T
         free[starts] &= ~between(first, last)
-        scores.margin[starts] += np.where((first[:, None] <= LAST) & (last[:, None] >= FIRST), np.inf, 0)
+        scores.score[starts] += np.where((first[:, None] <= LAST) & (last[:, None] >= FIRST), np.inf, 0)
     stages = np.concatenate([*found, _last_levels(curves, ends, free), _saddles(curves, free)])
     return stages[np.lexsort((stages["reach"][:, 0], stages["start"]))]
 
@@ -45,23 +54,25 @@ def _find_reach(stages: Stages, fit: Fit, ends: Endings, free: Flags) -> None:
         np.maximum.accumulate(curves.sampling, 1)
     )
     noise = thresholds.ROUGHNESS_WEIGHT * (np.sqrt(fit.scatter)[:, None] + samples)
-    fall = np.abs(fit.line - (at(fit.line, first) + at(fit.line, last))[:, None] / 2)
+    fall = np.abs(fit.line - (at_bin(fit.line, first) + at_bin(fit.line, last))[:, None] / 2)
     away = ~(np.abs(gap) <= np.minimum(thresholds.BAND * fall, thresholds.WIDEST_BAND) + noise)
     level = np.where(ends.level, np.log(ends.value), -np.inf)[:, None]
     away |= (fit.line < level) & (fit.line[:, -1:] < level - np.log(DEPARTED))
 
     # A dip or a spike ends no stage: the curve must stay away for two bins in a row.
-    before = last_of((~free | (away & np.roll(away, 1, axis=1))) & (first[:, None] > NUMBERS))
+    before = last_of((~free | (away & np.roll(away, 1, axis=1))) & (first[:, None] > BIN_NUMBERS))
     away[:, :-1] &= away[:, 1:]
-    end = first_of((~free | away) & (last[:, None] < NUMBERS)) - 1
+    end = first_of((~free | away) & (last[:, None] < BIN_NUMBERS)) - 1
     stages["reach"] = np.column_stack([before + 1, end])
-    stages["end"] = np.where(end < BINS - 1, at(curves.last, end), np.nan)
-    rises = curves.log[:, -1] > at(curves.log, end) + np.log(DEPARTED)
-    sequels = {"": end == BINS - 1, "rises": rises, "slower": at(gap, end + 1) > 0}
+    stages["end"] = np.where(end < BINS - 1, at_bin(curves.last, end), np.nan)
+    rises = curves.log[:, -1] > at_bin(curves.log, end) + np.log(DEPARTED)
+    sequels = {"": end == BINS - 1, "rises": rises, "slower": at_bin(gap, end + 1) > 0}
     stages["remark"] = np.select(list(sequels.values()), list(sequels), "faster")
 
     # If a curve that is still falling bends away from its power law, the exponent is still changing.
-    bend = (np.abs(at(gap, end)) - at(noise, end)) / np.maximum(at(fit.line, last) - at(fit.line, end), 1)
+    bend = (np.abs(at_bin(gap, end)) - at_bin(noise, end)) / np.maximum(
+        at_bin(fit.line, last) - at_bin(fit.line, end), 1
+    )
     stages["systematic"][:, 0] = np.fmax(stages["systematic"][:, 0], bend * (fit.is_power & ~ends.settled))
 
 
@@ -76,15 +87,15 @@ def _allow_for_drift(stages: Stages, fit: Fit) -> None:
             stages["reach"][powers].T,
             stages["range"][powers].T,
         )
-        longer = np.minimum(first, first_of(own.known & (own.first >= at(own.last, end)[:, None] / 100)))
-        age = np.clip(1 + fit.shift[powers] / at(own.geometric, longer), 0.5, 2)
+        longer = np.minimum(first, first_of(own.known & (own.first >= at_bin(own.last, end)[:, None] / 100)))
+        age = np.clip(1 + fit.shift[powers] / at_bin(own.geometric, longer), 0.5, 2)
         drift = Fit(own, between(longer, end), fit.is_power[powers], age=age, rounds=2).drift()
         stages["systematic"][powers, 0] += np.where(drift > thresholds.DRIFT, drift, 0)
 
 
 def _fit_floors(stages: Stages, fit: Fit, ends: Endings, free: Flags) -> None:
     """Make a floor one more number of a stage, if its law is then pinned as well up to the curve's end."""
-    rest = stages["range"][:, :1] <= NUMBERS
+    rest = stages["range"][:, :1] <= BIN_NUMBERS
     flattens = (ends.level | ends.slowing) & (fit.curves.log[:, -1] > fit.line[:, -1] + FLAT)
     if len(tried := np.flatnonzero(flattens & (stages["remark"] != "rises") & (free | ~rest).all(axis=1))):
         guess = ends.value[tried] * np.where(ends.level[tried], 1, 0.7)
@@ -110,7 +121,7 @@ def _last_levels(curves: Curves, ends: Endings, free: Flags) -> Stages:
         (own.log >= late.min(axis=1)[:, None] - FLAT) & (own.log <= late.max(axis=1)[:, None] + FLAT)
     )
     first = last_of(~(near & free[starts])) + 1
-    free[starts] &= first[:, None] > NUMBERS
+    free[starts] &= first[:, None] > BIN_NUMBERS
     bins = np.column_stack([first, np.full(len(starts), BINS - 1)])
     return level_stages(starts, own, bins, ends.value[starts], ends.margin[starts])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import Curves, Flags, Floats, at, between, last_of
+from fastneuron.analysis.curves import Curves, Flags, Floats, at_bin, between, last_of
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import EXPONENTIAL, FALLING, PLATEAU, POWER, UNDETERMINED, Fit
 from fastneuron.analysis.records import Stages, blank_stages, falling_stages, level_stages
@@ -34,12 +34,12 @@ REMARKS = {
 }
 
 
-class Found(NamedTuple):
+class LawsAndStages(NamedTuple):
     laws: Stages  # one row for each curve, whose `law` may be undetermined
     stages: Stages  # every stage of every curve
 
 
-def find_laws(curves: Curves, ends: Endings, is_exact: Flags) -> Found:
+def find_laws(curves: Curves, ends: Endings, is_exact: Flags) -> LawsAndStages:
     """`is_exact` says where nothing but too few samples can keep a curve from zero."""
     stages, count = cut(curves, ends), len(curves.log)
     starts, is_falling = stages["start"], stages["law"] != PLATEAU
@@ -65,7 +65,7 @@ def find_laws(curves: Curves, ends: Endings, is_exact: Flags) -> Found:
     }
     lacks = laws["law"] == UNDETERMINED
     laws["remark"][lacks] = np.select(list(reasons.values()), list(reasons), "early")[lacks]
-    return Found(laws, stages)
+    return LawsAndStages(laws, stages)
 
 
 @np.errstate(all="ignore")  # a curve without a level
@@ -82,7 +82,7 @@ def _may_be_last(stages: Stages, curves: Curves, ends: Endings, is_exact: Flags)
 
     def share_after(axis: Floats, bins: Flags) -> Floats:
         end = np.maximum(last_of(bins), last)
-        return np.abs((at(axis, end) - at(axis, last)) / (at(axis, last) - at(axis, first)))
+        return np.abs((at_bin(axis, end) - at_bin(axis, last)) / (at_bin(axis, last) - at_bin(axis, first)))
 
     # Too few samples end a power law with a sudden fall, and their floor may hide a slower stage.
     ends_by_samples = (is_exact & ~ends.vanished)[starts]
@@ -90,12 +90,12 @@ def _may_be_last(stages: Stages, curves: Curves, ends: Endings, is_exact: Flags)
     is_short &= share_after(log, seen) < np.where(ends_by_samples & is_power, 1 / AFTER, AFTER)
     is_saddle = (stages["law"] == PLATEAU) & (last < BINS - 1) & curves.resolved[starts, last]
     before_saddle = np.append(is_saddle[1:] & (np.diff(starts) == 0), False)[: len(starts)]
-    has_risen = np.maximum(log[:, -1], log[:, -1] - above_level[:, -1]) > at(log, last) + np.log(DEPARTED)
+    has_risen = np.maximum(log[:, -1], log[:, -1] - above_level[:, -1]) > at_bin(log, last) + np.log(DEPARTED)
     return is_short & ~(before_saddle | has_risen | (ends_by_samples & ends.level[starts] & ~is_power))
 
 
 @np.errstate(all="ignore")  # a constant curve
-def fit_given_range(curves: Curves, law: str | None) -> Found:
+def fit_given_range(curves: Curves, law: str | None) -> LawsAndStages:
     """Fit all the bins as one stage, by the given law or by the one that describes them."""
     laws = blank_stages(np.arange(len(curves.log)))
     enough = curves.known.sum(axis=1) >= thresholds.FEWEST_BINS
@@ -115,10 +115,10 @@ def fit_given_range(curves: Curves, law: str | None) -> Found:
         own = found[name]
         describes = own["systematic"][:, 0] <= thresholds.CAUTION * thresholds.VAGUEST
         describes &= fits[rival].scatter > 2 * fits[name].scatter
-        fall = at(fits[name].line, own["range"][:, 0]) - fits[name].line[:, -1]
+        fall = at_bin(fits[name].line, own["range"][:, 0]) - fits[name].line[:, -1]
         chosen = (fall > np.sqrt(fits[name].scatter) + 1e-9) & (describes if law is None else law == name)
         laws[starts[chosen]] = own[chosen]
-    return Found(laws, laws[laws["law"] != UNDETERMINED])
+    return LawsAndStages(laws, laws[laws["law"] != UNDETERMINED])
 
 
 def with_held_exponent(laws: Stages, curves: Curves, exponent: float) -> Stages:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Flags, Floats, Pair, Rows
+from fastneuron.analysis.curves import Flags, Floats, LossPair, RecordedCurves
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.history import History, plain_arrays
@@ -32,7 +32,7 @@ class Subject:
     lowest: float  # a smaller value is rounding
     fates: Words
     wanted: Flags  # the starts whose laws make the rate
-    pair: Pair | None  # a loss and the training loss, whose difference shows the samples' error
+    pair: LossPair | None  # a loss and the training loss, whose difference shows the samples' error
     means: Callable[[slice], Floats] | None = None  # between rows; they stand in where the curve jitters
 
     @classmethod
@@ -113,7 +113,7 @@ class Subject:
             merged[starts[order[1:]]] = np.abs(np.diff(logs[order], axis=0)).max(axis=1) < _SAME
         return merged
 
-    def to_fit(self, some: slice, chosen: Flags, rows: slice) -> tuple[Rows, Endings]:
+    def to_fit(self, some: slice, chosen: Flags, rows: slice) -> tuple[RecordedCurves, Endings]:
         """The `chosen` ones of `some` starts, over these rows."""
         run, values = self.run, self.values(some)[chosen]
         if self.name == run.loss_name() and run.spec is not None:
@@ -140,10 +140,10 @@ class Subject:
             mostly = np.cumsum(above[:, ::-1] - 0.5, axis=1)[:, ::-1] > 1  # of the rows from there on
             missed = np.logical_or.accumulate(above & mostly, axis=1)
             unseen, ends = unseen | missed, ends._replace(level=ends.level & ~missed[:, -1])
-        return Rows(steps, np.where(unseen, np.nan, values), pair, run.has_batches), ends
+        return RecordedCurves(steps, np.where(unseen, np.nan, values), pair, run.has_batches), ends
 
 
-def sampling_pair(run: History, name: str) -> Pair | None:
+def sampling_pair(run: History, name: str) -> LossPair | None:
     """A loss and the training loss on a whole data set. The errors of batches average out over the steps."""
     other = run.loss_name() if name == "train" else name
     if other == "train" or "train" not in run.losses or run.has_batches:

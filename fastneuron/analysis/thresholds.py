@@ -14,7 +14,7 @@ NEAR = 1e-2  # a moving start has converged this near the least loss,
 TINY = 1e-3  # and one at rest this near
 HUGE = 1e6  # a start above this has diverged
 AS_GOOD = 2  # a loss within this factor of another is as good
-VANISHED = 0.01  # a smaller phase, or a smaller share of the teacher's size, leaves a unit silent,
+SILENT_SHARE = 0.01  # a smaller phase, or a smaller share of the teacher's size, leaves a unit silent,
 SILENT_BIAS = 4  # and so does a bias this many deviations under zero
 
 # Stages

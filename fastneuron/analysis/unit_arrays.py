@@ -14,7 +14,7 @@ from fastneuron.analysis.curves import Flags, Floats
 _REAL_PART = np.array([1.0, 0.0])
 
 
-class Units(NamedTuple):
+class UnitArrays(NamedTuple):
     """Each array has the axes (..., unit), and a vector one more."""
 
     activation: Activation

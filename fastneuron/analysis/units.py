@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from fastneuron.activations.symmetries import Turns
 from fastneuron.analysis.curves import Flags, Floats, Integers, blocks
 from fastneuron.analysis.history import History
-from fastneuron.analysis.thresholds import SILENT_BIAS, VANISHED
-from fastneuron.analysis.unit_arrays import Units, as_complex, turned
+from fastneuron.analysis.thresholds import SILENT_BIAS, SILENT_SHARE
+from fastneuron.analysis.unit_arrays import UnitArrays, as_complex, turned
 
 
 def _nearest(own: Floats, theirs: Floats, turns: Turns) -> Integers:
@@ -26,7 +26,7 @@ def _nearest(own: Floats, theirs: Floats, turns: Turns) -> Integers:
     return nearest.reshape(own.shape[:-1])
 
 
-def _facing(student: Units, aims: Floats, turns: Turns) -> Units:
+def _facing(student: UnitArrays, aims: Floats, turns: Turns) -> UnitArrays:
     """The same units, with each one's weights turned as near to its aim as its symmetry allows."""
     if turns.order == 1:
         return student
@@ -98,16 +98,16 @@ def dead_units(run: History) -> Flags:
     def of_starts(some: slice) -> Flags:
         last = run.student_at_last_row(some)
         strength = np.abs(last.outputs) * np.hypot(last.lengths, np.linalg.norm(last.bias, axis=-1))
-        least = VANISHED * run.label_size / strength.shape[1]
+        least = SILENT_SHARE * run.label_size / strength.shape[1]
         if last.are_rectifiers:
             shut = (last.bias[..., 0] < -SILENT_BIAS * last.lengths) & are_inputs_known
-            return last.is_shut(VANISHED) | (strength <= least) | shut
-        return (_reach(last, run) <= least) & (are_inputs_known | (strength <= least))
+            return last.is_shut(SILENT_SHARE) | (strength <= least) | shut
+        return (_attainable_sizes(last, run) <= least) & (are_inputs_known | (strength <= least))
 
     return run.by_blocks(of_starts)
 
 
-def _reach(units: Units, run: History) -> Floats:
+def _attainable_sizes(units: UnitArrays, run: History) -> Floats:
     """The units' sizes, or those to which small units can still grow.
 
     Small weights do not silence a unit for good if it has a slope there, as tanh has. Such a unit counts with
@@ -116,5 +116,5 @@ def _reach(units: Units, run: History) -> Floats:
     if units.activation.is_stuck_at_zero(units.complex_labels):
         return units.sizes_with_bias(units.lengths)
     grown = float(run.teacher.lengths.mean()) if run.teacher else 1.0
-    lengths = np.maximum(units.lengths, VANISHED * grown)
+    lengths = np.maximum(units.lengths, SILENT_SHARE * grown)
     return units.sizes_with_bias(lengths) * np.maximum(grown / lengths, 1)

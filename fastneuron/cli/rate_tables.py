@@ -15,7 +15,7 @@ from fastneuron.analysis.laws import FALLING, LAWS, PLATEAU, UNDETERMINED
 from fastneuron.analysis.rate import curve_name
 from fastneuron.sweep.folder import label_text
 
-Row = dict[str, Any]
+TableRow = dict[str, Any]
 _NOT_SHOWN = ("prefactor_low", "prefactor_high", "log_prefactor")  # They are in --csv and --json.
 
 
@@ -52,7 +52,7 @@ def _numbers(rate: Rate) -> list[tuple[str, str]]:
     ]
 
 
-def by_cell(rates: list[tuple[Row, Rate]]) -> str:
+def by_cell(rates: list[tuple[TableRow, Rate]]) -> str:
     """A mixed cell has a further row for each of its laws."""
     held = any(group.is_held for _, rate in rates for group in (rate, *rate.groups.values()))
     titles = ["law", "prefactor" if held else "exponent (95%)", "spread", "over", "steps", "end", "floor"]
@@ -85,7 +85,7 @@ def by_cell(rates: list[tuple[Row, Rate]]) -> str:
     return "\n".join([aligned(rows), *notes])
 
 
-def flat_row(cell: Row, rate: Rate) -> Row:
+def flat_row(cell: TableRow, rate: Rate) -> TableRow:
     row = cell | {
         "law": rate.law,
         "fitted": rate.fitted,
@@ -112,11 +112,11 @@ def _ends(pair: tuple[float, float] | None) -> tuple[float | None, float | None]
     return pair or (None, None)
 
 
-def _with_ends(name: str, value: float | None, interval: tuple[float, float] | None) -> Row:
+def _with_ends(name: str, value: float | None, interval: tuple[float, float] | None) -> TableRow:
     return dict(zip((name, f"{name}_low", f"{name}_high"), (value, *_ends(interval)), strict=True))
 
 
-def start_rows(runs: Iterable[tuple[Row, Row]], with_remarks: bool) -> Iterator[Row]:
+def start_rows(runs: Iterable[tuple[TableRow, TableRow]], with_remarks: bool) -> Iterator[TableRow]:
     for cell, columns in runs:
         names = [name for name in columns if with_remarks or name != "remark"]
         for values in zip(*(columns[name].tolist() for name in names), strict=True):
@@ -124,7 +124,7 @@ def start_rows(runs: Iterable[tuple[Row, Row]], with_remarks: bool) -> Iterator[
             yield cell | dict(zip(names, known, strict=True))
 
 
-def print_starts(rows: Iterable[Row]) -> None:
+def print_starts(rows: Iterable[TableRow]) -> None:
     def text(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.0f}" if value.is_integer() and abs(value) < 1e13 else f"{value:.5g}"
@@ -137,13 +137,13 @@ def print_starts(rows: Iterable[Row]) -> None:
     click.echo(aligned(table) or "no start has a stage that the data resolve")
 
 
-def print_csv(rows: Iterable[Row]) -> None:
+def print_csv(rows: Iterable[TableRow]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for number, row in enumerate(rows):
         writer.writerows([row.keys()] * (number == 0) + [row.values()])
 
 
-def print_json(rows: Iterable[Row]) -> None:
+def print_json(rows: Iterable[TableRow]) -> None:
     click.echo(f"[{', '.join(map(json.dumps, rows))}]")
 
 

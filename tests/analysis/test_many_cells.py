@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fastneuron as fn
-from fastneuron.analysis.curves import Binning, Curves, Rows, joined
+from fastneuron.analysis.curves import CurveBinner, Curves, RecordedCurves, joined
 from fastneuron.analysis.history import History, judge_together
 from fastneuron.spec import Spec, load_spec
 from fastneuron.store import Result, read_result
@@ -151,10 +151,12 @@ def test_runs_end_the_same_among_others_as_alone():
 
 
 def test_curves_get_the_same_bins_among_others_as_alone():
-    rng, binning, alone = np.random.default_rng(0), Binning(), []
+    rng, binner, alone = np.random.default_rng(0), CurveBinner(), []
     for _ in range(60):
         steps, losses = random_losses(rng, rng.choice([30, 80], p=[0.2, 0.8]))
         pair = (losses, 0.9 * losses) if rng.random() < 0.8 else None
-        binning.add(rows := Rows(np.broadcast_to(steps, losses.shape), losses, pair, rng.random() < 0.2))
+        binner.add(
+            rows := RecordedCurves(np.broadcast_to(steps, losses.shape), losses, pair, rng.random() < 0.2)
+        )
         alone.append(Curves.binned(*rows))
-    np.testing.assert_equal(binning.take(), joined(alone))
+    np.testing.assert_equal(binner.take(), joined(alone))

@@ -13,30 +13,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.analysis.curves import Integers
-from fastneuron.analysis.scaling.measures import Measured
+from fastneuron.analysis.scaling.measures import MeasuredRun
 from fastneuron.analysis.sources import Coordinates, without_seed
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Spec
 from fastneuron.spec.values import shown
 
-Labels = dict[str, NDArray[Any]]
+SweptLabels = dict[str, NDArray[Any]]
 
 
-class Cell(NamedTuple):
+class PooledCell(NamedTuple):
     """The runs that differ in their seed alone."""
 
     label: Any  # the key's value as the sweep has it
     x: float  # that as a positive number, or NaN
-    runs: list[Measured]
+    runs: list[MeasuredRun]
     lacking: int  # how many of its runs are unfinished or have no result
 
 
-class Series(NamedTuple):
+class CellSeries(NamedTuple):
     setting: Coordinates
-    cells: list[Cell]  # in the order of `x`
+    cells: list[PooledCell]  # in the order of `x`
 
 
-def check_key(against: Any, labels: Labels) -> None:
+def check_key(against: Any, labels: SweptLabels) -> None:
     """Refuse, before any result is read, a key that cannot vary in this sweep."""
     others = " or ".join(key for key, own in labels.items() if key not in ("seed", "case") and own.size > 1)
     if not isinstance(against, str) or against not in KEYS or against == "seed":
@@ -44,7 +44,7 @@ def check_key(against: Any, labels: Labels) -> None:
         raise BadInput(f"a scaling law cannot be fitted against {shown(against)}; choose {choice}")
 
 
-def series_of(runs: list[Measured], labels: Labels, against: str) -> list[Series]:
+def series_of(runs: list[MeasuredRun], labels: SweptLabels, against: str) -> list[CellSeries]:
     lists = {key: list(dict.fromkeys(np.ravel(own).tolist())) for key, own in labels.items()}
     seeds = len(lists.pop("seed", [0]))
     dimension, values = _values_of(against, runs, lists)
@@ -61,12 +61,14 @@ def series_of(runs: list[Measured], labels: Labels, against: str) -> list[Series
         for label in ordered:
             own = by_cell[*setting, label]
             lacking = seeds - sum(run.is_done for run in own)
-            cells.append(Cell(values[label], _positive(values[label]), own, lacking))
-        series.append(Series(dict(zip(others, setting, strict=True)), cells))
+            cells.append(PooledCell(values[label], _positive(values[label]), own, lacking))
+        series.append(CellSeries(dict(zip(others, setting, strict=True)), cells))
     return series
 
 
-def _values_of(against: str, runs: list[Measured], lists: dict[str, list[Any]]) -> tuple[str, dict[Any, Any]]:
+def _values_of(
+    against: str, runs: list[MeasuredRun], lists: dict[str, list[Any]]
+) -> tuple[str, dict[Any, Any]]:
     """The dimension along which the key varies, and the key's value at each of its labels.
 
     A key that is no dimension may follow one, as when the cases set it. Then the specs give its values.
@@ -96,14 +98,14 @@ def _positive(label: Any) -> float:
     return number if 0 < number < math.inf else math.nan
 
 
-def varying_keys(cells: Iterable[Cell], against: str) -> tuple[str, ...]:
+def varying_keys(cells: Iterable[PooledCell], against: str) -> tuple[str, ...]:
     """The other keys whose values differ between these cells, as a default step may."""
     settings = [spec.settings() for cell in cells if (spec := cell.runs[0].spec)]
     keys = (key for key in KEYS if key not in (against, "seed"))
     return tuple(key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings))
 
 
-class Draws(NamedTuple):
+class IndependentDraws(NamedTuple):
     """The independent draws of some cells."""
 
     kind: str  # "seeds" or "starts"
@@ -112,7 +114,7 @@ class Draws(NamedTuple):
     on_one_teacher: bool  # whether they are starts that share a teacher which another seed would change
 
 
-def draws_of(cells: list[Cell]) -> Draws:
+def draws_of(cells: list[PooledCell]) -> IndependentDraws:
     """Seeds; but starts where these share no random samples, and no teacher that differs between seeds."""
     runs = [run for cell in cells for run in cell.runs]
     seeds = {seed: n for n, seed in enumerate(dict.fromkeys(run.coordinates.get("seed") for run in runs))}
@@ -124,14 +126,16 @@ def draws_of(cells: list[Cell]) -> Draws:
         and (len(seeds) == 1 or is_one_problem)
     )
 
-    def own_draws(run: Measured) -> Integers:
+    def own_draws(run: MeasuredRun) -> Integers:
         repeats = run.repeats if by_start and run.repeats is not None else np.zeros(len(run.failed), int)
         return repeats * len(seeds) + seeds[run.coordinates.get("seed")]
 
     each = [np.concatenate([np.empty(0, int), *map(own_draws, cell.runs)]) for cell in cells]
     distinct = np.unique(np.concatenate(each))
     numbers = [np.searchsorted(distinct, own) for own in each]
-    return Draws("starts" if by_start else "seeds", len(distinct), numbers, by_start and not is_one_problem)
+    return IndependentDraws(
+        "starts" if by_start else "seeds", len(distinct), numbers, by_start and not is_one_problem
+    )
 
 
 def _shares_random_samples(spec: Spec) -> bool:

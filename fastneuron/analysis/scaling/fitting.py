@@ -8,10 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastneuron.analysis.intervals import UPPER
-from fastneuron.analysis.scaling.arranging import Cell, Draws, check_key, draws_of, series_of, varying_keys
+from fastneuron.analysis.intervals import UPPER_QUANTILE
+from fastneuron.analysis.scaling.arranging import (
+    IndependentDraws,
+    PooledCell,
+    check_key,
+    draws_of,
+    series_of,
+    varying_keys,
+)
 from fastneuron.analysis.scaling.law import Point, Scaling
-from fastneuron.analysis.scaling.measures import Measure, Measured, measure_of
+from fastneuron.analysis.scaling.measures import Measure, MeasuredRun, measure_of
 from fastneuron.analysis.scaling.resampling import Estimate, Resamples
 from fastneuron.analysis.sources import Results, check_one_loss, holds_sweep, swept_labels
 from fastneuron.exceptions import BadInput
@@ -59,7 +66,9 @@ def fit_scaling(
         of=measure.name, against=against, level=measure.level, loss=_losses(runs), quantile=float(quantile)
     )
     laws = [
-        _Fit(replace(asked, setting=setting), measure, [c for c in cells if _is_within(c.x, ends)]).law()
+        _SeriesFit(
+            replace(asked, setting=setting), measure, [c for c in cells if _is_within(c.x, ends)]
+        ).law()
         for setting, cells in series_of(runs, labels, against)
     ]
     if len(laws) == 1:
@@ -69,7 +78,7 @@ def fit_scaling(
     return replace(asked, groups=groups, reason=f"each setting of {', '.join(keys)} has a law, in `groups`")
 
 
-def _losses(runs: Iterable[Measured]) -> str | None:
+def _losses(runs: Iterable[MeasuredRun]) -> str | None:
     """The name of the loss that these runs were measured by, or their several names."""
     return " or ".join(sorted({run.loss for run in runs if run.loss})) or None
 
@@ -90,10 +99,10 @@ def _is_within(x: float, ends: tuple[float, float] | None) -> bool:
     return ends is None or ends[0] <= x <= ends[1]
 
 
-class _Fit:
+class _SeriesFit:
     """The fit of one series."""
 
-    def __init__(self, asked: Scaling, measure: Measure, cells: list[Cell]) -> None:
+    def __init__(self, asked: Scaling, measure: Measure, cells: list[PooledCell]) -> None:
         if not cells:
             raise BadInput(f"no value of {asked.against} lies in the range to fit")
         runs = [run for cell in cells for run in cell.runs]
@@ -103,7 +112,7 @@ class _Fit:
             measure,
             cells,
         )
-        self.draws: Draws = draws_of(cells)
+        self.draws: IndependentDraws = draws_of(cells)
         self.resamples = Resamples(max(self.draws.total, 1))
         self.bounds = [np.hstack([np.empty((3, 0)), *(run.bounds for run in cell.runs)]) for cell in cells]
         self.failed = [np.hstack([np.empty(0, bool), *(run.failed for run in cell.runs)]) for cell in cells]
@@ -184,7 +193,7 @@ class _Fit:
             marks = -1.0 * (low == 0) if of_lowest else 1.0 * (self.failed[n] | (high == np.inf))
             if marks.any():
                 hits = np.abs(self.resamples.quantiles(marks, self.draws.numbers[n], quantile)) > 0
-                if hits.mean() > 1 - UPPER:
+                if hits.mean() > 1 - UPPER_QUANTILE:
                     return False
         return True
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     import xarray
 
 
-class Measured(NamedTuple):
+class MeasuredRun(NamedTuple):
     """The quantity in one run."""
 
     coordinates: Coordinates
@@ -57,7 +57,7 @@ class Measure(ABC):
     remedy_if_low = remedy_if_high = ""
 
     @abstractmethod
-    def runs(self, sweep: Results) -> Iterator[Measured]:
+    def runs(self, sweep: Results) -> Iterator[MeasuredRun]:
         """Measure each cell that has a result."""
 
     def swept(self, labels: dict[str, Any]) -> dict[str, Any]:
@@ -93,10 +93,10 @@ class _OfLoss(Measure):
     def __init__(self, loss: str | None) -> None:
         self.loss = loss
 
-    def runs(self, sweep: Results) -> Iterator[Measured]:
-        def of_run(run: History) -> Measured:
+    def runs(self, sweep: Results) -> Iterator[MeasuredRun]:
+        def of_run(run: History) -> MeasuredRun:
             name, fates = run.loss_name(self.loss), fates_of(run)
-            return Measured.of({}, run, self.bounds(run, name, fates), fates, name)
+            return MeasuredRun.of({}, run, self.bounds(run, name, fates), fates, name)
 
         return (one._replace(coordinates=at) for at, one in of_each_run(sweep, of_run))
 
@@ -163,7 +163,7 @@ class Floor(Measure):
     def __init__(self, loss: str | None) -> None:
         self.request = Request(loss)
 
-    def runs(self, sweep: Results) -> Iterator[Measured]:
+    def runs(self, sweep: Results) -> Iterator[MeasuredRun]:
         subjects = ((self._by_ending(at, one), one) for at, one in subjects_of(sweep, self.request))
         for (measured, jitters), fitted in fit_each(subjects, self.request):
             floor, laws = fitted.laws["floor"], fitted.laws
@@ -171,7 +171,7 @@ class Floor(Measure):
             yield measured._replace(bounds=np.where(floor > 0, _within(floor, margin), measured.bounds))
 
     @staticmethod
-    def _by_ending(at: Coordinates, subject: Subject) -> tuple[Measured, Flags]:
+    def _by_ending(at: Coordinates, subject: Subject) -> tuple[MeasuredRun, Flags]:
         """The bounds without a fit, and whose loss jitters. Resampling covers the error of a jitter."""
         run, name = subject.run, subject.name
         ends = run.endings if name == run.loss_name() else run.endings_of(name)
@@ -179,7 +179,7 @@ class Floor(Measure):
         highest = np.where(np.isnan(ends.value), np.inf, np.maximum(ends.value, subject.lowest))
         bounds = np.where(ends.level, level, _bounds(0, np.nan, highest))
         bounds[:, subject.fates == "diverged"] = np.inf
-        return Measured.of(at, run, bounds, subject.fates, name), ends.jitters
+        return MeasuredRun.of(at, run, bounds, subject.fates, name), ends.jitters
 
 
 @np.errstate(over="ignore", invalid="ignore")  # A diverged start may have any value and margin.
@@ -213,7 +213,7 @@ class OwnValues(Measure):
             raise BadInput(f"the values have a label of {foreign[0]} that this sweep lacks")
         return kept
 
-    def runs(self, sweep: Results) -> Iterator[Measured]:
+    def runs(self, sweep: Results) -> Iterator[MeasuredRun]:
         array = self.array.transpose(..., "repeat", missing_dims="ignore")
         places = {
             str(key): {label: place for place, label in enumerate(np.ravel(labels).tolist())}
@@ -227,7 +227,7 @@ class OwnValues(Measure):
                 continue
             seen.add(describe(at))
             values = array.values[tuple(places[key][at[key]] for key in map(str, array.dims) if key in at)]
-            one = Measured.of(at, run, np.empty(0), fates, None)
+            one = MeasuredRun.of(at, run, np.empty(0), fates, None)
             if "repeat" in array.dims:
                 kept = np.isin(run.repeats, array["repeat"].values)
                 values = values[[places["repeat"][repeat] for repeat in run.repeats[kept].tolist()]]

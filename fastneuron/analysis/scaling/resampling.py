@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from fastneuron.analysis.curves import Floats, Integers
-from fastneuron.analysis.intervals import UPPER
+from fastneuron.analysis.intervals import UPPER_QUANTILE
 
 _RESAMPLES = 2000
 _FEWEST_FOR_PERCENTILES = 4  # With fewer draws the resamples have no tails, and their deviation stands in.
@@ -87,13 +87,13 @@ class Estimate(NamedTuple):
         Resampling a few draws understates their spread, so the percentiles are stretched as Student's are.
         """
         blocks = resamples.blocks
-        student = stdtrit(blocks - 1, 1 - (1 - UPPER) / among)
-        stretch = math.sqrt(blocks / (blocks - 1)) * student / ndtri(UPPER)
+        student = stdtrit(blocks - 1, 1 - (1 - UPPER_QUANTILE) / among)
+        stretch = math.sqrt(blocks / (blocks - 1)) * student / ndtri(UPPER_QUANTILE)
 
         def upper_end(highs: Floats) -> float:
-            far = np.quantile(highs[1:], UPPER, method="higher")
+            far = np.quantile(highs[1:], UPPER_QUANTILE, method="higher")
             if blocks < _FEWEST_FOR_PERCENTILES and np.isfinite(highs).all():
-                far = max(far, highs[0] + ndtri(UPPER) * highs[1:].std())
+                far = max(far, highs[0] + ndtri(UPPER_QUANTILE) * highs[1:].std())
             own = highs[0] if highs[0] > -np.inf else far
             return float(own + stretch * (far - own) if far > own else own)
 
