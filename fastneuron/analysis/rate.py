@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastneuron.analysis.curves import Floats
-from fastneuron.analysis.history import LOSSES
 from fastneuron.analysis.intervals import share_interval
 from fastneuron.analysis.laws import EXPONENTIAL, MIXED, PLATEAU, POWER, UNDETERMINED
 from fastneuron.analysis.quantities import ERRORS
+from fastneuron.analysis.run_arrays import LOSSES
 from fastneuron.analysis.starts import REMARKS
 
 _LOPSIDED = 0.25  # a wider margin, as a share of the exponent, is shown by the ends of its interval

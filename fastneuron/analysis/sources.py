@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.history import History, judge_together
+from fastneuron.analysis.history import History
+from fastneuron.analysis.judging import judge_together
 from fastneuron.analysis.request import Request
 from fastneuron.analysis.subjects import Subject
 from fastneuron.arguments import checked_path

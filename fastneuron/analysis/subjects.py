@@ -10,9 +10,10 @@ import numpy as np
 from fastneuron.analysis.curves import Flags, Floats, LossPair, RecordedCurves
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.fates import Words, fates_of
-from fastneuron.analysis.history import History, plain_arrays
+from fastneuron.analysis.history import History
 from fastneuron.analysis.quantities import error_of, usual_size
 from fastneuron.analysis.request import Request
+from fastneuron.analysis.run_arrays import plain_arrays
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.facts import ROUNDING, can_reach_zero
 from fastneuron.store import Result
@@ -94,7 +95,7 @@ class Subject:
     @property
     def middles(self) -> Floats:
         """The steps to which the means belong."""
-        return (self.run.mean_starts + self.run.steps) / 2
+        return self.run.steps_of_means
 
     @cached_property
     @np.errstate(all="ignore")  # zeros, and diverging starts

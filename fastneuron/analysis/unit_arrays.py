@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from fastneuron.activations import RELU, Activation
 from fastneuron.activations.sizes import sizes_of, sizes_with_bias
 from fastneuron.activations.symmetries import matching_parameters, reads_imaginary_part
 from fastneuron.analysis.curves import Flags, Floats
+from fastneuron.spec.magnitudes import mean_square_of_sum
 
 _REAL_PART = np.array([1.0, 0.0])
 
@@ -70,6 +72,14 @@ class UnitArrays(NamedTuple):
         if self.activation.has_edges or self.activation.parameter_name:
             return self.activation.has_edges
         return bool(np.isfinite(matching_parameters(self.activation, RELU, 0.0, self.complex_labels)))
+
+    def mean_square_of_rectifiers(self) -> float:
+        """Estimate the mean square of a teacher's output, as if its units were ReLUs at right angles."""
+        lengths, bias = np.maximum(self.lengths, 1e-300), self.bias[:, 0]
+        edge = bias / lengths
+        density = np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi)
+        squares = (lengths**2 + bias**2) * ndtr(edge) + bias * lengths * density  # of a ReLU's output
+        return mean_square_of_sum(self.sizes.real / lengths * np.sqrt(np.abs(squares)))
 
     @property
     def read_imaginary_part(self) -> bool:

@@ -10,7 +10,8 @@ import pytest
 
 import fastneuron as fn
 from fastneuron.analysis.curves import CurveBinner, Curves, RecordedCurves, joined
-from fastneuron.analysis.history import History, judge_together
+from fastneuron.analysis.history import History
+from fastneuron.analysis.judging import judge_together
 from fastneuron.spec import Spec, load_spec
 from fastneuron.store import Result, read_result
 from fastneuron.store.alike import AlikeReader
