@@ -16,25 +16,26 @@ from fastneuron.analysis.thresholds import BINS, STEEP, UNRESOLVED
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.int64]
+# A loss and the training loss of the same starts. Their falls differ by the error of the training samples.
 LossPair = tuple[Floats, Floats]
 
 BIN_NUMBERS = np.arange(BINS)
-_KINK = 5  # bins in a row, whose departure from a cubic measures the noise
-_OUTLIER = 5  # times the summed roughness of four bins nearby; noise seldom has more
-_USUAL_LENGTH = 0.38  # of a bin; the samples' error is stated for a bin of this length
-_WANDER = 6  # random batches make a curve wander by this many times the variance of its roughness
-_VALUES_AT_ONCE = 2**18
-_BINNED_AT_ONCE = 2**13  # values; so many keep the arrays in the cache
+_KINK = 5  # the bins in a row whose departure from a cubic measures the noise; a cubic fits any four
+_OUTLIER = 5  # A bin's roughness is cut to this many times the sum of four nearby, as noise seldom has more.
+_USUAL_LENGTH = 0.38  # The samples' error is stated for a bin of this length, however long a curve's are.
+_WANDER = 6  # Random batches make a curve wander by this many times the variance of its roughness.
+_VALUES_AT_ONCE = 2**18  # the most values of one curve-by-row array in a block of starts
+_BINNED_AT_ONCE = 2**13  # Rows are binned once so many values wait, which keeps the arrays in the cache.
 
 
 def blocks(starts: int, rows: int) -> Iterator[slice]:
-    """Slices of starts. Working through them bounds the memory, and lets a large run stay on disk."""
+    """Slices that divide the starts into blocks, which bound the memory and let a large run stay on disk."""
     size = max(_VALUES_AT_ONCE // rows, 1)
     return (slice(begin, min(begin + size, starts)) for begin in range(0, starts, size))
 
 
 def joined(parts: Sequence[Any]) -> Any:
-    """One named tuple of arrays from several, with the curves of them all."""
+    """Join named tuples of arrays field by field, into one that has the curves of them all."""
     return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -49,25 +50,26 @@ def last_of(chosen: Flags) -> Integers:
 
 
 def between(first: Integers, last: Integers) -> Flags:
+    """For each curve, flags for the bins from its `first` to its `last`, both included."""
     return (first[:, None] <= BIN_NUMBERS) & (last[:, None] >= BIN_NUMBERS)
 
 
 def at_bin(values: Floats, bins: Integers) -> Floats:
-    """Each curve's value in its own bin."""
+    """Each curve's value in its own bin. A bin beyond either end stands for that end."""
     return values[np.arange(len(values)), np.clip(bins, 0, BINS - 1)]
 
 
 class RecordedCurves(NamedTuple):
-    """Curves as they were recorded, with the arguments of `Curves.binned`."""
+    """Curves as they were recorded, ready for `Curves.binned`."""
 
-    steps: Floats
-    values: Floats
+    steps: Floats  # by curve and row, and positive
+    values: Floats  # NaN where a row is to be left out
     pair: LossPair | None
-    wanders: bool
+    wanders: bool  # whether they are on random batches, whose error shows in their own roughness
 
 
 class CurveBinner:
-    """It takes the rows of many runs, and bins those of small runs together, which is far quicker."""
+    """Collects the curves of many runs and bins those of small runs together, which is far quicker."""
 
     def __init__(self) -> None:
         self._binned: list[Curves] = []
@@ -81,12 +83,13 @@ class CurveBinner:
             self._bin_waiting()
 
     def take(self) -> "Curves":
-        """All curves since the last call, in their order."""
+        """Hand over all the curves added since the last call, binned and in their order."""
         self._bin_waiting()
         binned, self._binned = self._binned, []
         return joined(binned)
 
     def _bin_waiting(self) -> None:
+        """Bin the waiting curves, with one call for each stretch of them that can be stacked."""
         for (_, has_pair, wanders), alike in groupby(
             self._waiting, lambda rows: (rows.values.shape[1], rows.pair is not None, rows.wanders)
         ):
@@ -97,7 +100,7 @@ class CurveBinner:
 
 
 class Curves(NamedTuple):
-    """Each field has the shape (curve, bin). A curve with few rows begins with empty bins."""
+    """Binned curves. Each field has the shape (curve, bin). A curve with few rows begins with empty bins."""
 
     log: Floats  # the mean of ln(loss)
     arithmetic: Floats  # the mean step, to which that belongs under an exponential
@@ -107,30 +110,27 @@ class Curves(NamedTuple):
     roughness: Floats  # the variance of the noise from bin to bin
     wander: Floats  # the variance of the noise that lasts from bin to bin
     sampling: Floats  # the variance of the samples' relative error
-    known: Flags  # the bin is not empty
-    resolved: Flags  # and the samples resolve it
+    known: Flags  # The bin is not empty.
+    resolved: Flags  # It is known, and the samples resolve it and all the bins before it.
 
     @classmethod
     @np.errstate(all="ignore")  # empty bins, and diverging starts
     def binned(cls, steps: Floats, values: Floats, pair: LossPair | None, wanders: bool) -> Self:
-        """Bin `values[curve, row]`, leaving out NaN. The `steps` are positive, and have the same shape.
-
-        `pair` holds a loss and the training loss, whose falls differ by the samples' error.
-        A curve that `wanders`, as on fresh samples, shows that error in its own roughness.
-        """
+        """Bin the curves that the fields of a `RecordedCurves` describe."""
         log, log_steps = np.log(values), np.log(steps)
         rows = np.isfinite(log)
+        # The distance along a curve grows with ln t and with the fall of ln(loss), and is cut evenly.
         travelled = log_steps - _lowest_so_far(np.where(rows, log, np.nan)) / STEEP
-        begin, end = (
-            pick.reduce(travelled, 1, keepdims=True, where=rows, initial=np.nan)
-            for pick in (np.fmin, np.fmax)
-        )
+        begin = np.fmin.reduce(travelled, 1, keepdims=True, where=rows, initial=np.nan)
+        end = np.fmax.reduce(travelled, 1, keepdims=True, where=rows, initial=np.nan)
         length = np.maximum(end - begin, 1e-9) * (1 + 1e-9) / BINS
+        # This is each row's bin, counted through all the curves.
         number = (BINS * np.arange(len(log))[:, None] + (travelled - begin) / length)[rows].astype(int)
 
         # Each curve's bins are moved to its end, so that the empty ones come first.
-        opens = np.flatnonzero(np.diff(number, prepend=-1))
-        sizes, curve = np.diff(opens, append=len(number)), number[opens] // BINS
+        opens = np.flatnonzero(np.diff(number, prepend=-1))  # the first row of each bin that has rows
+        sizes = np.diff(opens, append=len(number))
+        curve = number[opens] // BINS
         known = BINS - np.bincount(curve, minlength=len(log))[:, None] <= BIN_NUMBERS
 
         def placed(of_bins: Floats, empty: float = 1) -> Floats:
@@ -166,14 +166,20 @@ class Curves(NamedTuple):
 
 
 def _lowest_so_far(log: Floats) -> Floats:
-    """How far each curve has fallen by each row. A dip that lasts under eight rows does not count."""
+    """The least value of each curve up to each row. A dip that lasts under eight rows does not count.
+
+    This overwrites `log`.
+    """
     for rows in (1, 2, 4):
         log[:, :-rows] = np.fmax(log[:, :-rows], log[:, rows:])
     return np.fmin.accumulate(log, axis=1)
 
 
 def _roughness(x: Floats, y: Floats) -> Floats:
-    """The square of a fourth divided difference, scaled to have the variance of the noise in y."""
+    """Estimate the variance of the noise in y at each bin, from how far the bins around it miss a cubic in x.
+
+    It is the square of a fourth divided difference, scaled so that noise of variance 1 gives 1.
+    """
     shifted = [slice(place, BINS - _KINK + 1 + place) for place in range(_KINK)]
     weights = [
         1 / np.prod([x[:, own] - x[:, other] for other in shifted if other != own], 0) for own in shifted

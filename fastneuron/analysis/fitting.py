@@ -1,4 +1,7 @@
-"""Each start of each run through the fit, a bounded number at a time."""
+"""Takes the starts of any number of runs through the fit, in batches of a bounded size.
+
+Small runs share a batch, since a fit of few curves is mostly overhead. A large run is spread over several.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,22 +14,24 @@ from threadpoolctl import ThreadpoolController
 
 from fastneuron.analysis.curves import CurveBinner, Flags, Integers, RecordedCurves, blocks, joined
 from fastneuron.analysis.endings import Endings
-from fastneuron.analysis.laws import FALLING
+from fastneuron.analysis.laws import FALLING, OF_EXPONENT
 from fastneuron.analysis.records import Stages, blank_stages, margins_of
 from fastneuron.analysis.request import Request
 from fastneuron.analysis.starts import find_laws, fit_given_range, with_held_exponent
 from fastneuron.analysis.subjects import Subject
 from fastneuron.analysis.units import dead_units
 
-Tag = TypeVar("Tag")
-_STARTS_AT_ONCE = 512
+Tag = TypeVar("Tag")  # whatever the caller knows a subject by
+_STARTS_AT_ONCE = 512  # about the size of a batch: enough to hide NumPy's calls, in little memory
+_FEWEST_ROWS = 256  # A shorter curve counts as this long, since its bins and scores take the memory.
 
 
 class Fitted:
     """What the fit found in one run, with what the tables say of each start. It keeps none of the curves."""
 
     def __init__(self, subject: Subject) -> None:
-        run, self.name, self.fates, self.wanted = subject.run, subject.name, subject.fates, subject.wanted
+        run = subject.run
+        self.name, self.fates, self.wanted = subject.name, subject.fates, subject.wanted
         self.repeats, self.reached_half_pi = run.repeats, run.reached_half_pi
         self.averaged, self.merged = subject.averaged, subject.merged
         dead = dead_units(run) if run.is_network else np.zeros((len(run.repeats), 0), bool)
@@ -34,6 +39,7 @@ class Fitted:
         self.laws = blank_stages(np.arange(len(run.repeats)))  # a row for each start
         self.laws["remark"] = np.where(subject.wanted, "outside", "failed")
         self.disagreeing = 0  # the starts whose own interval excludes a held exponent
+        # Each batch adds its stages, and its laws with the held exponent, to these empty tables.
         self.stage_parts, self.held_parts = [self.laws[:0]], [self.laws[:0]]
 
     @property
@@ -43,16 +49,17 @@ class Fitted:
         return self.stage_parts[-1] if len(self.stage_parts) <= 2 else np.concatenate(self.stage_parts)
 
     def hold(self, exponent: float, law: str | None) -> None:
-        """Take the fits with the held exponent, for the given law or else the one that most starts follow."""
+        """Put the fits with the held exponent into `laws`, for this law or the commoner falling one."""
         held, counts = np.concatenate(self.held_parts), Counter(self.laws["law"].tolist())
         held = held[held["law"] == (law or max(FALLING, key=counts.__getitem__))]
         free = self.laws[held["start"]]
-        self.disagreeing = int(np.sum(np.abs(np.log(free["exponent"] / exponent)) > margins_of(free)[0]))
+        misses = np.abs(np.log(free["exponent"] / exponent))
+        self.disagreeing = int(np.sum(misses > margins_of(free)[OF_EXPONENT]))
         self.laws[held["start"]] = held
 
 
 class _SomeStarts(NamedTuple):
-    """Some starts of a run."""
+    """A run's part of a batch: some of its starts, whose curves the binner holds."""
 
     run: Fitted
     starts: Integers
@@ -63,12 +70,16 @@ class _SomeStarts(NamedTuple):
 def fit_each(
     subjects: Iterable[tuple[Tag, Subject]], request: Request, *, failed_too: bool = False
 ) -> Iterator[tuple[Tag, Fitted]]:
-    """Fit the wanted starts of each subject. Small runs are fitted together, and none is kept once binned."""
+    """Fit the wanted starts of each subject, or with `failed_too` all, and yield the runs in their order.
+
+    No subject is used after the next has been asked for, so a sweep's cells need not stay in memory.
+    """
     waiting: list[tuple[Tag, Fitted]] = []
     parts: list[_SomeStarts] = []
     binner = CurveBinner()
 
     def finished() -> Iterator[tuple[Tag, Fitted]]:
+        """Fit what is left of the waiting runs, and hand them over."""
         _fit_parts(parts, binner, request)
         for tag, run in waiting:
             if request.exponent is not None:
@@ -93,9 +104,10 @@ def fit_each(
 def _parts(
     subject: Subject, run: Fitted, request: Request, chosen: Flags
 ) -> Iterator[tuple[_SomeStarts, RecordedCurves]]:
+    """The `chosen` starts in blocks, each with its curves over the steps that the request allows."""
     steps, (first, last) = subject.run.steps, request.steps
     rows = slice(np.searchsorted(steps, max(first, 1)), np.searchsorted(steps, last, "right"))
-    for some in blocks(len(chosen), max(len(steps), 256)):
+    for some in blocks(len(chosen), max(len(steps), _FEWEST_ROWS)):
         if len(steps[rows]) and len(starts := some.start + np.flatnonzero(chosen[some])):
             recorded, ends = subject.to_fit(some, chosen[some], rows)
             yield _SomeStarts(run, starts, ends, subject.is_exact), recorded
@@ -103,6 +115,7 @@ def _parts(
 
 @cache
 def _blas() -> ThreadpoolController:
+    """The handle on BLAS's threads, which is slow to make."""
     return ThreadpoolController()
 
 
@@ -120,6 +133,7 @@ def _fit_parts(parts: list[_SomeStarts], binner: CurveBinner, request: Request) 
         held = laws[:0] if request.exponent is None else with_held_exponent(laws, curves, request.exponent)
 
     def by_part(table: Stages) -> list[Stages]:
+        """Split a table of the batch into the parts, and number each start as its run does."""
         bounds = np.searchsorted(table["start"], np.cumsum([0, *sizes])).tolist()
         table["start"] = np.concatenate(starts)[table["start"]]
         return [table[begin:end] for begin, end in pairwise(bounds)]

@@ -1,4 +1,4 @@
-"""95% confidence intervals."""
+"""The two textbook 95% intervals that the summaries need: of a mean, and of a share."""
 
 import math
 
@@ -6,12 +6,14 @@ from scipy.special import betaincinv, stdtrit
 
 from fastneuron.analysis.curves import Floats
 
-UPPER_QUANTILE = 0.975
+UPPER_QUANTILE = 0.975  # A 95% interval leaves out 2.5% on either side.
 
 
 def mean_margin(values: Floats, weights: Floats, margins: Floats) -> float:
-    """Half the width of Student's interval for a weighted mean, from the spread of the values that their
-    own margins do not explain. The weights sum to 1."""
+    """Half the width of Student's interval for a weighted mean, whose weights sum to 1.
+
+    Only the spread of the values that their own `margins` do not explain counts.
+    """
     if (count := len(values)) < 2:
         return 0.0
     variance = weights @ (values - weights @ values) ** 2 / (count - 1)

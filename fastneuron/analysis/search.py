@@ -13,12 +13,13 @@ from fastneuron.analysis.laws import YOUNGEST, SquaredErrors
 from fastneuron.analysis.thresholds import BINS, FALL, FEWEST_BINS, SPAN, VAGUEST
 
 _STRIDE = 3  # A range begins and ends at every so many bins.
+# The ranges are the pairs of a first and a last bin that span enough bins.
 _FIRSTS, _LASTS = BIN_NUMBERS[:-_STRIDE:_STRIDE], BIN_NUMBERS[2 * _STRIDE - 1 :: _STRIDE]
 _ROW, _COLUMN = np.nonzero(_FIRSTS[:, None] + FEWEST_BINS <= _LASTS + 1)
 FIRST, LAST = _FIRSTS[_ROW], _LASTS[_COLUMN]  # the bins at the ends of each range
 _REACHES_END = (LAST == BINS - 1)[:, None]
-_IN_RANGE = between(FIRST, LAST).astype(float)
-_UP_TO = (_LASTS[:, None] >= BIN_NUMBERS).astype(float)
+_IN_RANGE = between(FIRST, LAST).astype(float)  # A product with this sums the bins of each range.
+_UP_TO = (_LASTS[:, None] >= BIN_NUMBERS).astype(float)  # This one sums the bins up to each last one.
 
 _TRIAL_AGE = 1.5  # A power law is linearised about this age, which is t + shift over t at its first step.
 _OLDEST = 2.5  # The linear form holds up to this age.
@@ -26,7 +27,7 @@ _CURVES_AT_ONCE = 64  # So many keep the arrays in the cache.
 
 
 class Scores(NamedTuple):
-    """Each field has the shape (curve, range)."""
+    """How good each range of each curve would be as a stage. Each field has the shape (curve, range)."""
 
     score: Floats  # less is better; infinite where neither law holds
     is_power: Flags
@@ -40,7 +41,7 @@ class Scores(NamedTuple):
 
 
 class _RangeFits(NamedTuple):
-    """One law on each range. Each field has the shape (range, curve)."""
+    """One law fitted to every range. Each field has the shape (range, curve)."""
 
     exponent: Floats
     scatter: Floats  # the variance of the residuals
@@ -49,25 +50,31 @@ class _RangeFits(NamedTuple):
 
 @np.errstate(all="ignore")  # a constant curve, and empty bins
 def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
-    """In the names here, a doubled letter is a variance over a range, and two letters are a covariance."""
-    known, t = curves.known.T, curves.arithmetic.T * curves.known.T
+    """The fields of `Scores`, with the shape (range, curve).
+
+    y is ln(loss). In the names here, a doubled letter is a variance over a range, and two are a covariance.
+    """
+    known = curves.known.T
+    t = curves.arithmetic.T * known
     y = (curves.log - curves.log[:, -1:]).T * known
     count = _IN_RANGE @ known
     terms = y, y * y, t, t * t, t * y, curves.roughness.T, curves.wander.T, curves.sampling.T
     mean_y, yy, mean_t, tt, ty, roughness, wander, sampling = _IN_RANGE @ np.stack(terms) / count
-    yy, tt, ty, noise = yy - mean_y**2, tt - mean_t**2, ty - mean_t * mean_y, roughness + wander
+    yy, tt, ty = yy - mean_y**2, tt - mean_t**2, ty - mean_t * mean_y
+    noise = roughness + wander
     exponential = _RangeFits(ty / tt, yy - ty * ty / tt, tt)
 
     firsts = np.maximum(_FIRSTS[:, None], first_of(curves.known)).clip(max=BINS - 1)
     begins = np.take_along_axis(curves.geometric.T, firsts, axis=0)
     power, age, unshifted = _power_laws(curves.geometric.T, begins, y, mean_y, yy, count)
     growth = curves.geometric.T[LAST] / begins[_ROW]
-    span = np.log(np.minimum(growth, 1 + (growth - 1) / age))
+    span = np.log(np.minimum(growth, 1 + (growth - 1) / age))  # how far both ln t and ln(t + shift) grow
 
     def beats(own: Floats, rival: Floats) -> Flags:
-        """Whether a law leaves clearly less variance than the other."""
+        """Whether a law's residuals have clearly less variance than its rival's, beyond the noise."""
         return rival - own > 2 * np.maximum(own - noise, 0)
 
+    # First, which law lasts long enough and beats the other?
     # A steep power law reaches rounding before t has grown much, so its fall may stand in for its span.
     is_steep = (span >= np.log(2)) & (power.exponent * span <= -2 * np.log(FALL)) & (age < _TRIAL_AGE)
     is_long = (span >= np.log(SPAN)) | is_steep
@@ -76,30 +83,33 @@ def _scored(curves: Curves) -> tuple[Floats, Flags, Floats]:
     falls_far = exponential.exponent * (t[LAST] - begins[_ROW]) <= -np.log(FALL)
     holds = (count >= FEWEST_BINS) & (is_power | (falls_far & beats(exponential.scatter, unshifted)))
 
+    # Second, does the range pin that law's exponent? An error over `fall` is a squared share of the exponent.
     exponent, scatter, lever = (np.where(is_power, *pair) for pair in zip(power, exponential, strict=True))
     errors = SquaredErrors.of(
         np.maximum(scatter, 0), roughness, wander + is_power * sampling * exponent**2, count
     )
-    fall, own = exponent**2 * lever, errors.misfit + errors.roughness
+    fall = exponent**2 * lever
+    own = errors.misfit + errors.roughness
     # The samples' error may explain a misfit, but only so much of it. A shift at its bound was not fitted.
     vagueness = np.maximum(own, 2 * (scatter - noise)) / (VAGUEST**2 * fall)
     is_close = np.where(is_power, (vagueness <= 1) & (age > YOUNGEST) & (age < _OLDEST), vagueness <= 2)
     # A curve's last decade cannot be lengthened, so there it is enough that it looks straight.
     looks_straight = (unshifted - noise <= thresholds.STRAIGHT**2 * yy) & (growth >= 10)
     looks_straight &= is_power & _REACHES_END & (errors.roughness <= (2 * VAGUEST) ** 2 * fall)
-    margin = (own + errors.lasting) / fall
-    holds &= (exponent < 0) & ((is_close & (margin < 1)) | (looks_straight & (margin < 4)))
+    squared_margin = (own + errors.lasting) / fall
+    holds &= (exponent < 0) & ((is_close & (squared_margin < 1)) | (looks_straight & (squared_margin < 4)))
     # Among many short ranges one always fits well by luck, so length counts once more.
-    score = np.where(holds, margin / count, np.inf)
+    score = np.where(holds, squared_margin / count, np.inf)
     return score, is_power, age
 
 
 def _power_laws(
     steps: Floats, begins: Floats, y: Floats, mean_y: Floats, yy: Floats, count: Floats
 ) -> tuple[_RangeFits, Floats, Floats]:
-    """The best power law with its age, and the variance that one without a shift leaves.
+    """The best power law on every range, its age, and the variance that a law without a shift leaves there.
 
-    A power law is a line in x = ln(t + shift). A change of ln(age) adds that multiple of z to x.
+    `begins` has the step at each of _FIRSTS. A power law is a line in x = ln(t + shift), and a small change
+    of ln(age) adds that multiple of z to x. So the age comes from a linear fit too.
     """
     sums = np.empty((7, len(FIRST), len(y.T)))
     for row, (first, begin) in enumerate(zip(_FIRSTS, begins, strict=True)):
@@ -116,10 +126,13 @@ def _power_laws(
     xy, zy = xy - mean_x * mean_y, zy - mean_z * mean_y
 
     def along(change: Floats | float) -> tuple[Floats, Floats]:
+        """The exponent and the variance of the residuals, after this change of ln(age)."""
         covariance = xy + change * zy
         exponent = covariance / (xx + change * (2 * xz + change * zz))
         return exponent, yy - exponent * covariance
 
-    change = (zy * xx - xy * xz) / (xy * zz - zy * xz)
+    change = (zy * xx - xy * xz) / (xy * zz - zy * xz)  # the one that leaves the least variance
     age = np.clip(_TRIAL_AGE * np.exp(change), YOUNGEST, _OLDEST)
-    return _RangeFits(*along(np.log(age / _TRIAL_AGE)), xx - xz * xz / zz), age, along(-np.log(_TRIAL_AGE))[1]
+    exponent, scatter = along(np.log(age / _TRIAL_AGE))
+    _, unshifted = along(-np.log(_TRIAL_AGE))
+    return _RangeFits(exponent, scatter, lever=xx - xz * xz / zz), age, unshifted

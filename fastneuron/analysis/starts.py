@@ -7,7 +7,16 @@ import numpy as np
 from fastneuron.analysis import thresholds
 from fastneuron.analysis.curves import Curves, Flags, Floats, at_bin, between, last_of
 from fastneuron.analysis.endings import Endings
-from fastneuron.analysis.laws import EXPONENTIAL, FALLING, PLATEAU, POWER, UNDETERMINED, Fit
+from fastneuron.analysis.laws import (
+    EXPONENTIAL,
+    FALLING,
+    OF_EXPONENT,
+    OF_FLOOR,
+    PLATEAU,
+    POWER,
+    UNDETERMINED,
+    Fit,
+)
 from fastneuron.analysis.records import Stages, blank_stages, falling_stages, level_stages
 from fastneuron.analysis.stages import cut
 from fastneuron.analysis.thresholds import AFTER, BINS, DEPARTED
@@ -40,28 +49,35 @@ class LawsAndStages(NamedTuple):
 
 
 def find_laws(curves: Curves, ends: Endings, is_exact: Flags) -> LawsAndStages:
-    """`is_exact` says where nothing but too few samples can keep a curve from zero."""
-    stages, count = cut(curves, ends), len(curves.log)
-    starts, is_falling = stages["start"], stages["law"] != PLATEAU
-    is_vague = stages["systematic"][:, 0] >= 1
+    """Cut each curve into stages, and choose its law: the last falling stage that may be one, or its level.
+
+    `is_exact` says where nothing but too few samples can keep a curve from zero.
+    """
+    stages, curve_numbers = cut(curves, ends), np.arange(len(curves.log))
+    starts = stages["start"]
+    is_falling = stages["law"] != PLATEAU
+    is_vague = stages["systematic"][:, OF_EXPONENT] >= 1  # The exponent is not known within a factor e.
+    reaches_end = stages["reach"][:, 1] == BINS - 1
+
+    laws, level = blank_stages(curve_numbers), blank_stages(curve_numbers)
+    is_last_level = ~is_falling & reaches_end
+    laws[starts[is_last_level]] = level[starts[is_last_level]] = stages[is_last_level]
     holds = is_falling & ~is_vague & _may_be_last(stages, curves, ends, is_exact)
-    laws, level = (blank_stages(np.arange(count)) for _ in range(2))
-    is_final = ~is_falling & (stages["reach"][:, 1] == BINS - 1)
-    laws[starts[is_final]] = level[starts[is_final]] = stages[is_final]
-    laws[starts[holds]] = stages[holds]  # a start's last one is written last
+    laws[starts[holds]] = stages[holds]  # If a start has several, the last one is written last.
 
     # A level that follows a start's law is its floor.
     floored = (level["law"] == PLATEAU) & (laws["law"] != PLATEAU)
     laws["floor"][floored], laws["remark"][floored] = level["floor"][floored], "floor"
     for margin in ("systematic", "random"):
-        laws[margin][floored, 2] = level[margin][floored, 2]
+        laws[margin][floored, OF_FLOOR] = level[margin][floored, OF_FLOOR]
 
+    # A start without a law gets the first of these remarks that applies.
     reasons = {
         "sparse": curves.known.sum(axis=1) < thresholds.FEWEST_BINS,
-        "drift": np.isin(np.arange(count), starts[is_vague & (stages["reach"][:, 1] == BINS - 1)]),
+        "drift": np.isin(curve_numbers, starts[is_vague & reaches_end]),
         "vanished": ends.vanished,
         "samples": ~curves.resolved[:, -1],
-        "later": np.isin(np.arange(count), starts[is_falling]),
+        "later": np.isin(curve_numbers, starts[is_falling]),
     }
     lacks = laws["law"] == UNDETERMINED
     laws["remark"][lacks] = np.select(list(reasons.values()), list(reasons), "early")[lacks]
@@ -70,17 +86,20 @@ def find_laws(curves: Curves, ends: Endings, is_exact: Flags) -> LawsAndStages:
 
 @np.errstate(all="ignore")  # a curve without a level
 def _may_be_last(stages: Stages, curves: Curves, ends: Endings, is_exact: Flags) -> Flags:
-    """Whether what follows each stage is short beside it, on both of the axes that make it straight.
+    """Whether each stage may be its start's law: what follows is short beside it, and no saddle or rise.
 
-    The time at a floor does not count, and after a power law neither does what the samples no longer resolve.
+    It must be short on both of the axes that make the law straight. The time at a floor does not count, and
+    after a power law neither does what the samples no longer resolve.
     """
     starts, is_power = stages["start"], stages["law"] == POWER
-    first, last, log = stages["range"][:, 0], stages["reach"][:, 1], curves.log[starts]
+    first, last = stages["range"][:, 0], stages["reach"][:, 1]
+    log = curves.log[starts]
     above_level = np.where(ends.level[starts, None], log - np.log(ends.value[starts, None]), np.inf)
     seen = np.where(is_power[:, None], curves.resolved[starts], curves.known[starts])
     time = np.where(is_power[:, None], np.log(curves.geometric[starts]), curves.arithmetic[starts])
 
     def share_after(axis: Floats, bins: Flags) -> Floats:
+        """The length on this axis from each stage's end to the last of these bins, over its own length."""
         end = np.maximum(last_of(bins), last)
         return np.abs((at_bin(axis, end) - at_bin(axis, last)) / (at_bin(axis, last) - at_bin(axis, first)))
 
@@ -88,10 +107,11 @@ def _may_be_last(stages: Stages, curves: Curves, ends: Endings, is_exact: Flags)
     ends_by_samples = (is_exact & ~ends.vanished)[starts]
     is_short = share_after(time, seen & (np.abs(above_level) > np.log(DEPARTED))) < AFTER
     is_short &= share_after(log, seen) < np.where(ends_by_samples & is_power, 1 / AFTER, AFTER)
+    may_hide_stage = ends_by_samples & ends.level[starts] & ~is_power
     is_saddle = (stages["law"] == PLATEAU) & (last < BINS - 1) & curves.resolved[starts, last]
     before_saddle = np.append(is_saddle[1:] & (np.diff(starts) == 0), False)[: len(starts)]
     has_risen = np.maximum(log[:, -1], log[:, -1] - above_level[:, -1]) > at_bin(log, last) + np.log(DEPARTED)
-    return is_short & ~(before_saddle | has_risen | (ends_by_samples & ends.level[starts] & ~is_power))
+    return is_short & ~(before_saddle | has_risen | may_hide_stage)
 
 
 @np.errstate(all="ignore")  # a constant curve
@@ -104,30 +124,38 @@ def fit_given_range(curves: Curves, law: str | None) -> LawsAndStages:
     fits = {name: Fit(curves, curves.known, np.full(len(starts), name == POWER)) for name in FALLING}
     found = {name: falling_stages(starts, fit) for name, fit in fits.items()}
     if law is None:
-        line = found[EXPONENTIAL]
-        change = np.abs(line["exponent"]) * (1 + line["random"][:, 0]) * (line["last"] - line["first"])
-        is_level = ~(change >= thresholds.FLAT * np.log(line["last"] / line["first"]))
-        mean, spread = (of(curves.log, axis=1, where=curves.known) for of in (np.mean, np.std))
-        laws[starts[is_level]] = level_stages(starts, curves, line["range"], np.exp(mean), 2 * spread)[
-            is_level
-        ]
+        levels = _levels_among(found[EXPONENTIAL], curves)
+        laws[levels["start"]] = levels
     for name, rival in (FALLING, FALLING[::-1]):
         own = found[name]
-        describes = own["systematic"][:, 0] <= thresholds.CAUTION * thresholds.VAGUEST
+        describes = own["systematic"][:, OF_EXPONENT] <= thresholds.CAUTION * thresholds.VAGUEST
         describes &= fits[rival].scatter > 2 * fits[name].scatter
         fall = at_bin(fits[name].line, own["range"][:, 0]) - fits[name].line[:, -1]
-        chosen = (fall > np.sqrt(fits[name].scatter) + 1e-9) & (describes if law is None else law == name)
+        falls_beyond_noise = fall > np.sqrt(fits[name].scatter) + 1e-9
+        chosen = falls_beyond_noise & (describes if law is None else law == name)
         laws[starts[chosen]] = own[chosen]
     return LawsAndStages(laws, laws[laws["law"] != UNDETERMINED])
 
 
+def _levels_among(lines: Stages, curves: Curves) -> Stages:
+    """A plateau for each curve whose fitted exponential, in `lines`, is flat even with its random margin."""
+    steepest = np.abs(lines["exponent"]) * (1 + lines["random"][:, OF_EXPONENT])
+    change = steepest * (lines["last"] - lines["first"])
+    is_level = ~(change >= thresholds.FLAT * np.log(lines["last"] / lines["first"]))
+    mean = np.mean(curves.log, axis=1, where=curves.known)
+    spread = np.std(curves.log, axis=1, where=curves.known)
+    return level_stages(lines["start"], curves, lines["range"], np.exp(mean), 2 * spread)[is_level]
+
+
 def with_held_exponent(laws: Stages, curves: Curves, exponent: float) -> Stages:
-    """Each falling law fitted again on its own range, to measure the prefactor."""
+    """A copy of `laws` in which each falling one is fitted again on its range, with this exponent."""
     starts = np.flatnonzero(np.isin(laws["law"], FALLING))
     own, held = laws[starts], laws.copy()
-    floor = np.where(own["range"][:, 1] == BINS - 1, np.nan_to_num(own["floor"]), 0)  # if it was fitted too
+    # Only a range that goes to the curve's end can have had its floor fitted too.
+    floor = np.where(own["range"][:, 1] == BINS - 1, np.nan_to_num(own["floor"]), 0)
     fit = Fit(curves.take(starts), between(*own["range"].T), own["law"] == POWER, floor=floor, held=exponent)
     own["exponent"], own["log_prefactor"], own["shift"] = exponent, fit.log_prefactor, fit.shift
-    own["systematic"][:, :2], own["random"][:, :2] = (margins[:, :2] for margins in fit.margins())
+    for name, margins in zip(("systematic", "random"), fit.margins(), strict=True):
+        own[name][:, :OF_FLOOR] = margins[:, :OF_FLOOR]  # The floor and its margins stay.
     held[starts] = own
     return held

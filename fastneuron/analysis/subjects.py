@@ -21,16 +21,18 @@ from fastneuron.store import Result
 if TYPE_CHECKING:
     import xarray
 
-_MISSED = 3  # a test loss this many times under the training loss has missed what is left of the error
-_SAME = 0.01  # two losses that stay within this share of each other are one curve
+_MISSED = 3  # A test loss this many times under the training loss has missed what is left of the error.
+_SAME = 0.01  # Two losses that stay within this share of each other are one curve.
 
 
 @dataclass(frozen=True)
 class Subject:
+    """One curve for each start of a run, with all that the fit must know about them."""
+
     name: str  # a loss's is "population", "test" or "train"
     run: History
     values: Callable[[slice], Floats]  # of these starts; an error is computed for a few at a time
-    lowest: float  # a smaller value is rounding
+    lowest: float  # A value at or under this is rounding.
     fates: Words
     wanted: Flags  # the starts whose laws make the rate
     pair: LossPair | None  # a loss and the training loss, whose difference shows the samples' error
@@ -38,30 +40,26 @@ class Subject:
 
     @classmethod
     def of_run(cls, run: History, request: Request) -> Self:
-        name, fates, of = run.loss_name(request.loss), fates_of(run), request.of
+        """The loss or the error that the request names.
+
+        The converged starts are wanted; if there are none, those of the next best fate that can have a law.
+        """
+        name, fates = run.loss_name(request.loss), fates_of(run)
         # A user who has chosen the steps need not wait for starts to converge.
-        hopeful = ["converged", *["undecided"] * (request.window is not None), "stalled"]
+        usable = ("converged", "stalled") if request.window is None else ("converged", "undecided", "stalled")
         met = set(fates.tolist())
-        wanted = fates == next((fate for fate in hopeful if fate in met), "converged")
+        wanted = fates == next((fate for fate in usable if fate in met), "converged")
         pair = sampling_pair(run, name)
-        if of is None:
-            return cls(
-                name,
-                run,
-                run.loss(name).__getitem__,
-                run.rounding(name),
-                fates,
-                wanted,
-                pair,
-                run.means(name),
-            )
-        error_of(run, of, slice(0))
-        lowest = ROUNDING * usual_size(run, of)
-        return cls(of, run, lambda starts: error_of(run, of, starts), lowest, fates, wanted, pair)
+        if (error := request.of) is None:
+            values = run.loss(name).__getitem__
+            return cls(name, run, values, run.rounding(name), fates, wanted, pair, run.means(name))
+        error_of(run, error, slice(0))  # This refuses an error that the run lacks.
+        lowest = ROUNDING * usual_size(run, error)
+        return cls(error, run, lambda starts: error_of(run, error, starts), lowest, fates, wanted, pair)
 
     @classmethod
     def of_array(cls, array: "xarray.DataArray") -> Self:
-        """It is judged as a loss without a teacher, unless it has the coordinates that `errors` gives."""
+        """A user's own curve. It is judged as a loss without a teacher, unless it comes from `errors`."""
         if "step" not in array.coords or not set(array.dims) <= {"repeat", "step"}:
             raise BadInput(
                 f"a curve needs the coordinate `step`, and may have `repeat`; this has {array.dims}"
@@ -74,16 +72,16 @@ class Subject:
         run = History(Result({}, known | {"train_loss": values}))
         fates = np.atleast_1d(arrays["fate"]).astype(str) if "fate" in arrays else fates_of(run)
         wanted = np.isin(fates, ["converged"] if "fate" in arrays else ["converged", "undecided"])
+        if not wanted.any():
+            wanted = fates == "stalled"
         pair = (arrays["loss"], arrays["sampled_loss"]) if {"loss", "sampled_loss"} <= set(arrays) else None
         lowest = ROUNDING * np.fmin.reduce(np.fmax.reduce(values, axis=1))
         name = str(array.name or "curve").removesuffix("_loss")
-        return cls(
-            name, run, values.__getitem__, lowest, fates, wanted if wanted.any() else fates == "stalled", pair
-        )
+        return cls(name, run, values.__getitem__, lowest, fates, wanted, pair)
 
     @property
     def averaged(self) -> Flags:
-        """The starts whose means are used."""
+        """For each start, whether its loss jitters, so that the means between rows stand in for it."""
         return self.run.endings.jitters & (self.means is not None)
 
     @property
@@ -110,26 +108,21 @@ class Subject:
             rows = np.linspace(0, len(run.steps[late]) - 1, 8).astype(int)
             starts = np.flatnonzero(self.wanted & ~run.endings.vanished)
             logs = np.log(run.by_blocks(lambda some: run.loss()[some, late][:, rows])[starts])
-            order = np.argsort(logs[:, -1])
+            order = np.argsort(logs[:, -1])  # Merged starts are neighbours in this order.
             merged[starts[order[1:]]] = np.abs(np.diff(logs[order], axis=0)).max(axis=1) < _SAME
         return merged
 
     def to_fit(self, some: slice, chosen: Flags, rows: slice) -> tuple[RecordedCurves, Endings]:
-        """The `chosen` ones of `some` starts, over these rows."""
+        """The curves of the `chosen` ones among `some` starts over these rows, and how each whole curve ends.
+
+        Rows that mean nothing are NaN.
+        """
         run, values = self.run, self.values(some)[chosen]
-        if self.name == run.loss_name() and run.spec is not None:
-            ends = run.endings.take(some.start + np.flatnonzero(chosen))
-        else:
-            ends = Endings.of(
-                run.steps, values, self.lowest, None if self.means is None else self.means(some)[chosen]
-            )
-        ends = ends._replace(level=ends.level & (self.fates[some][chosen] != "diverged"))
+        ends = self._endings(values, some, chosen)
         steps = run.steps[None].repeat(len(values), axis=0)
         if self.means is not None and (averaged := ends.jitters[:, None]).any():
-            steps, values = (
-                np.where(averaged, self.middles, steps),
-                np.where(averaged, self.means(some)[chosen], values),
-            )
+            steps = np.where(averaged, self.middles, steps)
+            values = np.where(averaged, self.means(some)[chosen], values)
         steps, values = steps[:, rows], values[:, rows]
         pair = self.pair and (self.pair[0][some][chosen, rows], self.pair[1][some][chosen, rows])
 
@@ -137,15 +130,34 @@ class Subject:
         is_rounding = values <= self.lowest
         unseen = is_rounding | (ends.vanished[:, None] & np.logical_or.accumulate(is_rounding, axis=1))
         if self.name == "test" and "train" in run.losses:
-            above = run.loss("train")[some][chosen, rows] > np.maximum(_MISSED * values, self.lowest)
-            mostly = np.cumsum(above[:, ::-1] - 0.5, axis=1)[:, ::-1] > 1  # of the rows from there on
-            missed = np.logical_or.accumulate(above & mostly, axis=1)
-            unseen, ends = unseen | missed, ends._replace(level=ends.level & ~missed[:, -1])
+            missed = _missed_by_test_samples(values, run.loss("train")[some][chosen, rows], self.lowest)
+            unseen |= missed
+            ends = ends._replace(level=ends.level & ~missed[:, -1])
         return RecordedCurves(steps, np.where(unseen, np.nan, values), pair, run.has_batches), ends
+
+    def _endings(self, values: Floats, some: slice, chosen: Flags) -> Endings:
+        """How the curves `values` of those starts end. A diverged start has no level."""
+        run = self.run
+        if self.name == run.loss_name() and run.spec is not None:
+            ends = run.endings.take(some.start + np.flatnonzero(chosen))
+        else:
+            means = None if self.means is None else self.means(some)[chosen]
+            ends = Endings.of(run.steps, values, self.lowest, means)
+        return ends._replace(level=ends.level & (self.fates[some][chosen] != "diverged"))
+
+
+def _missed_by_test_samples(test: Floats, train: Floats, rounding: float) -> Flags:
+    """Flags for the rows from which on a test loss lies mostly far under the training loss."""
+    is_under = train > np.maximum(_MISSED * test, rounding)
+    is_mostly_under = np.cumsum(is_under[:, ::-1] - 0.5, axis=1)[:, ::-1] > 1  # in the rows from there on
+    return np.logical_or.accumulate(is_under & is_mostly_under, axis=1)
 
 
 def sampling_pair(run: History, name: str) -> LossPair | None:
-    """A loss and the training loss on a whole data set. The errors of batches average out over the steps."""
+    """The two losses whose difference shows the samples' error, for a fit of the loss `name`.
+
+    It is None if the run lacks one, or uses random batches, whose errors average out over the steps.
+    """
     other = run.loss_name() if name == "train" else name
     if other == "train" or "train" not in run.losses or run.has_batches:
         return None
