@@ -19,7 +19,7 @@ from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Spec
 from fastneuron.spec.values import shown
 
-SweptLabels = dict[str, NDArray[Any]]
+SweptLabels = dict[str, NDArray[Any]]  # by swept key
 
 
 class PooledCell(NamedTuple):
@@ -32,7 +32,9 @@ class PooledCell(NamedTuple):
 
 
 class CellSeries(NamedTuple):
-    setting: Coordinates
+    """The cells to which one law is fitted."""
+
+    setting: Coordinates  # the labels of the other swept keys, which these cells share
     cells: list[PooledCell]  # in the order of `x`
 
 
@@ -45,6 +47,7 @@ def check_key(against: Any, labels: SweptLabels) -> None:
 
 
 def series_of(runs: list[MeasuredRun], labels: SweptLabels, against: str) -> list[CellSeries]:
+    """Sort the runs into a series for each setting of the other keys. A cell may have no runs yet."""
     lists = {key: list(dict.fromkeys(np.ravel(own).tolist())) for key, own in labels.items()}
     seeds = len(lists.pop("seed", [0]))
     dimension, values = _values_of(against, runs, lists)
@@ -54,6 +57,7 @@ def series_of(runs: list[MeasuredRun], labels: SweptLabels, against: str) -> lis
     by_cell = defaultdict(list)
     for run in runs:
         by_cell[tuple(run.coordinates[key] for key in (*others, dimension))].append(run)
+    # Labels that are no positive numbers come first.
     ordered = sorted(values, key=lambda label: np.fmax(_positive(values[label]), 0))
     series = []
     for setting in itertools.product(*others.values()):
@@ -81,7 +85,7 @@ def _values_of(
         raise BadInput(f"{against} is the same in all cells of this sweep" + (swept and f"; choose {swept}"))
     for dimension, labels in lists.items():
         pairs = {(at[dimension], value) for at, value in known}
-        if len(pairs) == len(values := dict(pairs)) == len(set(values.values())):
+        if len(pairs) == len(values := dict(pairs)) == len(set(values.values())):  # They match one to one.
             return dimension, {label: values.get(label, f"{dimension}={label}") for label in labels}
     raise BadInput(
         f"no one dimension of this sweep has a label for each value of {against}, and cells that differ "
@@ -106,7 +110,7 @@ def varying_keys(cells: Iterable[PooledCell], against: str) -> tuple[str, ...]:
 
 
 class IndependentDraws(NamedTuple):
-    """The independent draws of some cells."""
+    """The independent pieces of a series, which are what is resampled."""
 
     kind: str  # "seeds" or "starts"
     total: int
@@ -115,7 +119,11 @@ class IndependentDraws(NamedTuple):
 
 
 def draws_of(cells: list[PooledCell]) -> IndependentDraws:
-    """Seeds; but starts where these share no random samples, and no teacher that differs between seeds."""
+    """Choose the independent draws of these cells.
+
+    They are the starts where those share no random samples, and no teacher that differs between seeds.
+    Otherwise they are the seeds.
+    """
     runs = [run for cell in cells for run in cell.runs]
     seeds = {seed: n for n, seed in enumerate(dict.fromkeys(run.coordinates.get("seed") for run in runs))}
     specs = [cell.runs[0].spec for cell in cells if cell.runs]
@@ -127,6 +135,7 @@ def draws_of(cells: list[PooledCell]) -> IndependentDraws:
     )
 
     def own_draws(run: MeasuredRun) -> Integers:
+        """For each of a run's values, a number that only the values of the same draw share."""
         repeats = run.repeats if by_start and run.repeats is not None else np.zeros(len(run.failed), int)
         return repeats * len(seeds) + seeds[run.coordinates.get("seed")]
 
@@ -134,12 +143,15 @@ def draws_of(cells: list[PooledCell]) -> IndependentDraws:
     distinct = np.unique(np.concatenate(each))
     numbers = [np.searchsorted(distinct, own) for own in each]
     return IndependentDraws(
-        "starts" if by_start else "seeds", len(distinct), numbers, by_start and not is_one_problem
+        kind="starts" if by_start else "seeds",
+        total=len(distinct),
+        numbers=numbers,
+        on_one_teacher=by_start and not is_one_problem,
     )
 
 
 def _shares_random_samples(spec: Spec) -> bool:
-    """A reduced start has samples of its own, but all share any held-out ones."""
+    """Whether a run's starts share random samples. Reduced starts share only held-out ones."""
     data = spec.data
     return bool(data.test_samples) if data.reduced else not (data.mode == "population" or data.file)
 
@@ -147,11 +159,10 @@ def _shares_random_samples(spec: Spec) -> bool:
 def _poses_one_problem(spec: Spec) -> bool:
     """Whether a seed's teacher is the same as another's, or only rotated, as are the random starts."""
     teacher = spec.teacher
-    is_rotated = teacher is not None and teacher.kind != "network" and not spec.data.scales
-    if (
-        spec.student.weights
-        or spec.student.origin
-        or (teacher and teacher.bias is True and not teacher.biases)
-    ):
+    has_given_starts = spec.student.weights or spec.student.origin
+    has_random_bias = teacher and teacher.bias is True and not teacher.biases
+    if has_given_starts or has_random_bias:
         return False
-    return teacher is None or teacher.weights is not None or is_rotated
+    if teacher is None or teacher.weights is not None:
+        return True
+    return teacher.kind != "network" and not spec.data.scales

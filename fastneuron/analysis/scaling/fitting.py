@@ -43,16 +43,22 @@ def fit_scaling(
     quantile: float = 0.5,
     between: tuple[float | None, float | None] | None = None,
 ) -> Scaling:
-    """The p of `of ∝ against^p` across the cells of a sweep, with its interval over seeds or starts.
+    """Fit the p of `of ∝ against^p` across the cells of a sweep, and return it as a `Scaling`.
 
-    Each setting of the other swept keys gets a law of its own, in `groups`. Only seeds are pooled.
+    Each cell counts with one quantile of its starts, and the interval is over seeds or starts. Each setting
+    of the other swept keys gets a law of its own, in `groups`. Only seeds are pooled.
 
+    sweep:    a sweep's folder or collected file, or what `load` gives for it
     of:       "last_loss", "floor", "hitting_time", or a DataArray over the swept keys and perhaps `repeat`
     against:  a key that differs between the cells, such as "data.dim"
     level:    the loss whose hitting time is meant
     loss:     "population", "test" or "train"; by default the first of these that was recorded
     quantile: which one of a cell's starts stands for it; failed starts count too
     between:  the least and the greatest value of the key to fit, of which either may be None
+
+    An example, which `plot` can then draw:
+
+        scaling = fit_scaling("dims", "hitting_time", against="data.dim", level=1e-4)
     """
     measure, ends = measure_of(of, level, loss), _checked_range(between)
     if not (isinstance(quantile, Real) and 0 < quantile < 1):
@@ -65,12 +71,10 @@ def fit_scaling(
     asked = Scaling(
         of=measure.name, against=against, level=measure.level, loss=_losses(runs), quantile=float(quantile)
     )
-    laws = [
-        _SeriesFit(
-            replace(asked, setting=setting), measure, [c for c in cells if _is_within(c.x, ends)]
-        ).law()
-        for setting, cells in series_of(runs, labels, against)
-    ]
+    laws = []
+    for setting, cells in series_of(runs, labels, against):
+        chosen = [cell for cell in cells if ends is None or ends[0] <= cell.x <= ends[1]]
+        laws.append(_SeriesFit(replace(asked, setting=setting), measure, chosen).law())
     if len(laws) == 1:
         return laws[0]
     keys = list(laws[0].setting)
@@ -84,6 +88,7 @@ def _losses(runs: Iterable[MeasuredRun]) -> str | None:
 
 
 def _checked_range(between: Any) -> tuple[float, float] | None:
+    """The argument `between` as two numbers, with 0 and infinity for ends that were left open."""
     if between is None:
         return None
     ends = list(between) if isinstance(between, list | tuple | np.ndarray) else []
@@ -95,23 +100,16 @@ def _checked_range(between: Any) -> tuple[float, float] | None:
     return least, greatest
 
 
-def _is_within(x: float, ends: tuple[float, float] | None) -> bool:
-    return ends is None or ends[0] <= x <= ends[1]
-
-
 class _SeriesFit:
-    """The fit of one series."""
+    """The fit of one series. `asked` is a Scaling with only the question filled in; `n` numbers a cell."""
 
     def __init__(self, asked: Scaling, measure: Measure, cells: list[PooledCell]) -> None:
         if not cells:
             raise BadInput(f"no value of {asked.against} lies in the range to fit")
         runs = [run for cell in cells for run in cell.runs]
         check_one_loss(run.loss for run in runs)
-        self.asked, self.measure, self.cells = (
-            replace(asked, loss=_losses(runs) or asked.loss),
-            measure,
-            cells,
-        )
+        self.asked = replace(asked, loss=_losses(runs) or asked.loss)
+        self.measure, self.cells = measure, cells
         self.draws: IndependentDraws = draws_of(cells)
         self.resamples = Resamples(max(self.draws.total, 1))
         self.bounds = [np.hstack([np.empty((3, 0)), *(run.bounds for run in cell.runs)]) for cell in cells]
@@ -121,6 +119,7 @@ class _SeriesFit:
             for n, bounds in enumerate(self.bounds)
             if bounds.size
         }
+        # A cell is known if its quantile is, and used if its key is a positive number too.
         self.known = [n for n, estimate in self.estimates.items() if math.isfinite(estimate.value)]
         self.used = [n for n in self.known if cells[n].x > 0]
         self.x = np.log([cells[n].x for n in self.used])
@@ -128,6 +127,7 @@ class _SeriesFit:
         self.local_exponents = np.diff(self.y) / np.diff(self.x)
 
     def law(self) -> Scaling:
+        """The Scaling with its points and notes, and with the line through them if there can be one."""
         # To leave out a finished cell because of its value would bias the exponent, so none is given.
         unknown = [n for n, c in enumerate(self.cells) if c.x > 0 and not c.lacking and n not in self.known]
         is_fitted = not unknown and len(self.used) > 1
@@ -139,7 +139,8 @@ class _SeriesFit:
             return replace(law, reason=f"fewer than two values of {law.against} can be fitted")
 
         centred = self.x - self.x.mean()
-        weights, terms = centred / (centred @ centred), [self.estimates[n] for n in self.used]
+        weights = centred / (centred @ centred)  # The slope is the sum of the points with these weights.
+        terms = [self.estimates[n] for n in self.used]
         slope = Estimate.of_sum(weights, terms)
         misses = self.y - self.y.mean() - slope.value * centred
         with np.errstate(over="ignore"):
@@ -169,6 +170,7 @@ class _SeriesFit:
         return replace(law, notes=(*self._notes_on_line(law, bool(is_visible.any())), *law.notes))
 
     def _point(self, n: int, is_fitted: bool) -> Point:
+        """A cell's row of the table. `is_fitted` says whether the series has a line."""
         cell, numbers = self.cells[n], np.full(3, np.nan)
         if n in self.known:
             numbers[0] = self.estimates[n].value
@@ -176,11 +178,22 @@ class _SeriesFit:
         with np.errstate(over="ignore"):
             value, low, high = np.exp(numbers).tolist()
         local = float(self.local_exponents[self.used.index(n) - 1]) if n in self.used[1:] else math.nan
-        starts, censored = self.bounds[n].shape[1], int(np.isnan(self.bounds[n][1]).sum())
-        counts = starts, censored, int(self.failed[n].sum()), cell.lacking
-        return Point(cell.label, cell.x, value, low, high, local, *counts, is_fitted and n in self.used)
+        return Point(
+            label=cell.label,
+            x=cell.x,
+            value=value,
+            low=low,
+            high=high,
+            local_exponent=local,
+            starts=self.bounds[n].shape[1],
+            censored=int(np.isnan(self.bounds[n][1]).sum()),
+            failed=int(self.failed[n].sum()),
+            unfinished_runs=cell.lacking,
+            fitted=is_fitted and n in self.used,
+        )
 
     def _named(self, cells: list[int]) -> str:
+        """These cells in words, such as "data.dim = 4, 8"."""
         return f"{self.asked.against} = {', '.join(label_text(self.cells[n].label) for n in cells)}"
 
     def _is_clear(self, quantile: float, of_lowest: bool = False) -> bool:
@@ -190,7 +203,11 @@ class _SeriesFit:
         """
         for n in (n for n in self.estimates if self.cells[n].x > 0):
             low, _, high = self.bounds[n]
-            marks = -1.0 * (low == 0) if of_lowest else 1.0 * (self.failed[n] | (high == np.inf))
+            # The marks rank as those starts do, so a quantile of the marks is 0 unless it falls among them.
+            if of_lowest:
+                marks = np.where(low == 0, -1.0, 0.0)
+            else:
+                marks = np.where(self.failed[n] | (high == np.inf), 1.0, 0.0)
             if marks.any():
                 hits = np.abs(self.resamples.quantiles(marks, self.draws.numbers[n], quantile)) > 0
                 if hits.mean() > 1 - UPPER_QUANTILE:
@@ -198,10 +215,12 @@ class _SeriesFit:
         return True
 
     def _lower_quantile(self) -> float | None:
+        """A lower quantile to suggest, which is clear of the unbounded starts on both sides."""
         lower = (quantile for quantile in LOWER_QUANTILES if quantile < self.asked.quantile)
         return next((q for q in lower if self._is_clear(q) and self._is_clear(q, of_lowest=True)), None)
 
     def _why_unknown(self, unknown: list[int]) -> str:
+        """Why the quantile is not known in these cells, and what would help the first of them."""
         measure, n = self.measure, unknown[0]
         if n not in self.estimates:
             return f"there are no values at {self._named([n])}"
@@ -210,14 +229,15 @@ class _SeriesFit:
             count, fault = np.sum(high == np.inf), measure.too_high
             # A longer run does nothing for a start that has failed.
             may_arrive = np.mean(self.failed[n] & (high == np.inf)) < 1 - self.asked.quantile
-            remedies = [measure.remedy_if_high] * bool(may_arrive and measure.remedy_if_high)
+            remedies = [measure.remedy_if_high] if may_arrive and measure.remedy_if_high else []
             if lower := self._lower_quantile():
                 remedies.append(f"choose the quantile {lower:g}")
         else:
             count, fault, remedies = np.sum(low == 0), measure.too_low, [measure.remedy_if_low]
+        where = f" at {self._named([n])}" if len(unknown) > 1 else ""
         reason = (
             f"the {self.asked.statistic_text()} is not known at {self._named(unknown)}, as "
-            f"{count:,} of {len(low):,} starts {fault}" + f" at {self._named([n])}" * (len(unknown) > 1)
+            f"{count:,} of {len(low):,} starts {fault}{where}"
         )
         return "; ".join([reason, ", or ".join(remedies)]).removesuffix("; ")
 
@@ -229,6 +249,7 @@ class _SeriesFit:
         return "the starts of one seed share their samples and give no interval, so sweep over `seed` too"
 
     def _notes_on_line(self, law: Scaling, misses_visibly: bool) -> Iterator[str]:
+        """The notes on how far the line and its interval can be trusted."""
         if len(self.used) == 2:
             yield "two values always lie on a line, so they cannot show that this is a power law"
         elif law.bends or (misses_visibly and law.interval is None):
@@ -240,8 +261,9 @@ class _SeriesFit:
             )
         is_open = law.interval is not None and math.inf in map(abs, law.interval)
         if not self._is_clear(law.quantile):
-            lower, more = self._lower_quantile(), f"more {self.draws.kind} may help"
-            advice = f"the quantile {lower:g} is clear of them" if lower else more
+            advice = f"more {self.draws.kind} may help"
+            if lower := self._lower_quantile():
+                advice = f"the quantile {lower:g} is clear of them"
             yield f"the {law.statistic_text()} is near or among the failed or unbounded starts; {advice}"
         elif not self._is_clear(law.quantile, of_lowest=True):
             yield (
@@ -257,6 +279,7 @@ class _SeriesFit:
             yield f"these change along with {law.against}: {', '.join(varying)}"
 
     def _notes_on_cells(self, points: tuple[Point, ...]) -> Iterator[str]:
+        """The notes on censored starts, and on cells that are unfinished or left out."""
         starts, censored = (sum(getattr(point, name) for point in points) for name in ("starts", "censored"))
         if censored:
             yield f"{censored:,} of {starts:,} starts {self.measure.censored}, and count by their bounds"

@@ -1,4 +1,4 @@
-"""A measured scaling law."""
+"""`Scaling`: a measured power law across the cells of a sweep, with its table and its text."""
 
 import math
 from dataclasses import dataclass, field, fields
@@ -34,9 +34,19 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Scaling:
-    """The law `of = prefactor·against^exponent`, for a quantile of each cell's starts.
+    """The law `of = prefactor·against^exponent`, as `fit_scaling` found it. `print(scaling)` gives a summary.
 
-    Where the sweep has other keys, `groups` has a law for each of their settings, and this one has none.
+    Where the sweep has other keys, `groups` has a Scaling for each `setting` of them, and this one has no
+    law.
+
+    exponent, prefactor:  the line through the cells' quantiles; None if `reason` says why there is none
+    interval:             95%, of the exponent; an end that censored starts leave open is infinite
+    interval_over, draws: "seeds" or "starts", and how many of them there are
+    misfit:               the largest factor between a point and the line
+    bends:                whether the points show that it is no power law; None if they cannot tell
+    varying:              the other keys of the spec that change along with `against`
+    notes:                remarks on what was measured
+    points, table:        each cell's quantile with its interval, and the counts of its starts
     """
 
     of: str
@@ -44,16 +54,16 @@ class Scaling:
     level: float | None = None
     loss: str | None = None
     quantile: float = 0.5
-    setting: Coordinates = field(default_factory=dict)  # the other swept keys
+    setting: Coordinates = field(default_factory=dict)
     exponent: float | None = None
-    interval: tuple[float, float] | None = None  # 95%; an end that censored starts leave open is infinite
-    interval_over: str | None = None  # "seeds" or "starts",
-    draws: int = 0  # and how many of them there are
+    interval: tuple[float, float] | None = None
+    interval_over: str | None = None
+    draws: int = 0
     prefactor: float | None = None
-    misfit: float | None = None  # the largest factor between a point and the line
-    bends: bool | None = None  # whether the points show that it is no power law; None if they cannot tell
-    varying: tuple[str, ...] = ()  # the other keys of the spec that change along with `against`
-    reason: str = ""  # why there is no exponent or no interval
+    misfit: float | None = None
+    bends: bool | None = None
+    varying: tuple[str, ...] = ()
+    reason: str = ""
     notes: tuple[str, ...] = ()
     points: tuple[Point, ...] = field(default=(), repr=False)
     groups: dict[Any, "Scaling"] = field(default_factory=dict)
@@ -79,7 +89,7 @@ class Scaling:
 
     @cached_property
     def table(self) -> "pandas.DataFrame":
-        """A row for each cell, pooled over seed."""
+        """A pandas table with a row for each cell, pooled over seed."""
         import pandas
 
         return pandas.DataFrame(self.rows()).set_index([*self.laws[0].setting, self.against])
@@ -90,6 +100,7 @@ class Scaling:
         return _plain(own | {"groups": [law.to_dict() for law in self.groups.values()], "table": self.rows()})
 
     def quantity_text(self) -> str:
+        """What was fitted, such as "floor of the test loss"."""
         loss = f"{self.loss} loss"
         names = {"last_loss": f"last {loss}", "floor": f"floor of the {loss}"}
         if self.level is not None:
@@ -97,6 +108,7 @@ class Scaling:
         return names[self.of] if self.loss else self.of
 
     def statistic_text(self) -> str:
+        """Which quantile stands for a cell, such as "median"."""
         return "median" if self.quantile == 0.5 else f"{self.quantile:g} quantile"
 
     def exponent_text(self) -> str:
@@ -110,16 +122,17 @@ class Scaling:
         return f"{self.exponent:.{digits}f} (95%: {low:.{digits}f} to {high:.{digits}f})"
 
     def law_text(self) -> str:
-        """One line, without the notes."""
+        """The exponent and what it rests on in one line, without the notes."""
         if self.exponent is None:
             return f"undetermined: {self.reason}"
         basis = f", over {self.draws:,} {self.interval_over}" if self.interval else f"; {self.reason}"
-        return f"{'no power law; mean ' * bool(self.bends)}exponent {self.exponent_text()}{basis}"
+        name = "no power law; mean exponent" if self.bends else "exponent"
+        return f"{name} {self.exponent_text()}{basis}"
 
     def __str__(self) -> str:
         lines = [f"The {self.statistic_text()} of the {self.quantity_text()}, against {self.against}:"]
         for law in self.laws:
-            lines.append(f"{describe(law.setting)}{': ' * bool(law.setting)}{law.law_text()}")
+            lines.append(f"{describe(law.setting)}: {law.law_text()}" if law.setting else law.law_text())
             lines += [f"  note: {note}" for note in law.notes]
         return "\n".join(lines)
 
@@ -128,6 +141,7 @@ class Scaling:
 
 
 def _plain(value: Any) -> Any:
+    """A value as JSON can hold it: lists for tuples, and None for numbers that are not finite."""
     if isinstance(value, dict):
         return {key: _plain(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

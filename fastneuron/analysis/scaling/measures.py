@@ -14,6 +14,7 @@ from fastneuron.analysis.curves import Flags, Floats, Integers
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.fitting import fit_each
 from fastneuron.analysis.history import History
+from fastneuron.analysis.laws import OF_FLOOR
 from fastneuron.analysis.records import margins_of
 from fastneuron.analysis.request import Request, checked_level
 from fastneuron.analysis.sources import Coordinates, Results, of_each_run, subjects_of
@@ -51,10 +52,11 @@ class Measure(ABC):
 
     name: str
     level: float | None = None
-    censored: str  # It completes "so many starts ...", and so do `too_low` and `too_high`.
+    # These complete "so many starts ...", for starts without a value, a lower bound, or an upper bound.
+    censored: str
     too_low: str
     too_high = "diverged"
-    remedy_if_low = remedy_if_high = ""
+    remedy_if_low = remedy_if_high = ""  # advice for a quantile that falls among such starts
 
     @abstractmethod
     def runs(self, sweep: Results) -> Iterator[MeasuredRun]:
@@ -84,6 +86,7 @@ def measure_of(of: Any, level: Any, loss: str | None) -> Measure:
 
 
 def _bounds(low: Any, value: Any, high: Any) -> Floats:
+    """Stack the three as the rows of `MeasuredRun.bounds`."""
     return np.array(np.broadcast_arrays(low, value, high), float)
 
 
@@ -102,24 +105,34 @@ class _OfLoss(Measure):
 
     @abstractmethod
     def bounds(self, run: History, loss: str, fates: Words) -> Floats:
-        """The `bounds` of one run."""
+        """The `MeasuredRun.bounds` of one run, by the loss of this name."""
 
 
 class LastLoss(_OfLoss):
-    name, too_low, remedy_if_low = "last_loss", "end at rounding", "fit the hitting time of a level instead"
+    """The loss at the last step."""
+
+    name = "last_loss"
     censored = "end at rounding or are unfinished"
+    too_low = "end at rounding"
+    remedy_if_low = "fit the hitting time of a level instead"
 
     def bounds(self, run: History, loss: str, fates: Words) -> Floats:
-        last, lowest = run.by_blocks(lambda some: run.loss(loss)[some][:, -1].copy()), run.rounding(loss)
+        last = run.by_blocks(lambda some: run.loss(loss)[some][:, -1].copy())
+        rounding = run.rounding(loss)
         last = np.where(fates == "diverged", np.inf, last)
-        bounds = np.where(last <= lowest, _bounds(0, np.nan, lowest)[:, None], last)
+        bounds = np.where(last <= rounding, _bounds(0, np.nan, rounding)[:, None], last)
         return np.where(np.isnan(last), _bounds(0, np.nan, np.inf)[:, None], bounds)
 
 
 class HittingTime(_OfLoss):
-    name, too_low, too_high = "hitting_time", "begin under the level", "never reach the level"
-    remedy_if_low, remedy_if_high = "choose a lower level", "run longer, or choose a higher level"
+    """The step at which the loss first falls to a level."""
+
+    name = "hitting_time"
     censored = "have not reached the level"
+    too_low = "begin under the level"
+    too_high = "never reach the level"
+    remedy_if_low = "choose a lower level"
+    remedy_if_high = "run longer, or choose a higher level"
     level: float
 
     def __init__(self, level: float, loss: str | None) -> None:
@@ -140,9 +153,11 @@ def crossings(steps: Floats, losses: Floats, level: float) -> Floats:
     between that chord and the extensions of the chords before and after it, so these give the bounds.
     """
     starts, is_under = np.arange(len(losses)), losses <= level
+    # These are the two rows before each crossing and the two after it.
     rows = np.clip(is_under.argmax(axis=1) + np.arange(-2, 2)[:, None], 0, len(steps) - 1)
     times, heights = steps[rows], np.log(np.maximum(losses[starts, rows], 0) / level)
     slopes = np.diff(heights, axis=0) / np.diff(times, axis=0)
+    # These are the times at which the three chords, extended, meet the level.
     chords = np.where(np.isfinite(slopes) & (slopes < 0), times[:-1] - heights[:-1] / slopes, np.nan)
     before, after = times[1:3]
     value = np.where(np.isnan(chords[1]), (before + after) / 2, chords[1])
@@ -167,12 +182,15 @@ class Floor(Measure):
         subjects = ((self._by_ending(at, one), one) for at, one in subjects_of(sweep, self.request))
         for (measured, jitters), fitted in fit_each(subjects, self.request):
             floor, laws = fitted.laws["floor"], fitted.laws
-            margin = np.where(jitters, laws["systematic"][:, 2], margins_of(laws)[2])
+            margin = np.where(jitters, laws["systematic"][:, OF_FLOOR], margins_of(laws)[OF_FLOOR])
             yield measured._replace(bounds=np.where(floor > 0, _within(floor, margin), measured.bounds))
 
     @staticmethod
     def _by_ending(at: Coordinates, subject: Subject) -> tuple[MeasuredRun, Flags]:
-        """The bounds without a fit, and whose loss jitters. Resampling covers the error of a jitter."""
+        """A run measured by where its starts end, without a fit, and flags for the starts that jitter.
+
+        A jitter's level gets no margin, since resampling covers its error.
+        """
         run, name = subject.run, subject.name
         ends = run.endings if name == run.loss_name() else run.endings_of(name)
         level = _within(ends.value, np.where(ends.jitters, 0, ends.margin))
@@ -191,7 +209,9 @@ def _within(value: Floats, margin: Floats) -> Floats:
 class OwnValues(Measure):
     """A user's array over the swept keys, and perhaps over `repeat`. NaN is a value that is not known."""
 
-    censored, too_low, too_high = "are NaN", "are 0 or NaN", "are infinite or NaN"
+    censored = "are NaN"
+    too_low = "are 0 or NaN"
+    too_high = "are infinite or NaN"
     remedy_if_low = 'if NaN stands for "never", use .fillna(numpy.inf)'
 
     def __init__(self, array: "xarray.DataArray") -> None:
@@ -200,6 +220,7 @@ class OwnValues(Measure):
         self.array, self.name = array, str(array.name or "value")
 
     def swept(self, labels: dict[str, Any]) -> dict[str, Any]:
+        """Check the array's labels against the sweep's, and return those that it has."""
         array = self.array
         if odd := [str(axis) for axis in array.dims if axis not in (*labels, "repeat")]:
             raise BadInput(f"the values have the dimension {odd[0]}; select from it or reduce it first")

@@ -15,13 +15,16 @@ from scipy.special import ndtri, stdtrit
 from fastneuron.analysis.curves import Floats, Integers
 from fastneuron.analysis.intervals import UPPER_QUANTILE
 
-_RESAMPLES = 2000
+_RESAMPLES = 2000  # This leaves 50 in either tail of a 95% interval.
 _FEWEST_FOR_PERCENTILES = 4  # With fewer draws the resamples have no tails, and their deviation stands in.
 _MOST_BLOCKS = 100  # More draws than this are resampled in blocks, which bounds the time and the memory.
 
 
 class Resamples:
-    """How often each resample takes each block of draws. The first one is the study itself."""
+    """The resamples of so many draws.
+
+    `counts[resample, block]` says how often each takes each block of draws. The first is the study itself.
+    """
 
     def __init__(self, draws: int) -> None:
         self.blocks = blocks = min(draws, _MOST_BLOCKS)
@@ -30,7 +33,7 @@ class Resamples:
         self.counts = np.vstack([np.ones(blocks), taken])
 
     def quantiles(self, values: Floats, draws: Integers, share: float) -> Floats:
-        """The quantile in each resample, which is NaN for one without values."""
+        """The `share` quantile of values from these `draws` in each resample; NaN if it has none."""
         order = np.argsort(values)
         up_to = np.zeros((len(values), self.blocks), np.int32)  # how many of a block's values, by rank
         up_to[np.arange(len(values)), draws[order] % self.blocks] = 1
@@ -39,6 +42,7 @@ class Resamples:
         wanted = np.round(share * total, 6)
         # Where the share falls between two values, their mean counts, as for the median of an even number.
         needed = np.maximum([np.ceil(wanted), np.floor(wanted) + 1], 1)
+        # Bisect for the first rank up to which each resample has the needed number of values.
         first, last = np.zeros(needed.shape, int), np.full(needed.shape, len(values) - 1)
         while np.any(first < last):
             middle = (first + last) // 2
@@ -49,7 +53,7 @@ class Resamples:
             return np.where(total > 0, values[order[first]].mean(axis=0), np.nan)
 
 
-_AS_IT_IS = Resamples(1)
+_AS_IT_IS = Resamples(1)  # the study itself, with no resamples
 
 
 class Estimate(NamedTuple):
@@ -61,7 +65,10 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_quantile(cls, bounds: Floats, draws: Integers, share: float, resamples: Resamples) -> Self:
-        """Its value is not finite if starts without a value leave it unbounded on either side."""
+        """The logarithm of a quantile of one cell's starts, which have these `bounds` and `draws`.
+
+        Its value is not finite if starts without a value leave it unbounded on either side.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             low, value, high = np.log(bounds)
             ends = (np.where(np.isnan(value), end, value) for end in (low, high))
@@ -72,6 +79,7 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_sum(cls, weights: Floats, terms: list[Self]) -> Self:
+        """A weighted sum of estimates. Each of its bounds takes every term at its least favourable one."""
         lows, highs = np.zeros((2, len(terms[0].lows)))
         with np.errstate(invalid="ignore"):
             for weight, term in zip(weights, terms, strict=True):
@@ -91,6 +99,7 @@ class Estimate(NamedTuple):
         stretch = math.sqrt(blocks / (blocks - 1)) * student / ndtri(UPPER_QUANTILE)
 
         def upper_end(highs: Floats) -> float:
+            """The stretched upper percentile, from the study's own bound and then the resamples'."""
             far = np.quantile(highs[1:], UPPER_QUANTILE, method="higher")
             if blocks < _FEWEST_FOR_PERCENTILES and np.isfinite(highs).all():
                 far = max(far, highs[0] + ndtri(UPPER_QUANTILE) * highs[1:].std())
