@@ -1,4 +1,10 @@
-"""What a result says: the fate of each start, and the law by which the loss falls. See docs/rates.md."""
+"""What a result says: the fate of each start, and the law by which the loss falls.
+
+Begin at `results.fit_rate`. It takes each run (`sources`, `history`) and the curve to fit (`subjects`), sees
+how that ends (`endings`, `fates`), bins it (`curves`), cuts it into stages (`search`, `laws`, `stages`),
+picks each start's law (`starts`), and pools the starts into a `Rate` (`pooling`). docs/rates.md states the
+method.
+"""
 
 from fastneuron.analysis.by_start import errors, hitting_times, start_fates
 from fastneuron.analysis.fates import FATES

@@ -14,7 +14,14 @@ from fastneuron.analysis.fates import fates_of
 from fastneuron.analysis.history import History
 from fastneuron.analysis.quantities import error_of, first_steps_under
 from fastneuron.analysis.request import checked_level
-from fastneuron.analysis.sources import Results, check_one_loss, holds_sweep, of_each_run, swept_labels
+from fastneuron.analysis.sources import (
+    Coordinates,
+    Results,
+    check_one_loss,
+    holds_sweep,
+    of_each_run,
+    swept_labels,
+)
 from fastneuron.analysis.subjects import sampling_pair
 from fastneuron.analysis.units import unit_errors
 from fastneuron.exceptions import BadInput
@@ -29,9 +36,18 @@ ABSENT = "absent"  # the fate of a start that a cell does not have
 
 
 def start_fates(results: Results) -> Any:
-    """The fate of each start: converged, dead, collapsed, stalled, diverged or undecided.
+    """The fate of each start of a run, as an array of words. `results` is a path, or what `load` gives.
 
-    For a sweep it is a DataArray, with "absent" for the starts that a cell lacks.
+    converged: its loss is rounding, or at the least that can be reached
+    dead:      its phases have closed to 0
+    collapsed: it is level, and all its units are silent
+    stalled:   it is level anywhere else
+    diverged:  the engine stopped it, or its loss grew a millionfold
+    undecided: it is still moving
+
+    For a sweep it is a DataArray, with "absent" for the starts that a cell lacks. An example:
+
+        converged = results.sel(repeat=start_fates(results) == "converged")
     """
     if not holds_sweep(results):
         ((_, fates),) = of_each_run(results, fates_of)
@@ -40,11 +56,22 @@ def start_fates(results: Results) -> Any:
 
 
 def errors(results: Results) -> "xarray.Dataset":
-    """How far each start is from its teacher: `phase` or `parameter`, `angle`, `norm`, `output` and `bias`.
+    """How far each start is from its teacher, as a Dataset over `repeat`, `step` and any swept keys.
 
-    A network's are means over its units, weighted by their size; `unit_angle` and the like have each unit's.
-    Its coordinates tell `fit_rate` which starts converged, and how large the samples' error is. In a sweep,
-    an error is NaN for the cells that do not have it.
+    `results` is a path, or what `load` gives. Only the errors that mean something for the run are there, and
+    parameters that give the same output by a known symmetry have the same errors.
+
+    angle:            between the weights and the teacher's, in radians
+    norm:             between their lengths
+    phase, parameter: from the value that gives the teacher's activation
+    bias, output:     of the biases, and of a network's output weights
+
+    A network's sum up its units, each compared with the teacher's unit at the least angle. `unit_angle` and
+    the like have each unit's. In a sweep, an error is NaN for the cells that lack it. BadInput is raised if
+    there are no errors at all, as without a teacher.
+
+    The coordinates carry each start's fate and its losses, so that `fit_rate(errors(results).angle)` fits the
+    converged starts, with an interval that covers the samples' error.
     """
     refusals = []
 
@@ -66,7 +93,11 @@ def errors(results: Results) -> "xarray.Dataset":
 
 
 def hitting_times(results: Results, level: float, *, loss: str | None = None) -> "xarray.DataArray":
-    """The first recorded step at which each start's loss is at most `level`; NaN if there is none."""
+    """The first recorded step at which each start's loss is at most `level`; NaN if there is none.
+
+    `results` is a path, or what `load` gives. The answer is a DataArray over `repeat` and any swept keys.
+    `loss` is "population", "test" or "train"; by default the first of these that was recorded.
+    """
     level, names = checked_level(level), set()
 
     def of_run(run: History) -> Result:
@@ -79,7 +110,7 @@ def hitting_times(results: Results, level: float, *, loss: str | None = None) ->
 
 
 def _arrays(run: History, **arrays: NDArray[Any]) -> Result:
-    """Arrays by start, then perhaps by step and by unit, with the labels of those starts and steps."""
+    """A Result of arrays by start, then perhaps by step and by unit, with the labels of starts and steps."""
     found = Result({})
     found.add("repeat", ("repeat",), run.repeats)
     for name, values in arrays.items():
@@ -90,7 +121,7 @@ def _arrays(run: History, **arrays: NDArray[Any]) -> Result:
 
 
 def of_parameters(results: Any, measure: Callable[[OneRun], Result]) -> "xarray.Dataset":
-    """`by_start`, for a measure of the parameters alone. A run then needs no loss, and may be one step."""
+    """Like `by_start`, for a measure of the parameters alone. One run needs no loss, and may be one step."""
     if not holds_sweep(results):
         with one_run(results, "") as run:
             return measure(run).to_xarray()
@@ -113,8 +144,13 @@ def by_start(results: Results, measure: Callable[[History], Result]) -> "xarray.
     if not holds_sweep(results):
         ((_, found),) = cells
         return xarray.Dataset({name: (axes, found[name]) for name, axes in found.dimensions.items()})
+    return _stacked(cells, swept_labels(results))
 
-    labels = swept_labels(results)
+
+def _stacked(cells: list[tuple[Coordinates, Result]], labels: dict[str, NDArray[Any]]) -> "xarray.Dataset":
+    """The cells' arrays as one data set, with the swept keys that `labels` has as its first dimensions."""
+    import xarray
+
     places = {key: _places(own.tolist()) for key, own in labels.items() if own.ndim}
     for axis in ("repeat", "step"):
         if own := [found[axis] for _, found in cells if axis in found]:
@@ -134,8 +170,7 @@ def by_start(results: Results, measure: Callable[[History], Result]) -> "xarray.
             values = found[name]
             if name not in stacked:
                 shape = (*map(len, places.values()), *(sizes[axis] for axis in axes))
-                kind = np.result_type(*{each[name].dtype for _, each in cells if name in each})
-                filler, kind = (ABSENT, kind) if kind.kind in "UO" else (np.nan, np.result_type(kind, float))
+                filler, kind = _padding(name, cells)
                 require_memory(math.prod(shape) * kind.itemsize, f"{name} of all cells", ONE_AT_A_TIME)
                 stacked[name] = (*places, *axes), np.full(shape, filler, kind)
             rows = [
@@ -144,6 +179,12 @@ def by_start(results: Results, measure: Callable[[History], Result]) -> "xarray.
             ]
             stacked[name][1][cell][np.ix_(*rows)] = values
     return xarray.Dataset(stacked, labels | {key: list(own) for key, own in places.items()})
+
+
+def _padding(name: str, cells: list[tuple[Coordinates, Result]]) -> tuple[Any, np.dtype[Any]]:
+    """The value that fills the gaps of a stacked array, and a type that holds it and every cell's values."""
+    kind = np.result_type(*{found[name].dtype for _, found in cells if name in found})
+    return (ABSENT, kind) if kind.kind in "UO" else (np.nan, np.result_type(kind, float))
 
 
 def _places(labels: list[Any]) -> dict[Any, int]:

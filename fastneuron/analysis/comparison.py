@@ -1,4 +1,8 @@
-"""Which of a student's parameters can be compared with its teacher's, and up to which symmetries."""
+"""Which of a student's parameters can be compared with its teacher's, and up to which symmetries.
+
+Parameters that give the same output must have the same errors. A unit may keep its output under a *turn*,
+which multiplies its weights by a number of size 1, or by trading its length for its output weight.
+"""
 
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -18,6 +22,8 @@ _NOT_IDENTIFIABLE = (
 
 
 class Comparison(NamedTuple):
+    """How one run's errors are to be measured. `units` and `quantities` do the measuring."""
+
     names: list[str]  # of the errors that mean something
     refusal: str = ""  # why there are none
     turns: Turns = Turns()  # by which a unit may be turned towards its teacher
@@ -29,14 +35,14 @@ class Comparison(NamedTuple):
     @classmethod
     def of(cls, run: "History") -> Self:
         if "weights" not in run or (teacher := run.teacher) is None or not run.teacher_norm:
-            return cls([], _NO_WEIGHTS)
+            return cls(names=[], refusal=_NO_WEIGHTS)
         held = facts.held_parameters(run.spec) if run.spec else None
         own = symmetries_of(run.activation, held, run.has_complex_labels)
         theirs = symmetries_of(teacher.activation, teacher.parameter, run.has_complex_labels)
         if own.is_quadratic and run.is_network and run["weights"].shape[2] > 1:
-            return cls([], _NOT_IDENTIFIABLE.format("student"))
+            return cls(names=[], refusal=_NOT_IDENTIFIABLE.format("student"))
         if theirs.is_quadratic and len(teacher.weights) > 1:
-            return cls([], _NOT_IDENTIFIABLE.format("teacher"))
+            return cls(names=[], refusal=_NOT_IDENTIFIABLE.format("teacher"))
 
         # Two neurons have no output weight that could make up for a turn or a scale.
         turns = [each.turns.keeping_output if run.has_two_neurons else each.turns for each in (own, theirs)]
@@ -56,10 +62,10 @@ class Comparison(NamedTuple):
             "bias": "bias" in run,
         }
         return cls(
-            [name for name, holds in is_known.items() if holds],
+            names=[name for name, holds in is_known.items() if holds],
             turns=max(turns, key=lambda each: np.inf if each.order == ANY_TURN else each.order),
             trades_scale=scaling is not None,
             parameter_degree=parameter_degree,
             targets=targets,
-            bias_parts=1 + ("bias" in run and teacher.read_imaginary_part),
+            bias_parts=2 if "bias" in run and teacher.read_imaginary_part else 1,
         )

@@ -21,10 +21,12 @@ from fastneuron.store import DIVERGED, Result
 FATES = ("converged", "dead", "collapsed", "stalled", "diverged", "undecided")
 
 Words = NDArray[np.str_]
-_WORDS, _UNDECIDED = np.array(FATES), FATES.index("undecided")
+_WORDS = np.array(FATES)
+_UNDECIDED = FATES.index("undecided")
 _LEEWAY = 10  # What keeps a descent from zero is known only to within about this factor.
 _STANDARD_ERRORS = 3  # The noise in a set of labels may exceed its mean by this many standard errors.
 _RARE = 1e-3  # What is less likely than this is not put down to chance.
+_STRONG_DECAY = 0.5  # the λ·w over which a weight decay that is no penalty may hold a weight back
 
 
 def fates_of(run: History) -> Words:
@@ -39,6 +41,7 @@ def fates_of_each(runs: Iterable[Result]) -> list[NDArray[np.int8]]:
 
 @np.errstate(all="ignore")  # a diverging start, or labels that are all zero
 def _fate_numbers(run: History) -> NDArray[np.int8]:
+    """Each start's place in FATES. It has the first fate whose rule holds, or else is undecided."""
     numbers = np.full(len(run.repeats), _UNDECIDED, np.int8)
     for fate, holds in _rules(run):
         if np.count_nonzero(holds):
@@ -49,38 +52,45 @@ def _fate_numbers(run: History) -> NDArray[np.int8]:
 
 
 def _rules(run: History) -> Iterator[tuple[str, Flags]]:
-    """A start has the first fate whose rule holds. A rule is worked out only if some start is left for it."""
-    ends, silent = run.endings, run.silent_loss - run.noise_in_loss
+    """Each fate in order, with the starts for which its rule holds. A rule is worked out only on demand."""
+    ends = run.endings
     diverged = ~ends.vanished & (ends.value > HUGE * np.fmax(run.silent_loss, run.first_loss))
     if "outcome" in run:
         diverged |= run["outcome"] == DIVERGED
     yield "diverged", diverged
 
+    # A silent student seems to fit if its last batches happened to have small labels.
     if np.count_nonzero(seems_to_fit := _could_be_silent_on_batches(run)):
         seems_to_fit &= _are_all_dead(run)
     yield "converged", ends.vanished & ~seems_to_fit
+    yield "converged", _is_at_least_loss(run, eligible=~(diverged | seems_to_fit))
 
-    loss, settled = ends.value - run.noise_in_loss, ends.settled
-    random_margin = np.where(ends.jitters, ends.margin * ends.value, 0)
-    has_learned = ~(diverged | seems_to_fit) & (
-        loss + random_margin < np.where(settled, LEARNED, FALLEN) * silent
-    )
-    if np.count_nonzero(has_learned):
-        # To miss one of m units of the teacher may cost as little as 1/m² of the silent student's loss.
-        width = (run.spec and run.spec.value("teacher.width")) or 1
-        tolerance = silent / width**2 * np.where(settled & ~ends.jitters, TINY, NEAR)
-        yield "converged", has_learned & (loss <= _least_loss(run, loss[has_learned], silent) + tolerance)
-
+    settled = ends.settled
     if (name := run.activation.parameter_name) and name in run:
-        last = run.by_blocks(lambda some: run.at_last_row(name, some)).reshape(len(loss), -1)
-        widest = np.abs(last - run.activation.shut_parameter).max(axis=1)
+        last = run.by_blocks(lambda some: run.at_last_row(name, some)).reshape(len(settled), -1)
+        widest = np.abs(last - run.activation.shut_parameter).max(axis=1)  # the phase of the most open unit
         yield "dead", (widest == 0) | (settled & (widest <= SILENT_SHARE))
     if np.count_nonzero(settled):
         yield "collapsed", settled & _are_all_dead(run)
     yield "stalled", ends.level & ~ends.creeping
 
 
+def _is_at_least_loss(run: History, eligible: Flags) -> Flags:
+    """Which of the eligible starts have learned, and are near the least loss that can be reached."""
+    ends, settled = run.endings, run.endings.settled
+    loss, silent = ends.value - run.noise_in_loss, run.silent_loss - run.noise_in_loss
+    random_margin = np.where(ends.jitters, ends.margin * ends.value, 0)
+    has_learned = eligible & (loss + random_margin < np.where(settled, LEARNED, FALLEN) * silent)
+    if not np.count_nonzero(has_learned):
+        return has_learned
+    # To miss one of m units of the teacher may cost as little as 1/m² of the silent student's loss.
+    width = (run.spec and run.spec.value("teacher.width")) or 1
+    tolerance = silent / width**2 * np.where(settled & ~ends.jitters, TINY, NEAR)
+    return has_learned & (loss <= _least_loss(run, loss[has_learned], silent) + tolerance)
+
+
 def _are_all_dead(run: History) -> Flags:
+    """For each start, whether all its units are dead. Without recorded weights, none are."""
     return np.all(dead_units(run), axis=1) & ("weights" in run)
 
 
@@ -91,10 +101,12 @@ def _could_be_silent_on_batches(run: History) -> Flags:
     """
     if not (run.spec and run.has_batches and run.loss_name() == "train"):
         return np.zeros(len(run.repeats), bool)
-    batch, late = run.spec.data.random_batch, run.steps >= run.steps[-1] / 2
+    batch = run.spec.data.random_batch
+    late = run.steps >= run.steps[-1] / 2
     late[-math.ceil(-math.log2(_RARE) / batch) :] = True  # So many labels are rarely all 0.
     means = run.by_blocks(lambda some: run.loss()[some][:, late].mean(axis=1))
-    share, labels = np.minimum(means / run.silent_loss, 1), batch * late.sum() / 2
+    share = np.minimum(means / run.silent_loss, 1)
+    labels = batch * late.sum() / 2
     return labels / 2 * (np.log(share) + 1 - share) > np.log(_RARE)
 
 
@@ -108,19 +120,22 @@ def _is_held_back(run: History, spec: Spec) -> bool:
     if not spec.descent.weight_decay or spec.descent.optimizer_used.decay_is_penalty:
         return False
     largest = max(np.abs(run["teacher_weights"]).max(), np.abs(run.teacher.outputs).max())
-    return spec.descent.weight_decay * largest > 0.5
+    return spec.descent.weight_decay * largest > _STRONG_DECAY
 
 
 def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
-    """A bound on the least loss that this descent can reach. Some starts reached the `learned` ones."""
+    """A bound on the least loss that this descent can reach, without the label noise.
+
+    `learned` has the losses of the starts that have learned, and `silent` that of a silent student. If the
+    student cannot be expected to reach its teacher, the best start sets the bound.
+    """
     spec, best = run.spec, max(learned.min(), 0)
     if spec is None or run.teacher is None or not facts.can_represent(spec) or _is_held_back(run, spec):
         return min(AS_GOOD * best, (best + silent) / 2)
 
     bound = one_sample = 0.0
-    if (
-        spec.descent.weight_decay
-    ):  # The optimum's loss is at most the penalty of the teacher's own parameters.
+    if spec.descent.weight_decay:
+        # The optimum's loss is at most the penalty of the teacher's own parameters.
         size = np.sum(run["teacher_weights"] ** 2) + np.sum(np.abs(run.teacher.outputs) ** 2)
         bound = spec.descent.weight_decay * size / 2
     if spec.data.mode != "population":  # Each parameter takes on the error of about one sample.
@@ -135,5 +150,9 @@ def _least_loss(run: History, learned: Floats, silent: float) -> Floats | float:
 
 def _error_of_noise(run: History, spec: Spec) -> float:
     """The standard error of what label noise adds to the default loss, if that is of one set of samples."""
-    count = spec.data.test_samples if run.loss_name() == "test" else spec.data.samples * spec.uses_all_samples
-    return run.noise_in_loss * math.sqrt(2 / (count * (1 + run.has_complex_labels))) if count else 0
+    if run.loss_name() == "test":
+        count = spec.data.test_samples
+    else:
+        count = spec.data.samples if spec.uses_all_samples else 0
+    parts = 2 if run.has_complex_labels else 1
+    return run.noise_in_loss * math.sqrt(2 / (count * parts)) if count else 0

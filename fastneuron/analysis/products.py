@@ -1,5 +1,6 @@
 """The inner products among a student's units and its teacher's: the order parameters of the field."""
 
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,21 +19,26 @@ _BLOCK_VALUES = 2**21  # weights in memory at once, unless one row has more
 
 
 def overlaps(results: Results) -> "xarray.Dataset":
-    """`Q` among the student's units and `R` with the teacher's, by start and step, and the teacher's own `T`.
+    """The inner products among the student's and the teacher's units, as a Dataset.
 
-    Q[i, j] = Σ s_k²·w_ik·conj(w_jk), with the `data.scales` s. R has the teacher's v_j in place of w_j.
-    Each is complex if it has complex units on either side, and otherwise is the real part: the dot product.
-    A neuron counts as one unit. With `data.file` there is only Q. A sweep's keys are further dimensions.
+    `Q` is among the student's units and `R` with the teacher's, by start and step; `T` is the teacher's own.
+    Q[i, j] = Σ s_k²·w_ik·conj(w_jk), with the `data.scales` s. R has the teacher's v_j in place of w_j. Each
+    is complex if it has complex units on either side, and otherwise is the real part: the dot product.
+
+    `results` is a path, or what `load` gives. A neuron counts as one unit. With `data.file` there is only Q.
+    A sweep's keys are further dimensions.
     """
     return of_parameters(results, _overlaps_of)
 
 
 def _overlaps_of(run: OneRun) -> Result:
+    """The arrays of `overlaps` for one run, whose weights are read in blocks of starts and rows."""
     spec, found = run.spec, Result({})
     found.add("repeat", ("repeat",), run.repeats)
     found.add("step", ("step",), run.steps)
     width, inputs, is_complex = spec.student.width or 1, 2 * spec.weights_dim, spec.student.is_complex
-    scales, grid = input_scales(spec), (len(run.repeats), len(run.steps))
+    scales = input_scales(spec)
+    grid = len(run.repeats), len(run.steps)
     taught = run.teacher()["weights"].reshape(-1, inputs) * scales if spec.teacher else np.zeros((0, inputs))
     is_any_complex = is_complex or bool(spec.teacher and spec.teacher.is_complex)
     row_bytes = 8 * width * (width * (1 + is_complex) + len(taught) * (1 + is_any_complex))
@@ -42,8 +48,8 @@ def _overlaps_of(run: OneRun) -> Result:
     with_teacher = np.empty((*grid, width, len(taught)), complex if is_any_complex else float)
     rows = max(1, _BLOCK_VALUES // (width * max(inputs, width, len(taught))))
     starts = max(1, rows // grid[1])
-    for first, row in np.ndindex(-(-grid[0] // starts), -(-grid[1] // rows)):
-        block = slice(first * starts, (first + 1) * starts), slice(row * rows, (row + 1) * rows)
+    for start, row in product(range(0, grid[0], starts), range(0, grid[1], rows)):
+        block = slice(start, start + starts), slice(row, row + rows)
         weights = run.rows("weights", *block).reshape(*own[block].shape[:3], inputs) * scales
         own[block] = _products(weights, weights, is_complex)
         with_teacher[block] = _products(weights, taught, is_any_complex)

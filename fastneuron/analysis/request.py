@@ -12,12 +12,12 @@ from fastneuron.arguments import checked
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import choice, shown
 
-Window = tuple[float | None, float | None]
+Window = tuple[float | None, float | None]  # a fit window: the first and the last step to fit
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user chose; None leaves it to the data."""
+    """The arguments of `fit_rate`, checked. None leaves a choice to the data."""
 
     loss: str | None = None
     window: Window | None = None
@@ -45,12 +45,13 @@ class Request:
 
     @property
     def steps(self) -> tuple[float, float]:
+        """The ends of the fit window, which are 0 and infinity where the user left them open."""
         first, last = (None, None) if self.window is None else self.window
         return first or 0, math.inf if last is None else last
 
 
 def checked_level(level: Any) -> float:
-    """A loss that starts are to reach."""
+    """Check a loss that starts are to reach, and return it as a float."""
     if not (isinstance(level, Real) and 0 < float(level) < math.inf):
         raise BadInput(f"the level must be a positive number, not {shown(level)}")
     return float(level)

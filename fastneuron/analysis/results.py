@@ -1,4 +1,4 @@
-"""Rates and stages of whatever `fastneuron.load` gives: one run, or a sweep."""
+"""The public fits, of a run or a sweep: a rate, a table of starts, and a table of stages."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -26,10 +26,11 @@ ColumnsByName: TypeAlias = dict[str, Any]
 
 
 def rates_of(subjects: Subjects, request: Request) -> list[tuple[Coordinates, Rate]]:
-    """Of each cell, pooled over seed."""
+    """The rate of each cell, pooled over seed. A single run is one cell without coordinates."""
     tallies, causes, names = defaultdict(list), defaultdict[Any, Causes](Counter), {}
 
     def keyed() -> Iterator[tuple[Any, Subject]]:
+        """Each subject with its cell, less the seed. Its notes are taken now, as the fit keeps no run."""
         for coordinates, subject in subjects:
             key = tuple(without_seed(coordinates).items())
             causes[key] += causes_of(subject)
@@ -52,7 +53,7 @@ def start_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordi
     for coordinates, run in fit_each(subjects, request):
         dead_units = np.where(run.units, run.dead_units, np.nan)
         own = {"reached_half_pi": run.reached_half_pi, "dead_units": dead_units}
-        yield coordinates, _columns(run, run.laws, {}, own)
+        yield coordinates, _columns(run, run.laws, labels={}, others=own)
 
 
 def stage_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordinates, ColumnsByName]]:
@@ -62,11 +63,12 @@ def stage_columns(subjects: Subjects, request: Request) -> Iterator[tuple[Coordi
         starts = stages["start"]
         is_law = stages["first"] == run.laws["first"][starts]
         stages[is_law] = run.laws[starts[is_law]]
-        numbers = np.arange(len(stages)) - np.searchsorted(starts, starts)
-        yield coordinates, _columns(run, stages, {"stage": numbers}, {"is_law": is_law})
+        numbers = np.arange(len(stages)) - np.searchsorted(starts, starts)  # from 0 within each start
+        yield coordinates, _columns(run, stages, labels={"stage": numbers}, others={"is_law": is_law})
 
 
 def _columns(run: Fitted, stages: Stages, labels: ColumnsByName, others: ColumnsByName) -> ColumnsByName:
+    """The columns that the tables share, with `labels` after the start's number and `others` near the end."""
     exponent, prefactor, floor = with_intervals(stages)
     texts = {remark: text.format(curve_name(run.name)) for remark, text in REMARKS.items()}
     return {
@@ -95,14 +97,23 @@ def fit_rate(
     exponent: float | None = None,
     of: str | None = None,
 ) -> Any:
-    """The `Rate` of a run, or of any positive DataArray over `step`. For a sweep, a pandas table with a
-    row for each cell, pooled over `seed`. Given a path, it reads only a part at a time.
+    """Find the law by which the loss falls, and return it as a `Rate`.
 
+    Each converged start is fitted by itself, on a range found from its curve, and the starts are then pooled.
+    A sweep gives a pandas table, with a row for each cell, pooled over `seed`. Its columns are the fields of
+    a `Rate`, and the column `rate` holds the Rate itself.
+
+    results:  a path, which is read a part at a time; what `load` gives; or a positive DataArray over `step`
     loss:     "population", "test" or "train"; by default the first of these that was recorded
-    window:   (first step, last step) to fit, of which either may be None; by default found from the data
-    law:      "power" or "exponential", to impose on that window
-    exponent: hold it, to measure the prefactor
+    window:   (first step, last step) to fit as it is, of which either may be None
+    law:      "power" or "exponential", to impose on that fit window
+    exponent: a negative number to hold the exponent at, to measure the prefactor
     of:       the name of one of the `errors`, such as "angle", to fit in place of the loss
+
+    `fit_starts` and `fit_stages` show what the rate was pooled from. An example:
+
+        rate = fit_rate("complex-learns-real.h5")
+        print(rate.law, rate.exponent, rate.interval)
     """
     request = Request(loss, window, law, exponent, of)
     rates = rates_of(subjects_of(results, request), request)
@@ -110,6 +121,7 @@ def fit_rate(
 
 
 def _table(rates: list[tuple[Coordinates, Rate]]) -> "pandas.DataFrame":
+    """The table of a sweep's rates, indexed by the swept keys."""
     import pandas
 
     columns = [*(field.name for field in fields(Rate)), "converged_share"]
@@ -131,7 +143,19 @@ def fit_starts(
     exponent: float | None = None,
     of: str | None = None,
 ) -> "pandas.DataFrame":
-    """A row for each start, with its fate and its own law. The arguments are those of `fit_rate`."""
+    """A pandas table with each start's fate and its own law. The arguments are those of `fit_rate`.
+
+    The index is any swept keys and `repeat`. A number that a start lacks is NaN. The columns are:
+
+    fate, law:            as `start_fates` gives it; "power", "exponential", "plateau" or "undetermined"
+    exponent, low, high:  the exponent and the ends of its 95% interval
+    prefactor, floor:     likewise, with `_low` and `_high`; a plateau's level is its `floor`
+    log_prefactor, shift: as in a `Rate`
+    first, last, end:     the steps that were fitted, and the step at which the curve leaves the law
+    reached_half_pi:      whether a phase was ever π/2
+    dead_units:           how many of a network's units ended silent
+    remark:               what follows the law, or why there is none
+    """
     request = Request(loss, window, law, exponent, of)
     return _frame(start_columns(subjects_of(results, request), request), ["repeat"])
 
@@ -145,12 +169,18 @@ def fit_stages(
     exponent: float | None = None,
     of: str | None = None,
 ) -> "pandas.DataFrame":
-    """A row for each stage of each start, in their order. The arguments are those of `fit_rate`."""
+    """A pandas table of the stages of every start, whatever its fate. The arguments are those of `fit_rate`.
+
+    A stage is a stretch of the curve that follows one law, such as a fall, a rest on a saddle, and another
+    fall. The index is any swept keys, `repeat` and `stage`. The columns are those of `fit_starts`, without
+    `reached_half_pi` and `dead_units`, and `is_law` marks the stage that is the start's law.
+    """
     request = Request(loss, window, law, exponent, of)
     return _frame(stage_columns(subjects_of(results, request), request), ["repeat", "stage"])
 
 
 def _frame(runs: Iterable[tuple[Coordinates, ColumnsByName]], index: list[str]) -> "pandas.DataFrame":
+    """Join the runs' columns into one table, indexed by the swept keys and then by `index`."""
     import pandas
 
     coordinates: Coordinates = {}

@@ -27,13 +27,14 @@ if TYPE_CHECKING:
 
 LoadedRun: TypeAlias = "Result | xarray.Dataset"
 Results: TypeAlias = "Result | xarray.Dataset | xarray.DataArray | str | os.PathLike[str]"
-Coordinates: TypeAlias = dict[str, Any]
+Coordinates: TypeAlias = dict[str, Any]  # a cell's label for each swept key; empty for a single run
 Returned = TypeVar("Returned")
 
-_LARGEST_READ_WHOLE = 2**25  # bytes
+_LARGEST_READ_WHOLE = 2**25  # bytes; a larger file is read a few starts at a time
 
 
 def holds_sweep(results: Any) -> bool:
+    """Whether a path or a loaded result is a sweep, and not one run or a curve."""
     if not isinstance(results, str | os.PathLike):
         return is_sweep(results)
     if (path := checked_path("the result", results)).is_dir():
@@ -43,7 +44,7 @@ def holds_sweep(results: Any) -> bool:
 
 
 def subjects_of(results: Any, request: Request) -> Iterator[tuple[Coordinates, Subject]]:
-    """One for a run, and one for each cell of a sweep. Each is valid until the next is asked for."""
+    """The subject of a run or curve, or of each cell. Each is valid until the next is asked for."""
     if hasattr(results, "to_dataset"):
         if request.loss or request.of:
             raise BadInput("a curve of your own has no loss or error to choose")
@@ -68,6 +69,7 @@ def of_each_run(
 
 
 def _in_cell(coordinates: Coordinates, call: Callable[[Any], Returned], run: Any) -> Returned:
+    """Return `call(run)`. If that refuses, say in which cell."""
     try:
         return call(run)
     except BadInput as error:
@@ -104,6 +106,7 @@ def without_seed(coordinates: Coordinates) -> Coordinates:
 
 
 def _batches(results: Any) -> Iterator[Sequence[tuple[Coordinates, LoadedRun]]]:
+    """The runs in `results` with their coordinates, in batches that are small enough to hold at once."""
     if isinstance(results, str | os.PathLike):
         path = checked_path("the result", results)
         if path.is_dir():
@@ -112,9 +115,8 @@ def _batches(results: Any) -> Iterator[Sequence[tuple[Coordinates, LoadedRun]]]:
             yield from in_batches(runs_in_file(path))
         elif _can_stay_on_disk(path):
             with lazy_arrays(path) as (attrs, arrays):
-                yield [
-                    ({}, Result(attrs, {name: _small_or_stored(*entry) for name, entry in arrays.items()}))
-                ]
+                run = Result(attrs, {name: _loaded_unless_recorded(*entry) for name, entry in arrays.items()})
+                yield [({}, run)]
         else:
             yield from _batches(read_result(path))
     elif is_sweep(results):
@@ -134,12 +136,13 @@ def _has_usual_axes(run: Result) -> bool:
 
 
 def _can_stay_on_disk(path: Path) -> bool:
-    """Whether it is a large run in its own file, with no rows that a reader must blank."""
+    """Whether this is a large run in its own file, with no rows that a reader must blank."""
     if path.stat().st_size <= _LARGEST_READ_WHOLE:
         return False
     with opened(path, copies=True) as file:
         return "checkpoint" in file and bool(file["outcome"][()].all())
 
 
-def _small_or_stored(axes: tuple[str, ...], array: Any) -> Any:
+def _loaded_unless_recorded(axes: tuple[str, ...], array: Any) -> Any:
+    """Read a file's array into memory, but leave one by start and step on disk."""
     return array if axes[:2] == ("repeat", "step") else array[()]

@@ -17,7 +17,7 @@ _REAL_PART = np.array([1.0, 0.0])
 
 
 class UnitArrays(NamedTuple):
-    """Each array has the axes (..., unit), and a vector one more."""
+    """A model's parameters. Each array has the axes (..., unit), and `weights` and `bias` one more."""
 
     activation: Activation
     complex_labels: bool
@@ -35,20 +35,21 @@ class UnitArrays(NamedTuple):
         input_scales: Floats,
         unit_axis: int,
     ) -> Self:
-        """From the arrays of a result. A neuron's lack the axis of the units."""
+        """Build them from a result's arrays, in which the units have this axis. A neuron's arrays lack it."""
         if parts["weights"].ndim == unit_axis + 1:
             parts = {name: part[(*[slice(None)] * unit_axis, None)] for name, part in parts.items()}
         shape = parts["weights"].shape[:-1]
         bias, outputs = parts.get("bias", np.zeros(shape)), parts.get("output_weights", np.ones(shape))
+        parameter = parts.get(activation.parameter_name or "", np.zeros(shape))
+        if bias.shape == shape:  # Real units store no imaginary part.
+            bias = bias[..., None] * _REAL_PART
         return cls(
             activation,
             complex_labels,
-            parts["weights"] * input_scales,
-            as_complex(outputs)[..., 0] if outputs.ndim > len(shape) else _with_shape(outputs, shape),
-            _with_shape(parts.get(activation.parameter_name or "", np.zeros(shape)), shape),
-            bias[..., None] * _REAL_PART
-            if bias.shape == shape
-            else bias,  # real units store no imaginary part
+            weights=parts["weights"] * input_scales,
+            outputs=as_complex(outputs)[..., 0] if outputs.ndim > len(shape) else _with_shape(outputs, shape),
+            parameter=_with_shape(parameter, shape),
+            bias=bias,
         )
 
     @property
@@ -57,7 +58,7 @@ class UnitArrays(NamedTuple):
 
     @property
     def sizes(self) -> NDArray[Any]:
-        """The length of the ReLU whose output is as large, with the output weight's sign or phase."""
+        """For each unit, the length of the ReLU whose output is as large, times the output weight."""
         return self.outputs * sizes_of(self.activation, self.lengths, self.parameter, self.complex_labels)
 
     def sizes_with_bias(self, lengths: Floats) -> Floats:
@@ -88,7 +89,7 @@ class UnitArrays(NamedTuple):
         return reads_imaginary_part(self.activation, parameters, self.complex_labels)
 
     def is_shut(self, within: float) -> Flags:
-        """Whose parameter is this near to one that silences the unit."""
+        """For each unit, whether its parameter is this near to the value that silences it."""
         return np.abs(self.parameter - self.activation.shut_parameter) <= within
 
 
@@ -103,6 +104,6 @@ def as_complex(vectors: Floats) -> NDArray[np.complex128]:
 
 
 def turned(vectors: Floats, turns: NDArray[np.complex128]) -> Floats:
-    """Each such vector times its complex number."""
+    """Multiply each vector, laid out as for `as_complex`, by its complex number."""
     products = as_complex(vectors) * turns[..., None]
     return np.concatenate([products.real, products.imag], axis=-1)

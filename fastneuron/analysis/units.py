@@ -13,7 +13,7 @@ from fastneuron.analysis.unit_arrays import UnitArrays, as_complex, turned
 
 
 def _nearest(own: Floats, theirs: Floats, turns: Turns) -> Integers:
-    """For each direction, the number of the teacher's at the least angle. A few are compared at a time."""
+    """For each vector in `own`, the number of the unit vector in `theirs` at the least angle, up to turns."""
     flat = own.reshape(-1, own.shape[-1])
     nearest = np.empty(len(flat), np.int64)
     for some in blocks(len(flat), len(theirs)):
@@ -39,8 +39,9 @@ def _facing(student: UnitArrays, aims: Floats, turns: Turns) -> UnitArrays:
 
 
 def _shortfall(amounts: NDArray[Any], nearest: Integers, wanted: NDArray[Any]) -> Floats:
-    """How far the units' amounts fail to add up to what each of the teacher's units has."""
+    """By how much, in all, the `amounts` of the units `nearest` each teacher's unit miss its `wanted`."""
     width, count = len(wanted), nearest[..., 0].size
+    # Each teacher's unit has its own place for each start and step, so that one call makes all the sums.
     places = (nearest.reshape(count, nearest.shape[-1]) + width * np.arange(count)[:, None]).ravel()
     gathered: NDArray[Any] = np.bincount(places, amounts.real.ravel(), count * width)
     if np.iscomplexobj(amounts):
@@ -50,7 +51,7 @@ def _shortfall(amounts: NDArray[Any], nearest: Integers, wanted: NDArray[Any]) -
 
 @np.errstate(all="ignore")  # a unit without weights, or a diverging start
 def unit_errors(run: History, starts: slice) -> dict[str, Floats]:
-    """Each unit's errors from the teacher's unit at the least angle, and the network's.
+    """A network's errors by start and step, and under `unit_...` each unit's from its nearest teacher's unit.
 
     The network's are means weighted by the units' sizes, so that a dead unit does not count. But several
     units may share one of the teacher's, so their sizes or their output weights are compared as sums.
@@ -62,11 +63,12 @@ def unit_errors(run: History, starts: slice) -> dict[str, Floats]:
     nearest = _nearest(student.weights, theirs, comparison.turns)
     aim = theirs[nearest]
     student = _facing(student, aim, comparison.turns)
-    own, sizes = student.weights / lengths[..., None], student.sizes
-    # From the difference, which keeps its digits near the teacher.
+    own = student.weights / lengths[..., None]
+    # The angle comes from the difference, which keeps its digits near the teacher.
     by_unit = {
         "angle": 2 * np.arctan2(np.linalg.norm(own - aim, axis=-1), np.linalg.norm(own + aim, axis=-1))
     }
+    sizes = student.sizes
     # A unit that trades its scale may carry any share of its teacher, so it is compared at the length 1.
     if comparison.trades_scale:
         scales, taught_scales = lengths, taught_lengths
