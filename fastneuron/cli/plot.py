@@ -1,3 +1,5 @@
+"""`fastneuron plot`: a figure of a run or a sweep, by default beside it."""
+
 from pathlib import Path
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""`fastneuron rate`, and the options of a fit, which `fastneuron plot` takes too."""
+
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -20,13 +22,14 @@ _FIT_OPTIONS = [
 
 
 def fit_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Decorate a command with the options that say what to fit."""
     for option in reversed(_FIT_OPTIONS):
         command = option(command)
     return command
 
 
 def fit_arguments(first: float | None, last: float | None, **others: Any) -> dict[str, Any]:
-    """Those of `fit_rate`, from the options."""
+    """The arguments of `fit_rate` from those options: --from and --to become the fit window."""
     return others | {"window": None if first is None and last is None else (first, last)}
 
 
@@ -65,7 +68,12 @@ def rate(path: Path, starts: bool, stages: bool, as_json: bool, as_csv: bool, **
     if starts or stages:
         columns = (stage_columns if stages else start_columns)(subjects, request)
         rows = tables.start_rows(columns, with_remarks=not as_csv)
-        (tables.print_csv if as_csv else tables.print_json if as_json else tables.print_starts)(rows)
+        if as_csv:
+            tables.print_csv(rows)
+        elif as_json:
+            tables.print_json(rows)
+        else:
+            tables.print_starts(rows)
         return
     rates = rates_of(subjects, request)
     if as_csv:

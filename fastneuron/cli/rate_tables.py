@@ -1,4 +1,4 @@
-"""What `fastneuron rate` prints."""
+"""What `fastneuron rate` prints: one rate in full, or a table of cells, starts or stages."""
 
 import csv
 import json
@@ -13,6 +13,7 @@ import click
 from fastneuron.analysis import Rate
 from fastneuron.analysis.laws import FALLING, LAWS, PLATEAU, UNDETERMINED
 from fastneuron.analysis.rate import curve_name
+from fastneuron.cli.summary import amount
 from fastneuron.sweep.folder import label_text
 
 TableRow = dict[str, Any]
@@ -20,6 +21,7 @@ _NOT_SHOWN = ("prefactor_low", "prefactor_high", "log_prefactor")  # They are in
 
 
 def in_full(rate: Rate) -> str:
+    """One run's rate, with a labelled line for each thing that it has."""
     low, high = rate.converged_interval
     lines = [("law", rate.law), *_numbers(rate)]
     for law, group in rate.groups.items():
@@ -37,6 +39,7 @@ def in_full(rate: Rate) -> str:
 
 
 def _numbers(rate: Rate) -> list[tuple[str, str]]:
+    """The label and the text of each of a law's numbers. A text is empty if the law lacks that number."""
     if rate.window is None:
         return []
     over = "" if rate.is_held else f" (95%, over {rate.interval_over})"
@@ -46,46 +49,49 @@ def _numbers(rate: Rate) -> list[tuple[str, str]]:
         ("starts", rate.basis_text() + (spread and f", by themselves from {spread}")),
         ("prefactor", rate.prefactor_text()),
         ("fit", rate.formula()),
-        ("range", f"steps {rate.window_text()}" + " (medians)" * (rate.fitted > 1)),
+        ("range", f"steps {rate.window_text()}" + (" (medians)" if rate.fitted > 1 else "")),
         ("end", rate.end_text()),
         ("floor", rate.floor_text() if rate.law == PLATEAU else ""),
     ]
 
 
 def by_cell(rates: list[tuple[TableRow, Rate]]) -> str:
-    """A mixed cell has a further row for each of its laws."""
+    """A sweep's table, with a row for each cell, a further row for each law of a mixed one, and the notes."""
     held = any(group.is_held for _, rate in rates for group in (rate, *rate.groups.values()))
     titles = ["law", "prefactor" if held else "exponent (95%)", "spread", "over", "steps", "end", "floor"]
-    networks = any(rate.units for _, rate in rates)
-    rows = [[*rates[0][0], *titles, "loss", "fitted", "converged", *["dead units"] * networks, ""]]
+    has_networks = any(rate.units for _, rate in rates)
+    titles += ["loss", "fitted", "converged", *(["dead units"] if has_networks else [])]
+    rows = [[*rates[0][0], *titles, ""]]
     for cell, rate in rates:
-        for one in (rate, *rate.groups.values()):
-            numbers = [
-                one.prefactor_text() if one.is_held else one.exponent_text(),
-                one.spread_text(),
-                one.interval_over,
-                one.window_text(),
-                one.end and f"{one.end:,}",
-                one.floor_text(),
-            ]
-            rows.append(
-                [
-                    *(label_text(value) if one is rate else "" for value in cell.values()),
-                    one.law if one is rate else f"  {one.law}",
-                    *(text or "-" for text in numbers),
-                    one.loss,
-                    str(one.fitted),
-                    f"{one.fates['converged']}/{one.starts}" if one is rate else "",
-                    *[f"{one.dead_units}/{one.units}" if one is rate and one.units else ""] * networks,
-                    one.reason if one.law == UNDETERMINED else "",
-                ]
-            )
+        labels = [label_text(value) for value in cell.values()]
+        counts = [f"{rate.fates['converged']}/{rate.starts}"]
+        if has_networks:
+            counts.append(f"{rate.dead_units}/{rate.units}" if rate.units else "")
+        reason = rate.reason if rate.law == UNDETERMINED else ""
+        rows.append([*labels, rate.law, *_law_columns(rate), *counts, reason])
+        for group in rate.groups.values():
+            row = [*[""] * len(labels), f"  {group.law}", *_law_columns(group)]
+            rows.append(row + [""] * (len(rows[0]) - len(row)))
     causes = Counter(cause for _, rate in rates for cause in rate.causes)
-    notes = [f"note, for {count:,} cell{'s' * (count > 1)}: {cause}" for cause, count in causes.items()]
+    notes = [f"note, for {amount(count, 'cell')}: {cause}" for cause, count in causes.items()]
     return "\n".join([aligned(rows), *notes])
 
 
+def _law_columns(rate: Rate) -> list[str]:
+    """The columns of `by_cell` from the exponent to the number of fitted starts."""
+    numbers = [
+        rate.prefactor_text() if rate.is_held else rate.exponent_text(),
+        rate.spread_text(),
+        rate.interval_over,
+        rate.window_text(),
+        f"{rate.end:,}" if rate.end else "",
+        rate.floor_text(),
+    ]
+    return [*(text or "-" for text in numbers), rate.loss, str(rate.fitted)]
+
+
 def flat_row(cell: TableRow, rate: Rate) -> TableRow:
+    """A cell's row for --csv, with one number or word in each column."""
     row = cell | {
         "law": rate.law,
         "fitted": rate.fitted,
@@ -94,11 +100,8 @@ def flat_row(cell: TableRow, rate: Rate) -> TableRow:
     }
     row |= _with_ends("exponent", rate.exponent, rate.interval)
     row |= _with_ends("prefactor", rate.prefactor, rate.prefactor_interval)
-    row |= zip(
-        ("spread_low", "spread_high", "first", "last"),
-        (*_ends(rate.spread), *_ends(rate.window)),
-        strict=True,
-    )
+    row["spread_low"], row["spread_high"] = _ends(rate.spread)
+    row["first"], row["last"] = _ends(rate.window)
     row |= {"shift": rate.shift, "end": rate.end, "floor": rate.floor, "starts": rate.starts, **rate.fates}
     row |= {f"{law}_starts": rate.laws.get(law, 0) for law in (*LAWS, UNDETERMINED)}
     row |= {"units": rate.units, "dead_units": rate.dead_units}
@@ -117,6 +120,7 @@ def _with_ends(name: str, value: float | None, interval: tuple[float, float] | N
 
 
 def start_rows(runs: Iterable[tuple[TableRow, TableRow]], with_remarks: bool) -> Iterator[TableRow]:
+    """Turn each run's columns of starts or stages into rows, with its labels first and None for NaN."""
     for cell, columns in runs:
         names = [name for name in columns if with_remarks or name != "remark"]
         for values in zip(*(columns[name].tolist() for name in names), strict=True):
@@ -125,6 +129,8 @@ def start_rows(runs: Iterable[tuple[TableRow, TableRow]], with_remarks: bool) ->
 
 
 def print_starts(rows: Iterable[TableRow]) -> None:
+    """Print rows of starts or stages as an aligned table."""
+
     def text(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.0f}" if value.is_integer() and abs(value) < 1e13 else f"{value:.5g}"
@@ -133,14 +139,18 @@ def print_starts(rows: Iterable[TableRow]) -> None:
     table: list[list[str]] = []
     for row in rows:
         shown = {name: value for name, value in row.items() if name not in _NOT_SHOWN}
-        table += [list(shown)] * (not table) + [list(map(text, shown.values()))]
+        if not table:
+            table.append(list(shown))
+        table.append([text(value) for value in shown.values()])
     click.echo(aligned(table) or "no start has a stage that the data resolve")
 
 
 def print_csv(rows: Iterable[TableRow]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     for number, row in enumerate(rows):
-        writer.writerows([row.keys()] * (number == 0) + [row.values()])
+        if number == 0:
+            writer.writerow(row.keys())
+        writer.writerow(row.values())
 
 
 def print_json(rows: Iterable[TableRow]) -> None:
@@ -148,5 +158,6 @@ def print_json(rows: Iterable[TableRow]) -> None:
 
 
 def aligned(rows: list[list[str]]) -> str:
+    """Rows of texts as lines, with each column as wide as its longest text."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

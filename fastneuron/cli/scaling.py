@@ -1,3 +1,5 @@
+"""`fastneuron scaling`: how a quantity grows or falls with a swept key."""
+
 import json
 import math
 from pathlib import Path
@@ -69,6 +71,7 @@ def scaling(
 
 
 def _flat_law(law: "Scaling") -> dict[str, Any]:
+    """The columns that --csv adds to each cell's row, from the law of its setting."""
     low, high = law.interval or (None, None)
     names = ("interval_over", "draws", "prefactor", "misfit", "bends", "reason")
     ends = {"exponent": law.exponent, "exponent_low": low, "exponent_high": high}
@@ -76,6 +79,7 @@ def _flat_law(law: "Scaling") -> dict[str, Any]:
 
 
 def _by_cell(found: "Scaling") -> str:
+    """The printed table, with each cell's quantile and the counts of its starts."""
     from fastneuron.cli.rate_tables import aligned
     from fastneuron.sweep.folder import label_text
 
@@ -91,7 +95,7 @@ def _by_cell(found: "Scaling") -> str:
             "-" if math.isnan(point.low) else f"{text(point.low)} to {text(point.high)}",
             text(point.local_exponent, ".3f"),
             *(f"{count:,}" for count in (point.starts, point.censored, point.failed)),
-            "left out" * (law.exponent is not None and not point.fitted),
+            "left out" if law.exponent is not None and not point.fitted else "",
         ]
         for law in found.laws
         for point in law.points
