@@ -11,12 +11,8 @@ import fastneuron as fn
 EXACT = {"data.mode": "population"}
 
 
-@pytest.fixture
-def results(tmp_path):
-    return lambda keys: fn.load(fn.run(keys, tmp_path / "run.h5", progress=False, overwrite=True))
-
-
 def note_on(run, words):
+    """The run's note that has these words. There must be exactly one."""
     (note,) = [note for note in fn.fit_rate(run).causes if words in note]
     return note
 
@@ -58,7 +54,8 @@ def test_a_smaller_phase_speed_throws_fewer(results, cause):
     assert (
         fn.fit_starts(results(keys | {"descent.phase_speed": 0.01})).reached_half_pi.sum() < thrown.sum() / 2
     )
-    assert "π/2" not in "".join(fn.fit_rate(results(keys | {"student.phase": "pi/2"})).causes)
+    began_there = fn.fit_rate(results(keys | {"student.phase": "pi/2"}))
+    assert (began_there.law, began_there.causes) == ("plateau", ())
 
 
 @pytest.mark.parametrize(
@@ -112,7 +109,9 @@ def test_more_samples_resolve_the_law(results):
 def test_only_a_printed_interval_is_remarked_on(results):
     keys = {"student.kind": "real", "data.samples": 2000, "data.batch": 100, "descent.steps": 1000}
     note_on(results(keys), "the interval cannot cover")
-    assert "interval" not in "".join(fn.fit_rate(results(keys | {"data.noise": 5})).causes)
+    noisy = results(keys | {"data.noise": 5})
+    rate = fn.fit_rate(noisy)
+    assert (rate.law, rate.causes) == ("plateau", (note_on(noisy, "jitters about its level"),))
 
 
 def test_a_schedule_that_ends_the_descent_is_named(results):
@@ -120,11 +119,12 @@ def test_a_schedule_that_ends_the_descent_is_named(results):
     frozen = results(keys | {"descent.schedule": "min(max(40 - t, 0), 1)"})
     assert "the loss of 8 starts" in note_on(frozen, "descent.schedule ends")
     late = fn.fit_rate(results(keys | {"descent.schedule": "min(max(1500 - t, 0), 1)"}))
-    assert late.fates["converged"] == 8 and "schedule" not in "".join(late.causes)
+    assert (late.law, late.fates["converged"], late.causes) == ("exponential", 8, ())
 
 
 def test_a_warm_up_does_not_hide_a_jitter(results):
     keys = {"student.kind": "real", "data.mode": "fresh", "data.samples": 10, "data.noise": 0.1}
     assert note_on(results(keys | {"descent.schedule": "min(t/100, 1)"}), "under a constant step")
     falling = results(keys | {"descent.schedule": "1/(1 + t/1e5)"})
-    assert "constant step" not in "".join(fn.fit_rate(falling).causes)
+    rate = fn.fit_rate(falling)
+    assert (rate.law, rate.causes) == ("plateau", (note_on(falling, "merged with another"),))

@@ -87,22 +87,22 @@ def test_a_drifting_exponent_widens_the_interval_and_a_slow_law_is_no_plateau(la
 
 
 @pytest.mark.parametrize(
-    "curve",
+    ("curve", "why"),
     [
-        np.exp(-np.sqrt(T) / 40),
-        np.exp(-T / 3e5),
-        np.log(T + 3) ** -3,
-        np.exp(-T / 2e4) + 1e-5 / (1 + T / 1e6) ** 2,
-        np.exp(-T / 1e9),
-        np.zeros_like(T),
-        np.full_like(T, np.nan),
+        (np.exp(-np.sqrt(T) / 40), "no law holds for long enough"),
+        (np.exp(-T / 3e5), "no law holds for long enough"),
+        (np.log(T + 3) ** -3, "the exponent changes along the curve"),
+        (np.exp(-T / 2e4) + 1e-5 / (1 + T / 1e6) ** 2, "has entered a later stage"),
+        (np.exp(-T / 1e9), "too few starts have converged"),
+        (np.zeros_like(T), "fewer than six recorded steps"),
+        (np.full_like(T, np.nan), "too few starts have converged"),
     ],
     ids=["stretched", "too short", "logarithmic", "a new stage", "hardly begun", "at the teacher", "no rows"],
 )
-def test_curves_that_cannot_tell_are_undetermined(curve):
+def test_curves_that_cannot_tell_are_undetermined(curve, why):
     rate = rate_of(curve)
     assert (rate.law, rate.exponent, rate.interval) == ("undetermined", None, None)
-    assert rate.reason in str(rate)
+    assert why in rate.reason and rate.reason in str(rate)
 
 
 @pytest.mark.parametrize("rows", range(1, 10))
@@ -171,7 +171,7 @@ def test_a_held_exponent_gives_the_prefactor_and_says_if_it_is_wrong():
     assert (held.exponent, held.interval) == (-1.6, (-1.6, -1.6))
     assert held.prefactor_interval[0] < 7 < held.prefactor_interval[1]
     assert np.ptp(held.prefactor_interval) < np.ptp(free.prefactor_interval) / 2
-    assert "outside" not in held.reason
+    assert held.reason == free.reason == "each start was fitted on its own range"
     assert "outside" in rate_of(curve, exponent=-2).reason
     assert rate_of(3 * np.exp(-T / 50), exponent=-0.02).prefactor == pytest.approx(3)
 

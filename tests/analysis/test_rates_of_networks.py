@@ -5,28 +5,17 @@ import math
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import fastneuron as fn
-from fastneuron.cli import main
 
 EXACT = {"data.mode": "population", "record.per_decade": 20}
 COMPLEX_UNITS = EXACT | {"student.kind": "network", "student.units": "complex"}
+ADAM = EXACT | {"student": {"kind": "network", "width": 3}, "data.dim": 3, "descent.optimizer": "adam"}
+ADAM |= {"repeats": 400}
 HELD = {"student.output_weights": 1, "student.learn_outputs": False}
 
 
-@pytest.fixture
-def results(tmp_path):
-    return lambda keys: fn.load(fn.run(keys, tmp_path / "run.h5", progress=False, overwrite=True))
-
-
-def printed(*words):
-    done = CliRunner().invoke(main, list(map(str, words)))
-    assert done.exit_code == 0, done.stderr
-    return done.stdout
-
-
-def test_the_wide_presets_print_their_results(tmp_path):
+def test_the_wide_presets_print_their_results(printed, tmp_path):
     summary = printed("run", "wide-complex-learns-complex", "-o", tmp_path / "a.h5")
     run, rate = fn.load(tmp_path / "a.h5"), fn.fit_rate(tmp_path / "a.h5")
     np.testing.assert_array_equal(fn.start_fates(run) == "converged", run.population_loss[:, -1] < 2e-3)
@@ -40,7 +29,9 @@ def test_the_wide_presets_print_their_results(tmp_path):
     assert -3.05 < rate.interval[0] < -3 < rate.interval[1] < -2.95
 
 
-def test_a_sweep_over_width_is_collected_fitted_and_drawn_and_one_unit_fares_as_a_neuron(results, tmp_path):
+def test_a_sweep_over_width_is_collected_fitted_and_drawn_and_one_unit_fares_as_a_neuron(
+    printed, results, tmp_path
+):
     keys = EXACT | {"teacher.kind": "complex", "repeats": 48, "descent.decay": 100}
     sweep = fn.run(keys | COMPLEX_UNITS | HELD | {"sweep.student.width": [1, 3]}, tmp_path / "w", threads=1)
     path = fn.collect(sweep, tmp_path / "w.h5")
@@ -108,28 +99,40 @@ def test_a_units_bias_is_compared_as_a_share_of_its_weights_and_can_silence_it(r
     assert list(fn.fit_starts(run).dead_units) == [1]
 
 
-def test_adam_under_a_constant_step_has_a_level_and_no_law(results):
-    keys = EXACT | {"student.kind": "network", "student.width": 3, "data.dim": 3, "descent.optimizer": "adam"}
-    run = results(keys | {"descent.steps": 2e4})
-    rate, late = fn.fit_rate(run), run.mean_population_loss.sel(step=slice(1e4, None)).mean("step").values
-    assert rate.laws == {"plateau": 8}
-    assert late.min() < rate.floor < late.max()
+@pytest.fixture(scope="module")
+def adam_run(tmp_path_factory):
+    path = tmp_path_factory.mktemp("adam") / "run.h5"
+    return fn.load(fn.run(ADAM | {"descent.steps": 2e4}, path, progress=False))
 
 
-def test_a_short_last_row_between_adams_spikes_hides_no_level(results):
-    keys = EXACT | {"student.kind": "network", "student.width": 3, "data.dim": 3, "descent.optimizer": "adam"}
-    run = results(keys | {"descent.steps": 2e4, "repeats": 400})
-    assert run.step[-1] - run.step[-2] == 47
-    whole, cut = (
-        fn.fit_rate(each).laws["plateau"]
-        for each in (run, results(keys | {"descent.steps": 19_953, "repeats": 400}))
-    )
-    assert whole > 0.9 * cut
+def test_adam_under_a_constant_step_ends_at_the_mean_of_its_spikes(adam_run):
+    """The spikes are chaotic, so rounding decides which starts show their level. About 84% do.
+
+    Among 400 that share has a deviation of 2%, and 4% ± 1% are given a falling law, where 10% would be mixed.
+    """
+    rate, starts = fn.fit_rate(adam_run), fn.fit_starts(adam_run)
+    assert (rate.law, rate.fates["converged"]) == ("plateau", 400)
+    is_level = starts.law == "plateau"
+    assert rate.fitted == is_level.sum() > 300
+    is_late = adam_run.step.values[1:] > 1e4
+    means, lengths = adam_run.mean_population_loss.values[:, 1:], np.diff(adam_run.step)
+    late = np.average(means[:, is_late], axis=1, weights=lengths[is_late])[is_level]
+    # The fit weights the rows by ln t, not by their steps, which makes a difference of about 3%.
+    assert np.median(np.abs(starts.floor[is_level] / late - 1)) < 0.1
+    assert rate.floor == pytest.approx(np.exp(np.log(late).mean()), rel=0.1)
+
+
+def test_a_short_last_row_between_adams_spikes_hides_no_level(results, adam_run):
+    assert adam_run.step[-1] - adam_run.step[-2] == 47
+    without_that_row = results(ADAM | {"descent.steps": 19_953})
+    assert fn.fit_rate(adam_run).laws["plateau"] > 0.9 * fn.fit_rate(without_that_row).laws["plateau"]
 
 
 def test_adams_swings_on_the_way_down_are_no_level(results):
     keys = {"student.kind": "real", "descent.optimizer": "adam", "repeats": 64, "descent.steps": 300}
-    assert "plateau" not in fn.fit_rate(results(EXACT | keys | {"record.per_decade": 200})).laws
+    rate = fn.fit_rate(results(EXACT | keys | {"record.per_decade": 200}))
+    assert set(rate.laws) == {"exponential", "undetermined"}
+    assert rate.fates["converged"] + rate.fates["undecided"] == 64
 
 
 def test_thrown_starts_are_not_silently_averaged_with_the_others(results):

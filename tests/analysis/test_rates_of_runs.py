@@ -16,18 +16,23 @@ EXACT = {"data.mode": "population"}
 COMPLEX_TEACHER = {"teacher.kind": "complex"}
 
 
-@pytest.fixture
-def results(tmp_path):
-    return lambda keys: fn.load(fn.run(keys, tmp_path / "run.h5", progress=False, overwrite=True))
-
-
 @pytest.mark.parametrize("seed", range(3))
-def test_the_cubic_law_needs_the_edge_term(results, seed):
+def test_the_edge_term_gives_the_cubic_law(results, seed):
     keys = {"seed": seed, "data.samples": 1e6, "descent.steps": 1e4}
     rate = fn.fit_rate(results(keys))
     assert (rate.law, rate.exponent) == ("power", pytest.approx(-3, abs=0.15))
     assert rate.predict(5000) == pytest.approx(math.pi**2 / 3 / 500**3, rel=0.3)
-    assert fn.fit_rate(results(keys | {"data.samples": 1e5, "descent.edge_window": 0})).law != "power"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_without_the_edge_term_each_start_rests_at_the_least_loss_of_its_first_phase(results, seed):
+    run = results({"seed": seed, "data.samples": 1e5, "descent.steps": 1e4, "descent.edge_window": 0})
+    assert (run.phase == run.phase[:, 0]).all()
+    rate, starts = fn.fit_rate(run), fn.fit_starts(run).query("law == 'plateau'")
+    assert (rate.law, rate.laws) == ("plateau", {"plateau": len(starts)})
+    phase = run.phase.values[starts.index, 0]
+    passed = (2 * phase + np.sin(2 * phase)) / math.pi  # the share of the labels' mean square in the sector
+    np.testing.assert_allclose(starts.floor, (1 - passed) / 4, rtol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -108,17 +113,11 @@ def test_the_command_prints_a_run(tmp_path):
         assert (failure.exit_code, len(failure.stderr.splitlines())) == (2, 1)
 
 
-def printed(*words):
-    done = CliRunner().invoke(main, list(map(str, words)))
-    assert done.exit_code == 0, done.stderr
-    return done.stdout
-
-
 def covers(rate, truth):
     return rate.interval[0] <= truth <= rate.interval[1]
 
 
-def test_network_starts_with_different_laws_are_mixed(tmp_path):
+def test_network_starts_with_different_laws_are_mixed(printed, tmp_path):
     keys = ["student.kind=network", "data.mode=population", "data.dim=5", "descent.steps=1e5"]
     path = fn.run({}, tmp_path / "a.h5", overrides=keys, progress=False)
     rate = fn.fit_rate(path)
@@ -143,7 +142,7 @@ def test_starts_thrown_to_half_pi_are_told_from_those_with_the_cubic_law(results
     assert f"in {starts.reached_half_pi.sum()} starts a phase reached π/2" in rate.causes[0]
 
 
-def test_the_readme_shows_what_its_run_prints_and_that_rests_on_every_converged_start(tmp_path):
+def test_the_readme_shows_what_its_run_prints_and_that_rests_on_every_converged_start(printed, tmp_path):
     lines = printed("run", "complex-learns-real", "-o", tmp_path / "a.h5").splitlines()
     shown = "\n".join(lines[:3]).partition(", steps")[0]  # rounding may move a range by a bin
     assert shown in (ROOT / "README.md").read_text()
@@ -171,7 +170,7 @@ def test_an_interval_covers_the_error_that_the_starts_share(results):
     assert "cannot cover" in fn.fit_rate(run.drop_vars("train_loss")).causes[0]
 
 
-def test_a_law_that_the_window_ends_is_reported_with_its_end(results):
+def test_a_law_that_the_edge_window_ends_is_reported_with_its_end(results):
     starts = {
         "student.weights": [[0.7, 0.2], [0.8, -0.3], [0.6, 0.1], [1.2, 0.3]],
         "student.phase": [0.8, 0.7, 1, 0.9],
@@ -179,12 +178,13 @@ def test_a_law_that_the_window_ends_is_reported_with_its_end(results):
     descent = {"edge_window": 5e-5, "step_size": 0.5, "decay": 20, "steps": 1e4}
     keys = {"teacher.weights": [1, 0], "data.samples": 4e6, "record.per_decade": 200, "descent": descent}
     rate = fn.fit_rate(results(COMPLEX_TEACHER | starts | keys))
-    assert (rate.law, rate.sequel, rate.laws.get("exponential")) == ("power", "faster", None)
+    assert (rate.law, rate.sequel) == ("power", "faster")
+    assert rate.fitted + rate.laws.get("undetermined", 0) == 4, "no start takes the end for its law"
     assert covers(rate, -1)
     assert rate.window[1] <= rate.end < 1e4
 
 
-def test_diverged_starts_are_not_called_finished(tmp_path):
+def test_diverged_starts_are_not_called_finished(printed, tmp_path):
     keys = ["student.kind=real", "data.mode=population", "descent.step_size=6", "descent.steps=40"]
     summary = printed("run", "template", "-o", tmp_path / "a.h5", *(f"--set={key}" for key in keys))
     run = fn.load(tmp_path / "a.h5")
@@ -220,8 +220,8 @@ def test_the_slow_stage_of_a_large_bias_is_no_floor(results):
     run = biased(results, 3)
     starts, loss = fn.fit_starts(run), run.population_loss
     falling = starts[(loss[:, -1] < 0.98 * loss.sel(step=1000)).values]
-    assert (len(falling) >= 5, set(starts.fate)) == (True, {"converged"})
-    assert (set(falling.law) <= {"power", "undetermined"}, falling.floor.isna().all()) == (True, True)
+    assert len(falling) >= 5 and set(starts.fate) == {"converged"}
+    assert set(falling.law) <= {"power", "undetermined"} and falling.floor.isna().all()
     assert "later stage" in fn.fit_rate(run).reason
 
 

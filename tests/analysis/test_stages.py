@@ -17,17 +17,6 @@ from tests.support.synthetic_curves import T, pooled_rate, result_of
 SAFRAN_SHAMIR = 2 * math.log(1 - 0.1 * (1 / 4 - 1 / (2 * math.pi)))
 
 
-@pytest.fixture
-def results(tmp_path):
-    def run(settings, keys=None):
-        path = fn.run(
-            keys or {}, tmp_path / "run.h5", overrides=settings.split(), progress=False, overwrite=True
-        )
-        return fn.load(path)
-
-    return run
-
-
 def covers(interval, truth):
     return interval[0] <= truth <= interval[1]
 
@@ -40,11 +29,8 @@ def test_each_stage_of_a_curve_is_found_in_order():
     assert list(stages.is_law) == [False, False, True, True]
     np.testing.assert_allclose(stages.exponent.dropna(), [-1 / 5, -1 / 1000], rtol=0.05)
     level = stages.loc[0, 1]
-    assert (level.floor, level["first"] < 200, 1e4 < level["last"] < 2e4) == (
-        pytest.approx(1e-5, rel=0.05),
-        True,
-        True,
-    )
+    assert level.floor == pytest.approx(1e-5, rel=0.05)
+    assert level["first"] < 200 and 1e4 < level["last"] < 2e4
     assert list(fn.fit_rate(result_of(saddle)).earlier) == ["exponential", "plateau"]
 
 
@@ -64,7 +50,7 @@ def test_a_late_exponential_is_drawn_though_its_prefactor_is_too_large_for_a_flo
 def test_an_exponential_after_a_long_saddle_is_the_law(results, seed, repeats, width):
     keys = {"seed": seed, "repeats": repeats, "data": {"mode": "population", "dim": width // 2}}
     keys["student"] = {"kind": "network", "width": width, "output_weights": 1, "learn_outputs": False}
-    rate = fn.fit_rate(results("", keys | {"teacher": {"kind": "network", "weights": np.eye(width)}}))
+    rate = fn.fit_rate(results(keys | {"teacher": {"kind": "network", "weights": np.eye(width)}}))
     assert (rate.law, covers(rate.interval, SAFRAN_SHAMIR)) == ("exponential", True)
     assert (rate.fitted, rate.exponent) == (rate.fates["converged"], pytest.approx(SAFRAN_SHAMIR, rel=1e-3))
 
@@ -85,8 +71,9 @@ def test_the_preset_has_the_published_shares_and_rate(tmp_path):
 
 def test_every_clean_exponential_of_a_network_counts(results, tmp_path):
     run = results(
+        {},
         "student.kind=network teacher.kind=network teacher.width=3 student.width=3 data.dim=4 "
-        "data.mode=population descent.steps=1e5 descent.step_size=0.1"
+        "data.mode=population descent.steps=1e5 descent.step_size=0.1",
     )
     exponents = fn.fit_starts(run).query("law == 'exponential'").exponent
     np.testing.assert_allclose(sorted(exponents), [-0.017, -0.0142, -0.012, -0.011], atol=6e-4)
@@ -98,7 +85,7 @@ def test_every_clean_exponential_of_a_network_counts(results, tmp_path):
 
 def test_early_transients_are_not_the_law_of_starts_that_end_at_one_level(results):
     run = results(
-        "student.kind=network data.dim=4 data.mode=population descent.weight_decay=1e-3 descent.steps=1e5"
+        {}, "student.kind=network data.dim=4 data.mode=population descent.weight_decay=1e-3 descent.steps=1e5"
     )
     rate = fn.fit_rate(run)
     assert (rate.law, rate.fitted, rate.floor) == ("plateau", 8, pytest.approx(1e-6, rel=0.01))
@@ -106,21 +93,21 @@ def test_early_transients_are_not_the_law_of_starts_that_end_at_one_level(result
 
 def test_starts_that_share_their_batches_count_as_one(results):
     run = results(
+        {},
         "student.kind=real data.dim=16 data.mode=fresh data.samples=8 data.noise=0.1 "
-        "descent.decay=8 descent.steps=1e5"
+        "descent.decay=8 descent.steps=1e5",
     )
     rate = fn.fit_rate(run)
-    assert (rate.law, covers(rate.interval, -1), rate.window[1] / rate.window[0] > 300) == (
-        "power",
-        True,
-        True,
-    )
+    assert rate.law == "power" and covers(rate.interval, -1)
+    assert rate.window[1] > 300 * rate.window[0]
     assert (rate.distinct, rate.interval_over) == (1, "steps")
     assert "8 of 8 converged starts, merged into 1" in str(rate)
 
 
 def test_a_late_spike_at_rounding_is_no_plateau(results):
-    run = results("student.kind=real data.dim=8 data.samples=1e4 descent.optimizer=adam descent.steps=2000")
+    run = results(
+        {}, "student.kind=real data.dim=8 data.samples=1e4 descent.optimizer=adam descent.steps=2000"
+    )
     assert run.population_loss.sel(step=slice(1000, None)).max() > 1e-10
     rate = fn.fit_rate(run)
     assert (rate.laws, rate.floor) == ({"exponential": 8}, None)
@@ -129,31 +116,33 @@ def test_a_late_spike_at_rounding_is_no_plateau(results):
 
 def test_a_floor_of_noisy_labels_is_not_blamed_on_the_step(results):
     rate = fn.fit_rate(
-        results("student.kind=real data.dim=16 data.samples=2000 data.noise=0.3 data.batch=500")
+        results({}, "student.kind=real data.dim=16 data.samples=2000 data.noise=0.3 data.batch=500")
     )
     assert (rate.law, rate.fates["converged"], rate.causes) == ("plateau", 8, ())
 
 
 def test_a_start_that_is_no_better_than_silence_has_not_converged(results, tmp_path):
     run = results(
-        "student.kind=real teacher.kind=network teacher.output_weights=-1 data.mode=population data.dim=4"
+        {}, "student.kind=real teacher.kind=network teacher.output_weights=-1 data.mode=population data.dim=4"
     )
     assert set(fn.start_fates(run)) == {"stalled"}
     random = np.random.default_rng(0)
     for size in (0.01, 1):
         np.savez(tmp_path / "noise.npz", x=random.normal(size=(2000, 4)), y=size * random.normal(size=2000))
-        run = results("student.kind=real", {"data.file": str(tmp_path / "noise.npz")})
+        run = results({"student.kind": "real", "data.file": str(tmp_path / "noise.npz")})
         assert fn.fit_rate(run).fates["converged"] == 0
 
 
 def test_starts_at_the_optimum_of_weight_decay_have_converged(results):
-    rate = fn.fit_rate(results("student.kind=real data.dim=8 data.mode=population descent.weight_decay=0.1"))
+    rate = fn.fit_rate(
+        results({}, "student.kind=real data.dim=8 data.mode=population descent.weight_decay=0.1")
+    )
     assert (rate.law, rate.fates["converged"], rate.floor) == ("plateau", 8, pytest.approx(1 / 4 / 6**2))
 
 
 def test_a_batch_of_all_the_samples_is_the_full_batch(results):
-    assert fn.fit_rate(results("data.samples=2e4 repeats=4")) == fn.fit_rate(
-        results("data.samples=2e4 repeats=4 data.batch=2e4")
+    assert fn.fit_rate(results({}, "data.samples=2e4 repeats=4")) == fn.fit_rate(
+        results({}, "data.samples=2e4 repeats=4 data.batch=2e4")
     )
 
 
@@ -178,7 +167,7 @@ def test_rates_that_differ_by_factors_are_pooled_as_such():
     assert (rate.fitted, rate.spread) == (4, pytest.approx((-0.85, -0.045)))
     assert rate.exponent == pytest.approx(-np.exp(np.log(-rates).mean()), rel=1e-3)
     assert rate.interval[0] / rate.exponent == pytest.approx(rate.exponent / rate.interval[1])
-    assert "±" not in str(rate)
+    assert rate.exponent_text() == "{:.3g}, within {:.3g} to {:.3g}".format(rate.exponent, *rate.interval)
     assert "(-0.85 to -0.045)" in str(rate)
 
 
@@ -195,14 +184,14 @@ THREE_OF_THREE = "student.kind=network teacher.kind=network teacher.width=3 stud
     ],
 )
 def test_noise_weight_decay_and_few_samples_excuse_no_spurious_minimum(results, settings):
-    run = results(THREE_OF_THREE + settings)
+    run = results({}, THREE_OF_THREE + settings)
     is_stuck = run.population_loss.values[:, -1] > 0.015
     assert 0 < is_stuck.sum() < 8
     np.testing.assert_array_equal(fn.start_fates(run) != "converged", is_stuck)
 
 
 def test_the_mean_law_lies_among_starts_that_reach_it_at_different_steps(results):
-    run = results(THREE_OF_THREE + "data.mode=population descent.steps=2e4")
+    run = results({}, THREE_OF_THREE + "data.mode=population descent.steps=2e4")
     rate, starts = fn.fit_rate(run), fn.fit_starts(run)
     rows = run.population_loss[(starts.law == "exponential").values].sel(step=slice(*rate.window))
     losses, law = np.sort(rows.values, axis=0), rate.predict(rows.step)
@@ -213,7 +202,7 @@ def test_the_mean_law_lies_among_starts_that_reach_it_at_different_steps(results
     "teacher", ["teacher.bias=-2", "teacher.kind=complex teacher.phase=0.1", "teacher.kind=network"]
 )
 def test_the_silent_loss_is_estimated_for_a_result_that_lacks_it(results, teacher):
-    run = results(f"{teacher} data.dim=50 data.samples=100 descent.steps=1")
+    run = results({}, f"{teacher} data.dim=50 data.samples=100 descent.steps=1")
     estimate = History(run.drop_vars("loss_of_silence")).silent_loss
     assert estimate == pytest.approx(run.loss_of_silence.item(), rel=0.1)
     assert fn.fit_rate(xarray.concat([run, run], "repeat", data_vars="minimal")).starts == 16

@@ -13,6 +13,7 @@ T = STEPS.astype(float)
 
 
 def result_of(losses, steps=STEPS, name="population_loss", **arrays):
+    """A result with these losses by start and step, and with any further arrays of that shape."""
     result = Result({})
     result.add("step", ("step",), steps)
     for key, values in {name: np.atleast_2d(losses), **arrays}.items():
@@ -21,7 +22,7 @@ def result_of(losses, steps=STEPS, name="population_loss", **arrays):
 
 
 def pooled_rates(trials):
-    """Of each list of seeds. Together they are fitted much faster than one by one."""
+    """The rate of each list of seeds. Together they are fitted much faster than one by one."""
     subjects = (
         ({"trial": number}, subject)
         for number, seeds in enumerate(trials)
@@ -61,6 +62,7 @@ def _exponential_before_floor(rng):
     return law, exponent, curve + 10 ** rng.uniform(-11, -8)
 
 
+# Each draws a curve, and returns its law, its exponent and its values at T.
 SHAPES = {
     "power": _power,
     "power after a transient": _power_after_transient,
@@ -87,8 +89,11 @@ NOISES = {
 
 
 def trial_shares(shape, noise, trials):
-    """The shares of right and of wrong laws. Then, among the right ones: the coverage, and as shares of
-    the exponent, the median margin and the error that 95% stay under."""
+    """Fit so many random curves of this shape and noise, and return five figures.
+
+    They are the shares of right and of wrong laws. Then, among the right ones: the coverage, and as shares of
+    the exponent, the median margin and the error that 95% stay under.
+    """
     rng = np.random.default_rng([list(SHAPES).index(shape), list(NOISES).index(noise)])
     truths, runs, errors, margins, wrong = [], [], [], [], 0
     for _ in range(trials):
