@@ -2,14 +2,11 @@
 
 import hashlib
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fastneuron.exceptions import BadInput
-from fastneuron.spec import KEYS, Kind, Source, Spec, unmarked
+from fastneuron.spec import KEYS, Kind, Source, Spec
 from fastneuron.spec.values import rounded
-from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Sweep
 
 
@@ -43,20 +40,6 @@ def default_output(planned: Spec | Sweep) -> Path:
 
     The hash leaves out the values that fastneuron chose, so a later release finds the same result.
     """
-    named = partial(_hashed, is_run=isinstance(planned, Spec))
     spec = planned if isinstance(planned, Spec) else planned.cells[0].spec
-    identity = spec.identity()
-    path = named({key: value for key, value in rounded(identity).items() if key not in spec.chosen})
-    earlier = map(named, unmarked.identities(spec, identity, spec.chosen))
-    if path.exists():
-        return path
-    return next((each for each in earlier if each.exists() and not _holds_another(each, spec)), path)
-
-
-def _holds_another(path: Path, spec: Spec) -> bool:
-    """Whether the name is that of a result whose user set, by hand, what was once the default."""
-    try:
-        stored = (cell.spec for cell in Sweep.read(path).cells) if path.is_dir() else [read_header(path).spec]
-        return all(not spec.chosen <= each.chosen for each in stored)
-    except BadInput:
-        return False  # Continuing it explains the fault.
+    given = {key: value for key, value in rounded(spec.identity()).items() if key not in spec.chosen}
+    return _hashed(given, is_run=isinstance(planned, Spec))

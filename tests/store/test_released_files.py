@@ -14,6 +14,7 @@ from fastneuron.spec import KEYS, Spec, load_spec
 from fastneuron.spec.tables import Key, Kind
 from fastneuron.sweep.grid import plan
 from tests.support.paths import DATA
+from tests.support.toy_simulation import contents
 from tests.support.without_workers import cells_run_here  # noqa: F401
 
 FOLDER = DATA / "format-1"
@@ -108,9 +109,9 @@ def test_a_key_that_a_stored_spec_lacks_means_what_it_meant():
 
 
 def test_a_wide_network_gains_starts_and_steps_with_its_old_scale():
-    path = Path(shutil.copy(FOLDER / "wide.h5", "run-01c7e1be.h5"))  # the name that a dict got
+    path = Path(shutil.copy(FOLDER / "wide.h5", "wide.h5"))
     source, more = tomllib.loads(SWEEP.read_text()), [*ONE_WIDE, "repeats=3", "descent.steps=9"]
-    assert fn.run(source, overrides=ONE_WIDE) == path
+    assert fn.run(source, path, overrides=ONE_WIDE) == path
     assert path.read_bytes() == (FOLDER / "wide.h5").read_bytes()
     for _ in range(2):  # the second time, its spec names the scale
         extended = fn.load(fn.run(SWEEP, path, overrides=more))
@@ -156,21 +157,31 @@ def test_a_cell_is_found_again_after_the_sweep_was_narrowed(tmp_path):
     assert before.keys() == stamps(FOLDER / "sweep").keys()
 
 
+RESULTS_2 = {"momentum": "run-55272cfe.h5", "batches": "run-10e36bfa.h5", "adam": "run-692e6a07.h5"}
+RESULTS_2 |= {"wide": "run-8a045eec.h5", "sweep": "sweep-d99a9308"}
+
+
 @pytest.mark.parametrize("name", MADE_2["SPECS"])
-def test_a_dict_finds_its_result_of_format_2_and_goes_on_to_that_release_s_numbers(
-    name, tmp_path, monkeypatch
-):
+def test_a_named_result_of_format_2_goes_on_to_that_release_s_numbers(name, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FOLDER_2, tmp_path / "results"))
     before = set(Path().rglob("*.h5"))
-    keys = MADE_2["SHORT"] | MADE_2["SPECS"][name]
-    fn.run(keys, overrides={"descent.steps": 30}, threads=1)  # From here on its spec is marked.
-    run = fn.load(fn.run(keys | MADE_2["MORE"], threads=1))
+    keys, out = MADE_2["SHORT"] | MADE_2["SPECS"][name], RESULTS_2[name]
+    fn.run(keys, out, overrides={"descent.steps": 30}, threads=1)  # From here on its spec is marked.
+    run = fn.load(fn.run(keys | MADE_2["MORE"], out, threads=1))
     assert set(Path().rglob("*.h5")) == before
     with np.load("continued.npz") as continued:
         expected = {key.partition("/")[2]: continued[key] for key in continued if key.startswith(f"{name}/")}
     assert "weights" in expected
     for key, values in expected.items():
         np.testing.assert_allclose(run[key], values, rtol=1e-10, atol=1e-10, err_msg=key)
+
+
+@pytest.mark.parametrize("name", ["momentum", "sweep"])
+def test_a_dict_without_an_output_leaves_its_result_of_format_2_alone(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FOLDER_2, tmp_path / "results"))
+    before = contents(Path())
+    new = fn.run(MADE_2["SHORT"] | MADE_2["SPECS"][name], overwrite=True, threads=1)
+    assert new != Path(RESULTS_2[name]) and before.items() < contents(Path()).items()
 
 
 def test_a_collected_file_of_format_2_holds_what_its_folder_does():
