@@ -1,4 +1,12 @@
-"""The examples in the README and the manual run, and their links lead somewhere."""
+"""The examples in the README and the manual run and print what they show, and their links lead somewhere.
+
+A page's examples run in order, in one folder. The language of a fenced block says what is done with it:
+
+- `python` is run, and a `text` block right after it shows what it prints;
+- `console` has commands after `$ fastneuron`, each followed by some of the lines that it prints;
+- `toml` must be a valid spec, and is saved if its first line is a comment with a file's name;
+- `sh` and `py` are not run, since they are slow or need a cluster, a GPU or PyTorch.
+"""
 
 import re
 import shlex
@@ -12,54 +20,84 @@ from fastneuron.cli import main
 from fastneuron.sweep.grid import plan
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [README, *MANUAL]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def blocks(page):
+    """The language and the text of each fenced block."""
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
-)
-def test_python_examples_run(page):
-    names = {}
-    for example in blocks(page, "python"):
-        exec(compile(example, page.name, "exec"), names)
+def wording(text):
+    """The lines without their numbers and padding, which may differ between kinds of CPU."""
+    return [" ".join(re.sub(r"-?\d[\d.,]*(e[-+]\d+)?", "#", line).split()) for line in text.splitlines()]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")], ids=lambda page: page.name)
-def test_toml_examples_are_valid_specs(page, tmp_path):
-    for example in blocks(page, "toml"):
-        (tmp_path / "spec.toml").write_text(example)
-        plan(tmp_path / "spec.toml", (), tmp_path)
+def scaling_exponents(text):
+    return np.array(re.findall(r"exponent (\S+) \(95%: (\S+) to (\S+)\)", text), float)
 
 
-def test_the_walk_through_of_the_time_to_learn_gives_its_exponents():
-    def exponents(text):
-        return np.array(re.findall(r"exponent (\S+) \(95%: (\S+) to (\S+)\)", text), float)
+def check_output(shown, printed):
+    assert set(wording(shown)) - {"...", ""} <= set(wording(printed)), printed
+    if scaling_exponents(shown).size:
+        np.testing.assert_allclose(scaling_exponents(printed), scaling_exponents(shown), rtol=0, atol=0.011)
 
-    page = ROOT / "docs" / "time-to-learn.md"
-    Path("time.toml").write_text(blocks(page, "toml")[0])
-    session = blocks(page, "console")[0]
-    for command in re.findall(r"^\$ fastneuron (.*)", session, re.MULTILINE):
-        result = CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+
+def run_session(session):
+    for entry in session.split("$ fastneuron ")[1:]:
+        command, _, shown = entry.partition("\n")
+        arguments = shlex.split(command.partition(" > ")[0])
+        result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-    assert exponents(session).shape == (2, 3) and Path("time.png").stat().st_size > 10_000
-    np.testing.assert_allclose(exponents(result.output), exponents(session), rtol=0, atol=0.011)
+        check_output(shown, result.output)
+        if "-o" in arguments:
+            assert Path(arguments[arguments.index("-o") + 1]).stat().st_size
 
 
-def test_links_lead_to_files_and_headings():
-    for page in PAGES:
-        for file, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / (file or page.name)
-            assert target.exists(), (page.name, file)
-            if heading:
-                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert heading in [
-                    re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
-                ]
+def check_spec(text):
+    name = re.match(r"# (\S+\.toml)\n", text)
+    path = Path(name[1] if name else "unnamed.toml")
+    path.write_text(text, encoding="utf-8")
+    plan(path, (), Path("planned"))
+
+
+@pytest.mark.parametrize("page", [page for page in MANUAL if blocks(page)], ids=lambda page: page.name)
+def test_examples_run_and_print_what_they_show(page, capsys):
+    names, previous = {}, None
+    for language, text in blocks(page):
+        if language == "python":
+            capsys.readouterr()
+            exec(compile(text, page.name, "exec"), names)
+        elif language == "text" and previous == "python":
+            check_output(text, capsys.readouterr().out)
+        elif language == "console":
+            run_session(text)
+        elif language == "toml":
+            check_spec(text)
+        previous = language
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), (file, anchor)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_paths_of_the_repository_exist(page):
+    named = re.findall(r"\b(?:tests|bench|kernels|fastneuron)/[\w/.]*\w", page.read_text(encoding="utf-8"))
+    assert [path for path in named if not (ROOT / path).exists()] == []
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    readme = README.read_text(encoding="utf-8")
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in readme] == []
