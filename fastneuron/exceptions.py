@@ -1,4 +1,9 @@
-"""The failures that users meet. Each carries a one-line message and its exit status."""
+"""The failures that users meet. Each carries a one-line message and its exit status.
+
+A message gives a cause, and mostly ends with advice. Where the right advice depends on the caller, the two
+are passed apart and the error has a class of its own. A sweep can then give the cause of a cell's failure
+with advice that suits a sweep (`sweep/advice.py`).
+"""
 
 import signal
 
@@ -8,11 +13,23 @@ class FastneuronError(Exception):
 
     exit_status = 1
 
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause}; {advice}" if advice else cause)
+        self.cause, self.advice = cause, advice  # Pickling keeps these, for other processes and ranks.
+
 
 class BadInput(FastneuronError, ValueError):
     """A spec, an argument or a file is wrong. Nothing was changed."""
 
     exit_status = 2
+
+
+class UnusableFile(BadInput):
+    """A result's file is damaged, holds another run, or is no result at all."""
+
+
+class DiskFull(FastneuronError):
+    """A write failed for lack of space or quota."""
 
 
 class Stopped(FastneuronError):

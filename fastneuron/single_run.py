@@ -15,18 +15,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import UnusableFile
 from fastneuron.overwriting import OverwriteMark
 from fastneuron.progress import progress_meter
 from fastneuron.resources import advice_on_mpi
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.spec import Spec
-from fastneuron.store import DIVERGED, FINISHED, RUNNING, Locked, checkpoint
+from fastneuron.store import DIVERGED, FINISHED, RUNNING, checkpoint
 from fastneuron.store.checkpoint import State
 from fastneuron.store.header import count_outcomes
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.origin import Origin, named_origin
-from fastneuron.store.plan import Action, Plan, check_same_samples, larger_in_file, plan_run
+from fastneuron.store.plan import Action, Plan, WrittenMeanwhile, check_same_samples, larger_in_file, plan_run
 from fastneuron.store.rawfile import beside, explained_write_errors
 from fastneuron.store.reading import opened
 from fastneuron.store.writer import RunWriter, run_variables
@@ -108,8 +108,8 @@ def run_single(
         target.parent.mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(writer_lock(target))
         if (now := plan_run(spec, path, overwrite)) != plan:
-            raise Locked(
-                f"{path} was just written by another process; run the same command again{advice_on_mpi()}"
+            raise WrittenMeanwhile(
+                f"{path} was just written by another process", f"run the same command again{advice_on_mpi()}"
             )
         if now.header:
             check_same_samples(path, now.header, spec, simulation.data_digest)
@@ -176,9 +176,9 @@ def _open_writer(
         return writer
     with opened(path) as old, explained_write_errors(path):
         if (serial := checkpoint.restore(old, plan.header.spec, state)) is None:
-            raise BadInput(
-                f"{path} can be read but not continued: its checkpoint is damaged; "
-                "choose another output, or run it anew with --overwrite"
+            raise UnusableFile(
+                f"{path} can be read but not continued: its checkpoint is damaged",
+                "choose another output, or run it anew with --overwrite",
             )
         if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, serial)):
             return cleanup.enter_context(closing(kept))

@@ -6,14 +6,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fastneuron.arguments import check_not_an_input
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadInput, UnusableFile
 from fastneuron.sample_file import digest_of, files_of
 from fastneuron.spec import KEYS, Kind, Spec
 from fastneuron.spec.values import rounded
 from fastneuron.store.header import Header, read_header
+from fastneuron.store.lock import Locked
 
 Action = Literal["created", "resumed", "extended", "nothing"]
 _HORIZON = [key for key, declared in KEYS.items() if declared.kind is Kind.HORIZON]
+
+
+class WrittenMeanwhile(Locked):
+    """Another process changed the file after it was looked at, and before its lock was taken."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ def _plan_for_kept(spec: Spec, path: Path) -> Plan:
     header = read_header(path)
     stored = header.spec
     if differences := identity_differences(stored, spec):
-        raise _another_run(path, "; ".join(differences))
+        raise another_run(path, "; ".join(differences))
     if header.share_done(spec) == 1:
         if spec.data.file:  # a run with work to do checks them as it reads them
             check_same_samples(path, header, spec, digest_of(spec.data.file))
@@ -52,14 +57,13 @@ def _plan_for_kept(spec: Spec, path: Path) -> Plan:
 
 def check_same_samples(path: Path, header: Header, spec: Spec, digest: str | None) -> None:
     if digest != header.data_digest:
-        raise _another_run(
-            path, f"the samples in data.file, {spec.data.file}, are not the ones it was run on"
-        )
+        raise another_run(path, f"the samples in data.file, {spec.data.file}, are not the ones it was run on")
 
 
-def _another_run(path: Path, difference: str) -> BadInput:
-    return BadInput(
-        f"{path} holds a different run ({difference}); choose another output, or replace it with --overwrite"
+def another_run(path: Path, difference: str) -> UnusableFile:
+    return UnusableFile(
+        f"{path} holds a different run ({difference})",
+        "choose another output, or replace it with --overwrite",
     )
 
 

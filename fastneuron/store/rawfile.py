@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastneuron.exceptions import FastneuronError
+from fastneuron.exceptions import DiskFull, FastneuronError
 from fastneuron.resources import size_text
 from fastneuron.store.layout import Variable, skeleton_of
 
@@ -29,9 +29,10 @@ def explained_write_errors(path: Path, again: str = "run the same command again"
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        fix = f"free some space and {again}" if full else "choose another output"
-        raise FastneuronError(f"cannot write {path}: {error.strerror or error}; {fix}") from error
+        cause = f"cannot write {path}: {error.strerror or error}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFull(cause, f"free some space and {again}") from error
+        raise FastneuronError(cause, "choose another output") from error
 
 
 class Stream(io.FileIO):

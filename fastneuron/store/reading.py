@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadInput, UnusableFile
 from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, SWEEP_FORMAT
 
 if TYPE_CHECKING:
@@ -99,25 +99,29 @@ def opened(path: Path, *, copies: bool = False, is_input: bool = False) -> Itera
     except BadInput:
         raise
     except (OSError, KeyError, ValueError, RuntimeError, OverflowError) as error:
-        anew = "make it anew from its spec's file" if is_input else "run it anew with --overwrite"
-        raise BadInput(f"{path} {_fault(error, anew)}") from error
+        raise _explained(error, path, is_input) from error
 
 
-def _fault(error: Exception, anew: str) -> str:
+def _explained(error: Exception, path: Path, is_input: bool) -> BadInput:
+    """The error for the user, from one that the system or HDF5 raised while reading the file."""
     if isinstance(error, OSError) and error.errno:
-        return f"cannot be read: {os.strerror(error.errno)}"
-    if "truncated file" in str(error):
-        return f"is truncated: its end is missing; copy it again, or {anew}"
+        return BadInput(f"{path} cannot be read: {os.strerror(error.errno)}")
     if "signature not found" in str(error):
-        return "is not a fastneuron result: it is not an HDF5 file"
-    return f"is damaged ({' '.join(str(error).split())}); copy it again, or {anew}"
+        return UnusableFile(f"{path} is not a fastneuron result: it is not an HDF5 file")
+    if "truncated file" in str(error):
+        cause = f"{path} is truncated: its end is missing"
+    else:
+        cause = f"{path} is damaged ({' '.join(str(error).split())})"
+    if is_input:
+        return BadInput(cause, "copy it again, or make it anew from its spec's file")
+    return UnusableFile(cause, "copy it again, or run it anew with --overwrite")
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
     if _text(file.attrs.get("format")) not in (RUN_FORMAT, SWEEP_FORMAT):
         if "step" in file and any(name.endswith("_loss") for name in file) and _NETCDF in file.attrs:
             return  # one array of a result, which xarray saves without the result's attributes
-        raise BadInput(f"{path} is not a fastneuron result: it is some other HDF5 file")
+        raise UnusableFile(f"{path} is not a fastneuron result: it is some other HDF5 file")
     version = int(np.asarray(file.attrs["format_version"]).item())
     if version > FORMAT_VERSION:
         raise BadInput(

@@ -18,7 +18,6 @@ from fastneuron.single_run import RunReport, Simulate
 from fastneuron.store.header import read_header
 from fastneuron.sweep.folder import Cell, Sweep, describe
 from fastneuron.sweep.shares import Share, largest_first, share_out
-from fastneuron.sweep.status import reason_for_a_cell
 from fastneuron.sweep.update import unfinished
 from fastneuron.sweep.worker import Answer, Failure, Job, Worker, answer_to
 
@@ -177,7 +176,7 @@ class _Pool:
         elif share.threads < self.cores:  # it may only have lacked memory: once more, with the whole machine
             self.waiting.append(Share(share.cell, self.cores))
         else:
-            reason = reason_for_a_cell(answer.reason)
+            reason = answer.reason
             self.report.failures.append((share.cell, reason))
             logger.info("The cell %s failed: %s", describe(share.cell.coordinates), reason)
             if not answer.locked:

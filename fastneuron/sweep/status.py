@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,19 +15,15 @@ from fastneuron.store.alike import AlikeReader
 from fastneuron.store.header import Header, count_outcomes, read_header
 from fastneuron.store.layout import SWEEP_FORMAT
 from fastneuron.store.lock import is_locked
-from fastneuron.store.plan import identity_differences
+from fastneuron.store.plan import another_run, identity_differences
 from fastneuron.store.reading import opened, read_array
 from fastneuron.store.stored_spec import stored_spec
+from fastneuron.sweep.advice import quoted_if_unsafe, reason_for_a_cell
 from fastneuron.sweep.folder import Cell, Label, Sweep
 
 STATES = ("done", "running", "queued", "interrupted", "failed", "missing")  # slurm/ knows what is queued
 
 Read = Callable[[Path, str], Header]  # from a file, and the spec that it should hold
-
-_ADVICE_ON_A_CELL = (
-    "; copy that one file again, or move it away and run the sweep without --overwrite, "
-    "which runs only this cell anew"
-)
 
 
 @dataclass(frozen=True)
@@ -101,15 +96,9 @@ def cell_status(cell: Cell, read: Read) -> CellStatus:
     if running:
         state = "running"
     elif logged is not None or fault:
-        return CellStatus(
-            file,
-            cell.coordinates,
-            "failed",
-            progress,
-            outcomes,
-            reason_for_a_cell(logged) if logged else fault,
-            cell.log if logged else None,
-        )
+        reason = fault or quoted_if_unsafe(logged or "") or None  # The log may be older than the fault.
+        log = cell.log if logged else None
+        return CellStatus(file, cell.coordinates, "failed", progress, outcomes, reason, log)
     else:
         state = "done" if progress == 1 else "interrupted" if outcomes else "missing"
     return CellStatus(file, cell.coordinates, state, progress, outcomes)
@@ -126,21 +115,10 @@ def _look_into(cell: Cell, read: Read) -> tuple[float, dict[str, int], str | Non
         header = read(cell.file, cell.spec_text)
         wanted = header.spec if header.spec_text == cell.spec_text else stored_spec(cell.spec_text)
     except BadInput as error:
-        return 0.0, {}, reason_for_a_cell(str(error)) if cell.file.exists() else None
+        return 0.0, {}, reason_for_a_cell(error) if cell.file.exists() else None
     if wanted is not header.spec and (differences := identity_differences(header.spec, wanted)):
-        return 0.0, {}, f"{cell.file} holds a different run ({'; '.join(differences)}){_ADVICE_ON_A_CELL}"
+        return 0.0, {}, reason_for_a_cell(another_run(cell.file, "; ".join(differences)))
     return header.share_done(wanted), header.outcomes, None
-
-
-def reason_for_a_cell(reason: str) -> str:
-    """A run's failure as it is told of a cell: --overwrite, which suits one run, would discard every cell.
-
-    It works on text, as the logs and collected files of earlier releases hold that advice too.
-    """
-    if reason.endswith(" the same command again"):  # after a full disk, say
-        return reason.removesuffix("the same command again") + "the sweep again without --overwrite"
-    unusable = r";[^;]*with --overwrite[^;]*$|(?<=HDF5 file)$|(?<=not one run)$"
-    return re.sub(unusable, _ADVICE_ON_A_CELL, reason, count=1)
 
 
 def _collected_cells(path: Path) -> list[CellStatus] | None:
@@ -158,7 +136,7 @@ def _collected_cells(path: Path) -> list[CellStatus] | None:
             state.item(index),
             progress.item(index),
             count_outcomes(outcome[index]),
-            reason_for_a_cell(reason.item(index)) or None,
+            quoted_if_unsafe(reason.item(index)) or None,
         )
         for index in np.ndindex(state.shape)
     ]

@@ -25,6 +25,7 @@ from fastneuron.signals import STOP_SIGNALS, stop_on_signals
 from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.spec import Spec
 from fastneuron.store import Locked
+from fastneuron.sweep.advice import reason_for_a_cell
 
 
 class Job(NamedTuple):
@@ -141,6 +142,6 @@ def answer_to(job: Job, simulate: Simulate | None = None, progress: bool = False
     except Stopped as stopped:
         return stopped.signal_number
     except Exception as error:
-        reason = str(error) if isinstance(error, FastneuronError) else repr(error)
+        reason = reason_for_a_cell(error) if isinstance(error, FastneuronError) else repr(error)
         details = f"host: {socket.gethostname()}\n\n{job.spec.to_toml()}\n{traceback.format_exc()}"
         return Failure(reason, details, isinstance(error, Locked))
