@@ -1,7 +1,7 @@
 """A user's own arrays, x (n, 2d) and y (n, parts), laid out as tiles."""
 
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.passes.tiles import blank_from, output_at
+from fastneuron.kernels.passes.tiles import blank_from, output_at, tiles_for
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -16,7 +16,7 @@ class Given(Struct):
 @inlined
 def _lay_out(x: Array, y: Array, tiles: Array) -> None:
     inputs = x.shape[1]
-    for tile in range((len(x) + LANES - 1) // LANES):
+    for tile in range(tiles_for(len(x))):
         for lane in range(min(LANES, len(x) - tile * LANES)):
             for k in range(inputs):
                 store(tiles, (tile, k, lane), load(x, (tile * LANES + lane, k)))

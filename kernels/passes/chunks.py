@@ -3,8 +3,8 @@
 from fastneuron.kernels.passes.blocked import BlockedSums
 from fastneuron.kernels.passes.fused import FusedSums
 from fastneuron.kernels.passes.short import ShortSums
-from fastneuron.kernels.passes.tiles import tiles_holding
-from fastneuron.kernels.simd.compiling import inlined, kernel
+from fastneuron.kernels.passes.tiles import first_tile_of, tiles_for
+from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
@@ -40,29 +40,36 @@ class Passes(Struct):
     pace: Array
 
 
+@portable
+def segment_room(storage: Storage, work: Record, level: int) -> int:
+    """The tiles that each segment of a list may fill: as many as were planned, if the level has them."""
+    return min(work.rooms[level], storage.rooms[level, work.spread[level - 1]] // work.chunks[level - 1])
+
+
 @inlined
-def segment_of(storage: Storage, work: Record, level: int, chunk: int) -> tuple[int, int]:
-    """The first tile and the room of the segment that this chunk of the level before fills."""
-    spread = work.spread[level - 1]
-    room = min(work.rooms[level], storage.rooms[level, spread] // work.chunks[level - 1])
-    return storage.offsets[level] + (chunk - spread * storage.first_chunk) * room, room
+def segment_start(storage: Storage, work: Record, level: int, chunk: int) -> int:
+    """The first tile, in a start's `lists`, of the segment that this chunk of the parent level fills."""
+    place = chunk - work.spread[level - 1] * storage.first_chunk
+    return storage.offsets[level] + place * segment_room(storage, work, level)
 
 
 @inlined
 def first_sample(work: Record, chunk: int) -> int:
-    return tiles_holding(work.samples[0]) * chunk // work.chunks[0] * LANES
+    """The index in the data set of the first sample of a chunk of level 0."""
+    return first_tile_of(chunk, work.chunks[0], work.samples[0]) * LANES
 
 
 @inlined
 def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
+    """The first tile and the end of a chunk of the level that the start reads."""
     level = work.level
     if level and work.spread[level]:
-        first = 0 if work.made[level] else segment_of(storage, work, level, chunk)[0]
-        return first, first + tiles_holding(work.segments[level, chunk])
-    first, count, chunks = storage.offsets[level], tiles_holding(work.samples[level]), work.chunks[level]
-    if chunks == 1:
-        return first, first + count
-    return first + count * chunk // chunks, first + count * (chunk + 1) // chunks
+        first = 0 if work.made[level] else segment_start(storage, work, level, chunk)
+        return first, first + tiles_for(work.segments[level, chunk])
+    first, samples, chunks = storage.offsets[level], work.samples[level], work.chunks[level]
+    if chunks == 1:  # This spares a short list two divisions at each step.
+        return first, first + tiles_for(samples)
+    return first + first_tile_of(chunk, chunks, samples), first + first_tile_of(chunk + 1, chunks, samples)
 
 
 @kernel

@@ -18,7 +18,7 @@ from fastneuron.kernels.maths.unit import (
     add_weighted,
     residual_of,
 )
-from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.compiling import inlined, portable
 from fastneuron.kernels.simd.lanes import LANES, broadcast, like, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, prefetch, store
 from fastneuron.kernels.simd.primitives import Real, fma, where
@@ -27,13 +27,19 @@ _ROWS_AHEAD = 1280 // LANES  # 10 kB of float64, the best distance measured
 _LANE_BITS = LANES.bit_length() - 1
 
 
+@portable
 def tiles_for(samples: int) -> int:
-    return -(-samples // LANES)
-
-
-@inlined
-def tiles_holding(samples: int) -> int:
+    """How many tiles it takes to hold so many samples."""
     return (samples + LANES - 1) >> _LANE_BITS
+
+
+tiles_holding = tiles_for
+
+
+@portable
+def first_tile_of(chunk: int, chunks: int, samples: int) -> int:
+    """Where a chunk begins, if so many samples are cut into `chunks`. It ends where the next one begins."""
+    return tiles_for(samples) * chunk // chunks
 
 
 @inlined

@@ -10,10 +10,10 @@ from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_coordinate
-from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_of
+from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_room, segment_start
 from fastneuron.kernels.passes.tiles import blank_from, fetch_ahead, put_sector, sector_in
 from fastneuron.kernels.screening.forms import BANDED_KINDS, columns_of, nest_form
-from fastneuron.kernels.screening.lists import add_chosen, chosen_at, copy_chosen, pack
+from fastneuron.kernels.screening.lists import add_chosen, chosen_at, copy_chosen, is_short_list, pack
 from fastneuron.kernels.screening.margins import is_far, is_far_from_kink, limits_of, swing_of
 from fastneuron.kernels.screening.patterns import (
     Tables,
@@ -193,7 +193,7 @@ def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int
     level, rows = work.level + 1, 2 * anchors.screening.shape.dim + 1
     count = work.segments[level, chunk]
     work.segments[level, chunk] = count + found
-    first, room = segment_of(storage, work, level, chunk)
+    first, room = segment_start(storage, work, level, chunk), segment_room(storage, work, level)
     if work.made[level - 1] and count + found <= _number_room(storage, level):
         numbers, base = storage.numbers[index, chunk - storage.first_chunk], first_sample(work, chunk)
         for place in range(found):
@@ -263,7 +263,8 @@ def adopt(anchors: Anchors, index: int) -> None:
         listed, longest = listed + work.segments[level, chunk], max(longest, work.segments[level, chunk])
     if level == 1:
         note_density(screening, plan, work.samples[0], listed)
-    work.made[level] = longest > segment_of(storage, work, level, 0)[1] * LANES
+    room = segment_room(storage, work, level)
+    work.made[level] = longest > room * LANES
     if work.made[level] and longest > work.made[level - 1] * _number_room(storage, level):
         plan.depth, plan.calm_until = level - 1, 1.25 * screening.starts[index].step + 4.0
         plan.uneven, work.anchoring = 1.0, 0
@@ -271,10 +272,11 @@ def adopt(anchors: Anchors, index: int) -> None:
 
     _join_parts(anchors, plan, screening.forms[index], level, chunks)
     nest_form(screening, plan, screening.forms[index], level)
-    work.spread[level] = work.spread[level - 1] and (work.made[level] or listed > anchors.longest_packed)
+    is_short = is_short_list(listed, longest, room, anchors.longest_packed)
+    work.spread[level] = work.spread[level - 1] and not is_short
     if work.spread[level]:
         for chunk in range(storage.first_chunk, 0 if work.made[level] else storage.end_chunk):
-            first = segment_of(storage, work, level, chunk)[0]
+            first = segment_start(storage, work, level, chunk)
             blank_from(lists, first * LANES + work.segments[level, chunk])
     else:
         if not (anchors.remote and work.spread[level - 1]):

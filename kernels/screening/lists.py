@@ -5,9 +5,10 @@
 
 import numpy as np
 
-from fastneuron.kernels.passes.chunks import Storage, segment_of
-from fastneuron.kernels.passes.tiles import tiles_holding
-from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.passes.chunks import Storage, segment_start
+from fastneuron.kernels.passes.source import Sampled
+from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, broadcast, mask_bits, with_lane
 from fastneuron.kernels.simd.memory import Array, append_set_bits, flat, load, prefetch, store
 from fastneuron.kernels.simd.primitives import Truth
@@ -35,7 +36,7 @@ def copy_chosen(chosen: Array, count: int, tiles: Array, rows: int, lists: Array
         for row in range(rows):
             store(lists, (tile, row, lane), load(flat(tiles), chosen[place] + row * LANES))
     for place in range(done, count, LANES):
-        places, tile, last = chosen[place:], tiles_holding(position + place), count - 1 - place
+        places, tile, last = chosen[place:], tiles_for(position + place), count - 1 - place
         for row in range(rows):
             prefetch(lists, (tile + 2, row))
             values = broadcast(0.0)
@@ -45,6 +46,15 @@ def copy_chosen(chosen: Array, count: int, tiles: Array, rows: int, lists: Array
             store(lists, (tile, row), values)
 
 
+@portable
+def is_short_list(listed: int, longest_segment: int, room: int, longest_packed: int) -> bool:
+    """Whether a list sifted from a spread level is to be packed. Each of its segments had `room` tiles.
+
+    It must be short, and it must have been stored whole.
+    """
+    return (listed <= longest_packed) & (longest_segment <= room * LANES)
+
+
 @inlined
 def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int, level: int) -> None:
     """Move a list's segments together."""
@@ -52,8 +62,22 @@ def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int,
     for place in range(most):
         chosen[place] = place // LANES * rows * LANES + place % LANES
     for chunk in range(1, work.chunks[level - 1]):
-        first = segment_of(storage, work, level, chunk)[0]
+        first = segment_start(storage, work, level, chunk)
         for done in range(0, work.segments[level, chunk], most):
             count = min(most, work.segments[level, chunk] - done)
-            copy_chosen(chosen, count, lists[first + tiles_holding(done) :], rows, lists, position)
+            copy_chosen(chosen, count, lists[first + tiles_for(done) :], rows, lists, position)
             position += count
+
+
+@kernel
+def take_segments(storage: Storage, source: Sampled, index: int, rows: Array) -> None:
+    """Copy the samples that this process has just sifted to `rows` (sample, 2d + 1), in chunk order."""
+    work, lists, position = source.work[index], storage.lists[index], 0
+    level = work.level + 1
+    for chunk in range(storage.first_chunk, storage.end_chunk):
+        first, count = segment_start(storage, work, level, chunk), work.segments[level, chunk]
+        for tile in range(tiles_for(count)):
+            for lane in range(min(LANES, count - tile * LANES)):
+                for k in range(rows.shape[1]):
+                    store(rows, (position, k), load(lists, (first + tile, k, lane)))
+                position += 1

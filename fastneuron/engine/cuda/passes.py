@@ -15,6 +15,7 @@ from fastneuron.kernels.cuda.layout import ROOM, DeviceArray
 from fastneuron.kernels.cuda.sums import add_kernel, sum_kernel
 from fastneuron.kernels.maths.sector import Sector
 from fastneuron.kernels.maths.unit import PARAMETER
+from fastneuron.kernels.passes.chunks import segment_room
 from fastneuron.kernels.screening.margins import limits_of
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
 from fastneuron.kernels.simd.lanes import LANES
@@ -112,9 +113,8 @@ class GpuPasses:
 
         counts = samples.counts(samples.places[index, level]).reshape(len(parts), -1)
         is_cut = counts.max(axis=1) > samples.places[index, level, ROOM] * plan.layout.lanes
-        refused = (
-            min(self._work["rooms"][index, level], plan.list_tiles[level - 1] // plan.chunks) * LANES + 1
-        )
+        room = segment_room(self._share.storage, self._work.view(np.recarray)[index], level)
+        refused = room * LANES + 1  # A count above the host's room makes `adopt` refuse the list.
         self._work["segments"][index, level, self._own] = np.maximum(counts.sum(axis=1), is_cut * refused)
 
     def _by_chunk(

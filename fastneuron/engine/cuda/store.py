@@ -14,7 +14,7 @@ from fastneuron.kernels.cuda.anchor import pack_kernel
 from fastneuron.kernels.cuda.layout import COUNT, ROOM, TILE, DeviceArray, Store, job_type
 from fastneuron.kernels.cuda.making import Maker, make_kernel
 from fastneuron.kernels.maths.shuffle import range_for
-from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.passes.tiles import first_tile_of, tiles_for
 from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
@@ -46,8 +46,8 @@ class DeviceSamples:
         self._jobs = device.heads(device.empty(plan.starts, self.job_type))
         self._make = device.Launcher(make_kernel(layout, plan.samples.dtype, recipe.sigma), layout.threads)
         self._pack = device.Launcher(pack_kernel(layout, plan.samples.dtype), layout.threads)
-        first_tiles = tiles_for(plan.count) * np.arange(chunks.start, chunks.stop + 1) // plan.chunks
-        bounds = np.minimum(first_tiles * LANES, plan.count)
+        ends = range(chunks.start, chunks.stop + 1)
+        bounds = np.minimum([first_tile_of(end, plan.chunks, plan.count) * LANES for end in ends], plan.count)
         self._maker = Maker(
             stream=recipe.stream,
             samples=recipe.samples,

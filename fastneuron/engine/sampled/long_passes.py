@@ -10,8 +10,8 @@ from fastneuron.engine.sampled.screening import Screen
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Integers
 from fastneuron.kernels.passes.chunks import Storage
-from fastneuron.kernels.passes.handover import take_segments
 from fastneuron.kernels.passes.source import Sampled, serve
+from fastneuron.kernels.screening.lists import take_segments
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Records
 from fastneuron.kernels.simd.threads import ABORT, make_threads

@@ -18,8 +18,9 @@ from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Integers, Order
 from fastneuron.kernels.descent.loop import ASKS_CALLER, descend
-from fastneuron.kernels.passes.handover import put_rows
-from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.passes.arrays import lay_out
+from fastneuron.kernels.passes.chunks import segment_room
+from fastneuron.kernels.screening.lists import is_short_list
 from fastneuron.kernels.simd.threads import ABORT, GO, PAUSE, make_threads
 from fastneuron.spec import Spec
 
@@ -93,13 +94,13 @@ class RemoteSource(SampledSource):
 
     def _pack(self, index: int) -> bool:
         """Put the list that was just sifted where `adopt` will look for it, if it is a short one."""
-        storage, work = self._storage, self._work.array[index]
-        level = work["level"] + 1
-        counts = work["segments"][level]
-        room = min(work["rooms"][level], storage.rooms[level, 1] // self.workspace.chunks)
-        if counts.sum() > self.workspace.longest_packed or counts.max() > room * LANES:
+        storage, work = self._storage, self._work.array.view(np.recarray)[index]
+        level = work.level + 1
+        counts, room = work.segments[level], segment_room(storage, work, level)
+        if not is_short_list(counts.sum(), counts.max(), room, self.workspace.longest_packed):
             return False
         ends = np.concatenate([[0], np.cumsum(counts)])
         rows = self._ranks.joined(self._passes.sifted(index), ends[self._ranks.bounds(len(counts))].tolist())
-        put_rows(rows, storage.lists[index, storage.offsets[level] :])
+        no_labels = np.empty((len(rows), 0), rows.dtype)  # The rows end in their labels already.
+        lay_out(rows, no_labels, storage.lists[index, storage.offsets[level] :])
         return True

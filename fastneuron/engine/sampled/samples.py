@@ -18,7 +18,7 @@ from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.making import Maker, Recipe, Shuffle, make_rows, make_stretch
-from fastneuron.kernels.passes.tiles import tiles_for
+from fastneuron.kernels.passes.tiles import first_tile_of, tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.rows import REGISTER, empty_rows
@@ -90,7 +90,7 @@ class Samples:
 
     def tiles_of(self, chunks: range, of: int) -> range:
         """Those that these chunks cover, where the data set is cut into so many."""
-        return range(tiles_for(self.count) * chunks.start // of, tiles_for(self.count) * chunks.stop // of)
+        return range(first_tile_of(chunks.start, of, self.count), first_tile_of(chunks.stop, of, self.count))
 
     def empty_tiles(self, *shape: int) -> Array:
         return aligned_zeros((*shape, self.rows, LANES), self.dtype)
