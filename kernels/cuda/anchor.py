@@ -24,10 +24,17 @@ from fastneuron.kernels.cuda.block import (
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
 from fastneuron.kernels.cuda.layout import ROOM, DeviceArray, Layout, Store
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
+from fastneuron.kernels.maths.sector import sector_of
 from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.screening.forms import BANDED_KINDS
-from fastneuron.kernels.screening.margins import is_far, is_far_from_kink, swing_of
+from fastneuron.kernels.screening.margins import (
+    LEAD_FACTOR,
+    LIMIT_REACH,
+    SQUARED_SKIN,
+    band_weights,
+    is_far,
+    swing_of,
+)
 from fastneuron.kernels.screening.records import form_size
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma
@@ -113,7 +120,8 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
         cell, last = (cells[taken, 0], cells[taken, 1], cells[taken, 2]), job["coordinates"]
         parameter = job["point"][2 * layout.dim + PARAMETER]
         sector = sector_of(parameter, job["window"])
-        reach, squared_skin, widened = job["limits"][0], job["limits"][1], job["limits"][2]
+        limits = job["limits"]
+        reach, squared_skin, lead_factor = limits[LIMIT_REACH], limits[SQUARED_SKIN], limits[LEAD_FACTOR]
         banded = job["banded"] != 0
         load_unit(layout, job["point"], unit)
         load_unit(layout, job["lead"], lead)
@@ -124,13 +132,10 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
             read_sample(layout, store, first_tile, done + lane, count, sample)
             a, c = preactivation(layout, unit, sample, board)
             length, swing = _squared_length(layout, sample, board) + (last - 2 * layout.dim), 0.0
-            if widened:
+            if lead_factor:
                 lead_a, lead_c = preactivation(layout, lead, sample, board)
-                swing = swing_of(lead_a, lead_c, widened, sigma.lines == 2)
-            if sigma.lines == 2:
-                clear = is_far(a, c, sector, reach, swing, squared_skin * length, banded)
-            else:
-                clear = is_far_from_kink(a, swing, squared_skin * length)
+                swing = swing_of(lead_a, lead_c, lead_factor, sigma.lines == 2)
+            clear = is_far(a, c, sector, reach, swing, squared_skin * length, banded, sigma.lines == 2)
             far, real = squared_skin < 0.0 or clear, done + lane < count
             if cuda.blockIdx.x == 0:
                 before, found = _count_lanes(layout, real and not far, board)
@@ -143,9 +148,9 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
             )
             _stage(layout, sample, last, residual, staged)
             if part == 0:
-                band = edge_weight(a, c, sector, 1.0) if real and far else 0.0
+                band, signed_band = band_weights(a, c, sector) if real and far else (0.0, 0.0)
                 weights[0, lane] = sigma.interior(inner, sector, 1.0) if real and far else 0.0
-                weights[1, lane], weights[2, lane] = band, signed(band, c)
+                weights[1, lane], weights[2, lane] = band, signed_band
             cuda.syncthreads()
             for each in range(turn, lanes if has_cell else 0, sharing):
                 _add_to_cell(staged, weights, each, last, cell, sums)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from fastneuron.kernels.maths.unit import EXTRAS
+from fastneuron.kernels.screening.margins import LIMITS
 
 DeviceArray: TypeAlias = Any
 
@@ -64,4 +65,4 @@ def job_type(dim: int) -> np.dtype[np.void]:
     places = [(name, "i8", (3,)) for name in ("source", "target")]
     counters = [(name, "i8") for name in ("step", "repeat", "banded", "coordinates")]
     units = [(name, "f8", (2 * dim + EXTRAS,)) for name in ("point", "lead")]
-    return np.dtype([*places, *counters, ("window", "f8"), ("limits", "f8", (3,)), *units], align=True)
+    return np.dtype([*places, *counters, ("window", "f8"), ("limits", "f8", (LIMITS,)), *units], align=True)

@@ -8,13 +8,21 @@ import numpy as np
 
 from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.maths.sector import edge_weight, sector_of, signed
+from fastneuron.kernels.maths.sector import sector_of
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_coordinate
 from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_room, segment_start
 from fastneuron.kernels.passes.tiles import blank_from, fetch_ahead, put_sector, sector_in
 from fastneuron.kernels.screening.forms import BANDED_KINDS, columns_of, nest_form
 from fastneuron.kernels.screening.lists import add_chosen, chosen_at, copy_chosen, is_short_list, pack
-from fastneuron.kernels.screening.margins import is_far, is_far_from_kink, limits_of, swing_of
+from fastneuron.kernels.screening.margins import (
+    LEAD_FACTOR,
+    LIMIT_REACH,
+    SQUARED_SKIN,
+    band_weights,
+    is_far,
+    limits_of,
+    swing_of,
+)
 from fastneuron.kernels.screening.patterns import (
     Tables,
     add_to_tables,
@@ -37,9 +45,6 @@ from fastneuron.kernels.simd.memory import (
 )
 from fastneuron.kernels.simd.primitives import Real, Truth, Word, fma, to_bits, where
 from fastneuron.kernels.simd.structs import Record, Struct
-
-# A unit's limits: its reach, (skin·|θ₀|)² or −1 without weights, and the bound on 1 + h or 0 without a lead.
-_REACH, _SQUARED_SKIN, _WIDENED = range(LIMITS := 3)
 
 
 class Anchors(Struct):
@@ -113,14 +118,11 @@ def _weigh(
     for unit in range(screening.shape.width):
         sector, limits = sector_in(anchors.sectors, unit), anchors.limits[unit]
         a, c, lead_a, lead_c = _preactivations(anchor, leads, unit, tiles, tile, dim)
-        squared_skin, swing = load(limits, _SQUARED_SKIN) * length, broadcast(0.0)
-        if screening.coordinates > 2 and load(limits, _WIDENED):
-            swing = swing_of(lead_a, lead_c, load(limits, _WIDENED), sigma.lines == 2)
-        if sigma.lines == 2:
-            clear = is_far(a, c, sector, load(limits, _REACH), swing, squared_skin, banded)
-        else:
-            clear = is_far_from_kink(a, swing, squared_skin)
-        if load(limits, _SQUARED_SKIN) >= 0.0:
+        squared_skin, swing = load(limits, SQUARED_SKIN) * length, broadcast(0.0)
+        if screening.coordinates > 2 and load(limits, LEAD_FACTOR):
+            swing = swing_of(lead_a, lead_c, load(limits, LEAD_FACTOR), sigma.lines == 2)
+        clear = is_far(a, c, sector, load(limits, LIMIT_REACH), swing, squared_skin, banded, sigma.lines == 2)
+        if load(limits, SQUARED_SKIN) >= 0.0:
             far &= clear
         inner = sigma.inner(a, c, load(anchor, (unit, 2 * dim + PARAMETER)))
         residual = fma(load(anchor, (unit, 2 * dim + OUTPUT)), sigma.output(inner, sector)[0], residual)
@@ -128,9 +130,9 @@ def _weigh(
         store(anchors.weights, (unit, 0), gate)
         pattern = with_bit(pattern, unit, gate > 0.0 if sigma.lines == 2 else a > 0.0)
         if banded:
-            band = edge_weight(a, c, sector, 1.0)
+            band, signed_band = band_weights(a, c, sector)
             store(anchors.weights, (unit, 1), band)
-            store(anchors.weights, (unit, 2), signed(band, c))
+            store(anchors.weights, (unit, 2), signed_band)
     return far, residual, pattern
 
 

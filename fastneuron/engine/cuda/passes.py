@@ -87,7 +87,7 @@ class GpuPasses:
         job["point"], job["lead"] = planned["anchors"][level], planned["leads"][level]
         window, reach, skin, lead = planned["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
         size = np.square(job["point"][0, : 2 * model.dim + PARAMETER]).sum()
-        job["limits"] = limits_of(window, reach * model.activation.has_edges, skin, lead, size)
+        job["limits"] = limits_of(window, reach, skin, lead, size)
         job["window"], job["banded"] = window, planned["banded"][level]
         job["coordinates"] = self._plan.coordinates
         return job

@@ -14,8 +14,9 @@ from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shapes
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.chunks import Storage
-from fastneuron.kernels.screening.anchor import LIMITS, Anchors, adopt, sift
+from fastneuron.kernels.screening.anchor import Anchors, adopt, sift
 from fastneuron.kernels.screening.forms import add_frozen
+from fastneuron.kernels.screening.margins import LIMITS
 from fastneuron.kernels.screening.planning import Planner, review
 from fastneuron.kernels.screening.records import Screening, form_fields, plan_fields
 from fastneuron.kernels.simd.lanes import LANES

@@ -226,7 +226,7 @@ def test_the_start_up_check_passes_a_sound_gpu(long_lists, keys):
 FAULTS = {
     "noise": (making, "finished_label", lambda label, *_: label),
     "edge terms": (sums, "sector_of", lambda phase, _, right=sums.sector_of: right(phase, 0.0)),
-    "bands": (anchor, "signed", lambda value, _: value),
+    "bands": (anchor, "band_weights", lambda *z, right=anchor.band_weights: (right(*z)[0],) * 2),
     "lists": (anchor, "is_far", lambda *_: False),
 }
 
