@@ -9,7 +9,7 @@ from fastneuron.kernels.maths.unit import (
     OUTPUT,
     PARAMETER,
 )
-from fastneuron.kernels.passes.terms import Terms, fill_outputs, fill_residuals, fill_slopes
+from fastneuron.kernels.passes.terms import Terms, drain_total, fill_outputs, fill_residuals, fill_slopes
 from fastneuron.kernels.passes.tiles import (
     put_sector,
 )
@@ -107,10 +107,8 @@ class BlockedSums(Struct):
                     for k in range(2 * dim):
                         store(products, (each, k), 0.0)
                 for k in range(OUTPUT + forward.terms.sigma.parts):
-                    store(work.sums, (chunk, unit, 2 * dim + k), total(load(self.extras, (place, unit, k))))
-                    store(self.extras, (place, unit, k), 0.0)
-            store(work.squares, chunk, total(load(self.squares, place)))
-            store(self.squares, place, 0.0)
+                    drain_total(self.extras, (place, unit, k), work.sums, (chunk, unit, 2 * dim + k))
+            drain_total(self.squares, place, work.squares, chunk)
 
 
 @kernel

@@ -3,7 +3,8 @@
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import Sector, in_window
-from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_weight_terms
+from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER
+from fastneuron.kernels.passes.terms import add_terms, drain_total
 from fastneuron.kernels.passes.tiles import (
     add_square,
     fetch_ahead,
@@ -13,21 +14,11 @@ from fastneuron.kernels.passes.tiles import (
     takes_all_terms,
 )
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import broadcast, mask_bits, total
+from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
 _SQUARES = OUTPUT  # a neuron's output weight is held, so its row of sums is free
-
-
-@inlined
-def add_terms(
-    sigma: Sigma, re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
-) -> tuple[Real, Real]:
-    if sigma.lines == 1:
-        return fma(along, x_re, re), fma(along, x_im, im)
-    return add_weight_terms(re, im, along, across, x_re, x_im)
 
 
 @inlined
@@ -100,7 +91,5 @@ class FusedSums(Struct):
         for place in range(len(members)):
             work = self.work[members[place]]
             for k in range(last):
-                store(work.sums, (chunk, 0, k), total(load(self.sums, (place, k))))
-                store(self.sums, (place, k), 0.0)
-            store(work.squares, chunk, total(load(self.sums, (place, last))))
-            store(self.sums, (place, last), 0.0)
+                drain_total(self.sums, (place, k), work.sums, (chunk, 0, k))
+            drain_total(self.sums, (place, last), work.squares, chunk)

@@ -5,17 +5,18 @@ products itself, as it goes over a block of tiles: once for the outputs, and onc
 """
 
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, add_coordinate
-from fastneuron.kernels.passes.fused import add_terms
 from fastneuron.kernels.passes.terms import (
     Terms,
     add_output,
+    add_terms,
+    drain_total,
     fill_residuals,
     put_extras,
     slopes_at,
     traits_of,
 )
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import broadcast, total
+from fastneuron.kernels.simd.lanes import broadcast
 from fastneuron.kernels.simd.memory import Array, load, prefetch, store, with_item
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
@@ -92,7 +93,5 @@ class ShortSums(Struct):
             work = self.work[members[place]]
             for unit in range(self.terms.shape.width):
                 for k in range(self.sums.shape[2]):
-                    store(work.sums, (chunk, unit, k), total(load(self.sums, (place, unit, k))))
-                    store(self.sums, (place, unit, k), 0.0)
-            store(work.squares, chunk, total(load(self.squares, place)))
-            store(self.squares, place, 0.0)
+                    drain_total(self.sums, (place, unit, k), work.sums, (chunk, unit, k))
+            drain_total(self.squares, place, work.squares, chunk)

@@ -15,17 +15,19 @@ from fastneuron.kernels.maths.unit import (
     PARAMETER,
     Complex,
     add_conjugated,
+    add_weight_terms,
     add_weighted,
 )
 from fastneuron.kernels.passes.tiles import add_square, output_weight, residual_at, sector_in, takes_all_terms
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.lanes import like, mask_bits
+from fastneuron.kernels.simd.lanes import like, mask_bits, total
 from fastneuron.kernels.simd.memory import Array, load, prefetch, store, with_item
-from fastneuron.kernels.simd.primitives import Real
+from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Struct
 
 # A unit's sums of the slopes in the numbers after its weights, in the order of those.
 Extras: TypeAlias = tuple[Real, Real, Real, Real, Real]
+_Index: TypeAlias = int | tuple[int, ...]
 
 
 class Traits(NamedTuple):
@@ -169,3 +171,20 @@ def fill_slopes(
             if lines == 2:
                 store(terms.staged, (tile, line + 1), across)
         put_extras(terms, extras, sums, unit, first, adds)
+
+
+@inlined
+def add_terms(
+    sigma: Sigma, re: Real, im: Real, along: Real, across: Real, x_re: Real, x_im: Real
+) -> tuple[Real, Real]:
+    """One coordinate's sums of the slope in w, plus (along + i·across)·x. With one line, `across` is 0."""
+    if sigma.lines == 1:
+        return fma(along, x_re, re), fma(along, x_im, im)
+    return add_weight_terms(re, im, along, across, x_re, x_im)
+
+
+@inlined
+def drain_total(sums: Array, index: _Index, totals: Array, place: _Index) -> None:
+    """Write the total over the lanes of `sums[index]` to `totals[place]`, and clear those lanes."""
+    store(totals, place, total(load(sums, index)))
+    store(sums, index, 0.0)

@@ -56,7 +56,11 @@ class Screen:
             form_fields(size, workspace.form_kinds, workspace.chunks, workspace.binning.size),
         )
         model, records = workspace.model, (starts, work, self.plans, self.forms)
-        sizes = sums.shape_of(model), sums.known(model, workspace.coordinates), sums.known(model, size)
+        sizes = (
+            sums.shape_of(model),
+            sums.compiled_size(model, workspace.coordinates),
+            sums.compiled_size(model, size),
+        )
         self._screening = Screening(rule, *sizes, model.activation.has_edges, *records)
         self.add_frozen = Part(add_frozen, self._screening, 0)
         self.review = Part(review, self._planner(), 0)

@@ -30,13 +30,30 @@ def is_short(model: Model) -> bool:
     return model.is_network and model.dim <= LONGEST_SHORT
 
 
-def known(model: Model, value: int) -> int:
-    """The paper's neuron gets kernels of its own, with no loop left over units or coordinates."""
-    return Constant(value) if model.width == model.dim == 1 and not model.has_bias else int(value)
+def compiled_size(model: Model, size: int) -> int:
+    """A size as the step and screening take it: compiled in for the paper's neuron, and else a variable.
+
+    That neuron, with d = 1 and no bias, so gets kernels with no loop left over units or coordinates.
+    """
+    return Constant(size) if model.width == model.dim == 1 and not model.has_bias else int(size)
 
 
 def shape_of(model: Model) -> Shape:
-    return Shape(known(model, model.width), known(model, model.dim), Constant(model.label_parts))
+    """The model's shape as the step and screening take it."""
+    return Shape(
+        compiled_size(model, model.width), compiled_size(model, model.dim), Constant(model.label_parts)
+    )
+
+
+def _summed_sizes(model: Model) -> tuple[Shape, int]:
+    """The model's shape and whether it has a bias, as the fused and the short sums take them.
+
+    With few coordinates, the loop over them would cost as much as its body, so the dimension and the bias are
+    compiled in. Neurons with a bias are the exception: they share one kernel for all dimensions.
+    """
+    is_unrolled = model.dim <= LONGEST_SHORT and (model.is_network or not model.has_bias)
+    size = Constant if is_unrolled else int
+    return Shape(model.width, size(model.dim), Constant(model.label_parts)), size(model.has_bias)
 
 
 def lines_of(model: Model) -> int:
@@ -105,22 +122,22 @@ def make_forward(model: Model, members: int) -> Forward:
 def make_sums(
     model: Model, members: int, starts: Records, work: Records
 ) -> FusedSums | ShortSums | BlockedSums:
-    # With few coordinates, the loop over them would cost as much as its body. So their number is compiled in.
-    unrolled = Shape(model.width, Constant(model.dim), Constant(model.label_parts))
+    """One thread's summing kernel, with room for so many starts that share a pass."""
+    shape, has_bias = _summed_sizes(model)
     if is_fused(model):
-        is_unrolled = model.dim <= LONGEST_SHORT and not model.has_bias
-        shape, has_bias = (
-            (unrolled, Constant(False)) if is_unrolled else (shape_of(model), int(model.has_bias))
-        )
         return FusedSums(
             model.sigma, shape, has_bias, starts, work, aligned_zeros((members, model.size, LANES))
         )
     if is_short(model):
-        terms = replace(
-            make_terms(model, 1, block_tiles(model), (LANES,), applies_outputs=False), shape=unrolled
+        terms = make_terms(model, 1, block_tiles(model), (LANES,), applies_outputs=False)
+        return ShortSums(
+            replace(terms, shape=shape),
+            has_bias,
+            starts,
+            work,
+            sums=aligned_zeros((members, *model.shape, LANES)),
+            squares=aligned_zeros((members, LANES)),
         )
-        totals = aligned_zeros((members, *model.shape, LANES)), aligned_zeros((members, LANES))
-        return ShortSums(terms, Constant(model.has_bias), starts, work, *totals)
     return BlockedSums(
         make_forward(model, members),
         starts,
