@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from numba import cuda
-from numba.cuda.core import config
 
+from fastneuron.kernels.cuda.internals import SIMULATED
 from fastneuron.kernels.simd.compiling import Function
-
-SIMULATED = bool(config.ENABLE_CUDASIM)
 
 
 def _compiled(function: Function, device: bool, **options: Any) -> Any:

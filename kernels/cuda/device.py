@@ -7,11 +7,17 @@ from typing import Any, NamedTuple
 
 from cuda.core import CUDAError
 from numba import cuda
-from numba.cuda.cudadrv import driver, nvrtc, nvvm
 
-from fastneuron.kernels.cuda.compiling import SIMULATED
+from fastneuron.kernels.cuda.internals import (
+    SIMULATED,
+    DriverError,
+    cuda_releases,
+    free_unused,
+    has_compiler,
+    lowest_capability,
+)
 
-FAILURES = (driver.CudaAPIError, CUDAError)
+FAILURES = (DriverError, CUDAError)
 _OLDEST_CAPABILITY = (7, 0)
 
 empty, upload, wait = cuda.device_array, cuda.to_device, cuda.synchronize
@@ -27,28 +33,22 @@ def what_is_missing(number: int | None = None) -> str | None:
     """Why no kernel can run here, if none can. A `number` chooses among the GPUs in sight, in turn."""
     if SIMULATED:
         return None
-    if not nvvm.is_available():
+    if not has_compiler():
         return "the CUDA compiler libnvvm, which the extras fastneuron[cuda] and fastneuron[cuda12] install"
     if not cuda.is_available():
         reason = str(cuda.cuda_error()).strip().splitlines()[0].split(" (")[0].rstrip(".:")
         return f"an NVIDIA GPU and its driver ({reason})"
-    needed, offered = cuda.runtime.get_version()[0], driver.driver.get_version()[0]
+    needed, offered = cuda_releases()
     older = "; fastneuron[cuda12], in an environment without fastneuron[cuda], takes"
     if offered < needed:
         advice = f"{older} that driver" if offered == 12 else ""
         return f"an NVIDIA driver for CUDA {needed}, and this one ends at CUDA {offered}{advice}"
     gpu = cuda.get_current_device() if number is None else cuda.select_device(number % len(cuda.gpus))
-    oldest = max(_OLDEST_CAPABILITY, nvrtc.get_lowest_supported_cc())
+    oldest = max(_OLDEST_CAPABILITY, lowest_capability())
     if gpu.compute_capability < oldest:
         advice = f"{older} it" if gpu.compute_capability >= _OLDEST_CAPABILITY else ""
         return f"compute capability {oldest[0]}.{oldest[1]} or later, which the {gpu.name} lacks{advice}"
     return None
-
-
-def free_unused() -> None:
-    """Numba puts off freeing arrays, such as an earlier run's samples."""
-    if not SIMULATED:
-        cuda.current_context().memory_manager.deallocations.clear()
 
 
 def current_device() -> Device:

@@ -15,7 +15,7 @@ from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.kernels.cuda import anchor, device, layout, making, sums
-from fastneuron.kernels.cuda.compiling import SIMULATED
+from fastneuron.kernels.cuda.internals import SIMULATED
 from fastneuron.spec import load_spec
 from tests.support.in_memory import assert_same_bits, simulate
 
