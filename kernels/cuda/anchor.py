@@ -13,16 +13,17 @@ from numba import cuda
 
 from fastneuron.kernels.cuda.block import (
     coordinate_of,
+    joint_preactivation,
     load_unit,
     piece_at,
-    preactivation,
     read_sample,
     seat,
     total_among,
     write_sample,
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
-from fastneuron.kernels.cuda.layout import ROOM, DeviceArray, Layout, Store
+from fastneuron.kernels.cuda.jobs import ROOM, DeviceArray, GpuStorage
+from fastneuron.kernels.cuda.seating import Seating
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import sector_of
 from fastneuron.kernels.maths.unit import PARAMETER
@@ -43,41 +44,41 @@ CELL = 4
 
 
 @device_function
-def _squared_length(layout: Layout, sample: Array, board: Array) -> float:
+def _squared_length(seating: Seating, sample: Array, board: Array) -> float:
     length = 0.0
-    for row in range(layout.held):
+    for row in range(seating.held):
         x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
         length = fma(x_re, x_re, fma(x_im, x_im, length))
-    return total_among(layout.parts, layout.lanes, length, 0.0, board)[0]
+    return total_among(seating.parts, seating.lanes, length, 0.0, board)[0]
 
 
 @device_function
-def _count_lanes(layout: Layout, chosen: bool, board: Array) -> tuple[int, int]:
+def _count_lanes(seating: Seating, chosen: bool, board: Array) -> tuple[int, int]:
     """How many lanes before this one are chosen, and how many in all."""
-    thread, lane, reach, side = cuda.threadIdx.x, seat(layout)[1], 1, 0
+    thread, lane, reach, side = cuda.threadIdx.x, seat(seating)[1], 1, 0
     board[0, thread] = 1.0 if chosen else 0.0
     cuda.syncthreads()
-    while reach < layout.lanes:
+    while reach < seating.lanes:
         board[1 - side, thread] = board[side, thread] + (
             board[side, thread - reach] if lane >= reach else 0.0
         )
         cuda.syncthreads()
         reach, side = 2 * reach, 1 - side
-    before, total = board[side, lane - 1] if lane else 0.0, board[side, layout.lanes - 1]
+    before, total = board[side, lane - 1] if lane else 0.0, board[side, seating.lanes - 1]
     cuda.syncthreads()
     return int(before), int(total)
 
 
 @device_function
-def _stage(layout: Layout, sample: Array, last: int, residual: float, staged: Array) -> None:
+def _stage(seating: Seating, sample: Array, last: int, residual: float, staged: Array) -> None:
     """The form's features before any weight: x, a 1 if there is a bias, the residual at `last`, and zeros."""
-    part, lane = seat(layout)
-    for row in range(layout.held):
-        k = coordinate_of(layout, row)
-        if k < layout.dim:
-            staged[k, lane], staged[layout.dim + k, lane] = sample[row, 0], sample[row, 1]
+    part, lane = seat(seating)
+    for row in range(seating.held):
+        k = coordinate_of(seating, row)
+        if k < seating.dim:
+            staged[k, lane], staged[seating.dim + k, lane] = sample[row, 0], sample[row, 1]
     if part == 0:
-        for k in range(2 * layout.dim, len(staged)):
+        for k in range(2 * seating.dim, len(staged)):
             staged[k, lane] = 1.0 if k < last else residual if k == last else 0.0
 
 
@@ -95,13 +96,13 @@ def _add_to_cell(
 
 
 @functools.cache
-def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
-    threads, rows, precision = layout.threads, layout.held + 1, dtype.type
-    size, lanes, padded = form_size(1, 2 * layout.dim + 1), layout.lanes, layout.lanes + 1
+def sift_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
+    threads, rows, precision = seating.threads, seating.held + 1, dtype.type
+    size, lanes, padded = form_size(1, 2 * seating.dim + 1), seating.lanes, seating.lanes + 1
 
     @device_kernel(threads, resident_blocks=1)
     def sift(
-        store: Store, jobs: DeviceArray, cells: DeviceArray, sharing: int, partials: DeviceArray
+        storage: GpuStorage, jobs: DeviceArray, cells: DeviceArray, sharing: int, partials: DeviceArray
     ) -> None:
         """On a grid of (threads for the cells, piece), for one job. `sharing` threads take each cell.
 
@@ -118,35 +119,35 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
         mine, turn = divmod(np.int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x, sharing)
         has_cell, taken = mine < len(cells), min(mine, len(cells) - 1)
         cell, last = (cells[taken, 0], cells[taken, 1], cells[taken, 2]), job["coordinates"]
-        parameter = job["point"][2 * layout.dim + PARAMETER]
+        parameter = job["point"][2 * seating.dim + PARAMETER]
         sector = sector_of(parameter, job["window"])
         limits = job["limits"]
         reach, squared_skin, lead_factor = limits[LIMIT_REACH], limits[SQUARED_SKIN], limits[LEAD_FACTOR]
         banded = job["banded"] != 0
-        load_unit(layout, job["point"], unit)
-        load_unit(layout, job["lead"], lead)
+        load_unit(seating, job["point"], unit)
+        load_unit(seating, job["lead"], lead)
         (first_tile, entry), (list_tile, list_entry) = piece_at(job["source"]), piece_at(job["target"])
-        (part, lane), count, listed = seat(layout), store.counts[entry], 0
+        (part, lane), count, listed = seat(seating), storage.counts[entry], 0
 
         for done in range(0, count, lanes):
-            read_sample(layout, store, first_tile, done + lane, count, sample)
-            a, c = preactivation(layout, unit, sample, board)
-            length, swing = _squared_length(layout, sample, board) + (last - 2 * layout.dim), 0.0
+            read_sample(seating, storage, first_tile, done + lane, count, sample)
+            a, c = joint_preactivation(seating, unit, sample, board)
+            length, swing = _squared_length(seating, sample, board) + (last - 2 * seating.dim), 0.0
             if lead_factor:
-                lead_a, lead_c = preactivation(layout, lead, sample, board)
+                lead_a, lead_c = joint_preactivation(seating, lead, sample, board)
                 swing = swing_of(lead_a, lead_c, lead_factor, sigma.lines == 2)
             clear = is_far(a, c, sector, reach, swing, squared_skin * length, banded, sigma.lines == 2)
             far, real = squared_skin < 0.0 or clear, done + lane < count
             if cuda.blockIdx.x == 0:
-                before, found = _count_lanes(layout, real and not far, board)
+                before, found = _count_lanes(seating, real and not far, board)
                 if real and not far and listed + before < job["target"][ROOM] * lanes:
-                    write_sample(layout, store.tiles, list_tile, listed + before, sample)
+                    write_sample(seating, storage.tiles, list_tile, listed + before, sample)
                 listed += found
             inner = sigma.inner(a, c, parameter)
             residual = (
-                sigma.output(inner, sector)[0] - np.float64(sample[layout.held, 0]) if real and far else 0.0
+                sigma.output(inner, sector)[0] - np.float64(sample[seating.held, 0]) if real and far else 0.0
             )
-            _stage(layout, sample, last, residual, staged)
+            _stage(seating, sample, last, residual, staged)
             if part == 0:
                 band, signed_band = band_weights(a, c, sector) if real and far else (0.0, 0.0)
                 weights[0, lane] = sigma.interior(inner, sector, 1.0) if real and far else 0.0
@@ -157,7 +158,7 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
             cuda.syncthreads()
 
         if cuda.blockIdx.x == 0 and cuda.threadIdx.x == 0:
-            store.counts[list_entry] = listed
+            storage.counts[list_entry] = listed
         for i in range(CELL):
             for j in range(0, CELL, 2):
                 first, second = total_among(sharing, 1, sums[i, j], sums[i, j + 1], board)
@@ -169,16 +170,16 @@ def sift_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
 
 
 @functools.cache
-def pack_kernel(layout: Layout, dtype: np.dtype[Any]) -> Any:
-    rows, precision = layout.held + 1, dtype.type
+def pack_kernel(seating: Seating, dtype: np.dtype[Any]) -> Any:
+    rows, precision = seating.held + 1, dtype.type
 
-    @device_kernel(layout.threads, resident_blocks=1)
-    def pack(store: Store, jobs: DeviceArray, positions: DeviceArray, packed: DeviceArray) -> None:
+    @device_kernel(seating.threads, resident_blocks=1)
+    def pack(storage: GpuStorage, jobs: DeviceArray, positions: DeviceArray, packed: DeviceArray) -> None:
         """On a grid of (1, piece): copy each piece of a list to its position in one unbroken run of tiles."""
         sample = cuda.local.array((rows, 2), precision)
         first_tile, entry = piece_at(jobs[0]["source"])
-        for position in range(seat(layout)[1], store.counts[entry], layout.lanes):
-            read_sample(layout, store, first_tile, position, position + 1, sample)
-            write_sample(layout, packed, 0, positions[cuda.blockIdx.y] + position, sample)
+        for position in range(seat(seating)[1], storage.counts[entry], seating.lanes):
+            read_sample(seating, storage, first_tile, position, position + 1, sample)
+            write_sample(seating, packed, 0, positions[cuda.blockIdx.y] + position, sample)
 
     return pack

@@ -17,7 +17,7 @@ def _compiled(function: Function, device: bool, **options: Any) -> Any:
 
 
 def device_function(function: Function) -> Function:
-    """Merged into its kernel, where the layout is constant: loops unroll, and arrays become registers."""
+    """Merged into its kernel, where the seating is constant: loops unroll, and arrays become registers."""
     return cast(Function, _compiled(function, device=True, forceinline=True))
 
 

@@ -8,15 +8,16 @@ from numba import cuda
 
 from fastneuron.kernels.cuda.block import (
     coordinate_of,
+    joint_preactivation,
     load_unit,
     piece_at,
-    preactivation,
     read_sample,
     seat,
     write_sample,
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
-from fastneuron.kernels.cuda.layout import DeviceArray, Layout, Store
+from fastneuron.kernels.cuda.jobs import DeviceArray, GpuStorage
+from fastneuron.kernels.cuda.seating import Seating
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
 from fastneuron.kernels.maths.sector import sector_of
@@ -27,7 +28,7 @@ from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma
 
 
-class Maker(NamedTuple):
+class GpuRecipe(NamedTuple):
     """The CPU's `Recipe`, the order of mini-batches, and how level 0 is cut."""
 
     stream: Stream
@@ -37,7 +38,7 @@ class Maker(NamedTuple):
     noise: float
     scales: DeviceArray
     teacher: DeviceArray
-    from_file: bool  # then all its samples lie at the head of the store, and mini-batches copy them
+    from_file: bool  # then all its samples lie at the head of the storage, and mini-batches copy them
     batch: int  # the size of a mini-batch, or 0
     order: Stream
     span: Range
@@ -48,9 +49,9 @@ class Maker(NamedTuple):
 
 @device_function
 def _make_sample(
-    layout: Layout,
+    seating: Seating,
     sigma: Sigma,
-    maker: Maker,
+    recipe: GpuRecipe,
     batch: int,
     index: np.uint64,
     unit: Array,
@@ -58,59 +59,59 @@ def _make_sample(
     board: Array,
 ) -> None:
     """`sample` has the data's precision, so the teacher labels the inputs as rounded."""
-    for row in range(layout.held):
+    for row in range(seating.held):
         sample[row, 0], sample[row, 1] = 0.0, 0.0
-        k = coordinate_of(layout, row)
-        if k < layout.dim:
-            if maker.uniform:
-                x_re, x_im = uniform_pair(maker.stream, batch, index, k)
+        k = coordinate_of(seating, row)
+        if k < seating.dim:
+            if recipe.uniform:
+                x_re, x_im = uniform_pair(recipe.stream, batch, index, k)
             else:
-                x_re, x_im = normal_pair(maker.stream, batch, index, k)
-            sample[row, 0], sample[row, 1] = x_re * maker.scales[k], x_im * maker.scales[k]
+                x_re, x_im = normal_pair(recipe.stream, batch, index, k)
+            sample[row, 0], sample[row, 1] = x_re * recipe.scales[k], x_im * recipe.scales[k]
     label = 0.0
-    for which in range(len(maker.teacher)):
-        load_unit(layout, maker.teacher[which], unit)
-        a, c = preactivation(layout, unit, sample, board)
-        parameter = maker.teacher[which, 2 * layout.dim + PARAMETER]
+    for which in range(len(recipe.teacher)):
+        load_unit(seating, recipe.teacher[which], unit)
+        a, c = joint_preactivation(seating, unit, sample, board)
+        parameter = recipe.teacher[which, 2 * seating.dim + PARAMETER]
         output = sigma.output(sigma.inner(a, c, parameter), sector_of(parameter, 0.0))[0]
-        label = fma(maker.teacher[which, 2 * layout.dim + OUTPUT], output, label)
-    sample[layout.held, 0] = finished_label((label, 0.0), maker.noise, maker.stream, batch, index)[0]
+        label = fma(recipe.teacher[which, 2 * seating.dim + OUTPUT], output, label)
+    sample[seating.held, 0] = finished_label((label, 0.0), recipe.noise, recipe.stream, batch, index)[0]
 
 
 @functools.cache
-def make_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
+def make_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
     """A closure, since the sizes of local arrays must be constants where they are declared."""
-    threads, rows, precision = layout.threads, layout.held + 1, dtype.type
+    threads, rows, precision = seating.threads, seating.held + 1, dtype.type
 
     @device_kernel(threads, resident_blocks=1)
-    def make(store: Store, jobs: DeviceArray, maker: Maker, first_piece: int) -> None:
+    def make(storage: GpuStorage, jobs: DeviceArray, recipe: GpuRecipe, first_piece: int) -> None:
         """On a grid of (job, piece): fill each job's source with level 0 at its step."""
         board, job = cuda.shared.array((2, threads), np.float64), jobs[cuda.blockIdx.x]
         unit, sample = cuda.local.array((rows, 2), np.float64), cuda.local.array((rows, 2), precision)
-        epoch, offset, end = 0, 0, maker.samples
-        if maker.batch:
-            epoch, offset, end = batch_at(maker.samples, maker.batch, job["step"])
-        keys = random_words(maker.order, epoch, np.uint64(job["repeat"]), 0)
-        chunk, piece = divmod(first_piece + cuda.blockIdx.y, maker.pieces)
-        first = offset + maker.bounds[chunk] + piece * maker.piece_samples
-        count = max(0, min(maker.piece_samples, min(offset + maker.bounds[chunk + 1], end) - first))
+        epoch, offset, end = 0, 0, recipe.samples
+        if recipe.batch:
+            epoch, offset, end = batch_at(recipe.samples, recipe.batch, job["step"])
+        keys = random_words(recipe.order, epoch, np.uint64(job["repeat"]), 0)
+        chunk, piece = divmod(first_piece + cuda.blockIdx.y, recipe.pieces)
+        first = offset + recipe.bounds[chunk] + piece * recipe.piece_samples
+        count = max(0, min(recipe.piece_samples, min(offset + recipe.bounds[chunk + 1], end) - first))
         first_tile, entry = piece_at(job["source"])
-        for done in range(0, count, layout.lanes):
-            position = done + seat(layout)[1]
+        for done in range(0, count, seating.lanes):
+            position = done + seat(seating)[1]
             index = np.uint64(first + min(position, count - 1))
-            if maker.batch:
-                index = permuted(index, keys, maker.span)
-                while index >= np.uint64(maker.samples):
-                    index = permuted(index, keys, maker.span)
-            if maker.from_file:
+            if recipe.batch:
+                index = permuted(index, keys, recipe.span)
+                while index >= np.uint64(recipe.samples):
+                    index = permuted(index, keys, recipe.span)
+            if recipe.from_file:
                 signed: Any = np.int64(index)
-                read_sample(layout, store, 0, signed, maker.samples, sample)
+                read_sample(seating, storage, 0, signed, recipe.samples, sample)
             else:
-                batch = job["step"] if maker.fresh else 0
-                _make_sample(layout, sigma, maker, batch, index, unit, sample, board)
+                batch = job["step"] if recipe.fresh else 0
+                _make_sample(seating, sigma, recipe, batch, index, unit, sample, board)
             if position < count:
-                write_sample(layout, store.tiles, first_tile, position, sample)
+                write_sample(seating, storage.tiles, first_tile, position, sample)
         if cuda.threadIdx.x == 0:
-            store.counts[entry] = count
+            storage.counts[entry] = count
 
     return make

@@ -8,15 +8,16 @@ from numba import cuda
 
 from fastneuron.kernels.cuda.block import (
     coordinate_of,
+    joint_preactivation,
     load_unit,
     piece_at,
-    preactivation,
     read_sample,
     seat,
     total_among,
 )
 from fastneuron.kernels.cuda.compiling import device_function, device_kernel
-from fastneuron.kernels.cuda.layout import MOST_HELD, DeviceArray, Layout, Store
+from fastneuron.kernels.cuda.jobs import DeviceArray, GpuStorage
+from fastneuron.kernels.cuda.seating import MOST_HELD, Seating
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import Sector, sector_of
 from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER, add_weight_terms, residual_of
@@ -26,7 +27,7 @@ from fastneuron.kernels.simd.primitives import fma
 
 @device_function
 def _add_sample(
-    layout: Layout,
+    seating: Seating,
     sigma: Sigma,
     unit: Array,
     parameter: float,
@@ -36,8 +37,8 @@ def _add_sample(
     board: Array,
 ) -> None:
     """After the coordinates' pairs, `sums` has (b_re, b_im) and (p, the squared residuals)."""
-    held = layout.held
-    a, c = preactivation(layout, unit, sample, board)
+    held = seating.held
+    a, c = joint_preactivation(seating, unit, sample, board)
     inner = sigma.inner(a, c, parameter)
     residual = residual_of(sigma.output(inner, sector)[0], np.float64(sample[held, 0]))
     along, across, turn = sigma.slopes(inner, sector, (residual, 0.0))
@@ -52,24 +53,24 @@ def _add_sample(
 
 
 @device_function
-def _write_totals(layout: Layout, sums: Array, out: Array, at: int, board: Array) -> None:
-    part, lane = seat(layout)
-    for row in range(layout.held + 2):
-        first, second = total_among(layout.lanes, 1, sums[row, 0], sums[row, 1], board)
-        k, extra = coordinate_of(layout, row), 2 * (layout.dim + row - layout.held)
-        if lane == 0 and row < layout.held and k < layout.dim:
-            out[at + k], out[at + layout.dim + k] = first, second
-        if lane == 0 and row >= layout.held and part == 0:
+def _write_totals(seating: Seating, sums: Array, out: Array, at: int, board: Array) -> None:
+    part, lane = seat(seating)
+    for row in range(seating.held + 2):
+        first, second = total_among(seating.lanes, 1, sums[row, 0], sums[row, 1], board)
+        k, extra = coordinate_of(seating, row), 2 * (seating.dim + row - seating.held)
+        if lane == 0 and row < seating.held and k < seating.dim:
+            out[at + k], out[at + seating.dim + k] = first, second
+        if lane == 0 and row >= seating.held and part == 0:
             out[at + extra], out[at + extra + 1] = first, second
 
 
 @functools.cache
-def sum_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
-    threads, rows, depth, precision = layout.threads, layout.held + 1, layout.depth, dtype.type
+def sum_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
+    threads, rows, depth, precision = seating.threads, seating.held + 1, seating.depth, dtype.type
     sum_rows = rows + 1
 
-    @device_kernel(threads, resident_blocks=2 if layout.held <= MOST_HELD else 1)
-    def sum_pieces(store: Store, jobs: DeviceArray, partials: DeviceArray) -> None:
+    @device_kernel(threads, resident_blocks=2 if seating.held <= MOST_HELD else 1)
+    def sum_pieces(storage: GpuStorage, jobs: DeviceArray, partials: DeviceArray) -> None:
         """On a grid of (job, piece): starts run side by side, and find each other's reads in the cache.
 
         A block writes a gradient's sums, with the squared residuals in place of the output weight's.
@@ -77,21 +78,23 @@ def sum_kernel(layout: Layout, dtype: np.dtype[Any], sigma: Sigma) -> Any:
         board, job = cuda.shared.array((2, threads), np.float64), jobs[cuda.blockIdx.x]
         unit, sums = cuda.local.array((rows, 2), np.float64), cuda.local.array((sum_rows, 2), np.float64)
         samples = cuda.local.array((depth, rows, 2), precision)
-        parameter = job["point"][2 * layout.dim + PARAMETER]
+        parameter = job["point"][2 * seating.dim + PARAMETER]
         sector = sector_of(parameter, job["window"])
-        load_unit(layout, job["point"], unit)
+        load_unit(seating, job["point"], unit)
         for row in range(sum_rows):
             sums[row, 0], sums[row, 1] = 0.0, 0.0
         first_tile, entry = piece_at(job["source"])
-        count, lane = store.counts[entry], seat(layout)[1]
-        for done in range(0, count, depth * layout.lanes):
+        count, lane = storage.counts[entry], seat(seating)[1]
+        for done in range(0, count, depth * seating.lanes):
             for ahead in range(depth):
-                tile = first_tile + done // layout.lanes + ahead
-                read_sample(layout, store, tile, lane, count - done - ahead * layout.lanes, samples[ahead])
+                tile = first_tile + done // seating.lanes + ahead
+                read_sample(
+                    seating, storage, tile, lane, count - done - ahead * seating.lanes, samples[ahead]
+                )
             for ahead in range(depth):
-                _add_sample(layout, sigma, unit, parameter, sector, samples[ahead], sums, board)
+                _add_sample(seating, sigma, unit, parameter, sector, samples[ahead], sums, board)
         block = cuda.blockIdx.x * cuda.gridDim.y + cuda.blockIdx.y
-        _write_totals(layout, sums, partials, block * (2 * layout.dim + EXTRAS), board)
+        _write_totals(seating, sums, partials, block * (2 * seating.dim + EXTRAS), board)
 
     return sum_pieces
 

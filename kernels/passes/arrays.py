@@ -37,7 +37,7 @@ def make_given(given: Given, _repeat: int, _step: int, first_tile: int, tiles: A
 
 
 @kernel
-def fill_outputs(
+def forward_given(
     sigma: Sigma, point: Array, sectors: Array, x: Array, no_labels: Array, block: Array, out: Array
 ) -> None:
     """The forward pass, into `out` (tile, part, LANES). `block` is room for one tile."""

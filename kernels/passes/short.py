@@ -24,7 +24,7 @@ LONGEST_SHORT = 2  # the dimension; the tuples below have so many items
 
 
 @inlined
-def _fill_outputs(terms: Terms, point: Array, sectors: Array, tiles: Array) -> None:
+def _forward(terms: Terms, point: Array, sectors: Array, tiles: Array) -> None:
     dim, lines = terms.shape.dim, terms.sigma.lines
     for unit in range(terms.shape.width):
         traits, own = traits_of(terms, point, sectors, unit), point[unit]
@@ -82,7 +82,7 @@ class ShortSums(Struct):
     def add(self, members: Array, tiles: Array) -> None:
         for place in range(len(members)):
             point, sectors = self.starts[members[place]].point, self.work[members[place]].sectors
-            _fill_outputs(self.terms, point, sectors, tiles)
+            _forward(self.terms, point, sectors, tiles)
             squares = fill_residuals(self.terms, tiles, len(tiles), self.terms.shape.dim, 1.0)
             store(self.squares, place, load(self.squares, place) + squares)
             _add_slopes(self.terms, self.has_bias, point, sectors, tiles, self.sums[place])

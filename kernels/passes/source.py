@@ -30,7 +30,7 @@ class Sampled(Struct):
     held: tuple[int, int] = (
         0,
         0,
-    )  # if remote: the first and the end of the chunks that `serve` makes of those
+    )  # if remote: the first and the end of the chunks that `serve_passes` makes of those
 
 
 @inlined
@@ -103,7 +103,7 @@ def _sort(source: Sampled, waiting: Array) -> None:
 
 
 @kernel
-def serve(source: Sampled, waiting: Array, thread: Thread) -> None:
+def serve_passes(source: Sampled, waiting: Array, thread: Thread) -> None:
     """Make this thread's share of the passes that these starts wait for. Many read the data set as one."""
     _sort(source, waiting)
     first = 0

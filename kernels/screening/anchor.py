@@ -24,7 +24,7 @@ from fastneuron.kernels.screening.margins import (
     swing_of,
 )
 from fastneuron.kernels.screening.patterns import (
-    Tables,
+    PatternTables,
     add_to_tables,
     note_gates,
     table_size,
@@ -53,7 +53,7 @@ class Anchors(Struct):
     sigma: Sigma
     screening: Screening
     storage: Storage
-    tables: Tables
+    tables: PatternTables
     chunk_samples: int  # the least that is worth a chunk
     longest_packed: int  # a longer list stays spread
     remote: bool  # whether the caller packs the lists that it sifts
@@ -80,7 +80,7 @@ def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
 
 
 @inlined
-def _preactivations(
+def _z_of_anchor_and_lead(
     anchor: Array, leads: Array, unit: int, tiles: Array, tile: int, dim: int
 ) -> tuple[Real, Real, Real, Real]:
     """z of a unit's anchor and of its lead, in one reading of the tile."""
@@ -117,7 +117,7 @@ def _weigh(
     fetch_ahead(tiles, tile, 2 * dim)
     for unit in range(screening.shape.width):
         sector, limits = sector_in(anchors.sectors, unit), anchors.limits[unit]
-        a, c, lead_a, lead_c = _preactivations(anchor, leads, unit, tiles, tile, dim)
+        a, c, lead_a, lead_c = _z_of_anchor_and_lead(anchor, leads, unit, tiles, tile, dim)
         squared_skin, swing = load(limits, SQUARED_SKIN) * length, broadcast(0.0)
         if screening.coordinates > 2 and load(limits, LEAD_FACTOR):
             swing = swing_of(lead_a, lead_c, load(limits, LEAD_FACTOR), sigma.lines == 2)
@@ -210,7 +210,7 @@ def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int
 def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array) -> None:
     """Append these samples to the chunk's segment of the next list, or add them to its part of the form."""
     screening = anchors.screening
-    work, plan, part = screening.work[index], screening.plans[index], screening.forms[index].parts[chunk]
+    work, plan, part = screening.work[index], screening.plans[index], screening.frozen[index].parts[chunk]
     level = work.level + 1
     if is_first:
         work.segments[level, chunk] = 0
@@ -237,14 +237,14 @@ def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array)
 
 
 @inlined
-def _join_parts(anchors: Anchors, plan: Record, held: Record, level: int, chunks: int) -> None:
+def _join_parts(anchors: Anchors, plan: Record, frozen: Record, level: int, chunks: int) -> None:
     """Add up the chunks' parts in order, and make the sum the level's form."""
-    screening, whole, form = anchors.screening, held.parts[0], held.forms[level]
+    screening, whole, form = anchors.screening, frozen.parts[0], frozen.forms[level]
     rows, columns = _part_shape(anchors, plan, level, whole)
     for chunk in range(1, chunks):
         for row in range(rows):
             for column in range(0, columns, LANES):
-                added = load_run(held.parts, (chunk, row, column))
+                added = load_run(frozen.parts, (chunk, row, column))
                 store_run(whole, (row, column), load_run(whole, (row, column)) + added)
     if _has_tables(anchors, plan, level):
         note_gates(anchors.tables, anchors.sigma, plan.anchors[level], screening.shape.dim)
@@ -272,8 +272,8 @@ def adopt(anchors: Anchors, index: int) -> None:
         plan.uneven, work.anchoring = 1.0, 0
         return
 
-    _join_parts(anchors, plan, screening.forms[index], level, chunks)
-    nest_form(screening, plan, screening.forms[index], level)
+    _join_parts(anchors, plan, screening.frozen[index], level, chunks)
+    nest_form(screening, plan, screening.frozen[index], level)
     is_short = is_short_list(listed, longest, room, anchors.longest_packed)
     work.spread[level] = work.spread[level - 1] and not is_short
     if work.spread[level]:

@@ -25,10 +25,10 @@ def columns_of(screening: Screening, plan: Record, level: int) -> int:
 
 
 @inlined
-def _evaluate(screening: Screening, plan: Record, held: Record, level: int, point: Array) -> float:
+def _evaluate(screening: Screening, plan: Record, frozen: Record, level: int, point: Array) -> float:
     """Write v times the level's form to `slopes`, and return the sum of squared residuals."""
     width, count, output = screening.shape.width, screening.coordinates, 2 * screening.shape.dim + OUTPUT
-    offsets, forms, anchors = held.offsets, held.forms, plan.anchors
+    offsets, forms, anchors = frozen.offsets, frozen.forms, plan.anchors
     for unit in range(width):
         now, then = load(point, (unit, output)), load(anchors, (level, unit, output))
         for k in range(count):
@@ -40,29 +40,29 @@ def _evaluate(screening: Screening, plan: Record, held: Record, level: int, poin
         for row in range(0, screening.size, 2):
             even = fma(load(offsets, row), load_run(forms, (level, row, column)), even)
             odd = fma(load(offsets, row + 1), load_run(forms, (level, row + 1, column)), odd)
-        store_run(held.slopes, column, even + odd)
+        store_run(frozen.slopes, column, even + odd)
     squares = 0.0
     for row in range(width * count + 1):
-        squares = fma(load(offsets, row), load(held.slopes, row), squares)
+        squares = fma(load(offsets, row), load(frozen.slopes, row), squares)
     return max(squares, 0.0)
 
 
 @inlined
-def nest_form(screening: Screening, plan: Record, held: Record, level: int) -> None:
+def nest_form(screening: Screening, plan: Record, frozen: Record, level: int) -> None:
     """Complete a level's form, which holds the lower triangle of what its own anchor pass left out.
 
     It gains its parent's form, moved to its own anchor.
     """
-    forms, last = held.forms, screening.shape.width * screening.coordinates
+    forms, last = frozen.forms, screening.shape.width * screening.coordinates
     for row in range(last + 1):
         for column in range(row):
             store(forms, (level, column, row), load(forms, (level, row, column)))
     if level == 1:
         return
-    store(held.slopes, last, _evaluate(screening, plan, held, level - 1, plan.anchors[level]))
+    store(frozen.slopes, last, _evaluate(screening, plan, frozen, level - 1, plan.anchors[level]))
     inherited = columns_of(screening, plan, level - 1)
     for row in range(last + 1):
-        own, parents = forms[level, row], forms[level - 1, row] if row < last else held.slopes
+        own, parents = forms[level, row], forms[level - 1, row] if row < last else frozen.slopes
         for column in range(0, inherited - LANES + 1, LANES):
             store_run(own, column, load_run(own, column) + load_run(parents, column))
         for column in range(inherited - inherited % LANES, inherited):
@@ -109,18 +109,18 @@ def _add_bands(screening: Screening, start: Record, work: Record, slopes: Array,
 def add_frozen(screening: Screening, index: int) -> None:
     """Add the forms' share to the start's sums, and note where it stands before it steps."""
     start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
-    held, point, inputs = screening.forms[index], start.point, 2 * screening.shape.dim
+    frozen, point, inputs = screening.frozen[index], start.point, 2 * screening.shape.dim
     if work.level:
-        start.loss += _evaluate(screening, plan, held, work.level, point)
+        start.loss += _evaluate(screening, plan, frozen, work.level, point)
         for unit in range(screening.shape.width):
             by_output = 0.0
             for k in range(screening.coordinates):
-                slope = load(held.slopes, unit * screening.coordinates + k)
+                slope = load(frozen.slopes, unit * screening.coordinates + k)
                 _add(start.gradient, unit, k, slope)
                 by_output = fma(load(point, (unit, k)), slope, by_output)
             _add(start.gradient, unit, inputs + OUTPUT, by_output)
             if load(plan.banded, work.level):
-                _add_bands(screening, start, work, held.slopes, unit)
+                _add_bands(screening, start, work, frozen.slopes, unit)
     for unit in range(screening.shape.width):
         store(plan.margins, (0, unit, WINDOW), sector_in(work.sectors, unit).window)
         for k in range(inputs + EXTRAS):

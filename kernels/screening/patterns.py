@@ -26,7 +26,7 @@ MOST_UNITS = 64  # the bits of a pattern
 _LOW = np.uint64(2**32 - 1)
 
 
-class Tables(Struct):
+class PatternTables(Struct):
     """One thread's own. The tables lie one after the other in a chunk's part of the form."""
 
     group: int  # how many units one has; 0 if there are no tables
@@ -38,7 +38,7 @@ class Tables(Struct):
 
 
 @inlined
-def table_size(tables: Tables) -> int:
+def table_size(tables: PatternTables) -> int:
     return tables.moments << 2 * tables.group
 
 
@@ -49,7 +49,7 @@ def with_bit(pattern: Word, unit: int, is_set: Truth) -> Word:
 
 
 @inlined
-def note_gates(tables: Tables, sigma: Sigma, anchor: Array, dim: int) -> None:
+def note_gates(tables: PatternTables, sigma: Sigma, anchor: Array, dim: int) -> None:
     """Fill `gates`. A unit without weights has a = 0 on every sample, so its clear bit stands for that."""
     sector = Sector(0.0, 1.0, 0.0, 0.0, 0.0, 0.0)  # Every sector holds z = 1, and none holds −1 or 0.
     for unit in range(len(anchor)):
@@ -62,7 +62,7 @@ def note_gates(tables: Tables, sigma: Sigma, anchor: Array, dim: int) -> None:
 
 
 @inlined
-def add_to_tables(tables: Tables, numbers: Array, pattern: Word, part: Array) -> None:
+def add_to_tables(tables: PatternTables, numbers: Array, pattern: Word, part: Array) -> None:
     """Add the moments of a tile of `numbers`, whose rows are x and the residual."""
     group, mask = np.uint64(tables.group), np.uint64((1 << tables.group) - 1)
     for table in range(len(tables.firsts)):
@@ -74,12 +74,12 @@ def add_to_tables(tables: Tables, numbers: Array, pattern: Word, part: Array) ->
 
 
 @inlined
-def _unit_of(tables: Tables, table: int, bit: int) -> int:
+def _unit_of(tables: PatternTables, table: int, bit: int) -> int:
     return tables.firsts[table, bit // tables.group] + bit % tables.group
 
 
 @inlined
-def _apply_gates(tables: Tables, table: int, bins: Array) -> None:
+def _apply_gates(tables: PatternTables, table: int, bins: Array) -> None:
     """Make each bin the sum over all samples of their moments times the gates of the bin's set bits."""
     for bit in range(2 * tables.group):
         unit, apart = _unit_of(tables, table, bit), tables.moments << bit
@@ -97,7 +97,7 @@ def _moment(first: int, second: int) -> int:
 
 
 @inlined
-def unfold(tables: Tables, part: Array, form: Array, width: int, count: int) -> None:
+def unfold(tables: PatternTables, part: Array, form: Array, width: int, count: int) -> None:
     """Write the lower triangle of the form that these tables stand for. A unit has `count` coordinates."""
     size, last = tables.moments, width * count
     for table in range(len(tables.firsts)):

@@ -39,7 +39,7 @@ def form_size(width: int, coordinates: int) -> int:
     return (width * coordinates + 4) // 4 * 4
 
 
-def form_fields(size: int, kinds: int, chunks: int, tables_size: int) -> Declared:
+def frozen_fields(size: int, kinds: int, chunks: int, tables_size: int) -> Declared:
     columns = -(-kinds * size // LANES) * LANES
     rows = max(size, -(-tables_size // columns))
     return {
@@ -59,4 +59,4 @@ class Screening(Struct):
     starts: Records
     work: Records
     plans: Records
-    forms: Records
+    frozen: Records

@@ -92,7 +92,7 @@ def levels_that_hold(screening: Screening, index: int) -> int:
     )
     loss = LARGEST_LOSS_DROP * start.loss + sqrt(start.loss * strength) + NEGLIGIBLE_LOSS * strength
     for level in range(1, work.level + 1):
-        if load(screening.forms[index].forms, (level, corner, corner)) > 2.0 * work.samples[0] * loss:
+        if load(screening.frozen[index].forms, (level, corner, corner)) > 2.0 * work.samples[0] * loss:
             return level - 1
         for unit in range(screening.shape.width):
             # Shrinking uses up leeway too, so that the weights' size is checked whenever it has fallen by e.

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastneuron.engine.cuda.passes import GpuPasses
-from fastneuron.engine.cuda.plan import Plan
+from fastneuron.engine.cuda.workspace import GpuWorkspace
 from fastneuron.engine.draws import Purpose, normals
 from fastneuron.engine.models import start_points
 from fastneuron.engine.pool import Pool
@@ -30,19 +30,19 @@ _SPARE_SAMPLES = 37  # They fill some tiles of any CPU, and the last one in part
 _STEPS = np.array([1, 2, 2])  # so that the starts' batches differ
 
 
-class _Miniature(Plan):
+class _Miniature(GpuWorkspace):
     chunks = 2
 
     @property
     def piece_tiles(self) -> int:
-        return self.layout.depth + 1
+        return self.seating.depth + 1
 
     @property
     def longest_packed(self) -> int:
         return self.count // 4
 
 
-class _Trial(RemoteSource):
+class _TrialSource(RemoteSource):
     def outcome(self, pool: Pool) -> list[Floats]:
         """The losses, the gradients, and the lengths of the lists."""
         self.prepare(pool)
@@ -85,23 +85,29 @@ class _Trial(RemoteSource):
             plans["margins"][:, level][..., [WINDOW, REACH, SKIN, LEAD]] = margins
 
 
-def agrees_with_cpu(spec: Spec, plan: Plan) -> bool:
-    count = 2 * (plan.layout.depth + 2) * plan.layout.lanes + _SPARE_SAMPLES
-    total = 3 * count // 2 if plan.is_batched else count
-    data = spec.data.model_copy(update={"samples": total, "batch": count if plan.is_batched else None})
+def agrees_with_cpu(spec: Spec, workspace: GpuWorkspace) -> bool:
+    count = 2 * (workspace.seating.depth + 2) * workspace.seating.lanes + _SPARE_SAMPLES
+    total = 3 * count // 2 if workspace.is_batched else count
+    data = spec.data.model_copy(update={"samples": total, "batch": count if workspace.is_batched else None})
     descent = spec.descent.model_copy(update={"edge_window": _WINDOW})
     spec = spec.model_copy(update={"data": data, "descent": descent})
-    samples = replace(plan.samples, recipe=replace(plan.samples.recipe, samples=total))
+    samples = replace(workspace.samples, recipe=replace(workspace.samples.recipe, samples=total))
     with Pool(1) as pool:
         if samples.from_file is not None:  # drawn ones stand for them, on any rank
             made = Samples(replace(samples.recipe, noise=1.0), samples.dtype)
             samples = replace(made, from_file=made.as_tiles(pool))
-        lists = (2 * tiles_for(count) * plan.has_lists,) * LEVELS
+        lists = (2 * tiles_for(count) * workspace.has_lists,) * LEVELS
         small = _Miniature(
-            plan.model, samples, count, plan.screened, lists, stored=plan.stored, starts=len(_STEPS)
+            workspace.model,
+            samples,
+            count,
+            workspace.screened,
+            lists,
+            stored=workspace.stored,
+            starts=len(_STEPS),
         )
         makers: list[LongPasses] = [GpuPasses(spec, small), ThreadPasses()]
-        found, expected = (_Trial(spec, samples, small, passes).outcome(pool) for passes in makers)
+        found, expected = (_TrialSource(spec, samples, small, passes).outcome(pool) for passes in makers)
     return all(
         np.allclose(mine, right, 0, _TOLERANCE * np.abs(np.nan_to_num(right)).max(), equal_nan=True)
         for mine, right in zip(found, expected, strict=True)

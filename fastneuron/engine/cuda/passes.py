@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastneuron.engine.cuda.plan import Plan, pieces_of
-from fastneuron.engine.cuda.store import DeviceSamples, advanced
+from fastneuron.engine.cuda.storage import DeviceSamples, advanced
+from fastneuron.engine.cuda.workspace import GpuWorkspace, pieces_of
 from fastneuron.engine.pool import Interrupted, Pool
-from fastneuron.engine.sampled.long_passes import Share
+from fastneuron.engine.sampled.long_passes import Assignment
 from fastneuron.engine.source import Floats, Integers
 from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import CELL, sift_kernel
-from fastneuron.kernels.cuda.layout import ROOM, DeviceArray
+from fastneuron.kernels.cuda.jobs import ROOM, DeviceArray
 from fastneuron.kernels.cuda.sums import add_kernel, sum_kernel
 from fastneuron.kernels.maths.sector import Sector
 from fastneuron.kernels.maths.unit import PARAMETER
@@ -30,90 +30,96 @@ class GpuPasses:
 
     in_storage = False
 
-    def __init__(self, spec: Spec, plan: Plan) -> None:
-        self._spec, self._plan = spec, plan
+    def __init__(self, spec: Spec, workspace: GpuWorkspace) -> None:
+        self._spec, self._workspace = spec, workspace
 
-    def prepare(self, share: Share, pool: Pool) -> None:
-        plan, layout, dtype = self._plan, self._plan.layout, self._plan.samples.dtype
-        self._share, self._work, self._own = (
-            share,
-            share.work.array,
-            slice(share.chunks.start, share.chunks.stop),
+    def prepare(self, assigned: Assignment, pool: Pool) -> None:
+        workspace, seating, dtype = self._workspace, self._workspace.seating, self._workspace.samples.dtype
+        self._assigned, self._work, self._own = (
+            assigned,
+            assigned.work.array,
+            slice(assigned.chunks.start, assigned.chunks.stop),
         )
-        if not share.chunks:
+        if not assigned.chunks:
             return
-        self._samples = DeviceSamples(self._spec, plan, share.chunks, pool)
-        self._partials, self._totals = map(device.empty, plan.scratch_sizes)
+        self._samples = DeviceSamples(self._spec, workspace, assigned.chunks, pool)
+        self._partials, self._totals = map(device.empty, workspace.scratch_sizes)
         self._first_totals = device.heads(self._totals)
-        sigma = plan.model.sigma
+        sigma = workspace.model.sigma
         kernels = (
-            sum_kernel(layout, dtype, sigma),
-            sift_kernel(layout, dtype, sigma),
-            add_kernel(layout.threads),
+            sum_kernel(seating, dtype, sigma),
+            sift_kernel(seating, dtype, sigma),
+            add_kernel(seating.threads),
         )
-        self._sum, self._sift, self._add = (device.Launcher(kernel, layout.threads) for kernel in kernels)
+        self._sum, self._sift, self._add = (device.Launcher(kernel, seating.threads) for kernel in kernels)
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
         anchoring, on_list = self._work["anchoring"][waiting] > 0, self._work["level"][waiting] > 0
         try:
             for members in (waiting[~anchoring & on_list], waiting[~anchoring & ~on_list]):
-                if len(members) and self._share.chunks:
+                if len(members) and self._assigned.chunks:
                     self._gradient_pass(members, pool)
-            for index in waiting[anchoring] if self._share.chunks else ():
+            for index in waiting[anchoring] if self._assigned.chunks else ():
                 self._anchor_pass(index, pool)
         except Interrupted:
             return False
         return True
 
     def sifted(self, index: int) -> Array:
-        if not self._share.chunks:
-            return np.empty((0, 2 * self._plan.model.dim + 1), self._plan.samples.dtype)
+        if not self._assigned.chunks:
+            return np.empty((0, 2 * self._workspace.model.dim + 1), self._workspace.samples.dtype)
         return self._samples.fetch(self._samples.places[index, self._work["level"][index] + 1])
 
     def _gradient_pass(self, members: Integers, pool: Pool) -> None:
         work, jobs = self._work, np.zeros(len(members), self._samples.job_type)
-        jobs["point"] = self._share.starts.array["point"][members, 0]
+        jobs["point"] = self._assigned.starts.array["point"][members, 0]
         jobs["window"] = work["sectors"][members, 0, _WINDOW]
 
         def launch(uploaded: DeviceArray, pieces: int) -> None:
-            self._sum((len(jobs), pieces), self._samples.store, uploaded, self._partials)
+            self._sum((len(jobs), pieces), self._samples.storage, uploaded, self._partials)
 
-        sums = self._by_chunk(members, jobs, launch, self._plan.model.size, pool)
+        sums = self._by_chunk(members, jobs, launch, self._workspace.model.size, pool)
         work["sums"][members, self._own, 0, :-1] = sums[..., :-1]
         work["squares"][members, self._own] = sums[..., -1]
 
     def _anchor_job(self, planned: Array, level: int) -> Array:
-        model, job = self._plan.model, np.zeros(1, self._samples.job_type)
+        model, job = self._workspace.model, np.zeros(1, self._samples.job_type)
         job["point"], job["lead"] = planned["anchors"][level], planned["leads"][level]
         window, reach, skin, lead = planned["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
         size = np.square(job["point"][0, : 2 * model.dim + PARAMETER]).sum()
         job["limits"] = limits_of(window, reach, skin, lead, size)
         job["window"], job["banded"] = window, planned["banded"][level]
-        job["coordinates"] = self._plan.coordinates
+        job["coordinates"] = self._workspace.coordinates
         return job
 
     def _anchor_pass(self, index: int, pool: Pool) -> None:
-        assert self._share.screen
-        plan, samples, level = self._plan, self._samples, self._work["level"][index] + 1
-        job = self._anchor_job(self._share.screen.plans.array[index], level)
+        assert self._assigned.screen
+        workspace, samples, level = self._workspace, self._samples, self._work["level"][index] + 1
+        job = self._anchor_job(self._assigned.screen.plans.array[index], level)
         job["target"] = samples.places[index, level]
-        cells, threads = plan.cells(plan.form_kinds if job["banded"][0] else 1), plan.layout.threads
+        cells, threads = (
+            workspace.cells(workspace.form_kinds if job["banded"][0] else 1),
+            workspace.seating.threads,
+        )
         sharing = max(1, threads >> (len(cells) - 1).bit_length())
         blocks, on_device = pieces_of(len(cells) * sharing, threads), device.upload(cells)
 
         def launch(uploaded: DeviceArray, pieces: int) -> None:
-            self._sift((blocks, pieces), samples.store, uploaded, on_device, sharing, self._partials)
+            self._sift((blocks, pieces), samples.storage, uploaded, on_device, sharing, self._partials)
 
         (sums,) = self._by_chunk(np.array([index]), job, launch, len(cells) * CELL**2, pool)
         rows, columns, kinds = cells.T[..., None, None]
-        rows, columns = rows + np.arange(CELL)[:, None], kinds * plan.form_size + columns + np.arange(CELL)
-        parts = self._share.screen.forms.array["parts"][index, self._own]
+        rows, columns = (
+            rows + np.arange(CELL)[:, None],
+            kinds * workspace.form_size + columns + np.arange(CELL),
+        )
+        parts = self._assigned.screen.frozen.array["parts"][index, self._own]
         parts[...] = 0.0
         parts[:, rows, columns] = sums.reshape(len(parts), -1, CELL, CELL)
 
         counts = samples.counts(samples.places[index, level]).reshape(len(parts), -1)
-        is_cut = counts.max(axis=1) > samples.places[index, level, ROOM] * plan.layout.lanes
-        room = segment_room(self._share.storage, self._work.view(np.recarray)[index], level)
+        is_cut = counts.max(axis=1) > samples.places[index, level, ROOM] * workspace.seating.lanes
+        room = segment_room(self._assigned.storage, self._work.view(np.recarray)[index], level)
         refused = room * LANES + 1  # A count above the host's room makes `adopt` refuse the list.
         self._work["segments"][index, level, self._own] = np.maximum(counts.sum(axis=1), is_cut * refused)
 
@@ -126,19 +132,19 @@ class GpuPasses:
         pool: Pool,
     ) -> Floats:
         """Launch these starts' jobs on every piece of their levels. Gives the sums, (job, chunk, value)."""
-        plan, samples, levels = self._plan, self._samples, self._work["level"][members]
+        workspace, samples, levels = self._workspace, self._samples, self._work["level"][members]
         jobs["step"], jobs["repeat"] = (
-            self._share.starts.array["step"][members],
+            self._assigned.starts.array["step"][members],
             self._work["repeat"][members],
         )
         sources, targets, copies = samples.places[members, levels], jobs["target"].copy(), 0
         most = len(self._partials) // (len(jobs) * values)
-        if plan.made_pieces and not levels.any():
-            differ = plan.is_batched or (plan.samples.recipe.fresh and np.ptp(jobs["step"]))
+        if workspace.made_pieces and not levels.any():
+            differ = workspace.is_batched or (workspace.samples.recipe.fresh and np.ptp(jobs["step"]))
             copies = len(jobs) if differ else 1
-            most = min(most, plan.made_pieces // copies)
+            most = min(most, workspace.made_pieces // copies)
             sources = advanced(sources, np.arange(len(jobs)) % copies * most)
-        shape, threads = (len(self._share.chunks), plan.pieces, values), plan.layout.threads
+        shape, threads = (len(self._assigned.chunks), workspace.pieces, values), workspace.seating.threads
         for first, end in samples.launches(most, len(jobs), pool):
             jobs["source"], jobs["target"] = (
                 advanced(sources, 0 if copies else first),
@@ -148,7 +154,7 @@ class GpuPasses:
             if copies:
                 samples.make(uploaded, copies, first, end)
             launch(uploaded, end - first)
-            chunks = pieces_of(end, plan.pieces) - first // plan.pieces
+            chunks = pieces_of(end, workspace.pieces) - first // workspace.pieces
             grid = pieces_of(chunks * values, threads), len(jobs)
             self._add(grid, self._partials, self._totals, shape, first, end)
         totals: Floats = self._first_totals(len(jobs) * shape[0] * values).copy_to_host()

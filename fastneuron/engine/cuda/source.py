@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from fastneuron.engine.cuda.check import agrees_with_cpu
 from fastneuron.engine.cuda.passes import GpuPasses
-from fastneuron.engine.cuda.plan import Plan
 from fastneuron.engine.cuda.sharing import GpuShare
+from fastneuron.engine.cuda.workspace import GpuWorkspace
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.ranks import Ranks
@@ -40,7 +40,7 @@ def _explained_failures() -> Iterator[None]:
 
 
 class GpuSource(RemoteSource):
-    workspace: Plan
+    workspace: GpuWorkspace
 
     def __init__(
         self, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks, share: GpuShare | None
@@ -50,8 +50,11 @@ class GpuSource(RemoteSource):
                 raise BadInput(f"--device cuda needs {missing}; or use --device cpu")
             gpu = device.current_device()
         share = share or GpuShare(gpu.free_bytes, 1)
-        plan, self.device_name = Plan.of(spec, samples, threads, budget, gpu, share, ranks.size), gpu.name
-        super().__init__(spec, samples, plan, GpuPasses(spec, plan), ranks)
+        workspace, self.device_name = (
+            GpuWorkspace.of(spec, samples, threads, budget, gpu, share, ranks.size),
+            gpu.name,
+        )
+        super().__init__(spec, samples, workspace, GpuPasses(spec, workspace), ranks)
 
     def prepare(self, pool: Pool) -> None:
         _announce()

@@ -9,7 +9,7 @@ from fastneuron.engine.sampled.samples import sectors_of
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import make_starts
-from fastneuron.kernels.passes.arrays import Given, fill_outputs, make_given
+from fastneuron.kernels.passes.arrays import Given, forward_given, make_given
 from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
 from fastneuron.kernels.passes.source import Sampled, evaluate
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -28,7 +28,7 @@ def outputs_on(model: Model, point: Floats, x: Floats) -> Floats:
 
     def forward(tiles: slice) -> None:
         block, inputs = aligned_zeros((1, x.shape[1] + 1, LANES)), x[tiles.start * LANES : tiles.stop * LANES]
-        fill_outputs(model.sigma, point, sectors, inputs, np.empty((LANES, 0)), block, out[tiles])
+        forward_given(model.sigma, point, sectors, inputs, np.empty((LANES, 0)), block, out[tiles])
 
     with Pool(thread_count(None)) as pool:
         pool.finish(forward, len(out), tiles_for(max(1, _PIECE_VALUES // point.size)))

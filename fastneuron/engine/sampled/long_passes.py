@@ -10,7 +10,7 @@ from fastneuron.engine.sampled.screening import Screen
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.engine.source import Integers
 from fastneuron.kernels.passes.chunks import Storage
-from fastneuron.kernels.passes.source import Sampled, serve
+from fastneuron.kernels.passes.source import Sampled, serve_passes
 from fastneuron.kernels.screening.lists import take_segments
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Records
@@ -20,7 +20,7 @@ from fastneuron.kernels.simd.threads import ABORT, make_threads
 _BRIEF_PRODUCTS, _THREAD_PRODUCTS = 2**27, 2**20
 
 
-class Share(NamedTuple):
+class Assignment(NamedTuple):
     """This process's part of the long passes, and the records that they read and fill."""
 
     chunks: range  # of `workspace.chunks`; it may be empty
@@ -38,7 +38,7 @@ class LongPasses(Protocol):
 
     in_storage: bool  # whether level 0 and the long lists lie in the source's storage; if not, it keeps them
 
-    def prepare(self, share: Share, pool: Pool) -> None:
+    def prepare(self, assigned: Assignment, pool: Pool) -> None:
         """Compile, allocate and make the samples."""
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
@@ -59,24 +59,24 @@ class ThreadPasses:
 
     in_storage = True
 
-    def prepare(self, share: Share, pool: Pool) -> None:
-        self._share, self._work = share, share.work.array
-        self._threads = make_threads(max(1, min(pool.size, len(share.chunks))), pool.pace)
+    def prepare(self, assigned: Assignment, pool: Pool) -> None:
+        self._assigned, self._work = assigned, assigned.work.array
+        self._threads = make_threads(max(1, min(pool.size, len(assigned.chunks))), pool.pace)
         self._lone = make_threads(1, pool.pace)[0]
-        self._cost = share.workspace.model.size * len(share.chunks) / share.workspace.chunks
-        serve(share.sources[0], np.zeros(0, np.int64), self._lone)
+        self._cost = assigned.workspace.model.size * len(assigned.chunks) / assigned.workspace.chunks
+        serve_passes(assigned.sources[0], np.zeros(0, np.int64), self._lone)
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
-        sources, work = self._share.sources, self._work
+        sources, work = self._assigned.sources, self._work
         products = self._cost * work["samples"][waiting, work["level"][waiting]].sum()
         threads = self._threads if products > _THREAD_PRODUCTS else [self._lone]
         run = pool.run if products > _BRIEF_PRODUCTS * len(threads) else pool.run_whole
-        run(lambda thread: serve(sources[thread.number], waiting.copy(), thread), threads)
+        run(lambda thread: serve_passes(sources[thread.number], waiting.copy(), thread), threads)
         return bool(pool.pace[0] < ABORT)
 
     def sifted(self, index: int) -> Array:
-        share, work = self._share, self._work[index]
-        count = work["segments"][work["level"] + 1, share.chunks.start : share.chunks.stop].sum()
-        rows = np.empty((count, share.storage.lists.shape[2]), share.storage.lists.dtype)
-        take_segments(share.storage, share.sources[0], index, rows)
+        assigned, work = self._assigned, self._work[index]
+        count = work["segments"][work["level"] + 1, assigned.chunks.start : assigned.chunks.stop].sum()
+        rows = np.empty((count, assigned.storage.lists.shape[2]), assigned.storage.lists.dtype)
+        take_segments(assigned.storage, assigned.sources[0], index, rows)
         return rows

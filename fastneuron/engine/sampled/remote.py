@@ -12,7 +12,7 @@ import numpy as np
 
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.ranks import ALONE, Ranks
-from fastneuron.engine.sampled.long_passes import LongPasses, Share
+from fastneuron.engine.sampled.long_passes import Assignment, LongPasses
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
@@ -42,7 +42,7 @@ class RemoteSource(SampledSource):
         records = self._starts, self._work, self._screen, self._storage
         sources = [parts.source for parts in self._parts]
         self._passes.prepare(
-            Share(self._own, self._tiles_of(self._own), self.workspace, *records, sources), pool
+            Assignment(self._own, self._tiles_of(self._own), self.workspace, *records, sources), pool
         )
 
     def _descend(self, indices: Integers, order: Order, pool: Pool) -> None:
@@ -85,7 +85,7 @@ class RemoteSource(SampledSource):
             work = self._work.array[index]
             if self._screen and work["anchoring"]:
                 self._ranks.complete(
-                    [work["segments"][work["level"] + 1], self._screen.forms.array["parts"][index]]
+                    [work["segments"][work["level"] + 1], self._screen.frozen.array["parts"][index]]
                 )
             else:
                 sums += [work["sums"], work["squares"]]

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from fastneuron.engine.sampled import sums
-from fastneuron.engine.sampled.binning import part_cost
+from fastneuron.engine.sampled.patterns import part_cost
 from fastneuron.engine.sampled.workspace import CACHE_BYTES, Workspace
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
@@ -18,7 +18,7 @@ from fastneuron.kernels.screening.anchor import Anchors, adopt, sift
 from fastneuron.kernels.screening.forms import add_frozen
 from fastneuron.kernels.screening.margins import LIMITS
 from fastneuron.kernels.screening.planning import Planner, review
-from fastneuron.kernels.screening.records import Screening, form_fields, plan_fields
+from fastneuron.kernels.screening.records import Screening, frozen_fields, plan_fields
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Part, Records
@@ -51,11 +51,11 @@ class Screen:
     ) -> None:
         self._workspace, self._storage, size = workspace, storage, workspace.form_size
         self.plans = _plans(workspace, workspace.starts)
-        self.forms = Records(
+        self.frozen = Records(
             workspace.starts,
-            form_fields(size, workspace.form_kinds, workspace.chunks, workspace.binning.size),
+            frozen_fields(size, workspace.form_kinds, workspace.chunks, workspace.pattern_sizes.size),
         )
-        model, records = workspace.model, (starts, work, self.plans, self.forms)
+        model, records = workspace.model, (starts, work, self.plans, self.frozen)
         sizes = (
             sums.shape_of(model),
             sums.compiled_size(model, workspace.coordinates),
@@ -76,9 +76,11 @@ class Screen:
         staging = (21 if model.activation.has_edges else 7) * model.is_network
         sample = reading + model.width * (1.25 * model.sigma.lines * workspace.coordinates + staging)
         sorting = sample + 15 + 4 * model.width
-        grams = workspace.binning.sample_cost, size * (size + 4) / 2 + 2 * size**2 + 6 * size
+        grams = workspace.pattern_sizes.sample_cost, size * (size + 4) / 2 + 2 * size**2 + 6 * size
         forms = size**2, 3 * size**2
-        parts = [part_cost(numbers, workspace.chunks) for numbers in (workspace.binning.part_size, forms[1])]
+        parts = [
+            part_cost(numbers, workspace.chunks) for numbers in (workspace.pattern_sizes.part_size, forms[1])
+        ]
         return Planner(
             self._screening,
             self._storage.rooms,
@@ -97,7 +99,7 @@ class Screen:
             workspace.model.sigma,
             self._screening,
             self._storage,
-            workspace.binning.tables(),
+            workspace.pattern_sizes.tables(),
             workspace.chunk_samples,
             workspace.longest_packed,
             remote,

@@ -24,7 +24,7 @@ from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.starts import make_starts
 from fastneuron.kernels.passes.chunks import Passes, Storage, make_pass
 from fastneuron.kernels.passes.making import BatchMaker, Maker, make_listed, make_mini_batch, make_stretch
-from fastneuron.kernels.passes.source import Sampled, evaluate, serve
+from fastneuron.kernels.passes.source import Sampled, evaluate, serve_passes
 from fastneuron.kernels.passes.work import work_fields
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Records
@@ -142,7 +142,9 @@ class SampledSource:
             held=(self._held.start, self._held.stop),
         )
         thread = make_threads(1, pool.pace)[0]
-        return _Parts(source, Part(evaluate, source, 0, False, False), Part(serve, source, _INDICES, thread))
+        return _Parts(
+            source, Part(evaluate, source, 0, False, False), Part(serve_passes, source, _INDICES, thread)
+        )
 
     def begin(self, repeats: Integers, state: State) -> None:
         work = self._work.array[: len(state)]

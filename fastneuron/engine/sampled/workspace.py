@@ -7,7 +7,7 @@ from functools import cached_property
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model
 from fastneuron.engine.sampled import sums
-from fastneuron.engine.sampled.binning import Binning
+from fastneuron.engine.sampled.patterns import PatternSizes
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import LEVELS
@@ -85,9 +85,9 @@ class Workspace:
         fits = (1 + _LEAST_LIST_SHARE) * own_bytes <= budget.for_samples
         stored = from_file or (fits and whole) or stores_mini_batches(spec, samples, budget.for_samples)
         change = plain.start_bytes - (own_bytes if stored and not from_file else 0)
-        plan = plain._with_lists(budget.for_samples + change) if plain.screened else plain
-        if plan.has_lists and not stored:
-            plan = plan._with_numbers()
+        chosen = plain._with_lists(budget.for_samples + change) if plain.screened else plain
+        if chosen.has_lists and not stored:
+            chosen = chosen._with_numbers()
         room = budget.left + change
 
         fills_registers = sums.is_fused(model) or sums.is_short(model) or sums.together(model) == 1
@@ -97,11 +97,11 @@ class Workspace:
             most = min(_MOST_SHARING, max(4, 2 * threads)) if stored and fills_registers else _MOST_SHARING
             if not whole:
                 most = min(_MOST_SHARING_FRESH, max(most, _SHARING_BYTES // sums.member_bytes(model)))
-            starts = min(most, room // (plan.start_bytes + threads * sums.member_bytes(model)))
+            starts = min(most, room // (chosen.start_bytes + threads * sums.member_bytes(model)))
         else:
-            starts = min(max(4 * threads, _GROUP_BYTES // plan.start_bytes), room // plan.start_bytes)
+            starts = min(max(4 * threads, _GROUP_BYTES // chosen.start_bytes), room // chosen.start_bytes)
         return replace(
-            plan, stored=stored, shared=shared and starts > 1, starts=max(1, min(starts, spec.repeats))
+            chosen, stored=stored, shared=shared and starts > 1, starts=max(1, min(starts, spec.repeats))
         )
 
     def _with_lists(self, room: int) -> "Workspace":
@@ -161,11 +161,11 @@ class Workspace:
         )
 
     @cached_property
-    def binning(self) -> Binning:
+    def pattern_sizes(self) -> PatternSizes:
         """The best for a chunk of the first list, which holds about a quarter of the samples."""
         chunks = min(_USUAL_CHUNKS, self.count // self.chunk_samples)
         samples = max(self.chunk_samples, self.count // (4 * _USUAL_CHUNKS))
-        return Binning.cheapest(self.model.width, self.coordinates, chunks, samples)
+        return PatternSizes.cheapest(self.model.width, self.coordinates, chunks, samples)
 
     @property
     def _form_bytes(self) -> int:
@@ -174,7 +174,7 @@ class Workspace:
     @property
     def _part_bytes(self) -> int:
         """Of one chunk's share in a form, or of its tables, rounded up to a row."""
-        return max(self._form_bytes, 8 * self.binning.size + self._form_bytes // self.form_size)
+        return max(self._form_bytes, 8 * self.pattern_sizes.size + self._form_bytes // self.form_size)
 
     @property
     def chunk_samples(self) -> int:

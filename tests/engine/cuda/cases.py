@@ -10,11 +10,11 @@ import pytest
 
 import fastneuron
 from fastneuron.engine import Simulation
-from fastneuron.engine.cuda import check, passes, plan, source, store
+from fastneuron.engine.cuda import check, passes, source, storage, workspace
 from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.workspace import Workspace
 from fastneuron.exceptions import BadInput, FastneuronError
-from fastneuron.kernels.cuda import anchor, device, layout, making, sums
+from fastneuron.kernels.cuda import anchor, device, making, seating, sums
 from fastneuron.kernels.cuda.internals import SIMULATED
 from fastneuron.spec import load_spec
 from tests.support.in_memory import assert_same_bits, simulate
@@ -68,15 +68,15 @@ def checked(quick, monkeypatch):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """So that a few dozen samples take several parts, lanes, pieces, chunks and launches, all ragged."""
-    monkeypatch.setattr(layout, "THREADS", 4)
-    monkeypatch.setattr(layout, "MOST_HELD", 2)
-    monkeypatch.setattr(layout, "_MOST_DEPTH", 2)
+    monkeypatch.setattr(seating, "THREADS", 4)
+    monkeypatch.setattr(seating, "MOST_HELD", 2)
+    monkeypatch.setattr(seating, "_MOST_DEPTH", 2)
     monkeypatch.setattr(Workspace, "chunks", 2)
-    monkeypatch.setattr(plan, "LEAST_PIECE_LOADS", 1)
-    monkeypatch.setattr(plan, "LEAST_PIECE_SAMPLES", 9)
-    monkeypatch.setattr(plan, "USUAL_PIECES", 6)
-    monkeypatch.setattr(plan, "MADE_VALUES", 200)
-    monkeypatch.setattr(store, "COPIED_VALUES", 1)
+    monkeypatch.setattr(workspace, "LEAST_PIECE_LOADS", 1)
+    monkeypatch.setattr(workspace, "LEAST_PIECE_SAMPLES", 9)
+    monkeypatch.setattr(workspace, "USUAL_PIECES", 6)
+    monkeypatch.setattr(workspace, "MADE_VALUES", 200)
+    monkeypatch.setattr(storage, "COPIED_VALUES", 1)
 
 
 def on_gpu(keys, **options):
@@ -92,12 +92,12 @@ def assert_agrees_with_cpu(keys, earlier=None):
     return found
 
 
-def plan_of(keys):
+def workspace_of(keys):
     return Simulation(load_spec({}, BASE | keys), 1, "cuda")._source.workspace
 
 
 def with_free_memory(monkeypatch, size):
-    gpu = device.current_device()._replace(free_bytes=plan.RESERVE_BYTES + size)
+    gpu = device.current_device()._replace(free_bytes=workspace.RESERVE_BYTES + size)
     monkeypatch.setattr(device, "current_device", lambda: gpu)
 
 
@@ -136,9 +136,9 @@ def test_a_run_agrees_with_the_cpu(tiny_blocks, name):
 
 
 def test_tiny_blocks_cut_a_pass_in_every_way(tiny_blocks):
-    cut = plan_of({"data.dim": 3, "data.mode": "fresh"})
-    assert min(cut.layout.parts, cut.layout.lanes, cut.layout.depth, cut.chunks, cut.pieces) > 1
-    assert cut.layout.parts * cut.layout.held > 3
+    cut = workspace_of({"data.dim": 3, "data.mode": "fresh"})
+    assert min(cut.seating.parts, cut.seating.lanes, cut.seating.depth, cut.chunks, cut.pieces) > 1
+    assert cut.seating.parts * cut.seating.held > 3
     assert cut.made_pieces < cut.held_pieces and cut.made_pieces % cut.pieces
 
 
@@ -158,9 +158,9 @@ def test_starts_that_diverge_or_rest_leave_the_others_alone(tiny_blocks):
 @pytest.mark.parametrize("keys", [{"data.dim": 3}, {"data.samples": 37, "data.batch": 20}], ids=str)
 def test_other_starts_stops_and_memory_change_no_bit(tiny_blocks, monkeypatch, keys):
     expected, alone = on_gpu(keys), keys | {"repeats": 1}
-    monkeypatch.setattr(plan, "MADE_VALUES", 1)
-    with_free_memory(monkeypatch, plan_of(alone).device_bytes - plan_of(alone).stored)
-    assert not plan_of(alone).stored
+    monkeypatch.setattr(workspace, "MADE_VALUES", 1)
+    with_free_memory(monkeypatch, workspace_of(alone).device_bytes - workspace_of(alone).stored)
+    assert not workspace_of(alone).stored
     looks = itertools.count()
     stopped = on_gpu(alone, stop=lambda: next(looks) > 1)
     assert not stopped.state["step"].any()  # in the middle of a pass
@@ -187,7 +187,7 @@ def test_each_rank_gives_its_own_chunks_the_same_bits(tiny_blocks, monkeypatch, 
 def long_lists(tiny_blocks, monkeypatch):
     """What the GPU is asked for, each as (level, anchoring); a list of 150 samples is long."""
     asked, make = [], passes.GpuPasses.make
-    monkeypatch.setattr(plan.Plan, "longest_packed", 150)
+    monkeypatch.setattr(workspace.GpuWorkspace, "longest_packed", 150)
 
     def noting(self, waiting, pool):
         asked.extend(self._work[["level", "anchoring"]][waiting].tolist())
@@ -217,7 +217,7 @@ def test_a_screened_run_goes_on_from_the_cpus_plans(long_lists, from_file):
     ids=["screened", "real", "leaky", "fresh", "mini-batches"],
 )
 def test_the_start_up_check_passes_a_sound_gpu(long_lists, keys):
-    assert check.agrees_with_cpu(load_spec({}, BASE | keys), plan_of(keys))
+    assert check.agrees_with_cpu(load_spec({}, BASE | keys), workspace_of(keys))
     assert set(long_lists) == (
         {(0, 0), (0, 1), (1, 0), (1, 1)} if keys.keys() >= SCREENED.keys() else {(0, 0)}
     )
@@ -240,8 +240,8 @@ def test_a_gpu_that_disagrees_stops_the_run(tiny_blocks, checked, monkeypatch, f
 
 
 def test_a_piece_that_outgrows_its_room_has_its_list_refused(long_lists, monkeypatch):
-    monkeypatch.setattr(plan.Plan, "list_rooms", [0] * 6)
-    assert not check.agrees_with_cpu(load_spec({}, BASE | SCREENED), plan_of(SCREENED))
+    monkeypatch.setattr(workspace.GpuWorkspace, "list_rooms", [0] * 6)
+    assert not check.agrees_with_cpu(load_spec({}, BASE | SCREENED), workspace_of(SCREENED))
     assert set(long_lists) == {(0, 0), (0, 1)}
 
 
@@ -271,18 +271,18 @@ def test_a_failure_of_the_gpu_is_one_line(monkeypatch):
 def test_what_cannot_fit_is_refused(monkeypatch, from_file):
     with_free_memory(monkeypatch, 1000)
     with pytest.raises(BadInput, match=r"needs 200\.0 MB of GPU memory for the samples of data\.file"):
-        plan_of(from_file(1000, 1))
+        workspace_of(from_file(1000, 1))
     with pytest.raises(BadInput, match="GPU memory for its passes"):
-        plan_of({})
+        workspace_of({})
 
 
 @pytest.mark.parametrize("dim", [1, 5, 37, 512, 100_000])
 @pytest.mark.parametrize("samples", [1, 7000, 10**8 + 1, 10**12])
-def test_the_plan_covers_the_samples_within_the_memory(monkeypatch, dim, samples):
+def test_the_workspace_covers_the_samples_within_the_memory(monkeypatch, dim, samples):
     with_free_memory(monkeypatch, 4 * 10**10)
-    cut = plan_of({"data.dim": dim, "data.samples": samples, "repeats": 20})
-    assert cut.layout.parts * cut.layout.held >= dim
-    assert cut.held_pieces * cut.piece_tiles * cut.layout.lanes >= samples
+    cut = workspace_of({"data.dim": dim, "data.samples": samples, "repeats": 20})
+    assert cut.seating.parts * cut.seating.held >= dim
+    assert cut.held_pieces * cut.piece_tiles * cut.seating.lanes >= samples
     assert cut.device_bytes <= 4 * 10**10
     assert cut.stored == (cut.samples.nbytes < 3 * 10**10)
     assert cut.has_lists == cut.screened or not cut.stored

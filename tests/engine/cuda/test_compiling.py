@@ -41,23 +41,24 @@ def local_bytes(monkeypatch, tmp_path):
 
 def kernel_and_arguments(name, dim, precision, activation="zrelu"):
     from fastneuron.kernels.cuda.anchor import sift_kernel
-    from fastneuron.kernels.cuda.layout import Store, job_type, layout_of
-    from fastneuron.kernels.cuda.making import Maker, make_kernel
+    from fastneuron.kernels.cuda.jobs import GpuStorage, job_type
+    from fastneuron.kernels.cuda.making import GpuRecipe, make_kernel
+    from fastneuron.kernels.cuda.seating import seating_of
     from fastneuron.kernels.cuda.sums import sum_kernel
 
     dtype, reals, whole = np.dtype(precision), np.zeros(1), np.zeros(1, np.int64)
     stream = stream_of(0, Purpose.TRAINING)
-    maker = Maker(
+    recipe = GpuRecipe(
         stream, 1, False, False, 0.0, reals, reals[None], False, 0, stream, range_for(1), whole, 1, 1
     )
     kernel, *rest = {
-        "make": (make_kernel, maker, 0),
+        "make": (make_kernel, recipe, 0),
         "sum": (sum_kernel, reals),
         "sift": (sift_kernel, whole[None], 1, reals),
     }[name]
-    arguments = Store(np.zeros(1, dtype), whole), np.zeros(1, job_type(dim)), *rest
+    arguments = GpuStorage(np.zeros(1, dtype), whole), np.zeros(1, job_type(dim)), *rest
     return kernel(
-        layout_of(dim, dtype.itemsize), dtype, sigma_of(activation_of(activation, False), 1)
+        seating_of(dim, dtype.itemsize), dtype, sigma_of(activation_of(activation, False), 1)
     ), arguments
 
 
@@ -82,7 +83,7 @@ def test_a_pass_does_not_spill(local_bytes, variant):
 
 @pytest.mark.parametrize("name", ["make", "sum"])
 def test_the_largest_dim_stays_within_the_local_memory_set_aside(local_bytes, name):
-    from fastneuron.engine.cuda.plan import LOCAL_BYTES_PER_HELD
-    from fastneuron.kernels.cuda.layout import layout_of
+    from fastneuron.engine.cuda.workspace import LOCAL_BYTES_PER_HELD
+    from fastneuron.kernels.cuda.seating import seating_of
 
-    assert 0 < local_bytes(name, 100_000, "float64") <= LOCAL_BYTES_PER_HELD * layout_of(100_000, 8).held
+    assert 0 < local_bytes(name, 100_000, "float64") <= LOCAL_BYTES_PER_HELD * seating_of(100_000, 8).held

@@ -35,7 +35,7 @@ MISSING = "from fastneuron.kernels.cuda import device; print(device.what_is_miss
 # Of three ranks, two share the first GPU. The first rank says what each plans to hold.
 SHARING = """
 from fastneuron import BadInput
-from fastneuron.engine.cuda import plan
+from fastneuron.engine.cuda import workspace
 from fastneuron.mpi.job import on_all_ranks
 from fastneuron.spec import load_spec
 
@@ -47,7 +47,7 @@ def tell(simulate):
     except BadInput as refusal:
         print(refusal)
 
-plan.LOCAL_BYTES_PER_HELD = 200  # so that passes at the largest d need more than half of a GPU
+workspace.LOCAL_BYTES_PER_HELD = 200  # so that passes at the largest d need more than half of a GPU
 on_all_ranks(tell)
 """
 

@@ -143,7 +143,7 @@ def test_passes_made_outside_the_loop_are_each_made_once(monkeypatch):
             made.extend(waiting)
             return super().make(waiting, pool)
 
-    monkeypatch.setattr(simulation, "SampledSource", lambda *plan: RemoteSource(*plan, Counted()))
+    monkeypatch.setattr(simulation, "SampledSource", lambda *given: RemoteSource(*given, Counted()))
     np.testing.assert_array_equal(simulate(keys)["weights"], expected["weights"])
     assert len(made) == 3 * 21
 

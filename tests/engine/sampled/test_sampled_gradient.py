@@ -123,7 +123,7 @@ def test_the_estimate_approaches_the_exact_gradient_and_autodiff_does_not(studen
     assert error(1_024_000, 0) > missed
 
 
-def test_arrays_of_any_form_give_the_same_gradient():
+def test_arrays_of_any_type_or_order_give_the_same_gradient():
     rng = np.random.default_rng(0)
     x, y = rng.integers(-9, 9, (300, 4)), rng.integers(0, 5, 300)
     student = fn.Neuron([0.31 + 0.2j, -0.57 + 1j], 0.8)
@@ -131,8 +131,8 @@ def test_arrays_of_any_form_give_the_same_gradient():
     frozen = x.astype(float)
     frozen.flags.writeable = False
     strided = np.repeat(x, 2, axis=1)[:, ::2]
-    for form in (x, x.tolist(), np.asfortranarray(x, ">f4"), frozen, strided, naive.fold(x)):
-        np.testing.assert_allclose(fn.sampled_gradient(student, form, y[:, None], 0.1).weights, expected)
+    for given in (x, x.tolist(), np.asfortranarray(x, ">f4"), frozen, strided, naive.fold(x)):
+        np.testing.assert_allclose(fn.sampled_gradient(student, given, y[:, None], 0.1).weights, expected)
 
 
 ONES = np.ones((3, 2))

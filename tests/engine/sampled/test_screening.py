@@ -88,7 +88,7 @@ def test_forms_that_are_summed_by_gate_pattern(units, width, tables):
     keys = LONG | {"student": {"kind": "network", "units": units, "width": width, "bias": True}, "repeats": 1}
     keys |= {"data.dim": 2, "descent.steps": 300, "descent.step_size": 0.01}
     keys |= {"descent.edge_window": 0.01} if units == "complex" else {}  # so that a plain list has room
-    assert len(Simulation(load_spec({}, keys), 1)._source.workspace.binning.tables().firsts) == tables
+    assert len(Simulation(load_spec({}, keys), 1)._source.workspace.pattern_sizes.tables().firsts) == tables
     assert_lists_serve_and_change_nothing(keys)
 
 

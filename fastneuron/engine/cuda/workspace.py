@@ -16,7 +16,7 @@ from fastneuron.engine.source import Integers
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.cuda.anchor import CELL
 from fastneuron.kernels.cuda.device import Device
-from fastneuron.kernels.cuda.layout import MOST_HELD, Layout, layout_of
+from fastneuron.kernels.cuda.seating import MOST_HELD, Seating, seating_of
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import LEVELS
 from fastneuron.kernels.simd.lanes import LANES
@@ -39,7 +39,7 @@ def pieces_of(total: int, piece: int) -> int:
 
 
 @dataclass(frozen=True)
-class Plan(Workspace):
+class GpuWorkspace(Workspace):
     """`stored` and `list_tiles` are of the GPU's memory. The cuts follow from the data's shape alone."""
 
     @classmethod
@@ -55,10 +55,10 @@ class Plan(Workspace):
     ) -> Self:
         host = Workspace.plan(spec, samples, threads, budget, ranks)
         from_file = samples.from_file is not None
-        plan = cls(host.model, samples, host.count, host.screened, stored=from_file, ranks=ranks)
-        held, free = plan.layout.held, share.free_bytes
+        workspace = cls(host.model, samples, host.count, host.screened, stored=from_file, ranks=ranks)
+        held, free = workspace.seating.held, share.free_bytes
         local = LOCAL_BYTES_PER_HELD * held * gpu.resident_threads if held > MOST_HELD else 0
-        if (needed := RESERVE_BYTES + local + plan.device_bytes) > free:
+        if (needed := RESERVE_BYTES + local + workspace.device_bytes) > free:
             files = "the samples of data.file", 'use fewer samples or data.precision = "float32"'
             purpose, remedy = files if from_file else ("its passes", "free the GPU")
             whose = ""
@@ -68,23 +68,23 @@ class Plan(Workspace):
                 f"this run needs {size_text(needed)} of GPU memory for {purpose}, and the {gpu.name} has "
                 f"{size_text(free)} free{whose}; {remedy}, or use --device cpu"
             )
-        room = min(free - RESERVE_BYTES - local, plan.device_bytes + (spec.data.memory or free))
-        host_room = budget.for_samples + plan.host_bytes
+        room = min(free - RESERVE_BYTES - local, workspace.device_bytes + (spec.data.memory or free))
+        host_room = budget.for_samples + workspace.host_bytes
 
-        def first_that_fits(plans: list[Self], part: float = 1.0) -> Self:
-            fits = (each.device_bytes <= part * room and each.host_bytes <= host_room for each in plans)
-            return next((each for each, does in zip(plans, fits, strict=True) if does), plan)
+        def first_that_fits(choices: list[Self], part: float = 1.0) -> Self:
+            fits = (each.device_bytes <= part * room and each.host_bytes <= host_room for each in choices)
+            return next((each for each, does in zip(choices, fits, strict=True) if does), workspace)
 
         if spec.uses_all_samples:
-            plan = first_that_fits([replace(plan, stored=True)], 0.9)  # the rest is for lists
-        if plan.screened:
-            wanted = plan._with_lists(sys.maxsize).list_tiles
+            workspace = first_that_fits([replace(workspace, stored=True)], 0.9)  # the rest is for lists
+        if workspace.screened:
+            wanted = workspace._with_lists(sys.maxsize).list_tiles
             rooms = (tuple(int(tiles * 0.8**cut) for tiles in wanted) for cut in range(40))
-            plan = first_that_fits(
-                [replace(plan, list_tiles=each) for each in rooms if each[0] > plan.chunks]
+            workspace = first_that_fits(
+                [replace(workspace, list_tiles=each) for each in rooms if each[0] > workspace.chunks]
             )
         return first_that_fits(
-            [replace(plan, starts=k) for k in range(min(spec.repeats, _MOST_STARTS), 1, -1)]
+            [replace(workspace, starts=k) for k in range(min(spec.repeats, _MOST_STARTS), 1, -1)]
         )
 
     @property
@@ -92,8 +92,8 @@ class Plan(Workspace):
         return max(super().longest_packed, PACKED_VALUES // (2 * self.model.dim + 1))
 
     @cached_property
-    def layout(self) -> Layout:
-        return layout_of(self.model.dim, self.samples.dtype.itemsize)
+    def seating(self) -> Seating:
+        return seating_of(self.model.dim, self.samples.dtype.itemsize)
 
     @property
     def _longest_chunk(self) -> int:
@@ -101,14 +101,14 @@ class Plan(Workspace):
 
     @cached_property
     def piece_tiles(self) -> int:
-        layout, usual = self.layout, min(self.count // USUAL_PIECES, MOST_PIECE_VALUES // self.model.size)
-        wanted = max(usual, LEAST_PIECE_LOADS * layout.depth * layout.lanes, LEAST_PIECE_SAMPLES)
-        return pieces_of(self._longest_chunk, max(1, self._longest_chunk // wanted) * layout.lanes)
+        seating, usual = self.seating, min(self.count // USUAL_PIECES, MOST_PIECE_VALUES // self.model.size)
+        wanted = max(usual, LEAST_PIECE_LOADS * seating.depth * seating.lanes, LEAST_PIECE_SAMPLES)
+        return pieces_of(self._longest_chunk, max(1, self._longest_chunk // wanted) * seating.lanes)
 
     @property
     def pieces(self) -> int:
         """Of a chunk."""
-        return pieces_of(self._longest_chunk, self.piece_tiles * self.layout.lanes)
+        return pieces_of(self._longest_chunk, self.piece_tiles * self.seating.lanes)
 
     @property
     def held_pieces(self) -> int:
@@ -121,7 +121,7 @@ class Plan(Workspace):
     @property
     def stored_tiles(self) -> int:
         if self.stored and self.is_batched:  # a mini-batch may take any of a file's samples
-            return pieces_of(self.samples.count, self.layout.lanes)
+            return pieces_of(self.samples.count, self.seating.lanes)
         return self.stored * self.held_pieces * self.piece_tiles
 
     @property
@@ -130,13 +130,13 @@ class Plan(Workspace):
         if self.stored and not self.is_batched:
             return 0
         copies = self.starts if self.is_batched or self.samples.recipe.fresh else 1
-        most = MADE_VALUES // (self.piece_tiles * self.layout.tile_values)
+        most = MADE_VALUES // (self.piece_tiles * self.seating.tile_values)
         return min(copies * self.held_pieces, max(copies, most))
 
     @cached_property
     def list_rooms(self) -> list[int]:
         """Each level's tiles for a piece: its share of a segment, and four standard deviations."""
-        lanes, share = self.layout.lanes, self.piece_tiles * self.layout.lanes / self._longest_chunk
+        lanes, share = self.seating.lanes, self.piece_tiles * self.seating.lanes / self._longest_chunk
         means = [room // self.chunks * LANES * share for room in self.list_tiles]
         return [math.ceil((mean + 4 * math.sqrt(mean)) / lanes) for mean in means]
 
@@ -165,7 +165,7 @@ class Plan(Workspace):
     def device_bytes(self) -> int:
         tiles, counts = self.store_sizes
         packed = self.has_lists * min(self.longest_packed, self.count) * (2 * self.model.dim + 1)
-        samples = (tiles * self.layout.tile_values + packed) * self.samples.dtype.itemsize
+        samples = (tiles * self.seating.tile_values + packed) * self.samples.dtype.itemsize
         return samples + 8 * (counts + sum(self.scratch_sizes) + 2 * self.starts * self.model.size)
 
     @property

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastneuron.kernels.passes.tiles import tiles_for
-from fastneuron.kernels.screening.patterns import MOST_UNITS, Tables
+from fastneuron.kernels.screening.patterns import MOST_UNITS, PatternTables
 from fastneuron.kernels.screening.records import form_size
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import aligned_zeros
@@ -23,7 +23,7 @@ def part_cost(numbers: int, chunks: int) -> float:
     return numbers * (16.0 if numbers * chunks <= _CACHED_NUMBERS else 40.0)
 
 
-class Binning(NamedTuple):
+class PatternSizes(NamedTuple):
     width: int
     coordinates: int
     group: int  # how many units one has; 0 for no tables
@@ -61,13 +61,13 @@ class Binning(NamedTuple):
         """The numbers that each chunk fills."""
         return self.size or form_size(self.width, self.coordinates) ** 2
 
-    def tables(self) -> Tables:
+    def tables(self) -> PatternTables:
         """One thread's."""
         factors = np.zeros((self._moments * bool(self.group), 2), np.int64)
         if self.group:
             triangle = np.column_stack(np.tril_indices(self.coordinates + 1))
             factors[: len(triangle)] = triangle * LANES
-        return Tables(
+        return PatternTables(
             self.group,
             np.array(self._firsts, np.int64).reshape(-1, 2),
             self._moments,
