@@ -1,4 +1,10 @@
-"""One pass over a range of a level's chunks, for one start or for several that share the reading."""
+"""One pass over a range of a level's chunks, for one start or for several that share the reading.
+
+The *members* of a pass are the indices of those starts. The pass reads or makes a block of tiles at a time,
+and hands it to every member while it is in the cache. Each kind of sums has the same three methods for that:
+`begin` prepares the members' weights, `add` adds a block to their sums, and `drain` moves the sums of a
+finished chunk to the members' work records. A member that is anchoring sifts the block instead.
+"""
 
 from fastneuron.kernels.passes.blocked import BlockedSums
 from fastneuron.kernels.passes.fused import FusedSums
@@ -12,21 +18,21 @@ from fastneuron.kernels.simd.threads import ABORT, read
 
 
 class Storage(Struct):
-    """Where samples lie. A process may hold only some chunks of the spread levels."""
+    """Where the samples and the lists lie. Of a spread level, a process may hold only some chunks."""
 
-    first_chunk: int
+    first_chunk: int  # that this process holds
     end_chunk: int
-    first_tile: int
+    first_tile: int  # of the data set, at which `tiles` begin
     tiles: Array  # of level 0; none if each pass makes them
     lists: Array  # (start, tile, 2d + 1, LANES)
     offsets: Array  # (level): its first tile in `lists`
-    rooms: Array  # (level, whether the level before is packed, spread or made): tiles for all its segments
-    numbers: Array  # (start, chunk, ·): the listed samples' places in their chunk, if memory is short
-    number_ends: Array  # (level): where its share of those ends
+    rooms: Array  # (level, 3): the tiles for all its segments, if its parent is packed, spread or made
+    numbers: Array  # (start, chunk, ·): the places in their chunk of the samples on made lists
+    number_ends: Array  # (level): where its stretch of the last axis of `numbers` ends
 
 
 class Passes(Struct):
-    """One thread's own."""
+    """All that one thread needs to make a pass."""
 
     storage: Storage
     starts: Records
@@ -34,9 +40,9 @@ class Passes(Struct):
     sums: FusedSums | ShortSums | BlockedSums
     make: Part  # (repeat, step, first tile, tiles): fill them with level 0's
     remake: Part  # (first sample of the chunk, numbers, tiles): fill them with those samples
-    sift: Part  # (index, chunk, whether these are its first, tiles): their share of an anchor pass
+    sift: Part  # (index, chunk, whether the tiles are the chunk's first, tiles): see `screening/anchor.py`
     block: Array  # room for the tiles that stay in the cache while they are used
-    lone_blocks: int  # that one start's sums may take at once
+    lone_blocks: int  # how many blocks of stored samples a pass for one start may sum at once
     pace: Array
 
 
@@ -72,9 +78,18 @@ def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
     return first + first_tile_of(chunk, chunks, samples), first + first_tile_of(chunk + 1, chunks, samples)
 
 
+@inlined
+def _remake(passes: Passes, index: int, work: Record, chunk: int, first_tile: int, tiles: Array) -> None:
+    """Fill `tiles` with the samples of a made list, from this tile of the chunk's segment on."""
+    storage, level = passes.storage, work.level
+    numbers = storage.numbers[index, chunk - storage.first_chunk][storage.number_ends[level - 1] :]
+    wanted = numbers[first_tile * LANES : work.segments[level, chunk]]
+    call(passes.remake, first_sample(work, chunk), wanted, tiles)
+
+
 @kernel
 def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
-    """Make chunks `low` to `high` of the members' pass. False if aborted.
+    """Make chunks `low` to `high` of the members' pass. Returns False if the pace says to abort.
 
     Several members must share their samples, and those that are anchoring must come last.
     """
@@ -91,19 +106,11 @@ def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
         chunk = high - 1 - turn if step & 1 else low + turn
         begin, end = _tiles_of(storage, work, chunk)
         first = begin
-        while first < end or first == begin:  # an empty chunk still has its segment and form to clear
+        while first < end or first == begin:  # An empty chunk still has its segment and form to clear.
             size = min(block, end - first)
             tiles = passes.block[:size] if made else stored[first - skipped : first - skipped + size]
             if made and work.level:
-                numbers = storage.numbers[members[0], chunk - storage.first_chunk][
-                    storage.number_ends[work.level - 1] :
-                ]
-                call(
-                    passes.remake,
-                    first_sample(work, chunk),
-                    numbers[first * LANES : work.segments[work.level, chunk]],
-                    tiles,
-                )
+                _remake(passes, members[0], work, chunk, first, tiles)
             elif made:
                 call(passes.make, work.repeat, step, first, tiles)
             passes.sums.add(summing, tiles)

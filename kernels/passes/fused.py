@@ -1,4 +1,8 @@
-"""The sums of a neuron in few dimensions: forward and backward on one tile at a time."""
+"""The sums of a neuron in few dimensions, forward and backward on one tile at a time.
+
+A tile's slopes are used while they are still in registers. With so few coordinates, that is quicker than
+storing them for a matrix product.
+"""
 
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.maths.activations import Sigma
@@ -18,13 +22,17 @@ from fastneuron.kernels.simd.lanes import broadcast, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
-_SQUARES = OUTPUT  # a neuron's output weight is held, so its row of sums is free
+_SQUARES = OUTPUT  # A neuron's output weight is held, so its row of sums takes the squared residuals.
 
 
 @inlined
 def _add_tiles(
     own: "FusedSums", point: Array, sector: Sector, tiles: Array, sums: Array, all_terms: bool
 ) -> None:
+    """Add these tiles' slopes and squared residuals to one neuron's `sums` (a unit's numbers, LANES).
+
+    Without `all_terms`, the edges' terms are worked out only for tiles with a sample in the window.
+    """
     sigma, dim, inputs, parts = own.sigma, own.shape.dim, 2 * own.shape.dim, own.sigma.parts
     # The first coordinate's sums stay in registers, with the four that every dimension has.
     first_re, first_im = load(sums, 0), load(sums, dim)
@@ -61,7 +69,10 @@ def _add_tiles(
 
 
 class FusedSums(Struct):
-    """One thread's own. Each lane keeps its sums, so how a chunk is cut into blocks changes no bit."""
+    """One thread's sums, as `chunks.py` calls them.
+
+    Each lane keeps its own sums, so how a chunk is cut into blocks changes no bit.
+    """
 
     sigma: Sigma
     shape: Shape
@@ -76,10 +87,12 @@ class FusedSums(Struct):
 
     @method
     def add(self, members: Array, tiles: Array) -> None:
+        """Add a block of tiles to each member's sums."""
         for place in range(len(members)):
             point, work = self.starts[members[place]].point, self.work[members[place]]
             sector = sector_in(work.sectors, 0)
-            # The loop is compiled twice, and both copies give the same bits.
+            # The loop is compiled twice, and both copies give the same bits. A list takes all terms, since
+            # many of its samples lie in the window.
             if takes_all_terms(self.sigma, sector) or (work.level and sector.window):
                 _add_tiles(self, point, sector, tiles, self.sums[place], True)
             else:
@@ -87,6 +100,7 @@ class FusedSums(Struct):
 
     @method
     def drain(self, members: Array, chunk: int) -> None:
+        """Move the members' sums to this chunk's place in their work records."""
         last = 2 * self.shape.dim + _SQUARES
         for place in range(len(members)):
             work = self.work[members[place]]

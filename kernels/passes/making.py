@@ -1,27 +1,20 @@
-"""Making samples from their indices: a stretch of a data set, a fresh batch or a mini-batch."""
+"""Making samples from their indices: a stretch of a data set, a fresh batch or a mini-batch.
+
+The generator is indexed by the sample and the coordinate. So any thread can make any sample at any time, with
+the same bits, and a data set need not be stored.
+"""
 
 import numpy as np
 
 from fastneuron.kernels.maths.activations import Sigma
-from fastneuron.kernels.maths.generator import (
-    Stream,
-    finished_label,
-    normal_pair,
-    random_words,
-    uniform_pair,
-)
+from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
 from fastneuron.kernels.maths.shuffle import Range, choose, mixed, permuted, turns_for
 from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits, seldom
 from fastneuron.kernels.simd.memory import Array, flat, load, store
 from fastneuron.kernels.simd.primitives import as_word, where
-from fastneuron.kernels.simd.rows import (
-    address_of,
-    fetch_row,
-    fill_rows,
-    fill_tile,
-)
+from fastneuron.kernels.simd.rows import address_of, fetch_row, fill_rows, fill_tile
 from fastneuron.kernels.simd.structs import Struct
 
 _TILES_AHEAD = 2  # Stored samples are fetched so long before they are copied.
@@ -32,18 +25,18 @@ class Recipe(Struct):
 
     stream: Stream
     samples: int
-    fresh: bool  # whether each step has its own
-    uniform: bool
+    fresh: bool  # whether each step has its own samples
+    uniform: bool  # whether the inputs are uniform rather than Gaussian
     scales: Array  # (d)
     noise: float
     dim: int
     sigma: Sigma  # the teacher's
-    teacher: Array
-    sectors: Array
+    teacher: Array  # its point
+    sectors: Array  # of its units
 
 
 class Maker(Struct):
-    """One thread's own."""
+    """A recipe, with one thread's scratch for making a block of tiles."""
 
     recipe: Recipe
     indices: Array  # (tile, LANES) scratch: the samples to make
@@ -54,13 +47,13 @@ class Shuffle(Struct):
     """The orders in which mini-batches visit a data set."""
 
     stream: Stream
-    span: Range
+    span: Range  # of the permutation, which may exceed the samples
     samples: int
     batch: int
 
 
 class BatchMaker(Struct):
-    """One thread's own."""
+    """All that one thread needs to make or fetch a mini-batch."""
 
     maker: Maker
     shuffle: Shuffle
@@ -71,7 +64,8 @@ class BatchMaker(Struct):
 def make_indexed(recipe: Recipe, batch: int, delays: Array, indices: Array, tiles: Array) -> None:
     """Fill `tiles` with the samples of these `indices` (tile, LANES). An index past the last gives a blank.
 
-    Each belongs to the batch that comes its entry of `delays` after this one.
+    Each lane's sample belongs to the fresh batch `batch` plus its entry of `delays`. A fixed data set is
+    batch 0.
     """
     dim, stream = recipe.dim, recipe.stream
     for tile in range(len(tiles)):
@@ -95,7 +89,7 @@ def make_indexed(recipe: Recipe, batch: int, delays: Array, indices: Array, tile
 @kernel
 def make_stretch(maker: Maker, _repeat: int, step: int, first_tile: int, tiles: Array) -> None:
     """Fill `tiles` with the tiles from `first_tile` on of the data set, or of this step's fresh batch."""
-    for first in range(0, len(tiles), len(maker.indices)):  # labelled while still in the cache
+    for first in range(0, len(tiles), len(maker.indices)):  # A block is labelled while it is in the cache.
         block = tiles[first : first + len(maker.indices)]
         for tile in range(len(block)):
             store(maker.indices, tile, count_from((first_tile + first + tile) * LANES))
@@ -104,13 +98,10 @@ def make_stretch(maker: Maker, _repeat: int, step: int, first_tile: int, tiles: 
 
 @kernel
 def make_listed(maker: Maker, first: int, numbers: Array, tiles: Array) -> None:
-    """Fill `tiles` with the samples that lie so far past the first, and with blanks when those run out."""
+    """Fill `tiles` with the data set's samples `first + numbers`, and with blanks when the numbers run out."""
     for place in range(len(tiles) * LANES):
-        store(
-            flat(maker.indices),
-            place,
-            first + numbers[place] if place < len(numbers) else maker.recipe.samples,
-        )
+        index = first + numbers[place] if place < len(numbers) else maker.recipe.samples
+        store(flat(maker.indices), place, index)
     make_indexed(maker.recipe, 0, maker.no_delays, maker.indices, tiles)
 
 
@@ -130,13 +121,13 @@ def put_order(shuffle: Shuffle, repeat: int, epoch: int, first: int, end: int, i
     keys, span = random_words(shuffle.stream, epoch, as_word(repeat), 0), shuffle.span
     for tile in range(len(indices)):
         store(indices, tile, count_from(first + tile * LANES))
-    for turn in range(
-        turns_for(span)
-    ):  # The tiles take each turn together, so that none waits for its own result.
+    # The tiles take each turn of the permutation together, so that none waits for its own result.
+    for turn in range(turns_for(span)):
         for tile in range(len(indices)):
             store(indices, tile, mixed(load(indices, tile), keys, turn, span))
     for tile in range(len(indices)):
         index, taken = load(indices, tile), count_from(first + tile * LANES) < end
+        # An index beyond the samples is permuted again until it lies among them, which keeps it one to one.
         pending = taken & (index >= shuffle.samples)
         while seldom(mask_bits(pending)):
             index = choose(pending, permuted(index, keys, span), index)
@@ -146,7 +137,10 @@ def put_order(shuffle: Shuffle, repeat: int, epoch: int, first: int, end: int, i
 
 @inlined
 def put_addresses(stored: Array, indices: Array, addresses: Array) -> None:
-    """Those of the stored rows with these indices (tile, LANES). The first row stands for a blank."""
+    """Fill `addresses` with those of the stored rows that have these indices (tile, LANES).
+
+    An index past the last gets the first row's address, so that a blank can be read like any sample.
+    """
     for tile in range(len(indices)):
         index = load(indices, tile)
         index = choose(index < len(stored), index, index ^ index)
@@ -184,7 +178,10 @@ def make_as_rows(recipe: Recipe, batch: int, delays: Array, indices: Array, room
 
 @kernel
 def make_rows(maker: Maker, room: Array, first_tile: int, rows: Array) -> None:
-    """Fill `rows` with the data set's tiles from `first_tile` on."""
+    """Fill `rows` (tile, LANES, a sample's numbers) with the data set from `first_tile` on.
+
+    `room` is scratch for some tiles.
+    """
     for first in range(0, len(rows), len(maker.indices)):
         block = rows[first : first + len(maker.indices)]
         for tile in range(len(block)):

@@ -20,11 +20,12 @@ from fastneuron.kernels.simd.lanes import broadcast
 from fastneuron.kernels.simd.memory import Array, load, prefetch, store, with_item
 from fastneuron.kernels.simd.structs import Records, Struct, method
 
-LONGEST_SHORT = 2  # the dimension; the tuples below have so many items
+LONGEST_SHORT = 2  # the largest dimension; the tuples of weights below have so many items
 
 
 @inlined
 def _forward(terms: Terms, point: Array, sectors: Array, tiles: Array) -> None:
+    """Fill `terms.staged` with each unit's z on these tiles, and `terms.outputs` with the network's output."""
     dim, lines = terms.shape.dim, terms.sigma.lines
     for unit in range(terms.shape.width):
         traits, own = traits_of(terms, point, sectors, unit), point[unit]
@@ -44,10 +45,14 @@ def _forward(terms: Terms, point: Array, sectors: Array, tiles: Array) -> None:
 
 @inlined
 def _add_slopes(terms: Terms, has_bias: int, point: Array, sectors: Array, tiles: Array, sums: Array) -> None:
-    """Meanwhile the first units fetch the tiles that follow, each one row's worth of them."""
+    """Add each unit's slopes on these tiles to `sums` (unit, its numbers, LANES). `terms` has the residuals.
+
+    The bus would be idle meanwhile, so the first 2d + 1 units each prefetch a part of the next block.
+    """
     sigma, dim, zero = terms.sigma, terms.shape.dim, broadcast(0.0)
     for unit in range(terms.shape.width):
-        traits, extras = traits_of(terms, point, sectors, unit), (zero, zero, zero, zero, zero)
+        traits = traits_of(terms, point, sectors, unit)
+        extras = zero, zero, zero, zero, zero
         by_re = by_im = zero, zero
         for tile in range(len(tiles)):
             prefetch(tiles, (len(tiles), min(unit, 2 * dim) * len(tiles) + tile))
@@ -59,16 +64,16 @@ def _add_slopes(terms: Terms, has_bias: int, point: Array, sectors: Array, tiles
         for k in range(dim):
             store(sums, (unit, k), load(sums, (unit, k)) + by_re[k])
             store(sums, (unit, dim + k), load(sums, (unit, dim + k)) + by_im[k])
-        if not has_bias:  # Those two sums are then never made, and take no registers.
+        if not has_bias:  # The compiler then drops the bias's two sums, and they take no registers.
             extras = zero, zero, extras[2], extras[3], extras[4]
         put_extras(terms, extras, sums, unit, 2 * dim, True)
 
 
 class ShortSums(Struct):
-    """One thread's own. Its terms have the dimension compiled in. The last two are zero between chunks."""
+    """One thread's sums, as `chunks.py` calls them. The last two fields are zero between chunks."""
 
-    terms: Terms
-    has_bias: int  # a Constant
+    terms: Terms  # with the dimension compiled in
+    has_bias: int  # compiled in
     starts: Records
     work: Records
     sums: Array  # (member, unit, its numbers, LANES)
@@ -80,6 +85,7 @@ class ShortSums(Struct):
 
     @method
     def add(self, members: Array, tiles: Array) -> None:
+        """Add a block of tiles to each member's sums."""
         for place in range(len(members)):
             point, sectors = self.starts[members[place]].point, self.work[members[place]].sectors
             _forward(self.terms, point, sectors, tiles)
@@ -89,6 +95,7 @@ class ShortSums(Struct):
 
     @method
     def drain(self, members: Array, chunk: int) -> None:
+        """Move the members' sums to this chunk's place in their work records."""
         for place in range(len(members)):
             work = self.work[members[place]]
             for unit in range(self.terms.shape.width):

@@ -1,4 +1,8 @@
-"""The gradient on samples as a source for the descent's loop: full, screened, fresh or by mini-batches."""
+"""The gradient on samples as a source for the descent's loop: full, screened, fresh or by mini-batches.
+
+The loop calls `evaluate` for each step of a start. That makes the pass itself, or answers that all threads or
+the loop's caller should make it. They then do so by `serve_passes`, and `evaluate` is called again.
+"""
 
 from fastneuron.kernels.descent.loop import ASKS_CALLER, ASKS_THREADS, NOTHING, READY
 from fastneuron.kernels.descent.rule import Rule
@@ -13,7 +17,7 @@ from fastneuron.kernels.simd.threads import Thread, share_of
 
 
 class Sampled(Struct):
-    """One thread's own."""
+    """One thread's view of the source."""
 
     rule: Rule
     shape: Shape
@@ -27,14 +31,15 @@ class Sampled(Struct):
     make_pass: Part  # (members, first chunk, end)
     adopt: Part  # (index): finish an anchor pass
     add_frozen: Part  # (index): add to the sums for the samples that its list leaves out
-    held: tuple[int, int] = (
-        0,
-        0,
-    )  # if remote: the first and the end of the chunks that `serve_passes` makes of those
+    held: tuple[int, int] = (0, 0)  # if remote, the first and the end of the chunks that this process makes
 
 
 @inlined
 def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
+    """Set the start's loss and gradient from a finished pass.
+
+    It adds the chunks' sums in order, then those of the samples that its list leaves out, and takes the mean.
+    """
     width, inputs, gradient = source.shape.width, 2 * source.shape.dim, start.gradient
     size, squares = unit_size(source.shape.dim, source.shape.parts), 0.0
     for chunk in range(work.chunks[work.level]):
@@ -58,9 +63,15 @@ def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
 
 @kernel
 def evaluate(source: Sampled, index: int, served: bool, idle: bool) -> int:
+    """Work out a start's loss and gradient, or ask for a pass. Returns one of the answers in
+    `descent/loop.py`.
+
+    `served` says that the pass last asked for has been made, and `idle` that other threads have nothing to
+    do. Where screening has planned new lists, an anchor pass for each comes before the gradient's pass.
+    """
     start, work = source.starts[index], source.work[index]
     if start.status == AT_REST and source.rule.per_batch == 0.0:
-        return READY
+        return READY  # Its point and its samples are those of the last step, and so is its loss.
     if work.aimed != start.step:
         aim(source.rule, source.shape, start, work)
     if source.batch:
@@ -85,6 +96,7 @@ def evaluate(source: Sampled, index: int, served: bool, idle: bool) -> int:
 
 @inlined
 def _shares_samples(source: Sampled, index: int, other: int) -> bool:
+    """Whether two starts are about to read the same samples, so that one pass can serve both."""
     same_step = source.starts[index].step == source.starts[other].step
     same_batch = source.batch == 0 and (source.rule.per_batch == 0.0 or same_step)
     return same_batch and source.work[index].level == 0 and source.work[other].level == 0
@@ -92,7 +104,7 @@ def _shares_samples(source: Sampled, index: int, other: int) -> bool:
 
 @inlined
 def _sort(source: Sampled, waiting: Array) -> None:
-    """First the starts that sum over level 0, then those that anchor on it, then the rest."""
+    """Reorder `waiting`: first the starts that sum over level 0, then those that anchor on it, then the rest."""
     done = 0
     for anchoring in range(2):
         for place in range(done, len(waiting)):
@@ -104,7 +116,10 @@ def _sort(source: Sampled, waiting: Array) -> None:
 
 @kernel
 def serve_passes(source: Sampled, waiting: Array, thread: Thread) -> None:
-    """Make this thread's share of the passes that these starts wait for. Many read the data set as one."""
+    """Make this thread's share of the passes that these starts wait for. It reorders `waiting`.
+
+    Starts that read the same samples share one pass.
+    """
     _sort(source, waiting)
     first = 0
     while first < len(waiting):

@@ -1,7 +1,11 @@
-"""From the units' pre-activations to the residuals, and on to the loss's slopes in those pre-activations.
+"""From the units' pre-activations z = a + i·c to the residuals, and on to the loss's slopes in z.
 
-A unit has one *line*, which holds a. If its activation reads c, a second line holds that. The arrays here may
-have a last axis of lanes, with a sample or a start in each. Without one, a tile is a single sample.
+The caller writes z to `Terms.staged`, and calls `fill_outputs`, `fill_residuals` and `fill_slopes` in turn.
+It then multiplies the slopes by the inputs, in whichever way suits its layout.
+
+A unit has one *line* of `staged`, which holds a. If its activation reads c, a second line holds that. The
+slopes in a and c are called *along* and *across*. The arrays here may have a last axis of lanes, with a
+sample or a start in each. Without one, a tile is a single sample.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -25,7 +29,7 @@ from fastneuron.kernels.simd.memory import Array, load, prefetch, store, with_it
 from fastneuron.kernels.simd.primitives import Real, fma
 from fastneuron.kernels.simd.structs import Struct
 
-# A unit's sums of the slopes in the numbers after its weights, in the order of those.
+# A unit's sums of the slopes in the numbers after its weights: b_re, b_im, p, o_re and o_im.
 Extras: TypeAlias = tuple[Real, Real, Real, Real, Real]
 _Index: TypeAlias = int | tuple[int, ...]
 
@@ -40,7 +44,7 @@ class Traits(NamedTuple):
 
 
 class Terms(Struct):
-    """One thread's room."""
+    """One thread's room for the values of a block of tiles."""
 
     sigma: Sigma
     shape: Shape
@@ -52,17 +56,20 @@ class Terms(Struct):
 
 @inlined
 def _zero(terms: Terms) -> Real:
+    """0 in as many lanes as the arrays have."""
     return like(load(terms.outputs, (0, 0)), 0.0)
 
 
 @inlined
 def _staged_z(terms: Terms, tile: int, line: int) -> tuple[Real, Real]:
+    """The a and c of the unit whose lines begin at `line`. With one line, c is 0."""
     a = load(terms.staged, (tile, line))
     return a, load(terms.staged, (tile, line + 1)) if terms.sigma.lines == 2 else _zero(terms)
 
 
 @inlined
 def _held_output(terms: Terms, tile: int) -> Complex:
+    """A tile's outputs, or after `fill_residuals` its residuals."""
     re = load(terms.outputs, (tile, 0))
     return re, load(terms.outputs, (tile, 1)) if terms.sigma.parts == 2 else _zero(terms)
 
@@ -83,7 +90,7 @@ def traits_of(terms: Terms, point: Array, sectors: Array, unit: int) -> Traits:
 
 @inlined
 def add_output(terms: Terms, traits: Traits, tile: int, a: Real, c: Real) -> None:
-    """Add a unit's share to a tile's outputs. The first unit begins them."""
+    """Add a unit's weighted output to a tile's outputs, and keep its costly values. Unit 0 starts from zero."""
     sigma, zero = terms.sigma, _zero(terms)
     inner = sigma.inner(a, c, traits.parameter)
     for k in range(sigma.costly):
@@ -95,6 +102,7 @@ def add_output(terms: Terms, traits: Traits, tile: int, a: Real, c: Real) -> Non
 
 @inlined
 def fill_outputs(terms: Terms, first_line: int, point: Array, sectors: Array, tiles: int) -> None:
+    """Fill `terms.outputs` for so many tiles, from the z that is staged from `first_line` on."""
     for unit in range(terms.shape.width):
         traits = traits_of(terms, point, sectors, unit)
         for tile in range(tiles):
@@ -137,7 +145,7 @@ def slopes_at(terms: Terms, traits: Traits, tile: int, line: int, sums: Extras) 
 
 @inlined
 def put_extras(terms: Terms, extras: Extras, sums: Array, unit: int, first: int, adds: bool) -> None:
-    """Put them into `sums` (unit, ·) from the column `first` on; with `adds`, on top of what is there."""
+    """Write a unit's `extras` to `sums` (unit, ·) from the column `first` on; with `adds`, add them there."""
     for k in range(OUTPUT + terms.sigma.parts):
         if k != BIAS_IM or terms.sigma.lines == 2:
             store(sums, (unit, first + k), load(sums, (unit, first + k)) + extras[k] if adds else extras[k])
@@ -155,9 +163,10 @@ def fill_slopes(
     adds: bool,
     samples: Array | None = None,
 ) -> None:
-    """Replace each z by the loss's slope in it, and `put_extras`.
+    """Replace each staged z by the loss's slope in it. The other slopes go to `sums`, as in `put_extras`.
 
-    The bus is idle meanwhile. So with a unit for each input, it fetches the tiles that follow `samples`.
+    The bus is idle meanwhile. So a model with a unit for each input prefetches the tiles that follow
+    `samples`.
     """
     lines, dim, zero = terms.sigma.lines, terms.shape.dim, _zero(terms)
     for unit in range(terms.shape.width):

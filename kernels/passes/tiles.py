@@ -44,6 +44,7 @@ def first_tile_of(chunk: int, chunks: int, samples: int) -> int:
 
 @inlined
 def sector_in(sectors: Array, unit: int) -> Sector:
+    """A unit's row of `sectors`, as a Sector."""
     row = sectors[unit]
     return Sector(load(row, 0), load(row, 1), load(row, 2), load(row, 3), load(row, 4), load(row, 5))
 
@@ -56,25 +57,28 @@ def put_sector(sectors: Array, unit: int, sector: Sector) -> None:
 
 @inlined
 def takes_all_terms(sigma: Sigma, sector: Sector) -> bool:
-    """Whether every tile gets the whole slopes. In a wide window, looking for samples would cost more."""
+    """Whether to work out the edges' terms for every tile, and not only for those with a sample in the
+    window.
+
+    In a wide window most tiles have one, and looking for it would cost more than it saves.
+    """
     return not sigma.has_rare_terms or mask_bits(sector.window > 0.12 / LANES) != 0
 
 
 @inlined
 def fetch_ahead(tiles: Array, tile: int, row: int) -> None:
-    """Prefetch well past this row, a tile at least.
+    """Prefetch the row that lies a fixed distance past this one, and at least a tile.
 
-    The forward pass does so for x_re and its caller for the other rows, which keeps the bus evenly busy.
+    `preactivation` does so for the rows of x_re and its caller for the others, to keep the bus evenly busy.
     """
     prefetch(tiles, (tile, row + max(tiles.shape[1], _ROWS_AHEAD)))
 
 
 @inlined
 def preactivation(point: Array, unit: int, tiles: Array, tile: int, dim: int) -> tuple[Real, Real]:
-    a, c = (
-        broadcast(load(point, (unit, 2 * dim + BIAS_RE))),
-        broadcast(load(point, (unit, 2 * dim + BIAS_IM))),
-    )
+    """A unit's a and c on one tile: a + i·c = w·conj(x) + b."""
+    a = broadcast(load(point, (unit, 2 * dim + BIAS_RE)))
+    c = broadcast(load(point, (unit, 2 * dim + BIAS_IM)))
     for k in range(dim):
         fetch_ahead(tiles, tile, k)
         x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
@@ -90,6 +94,7 @@ def output_weight(point: Array, unit: int, dim: int, parts: int) -> Complex:
 
 @inlined
 def output_at(sigma: Sigma, point: Array, sectors: Array, tiles: Array, tile: int, dim: int) -> Complex:
+    """The model's output on one tile, summed over its units."""
     output = broadcast(0.0), broadcast(0.0)
     for unit in range(len(point)):
         a, c = preactivation(point, unit, tiles, tile, dim)
@@ -101,7 +106,7 @@ def output_at(sigma: Sigma, point: Array, sectors: Array, tiles: Array, tile: in
 
 @inlined
 def residual_at(output: Complex, tiles: Array, tile: int, dim: int, parts: int) -> Complex:
-    """An output less the label. It is 0 for a blank."""
+    """The output less the tile's label. It is 0 for a blank."""
     last = load(tiles, (tile, 2 * dim + parts - 1))
     if parts == 1:
         return residual_of(output[0], last), like(last, 0.0)
@@ -110,6 +115,7 @@ def residual_at(output: Complex, tiles: Array, tile: int, dim: int, parts: int) 
 
 @inlined
 def add_square(squares: Real, residual: Complex, parts: int) -> Real:
+    """`squares` plus |residual|²."""
     squares = fma(residual[0], residual[0], squares)
     return fma(residual[1], residual[1], squares) if parts == 2 else squares
 
@@ -118,7 +124,8 @@ def add_square(squares: Real, residual: Complex, parts: int) -> Real:
 def blank_from(tiles: Array, position: int) -> None:
     """Make blanks of the lanes from sample `position` to the end of its tile."""
     tile, inputs = position >> _LANE_BITS, tiles.shape[1] - 1
-    for lane in range(position & (LANES - 1) or LANES, LANES):
+    filled = position & (LANES - 1) or LANES  # A position at the start of a tile leaves nothing to fill.
+    for lane in range(filled, LANES):
         for k in range(inputs):
             store(tiles, (tile, k, lane), 0.0)
         store(tiles, (tile, inputs, lane), np.nan)

@@ -1,12 +1,13 @@
-"""A start's working record in a descent on samples.
+"""A start's work record in a descent on samples: what its next pass reads, and what the last one summed.
 
-Level 0 is the whole data set, or a step's batch. Level ℓ ≥ 1 is the list that screening sifted out of level
-ℓ − 1. A pass cuts its level into *chunks*, sums each alone and adds the sums in order, so who sums a chunk
-changes no bit.
+*Level* 0 is the whole data set, or a step's batch. Level ℓ ≥ 1 is the list that screening sifted out of its
+*parent*, level ℓ − 1. A pass cuts its level into *chunks*, sums each alone and adds the sums in order, so who
+sums a chunk changes no bit.
 
-A *spread* level has one *segment* for each chunk of level 0, which stays with whoever holds that chunk.
-A list that is not spread is one unbroken run of tiles. A *made* level is not stored: each pass makes its
-samples again, and such a list holds only their numbers.
+A list is sifted into one *segment* for each chunk of its parent. A long list stays so, *spread* like level 0,
+and each segment stays with the process that holds that chunk. A short list is *packed* into one unbroken run
+of tiles. A *made* level is not stored: each pass makes its samples again, and such a list holds only their
+numbers.
 """
 
 from fastneuron.kernels.descent.rule import AUTOMATIC, Rule, step_size_at, window_at
@@ -21,10 +22,11 @@ from fastneuron.kernels.simd.memory import load
 from fastneuron.kernels.simd.primitives import Real, where
 from fastneuron.kernels.simd.structs import Declared, Record, call
 
-LEVELS = 6
+LEVELS = 6  # of lists, besides level 0
 
 
 def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
+    """The fields of a work record. A checkpoint holds none of them, since they can all be worked out again."""
     by_level = (LEVELS + 1,)
     return {
         "repeat": ("i8", ()),
@@ -38,7 +40,7 @@ def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
         "made": ("i8", by_level),
         "rooms": ("i8", by_level),  # the most tiles that each segment was planned to need
         "segments": ("i8", (*by_level, chunks)),  # the samples in each
-        "sums": ("f8", (chunks, width, unit_size(dim, parts))),  # a gradient, but for 1/n and a real o
+        "sums": ("f8", (chunks, width, unit_size(dim, parts))),  # the gradient, before 1/n and a real o
         "squares": ("f8", (chunks,)),  # of the residuals
     }
 
@@ -48,15 +50,19 @@ def _window_factor(rule: Rule, time: Real) -> Real:
     """The schedule's factor at each lane's time, or 1 if no window depends on it."""
     factor = like(time, 1.0)
     lanes = mask_bits(time == time) if rule.has_schedule and rule.edge_window == AUTOMATIC else 0
-    while lanes:
+    while lanes:  # The schedule takes one number, so it is called once for each distinct time.
         t = lane_of(time, lowest_lane(lanes))
-        factor, lanes = where(time == t, call(rule.schedule, t), factor), lanes & ~mask_bits(time == t)
+        factor = where(time == t, call(rule.schedule, t), factor)
+        lanes &= ~mask_bits(time == t)
     return factor
 
 
 @inlined
 def aim(rule: Rule, shape: Shape, start: Record, work: Record) -> None:
-    """Work out the units' sectors and windows for the start's next step. It may be one in each lane."""
+    """Work out the units' sectors and windows for the start's next step.
+
+    The records may hold one start in each lane.
+    """
     factor = _window_factor(rule, start.step + 1.0)
     step_size, strength = step_size_at(rule, start.step, factor), strength_of(shape, start.point)
     for unit in range(shape.width):
