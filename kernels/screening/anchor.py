@@ -1,7 +1,8 @@
-"""The anchor pass: list the samples near a threshold of any unit, and sum up all the others once, as forms.
+"""The anchor pass: list the samples near a threshold of any unit, and freeze all the others into a form.
 
-A plain anchor lists the whole edge window and a margin around it. A *banded* one lists only the samples near
-the edge or a step of K, and sums up the bands between them too.
+`make_pass` calls `sift` on each block of the parent level. Each chunk fills its own segment of the new list
+and its own *part* of the form, so any thread or rank may take it. Then one thread calls `adopt`, which adds
+up the parts and makes the new list the one that the start reads.
 """
 
 import numpy as np
@@ -36,33 +37,27 @@ from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW, Scre
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast
 from fastneuron.kernels.simd.matrix import add_square_products
-from fastneuron.kernels.simd.memory import (
-    Array,
-    load,
-    load_run,
-    store,
-    store_run,
-)
+from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_run
 from fastneuron.kernels.simd.primitives import Real, Truth, Word, fma, to_bits, where
 from fastneuron.kernels.simd.structs import Record, Struct
 
 
 class Anchors(Struct):
-    """One thread's own."""
+    """All that one thread needs for anchor passes. The arrays from `sectors` on are its scratch."""
 
     sigma: Sigma
     screening: Screening
     storage: Storage
     tables: PatternTables
-    chunk_samples: int  # the least that is worth a chunk
+    chunk_samples: int  # the fewest samples that are worth a chunk
     longest_packed: int  # a longer list stays spread
     remote: bool  # whether the caller packs the lists that it sifts
     origins: Array  # (tile, LANES): the indices of the samples last made
     sectors: Array  # (unit, ·), at the anchor
     limits: Array  # (unit, LIMITS)
-    weights: Array  # (unit, 3, LANES): the activation's slope, K's level, and that times sign(c)
-    features: Array  # (tile, size, LANES)
-    bands: Array  # (tile, 2·size, LANES)
+    weights: Array  # (unit, 3, LANES): the gate, K's value, and that times sign(c)
+    features: Array  # (tile, size, LANES): φ, as `forms.py` defines it
+    bands: Array  # (tile, 2·size, LANES): φ with the two further kinds of weight
     numbers: Array  # (tile, coordinates + 1, LANES): for tables, x and the residual
     patterns: Array  # (tile, LANES)
     chosen: Array  # the samples to list, as `lists.py` names them, with LANES to spare
@@ -70,6 +65,7 @@ class Anchors(Struct):
 
 @inlined
 def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
+    """Fill `anchors.sectors` and `anchors.limits` from the plan's anchor and margins for this level."""
     anchor, phase = plan.anchors[level], 2 * anchors.screening.shape.dim + PARAMETER
     for unit in range(anchors.screening.shape.width):
         margins, size = plan.margins[level, unit], squared_size(anchor, unit, phase)
@@ -83,15 +79,11 @@ def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
 def _z_of_anchor_and_lead(
     anchor: Array, leads: Array, unit: int, tiles: Array, tile: int, dim: int
 ) -> tuple[Real, Real, Real, Real]:
-    """z of a unit's anchor and of its lead, in one reading of the tile."""
-    a, c = (
-        broadcast(load(anchor, (unit, 2 * dim + BIAS_RE))),
-        broadcast(load(anchor, (unit, 2 * dim + BIAS_IM))),
-    )
-    lead_a, lead_c = (
-        broadcast(load(leads, (unit, 2 * dim + BIAS_RE))),
-        broadcast(load(leads, (unit, 2 * dim + BIAS_IM))),
-    )
+    """The a and c of a unit's anchor, and then those of its lead, in one reading of the tile."""
+    a = broadcast(load(anchor, (unit, 2 * dim + BIAS_RE)))
+    c = broadcast(load(anchor, (unit, 2 * dim + BIAS_IM)))
+    lead_a = broadcast(load(leads, (unit, 2 * dim + BIAS_RE)))
+    lead_c = broadcast(load(leads, (unit, 2 * dim + BIAS_IM)))
     for k in range(dim):
         x_re, x_im = load(tiles, (tile, k)), load(tiles, (tile, dim + k))
         a, c = add_coordinate(a, c, load(anchor, (unit, k)), load(anchor, (unit, dim + k)), x_re, x_im)
@@ -105,9 +97,14 @@ def _z_of_anchor_and_lead(
 def _weigh(
     anchors: Anchors, anchor: Array, leads: Array, tiles: Array, tile: int, banded: bool
 ) -> tuple[Truth, Real, Word]:
-    """Fill `weights`. Returns where the samples are far from all thresholds, their residuals and patterns."""
+    """Fill `anchors.weights` with each unit's weights for one tile of samples.
+
+    Returns which lanes are far from all units' thresholds, the residuals at the anchor, and the patterns of
+    gates. A blank is not far, and its residual is NaN.
+    """
     sigma, screening, dim = anchors.sigma, anchors.screening, anchors.screening.shape.dim
-    length, residual = broadcast(screening.coordinates - 2 * dim), -load(tiles, (tile, 2 * dim))
+    length = broadcast(screening.coordinates - 2 * dim)  # |x|², beginning with the bias's 1
+    residual = -load(tiles, (tile, 2 * dim))
     far, pattern = residual == residual, to_bits(broadcast(0.0))
     for k in range(dim):
         fetch_ahead(tiles, tile, 2 * k)
@@ -138,7 +135,7 @@ def _weigh(
 
 @inlined
 def _stage(screening: Screening, tiles: Array, tile: int, weight: Real, staged: Array, first: int) -> None:
-    """Put the weight times x in the rows from `first` on."""
+    """Write weight·x to the tile's rows of `staged` from `first` on. With a bias, x ends in a 1."""
     inputs = 2 * screening.shape.dim
     for k in range(inputs):
         store(staged, (tile, first + k), weight * load(tiles, (tile, k)))
@@ -148,9 +145,14 @@ def _stage(screening: Screening, tiles: Array, tile: int, weight: Real, staged: 
 
 @inlined
 def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: bool) -> int:
-    """Stage the far samples' features, and note the others in `chosen`. Returns how many those are."""
-    screening, anchor, leads, found = anchors.screening, plan.anchors[level], plan.leads[level], 0
+    """Sort a block's samples into near and far. Returns how many are near, and notes those in `chosen`.
+
+    The far ones' features go to `features` and `bands`, with zeros in the other lanes. Where the form is
+    summed in tables, their x and residual go to `numbers` instead, and their gates to `patterns`.
+    """
+    screening, anchor, leads = anchors.screening, plan.anchors[level], plan.leads[level]
     width, count, features = screening.shape.width, screening.coordinates, anchors.features
+    found = 0
     for tile in range(len(tiles)):
         far, residual, pattern = _weigh(anchors, anchor, leads, tiles, tile, banded)
         near = ~far & (residual == residual)
@@ -162,7 +164,8 @@ def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: 
             continue
         store(features, (tile, width * count), where(far, residual, 0.0))
         for kind in range(BANDED_KINDS if banded else 1):
-            staged, first = anchors.bands if kind else features, max(kind - 1, 0) * screening.size
+            staged = anchors.bands if kind else features
+            first = max(kind - 1, 0) * screening.size
             for unit in range(width):
                 weight = where(far, load(anchors.weights, (unit, kind)), 0.0)
                 _stage(screening, tiles, tile, weight, staged, first + unit * count)
@@ -171,6 +174,7 @@ def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: 
 
 @inlined
 def _has_tables(anchors: Anchors, plan: Record, level: int) -> bool:
+    """Whether this level's form is summed in the tables of `patterns.py`. A banded one never is."""
     return anchors.tables.group > 0 and not load(plan.banded, level)
 
 
@@ -185,12 +189,16 @@ def _part_shape(anchors: Anchors, plan: Record, level: int, part: Array) -> tupl
 
 @inlined
 def _number_room(storage: Storage, level: int) -> int:
+    """How many samples' numbers each chunk can hold for this level, in case its list must be a made one."""
     return storage.number_ends[level] - storage.number_ends[level - 1]
 
 
 @inlined
 def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int, found: int) -> None:
-    """Append the chosen samples to the chunk's segment. So many tiles of their block came before these."""
+    """Append the `found` chosen samples of `tiles` to the chunk's segment. What does not fit is only counted.
+
+    If the parent is made, their numbers are noted too. Those lie in `origins`, from the tile `skipped` on.
+    """
     storage, work = anchors.storage, anchors.screening.work[index]
     level, rows = work.level + 1, 2 * anchors.screening.shape.dim + 1
     count = work.segments[level, chunk]
@@ -202,13 +210,16 @@ def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int
             tile, lane = chosen_at(anchors.chosen, place, rows)
             origin = np.int64(load(anchors.origins, (skipped + tile, lane)))
             numbers[storage.number_ends[level - 1] + count + place] = origin - base
-    if count + found <= room * LANES:  # if not, the list will be made or refused
+    if count + found <= room * LANES:  # If not, the list will be a made one, or be refused.
         copy_chosen(anchors.chosen, found, tiles, rows, storage.lists[index], first * LANES + count)
 
 
 @kernel
 def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array) -> None:
-    """Append these samples to the chunk's segment of the next list, or add them to its part of the form."""
+    """Sift a block of tiles: near samples go to the chunk's segment of the next list, far ones to its part.
+
+    `is_first` says that the block is the chunk's first, so that both are cleared.
+    """
     screening = anchors.screening
     work, plan, part = screening.work[index], screening.plans[index], screening.frozen[index].parts[chunk]
     level = work.level + 1
@@ -257,19 +268,26 @@ def _join_parts(anchors: Anchors, plan: Record, frozen: Record, level: int, chun
 
 @kernel
 def adopt(anchors: Anchors, index: int) -> None:
-    """Finish an anchor pass. Repeating it after a restart leaves the plan as it was."""
+    """Finish an anchor pass: make the new list the start's level, or refuse it if it did not fit.
+
+    A resumed run repeats its anchor passes, so doing this twice must leave the plan as doing it once.
+    """
     screening, storage = anchors.screening, anchors.storage
     work, plan, lists = screening.work[index], screening.plans[index], anchors.storage.lists[index]
-    level, chunks, listed, longest = work.level + 1, work.chunks[work.level], 0, 0
+    level, chunks = work.level + 1, work.chunks[work.level]
+    listed = longest = 0
     for chunk in range(chunks):
         listed, longest = listed + work.segments[level, chunk], max(longest, work.segments[level, chunk])
     if level == 1:
         note_density(screening, plan, work.samples[0], listed)
     room = segment_room(storage, work, level)
+    # A list that overflowed its room can live on as numbers, if its parent is made and they did fit.
     work.made[level] = longest > room * LANES
     if work.made[level] and longest > work.made[level - 1] * _number_room(storage, level):
-        plan.depth, plan.calm_until = level - 1, 1.25 * screening.starts[index].step + 4.0
-        plan.uneven, work.anchoring = 1.0, 0
+        plan.depth = level - 1
+        plan.calm_until = 1.25 * screening.starts[index].step + 4.0
+        plan.uneven = 1.0  # Later lists get all the room that their level has.
+        work.anchoring = 0
         return
 
     _join_parts(anchors, plan, screening.frozen[index], level, chunks)
@@ -281,7 +299,7 @@ def adopt(anchors: Anchors, index: int) -> None:
             first = segment_start(storage, work, level, chunk)
             blank_from(lists, first * LANES + work.segments[level, chunk])
     else:
-        if not (anchors.remote and work.spread[level - 1]):
+        if not (anchors.remote and work.spread[level - 1]):  # If so, the caller has packed it.
             pack(storage, work, anchors.chosen, lists, 2 * screening.shape.dim + 1, level)
         blank_from(lists, storage.offsets[level] * LANES + listed)
         while chunks > 1 and listed < chunks * anchors.chunk_samples:

@@ -1,10 +1,12 @@
 """Forms: the samples left off a list, summed up so that a step need not visit them.
 
-A unit's *gate* is its activation's slope, such as 1 or 0 for ReLU. While a sample keeps its gates, its
-residual is linear in v = (o·θ − o₀·θ₀ of each unit, 1), with the features φ = (gate·x of each unit, the
-residual at the anchor). So for any fixed weights, Σ weight·residual·x is v times a matrix. Its first `size`
-columns are Σ φ·φ, whose corner is the sum of squared residuals there.
-A banded list has two more such sets of columns, with K's level, and that times sign(c), in place of the gate.
+Let θ be a unit's weights and bias, o its output weight, and θ₀ and o₀ those at the anchor. While a sample
+keeps its gates, its residual is v·φ, with the *offsets* v = (o·θ − o₀·θ₀ of each unit, 1) and the *features*
+φ = (gate·x of each unit, the residual at the anchor). So the *form* Σ φ·φᵀ gives the frozen samples' slopes
+as v·form, and their squared residuals as v·form·v. Its corner is the sum of squared residuals at the anchor.
+
+A banded list needs sums of residual·x with two more *kinds* of weight in place of the gate: K's value, and
+that times sign(c). So its form has two more sets of `size` columns.
 """
 
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, EXTRAS, OUTPUT, PARAMETER, add_coordinate
@@ -16,17 +18,18 @@ from fastneuron.kernels.simd.memory import Array, load, load_run, store, store_r
 from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Record
 
-BANDED_KINDS = 3
+BANDED_KINDS = 3  # of weight in a banded form; a plain one has 1
 
 
 @inlined
 def columns_of(screening: Screening, plan: Record, level: int) -> int:
+    """How many columns a level's form has in use."""
     return screening.size * (BANDED_KINDS if load(plan.banded, level) else 1)
 
 
 @inlined
 def _evaluate(screening: Screening, plan: Record, frozen: Record, level: int, point: Array) -> float:
-    """Write v times the level's form to `slopes`, and return the sum of squared residuals."""
+    """Write v times the level's form to `frozen.slopes`, and return the frozen samples' squared residuals."""
     width, count, output = screening.shape.width, screening.coordinates, 2 * screening.shape.dim + OUTPUT
     offsets, forms, anchors = frozen.offsets, frozen.forms, plan.anchors
     for unit in range(width):
@@ -36,7 +39,7 @@ def _evaluate(screening: Screening, plan: Record, frozen: Record, level: int, po
             store(offsets, unit * count + k, offset)
     store(offsets, width * count, 1.0)
     for column in range(0, columns_of(screening, plan, level), LANES):
-        even = odd = broadcast(0.0)
+        even = odd = broadcast(0.0)  # Two sums, so that neither waits for its last addition.
         for row in range(0, screening.size, 2):
             even = fma(load(offsets, row), load_run(forms, (level, row, column)), even)
             odd = fma(load(offsets, row + 1), load_run(forms, (level, row + 1, column)), odd)
@@ -49,9 +52,11 @@ def _evaluate(screening: Screening, plan: Record, frozen: Record, level: int, po
 
 @inlined
 def nest_form(screening: Screening, plan: Record, frozen: Record, level: int) -> None:
-    """Complete a level's form, which holds the lower triangle of what its own anchor pass left out.
+    """Complete a level's form, so that it stands for all samples that are not on the level's list.
 
-    It gains its parent's form, moved to its own anchor.
+    It comes with the samples that its own anchor pass froze, and only the lower triangle of their first kind.
+    This mirrors that triangle, and adds the parent's form. Moving that to the new anchor changes only its
+    residuals, and so only its last row, which becomes its slopes at the new anchor.
     """
     forms, last = frozen.forms, screening.shape.width * screening.coordinates
     for row in range(last + 1):
@@ -62,7 +67,8 @@ def nest_form(screening: Screening, plan: Record, frozen: Record, level: int) ->
     store(frozen.slopes, last, _evaluate(screening, plan, frozen, level - 1, plan.anchors[level]))
     inherited = columns_of(screening, plan, level - 1)
     for row in range(last + 1):
-        own, parents = forms[level, row], forms[level - 1, row] if row < last else frozen.slopes
+        own = forms[level, row]
+        parents = forms[level - 1, row] if row < last else frozen.slopes
         for column in range(0, inherited - LANES + 1, LANES):
             store_run(own, column, load_run(own, column) + load_run(parents, column))
         for column in range(inherited - inherited % LANES, inherited):
@@ -78,16 +84,17 @@ def _add(gradient: Array, unit: int, k: int, value: float) -> None:
 
 @inlined
 def _add_bands(screening: Screening, start: Record, work: Record, slopes: Array, unit: int) -> None:
-    """The edge terms of `sample_terms`, summed over the bands: they are linear in the forms' slopes."""
-    dim, point, gradient, sector = (
-        screening.shape.dim,
-        start.point,
-        start.gradient,
-        sector_in(work.sectors, unit),
-    )
+    """Add a unit's edge terms from the frozen samples in its bands to the start's gradient.
+
+    These are the terms of `sample_terms` in `maths/sector.py`. They are linear in residual·x, so they follow
+    from the two further kinds of columns in `slopes`.
+    """
+    dim, point, gradient = screening.shape.dim, start.point, start.gradient
+    sector = sector_in(work.sectors, unit)
     along, across = sector.edge_unit * sector.sine, -sector.edge_unit * sector.cosine
     band = screening.size + unit * screening.coordinates
-    signed, a, c = band + screening.size, 0.0, 0.0
+    signed = band + screening.size  # The unit's columns of the two kinds begin at `band` and `signed`.
+    a = c = 0.0
     for k in range(dim):
         band_re, band_im = load(slopes, band + k), load(slopes, band + dim + k)
         signed_re, signed_im = load(slopes, signed + k), load(slopes, signed + dim + k)
@@ -107,7 +114,10 @@ def _add_bands(screening: Screening, start: Record, work: Record, slopes: Array,
 
 @kernel
 def add_frozen(screening: Screening, index: int) -> None:
-    """Add the forms' share to the start's sums, and note where it stands before it steps."""
+    """Add the frozen samples' share to the start's sums, before these are turned into means.
+
+    It also notes the start's point and windows in level 0 of its plan, for `track_motion` after the step.
+    """
     start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
     frozen, point, inputs = screening.frozen[index], start.point, 2 * screening.shape.dim
     if work.level:

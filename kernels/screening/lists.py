@@ -1,6 +1,7 @@
-"""Writing samples into a list: those that an anchor pass chose, or a short list's segments, to join them.
+"""Writing samples into a list, and moving a short list's segments together.
 
-`chosen` says where each sample begins in its flattened tiles.
+An anchor pass first notes the near samples of a block in an array `chosen`, and then copies them all at once.
+An entry of `chosen` is the index of the sample's first number in the flattened tiles, which have `rows` rows.
 """
 
 import numpy as np
@@ -29,7 +30,10 @@ def chosen_at(chosen: Array, place: int, rows: int) -> tuple[int, int]:
 
 @inlined
 def copy_chosen(chosen: Array, count: int, tiles: Array, rows: int, lists: Array, position: int) -> None:
-    """Write the chosen samples from this position on, LANES at a time. The last one fills its tile."""
+    """Copy `count` chosen samples from `tiles` into `lists`, from the sample at `position` on.
+
+    Whole tiles are written at a time, and the last sample is repeated to fill its tile.
+    """
     done = min(count, -position & (LANES - 1))
     for place in range(done):  # These complete the list's last tile.
         tile, lane = divmod(position + place, LANES)
@@ -57,7 +61,7 @@ def is_short_list(listed: int, longest_segment: int, room: int, longest_packed: 
 
 @inlined
 def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int, level: int) -> None:
-    """Move a list's segments together."""
+    """Move a list's segments together, right after the first. `chosen` serves as scratch."""
     position, most = storage.offsets[level] * LANES + work.segments[level, 0], len(chosen) - LANES
     for place in range(most):
         chosen[place] = place // LANES * rows * LANES + place % LANES

@@ -1,4 +1,7 @@
-"""Which samples an anchor lists, on the CPU and on a GPU. `validity.py` has the bound that they rest on."""
+"""Which samples an anchor lists. The CPU's and the GPU's anchor passes both call these functions.
+
+`validity.py` has the bound that they rest on, and its symbols.
+"""
 
 from fastneuron.kernels.maths.elementary import smaller
 from fastneuron.kernels.maths.sector import Sector, edge_weight, margin_of, signed

@@ -33,25 +33,25 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.structs import Record
 
-_STEADY = 0.04  # the most jitter of a unit that keeps its course
+_STEADY = 0.04  # the most JITTER of a unit that keeps its course
 _LEAST_SWERVE, _MOST_SWERVE = 0.06, 0.6  # the room to stray from that course, over its length
-_SPARE = 0.03  # likewise where there is no other way to go
+_SPARE = 0.03  # the same room for a motion that can go only one way, such as the phase's
 _WANDERING = 4.0  # the most by which a speed is marked down for getting nowhere
 
 
 class Draft(NamedTuple):
-    """A list that might be made."""
+    """A list that the planner considers making."""
 
     banded: int
     span: float  # the steps that its margins cover, at the present speeds
-    life: float  # the steps over which its margins allow the courses to bend
+    life: float  # the steps that it should last, over which its margins allow the courses to bend
     padding: float  # a skin for every unit, whatever its speed
     length: float  # the samples that it is expected to hold
 
 
 @inlined
 def _note_bend(speeds: Array, unit: int, turn: float, change: float, along: float) -> None:
-    """From a velocity's square, the square of its change, and the product of the two.
+    """Update a unit's BEND, from its squared velocity, the squared change in that, and their dot product.
 
     A great circle is straight for `validity.py`, so the bend that it has in space is taken off.
     """
@@ -61,7 +61,10 @@ def _note_bend(speeds: Array, unit: int, turn: float, change: float, along: floa
 
 @inlined
 def track_motion(screening: Screening, point: Array, work: Record, plan: Record) -> None:
-    """Follow a rise in speed at once and a fall slowly. No estimate is 0 while anything moves."""
+    """Update each unit's velocity and speeds in the plan, from the step that has just led to `point`.
+
+    The estimates follow a rise in speed at once and a fall slowly, so none is 0 while anything moves.
+    """
     speeds, velocity, phase = plan.speeds, plan.velocity, 2 * screening.shape.dim + PARAMETER
     for unit in range(screening.shape.width):
         swing = load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase))
@@ -74,48 +77,43 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
         for k in range(turning_size(screening)):
             step = fma(-scale, load(plan.anchors, (0, unit, k)), load(point, (unit, k))) * per_length
             change = load(velocity, (unit, k)) - step
-            turn, jitter, slowing = (
-                fma(step, step, turn),
-                fma(change, change, jitter),
-                fma(change, step, slowing),
-            )
+            turn = fma(step, step, turn)
+            jitter = fma(change, change, jitter)
+            slowing = fma(change, step, slowing)
             store(velocity, (unit, k), step)
         _note_bend(speeds, unit, turn, jitter, slowing)
         jitter, slowing = jitter + phase_jitter, slowing + phase_slowing
         squared_speed = fma(swing, swing, turn) + 1e-300
-        jitter, turn = (jitter / squared_speed, sqrt(turn)) if scale or size == 0.0 else (1.0, 1.0)
+        if scale or size == 0.0:
+            jitter, turn = jitter / squared_speed, sqrt(turn)
+        else:  # The step was too long to measure.
+            jitter = turn = 1.0
         store(speeds, (unit, JITTER), max(min(jitter, 1.0), 0.5 * load(speeds, (unit, JITTER))))
         store(speeds, (unit, SLOWING), max(slowing / squared_speed, 0.0))
 
-        widening, swing = (
-            sector_in(work.sectors, unit).window - load(plan.margins, (0, unit, WINDOW)),
-            abs(swing),
-        )
+        widening = sector_in(work.sectors, unit).window - load(plan.margins, (0, unit, WINDOW))
+        swing = abs(swing)
         store(speeds, (unit, STRIDE), 2.0 * (turn + abs(widening)) + swing + 1e-15 if scale else math.inf)
         store(speeds, (unit, SHRINKING), max(1.0 - scale, 0.0))
         reach = max(swing + widening, 0.05 * swing, 0.5 * load(speeds, (unit, REACH_SPEED)))
         store(speeds, (unit, WIDENING), widening)
         store(speeds, (unit, REACH_SPEED), reach)
         store(speeds, (unit, BAND_SPEED), max(swing + abs(widening), 0.5 * load(speeds, (unit, BAND_SPEED))))
-        store(
-            speeds,
-            (unit, TURN_SPEED),
-            max(min(turn, 1.0), 0.02 * reach, 0.5 * load(speeds, (unit, TURN_SPEED))),
-        )
+        turn = max(min(turn, 1.0), 0.02 * reach, 0.5 * load(speeds, (unit, TURN_SPEED)))
+        store(speeds, (unit, TURN_SPEED), turn)
 
 
 @inlined
 def keeps_course(plan: Record, unit: int) -> bool:
+    """Whether the unit's velocity changes so little that its anchor can lie ahead of it."""
     return load(plan.speeds, (unit, JITTER)) < _STEADY
 
 
 @inlined
 def _edge_speeds(screening: Screening, plan: Record, unit: int) -> tuple[float, float]:
     """How fast the window's upper and lower end move outwards."""
-    swing, widening = (
-        load(plan.velocity, (unit, 2 * screening.shape.dim + PARAMETER)),
-        load(plan.speeds, (unit, WIDENING)),
-    )
+    swing = load(plan.velocity, (unit, 2 * screening.shape.dim + PARAMETER))
+    widening = load(plan.speeds, (unit, WIDENING))
     return max(widening + swing, 0.0), max(widening - swing, 0.0)
 
 
@@ -127,15 +125,13 @@ def margin_speeds(
     turn, widened = load(plan.speeds, (unit, TURN_SPEED)), 1.0 + sector_in(work.sectors, unit).window
     reach = load(plan.speeds, (unit, BAND_SPEED if banded else REACH_SPEED))
     if not keeps_course(plan, unit):
-        if work.level:  # a start that wanders gets less far than its speed suggests
-            drift = turn_between(screening, start.point, plan, 1, unit, False) / (
-                start.step - plan.outer_step
-            )
-            turn = min(turn, max(drift, turn / _WANDERING))
+        if work.level:  # A unit that wanders gets less far than its speed suggests.
+            net_turn = turn_between(screening, start.point, plan, 1, unit, False)
+            turn = min(turn, max(net_turn / (start.step - plan.outer_step), turn / _WANDERING))
         return reach, turn * widened, 0.0
     upper, lower = _edge_speeds(screening, plan, unit)
     reach = 0.5 * (reach if banded else upper + lower) + _SPARE * reach
-    if screening.coordinates == 2:  # there is only one way to turn
+    if screening.coordinates == 2:  # In a plane there is only one way to turn, so a skin serves as a lead.
         return reach, (0.5 + _SPARE) * turn * widened, 0.0
     # A course that bends by a small angle ends half that angle off its first direction.
     swerve = min(_LEAST_SWERVE + 0.5 * life * sqrt(load(plan.speeds, (unit, BEND))), _MOST_SWERVE)
@@ -146,7 +142,7 @@ def margin_speeds(
 def place_anchor(
     screening: Screening, start: Record, work: Record, plan: Record, level: int, draft: Draft
 ) -> None:
-    """Set a level's anchor and margins. They hold for the present point."""
+    """Set a level's anchor, leads and margins in the plan, so that they cover `draft.span` steps from here."""
     phase, banded, steps = 2 * screening.shape.dim + PARAMETER, draft.banded, draft.span
     for unit in range(screening.shape.width):
         reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded, draft.life)
@@ -159,16 +155,15 @@ def place_anchor(
             now = load(start.point, (unit, k))
             move = ahead * length * load(plan.velocity, (unit, k)) if k < phase else 0.0
             store(plan.anchors, (level, unit, k), now + move)
+            # The last term makes the lead perpendicular to the anchor, as `validity.py` assumes.
             store(plan.leads, (level, unit, k), move - turn * now if lead and k < phase else 0.0)
 
-        window, (upper, lower) = sector_in(work.sectors, unit).window, _edge_speeds(screening, plan, unit)
+        window = sector_in(work.sectors, unit).window
+        upper, lower = _edge_speeds(screening, plan, unit)
         swing = load(plan.velocity, (unit, phase)) if banded else 0.5 * (upper - lower)
         window += ahead * load(plan.speeds, (unit, WIDENING)) if banded else 0.0
-        store(
-            plan.anchors,
-            (level, unit, phase),
-            within_range(screening.rule, fma(ahead, swing, load(start.point, (unit, phase)))),
-        )
+        phase_ahead = fma(ahead, swing, load(start.point, (unit, phase)))
+        store(plan.anchors, (level, unit, phase), within_range(screening.rule, phase_ahead))
         store(plan.margins, (level, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
         store(plan.margins, (level, unit, REACH), reach * steps)
         store(plan.margins, (level, unit, SKIN), skin * steps + draft.padding + 100.0 * ROUNDING)

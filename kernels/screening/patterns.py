@@ -27,35 +27,41 @@ _LOW = np.uint64(2**32 - 1)
 
 
 class PatternTables(Struct):
-    """One thread's own. The tables lie one after the other in a chunk's part of the form."""
+    """One thread's index and scratch for the tables. They lie one after the other in a chunk's part."""
 
-    group: int  # how many units one has; 0 if there are no tables
+    group: int  # how many units a group has; 0 if there are no tables
     firsts: Array  # (table, 2): the first units of the groups that give a bin's low and high bits
     moments: int  # in a bin: a lower triangle, row by row, and then more to fill the lanes
-    factors: Array  # two for each moment: where they begin in a tile
+    factors: Array  # two for each moment: where its factors' rows begin in a flattened tile
     bins: Array  # (table, LANES): where each sample's bin begins
     gates: Array  # (unit, 2): the values for a clear and a set bit; 0 for the units that fill the last group
 
 
 @inlined
 def table_size(tables: PatternTables) -> int:
+    """The numbers in one table: a bin of moments for each pattern of two groups."""
     return tables.moments << 2 * tables.group
 
 
 @inlined
 def with_bit(pattern: Word, unit: int, is_set: Truth) -> Word:
-    """A bit is set where zReLU's gate is open, or where a ramp has a > 0."""
+    """The pattern with this unit's bit set in some lanes: where zReLU's gate is open, or a ramp has a > 0."""
     return choose(is_set, pattern | np.uint64(1 << (unit & (MOST_UNITS - 1))), pattern)
 
 
 @inlined
 def note_gates(tables: PatternTables, sigma: Sigma, anchor: Array, dim: int) -> None:
-    """Fill `gates`. A unit without weights has a = 0 on every sample, so its clear bit stands for that."""
+    """Fill `tables.gates` with each unit's gate for a clear and for a set bit.
+
+    A unit without weights has a = 0 on every sample, so its clear bit stands for the gate there.
+    """
     sector = Sector(0.0, 1.0, 0.0, 0.0, 0.0, 0.0)  # Every sector holds z = 1, and none holds −1 or 0.
     for unit in range(len(anchor)):
         parameter = load(anchor, (unit, 2 * dim + PARAMETER))
         for bit in range(2):
-            a = 1.0 if bit else -1.0 if squared_size(anchor, unit, 2 * dim + PARAMETER) else 0.0
+            a = 1.0
+            if not bit:
+                a = -1.0 if squared_size(anchor, unit, 2 * dim + PARAMETER) else 0.0
             inner = sigma.inner(broadcast(a), broadcast(0.0), parameter)
             gate = sigma.interior(inner, sector, broadcast(1.0))
             store(tables.gates, (unit, bit), lane_of(gate, 0))
@@ -63,7 +69,7 @@ def note_gates(tables: PatternTables, sigma: Sigma, anchor: Array, dim: int) -> 
 
 @inlined
 def add_to_tables(tables: PatternTables, numbers: Array, pattern: Word, part: Array) -> None:
-    """Add the moments of a tile of `numbers`, whose rows are x and the residual."""
+    """Add each sample's moments to its bin in every table. `numbers` is a tile with rows x and the residual."""
     group, mask = np.uint64(tables.group), np.uint64((1 << tables.group) - 1)
     for table in range(len(tables.firsts)):
         low, high = np.uint64(tables.firsts[table, 0]), np.uint64(tables.firsts[table, 1])
@@ -75,12 +81,16 @@ def add_to_tables(tables: PatternTables, numbers: Array, pattern: Word, part: Ar
 
 @inlined
 def _unit_of(tables: PatternTables, table: int, bit: int) -> int:
+    """The unit that a bit of this table's bins stands for."""
     return tables.firsts[table, bit // tables.group] + bit % tables.group
 
 
 @inlined
 def _apply_gates(tables: PatternTables, table: int, bins: Array) -> None:
-    """Make each bin the sum over all samples of their moments times the gates of the bin's set bits."""
+    """Turn a table's sums by pattern into sums with gates, in place and one bit at a time.
+
+    Afterwards bin B holds the sum over all samples of their moments times the gates of the units in B.
+    """
     for bit in range(2 * tables.group):
         unit, apart = _unit_of(tables, table, bit), tables.moments << bit
         if_clear, if_set = load(tables.gates, (unit, 0)), load(tables.gates, (unit, 1))
@@ -93,6 +103,7 @@ def _apply_gates(tables: PatternTables, table: int, bins: Array) -> None:
 
 @inlined
 def _moment(first: int, second: int) -> int:
+    """The place in a bin of the product of these two numbers."""
     return max(first, second) * (max(first, second) + 1) // 2 + min(first, second)
 
 

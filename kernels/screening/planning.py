@@ -1,7 +1,9 @@
-"""When a new list pays, and how wide to make it. Costs are counted in samples of a pass, never in seconds.
+"""When a new list pays, and how wide to make it. No choice here can make a result wrong, only slow.
 
-No choice here can make a result wrong, only slow. A start stakes a small allowance, plus what its lists have
-saved so far, so screening that never pays costs little.
+Wide margins last longer, but put more samples on the list. Costs are counted in samples of a pass, never in
+seconds, so that a plan does not depend on the clock. A start pays for its anchor passes out of its *credit*:
+a small allowance for each step, plus what its lists have saved so far. So screening that never pays costs
+little.
 """
 
 import math
@@ -17,41 +19,47 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.structs import Record, Struct
 
-_ALLOWANCE = 0.07  # of a full pass, for each step
-_NESTING = 5.0  # a list with levels left below it aims at this fraction of its parent
-_PADDING = 0.02  # of its parent, which it holds besides, in case a slow unit speeds up
-_WORTHWHILE = 0.55  # a step on a new list must cost at most this share of one now
-_FILL = 0.75  # of a level's room, by the estimate
+_ALLOWANCE = 0.07  # of a full pass, added to the credit at each step
+_NESTING = 5.0  # A list with levels left below it aims to be so many times shorter than its parent.
+_PADDING = 0.02  # the share of its parent that such a list holds besides, in case a slow unit speeds up
+_WORTHWHILE = 0.55  # A step on a new list must cost at most this share of a step without it.
+_FILL = 0.75  # the most of a level's room that a list's expected length may take
 _SPARE = 1.6  # a segment's room over its expected length
 _SLOWING = 0.4  # the share of a fall in speed that is trusted to go on
-_FARTHEST = 0.8  # of the way that is then left, which a list may cover
+_FARTHEST = 0.8  # the share of a slowing start's remaining way that a list may cover
 _THRESHOLDS = 5.0  # on each edge, for a banded list: m = 0, ±h/2, ±h
 _PRIOR = 10.0  # samples that steady an estimate from a short list
 
 
 class Planner(Struct):
-    """A pair is for a plain and a banded list."""
+    """The costs by which lists are planned. Each pair has the cost for a plain and for a banded list."""
 
     screening: Screening
     rooms: Array  # as in `Storage`
-    advance: float  # the full passes that a start may stake at first
-    kinds: int  # 2 if lists may be banded
-    sifting: tuple[float, float]  # the cost of an anchor for each sample of its parent,
-    chunking: tuple[float, float]  # for each chunk of it,
-    anchoring: tuple[float, float]  # and besides
+    advance: float  # the full passes that a start may stake beyond its credit
+    kinds: int  # 2 if lists may be banded, and else 1
+    sifting: tuple[float, float]  # the cost of an anchor pass for each sample of its parent
+    chunking: tuple[float, float]  # its cost for each chunk of the parent
+    anchoring: tuple[float, float]  # its fixed cost
     stepping: tuple[float, float]  # the cost of a step besides its list
 
 
 @inlined
 def _share(screening: Screening, angle: float, skin: float, lead: float) -> float:
-    """The share of Gaussian samples within these margins of an edge. The factors are about E[|x|/|z|]."""
+    """The share of Gaussian samples within these margins of a unit's thresholds.
+
+    The skin and the lead move a threshold by more than their angle, by factors of about E[|x|/|z|].
+    """
     lead *= 1.4 if screening.has_edges else 1.0
     return 2.0 / math.pi * (angle + lead + skin * 1.25 * math.sqrt(screening.coordinates - 1.36))
 
 
 @inlined
 def _density(screening: Screening, plan: Record, level: int, everything: int, listed: int) -> float:
-    """A list's length over that expected of Gaussian inputs."""
+    """The `listed` samples of a level, over the number that its margins would hold of Gaussian ones.
+
+    `everything` is the size of the data set.
+    """
     share = 0.0
     for unit in range(screening.shape.width):
         margins = plan.margins[level, unit]
@@ -63,11 +71,13 @@ def _density(screening: Screening, plan: Record, level: int, everything: int, li
 
 @inlined
 def note_density(screening: Screening, plan: Record, everything: int, listed: int) -> None:
+    """Keep the density of a new list of level 1, for drafts that are made while there is no list."""
     plan.density = _density(screening, plan, 1, everything, listed)
 
 
 @inlined
 def _price(planner: Planner, work: Record, parent: int, banded: int) -> float:
+    """The cost of an anchor pass over the level `parent`."""
     sifting = work.samples[parent] * planner.sifting[banded]
     return sifting + work.chunks[parent] * planner.chunking[banded] + planner.anchoring[banded]
 
@@ -76,7 +86,10 @@ def _price(planner: Planner, work: Record, parent: int, banded: int) -> float:
 def _draft(
     planner: Planner, start: Record, work: Record, plan: Record, banded: int, life: float
 ) -> tuple[Draft, float]:
-    """The best new innermost list whose margins bend for `life` steps, and the steps that it should last."""
+    """Size a new innermost list, with margins that let the courses bend for `life` steps.
+
+    Returns it and the steps that it should last, which exceed its span if the start is slowing down.
+    """
     screening, depth, everything = planner.screening, work.level, work.samples[0]
     parent, density = min(depth, LEVELS - 1), plan.density or 1.0
     if depth:
@@ -89,12 +102,13 @@ def _draft(
         growth += share
         slowing += share * load(plan.speeds, (unit, SLOWING)) if keeps_course(plan, unit) else 0.0
         floor += 0.0 if banded else _share(screening, sector_in(work.sectors, unit).window, 0.0, 0.0)
-    slowing *= _SLOWING / growth  # a start that slows down never gets further than 1 over this
+    slowing *= _SLOWING / growth  # A start that slows down never covers a span of more than 1 over this.
     per_share = everything * density * (_THRESHOLDS if banded else 1.0)
     padded = _PADDING * work.samples[parent] if parent < LEVELS - 1 else 0.0
     floor, growth = floor * per_share + padded, growth * per_share
 
-    span = math.sqrt(_price(planner, work, parent, banded) / growth)  # the best for the last level
+    # With no level below it, a list costs price/span + growth·span a step, which is least at this span.
+    span = math.sqrt(_price(planner, work, parent, banded) / growth)
     if parent < LEVELS - 1:
         span = max(span, (work.samples[parent] - floor) / (_NESTING * growth))
     tiles = planner.rooms[parent + 1, work.spread[parent] + work.made[parent]] - work.chunks[parent]
@@ -107,7 +121,9 @@ def _draft(
 def _best_draft(
     planner: Planner, start: Record, work: Record, plan: Record, banded: int, cost: float
 ) -> tuple[Draft, bool]:
-    """The best new innermost list, and whether it pays and can be afforded. A step now has this cost."""
+    """The best new innermost list, and whether it pays and the credit covers it. A step has `cost` without
+    it.
+    """
     life = 1e30
     for _ in range(2):  # Margins and life depend on each other, so the widest margins give a first life.
         draft, life = _draft(planner, start, work, plan, banded, max(life, 0.0))
@@ -120,7 +136,10 @@ def _best_draft(
 
 @kernel
 def review(planner: Planner, index: int) -> None:
-    """After a step: drop the lists that no longer hold, and plan a new one if it pays."""
+    """After a step, drop the lists that no longer hold, and plan a new one if it pays.
+
+    The start's next `evaluate` then makes the anchor pass.
+    """
     screening = planner.screening
     start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
     if start.status != MOVING:
@@ -141,13 +160,14 @@ def review(planner: Planner, index: int) -> None:
         draft, is_wanted = _best_draft(planner, start, work, plan, banded, cost)
         if is_wanted:
             place_anchor(screening, start, work, plan, parent + 1, draft)
-            # Memory is touched only as far as segments lie apart.
+            # Segments get little more room than they need, since tight ones touch less memory.
             each = draft.length / work.chunks[parent]
             room = work.samples[0] if plan.uneven else (_SPARE * each + 6.0 * math.sqrt(each)) // LANES + 2.0
             plan.rooms[parent + 1] = work.rooms[parent + 1] = room
             store(plan.banded, parent + 1, banded)
-            plan.credit, plan.depth = plan.credit - _price(planner, work, parent, banded), parent + 1
+            plan.credit -= _price(planner, work, parent, banded)
+            plan.depth = parent + 1
             plan.outer_step = plan.outer_step if parent else start.step
             work.level, work.anchoring = parent, 1
             return
-    plan.calm_until = start.step + 1.0 + math.floor(start.step / 64.0)  # little changes in so few steps
+    plan.calm_until = start.step + 1.0 + math.floor(start.step / 64.0)  # Little changes in so few steps.

@@ -1,16 +1,17 @@
 """When a list stops being exact.
 
 A unit's gates and bands depend on the direction of θ = (w, b) alone. Let θ, once scaled, be the anchor θ₀,
-plus at most its lead λ either way, plus a rest of length turn·|θ₀|. Then z moves by at most
-|z(λ)| + turn·|θ₀|·|x|, and the margin m by that plus |z₀|·|ψ − ψ₀|. So a sample further than
-reach·|z₀| + (1 + h)·|z(λ)| + skin·|θ₀|·|x| from a threshold on m stays on its side while
+plus at most its lead λ either way, plus a rest of length turn·|θ₀|. Then z moves by at most |z(λ)| +
+turn·|θ₀|·|x|. Its distance m from an edge (`margin_of`) moves by that plus |z₀|·|ψ − ψ₀|. So a sample further
+than reach·|z₀| + (1 + h)·|z(λ)| + skin·|θ₀|·|x| from a threshold on m stays on its side while
 
     (1 + h)·turn + max(0, |ψ − ψ₀| + |h − h₀| − reach) < skin.
 
 A plain list holds the whole window, so for it a shrinking h counts in its favour: h − h₀ replaces |h − h₀|.
 
 That need not be checked at each step. A step that turns θ by δ raises the left side by at most its *stride*,
-2·δ + 2·|Δh| + |Δψ|, times 1 + (lead + skin)², which is the most that the tangent plane stretches an angle.
+2·δ + 2·|Δh| + |Δψ|, times 1 + (lead + skin)², which is the most that the tangent plane stretches an angle. So
+a check gives a *leeway*, and the next is due when the strides since then add up to it.
 """
 
 import math
@@ -25,21 +26,24 @@ from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.structs import Record
 
 ROUNDING = 1e-11  # an angle well above the error in m
-# A form is only accurate relative to its anchor, so it goes once the weights or the loss fall this far.
+# A form is only accurate relative to its anchor, so it is dropped once the weights or the loss fall this far.
 # But it stays while its error is below what the weights' last bits change, which is relative to √loss.
 LARGEST_SHRINK, LARGEST_LOSS_DROP, NEGLIGIBLE_LOSS = 1e4, 1e6, 1e-26
 
 
 @inlined
 def turning_size(screening: Screening) -> int:
-    """The numbers in θ."""
+    """How many of a unit's first numbers make up θ: its weights, and both parts of its bias if it has one."""
     inputs = 2 * screening.shape.dim
     return inputs + PARAMETER if screening.coordinates > inputs else inputs
 
 
 @inlined
 def scale_towards(screening: Screening, point: Array, anchor: Array, unit: int) -> tuple[float, float]:
-    """The factor that puts θ in the plane tangent at θ₀, or 0 if it is too far off; and |θ₀|²."""
+    """The factor that scales a unit's θ into the plane tangent at the anchor's θ₀, and |θ₀|².
+
+    The factor is 0 if θ points away from θ₀, or is too short along it.
+    """
     overlap = size = 0.0
     for k in range(turning_size(screening)):
         then = load(anchor, (unit, k))
@@ -49,7 +53,11 @@ def scale_towards(screening: Screening, point: Array, anchor: Array, unit: int) 
 
 @inlined
 def turn_between(screening: Screening, point: Array, plan: Record, level: int, unit: int, led: bool) -> float:
-    """The turn from a level's anchor, with or without its lead; infinity if it cannot serve the point."""
+    """A unit's turn from a level's anchor: the distance of the scaled θ from θ₀, over |θ₀|.
+
+    If `led`, the distance is from the nearest point between θ₀ − λ and θ₀ + λ. It is infinite where θ cannot
+    be scaled, unless both θ and θ₀ are 0.
+    """
     anchor, leads = plan.anchors[level], plan.leads[level]
     scale, size = scale_towards(screening, point, anchor, unit)
     if not scale:
@@ -58,7 +66,8 @@ def turn_between(screening: Screening, point: Array, plan: Record, level: int, u
     if led and screening.coordinates > 2 and load(plan.margins, (level, unit, LEAD)):
         lead_size = 1e-300
         for k in range(turning_size(screening)):
-            gap, lead = fma(scale, load(point, (unit, k)), -load(anchor, (unit, k))), load(leads, (unit, k))
+            gap = fma(scale, load(point, (unit, k)), -load(anchor, (unit, k)))
+            lead = load(leads, (unit, k))
             along, lead_size = fma(gap, lead, along), fma(lead, lead, lead_size)
         along = min(max(along / lead_size, -1.0), 1.0)
     for k in range(turning_size(screening)):
@@ -71,7 +80,7 @@ def turn_between(screening: Screening, point: Array, plan: Record, level: int, u
 
 @inlined
 def _leeway(screening: Screening, point: Array, work: Record, plan: Record, level: int, unit: int) -> float:
-    """The strides that the unit may still take within its margins. It is positive only if they hold now."""
+    """How far the unit's strides may still add up within a level's margins. It is positive only if they hold."""
     phase, window = 2 * screening.shape.dim + PARAMETER, sector_in(work.sectors, unit).window
     margins = plan.margins[level, unit]
     widening = window - load(margins, WINDOW)
@@ -85,14 +94,16 @@ def _leeway(screening: Screening, point: Array, work: Record, plan: Record, leve
 
 @inlined
 def levels_that_hold(screening: Screening, index: int) -> int:
+    """The deepest level whose list and form, and those of all before it, still serve the start's new point.
+
+    It also takes the last step off each unit's leeway.
+    """
     start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
-    strength, corner = (
-        strength_of(screening.shape, start.point),
-        screening.shape.width * screening.coordinates,
-    )
-    loss = LARGEST_LOSS_DROP * start.loss + sqrt(start.loss * strength) + NEGLIGIBLE_LOSS * strength
+    strength = strength_of(screening.shape, start.point)
+    corner = screening.shape.width * screening.coordinates  # A form's squared residuals lie there.
+    most_loss = LARGEST_LOSS_DROP * start.loss + sqrt(start.loss * strength) + NEGLIGIBLE_LOSS * strength
     for level in range(1, work.level + 1):
-        if load(screening.frozen[index].forms, (level, corner, corner)) > 2.0 * work.samples[0] * loss:
+        if load(screening.frozen[index].forms, (level, corner, corner)) > 2.0 * work.samples[0] * most_loss:
             return level - 1
         for unit in range(screening.shape.width):
             # Shrinking uses up leeway too, so that the weights' size is checked whenever it has fallen by e.
