@@ -1,8 +1,9 @@
-"""The anchor pass of a neuron: a piece's samples near a threshold go on in order, the others into a form.
+"""The anchor pass of a neuron: a piece's near samples go on its list in order, and the far ones into a form.
 
-The form is cut into *cells* of CELL × CELL numbers, each a (row, column, kind of weight). A thread sums one
-cell in its registers. Where there are few, several threads share a cell's samples; where there are many,
-several blocks read the piece, and the first of them makes its list.
+`screening/` explains these terms. The form is cut into *cells* of CELL × CELL numbers, each named by its
+first row, its first column and its kind of weight. A thread sums one cell in its registers. Where there are
+few cells, several threads share a cell's samples. Where there are many, several blocks read the piece, and
+the first of them makes its list.
 """
 
 import functools
@@ -45,6 +46,7 @@ CELL = 4
 
 @device_function
 def _squared_length(seating: Seating, sample: Array, board: Array) -> float:
+    """|x|² of this lane's sample, added up over the threads that share it."""
     length = 0.0
     for row in range(seating.held):
         x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
@@ -54,24 +56,28 @@ def _squared_length(seating: Seating, sample: Array, board: Array) -> float:
 
 @device_function
 def _count_lanes(seating: Seating, chosen: bool, board: Array) -> tuple[int, int]:
-    """How many lanes before this one are chosen, and how many in all."""
-    thread, lane, reach, side = cuda.threadIdx.x, seat(seating)[1], 1, 0
+    """How many lanes before this one are chosen, and how many in all. It is a prefix sum by doubling."""
+    thread, lane = cuda.threadIdx.x, seat(seating)[1]
+    apart, side = 1, 0  # The two rows of `board` take turns, and `side` is the one last written.
     board[0, thread] = 1.0 if chosen else 0.0
     cuda.syncthreads()
-    while reach < seating.lanes:
-        board[1 - side, thread] = board[side, thread] + (
-            board[side, thread - reach] if lane >= reach else 0.0
-        )
+    while apart < seating.lanes:
+        earlier = board[side, thread - apart] if lane >= apart else 0.0
+        board[1 - side, thread] = board[side, thread] + earlier
         cuda.syncthreads()
-        reach, side = 2 * reach, 1 - side
-    before, total = board[side, lane - 1] if lane else 0.0, board[side, seating.lanes - 1]
+        apart, side = 2 * apart, 1 - side
+    before = board[side, lane - 1] if lane else 0.0
+    total = board[side, seating.lanes - 1]
     cuda.syncthreads()
     return int(before), int(total)
 
 
 @device_function
 def _stage(seating: Seating, sample: Array, last: int, residual: float, staged: Array) -> None:
-    """The form's features before any weight: x, a 1 if there is a bias, the residual at `last`, and zeros."""
+    """Write the sample's features, before any weight, to its lane of `staged` (feature, lane).
+
+    They are x, a 1 if there is a bias, the residual in row `last`, and then zeros.
+    """
     part, lane = seat(seating)
     for row in range(seating.held):
         k = coordinate_of(seating, row)
@@ -86,6 +92,12 @@ def _stage(seating: Seating, sample: Array, last: int, residual: float, staged: 
 def _add_to_cell(
     staged: Array, weights: Array, lane: int, last: int, cell: tuple[int, int, int], sums: Array
 ) -> None:
+    """Add one lane's products of weighted features to a cell's `sums`. The residual, at `last`, has no
+    weight.
+
+    The rows' weight is the gate, and the columns' that of the cell's kind. Only kind 0 has a column for the
+    residual.
+    """
     row, column, kind = cell
     plain = 1.0 if kind == 0 else 0.0
     for j in range(CELL):
@@ -97,6 +109,7 @@ def _add_to_cell(
 
 @functools.cache
 def sift_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
+    """The kernel of the anchor pass, for this seating, precision and activation."""
     threads, rows, precision = seating.threads, seating.held + 1, dtype.type
     size, lanes, padded = form_size(1, 2 * seating.dim + 1), seating.lanes, seating.lanes + 1
 
@@ -104,18 +117,20 @@ def sift_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
     def sift(
         storage: GpuStorage, jobs: DeviceArray, cells: DeviceArray, sharing: int, partials: DeviceArray
     ) -> None:
-        """On a grid of (threads for the cells, piece), for one job. `sharing` threads take each cell.
+        """On a grid of (threads for the cells, piece), sift one job. `sharing` threads take each cell.
 
-        A list that outgrows its room is counted to the end, and cut short.
+        The sums go to `partials`, a flat (piece, cell, CELL, CELL). A list that outgrows its room is cut
+        short, but counted to the end.
         """
         board, job = cuda.shared.array((2, threads), np.float64), jobs[0]
-        staged = cuda.shared.array((size, padded), np.float64)  # so that its rows fall in different banks
+        staged = cuda.shared.array((size, padded), np.float64)  # padded, so that rows fall in different banks
         weights = cuda.shared.array((BANDED_KINDS, lanes), np.float64)
         unit, sample = cuda.local.array((rows, 2), np.float64), cuda.local.array((rows, 2), precision)
         lead, sums = cuda.local.array((rows, 2), np.float64), cuda.local.array((CELL, CELL), np.float64)
         for i in range(CELL):
             for j in range(CELL):
                 sums[i, j] = 0.0
+        # This thread sums the cell `mine`, over every `sharing`-th lane from `turn` on.
         mine, turn = divmod(np.int64(cuda.blockIdx.x) * threads + cuda.threadIdx.x, sharing)
         has_cell, taken = mine < len(cells), min(mine, len(cells) - 1)
         cell, last = (cells[taken, 0], cells[taken, 1], cells[taken, 2]), job["coordinates"]
@@ -127,30 +142,33 @@ def sift_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
         load_unit(seating, job["point"], unit)
         load_unit(seating, job["lead"], lead)
         (first_tile, entry), (list_tile, list_entry) = piece_at(job["source"]), piece_at(job["target"])
-        (part, lane), count, listed = seat(seating), storage.counts[entry], 0
+        part, lane = seat(seating)
+        count, listed = storage.counts[entry], 0
 
         for done in range(0, count, lanes):
             read_sample(seating, storage, first_tile, done + lane, count, sample)
             a, c = joint_preactivation(seating, unit, sample, board)
-            length, swing = _squared_length(seating, sample, board) + (last - 2 * seating.dim), 0.0
+            length = _squared_length(seating, sample, board) + (last - 2 * seating.dim)  # with the bias's 1
+            swing = 0.0
             if lead_factor:
                 lead_a, lead_c = joint_preactivation(seating, lead, sample, board)
                 swing = swing_of(lead_a, lead_c, lead_factor, sigma.lines == 2)
             clear = is_far(a, c, sector, reach, swing, squared_skin * length, banded, sigma.lines == 2)
-            far, real = squared_skin < 0.0 or clear, done + lane < count
+            far = squared_skin < 0.0 or clear
+            is_sample = done + lane < count  # and not a blank
             if cuda.blockIdx.x == 0:
-                before, found = _count_lanes(seating, real and not far, board)
-                if real and not far and listed + before < job["target"][ROOM] * lanes:
+                before, found = _count_lanes(seating, is_sample and not far, board)
+                if is_sample and not far and listed + before < job["target"][ROOM] * lanes:
                     write_sample(seating, storage.tiles, list_tile, listed + before, sample)
                 listed += found
             inner = sigma.inner(a, c, parameter)
-            residual = (
-                sigma.output(inner, sector)[0] - np.float64(sample[seating.held, 0]) if real and far else 0.0
-            )
+            is_frozen = is_sample and far
+            label = np.float64(sample[seating.held, 0])
+            residual = sigma.output(inner, sector)[0] - label if is_frozen else 0.0
             _stage(seating, sample, last, residual, staged)
             if part == 0:
-                band, signed_band = band_weights(a, c, sector) if real and far else (0.0, 0.0)
-                weights[0, lane] = sigma.interior(inner, sector, 1.0) if real and far else 0.0
+                band, signed_band = band_weights(a, c, sector) if is_frozen else (0.0, 0.0)
+                weights[0, lane] = sigma.interior(inner, sector, 1.0) if is_frozen else 0.0
                 weights[1, lane], weights[2, lane] = band, signed_band
             cuda.syncthreads()
             for each in range(turn, lanes if has_cell else 0, sharing):
@@ -171,6 +189,7 @@ def sift_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
 
 @functools.cache
 def pack_kernel(seating: Seating, dtype: np.dtype[Any]) -> Any:
+    """The kernel that joins a short list's pieces, so that one copy takes them to the host."""
     rows, precision = seating.held + 1, dtype.type
 
     @device_kernel(seating.threads, resident_blocks=1)

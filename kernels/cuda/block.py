@@ -26,13 +26,16 @@ def seat(seating: Seating) -> tuple[int, int]:
 
 @device_function
 def coordinate_of(seating: Seating, row: int) -> int:
-    """It is `dim` or more where the last row has no coordinate left for this part."""
+    """The coordinate that this thread holds in a row of its pairs; `dim` or more if none is left for it."""
     return row * seating.parts + seat(seating)[0]
 
 
 @device_function
 def total_among(count: int, stride: int, first: float, second: float, board: Array) -> tuple[float, float]:
-    """Two totals over each `count` threads that lie `stride` apart, by halving. All of them get both."""
+    """The totals of `first` and of `second` over each set of `count` threads that lie `stride` apart.
+
+    `count` is a power of two, and the sums go by halving. Every thread of a set gets both totals.
+    """
     if count > 1:
         thread, half = cuda.threadIdx.x, count // 2
         place = thread // stride & (count - 1)
@@ -54,7 +57,7 @@ def total_among(count: int, stride: int, first: float, second: float, board: Arr
 
 @device_function
 def load_unit(seating: Seating, unit: Array, pairs: Array) -> None:
-    """Only part 0 gets the bias, so that the parts' shares of z add up."""
+    """Copy this thread's share of a unit to `pairs`. Only part 0 gets the bias, so that z counts it once."""
     for row in range(seating.held):
         pairs[row, 0], pairs[row, 1] = 0.0, 0.0
         k = coordinate_of(seating, row)
@@ -67,7 +70,7 @@ def load_unit(seating: Seating, unit: Array, pairs: Array) -> None:
 
 @device_function
 def joint_preactivation(seating: Seating, unit: Array, sample: Array, board: Array) -> tuple[float, float]:
-    """The z of this lane's sample, the same in all its parts."""
+    """The a and c of this lane's sample, added up over the threads that share it. Each of them gets both."""
     a, c = unit[seating.held, 0], unit[seating.held, 1]
     for row in range(seating.held):
         x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
@@ -83,7 +86,10 @@ def piece_at(place: Array) -> tuple[int, int]:
 
 @device_function
 def _address(seating: Seating, first_tile: int, position: int, row: int) -> np.uint64:
-    """Unsigned, or Numba would test it for counting from the end."""
+    """The index in the flat tiles of one number of the sample at `position`, counted from `first_tile`.
+
+    It is unsigned, or Numba would test whether it counts from the end.
+    """
     tile, lane = divmod(np.uint64(position), np.uint64(seating.lanes))
     return np.uint64(((first_tile + np.int64(tile)) * (2 * seating.dim + 1) + row) * seating.lanes) + lane
 
@@ -92,7 +98,10 @@ def _address(seating: Seating, first_tile: int, position: int, row: int) -> np.u
 def read_sample(
     seating: Seating, storage: GpuStorage, first_tile: int, position: int, end: int, sample: Array
 ) -> None:
-    """From `end` on it is a blank, with a label of NaN."""
+    """Copy this thread's share of the sample at `position` to the pairs `sample`.
+
+    From `end` on, a sample is a blank: zeros, with a label of NaN.
+    """
     for row in range(seating.held):
         sample[row, 0], sample[row, 1] = 0.0, 0.0
         k = coordinate_of(seating, row)
@@ -106,6 +115,7 @@ def read_sample(
 
 @device_function
 def write_sample(seating: Seating, tiles: Array, first_tile: int, position: int, sample: Array) -> None:
+    """Copy this thread's pairs of a sample to its `position` in `tiles`. Part 0 writes the label."""
     for row in range(seating.held):
         k = coordinate_of(seating, row)
         if k < seating.dim:

@@ -1,4 +1,4 @@
-"""How functions are compiled for the GPU."""
+"""The decorators that compile functions for the GPU, or run them in the simulator."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -10,14 +10,17 @@ from fastneuron.kernels.simd.compiling import Function
 
 
 def _compiled(function: Function, device: bool, **options: Any) -> Any:
-    if SIMULATED:  # which knows none of the options
+    if SIMULATED:  # The simulator knows none of the options.
         return cuda.jit(function, device=device)
     # Without link-time optimization, the PTX that the tests inspect is the PTX that runs.
     return cuda.jit(function, device=device, lto=False, **options)
 
 
 def device_function(function: Function) -> Function:
-    """Merged into its kernel, where the seating is constant: loops unroll, and arrays become registers."""
+    """Compile a function that is inlined into its kernel.
+
+    The seating is constant there, so that loops unroll and local arrays become registers.
+    """
     return cast(Function, _compiled(function, device=True, forceinline=True))
 
 

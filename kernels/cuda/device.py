@@ -26,11 +26,14 @@ empty, upload, wait = cuda.device_array, cuda.to_device, cuda.synchronize
 class Device(NamedTuple):
     name: str
     free_bytes: int
-    resident_threads: int
+    resident_threads: int  # the most that it runs at once
 
 
 def what_is_missing(number: int | None = None) -> str | None:
-    """Why no kernel can run here, if none can. A `number` chooses among the GPUs in sight, in turn."""
+    """What this machine lacks to run a kernel, as the end of "--device cuda needs …"; None if nothing.
+
+    With a `number`, it also selects that GPU among those in sight, counting round if there are fewer.
+    """
     if SIMULATED:
         return None
     if not has_compiler():
@@ -52,22 +55,24 @@ def what_is_missing(number: int | None = None) -> str | None:
 
 
 def current_device() -> Device:
+    """The selected GPU, with the memory that is free once unused arrays have gone."""
     if SIMULATED:
         return Device("CUDA simulator", 2**40, 0)
     free_unused()
     context = cuda.current_context()
-    gpu, (free, _) = context.device, context.get_memory_info()
+    gpu = context.device
+    free, _total = context.get_memory_info()
     threads = gpu.MULTIPROCESSOR_COUNT * gpu.MAX_THREADS_PER_MULTIPROCESSOR
     return Device(gpu.name, free, threads)
 
 
 def current_uuid() -> str:
-    """It names the GPU alike in all processes, whichever GPUs each can see."""
+    """A name of the selected GPU that is the same in all processes, whichever GPUs each can see."""
     return "simulator" if SIMULATED else cuda.current_context().device.uuid
 
 
 def heads(array: Any) -> Callable[[int], Any]:
-    """A function that gives its first so many items. Slicing anew would take as long as a launch."""
+    """A cached function from a count to the array's first items. Slicing anew is as slow as a launch."""
     return functools.cache(lambda count: array[:count])
 
 
@@ -80,5 +85,5 @@ class Launcher:
     def __call__(self, grid: tuple[int, int], *arguments: Any) -> None:
         compiled = self._compiled = self._compiled or self._kernel.specialize(*arguments)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Grid size")  # a small run is the user's choice
+            warnings.filterwarnings("ignore", "Grid size")  # A small run is the user's choice.
             compiled[grid, self._threads](*arguments)

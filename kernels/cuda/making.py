@@ -1,4 +1,7 @@
-"""Making samples from their indices: pieces of a data set, of a fresh batch or of a mini-batch."""
+"""Making samples from their indices on the GPU: pieces of a data set, of a fresh batch or of a mini-batch.
+
+The generator and the shuffle are those of `passes/making.py`, so the samples are the CPU's, to rounding.
+"""
 
 import functools
 from typing import Any, NamedTuple
@@ -40,8 +43,8 @@ class GpuRecipe(NamedTuple):
     teacher: DeviceArray
     from_file: bool  # then all its samples lie at the head of the storage, and mini-batches copy them
     batch: int  # the size of a mini-batch, or 0
-    order: Stream
-    span: Range
+    order: Stream  # of the shuffle
+    span: Range  # of its permutation
     bounds: DeviceArray  # the first sample of each chunk held, and the end
     pieces: int  # of a chunk
     piece_samples: int
@@ -58,7 +61,10 @@ def _make_sample(
     sample: Array,
     board: Array,
 ) -> None:
-    """`sample` has the data's precision, so the teacher labels the inputs as rounded."""
+    """Fill the pairs `sample` with this thread's share of the sample at `index`. `unit` is scratch.
+
+    `sample` has the data's precision, so the teacher labels the inputs as rounded.
+    """
     for row in range(seating.held):
         sample[row, 0], sample[row, 1] = 0.0, 0.0
         k = coordinate_of(seating, row)
@@ -80,7 +86,7 @@ def _make_sample(
 
 @functools.cache
 def make_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
-    """A closure, since the sizes of local arrays must be constants where they are declared."""
+    """The kernel that makes samples. It is a closure, since the sizes of local arrays must be constants."""
     threads, rows, precision = seating.threads, seating.held + 1, dtype.type
 
     @device_kernel(threads, resident_blocks=1)

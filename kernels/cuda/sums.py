@@ -1,4 +1,8 @@
-"""The gradient pass, and the adding up of any pass's pieces. There are no atomics."""
+"""The gradient pass, and the adding up of any pass's pieces.
+
+Each block writes its own sums, and a second kernel adds them in order. Atomic additions would come in an
+order that varies from run to run.
+"""
 
 import functools
 from typing import Any
@@ -36,7 +40,10 @@ def _add_sample(
     sums: Array,
     board: Array,
 ) -> None:
-    """After the coordinates' pairs, `sums` has (b_re, b_im) and (p, the squared residuals)."""
+    """Add this thread's share of one sample's slopes to the pairs `sums`.
+
+    After the coordinates' pairs, `sums` has (b_re, b_im) and (p, the squared residuals).
+    """
     held = seating.held
     a, c = joint_preactivation(seating, unit, sample, board)
     inner = sigma.inner(a, c, parameter)
@@ -46,14 +53,13 @@ def _add_sample(
         x_re, x_im = np.float64(sample[row, 0]), np.float64(sample[row, 1])
         sums[row, 0], sums[row, 1] = add_weight_terms(sums[row, 0], sums[row, 1], along, across, x_re, x_im)
     sums[held, 0], sums[held, 1] = sums[held, 0] + along, sums[held, 1] + across
-    sums[held + 1, 0], sums[held + 1, 1] = (
-        sums[held + 1, 0] + turn,
-        fma(residual, residual, sums[held + 1, 1]),
-    )
+    sums[held + 1, 0] += turn
+    sums[held + 1, 1] = fma(residual, residual, sums[held + 1, 1])
 
 
 @device_function
 def _write_totals(seating: Seating, sums: Array, out: Array, at: int, board: Array) -> None:
+    """Total `sums` over the lanes, and write them to `out` from `at` on, in the order of a unit's numbers."""
     part, lane = seat(seating)
     for row in range(seating.held + 2):
         first, second = total_among(seating.lanes, 1, sums[row, 0], sums[row, 1], board)
@@ -66,14 +72,16 @@ def _write_totals(seating: Seating, sums: Array, out: Array, at: int, board: Arr
 
 @functools.cache
 def sum_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
+    """The kernel of the gradient pass, for this seating, precision and activation."""
     threads, rows, depth, precision = seating.threads, seating.held + 1, seating.depth, dtype.type
     sum_rows = rows + 1
 
     @device_kernel(threads, resident_blocks=2 if seating.held <= MOST_HELD else 1)
     def sum_pieces(storage: GpuStorage, jobs: DeviceArray, partials: DeviceArray) -> None:
-        """On a grid of (job, piece): starts run side by side, and find each other's reads in the cache.
+        """On a grid of (job, piece): write each block's sums to `partials`, a flat (job, piece, value).
 
-        A block writes a gradient's sums, with the squared residuals in place of the output weight's.
+        The values are a gradient's, with the squared residuals in place of the output weight's. The blocks of
+        one piece run side by side, so that starts find each other's reads in the cache.
         """
         board, job = cuda.shared.array((2, threads), np.float64), jobs[cuda.blockIdx.x]
         unit, sums = cuda.local.array((rows, 2), np.float64), cuda.local.array((sum_rows, 2), np.float64)
@@ -101,6 +109,8 @@ def sum_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
 
 @functools.cache
 def add_kernel(threads: int) -> Any:
+    """The kernel that adds up the pieces' sums of each chunk."""
+
     @device_kernel(threads, resident_blocks=1)
     def add_pieces(
         partials: DeviceArray, totals: DeviceArray, shape: tuple[int, int, int], first: int, end: int

@@ -98,7 +98,7 @@ def make_stretch(maker: Maker, _repeat: int, step: int, first_tile: int, tiles: 
 
 @kernel
 def make_listed(maker: Maker, first: int, numbers: Array, tiles: Array) -> None:
-    """Fill `tiles` with the data set's samples `first + numbers`, and with blanks when the numbers run out."""
+    """Fill `tiles` with the data set's samples `first + numbers`, and with blanks when those run out."""
     for place in range(len(tiles) * LANES):
         index = first + numbers[place] if place < len(numbers) else maker.recipe.samples
         store(flat(maker.indices), place, index)

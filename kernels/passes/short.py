@@ -25,7 +25,7 @@ LONGEST_SHORT = 2  # the largest dimension; the tuples of weights below have so 
 
 @inlined
 def _forward(terms: Terms, point: Array, sectors: Array, tiles: Array) -> None:
-    """Fill `terms.staged` with each unit's z on these tiles, and `terms.outputs` with the network's output."""
+    """Fill `terms.staged` with each unit's z on these tiles, and `terms.outputs` with the model's output."""
     dim, lines = terms.shape.dim, terms.sigma.lines
     for unit in range(terms.shape.width):
         traits, own = traits_of(terms, point, sectors, unit), point[unit]

@@ -104,7 +104,7 @@ def _shares_samples(source: Sampled, index: int, other: int) -> bool:
 
 @inlined
 def _sort(source: Sampled, waiting: Array) -> None:
-    """Reorder `waiting`: first the starts that sum over level 0, then those that anchor on it, then the rest."""
+    """Put first the starts that sum over level 0, then those that anchor on it, and then the rest."""
     done = 0
     for anchoring in range(2):
         for place in range(done, len(waiting)):

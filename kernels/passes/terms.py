@@ -90,7 +90,7 @@ def traits_of(terms: Terms, point: Array, sectors: Array, unit: int) -> Traits:
 
 @inlined
 def add_output(terms: Terms, traits: Traits, tile: int, a: Real, c: Real) -> None:
-    """Add a unit's weighted output to a tile's outputs, and keep its costly values. Unit 0 starts from zero."""
+    """Add a unit's weighted output to a tile's outputs, and keep its costly values. Unit 0 begins the sum."""
     sigma, zero = terms.sigma, _zero(terms)
     inner = sigma.inner(a, c, traits.parameter)
     for k in range(sigma.costly):

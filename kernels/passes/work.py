@@ -26,7 +26,7 @@ LEVELS = 6  # of lists, besides level 0
 
 
 def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
-    """The fields of a work record. A checkpoint holds none of them, since they can all be worked out again."""
+    """The fields of a work record. A checkpoint holds none of them, since all can be worked out again."""
     by_level = (LEVELS + 1,)
     return {
         "repeat": ("i8", ()),

@@ -142,7 +142,7 @@ def margin_speeds(
 def place_anchor(
     screening: Screening, start: Record, work: Record, plan: Record, level: int, draft: Draft
 ) -> None:
-    """Set a level's anchor, leads and margins in the plan, so that they cover `draft.span` steps from here."""
+    """Set a level's anchor, leads and margins in the plan, to cover `draft.span` steps from here."""
     phase, banded, steps = 2 * screening.shape.dim + PARAMETER, draft.banded, draft.span
     for unit in range(screening.shape.width):
         reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded, draft.life)
@@ -155,7 +155,7 @@ def place_anchor(
             now = load(start.point, (unit, k))
             move = ahead * length * load(plan.velocity, (unit, k)) if k < phase else 0.0
             store(plan.anchors, (level, unit, k), now + move)
-            # The last term makes the lead perpendicular to the anchor, as `validity.py` assumes.
+            # The last term makes the lead perpendicular to the anchor, so that it lies in its tangent plane.
             store(plan.leads, (level, unit, k), move - turn * now if lead and k < phase else 0.0)
 
         window = sector_in(work.sectors, unit).window

@@ -69,7 +69,7 @@ def note_gates(tables: PatternTables, sigma: Sigma, anchor: Array, dim: int) -> 
 
 @inlined
 def add_to_tables(tables: PatternTables, numbers: Array, pattern: Word, part: Array) -> None:
-    """Add each sample's moments to its bin in every table. `numbers` is a tile with rows x and the residual."""
+    """Add each sample's moments to its bin in every table. `numbers` is a tile of x and the residual."""
     group, mask = np.uint64(tables.group), np.uint64((1 << tables.group) - 1)
     for table in range(len(tables.firsts)):
         low, high = np.uint64(tables.firsts[table, 0]), np.uint64(tables.firsts[table, 1])

@@ -121,9 +121,7 @@ def _draft(
 def _best_draft(
     planner: Planner, start: Record, work: Record, plan: Record, banded: int, cost: float
 ) -> tuple[Draft, bool]:
-    """The best new innermost list, and whether it pays and the credit covers it. A step has `cost` without
-    it.
-    """
+    """The best new innermost list, and whether it pays and can be afforded. Without it, a step has `cost`."""
     life = 1e30
     for _ in range(2):  # Margins and life depend on each other, so the widest margins give a first life.
         draft, life = _draft(planner, start, work, plan, banded, max(life, 0.0))

@@ -25,7 +25,7 @@ WINDOW, REACH, SKIN, LEAD = range(_MARGINS := 4)
 
 
 def plan_fields(width: int, dim: int) -> Shapes:
-    """The fields of a start's plan, all float64. A change here makes stored plans unusable, but no run wrong."""
+    """The fields of a start's plan, all float64. They may change freely; see `saved_fields` in the engine."""
     return {
         "depth": (),  # the levels of lists in use
         "credit": (),  # what it may stake on new lists, in samples of a pass; see `planning.py`

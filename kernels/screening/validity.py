@@ -71,16 +71,15 @@ def turn_between(screening: Screening, point: Array, plan: Record, level: int, u
             along, lead_size = fma(gap, lead, along), fma(lead, lead, lead_size)
         along = min(max(along / lead_size, -1.0), 1.0)
     for k in range(turning_size(screening)):
-        gap = fma(
-            -along, load(leads, (unit, k)), fma(scale, load(point, (unit, k)), -load(anchor, (unit, k)))
-        )
+        gap = fma(scale, load(point, (unit, k)), -load(anchor, (unit, k)))
+        gap = fma(-along, load(leads, (unit, k)), gap)
         distance = fma(gap, gap, distance)
     return sqrt(distance / size)
 
 
 @inlined
 def _leeway(screening: Screening, point: Array, work: Record, plan: Record, level: int, unit: int) -> float:
-    """How far the unit's strides may still add up within a level's margins. It is positive only if they hold."""
+    """What the unit's strides may still add up to on this level. It is positive only if its margins hold."""
     phase, window = 2 * screening.shape.dim + PARAMETER, sector_in(work.sectors, unit).window
     margins = plan.margins[level, unit]
     widening = window - load(margins, WINDOW)
