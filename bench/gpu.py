@@ -1,4 +1,7 @@
-"""`python -m bench.gpu`: check the CUDA path on this machine's GPU, and time it beside the peers."""
+"""`python -m bench.gpu`: check the CUDA path on this machine's GPU, and time it beside the peers.
+
+A peer's *forms* are the ways of writing its step that `bench/peers/` tries, of which the fastest counts.
+"""
 
 import subprocess
 import sys
@@ -37,6 +40,7 @@ _CONVERGING = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.3], "studen
 
 
 def _spec(dim: int, samples: int) -> Spec:
+    """The main job with one start, at these sizes."""
     return load_spec({"repeats": 1, "data": {"dim": dim, "samples": samples}})
 
 
@@ -45,10 +49,12 @@ def _sample_bytes(spec: Spec) -> int:
 
 
 def _fitting(dim: int, samples: int, room: float) -> Spec:
+    """That spec with so many samples, or with as many as fit in `room` bytes."""
     return _spec(dim, int(min(samples, room / _sample_bytes(_spec(dim, 1)))))
 
 
 def _run_cases() -> None:
+    """Run the GPU's test cases in a process of their own, and raise if one fails."""
     command = [sys.executable, "-m", "pytest", "-q", "-n0", "-pno:cacheprovider", str(_CASES)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -57,12 +63,13 @@ def _run_cases() -> None:
 
 
 def _check_peer(name: str, case: Case, peer_device: str, forms: int) -> None:
+    """Have a peer run so many of its forms on the case, which raises if they disagree with fastneuron."""
     with started_peers([name], peer_device) as peers:
         peers[name].tune(case, forms)
 
 
 def _check(specs: Sequence[Spec], peer_device: str, forms: int) -> None:
-    """The tests, and each peer's forms against fastneuron. Nothing here is timed, so all compile at once."""
+    """Run the tests, and check each peer's forms. Nothing here is timed, so all compile at once."""
     sizes = [(spec.data.dim, min(spec.data.samples, _CHECKED_SAMPLES)) for spec in specs]
     cases = [Case.of(_fitting(*size, _CHECKED_BYTES)) for size in sizes]
     with ThreadPoolExecutor(available_threads()) as pool:
@@ -75,7 +82,7 @@ def _check(specs: Sequence[Spec], peer_device: str, forms: int) -> None:
 
 
 def _copy_bandwidth(size: int) -> float:
-    """Bytes read plus bytes written, a second."""
+    """The bytes read plus the bytes written in a second, when the GPU copies an array of this size."""
     from fastneuron.kernels.cuda import device
 
     source, target = device.empty(size, np.uint8), device.empty(size, np.uint8)
@@ -89,6 +96,7 @@ def _copy_bandwidth(size: int) -> float:
 
 
 def _distance(found: xarray.Dataset, expected: xarray.Dataset, spec: Spec) -> float:
+    """The largest difference between two results. Raises if it is above the tolerance."""
     distance = np.max([np.abs(found[name] - expected[name]).values.max() for name in _COMPARED])
     if not distance <= TOLERANCE:
         raise BenchFailure(f"the GPU is {distance:.1e} from the CPU on\n{spec.to_toml()}")
@@ -96,13 +104,13 @@ def _distance(found: xarray.Dataset, expected: xarray.Dataset, spec: Spec) -> fl
 
 
 def _distance_from_cpu(spec: Spec) -> float:
-    """Over a step on all the samples. The CPU makes them again rather than hold them."""
+    """That difference after one step on all the samples. The CPU makes them again rather than hold them."""
     step = load_spec(spec, {"descent.steps": 1, "descent.screening": False})
     return _distance(timed_run(step, "cuda")[1], timed_run(load_spec(step, {"data.memory": "2GB"}))[1], step)
 
 
 def _screened_run(samples: int, steps: int) -> Table:
-    """The main job from one start that converges. A short run on each device compiles first."""
+    """Time the main job on both devices, from a start that converges. Short runs compile first."""
     spec = load_spec(_spec(1, samples), _CONVERGING | {"descent.steps": steps})
     click.echo("Measuring a screened run", err=True)
     for device in ("cuda", "cpu"):
@@ -121,12 +129,12 @@ def _screened_run(samples: int, steps: int) -> Table:
 
 
 def _seconds_a_step(spec: Spec) -> float:
-    """In the course of a run, with all that the host does. Tiny steps keep the start moving."""
+    """The time of a full pass within a run, with all that the host does. Tiny steps keep the start moving."""
     creeping = {"descent.steps": 1e9, "descent.step_size": CREEPING_STEP, "descent.screening": False}
     simulation = Simulation(load_spec(spec, creeping), device="cuda")
     state = np.zeros(1, simulation.state_type)
     with closing(simulation.advance(state)) as slices:
-        next(slices)  # makes the samples
+        next(slices)  # The first slice makes the samples.
         began, first = time.perf_counter(), simulation.steps_done(state)[0]
         while (seconds := time.perf_counter() - began) < _SECONDS:
             next(slices)
@@ -136,13 +144,16 @@ def _seconds_a_step(spec: Spec) -> float:
 
 
 def _peer_seconds(name: str, spec: Spec, peer_device: str, forms: int) -> tuple[float, str]:
-    """Seconds a step, and how. A peer that cannot hold the samples is timed on fewer, and scaled up."""
+    """A peer's seconds a step, and its fastest form. If the samples do not fit, it is timed on fewer.
+
+    That time is then scaled up, and the form's text says so.
+    """
     for halvings in range(_MOST_HALVINGS + 1):
         samples = spec.data.samples >> halvings
         with started_peers([name], peer_device) as peers:
             try:
                 tuned = peers[name].tune(Case.unchecked(_spec(spec.data.dim, samples)), forms)
-            except BenchFailure:  # an unchecked case fails only for want of memory
+            except BenchFailure:  # An unchecked case fails only for want of memory.
                 continue
             form, trial = next(iter(tuned.items()))
             seconds = min(trial, peers[name].seconds_a_step()) * spec.data.samples / samples
@@ -151,6 +162,7 @@ def _peer_seconds(name: str, spec: Spec, peer_device: str, forms: int) -> tuple[
 
 
 def _tables(samples: int, dims: Sequence[int], peer_device: str, forms: int) -> list[Table]:
+    """Check and time full passes at each dimension. The second table names the peers' fastest forms."""
     from fastneuron.kernels.cuda import device
 
     gpu = device.current_device()
@@ -209,7 +221,7 @@ def main(
     if not all(map(find_spec, ("jax", "torch", "pytest"))):
         raise click.UsageError("this needs pytest, and JAX and PyTorch for CUDA; see docs/gpu.md")
     try:
-        Simulation(_spec(1, 1), device="cuda")  # says what is missing
+        Simulation(_spec(1, 1), device="cuda")  # This raises with what is missing.
         for table in _tables(int(samples), dims, peers_on, forms):
             click.echo(table)
         click.echo(_screened_run(int(run_samples), int(run_steps)))

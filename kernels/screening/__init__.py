@@ -28,5 +28,5 @@ its lists again. Read the modules in this order:
 - `records.py` has the fields of the plan and of the forms.
 - `validity.py` has the bound that says when a list holds, and `margins.py` the test of a far sample.
 - `forms.py` uses the forms in a step, and `anchor.py` makes them, with `lists.py` and `patterns.py`.
-- `planning.py` decides when a new list pays, from the speeds that `motion.py` tracks. A bad plan is only slow.
+- `planning.py` decides when a new list pays, from the speeds that `motion.py` tracks.
 """

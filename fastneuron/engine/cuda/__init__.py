@@ -1,4 +1,8 @@
-"""The way to the GPU. Nothing of CUDA is imported until a run that it can serve asks for it."""
+"""A neuron's descent with its long passes on an NVIDIA GPU. The CPU still takes every step.
+
+Begin with `source.py`. It has `workspace.py` choose the sizes, and gives the rounds of `sampled/remote.py`
+the passes of `passes.py`. Nothing of CUDA is imported until a run that the GPU can serve asks for it.
+"""
 
 from importlib.util import find_spec
 
@@ -14,7 +18,7 @@ from fastneuron.spec import Spec
 def cuda_source(
     spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: Ranks, share: GpuShare | None
 ) -> tuple[Source, str]:
-    """The source and the name of its GPU. Without a `share`, it plans with all that is free there."""
+    """The source for `--device cuda`, and its GPU's name. Without a `share`, it may use all that is free."""
     if spec.student.kind == "network":
         raise BadInput('student.kind = "network" runs on the CPU only; use --device cpu')
     if spec.data.mode == "population":

@@ -1,7 +1,8 @@
-"""One small step with the GPU beside one without, before a run trusts the GPU.
+"""The start-up check: one small step with the GPU beside one without, before a run trusts the GPU.
 
-It takes the run's own kernels and kind of samples, and starts that hide no term. One sums over level 0. With
-screening, a second anchors a long list and sums over it, and a third sifts that into a short, banded one.
+It takes the run's own kernels and kind of samples, and three starts at which no term of the gradient is 0.
+One sums over level 0. With screening, a second anchors a long list and sums over it, and a third sifts that
+into a short, banded one.
 """
 
 from dataclasses import replace
@@ -31,6 +32,8 @@ _STEPS = np.array([1, 2, 2])  # so that the starts' batches differ
 
 
 class _Miniature(GpuWorkspace):
+    """A workspace that cuts even a few samples into several chunks and pieces, and keeps a list spread."""
+
     chunks = 2
 
     @property
@@ -43,49 +46,58 @@ class _Miniature(GpuWorkspace):
 
 
 class _TrialSource(RemoteSource):
+    """A source that makes up its own starts and plans, and takes one step."""
+
     def outcome(self, pool: Pool) -> list[Floats]:
-        """The losses, the gradients, and the lengths of the lists."""
+        """Take the step, and return the losses, the gradients' parts, and the lengths of the lists."""
         self.prepare(pool)
         model = self.workspace.model
         fields = trajectory_fields(1, model.dim, self._stepper.optimizer.moments) | self.fields
         state = np.zeros(len(_STEPS), [(name, "f8", shape) for name, shape in fields.items()])
-        inputs, points = 2 * model.dim, model.blank(len(state))
-        weights = normals(self._spec.seed, Purpose.START_WEIGHTS, np.arange(len(state)), model.dim)
-        points[:, 0, :inputs] = weights / np.sqrt(inputs)
-        points[..., inputs + BIAS_RE] = 0.3 * model.has_bias
-        points[..., inputs + BIAS_IM] = -0.2 * model.has_bias * model.is_complex
-        first = start_points(self._spec, np.zeros(1, np.int64))[0, 0, inputs + PARAMETER]
-        points[..., inputs + PARAMETER] = 0.9 if model.activation.has_edges else first
+        points = self._trial_points()
         state["step"], state["status"], state["point"] = _STEPS, MOVING, points
         if self._screen:
             self._plan_lists(points)
             state[next(iter(self.fields))] = self._screen.saved(len(state))
         self.begin(np.arange(len(state)), state)
         rows = np.empty((len(state), 1, ROW_POINT + model.size))
-        while (
-            wanted := (state["step"] == _STEPS) & (state["status"] == MOVING)
-        ).any():  # compiling pauses it
+        # Compiling can use up a slice, and `advance` then returns before the step is taken.
+        while (wanted := (state["step"] == _STEPS) & (state["status"] == MOVING)).any():
             self.advance(state, Order(_STEPS[:, None], wanted.astype(np.int64), rows), pool)
         gradients = model.parts(self._starts.array["gradient"])
         return [state["loss"], *gradients.values(), self._work.array["segments"]]
 
+    def _trial_points(self) -> Floats:
+        """Random weights, with a bias if the model has one, and a phase well inside its range."""
+        model = self.workspace.model
+        inputs, points = 2 * model.dim, model.blank(len(_STEPS))
+        weights = normals(self._spec.seed, Purpose.START_WEIGHTS, np.arange(len(_STEPS)), model.dim)
+        points[:, 0, :inputs] = weights / np.sqrt(inputs)
+        points[..., inputs + BIAS_RE] = 0.3 * model.has_bias
+        points[..., inputs + BIAS_IM] = -0.2 * model.has_bias * model.is_complex
+        first = start_points(self._spec, np.zeros(1, np.int64))[0, 0, inputs + PARAMETER]
+        points[..., inputs + PARAMETER] = 0.9 if model.activation.has_edges else first
+        return points
+
     def _plan_lists(self, points: Floats) -> None:
+        """Give start k a plan with k levels of lists: a wide one, and within it a narrow one."""
         assert self._screen
         model, plans = self.workspace.model, self._screen.plans.array
-        plans["depth"], plans["banded"][:, 2] = range(len(plans)), self.workspace.form_kinds > 1
-        plans["rooms"], has_leads = self.workspace.count, self.workspace.coordinates > 2
-        has_edges = model.activation.has_edges
+        plans["depth"] = range(len(plans))
+        plans["banded"][:, 2] = self.workspace.form_kinds > 1
+        plans["rooms"] = self.workspace.count
+        has_edges, has_leads = model.activation.has_edges, self.workspace.coordinates > 2
         at_edges, at_kink = [(0.6, 0.01), (0.01, 0.01)], [(0.0, 0.6), (0.0, 0.08)]
         for level, (reach, skin) in enumerate(at_edges if has_edges else at_kink, 1):
             plans["anchors"][:, level], plans["leads"][:, level] = points, 0.01 * np.roll(points, 1, axis=0)
-            plans["anchors"][:, level, :, : 2 * model.dim + PARAMETER] *= (
-                0.6 * level
-            )  # or forms would go unread
+            # At the anchor itself the offsets are 0, and most of a form would go unread.
+            plans["anchors"][:, level, :, : 2 * model.dim + PARAMETER] *= 0.6 * level
             margins = _WINDOW * has_edges, reach, skin / np.sqrt(model.dim), 0.01 * has_leads
             plans["margins"][:, level][..., [WINDOW, REACH, SKIN, LEAD]] = margins
 
 
 def agrees_with_cpu(spec: Spec, workspace: GpuWorkspace) -> bool:
+    """Whether the trial step on a small version of this run comes out the same with the GPU as without."""
     count = 2 * (workspace.seating.depth + 2) * workspace.seating.lanes + _SPARE_SAMPLES
     total = 3 * count // 2 if workspace.is_batched else count
     data = spec.data.model_copy(update={"samples": total, "batch": count if workspace.is_batched else None})
@@ -93,7 +105,7 @@ def agrees_with_cpu(spec: Spec, workspace: GpuWorkspace) -> bool:
     spec = spec.model_copy(update={"data": data, "descent": descent})
     samples = replace(workspace.samples, recipe=replace(workspace.samples.recipe, samples=total))
     with Pool(1) as pool:
-        if samples.from_file is not None:  # drawn ones stand for them, on any rank
+        if samples.from_file is not None:  # Drawn samples stand in for a file's, which a rank may lack.
             made = Samples(replace(samples.recipe, noise=1.0), samples.dtype)
             samples = replace(made, from_file=made.as_tiles(pool))
         lists = (2 * tiles_for(count) * workspace.has_lists,) * LEVELS

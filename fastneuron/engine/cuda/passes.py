@@ -26,7 +26,7 @@ _WINDOW = Sector._fields.index("window")
 
 
 class GpuPasses:
-    """The `LongPasses` of a neuron."""
+    """The `LongPasses` of a neuron, made by a GPU that keeps level 0 and the long lists."""
 
     in_storage = False
 
@@ -35,11 +35,8 @@ class GpuPasses:
 
     def prepare(self, assigned: Assignment, pool: Pool) -> None:
         workspace, seating, dtype = self._workspace, self._workspace.seating, self._workspace.samples.dtype
-        self._assigned, self._work, self._own = (
-            assigned,
-            assigned.work.array,
-            slice(assigned.chunks.start, assigned.chunks.stop),
-        )
+        self._assigned, self._work = assigned, assigned.work.array
+        self._own = slice(assigned.chunks.start, assigned.chunks.stop)
         if not assigned.chunks:
             return
         self._samples = DeviceSamples(self._spec, workspace, assigned.chunks, pool)
@@ -54,12 +51,15 @@ class GpuPasses:
         self._sum, self._sift, self._add = (device.Launcher(kernel, seating.threads) for kernel in kernels)
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
+        """Make one gradient pass for all starts on lists, one for those on level 0, and each anchor pass."""
+        if not self._assigned.chunks:
+            return True
         anchoring, on_list = self._work["anchoring"][waiting] > 0, self._work["level"][waiting] > 0
         try:
             for members in (waiting[~anchoring & on_list], waiting[~anchoring & ~on_list]):
-                if len(members) and self._assigned.chunks:
+                if len(members):
                     self._gradient_pass(members, pool)
-            for index in waiting[anchoring] if self._assigned.chunks else ():
+            for index in waiting[anchoring]:
                 self._anchor_pass(index, pool)
         except Interrupted:
             return False
@@ -71,6 +71,7 @@ class GpuPasses:
         return self._samples.fetch(self._samples.places[index, self._work["level"][index] + 1])
 
     def _gradient_pass(self, members: Integers, pool: Pool) -> None:
+        """Fill the assigned chunks of these starts' sums. Either all of them are on level 0, or none is."""
         work, jobs = self._work, np.zeros(len(members), self._samples.job_type)
         jobs["point"] = self._assigned.starts.array["point"][members, 0]
         jobs["window"] = work["sectors"][members, 0, _WINDOW]
@@ -82,25 +83,26 @@ class GpuPasses:
         work["sums"][members, self._own, 0, :-1] = sums[..., :-1]
         work["squares"][members, self._own] = sums[..., -1]
 
-    def _anchor_job(self, planned: Array, level: int) -> Array:
+    def _anchor_job(self, plan: Array, level: int) -> Array:
+        """The job that sifts this level of a start's plan, without its places."""
         model, job = self._workspace.model, np.zeros(1, self._samples.job_type)
-        job["point"], job["lead"] = planned["anchors"][level], planned["leads"][level]
-        window, reach, skin, lead = planned["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
+        job["point"], job["lead"] = plan["anchors"][level], plan["leads"][level]
+        window, reach, skin, lead = plan["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
         size = np.square(job["point"][0, : 2 * model.dim + PARAMETER]).sum()
         job["limits"] = limits_of(window, reach, skin, lead, size)
-        job["window"], job["banded"] = window, planned["banded"][level]
+        job["window"], job["banded"] = window, plan["banded"][level]
         job["coordinates"] = self._workspace.coordinates
         return job
 
     def _anchor_pass(self, index: int, pool: Pool) -> None:
+        """Sift a start's next list on the GPU, and fill the assigned chunks of its parts and its segments."""
         assert self._assigned.screen
         workspace, samples, level = self._workspace, self._samples, self._work["level"][index] + 1
         job = self._anchor_job(self._assigned.screen.plans.array[index], level)
         job["target"] = samples.places[index, level]
-        cells, threads = (
-            workspace.cells(workspace.form_kinds if job["banded"][0] else 1),
-            workspace.seating.threads,
-        )
+        cells = workspace.cells(workspace.form_kinds if job["banded"][0] else 1)
+        threads = workspace.seating.threads
+        # As many threads share each cell as one block allows, in a power of two.
         sharing = max(1, threads >> (len(cells) - 1).bit_length())
         blocks, on_device = pieces_of(len(cells) * sharing, threads), device.upload(cells)
 
@@ -109,10 +111,8 @@ class GpuPasses:
 
         (sums,) = self._by_chunk(np.array([index]), job, launch, len(cells) * CELL**2, pool)
         rows, columns, kinds = cells.T[..., None, None]
-        rows, columns = (
-            rows + np.arange(CELL)[:, None],
-            kinds * workspace.form_size + columns + np.arange(CELL),
-        )
+        rows = rows + np.arange(CELL)[:, None]
+        columns = kinds * workspace.form_size + columns + np.arange(CELL)
         parts = self._assigned.screen.frozen.array["parts"][index, self._own]
         parts[...] = 0.0
         parts[:, rows, columns] = sums.reshape(len(parts), -1, CELL, CELL)
@@ -131,14 +131,17 @@ class GpuPasses:
         values: int,
         pool: Pool,
     ) -> Floats:
-        """Launch these starts' jobs on every piece of their levels. Gives the sums, (job, chunk, value)."""
+        """Launch these starts' jobs on every piece of their levels, and return the sums, (job, chunk, value).
+
+        `launch` takes the uploaded jobs and a number of pieces, and leaves so many `values` for each job and
+        piece in the partial sums. Where level 0 is not stored, its pieces are made just before.
+        """
         workspace, samples, levels = self._workspace, self._samples, self._work["level"][members]
-        jobs["step"], jobs["repeat"] = (
-            self._assigned.starts.array["step"][members],
-            self._work["repeat"][members],
-        )
-        sources, targets, copies = samples.places[members, levels], jobs["target"].copy(), 0
-        most = len(self._partials) // (len(jobs) * values)
+        jobs["step"] = self._assigned.starts.array["step"][members]
+        jobs["repeat"] = self._work["repeat"][members]
+        sources, targets = samples.places[members, levels], jobs["target"].copy()
+        most = len(self._partials) // (len(jobs) * values)  # pieces in a launch
+        copies = 0  # of level 0 to make: one for all jobs, or one for each if their samples differ
         if workspace.made_pieces and not levels.any():
             differ = workspace.is_batched or (workspace.samples.recipe.fresh and np.ptp(jobs["step"]))
             copies = len(jobs) if differ else 1
@@ -146,10 +149,8 @@ class GpuPasses:
             sources = advanced(sources, np.arange(len(jobs)) % copies * most)
         shape, threads = (len(self._assigned.chunks), workspace.pieces, values), workspace.seating.threads
         for first, end in samples.launches(most, len(jobs), pool):
-            jobs["source"], jobs["target"] = (
-                advanced(sources, 0 if copies else first),
-                advanced(targets, first),
-            )
+            jobs["source"] = advanced(sources, 0 if copies else first)  # Made pieces reuse their room.
+            jobs["target"] = advanced(targets, first)
             uploaded = samples.upload(jobs)
             if copies:
                 samples.make(uploaded, copies, first, end)

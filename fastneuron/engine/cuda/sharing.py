@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 
 class GpuShare(NamedTuple):
-    free_bytes: int  # for each of
-    ranks: int  # so many ranks on one GPU
+    """What one rank has of a GPU."""
+
+    free_bytes: int  # for this rank
+    ranks: int  # on that GPU
 
 
 def gpu_share(number_on_node: int, from_node: Callable[[str | None], list[str | None]]) -> GpuShare | None:
-    """All ranks of a node call this together; `from_node` gathers an item from each of them.
+    """Select this rank's GPU, and divide its free memory equally among the ranks that have the same one.
 
-    Without a working GPU it gives None, since the others would wait forever if it raised. Making the source
-    then tells what is wrong.
+    All ranks of a node call this together; `from_node` gathers an item from each of them. Without a working
+    GPU it gives None, since the others would wait forever if it raised. Making the source then tells what is
+    wrong.
     """
     uuid = None
     with contextlib.suppress(Exception):

@@ -22,11 +22,13 @@ from fastneuron.spec import Spec
 
 @functools.cache
 def _announce() -> None:
+    """Say once in each process why the run is slow to start."""
     logging.getLogger("fastneuron").info("compiling kernels for the GPU, and checking them against the CPU")
 
 
 @contextlib.contextmanager
 def _explained_failures() -> Iterator[None]:
+    """Turn an error of the driver into a FastneuronError of one line, with a remedy."""
     try:
         yield
     except device.FAILURES as failure:
@@ -40,6 +42,8 @@ def _explained_failures() -> Iterator[None]:
 
 
 class GpuSource(RemoteSource):
+    """A `RemoteSource` whose long passes a GPU makes. It checks the GPU against the CPU before it steps."""
+
     workspace: GpuWorkspace
 
     def __init__(
@@ -50,15 +54,13 @@ class GpuSource(RemoteSource):
                 raise BadInput(f"--device cuda needs {missing}; or use --device cpu")
             gpu = device.current_device()
         share = share or GpuShare(gpu.free_bytes, 1)
-        workspace, self.device_name = (
-            GpuWorkspace.of(spec, samples, threads, budget, gpu, share, ranks.size),
-            gpu.name,
-        )
+        self.device_name = gpu.name
+        workspace = GpuWorkspace.of(spec, samples, threads, budget, gpu, share, ranks.size)
         super().__init__(spec, samples, workspace, GpuPasses(spec, workspace), ranks)
 
     def prepare(self, pool: Pool) -> None:
         _announce()
-        self._passes = GpuPasses(self._spec, self.workspace)  # an earlier call's samples must make room
+        self._passes = GpuPasses(self._spec, self.workspace)  # This lets go of an earlier call's samples.
         with _explained_failures():
             if not agrees_with_cpu(self._spec, self.workspace):
                 raise FastneuronError(

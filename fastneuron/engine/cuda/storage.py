@@ -1,7 +1,6 @@
 """The samples in the GPU's memory: where each level lies, and how samples get there and back."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from fastneuron.engine.pool import Interrupted, Pool
 from fastneuron.engine.source import Integers
 from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import pack_kernel
-from fastneuron.kernels.cuda.jobs import COUNT, ROOM, TILE, DeviceArray, GpuStorage, job_type
+from fastneuron.kernels.cuda.jobs import COUNT, PLACE_SIZE, ROOM, TILE, DeviceArray, GpuStorage, job_type
 from fastneuron.kernels.cuda.making import GpuRecipe, make_kernel
 from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.passes.tiles import first_tile_of, tiles_for
@@ -20,9 +19,10 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.spec import Spec
 
-COPIED_VALUES = 2**21  # of a file's, at a time
+COPIED_VALUES = 2**21  # of a file's samples, in one copy
 LAUNCH_VALUES = 2**33  # of samples in one launch, over all its jobs: a stop waits for no more
 _MOST_BLOCKS = 2**16 - 1  # along a grid's second axis
+_MAKING_JOBS = 16  # Making samples takes about as long as reading them for so many jobs.
 
 
 def advanced(places: Integers, pieces: int | Integers) -> Integers:
@@ -34,28 +34,23 @@ def advanced(places: Integers, pieces: int | Integers) -> Integers:
 
 
 class DeviceSamples:
-    """Those of some chunks. Making one allocates, and stores level 0 if the workspace says so."""
+    """The samples and lists of some chunks, on the GPU. Making one allocates, and may store level 0."""
 
     def __init__(self, spec: Spec, workspace: GpuWorkspace, chunks: range, pool: Pool) -> None:
-        seating, recipe, (tiles, counts) = workspace.seating, workspace.samples.recipe, workspace.store_sizes
-        self._workspace, self.pieces, self.job_type = (
-            workspace,
-            len(chunks) * workspace.pieces,
-            job_type(seating.dim),
-        )
+        seating, recipe, dtype = workspace.seating, workspace.samples.recipe, workspace.samples.dtype
+        self._workspace, self.job_type = workspace, job_type(seating.dim)
+        self.pieces = len(chunks) * workspace.pieces
         device.free_unused()
+        tiles, counts = workspace.storage_sizes
         self.storage = GpuStorage(
-            device.empty(tiles * seating.tile_values, workspace.samples.dtype), device.empty(counts, np.int64)
+            device.empty(tiles * seating.tile_values, dtype), device.empty(counts, np.int64)
         )
         self._jobs = device.heads(device.empty(workspace.starts, self.job_type))
-        self._make = device.Launcher(
-            make_kernel(seating, workspace.samples.dtype, recipe.sigma), seating.threads
-        )
-        self._pack = device.Launcher(pack_kernel(seating, workspace.samples.dtype), seating.threads)
-        ends = range(chunks.start, chunks.stop + 1)
-        bounds = np.minimum(
-            [first_tile_of(end, workspace.chunks, workspace.count) * LANES for end in ends], workspace.count
-        )
+        self._make = device.Launcher(make_kernel(seating, dtype, recipe.sigma), seating.threads)
+        self._pack = device.Launcher(pack_kernel(seating, dtype), seating.threads)
+        edges = range(chunks.start, chunks.stop + 1)
+        first_tiles = np.array([first_tile_of(chunk, workspace.chunks, workspace.count) for chunk in edges])
+        bounds = np.minimum(first_tiles * LANES, workspace.count)
         self._recipe = GpuRecipe(
             stream=recipe.stream,
             samples=recipe.samples,
@@ -65,7 +60,7 @@ class DeviceSamples:
             scales=device.upload(recipe.scales.astype(np.float64)),
             teacher=device.upload(recipe.teacher),
             from_file=workspace.samples.from_file is not None,
-            batch=workspace.count * workspace.is_batched,
+            batch=workspace.count if workspace.is_batched else 0,
             order=stream_of(spec.seed, Purpose.BATCH_ORDER),
             span=range_for(recipe.samples),
             bounds=device.upload(bounds),
@@ -77,25 +72,30 @@ class DeviceSamples:
             self._copy_file(bounds, pool)
         elif workspace.stored:
             job = np.zeros(1, self.job_type)
-            for first, end in self.launches(self.pieces, 16, pool):  # making takes longer than reading
+            for first, end in self.launches(self.pieces, _MAKING_JOBS, pool):
                 job["source"] = advanced(self.places[0, 0], first)
                 self.make(self.upload(job), 1, first, end)
 
     def _lay_out(self) -> Integers:
-        """The place of each (start, level)."""
-        workspace, places = self._workspace, np.zeros((self._workspace.starts, LEVELS + 1, 3), np.int64)
-        first = workspace.stored_tiles if workspace.made_pieces else 0
-        places[:, 0] = first, workspace.piece_tiles, 0
-        zeroth, rooms = (
-            workspace.made_pieces or workspace.held_pieces,
-            workspace.list_rooms * workspace.starts,
-        )
-        for k, (before, room) in enumerate(zip(accumulate(rooms, initial=0), rooms, strict=False)):
-            tile = first + zeroth * workspace.piece_tiles + before * workspace.held_pieces
-            places[k // LEVELS, k % LEVELS + 1] = tile, room, zeroth + k * workspace.held_pieces
+        """The place of each (start, level). The data set comes first, then any room to make it, then lists."""
+        workspace = self._workspace
+        places = np.zeros((workspace.starts, LEVELS + 1, PLACE_SIZE), np.int64)
+        tile = workspace.stored_tiles if workspace.made_pieces else 0
+        places[:, 0] = tile, workspace.piece_tiles, 0
+        entry = workspace.made_pieces or workspace.held_pieces
+        tile += entry * workspace.piece_tiles
+        for start in range(workspace.starts):
+            for level, room in enumerate(workspace.list_rooms, 1):
+                places[start, level] = tile, room, entry
+                tile += room * workspace.held_pieces
+                entry += workspace.held_pieces
         return places
 
     def _copy_file(self, bounds: Integers, pool: Pool) -> None:
+        """Copy a file's samples from the CPU's tiles into the GPU's. `bounds` has each chunk's first sample.
+
+        For mini-batches they all lie in one run, and otherwise each chunk begins a new piece.
+        """
         workspace, seating, size = self._workspace, self._workspace.seating, self._recipe.piece_samples
         if workspace.is_batched:
             bounds = np.array([0, workspace.samples.count])
@@ -114,7 +114,10 @@ class DeviceSamples:
                 self.storage.tiles[at : at + rows.size].copy_to_device(rows.transpose(0, 2, 1).flatten())
 
     def launches(self, most: int, jobs: int, pool: Pool) -> Iterator[tuple[int, int]]:
-        """Ranges that cover the pieces. Between two, it waits for the GPU, and may raise Interrupted."""
+        """Ranges (first, end) that cover the pieces, each at most `most` long, and brief for so many jobs.
+
+        Between two ranges it waits for the GPU. It raises Interrupted on a stop.
+        """
         values = jobs * self._workspace.piece_tiles * self._workspace.seating.tile_values
         step = max(1, min(most, _MOST_BLOCKS, LAUNCH_VALUES // values))
         for first in range(0, self.pieces, step):
@@ -125,14 +128,16 @@ class DeviceSamples:
             yield first, min(first + step, self.pieces)
 
     def upload(self, jobs: Array) -> DeviceArray:
-        """It waits for the launches that read the last ones."""
+        """Copy these jobs to the GPU, over the last ones. The copy waits for the launches that read those."""
         self._jobs(len(jobs)).copy_to_device(jobs)
         return self._jobs(len(jobs))
 
     def make(self, jobs: DeviceArray, count: int, first: int, end: int) -> None:
+        """Make level 0's pieces `first` to `end`, at the sources of the first `count` uploaded jobs."""
         self._make((count, end - first), self.storage, jobs, self._recipe, first)
 
     def counts(self, place: Integers) -> Integers:
+        """The number of samples in each piece of the level at this place."""
         counts: Integers = self.storage.counts[place[COUNT] : place[COUNT] + self.pieces].copy_to_host()
         return counts
 

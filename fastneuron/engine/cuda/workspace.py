@@ -1,4 +1,8 @@
-"""The sizes of a descent with a GPU: how chunks are cut into pieces, what it stores, how many starts fit."""
+"""The sizes of a descent with a GPU: how chunks are cut into pieces, what it stores, and how many starts fit.
+
+The cut into pieces decides the rounding, so it follows from the data's shape alone. Tiles are the GPU's here,
+of `seating.lanes` samples, but for `list_tiles`, which counts the CPU's as in any `Workspace`.
+"""
 
 import math
 import sys
@@ -28,19 +32,32 @@ LEAST_PIECE_LOADS, LEAST_PIECE_SAMPLES = 16, 64  # to outweigh totalling its lan
 MOST_PIECE_VALUES = 2**18
 MADE_VALUES = 2**27  # of samples that a pass makes at a time
 PARTIAL_VALUES = 2**24  # of the sums that the blocks of a launch write
-PACKED_VALUES = 2**20  # a CPU core sums so many in about the time that Python takes to launch a pass
+PACKED_VALUES = 2**20  # A CPU core sums so many in about the time that Python takes to launch a pass.
 RESERVE_BYTES = 200_000_000  # for the kernels' code, and what the driver rounds up
-LOCAL_BYTES_PER_HELD = 72  # past MOST_HELD, the driver sets aside memory for every resident thread
+LOCAL_BYTES_PER_HELD = 72  # Past MOST_HELD, the driver sets aside memory for every resident thread.
 _MOST_STARTS = 256
 
 
 def pieces_of(total: int, piece: int) -> int:
+    """How many pieces of this size it takes to cover the total."""
     return -(-total // piece)
+
+
+def _too_large(needed: int, gpu: Device, share: GpuShare, from_file: bool) -> BadInput:
+    purpose, remedy, whose = "its passes", "free the GPU", ""
+    if from_file:
+        purpose, remedy = "the samples of data.file", 'use fewer samples or data.precision = "float32"'
+    if share.ranks > 1:
+        whose, remedy = f" for each of the {share.ranks} ranks on it", "start one rank for each GPU"
+    return BadInput(
+        f"this run needs {size_text(needed)} of GPU memory for {purpose}, and the {gpu.name} has "
+        f"{size_text(share.free_bytes)} free{whose}; {remedy}, or use --device cpu"
+    )
 
 
 @dataclass(frozen=True)
 class GpuWorkspace(Workspace):
-    """`stored` and `list_tiles` are of the GPU's memory. The cuts follow from the data's shape alone."""
+    """A workspace whose `stored` and `list_tiles` speak of the GPU's memory."""
 
     @classmethod
     def of(
@@ -53,30 +70,29 @@ class GpuWorkspace(Workspace):
         share: GpuShare,
         ranks: int,
     ) -> Self:
+        """The workspace that uses this share of the GPU best: first for samples, then lists, then starts.
+
+        Raises BadInput if even one start with nothing stored does not fit, or a file's samples do not.
+        """
         host = Workspace.plan(spec, samples, threads, budget, ranks)
         from_file = samples.from_file is not None
         workspace = cls(host.model, samples, host.count, host.screened, stored=from_file, ranks=ranks)
         held, free = workspace.seating.held, share.free_bytes
         local = LOCAL_BYTES_PER_HELD * held * gpu.resident_threads if held > MOST_HELD else 0
         if (needed := RESERVE_BYTES + local + workspace.device_bytes) > free:
-            files = "the samples of data.file", 'use fewer samples or data.precision = "float32"'
-            purpose, remedy = files if from_file else ("its passes", "free the GPU")
-            whose = ""
-            if share.ranks > 1:
-                whose, remedy = f" for each of the {share.ranks} ranks on it", "start one rank for each GPU"
-            raise BadInput(
-                f"this run needs {size_text(needed)} of GPU memory for {purpose}, and the {gpu.name} has "
-                f"{size_text(free)} free{whose}; {remedy}, or use --device cpu"
-            )
+            raise _too_large(needed, gpu, share, from_file)
         room = min(free - RESERVE_BYTES - local, workspace.device_bytes + (spec.data.memory or free))
         host_room = budget.for_samples + workspace.host_bytes
 
         def first_that_fits(choices: list[Self], part: float = 1.0) -> Self:
-            fits = (each.device_bytes <= part * room and each.host_bytes <= host_room for each in choices)
-            return next((each for each, does in zip(choices, fits, strict=True) if does), workspace)
+            """The first choice that fits in this part of the room, or else the workspace so far."""
+            for choice in choices:
+                if choice.device_bytes <= part * room and choice.host_bytes <= host_room:
+                    return choice
+            return workspace
 
         if spec.uses_all_samples:
-            workspace = first_that_fits([replace(workspace, stored=True)], 0.9)  # the rest is for lists
+            workspace = first_that_fits([replace(workspace, stored=True)], 0.9)  # The rest is for lists.
         if workspace.screened:
             wanted = workspace._with_lists(sys.maxsize).list_tiles
             rooms = (tuple(int(tiles * 0.8**cut) for tiles in wanted) for cut in range(40))
@@ -89,6 +105,7 @@ class GpuWorkspace(Workspace):
 
     @property
     def longest_packed(self) -> int:
+        """The longest list that goes to the CPU, which sums it sooner than the host could launch a pass."""
         return max(super().longest_packed, PACKED_VALUES // (2 * self.model.dim + 1))
 
     @cached_property
@@ -97,36 +114,41 @@ class GpuWorkspace(Workspace):
 
     @property
     def _longest_chunk(self) -> int:
+        """The samples in the longest chunk of level 0."""
         return min(self.count, pieces_of(tiles_for(self.count), self.chunks) * LANES)
 
     @cached_property
     def piece_tiles(self) -> int:
+        """The tiles in a piece of level 0: about the wanted size, and such that a chunk's pieces are even."""
         seating, usual = self.seating, min(self.count // USUAL_PIECES, MOST_PIECE_VALUES // self.model.size)
         wanted = max(usual, LEAST_PIECE_LOADS * seating.depth * seating.lanes, LEAST_PIECE_SAMPLES)
         return pieces_of(self._longest_chunk, max(1, self._longest_chunk // wanted) * seating.lanes)
 
     @property
     def pieces(self) -> int:
-        """Of a chunk."""
+        """How many pieces each chunk has."""
         return pieces_of(self._longest_chunk, self.piece_tiles * self.seating.lanes)
 
     @property
     def held_pieces(self) -> int:
+        """The most pieces that any one rank has."""
         return self.own_chunks * self.pieces
 
     @property
     def is_batched(self) -> bool:
+        """Whether level 0 is a mini-batch."""
         return self.count < self.samples.count
 
     @property
     def stored_tiles(self) -> int:
-        if self.stored and self.is_batched:  # a mini-batch may take any of a file's samples
+        """The tiles that hold the data set, or 0 if it is made again."""
+        if self.stored and self.is_batched:  # A mini-batch may take any of a file's samples.
             return pieces_of(self.samples.count, self.seating.lanes)
-        return self.stored * self.held_pieces * self.piece_tiles
+        return self.held_pieces * self.piece_tiles if self.stored else 0
 
     @property
     def made_pieces(self) -> int:
-        """The room in which a pass makes level 0, or 0 if it reads it."""
+        """The room in which a pass makes level 0, in pieces; or 0 if it reads it."""
         if self.stored and not self.is_batched:
             return 0
         copies = self.starts if self.is_batched or self.samples.recipe.fresh else 1
@@ -141,14 +163,17 @@ class GpuWorkspace(Workspace):
         return [math.ceil((mean + 4 * math.sqrt(mean)) / lanes) for mean in means]
 
     @property
-    def store_sizes(self) -> tuple[int, int]:
-        """Its tiles and its counts."""
-        lists = self.starts * self.held_pieces * self.has_lists
+    def storage_sizes(self) -> tuple[int, int]:
+        """How many tiles and how many counts the GPU's storage has."""
+        lists = self.starts * self.held_pieces if self.has_lists else 0
         tiles = self.stored_tiles + self.made_pieces * self.piece_tiles + lists * sum(self.list_rooms)
         return tiles, (self.made_pieces or self.held_pieces) + lists * LEVELS
 
     def cells(self, kinds: int) -> Integers:
-        """Of a form with so many kinds of weight. The first kind's are symmetric."""
+        """The (row, column, kind) of each cell of a form with so many kinds of weight.
+
+        The first kind is symmetric, so its cells above the diagonal are left out.
+        """
         side = self.form_size // CELL
         wanted = np.ones((side, side, kinds), bool)
         wanted[..., 0] = np.tri(side)
@@ -156,18 +181,20 @@ class GpuWorkspace(Workspace):
 
     @property
     def scratch_sizes(self) -> tuple[int, int]:
-        """Values for the pieces' sums in one launch, and for the chunks' in one pass."""
+        """How many values the pieces' sums of one launch have, and the chunks' sums of one pass."""
         values = max(self.starts * self.model.size, self.has_lists * self.form_kinds * self.form_size**2)
         partials = values * min(self.held_pieces, max(1, PARTIAL_VALUES // values))
         return partials, values * self.own_chunks
 
     @property
     def device_bytes(self) -> int:
-        tiles, counts = self.store_sizes
+        """The GPU memory for the storage, a short list on its way to the host, the sums and the jobs."""
+        tiles, counts = self.storage_sizes
         packed = self.has_lists * min(self.longest_packed, self.count) * (2 * self.model.dim + 1)
         samples = (tiles * self.seating.tile_values + packed) * self.samples.dtype.itemsize
         return samples + 8 * (counts + sum(self.scratch_sizes) + 2 * self.starts * self.model.size)
 
     @property
     def host_bytes(self) -> int:
+        """The host's memory for the starts' records, and for their packed lists alone."""
         return self.starts * replace(self, list_tiles=tuple(self.list_tiles_for(0))).start_bytes

@@ -23,11 +23,12 @@ _MOST_CHUNKS = 64
 
 
 def outputs_on(model: Model, point: Floats, x: Floats) -> Floats:
-    """The outputs as (sample, part)."""
+    """The model's outputs on the inputs `x`, as (sample, part)."""
     out, sectors = aligned_zeros((tiles_for(len(x)), model.label_parts, LANES)), sectors_of(point, model.dim)
 
     def forward(tiles: slice) -> None:
-        block, inputs = aligned_zeros((1, x.shape[1] + 1, LANES)), x[tiles.start * LANES : tiles.stop * LANES]
+        block = aligned_zeros((1, x.shape[1] + 1, LANES))
+        inputs = x[tiles.start * LANES : tiles.stop * LANES]
         forward_given(model.sigma, point, sectors, inputs, np.empty((LANES, 0)), block, out[tiles])
 
     with Pool(thread_count(None)) as pool:
@@ -35,60 +36,75 @@ def outputs_on(model: Model, point: Floats, x: Floats) -> Floats:
     return np.ascontiguousarray(out.mT).reshape(-1, model.label_parts)[: len(x)]
 
 
-def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float) -> tuple[float, Floats]:
-    """The loss and the gradient, for labels `y` (sample, part)."""
-    chunks = max(1, min(_MOST_CHUNKS, len(x) * model.size // _PIECE_VALUES, len(x) // 512))
-    records = starts, work = (
-        make_starts(1, model.width, model.dim, 0, parts=model.label_parts),
-        Records(1, work_fields(model.width, model.dim, chunks, model.label_parts)),
-    )
-    starts.array["point"], work.array["aimed"] = point, -1
-    work.array["samples"], work.array["chunks"], work.array["spread"] = len(x), chunks, 1
-    none, members, nothing = (
-        np.zeros((0, x.shape[1] + y.shape[1], LANES)),
-        np.zeros(1, np.int64),
-        Part(None, None, 0),
-    )
-    numbers, work.array["made"] = np.zeros(0, np.int32), 1
-    storage = Storage(
+def _empty_storage(chunks: int, rows: int) -> Storage:
+    """A storage with no tiles and no lists, for a pass that makes all its samples."""
+    no_tiles = np.zeros((0, rows, LANES))
+    return Storage(
         first_chunk=0,
         end_chunk=chunks,
         first_tile=0,
-        tiles=none,
-        lists=none[None],
+        tiles=no_tiles,
+        lists=no_tiles[None],
         offsets=np.zeros(1, np.int64),
         rooms=np.zeros((1, 3), np.int64),
-        numbers=numbers[None, None],
-        number_ends=members,
+        numbers=np.zeros((1, 1, 0), np.int32),
+        number_ends=np.zeros(1, np.int64),
     )
+
+
+def gradient_on(model: Model, point: Floats, x: Floats, y: Floats, window: float) -> tuple[float, Floats]:
+    """The loss and the gradient on the inputs `x` and the labels `y` (sample, part).
+
+    It sets up the source of a descent with one start, and makes the one pass that this asks for.
+    """
+    chunks = max(1, min(_MOST_CHUNKS, len(x) * model.size // _PIECE_VALUES, len(x) // 512))
+    starts = make_starts(1, model.width, model.dim, 0, parts=model.label_parts)
+    work = Records(1, work_fields(model.width, model.dim, chunks, model.label_parts))
+    starts.array["point"] = point
+    work.array["aimed"] = -1
+    work.array["samples"], work.array["chunks"] = len(x), chunks
+    work.array["spread"] = work.array["made"] = True
+    rows, members = x.shape[1] + y.shape[1], np.zeros(1, np.int64)
+    storage = _empty_storage(chunks, rows)
+    window = window if model.activation.has_edges else 0.0
 
     with Pool(thread_count(None)) as pool:
 
-        def passes() -> Passes:
-            block = aligned_zeros((sums.block_tiles(model), *none.shape[1:]))
-            make, sift = Part(make_given, Given(x, y), 0, 0, 0, block), Part(None, None, 0, 0, False, block)
+        def new_passes() -> Passes:
+            block = aligned_zeros((sums.block_tiles(model), rows, LANES))
             return Passes(
                 storage,
-                *records,
-                sums.make_sums(model, 1, *records),
-                make,
-                Part(None, None, 0, numbers, block),
-                sift,
-                block,
-                1,
-                pool.pace,
+                starts,
+                work,
+                sums.make_sums(model, 1, starts, work),
+                make=Part(make_given, Given(x, y), repeat=0, step=0, first_tile=0, tiles=block),
+                remake=Part.absent(first_sample=0, numbers=storage.numbers[0, 0], tiles=block),
+                sift=Part.absent(index=0, chunk=0, is_first=False, tiles=block),
+                block=block,
+                lone_blocks=1,
+                pace=pool.pace,
             )
 
-        window *= model.activation.has_edges
-        rule = Rule(edge_window=window, complex_labels=model.label_parts == 2, per_sample=1 / len(x))
-        first = passes()
-        parts = Part(make_pass, first, members, 0, 0), nothing, nothing
-        source = Sampled(rule, sums.shape_of(model), *records, len(x), 0, False, True, members, *parts)
-        evaluate(source, 0, False, False)  # asks us for the pass
-        pool.finish(
-            lambda part: make_pass(passes() if part.start else first, members, part.start, part.stop),
-            chunks,
-            1,
+        first = new_passes()
+
+        def make_chunks(part: slice) -> None:
+            make_pass(new_passes() if part.start else first, members, part.start, part.stop)
+
+        source = Sampled(
+            Rule(edge_window=window, complex_labels=model.label_parts == 2, per_sample=1 / len(x)),
+            sums.shape_of(model),
+            starts,
+            work,
+            samples=len(x),
+            batch=0,
+            shared=False,
+            remote=True,  # so that it asks us for the pass
+            members=members,
+            make_pass=Part(make_pass, first, members=members, low=0, high=0),
+            adopt=Part.absent(index=0),
+            add_frozen=Part.absent(index=0),
         )
-        evaluate(source, 0, True, False)
+        evaluate(source, index=0, served=False, idle=False)
+        pool.finish(make_chunks, chunks, 1)
+        evaluate(source, index=0, served=True, idle=False)
     return float(starts.array["loss"][0]), starts.array["gradient"][0]

@@ -1,4 +1,7 @@
-"""Who makes a process's share of the passes over spread levels, and how its own threads do."""
+"""The makers of a process's long passes, which are those over spread levels, for the rounds of `remote.py`.
+
+`ThreadPasses` makes them with the process's own threads, and `engine/cuda/passes.py` on a GPU.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -16,25 +19,24 @@ from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Records
 from fastneuron.kernels.simd.threads import ABORT, make_threads
 
-# Multiplications that a stop can wait for, and that are worth a thread.
-_BRIEF_PRODUCTS, _THREAD_PRODUCTS = 2**27, 2**20
+_BRIEF_PRODUCTS = 2**27  # multiplications of one thread that a stop can wait for
+_THREAD_PRODUCTS = 2**20  # multiplications that are worth dividing among threads
 
 
 class Assignment(NamedTuple):
     """This process's part of the long passes, and the records that they read and fill."""
 
     chunks: range  # of `workspace.chunks`; it may be empty
-    tiles: range  # of level 0, which those chunks cover
     workspace: Workspace
     starts: Records
     work: Records
-    screen: Screen | None  # with the `plans` and the `forms`
-    storage: Storage  # `segment_of` tells each segment's room
+    screen: Screen | None  # with the `plans` and the `frozen` records
+    storage: Storage
     sources: Sequence[Sampled]  # one for each thread
 
 
 class LongPasses(Protocol):
-    """Who makes this process's chunks of the long passes."""
+    """What `RemoteSource` needs of whoever makes this process's chunks of the long passes."""
 
     in_storage: bool  # whether level 0 and the long lists lie in the source's storage; if not, it keeps them
 
@@ -42,12 +44,12 @@ class LongPasses(Protocol):
         """Compile, allocate and make the samples."""
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
-        """Make these starts' passes, each over its `work.level`. False if a stop cut them short.
+        """Make these starts' passes, each over its `work.level`. Returns False if a stop cut them short.
 
-        Fill the share's chunks of `work.sums` and `work.squares`; or, where `work.anchoring`, sift the next
-        level, and fill them of `work.segments[level + 1]` and `forms.parts`. Chunks are only ever added up,
-        so a total may stand in the first, with zeros in the rest. But a list is refused if a count in
-        `segments` is above a segment's room, and must be if it was not kept whole.
+        A gradient pass fills the assigned chunks of `work.sums` and `work.squares`. Where `work.anchoring`,
+        the pass sifts the next level instead, and fills those chunks of `work.segments[level + 1]` and
+        `frozen.parts`. A list is refused if a count in `segments` is above `segment_room`, so a list that was
+        not kept whole must be given such a count.
         """
 
     def sifted(self, index: int) -> Array:
@@ -64,9 +66,10 @@ class ThreadPasses:
         self._threads = make_threads(max(1, min(pool.size, len(assigned.chunks))), pool.pace)
         self._lone = make_threads(1, pool.pace)[0]
         self._cost = assigned.workspace.model.size * len(assigned.chunks) / assigned.workspace.chunks
-        serve_passes(assigned.sources[0], np.zeros(0, np.int64), self._lone)
+        serve_passes(assigned.sources[0], np.zeros(0, np.int64), self._lone)  # This only compiles.
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
+        """Divide the passes among the threads, unless they are so brief that one thread is quicker."""
         sources, work = self._assigned.sources, self._work
         products = self._cost * work["samples"][waiting, work["level"][waiting]].sum()
         threads = self._threads if products > _THREAD_PRODUCTS else [self._lone]

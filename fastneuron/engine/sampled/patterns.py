@@ -1,4 +1,4 @@
-"""How an anchor pass sums a plain form: sample by sample, or in tables of bins, whichever costs less.
+"""How an anchor pass sums a plain form: sample by sample, or in tables by gate pattern, whichever costs less.
 
 `kernels/screening/patterns.py` explains the tables. Costs are in multiplications of one lane.
 """
@@ -19,17 +19,23 @@ _CACHED_NUMBERS = 2**21
 
 
 def part_cost(numbers: int, chunks: int) -> float:
-    """Of clearing a chunk's part of a form and adding it to the others, in the cache or in main memory."""
+    """The cost of clearing a chunk's part of a form and adding it to the others.
+
+    It is higher where the parts of all chunks together outgrow the cache.
+    """
     return numbers * (16.0 if numbers * chunks <= _CACHED_NUMBERS else 40.0)
 
 
 class PatternSizes(NamedTuple):
+    """The sizes and costs of the tables, if a network's units are cut into groups of this size."""
+
     width: int
     coordinates: int
-    group: int  # how many units one has; 0 for no tables
+    group: int  # how many units a group has; 0 for no tables
 
     @classmethod
     def cheapest(cls, width: int, coordinates: int, chunks: int, chunk_samples: int) -> Self:
+        """The size of group that sums a chunk of so many samples at the least cost."""
         groups = range(min(width, _LARGEST_GROUP + 1) if width <= MOST_UNITS else 1)
         return min(
             (cls(width, coordinates, group) for group in groups),
@@ -38,10 +44,12 @@ class PatternSizes(NamedTuple):
 
     @property
     def _firsts(self) -> list[tuple[int, ...]]:
+        """For each table, the first units of its two groups."""
         return list(combinations(range(0, self.width, self.group), 2)) if self.group else []
 
     @property
     def _moments(self) -> int:
+        """The numbers in a bin: the products of any two of x and the residual, padded to whole vectors."""
         return tiles_for((self.coordinates + 1) * (self.coordinates + 2) // 2) * LANES
 
     @property
@@ -51,6 +59,7 @@ class PatternSizes(NamedTuple):
 
     @property
     def sample_cost(self) -> float:
+        """The cost of freezing one sample."""
         if self.group:
             return self._moments * (4.0 + 5.0 * len(self._firsts))
         size = form_size(self.width, self.coordinates)
@@ -62,8 +71,8 @@ class PatternSizes(NamedTuple):
         return self.size or form_size(self.width, self.coordinates) ** 2
 
     def tables(self) -> PatternTables:
-        """One thread's."""
-        factors = np.zeros((self._moments * bool(self.group), 2), np.int64)
+        """One thread's index and scratch for the tables."""
+        factors = np.zeros((self._moments if self.group else 0, 2), np.int64)
         if self.group:
             triangle = np.column_stack(np.tril_indices(self.coordinates + 1))
             factors[: len(triangle)] = triangle * LANES

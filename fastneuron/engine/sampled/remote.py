@@ -1,9 +1,13 @@
 """Descent on samples whose long passes are made outside the loop: by several ranks, by a GPU, or by both.
 
-A *long* pass is one over a spread level. In each *round* every start steps until it
-needs one. Each rank has its own chunks of those passes made, and all exchange the results. Short lists are
-stepped by every rank alike, with no message. So nothing may depend on one rank's clock or signals: a round is
-bounded in steps, and the ranks agree on a pause or a stop.
+A *long* pass is one over a spread level. In each *round*, the loop steps every start until it needs one. Each
+rank then has its own chunks of those passes made, and all exchange the results. Every rank steps the short
+lists alike, with no message. So nothing may depend on one rank's clock or signals: a round is bounded in
+steps, and the ranks agree on a pause or a stop.
+
+These rounds resemble those of `kernels/descent/loop.py`, and neither can replace the other. Messages and
+launches need Python, which that loop cannot call. And a round here returns to Python, which takes far longer
+than that loop's barrier, so one process with no GPU stays in the loop.
 """
 
 import time
@@ -28,36 +32,44 @@ _ROUND_PRODUCTS = 2**33  # the most multiplications on short lists in a round
 
 
 class RemoteSource(SampledSource):
+    """A source on samples that has `passes` make its own chunks of the long passes, and `ranks` the rest."""
+
     remote = True
 
     def __init__(
         self, spec: Spec, samples: Samples, workspace: Workspace, passes: LongPasses, ranks: Ranks = ALONE
     ) -> None:
         super().__init__(spec, samples, workspace)
-        self._passes, self._ranks, self._own = passes, ranks, ranks.share(workspace.chunks)
+        self._passes, self._ranks = passes, ranks
+        self._own = ranks.share(workspace.chunks)
         self._held = self._own if passes.in_storage else range(0)
 
     def prepare(self, pool: Pool) -> None:
         super().prepare(pool)
-        records = self._starts, self._work, self._screen, self._storage
-        sources = [parts.source for parts in self._parts]
-        self._passes.prepare(
-            Assignment(self._own, self._tiles_of(self._own), self.workspace, *records, sources), pool
+        assigned = Assignment(
+            chunks=self._own,
+            workspace=self.workspace,
+            starts=self._starts,
+            work=self._work,
+            screen=self._screen,
+            storage=self._storage,
+            sources=[parts.source for parts in self._parts],
         )
+        self._passes.prepare(assigned, pool)
 
     def _descend(self, indices: Integers, order: Order, pool: Pool) -> None:
-        due, losses, anchoring = (
-            self._starts.array["due"],
-            self._starts.array["loss"],
-            self._work.array["anchoring"],
-        )
+        """Make rounds until these starts have filled their order, or the ranks agree to pause or to stop."""
+        due, losses = self._starts.array["due"], self._starts.array["loss"]
+        anchoring = self._work.array["anchoring"]
         progress = asked, steps_left = self._progress(order)
         (lone,) = self._workers(make_threads(1, pool.pace), order, progress)
         steps = _ROUND_PRODUCTS // (self.workspace.longest_packed * self.workspace.model.size * len(indices))
-        pause_at, pace, all_long = pool.slice_end(), GO, False
+        pause_at, pace = pool.slice_end(), GO
+        all_long = False  # If so, each start takes one step and asks again, which is not worth a thread.
         while True:
-            steps_left[:], pool.pace[0] = max(2, steps), GO
-            if all_long or pool.size == 1:  # then each start takes one step, and needs no other thread
+            steps_left[:] = max(2, steps)
+            pool.pace[0] = GO
+            if all_long or pool.size == 1:
                 lone.thread.counters[:] = 0
                 descend(lone, indices.copy())
             else:
@@ -71,6 +83,7 @@ class RemoteSource(SampledSource):
                 pace = ABORT
             elif pool.stop() or time.monotonic() > pause_at:
                 pace = PAUSE
+            # The ranks also compare their losses, which shows if they have drifted apart.
             if (pace := self._ranks.largest(pace, losses[indices])) == ABORT:
                 return
             if self._ranks.size > 1 and len(waiting):
@@ -79,7 +92,7 @@ class RemoteSource(SampledSource):
             all_long = len(waiting) == len(indices) and not any(packed)
 
     def _exchange(self, waiting: Integers) -> None:
-        """Share what the passes have filled, by chunk. Forms are large, so they go a start at a time."""
+        """Give every rank all chunks of the passes just made. Forms are large, so each start's go alone."""
         sums = []
         for index in waiting:
             work = self._work.array[index]
@@ -93,7 +106,10 @@ class RemoteSource(SampledSource):
             self._ranks.complete(sums)
 
     def _pack(self, index: int) -> bool:
-        """Put the list that was just sifted where `adopt` will look for it, if it is a short one."""
+        """If the list just sifted is short, join all ranks' samples of it where `adopt` expects them.
+
+        Returns whether it was short.
+        """
         storage, work = self._storage, self._work.array.view(np.recarray)[index]
         level = work.level + 1
         counts, room = work.segments[level], segment_room(storage, work, level)

@@ -1,4 +1,8 @@
-"""A data set, whether a seed makes it or a file holds it."""
+"""A data set, whether a seed makes it or a file holds it.
+
+The passes read it as *tiles* (`kernels/passes/tiles.py`). Small batches and mini-batches pick single samples,
+so they read it as *rows*, with each sample's numbers together.
+"""
 
 import math
 from collections.abc import Callable
@@ -29,8 +33,10 @@ from fastneuron.spec.start_keys import steps_before
 
 _PIECE_PRODUCTS = 2**19  # of samples' numbers and the teacher's units, in one call
 _MOST_PIECES = 4096
-_NEAR_BYTES, _PADDED_BYTES = 2**14, 2**25
-_SILENT_BYTES = 2**22
+_LARGEST_PIECE_PRODUCTS = 2**28  # A stop waits for no more, however many pieces that takes.
+_NEAR_BYTES = 2**14  # that stay in the first cache
+_PADDED_BYTES = 2**25  # of the largest data set whose rows are padded
+_SILENT_BYTES = 2**22  # of samples from which the silent loss is estimated
 MOST_BLOCK_TILES = 32
 
 
@@ -42,19 +48,21 @@ def sectors_of(point: Array, dim: int) -> Array:
 
 @dataclass(frozen=True)
 class Samples:
-    recipe: Recipe  # for a file's, only its count matters
+    """A data set's recipe and sizes. Only a file's samples are held here; others are made when asked for."""
+
+    recipe: Recipe  # of a file's samples, only its sizes matter
     dtype: np.dtype[Any]
-    from_file: Array | None = None  # its rows if the run takes it `as_rows`; or else its tiles,
-    first_tile: int = 0  # from this one on,
-    label_squares: float = 0  # and the sum of all its squared labels
+    from_file: Array | None = None  # a file's rows if the run takes it `as_rows`, or else its tiles
+    first_tile: int = 0  # of the data set, at which those tiles begin
+    label_squares: float = 0  # the sum of all of a file's squared labels
 
     @classmethod
     def of(cls, spec: Spec, purpose: Purpose) -> "Samples":
+        """The training or the test samples that the spec's seed makes. `samples_of` adds a file's."""
         data, teacher, training = spec.data, teacher_point(spec), purpose is Purpose.TRAINING
+        first_batch = steps_before(spec) if training and data.mode == "fresh" else 0
         recipe = Recipe(
-            stream=stream_of(
-                spec.seed, purpose, steps_before(spec) if training and data.mode == "fresh" else 0
-            ),
+            stream=stream_of(spec.seed, purpose, first_batch),
             samples=data.samples if training else data.test_samples,
             fresh=data.mode == "fresh",
             uniform=data.inputs == "uniform",
@@ -89,7 +97,7 @@ class Samples:
         return tiles_for(self.count) * self.tile_bytes
 
     def tiles_of(self, chunks: range, of: int) -> range:
-        """Those that these chunks cover, where the data set is cut into so many."""
+        """The tiles that these chunks cover, where the data set is cut into `of` chunks."""
         return range(first_tile_of(chunks.start, of, self.count), first_tile_of(chunks.stop, of, self.count))
 
     def empty_tiles(self, *shape: int) -> Array:
@@ -101,7 +109,7 @@ class Samples:
 
     @property
     def row_length(self) -> int:
-        """Unless memory matters, a row is padded to whole registers, or a short one to a power of two."""
+        """The numbers in a stored row. A small data set pads it to whole registers or to a power of two."""
         whole = min(REGISTER, 1 << (self.rows - 1).bit_length()) if self.nbytes <= _PADDED_BYTES else 1
         return self.rows + -self.rows % whole
 
@@ -113,6 +121,7 @@ class Samples:
         return empty_rows(math.prod(shape), self.row_length, self.dtype).reshape(*shape, self.row_length)
 
     def maker(self, tiles: int = MOST_BLOCK_TILES) -> Maker:
+        """One thread's maker of these samples, with scratch for so many tiles."""
         return Maker(self.recipe, *aligned_zeros((2, tiles, LANES), np.uint64))
 
     def as_tiles(self, pool: Pool, first: int = 0, end: int | None = None, step: int = 0) -> Array:
@@ -138,10 +147,10 @@ class Samples:
         return rows.reshape(-1, rows.shape[-1])[: self.count]
 
     def _make(self, pool: Pool, tiles: int, make: Callable[[slice], None]) -> None:
+        """Have the pool's threads call `make` on brief slices that cover so many tiles."""
         products = self.rows * LANES * len(self.recipe.teacher)
-        pool.finish(
-            make, tiles, max(1, _PIECE_PRODUCTS // products, min(tiles // _MOST_PIECES, 2**28 // products))
-        )
+        few_pieces = min(tiles // _MOST_PIECES, _LARGEST_PIECE_PRODUCTS // products)
+        pool.finish(make, tiles, max(1, _PIECE_PRODUCTS // products, few_pieces))
 
     def silent_loss(self, pool: Pool) -> float:
         """The loss of the output 0. Of samples that a seed makes, the first few megabytes stand for all."""
@@ -154,6 +163,7 @@ class Samples:
 
 
 def shuffle_of(spec: Spec) -> Shuffle:
+    """The orders in which the spec's mini-batches visit its samples."""
     count = spec.data.samples
     return Shuffle(stream_of(spec.seed, Purpose.BATCH_ORDER), range_for(count), count, spec.mini_batch)
 
@@ -173,8 +183,10 @@ def samples_of(
         if file.sizes != (training.dim, training.count, testing.count, spec.data.labels):
             raise BadInput("its sizes have changed since the spec was read")
         size = training.tile_bytes * len(own)
+        # A copy of the budget checks for the reader's block, which is needed only while reading.
         replace(budget).spend(size + file.block_bytes, "these samples", "use fewer")
         budget.spend(size, "these samples", "use fewer")
+        # Each of these three has an item for the training samples, and one for the test samples.
         kept = own, range(tiles_for(testing.count))
         tiles = [training.empty_tiles(len(each)) for each in kept]
         tiles[0] = training.empty_rows(training.count) if as_rows else tiles[0]

@@ -1,4 +1,7 @@
-"""Screening's arrays and kernels for a group of starts, and what a checkpoint keeps of them."""
+"""Screening's arrays and kernels for a group of starts, and what a checkpoint keeps of them.
+
+`kernels/screening/__init__.py` explains screening and its terms.
+"""
 
 import hashlib
 from functools import cache
@@ -15,7 +18,7 @@ from fastneuron.kernels.descent.starts import Shapes
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.chunks import Storage
 from fastneuron.kernels.screening.anchor import Anchors, adopt, sift
-from fastneuron.kernels.screening.forms import add_frozen
+from fastneuron.kernels.screening.forms import BANDED_KINDS, add_frozen
 from fastneuron.kernels.screening.margins import LIMITS
 from fastneuron.kernels.screening.planning import Planner, review
 from fastneuron.kernels.screening.records import Screening, frozen_fields, plan_fields
@@ -37,7 +40,11 @@ def _release() -> str:
 
 
 def saved_fields(workspace: Workspace) -> Shapes:
-    """One field, named after the release and the layout, so that no other takes up these plans."""
+    """The field of a start's state that holds its plan, if the run has lists.
+
+    Its name has the release and a digest of the plan's layout. So another release finds no plan and begins a
+    new one, and plans need no migration.
+    """
     if not workspace.has_lists:
         return {}
     layout = _plans(workspace, 0).array.dtype
@@ -46,36 +53,46 @@ def saved_fields(workspace: Workspace) -> Shapes:
 
 
 class Screen:
+    """The plans and the frozen records of a group of starts, and screening's kernels joined to them."""
+
     def __init__(
         self, workspace: Workspace, rule: Rule, starts: Records, work: Records, storage: Storage
     ) -> None:
-        self._workspace, self._storage, size = workspace, storage, workspace.form_size
-        self.plans = _plans(workspace, workspace.starts)
-        self.frozen = Records(
-            workspace.starts,
-            frozen_fields(size, workspace.form_kinds, workspace.chunks, workspace.pattern_sizes.size),
-        )
-        model, records = workspace.model, (starts, work, self.plans, self.frozen)
-        sizes = (
+        self._workspace, self._storage = workspace, storage
+        model, size = workspace.model, workspace.form_size
+        fields = frozen_fields(size, workspace.form_kinds, workspace.chunks, workspace.pattern_sizes.size)
+        self.plans, self.frozen = _plans(workspace, workspace.starts), Records(workspace.starts, fields)
+        self._screening = Screening(
+            rule,
             sums.shape_of(model),
-            sums.compiled_size(model, workspace.coordinates),
-            sums.compiled_size(model, size),
+            coordinates=sums.compiled_size(model, workspace.coordinates),
+            size=sums.compiled_size(model, size),
+            has_edges=model.activation.has_edges,
+            starts=starts,
+            work=work,
+            plans=self.plans,
+            frozen=self.frozen,
         )
-        self._screening = Screening(rule, *sizes, model.activation.has_edges, *records)
-        self.add_frozen = Part(add_frozen, self._screening, 0)
-        self.review = Part(review, self._planner(), 0)
+        self.add_frozen = Part(add_frozen, self._screening, index=0)
+        self.review = Part(review, self._planner(), index=0)
 
     def saved(self, count: int) -> Floats:
-        """A view of the first so many plans."""
+        """A writable view of the first `count` plans, with each as the flat row that a state holds."""
         return self.plans.array[:count].view(np.float64).reshape(count, self.plans.array.itemsize // 8)
 
     def _planner(self) -> Planner:
-        """Costs are first reckoned in multiplications of one lane, 35 to a nanosecond, fitted to timings."""
+        """The planner, with this model's costs in samples of a pass.
+
+        They are first reckoned in multiplications of one lane, 35 to a nanosecond, with factors fitted to
+        timings.
+        """
         workspace, model, size = self._workspace, self._workspace.model, self._workspace.form_size
         reading = (6.5 if workspace.samples.nbytes > CACHE_BYTES else 3.0) * workspace.samples.rows
-        staging = (21 if model.activation.has_edges else 7) * model.is_network
+        staging = 21 if model.activation.has_edges else 7
+        staging = staging if model.is_network else 0
         sample = reading + model.width * (1.25 * model.sigma.lines * workspace.coordinates + staging)
         sorting = sample + 15 + 4 * model.width
+        # Each pair is for a plain and for a banded list.
         grams = workspace.pattern_sizes.sample_cost, size * (size + 4) / 2 + 2 * size**2 + 6 * size
         forms = size**2, 3 * size**2
         parts = [
@@ -84,8 +101,8 @@ class Screen:
         return Planner(
             self._screening,
             self._storage.rooms,
-            advance=3.0 if any(workspace.list_numbers) else 0.7,  # making samples dwarfs sifting them
-            kinds=1 + (workspace.form_kinds > 1),
+            advance=3.0 if any(workspace.list_numbers) else 0.7,  # Making samples dwarfs sifting them.
+            kinds=2 if workspace.form_kinds > 1 else 1,
             sifting=((sorting + grams[0]) / sample, (sorting + grams[1]) / sample),
             chunking=(parts[0] / sample, parts[1] / sample),
             anchoring=((8000 + 60 * forms[0]) / sample, (8000 + 60 * forms[1]) / sample),
@@ -93,7 +110,7 @@ class Screen:
         )
 
     def anchoring_parts(self, remote: bool, origins: Array) -> tuple[Part, Part]:
-        """One thread's `sift` and `adopt`."""
+        """One thread's `sift` and `adopt`. Its maker leaves the indices of its samples in `origins`."""
         workspace, tiles = self._workspace, min(_SIFTED_TILES, sums.block_tiles(self._workspace.model))
         anchors = Anchors(
             workspace.model.sigma,
@@ -106,11 +123,12 @@ class Screen:
             origins,
             sectors=aligned_zeros((workspace.model.width, SECTOR_SIZE)),
             limits=aligned_zeros((workspace.model.width, LIMITS)),
-            weights=aligned_zeros((workspace.model.width, 3, LANES)),
+            weights=aligned_zeros((workspace.model.width, BANDED_KINDS, LANES)),
             features=aligned_zeros((tiles, workspace.form_size, LANES)),
             bands=aligned_zeros((tiles, (workspace.form_kinds - 1) * workspace.form_size, LANES)),
             numbers=aligned_zeros((tiles, workspace.coordinates + 1, LANES)),
             patterns=aligned_zeros((tiles, LANES), np.uint64),
             chosen=aligned_zeros(((tiles + 1) * LANES,), np.int32),
         )
-        return Part(sift, anchors, 0, 0, False, self._storage.tiles), Part(adopt, anchors, 0)
+        sifting = Part(sift, anchors, index=0, chunk=0, is_first=False, tiles=self._storage.tiles)
+        return sifting, Part(adopt, anchors, index=0)

@@ -25,6 +25,8 @@ _PIECE_PRODUCTS = 2**20  # of samples' numbers and the teacher's units, in one t
 
 
 class Wanted(NamedTuple):
+    """Which of a run's samples to take out."""
+
     is_test: bool
     step: int | None  # whose batch is meant; None for the whole data set
     repeat: int
@@ -37,9 +39,10 @@ class _Arrays(NamedTuple):
 
 
 def samples_seen(spec: Spec, wanted: Wanted, digest: str | None) -> tuple[NDArray[Any], NDArray[Any]]:
-    """x (n, 2d) and y (n,). With data.file, its numbers must have this digest."""
+    """The wanted samples, as x (n, 2d) and y (n,). With data.file, the file must still have this digest."""
     samples = Samples.of(spec, Purpose.TESTING if wanted.is_test else Purpose.TRAINING)
-    size, step, is_mini_batch = samples.count, wanted.step or 0, spec.mini_batch and wanted.step is not None
+    size, step = samples.count, wanted.step or 0
+    is_mini_batch = spec.mini_batch and wanted.step is not None
     if is_mini_batch:
         _, begin, end = batch_at(size, spec.mini_batch, step)
         size = end - begin
@@ -50,7 +53,8 @@ def samples_seen(spec: Spec, wanted: Wanted, digest: str | None) -> tuple[NDArra
         "take them in ranges, with first= and count=",
     )
     out = _Arrays(
-        *(np.empty((len(places), n), samples.dtype) for n in (2 * samples.dim, samples.recipe.sigma.parts))
+        x=np.empty((len(places), 2 * samples.dim), samples.dtype),
+        y=np.empty((len(places), samples.recipe.sigma.parts), samples.dtype),
     )
 
     def stretch(first_tile: int, tiles: Array) -> None:
@@ -80,7 +84,10 @@ def _make(
     out: _Arrays,
     numbers: Integers,
 ) -> None:
-    """Fill `out` a few tiles at a time, and `numbers` with what `make` returns."""
+    """Fill `out` with the samples at these places, a few tiles at a time.
+
+    `make` fills tiles from a given one on. If it returns their samples' numbers, those go to `numbers`.
+    """
     first_tile, inputs = places.start // LANES, 2 * samples.dim
 
     def fill(part: slice) -> None:
@@ -88,7 +95,8 @@ def _make(
         made = make(first_tile + part.start, tiles)
         kept = slice(max(places.start - begin, 0), places.stop - begin)
         rows = tiles.mT.reshape(-1, samples.rows)[kept]
-        own = slice(offset := begin + kept.start - places.start, offset + len(rows))
+        offset = begin + kept.start - places.start
+        own = slice(offset, offset + len(rows))
         out.x[own], out.y[own] = rows[:, :inputs], rows[:, inputs:]
         if made is not None:
             numbers[own] = made[kept]

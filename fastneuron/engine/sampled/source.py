@@ -1,4 +1,9 @@
-"""Descent on fixed or fresh samples or on mini-batches, with every pass made by this process's threads."""
+"""Descent on fixed or fresh samples or on mini-batches, with every pass made by this process's threads.
+
+`Pool` runs the threads and keeps the clock, and decides nothing about the work. This module chooses which
+threads work on which starts (`_teams`). Within such a team, `kernels/descent/loop.py` hands out the starts
+and the chunks of their passes, since a step can take less time than a return to Python.
+"""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -31,13 +36,14 @@ from fastneuron.kernels.simd.structs import Part, Records
 from fastneuron.kernels.simd.threads import Thread, make_threads
 from fastneuron.spec import Spec
 
-_LONE_BLOCKS = 64  # between looks at the pace, where nothing needs blocks short
+_LONE_BLOCKS = 64  # that a fused pass sums between two looks at the pace; it needs no short blocks
 Progress = tuple[Integers, Integers]  # a worker's `asked` and `steps_left`
-_INDICES, _NUMBERS = np.zeros(0, np.int64), np.zeros(0, np.int32)
+_NO_INDICES, _NO_NUMBERS = np.zeros(0, np.int64), np.zeros(0, np.int32)
+_SPARE_INDICES = 16  # after a thread's `members`, so that no other thread's share their cache line
 
 
 class _Parts(NamedTuple):
-    """One thread's."""
+    """One thread's source, and its kernels as the loop calls them."""
 
     source: Sampled
     evaluate: Part
@@ -45,6 +51,8 @@ class _Parts(NamedTuple):
 
 
 class SampledSource:
+    """The `Source` on samples, for all but small batches."""
+
     remote = False  # whether passes over spread levels are made outside the kernel, by `_descend`
 
     def __init__(self, spec: Spec, samples: Samples, workspace: Workspace) -> None:
@@ -61,7 +69,8 @@ class SampledSource:
         self._work = Records(
             workspace.starts, work_fields(model.width, model.dim, workspace.chunks, model.label_parts)
         )
-        is_stored, picks = workspace.stored and len(self._held) > 0, bool(self._spec.mini_batch)
+        is_stored = workspace.stored and len(self._held) > 0
+        picks = bool(self._spec.mini_batch)  # Mini-batches pick rows, and other passes read tiles.
         tiles = self._tiles_of(self._held) if is_stored and not picks else range(0)
         self._tiles = (
             self._samples.as_tiles(pool, tiles.start, tiles.stop) if tiles else self._samples.empty_tiles(0)
@@ -72,7 +81,7 @@ class SampledSource:
             self._screen = screening.Screen(workspace, stepper.rule, self._starts, self._work, self._storage)
         self._parts = [self._make_parts(pool) for _ in range(pool.size)]
         # With no starts this only compiles, here where a signal can interrupt it.
-        descend(*self._jobs(_INDICES, no_order(), pool, self._progress(no_order()))[0])
+        descend(*self._jobs(_NO_INDICES, no_order(), pool, self._progress(no_order()))[0])
 
     def _tiles_of(self, chunks: range) -> range:
         return self._samples.tiles_of(chunks, self.workspace.chunks)
@@ -93,35 +102,36 @@ class SampledSource:
         )
 
     def _make(self, maker: Maker, block: Array) -> Part:
+        """The kernel that makes a block of level 0. It is absent if the passes read stored tiles."""
+        examples = {"repeat": 0, "step": 0, "first_tile": 0, "tiles": block}
         if self._spec.mini_batch:
-            return Part(
-                make_mini_batch, BatchMaker(maker, shuffle_of(self._spec), self._rows), 0, 0, 0, block
-            )
-        return Part(None if self.workspace.stored else make_stretch, maker, 0, 0, 0, block)
+            return Part(make_mini_batch, BatchMaker(maker, shuffle_of(self._spec), self._rows), **examples)
+        return Part.absent(**examples) if self.workspace.stored else Part(make_stretch, maker, **examples)
+
+    def _remake(self, maker: Maker, block: Array) -> Part:
+        """The kernel that makes a block of a made list. It is absent if no list has room for numbers."""
+        examples = {"first_sample": 0, "numbers": _NO_NUMBERS, "tiles": block}
+        if any(self.workspace.list_numbers):
+            return Part(make_listed, maker, **examples)
+        return Part.absent(**examples)
 
     def _make_parts(self, pool: Pool) -> _Parts:
+        """Join the kernels of a pass to one thread's own scratch."""
         workspace, model, records = self.workspace, self.workspace.model, (self._starts, self._work)
-        members, block = (
-            workspace.starts if workspace.shared else 1,
-            self._samples.empty_tiles(sums.block_tiles(model)),
-        )
-        sift, adopt, add_frozen = (
-            Part(None, None, 0, 0, False, block),
-            Part(None, None, 0),
-            Part(None, None, 0),
-        )
-        maker = self._samples.maker()
+        members = workspace.starts if workspace.shared else 1
+        block, maker = self._samples.empty_tiles(sums.block_tiles(model)), self._samples.maker()
         if self._screen:
-            (sift, adopt), add_frozen = (
-                self._screen.anchoring_parts(self.remote, maker.indices),
-                self._screen.add_frozen,
-            )
+            sift, adopt = self._screen.anchoring_parts(self.remote, maker.indices)
+            add_frozen = self._screen.add_frozen
+        else:
+            sift = Part.absent(index=0, chunk=0, is_first=False, tiles=block)
+            adopt = add_frozen = Part.absent(index=0)
         passes = Passes(
             self._storage,
             *records,
             sums.make_sums(model, members, *records),
             self._make(maker, block),
-            Part(make_listed if any(workspace.list_numbers) else None, maker, 0, _NUMBERS, block),
+            self._remake(maker, block),
             sift,
             block,
             lone_blocks=_LONE_BLOCKS if sums.is_fused(model) else 1,
@@ -135,25 +145,27 @@ class SampledSource:
             batch=self._spec.mini_batch,
             shared=workspace.shared,
             remote=self.remote,
-            members=np.zeros(members + 16, np.int64)[:members],
-            make_pass=Part(make_pass, passes, _INDICES, 0, 0),
+            members=np.zeros(members + _SPARE_INDICES, np.int64)[:members],
+            make_pass=Part(make_pass, passes, members=_NO_INDICES, low=0, high=0),
             adopt=adopt,
             add_frozen=add_frozen,
             held=(self._held.start, self._held.stop),
         )
         thread = make_threads(1, pool.pace)[0]
         return _Parts(
-            source, Part(evaluate, source, 0, False, False), Part(serve_passes, source, _INDICES, thread)
+            source,
+            evaluate=Part(evaluate, source, index=0, served=False, idle=False),
+            serve=Part(serve_passes, source, waiting=_NO_INDICES, thread=thread),
         )
 
     def begin(self, repeats: Integers, state: State) -> None:
+        """Put each start on level 0. If its stored plan has lists, it sifts them again before it steps."""
         work = self._work.array[: len(state)]
-        work["repeat"], work["level"], work["anchoring"], work["aimed"] = repeats, 0, 0, -1
-        work["samples"][:, 0], work["chunks"][:, 0], work["spread"][:, 0] = (
-            self.workspace.count,
-            self.workspace.chunks,
-            1,
-        )
+        work["repeat"] = repeats
+        work["level"] = work["anchoring"] = 0
+        work["aimed"] = -1
+        work["samples"][:, 0], work["chunks"][:, 0] = self.workspace.count, self.workspace.chunks
+        work["spread"][:, 0] = True
         work["made"][:, 0] = len(self._storage.tiles) == 0
         if self._screen:
             (name,) = self.fields
@@ -171,14 +183,16 @@ class SampledSource:
             state[name] = self._screen.saved(len(state))
 
     def _descend(self, indices: Integers, order: Order, pool: Pool) -> None:
+        """Advance these starts until they have filled the order, or the pool's pace asks for a return."""
         run_workers(self._jobs(indices, order, pool, self._progress(order)), pool)
 
     def _progress(self, order: Order) -> Progress:
+        """The progress of starts that have asked for no pass, and may take any number of steps."""
         return np.zeros(len(order.wanted), np.int64), np.full(len(order.wanted), UNLIMITED)
 
     def _workers(self, threads: Sequence[Thread], order: Order, progress: Progress) -> list[Worker]:
         step = self._stepper.part(self._starts, len(order.wanted), 1, order)
-        moved = self._screen.review if self._screen else Part(None, None, 0)
+        moved = self._screen.review if self._screen else Part.absent(index=0)
         return [
             Worker(thread, parts.evaluate, parts.serve, step, moved, *progress)
             for thread, parts in zip(threads, self._parts, strict=False)
@@ -187,11 +201,16 @@ class SampledSource:
     def _jobs(
         self, indices: Integers, order: Order, pool: Pool, progress: Progress
     ) -> list[tuple[Worker, Integers]]:
-        threads, shares = zip(*self._shares(indices, pool), strict=True)
+        """A worker for each thread that has work, with the starts that it is to advance."""
+        threads, shares = zip(*self._teams(indices, pool), strict=True)
         return list(zip(self._workers(threads, order, progress), shares, strict=True))
 
-    def _shares(self, indices: Integers, pool: Pool) -> list[tuple[Thread, Integers]]:
-        """All threads on all starts; or, where a shared pass is too short to divide, one for each few."""
+    def _teams(self, indices: Integers, pool: Pool) -> list[tuple[Thread, Integers]]:
+        """Each thread, with the starts that it works on. Usually all threads are one team, on all starts.
+
+        But a team shares its starts' pass, so if that has fewer chunks than there are threads, some would
+        idle. Then each thread is a team of its own, with a few of the starts.
+        """
         chunks, most = self.workspace.chunks, min(pool.size, len(indices))
         if self.workspace.shared and chunks < most:
             return [(make_threads(1, pool.pace)[0], share) for share in np.array_split(indices, most)]

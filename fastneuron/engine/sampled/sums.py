@@ -22,11 +22,12 @@ _LEAST_BLOCK_TILES, _LEAST_TILES_OF_FEW, _FEW_LINES = 8, 128 // LANES, 16
 
 
 def is_fused(model: Model) -> bool:
-    """It decides the rounding, so it depends on the model alone."""
+    """Whether `FusedSums` serves the model. That decides the rounding, so it depends on the model alone."""
     return not model.is_network and model.dim <= LARGEST_FUSED_DIM
 
 
 def is_short(model: Model) -> bool:
+    """Whether `ShortSums` serves the model. Models that are neither fused nor short take `BlockedSums`."""
     return model.is_network and model.dim <= LONGEST_SHORT
 
 
@@ -57,16 +58,17 @@ def _summed_sizes(model: Model) -> tuple[Shape, int]:
 
 
 def lines_of(model: Model) -> int:
+    """The model's rows in a matrix product: one for each unit's a, and one for its c if it reads that."""
     return model.width * model.sigma.lines
 
 
 def _extras_of(model: Model) -> int:
-    """A unit's numbers after its weights."""
+    """How many numbers a unit has after its weights."""
     return model.shape[1] - 2 * model.dim
 
 
 def block_tiles(model: Model) -> int:
-    """Tiles that stay in the cache while they are used."""
+    """How many tiles a pass takes at a time, so that they and their slopes stay in the cache."""
     if is_fused(model):
         return MOST_BLOCK_TILES
     least = _LEAST_TILES_OF_FEW if lines_of(model) <= _FEW_LINES else _LEAST_BLOCK_TILES
@@ -80,13 +82,14 @@ def together(model: Model) -> int:
 
 
 def member_bytes(model: Model) -> int:
-    """Of one thread, for each start that shares a pass."""
+    """The bytes that one thread needs for each start that shares a pass."""
     if is_fused(model) or is_short(model):
         return 8 * LANES * model.size
     return 8 * (2 * lines_of(model) * model.shape[1] + _extras_of(model) * LANES * model.width)
 
 
 def thread_bytes(model: Model) -> int:
+    """The bytes that one thread needs for a pass of one start."""
     rows = (
         together(model) * lines_of(model)
         + 2 * (model.dim + model.label_parts)
@@ -98,9 +101,11 @@ def thread_bytes(model: Model) -> int:
 def make_terms(
     model: Model, members: int, tiles: int, lanes: tuple[int, ...], applies_outputs: bool
 ) -> Terms:
-    """`lanes` is the arrays' last axis, if they have one."""
+    """One thread's room for so many starts on so many tiles. `lanes` is (LANES,), or () for no such axis."""
     # With an odd number of lines, the tiles of one line fall into different sets of the cache.
-    lines = members * lines_of(model) | (tiles > 1)
+    lines = members * lines_of(model)
+    if tiles > 1:
+        lines |= 1
     return Terms(
         sigma=model.sigma,
         shape=Shape(model.width, model.dim, Constant(model.label_parts)),
@@ -112,6 +117,7 @@ def make_terms(
 
 
 def make_forward(model: Model, members: int) -> Forward:
+    """One thread's room for the forward pass of so many starts, by matrix products."""
     return Forward(
         make_terms(model, min(members, together(model)), block_tiles(model), (LANES,), applies_outputs=False),
         together(model),

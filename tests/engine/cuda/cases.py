@@ -29,7 +29,7 @@ simulated_only = pytest.mark.skipif(not SIMULATED, reason="a compiled kernel kee
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """The start-up check would double each run, and the simulator's own scheduler spins."""
+    """Skips the start-up check, which would double each run, and the simulator's scheduler, which spins."""
     monkeypatch.setattr(source, "agrees_with_cpu", lambda *_: True)
     if SIMULATED:
         monkeypatch.setattr("numba.cuda.simulator.kernel.BlockManager.run", run_in_turns)
@@ -62,12 +62,13 @@ def run_in_turns(block, grid_point, *arguments):
 
 @pytest.fixture
 def checked(quick, monkeypatch):
+    """Turns the start-up check on again."""
     monkeypatch.setattr(source, "agrees_with_cpu", check.agrees_with_cpu)
 
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    """So that a few dozen samples take several parts, lanes, pieces, chunks and launches, all ragged."""
+    """Cuts a few dozen samples into several parts, lanes, pieces, chunks and launches, all ragged."""
     monkeypatch.setattr(seating, "THREADS", 4)
     monkeypatch.setattr(seating, "MOST_HELD", 2)
     monkeypatch.setattr(seating, "_MOST_DEPTH", 2)
@@ -103,7 +104,7 @@ def with_free_memory(monkeypatch, size):
 
 @pytest.fixture
 def from_file(tmp_path, monkeypatch):
-    """The keys for a file of so many samples."""
+    """A function that writes a file of so many samples, and gives the keys of a run on it."""
     monkeypatch.delitem(BASE, "teacher.kind")
 
     def keys(samples, dim):
@@ -185,7 +186,7 @@ def test_each_rank_gives_its_own_chunks_the_same_bits(tiny_blocks, monkeypatch, 
 
 @pytest.fixture
 def long_lists(tiny_blocks, monkeypatch):
-    """What the GPU is asked for, each as (level, anchoring); a list of 150 samples is long."""
+    """Makes any list of over 150 samples long, and collects the GPU's passes, each as (level, anchoring)."""
     asked, make = [], passes.GpuPasses.make
     monkeypatch.setattr(workspace.GpuWorkspace, "longest_packed", 150)
 

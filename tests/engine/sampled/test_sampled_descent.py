@@ -1,3 +1,5 @@
+"""Whole descents on samples: reference values, equal bits, short memory, and starts that rest or diverge."""
+
 import itertools
 import json
 from concurrent.futures import ThreadPoolExecutor

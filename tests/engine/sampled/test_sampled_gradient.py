@@ -1,3 +1,5 @@
+"""A model's outputs and gradient on a user's own arrays, against reference values and plain NumPy."""
+
 import json
 import os
 import platform
