@@ -53,10 +53,10 @@ def segment_room(storage: Storage, work: Record, level: int) -> int:
 
 
 @inlined
-def segment_start(storage: Storage, work: Record, level: int, chunk: int) -> int:
-    """The first tile, in a start's `lists`, of the segment that this chunk of the parent level fills."""
-    place = chunk - work.spread[level - 1] * storage.first_chunk
-    return storage.offsets[level] + place * segment_room(storage, work, level)
+def segment_of(storage: Storage, work: Record, level: int, chunk: int) -> tuple[int, int]:
+    """The segment that this chunk of the parent level fills: its first tile in `lists`, and its room."""
+    spread, room = work.spread[level - 1], segment_room(storage, work, level)
+    return storage.offsets[level] + (chunk - spread * storage.first_chunk) * room, room
 
 
 @inlined
@@ -70,7 +70,7 @@ def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
     """The first tile and the end of a chunk of the level that the start reads."""
     level = work.level
     if level and work.spread[level]:
-        first = 0 if work.made[level] else segment_start(storage, work, level, chunk)
+        first = 0 if work.made[level] else segment_of(storage, work, level, chunk)[0]
         return first, first + tiles_for(work.segments[level, chunk])
     first, samples, chunks = storage.offsets[level], work.samples[level], work.chunks[level]
     if chunks == 1:  # This spares a short list two divisions at each step.

@@ -11,7 +11,7 @@ from fastneuron.kernels.descent.sizes import squared_size
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.sector import sector_of
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER, add_coordinate
-from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_room, segment_start
+from fastneuron.kernels.passes.chunks import Storage, first_sample, segment_of, segment_room
 from fastneuron.kernels.passes.tiles import blank_from, fetch_ahead, put_sector, sector_in
 from fastneuron.kernels.screening.forms import BANDED_KINDS, columns_of, nest_form
 from fastneuron.kernels.screening.lists import add_chosen, chosen_at, copy_chosen, is_short_list, pack
@@ -203,7 +203,7 @@ def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int
     level, rows = work.level + 1, 2 * anchors.screening.shape.dim + 1
     count = work.segments[level, chunk]
     work.segments[level, chunk] = count + found
-    first, room = segment_start(storage, work, level, chunk), segment_room(storage, work, level)
+    first, room = segment_of(storage, work, level, chunk)
     if work.made[level - 1] and count + found <= _number_room(storage, level):
         numbers, base = storage.numbers[index, chunk - storage.first_chunk], first_sample(work, chunk)
         for place in range(found):
@@ -296,7 +296,7 @@ def adopt(anchors: Anchors, index: int) -> None:
     work.spread[level] = work.spread[level - 1] and not is_short
     if work.spread[level]:
         for chunk in range(storage.first_chunk, 0 if work.made[level] else storage.end_chunk):
-            first = segment_start(storage, work, level, chunk)
+            first, _ = segment_of(storage, work, level, chunk)
             blank_from(lists, first * LANES + work.segments[level, chunk])
     else:
         if not (anchors.remote and work.spread[level - 1]):  # If so, the caller has packed it.

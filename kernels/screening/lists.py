@@ -6,7 +6,7 @@ An entry of `chosen` is the index of the sample's first number in the flattened 
 
 import numpy as np
 
-from fastneuron.kernels.passes.chunks import Storage, segment_start
+from fastneuron.kernels.passes.chunks import Storage, segment_of
 from fastneuron.kernels.passes.source import Sampled
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
@@ -66,7 +66,7 @@ def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int,
     for place in range(most):
         chosen[place] = place // LANES * rows * LANES + place % LANES
     for chunk in range(1, work.chunks[level - 1]):
-        first = segment_start(storage, work, level, chunk)
+        first, _ = segment_of(storage, work, level, chunk)
         for done in range(0, work.segments[level, chunk], most):
             count = min(most, work.segments[level, chunk] - done)
             copy_chosen(chosen, count, lists[first + tiles_for(done) :], rows, lists, position)
@@ -79,7 +79,8 @@ def take_segments(storage: Storage, source: Sampled, index: int, rows: Array) ->
     work, lists, position = source.work[index], storage.lists[index], 0
     level = work.level + 1
     for chunk in range(storage.first_chunk, storage.end_chunk):
-        first, count = segment_start(storage, work, level, chunk), work.segments[level, chunk]
+        first, _ = segment_of(storage, work, level, chunk)
+        count = work.segments[level, chunk]
         for tile in range(tiles_for(count)):
             for lane in range(min(LANES, count - tile * LANES)):
                 for k in range(rows.shape[1]):

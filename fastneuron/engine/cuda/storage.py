@@ -77,7 +77,7 @@ class DeviceSamples:
                 self.make(self.upload(job), 1, first, end)
 
     def _lay_out(self) -> Integers:
-        """The place of each (start, level). The data set comes first, then any room to make it, then lists."""
+        """The place of each (start, level). First lies the data set, then any room to make it, then lists."""
         workspace = self._workspace
         places = np.zeros((workspace.starts, LEVELS + 1, PLACE_SIZE), np.int64)
         tile = workspace.stored_tiles if workspace.made_pieces else 0
