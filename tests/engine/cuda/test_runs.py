@@ -20,7 +20,14 @@ def test_the_cases_hold_on_a_gpu_or_in_the_simulator(tmp_path):
     simulator = {"NUMBA_ENABLE_CUDASIM": "1"} if what_is_missing() else {}
     cases = Path(__file__).with_name("cases.py")
     done = python(
-        "-m", "pytest", cases, "-q", "-n0", "-pno:cacheprovider", f"--basetemp={tmp_path}", **simulator
+        "-m",
+        "pytest",
+        cases,
+        "-q",
+        "-n0",
+        "-pno:cacheprovider",
+        f"--basetemp={tmp_path / 'cases'}",
+        **simulator,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
