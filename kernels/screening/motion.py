@@ -67,11 +67,11 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
     """
     speeds, velocity, phase = plan.speeds, plan.velocity, 2 * screening.shape.dim + PARAMETER
     for unit in range(screening.shape.width):
-        swing = load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase))
-        change = load(velocity, (unit, phase)) - swing
+        opening = load(point, (unit, phase)) - load(plan.anchors, (0, unit, phase))  # the step in ψ
+        change = load(velocity, (unit, phase)) - opening
         turn = jitter = slowing = 0.0
-        phase_jitter, phase_slowing = change * change, change * swing
-        store(velocity, (unit, phase), swing)
+        phase_jitter, phase_slowing = change * change, change * opening
+        store(velocity, (unit, phase), opening)
         scale, size = scale_towards(screening, plan.anchors[0], point, unit)
         per_length = 1.0 / sqrt(size) if scale else 0.0
         for k in range(turning_size(screening)):
@@ -83,7 +83,7 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
             store(velocity, (unit, k), step)
         _note_bend(speeds, unit, turn, jitter, slowing)
         jitter, slowing = jitter + phase_jitter, slowing + phase_slowing
-        squared_speed = fma(swing, swing, turn) + 1e-300
+        squared_speed = fma(opening, opening, turn) + 1e-300
         if scale or size == 0.0:
             jitter, turn = jitter / squared_speed, sqrt(turn)
         else:  # The step was too long to measure.
@@ -92,13 +92,15 @@ def track_motion(screening: Screening, point: Array, work: Record, plan: Record)
         store(speeds, (unit, SLOWING), max(slowing / squared_speed, 0.0))
 
         widening = sector_in(work.sectors, unit).window - load(plan.margins, (0, unit, WINDOW))
-        swing = abs(swing)
-        store(speeds, (unit, STRIDE), 2.0 * (turn + abs(widening)) + swing + 1e-15 if scale else math.inf)
+        opening = abs(opening)
+        stride = 2.0 * (turn + abs(widening)) + opening + 1e-15
+        store(speeds, (unit, STRIDE), stride if scale else math.inf)
         store(speeds, (unit, SHRINKING), max(1.0 - scale, 0.0))
-        reach = max(swing + widening, 0.05 * swing, 0.5 * load(speeds, (unit, REACH_SPEED)))
+        reach = max(opening + widening, 0.05 * opening, 0.5 * load(speeds, (unit, REACH_SPEED)))
         store(speeds, (unit, WIDENING), widening)
         store(speeds, (unit, REACH_SPEED), reach)
-        store(speeds, (unit, BAND_SPEED), max(swing + abs(widening), 0.5 * load(speeds, (unit, BAND_SPEED))))
+        band = max(opening + abs(widening), 0.5 * load(speeds, (unit, BAND_SPEED)))
+        store(speeds, (unit, BAND_SPEED), band)
         turn = max(min(turn, 1.0), 0.02 * reach, 0.5 * load(speeds, (unit, TURN_SPEED)))
         store(speeds, (unit, TURN_SPEED), turn)
 
@@ -112,9 +114,9 @@ def keeps_course(plan: Record, unit: int) -> bool:
 @inlined
 def _edge_speeds(screening: Screening, plan: Record, unit: int) -> tuple[float, float]:
     """How fast the window's upper and lower end move outwards."""
-    swing = load(plan.velocity, (unit, 2 * screening.shape.dim + PARAMETER))
+    opening = load(plan.velocity, (unit, 2 * screening.shape.dim + PARAMETER))
     widening = load(plan.speeds, (unit, WIDENING))
-    return max(widening + swing, 0.0), max(widening - swing, 0.0)
+    return max(widening + opening, 0.0), max(widening - opening, 0.0)
 
 
 @inlined
@@ -160,9 +162,9 @@ def place_anchor(
 
         window = sector_in(work.sectors, unit).window
         upper, lower = _edge_speeds(screening, plan, unit)
-        swing = load(plan.velocity, (unit, phase)) if banded else 0.5 * (upper - lower)
+        opening = load(plan.velocity, (unit, phase)) if banded else 0.5 * (upper - lower)
         window += ahead * load(plan.speeds, (unit, WIDENING)) if banded else 0.0
-        phase_ahead = fma(ahead, swing, load(start.point, (unit, phase)))
+        phase_ahead = fma(ahead, opening, load(start.point, (unit, phase)))
         store(plan.anchors, (level, unit, phase), within_range(screening.rule, phase_ahead))
         store(plan.margins, (level, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
         store(plan.margins, (level, unit, REACH), reach * steps)

@@ -37,7 +37,7 @@ class Planner(Struct):
     screening: Screening
     rooms: Array  # as in `Storage`
     advance: float  # the full passes that a start may stake beyond its credit
-    kinds: int  # 2 if lists may be banded, and else 1
+    list_types: int  # 1 if all lists are plain, and 2 if they may be banded
     sifting: tuple[float, float]  # the cost of an anchor pass for each sample of its parent
     chunking: tuple[float, float]  # its cost for each chunk of the parent
     anchoring: tuple[float, float]  # its fixed cost
@@ -154,7 +154,7 @@ def review(planner: Planner, index: int) -> None:
         return
     # Bands triple the forms, so they wait until the windows leave a plain list no room or no gain.
     parent = min(depth, LEVELS - 1)
-    for banded in range(int(load(plan.banded, parent)), planner.kinds):
+    for banded in range(int(load(plan.banded, parent)), planner.list_types):
         draft, is_wanted = _best_draft(planner, start, work, plan, banded, cost)
         if is_wanted:
             place_anchor(screening, start, work, plan, parent + 1, draft)

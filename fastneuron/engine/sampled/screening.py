@@ -102,7 +102,7 @@ class Screen:
             self._screening,
             self._storage.rooms,
             advance=3.0 if any(workspace.list_numbers) else 0.7,  # Making samples dwarfs sifting them.
-            kinds=2 if workspace.form_kinds > 1 else 1,
+            list_types=2 if workspace.form_kinds > 1 else 1,
             sifting=((sorting + grams[0]) / sample, (sorting + grams[1]) / sample),
             chunking=(parts[0] / sample, parts[1] / sample),
             anchoring=((8000 + 60 * forms[0]) / sample, (8000 + 60 * forms[1]) / sample),
