@@ -43,7 +43,7 @@ def saved_fields(workspace: Workspace) -> Shapes:
     """The field of a start's state that holds its plan, if the run has lists.
 
     Its name has the release and a digest of the plan's layout. So another release finds no plan and begins a
-    new one, and plans need no migration.
+    new one, and plans need no migration. `store/checkpoint.py` knows a plan by the pattern of this name.
     """
     if not workspace.has_lists:
         return {}
