@@ -68,7 +68,7 @@ def _label_parts(labels: str | None, has_complex_outputs: bool) -> int:
     return 1 + is_complex
 
 
-class Units:
+class UserModel:
     """What the two have in common."""
 
     model: Model
@@ -127,7 +127,7 @@ class Units:
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Neuron(Units):
+class Neuron(UserModel):
     """One unit σ(w·x + b). By default it is a zReLU if it has a phase in [0, π/2], and else a ReLU.
 
     `weights` are 2d real numbers, the real parts first, or d complex ones. `bias` is a number or (re, im).
@@ -171,7 +171,7 @@ class Neuron(Units):
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Network(Units):
+class Network(UserModel):
     """Σ o_j·f_j(x), over units like a `Neuron`: by default zReLUs with `phases`, or without them ReLUs.
 
     `weights` has a row for each unit. `output_weights`, `phases`, `bias` and `parameter` are each one number

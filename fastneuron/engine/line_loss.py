@@ -6,9 +6,9 @@ import numpy as np
 
 from fastneuron.engine.pool import NEVER_STOPS
 from fastneuron.engine.source import Floats
-from fastneuron.kernels.lines.integration import COSETS, EVENT_FIELDS, Bundle, fewest_lines, line_losses
-from fastneuron.kernels.lines.plan import Plan
-from fastneuron.kernels.lines.span import UNIT_FIELDS, Span
+from fastneuron.kernels.lines.geometry import Geometry
+from fastneuron.kernels.lines.integration import COSETS, EVENT_FIELDS, LineTile, fewest_lines, line_losses
+from fastneuron.kernels.lines.span import UNIT_FIELDS, SignedUnits
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 
@@ -39,30 +39,30 @@ class LineLoss:
         line_losses(students, self._teacher, self._tolerance, *self._scratch(), losses, pace)
         return losses
 
-    def _scratch(self) -> tuple[Span, Plan, Bundle]:
-        units, columns, forms = self._units, 1 + self._rank, 5 * self._units + 3
+    def _scratch(self) -> tuple[SignedUnits, Geometry, LineTile]:
+        units, columns, affines = self._units, 1 + self._rank, 5 * self._units + 3
         vectors = aligned_zeros((2 * units, -(-self._inputs // LANES), LANES))
-        span = Span(
+        span = SignedUnits(
             units=np.zeros((units, UNIT_FIELDS)),
             parts=np.zeros((2 * units, columns)),
             vectors=vectors,
             flat=vectors.reshape(2 * units, -1),
             sizes=np.zeros((2 * units, 2)),
         )
-        plan = Plan(
-            forms=np.zeros((forms, columns)),
-            first_form=np.zeros(units, np.int64),
+        geometry = Geometry(
+            affines=np.zeros((affines, columns)),
+            first_affine=np.zeros(units, np.int64),
             rises=np.zeros((units, 3)),
             normals=np.zeros((2 * units, columns)),
             nearest=np.zeros((2 * units, columns)),
             shares=np.zeros(2 * units),
             directions=np.zeros((3, columns)),
         )
-        bundle = Bundle(
+        tile = LineTile(
             point=aligned_zeros((columns, LANES)),
-            values=aligned_zeros((forms, LANES)),
+            values=aligned_zeros((affines, LANES)),
             events=aligned_zeros((2 * units, EVENT_FIELDS, LANES)),
             fresh=aligned_zeros((COSETS // LANES, LANES)),
             sums=np.zeros((2, COSETS)),
         )
-        return span, plan, bundle
+        return span, geometry, tile

@@ -57,7 +57,7 @@ def complex_inner(coordinates: Coordinates, left: Array, right: Array) -> Comple
     return re, im
 
 
-class Spread(Struct):
+class SpreadSource(Struct):
     """It lets the source of a narrow model evaluate one start at a time. One thread's own."""
 
     starts: Records
@@ -81,7 +81,7 @@ def _copy(target: Array, source: Array, count: int) -> None:
 
 
 @kernel
-def fill_spread(source: Spread, index: int, _low: int, _high: int, _pace: Array) -> bool:
+def fill_spread(source: SpreadSource, index: int, _low: int, _high: int, _pace: Array) -> bool:
     """The start's loss and whole gradient. False if aborted."""
     start, spread, dim = source.starts[index], source.spread[0], source.dim
     rows = (spread.point.shape[1] - EXTRAS) // 2

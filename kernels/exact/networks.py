@@ -14,7 +14,7 @@ from fastneuron.kernels.exact.pairs import (
     STRENGTH,
     Pairs,
     add_pairs,
-    prepare,
+    prepare_unit,
     write_gradient,
 )
 from fastneuron.kernels.maths.elementary import larger
@@ -33,7 +33,7 @@ BRIEF_INPUTS = 1000  # up to so many, a narrow network's step is brief, and look
 def prepare_teacher(pairs: Pairs, point: Array) -> None:
     """Into the last of the units, which have no lanes. The point's output weights must be negated."""
     for unit in range(len(point)):
-        prepare(pairs, point[unit], pairs.units[pairs.width + unit], False)
+        prepare_unit(pairs, point[unit], pairs.units[pairs.width + unit], False)
 
 
 class Narrow(Struct):
@@ -51,7 +51,7 @@ def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> i
     pairs, start, loss = source.pairs, source.starts[index], broadcast(0.0)
     width, inputs = pairs.width, 2 * pairs.coordinates.dim
     for unit in range(width):
-        prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
+        prepare_unit(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
     for unit in range(width):
         if inputs > BRIEF_INPUTS and read(source.pace, 0) >= ABORT:
             return NOTHING
@@ -96,7 +96,7 @@ def fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bo
     pairs, start, own, sums = source.pairs, source.starts[index], source.own, source.sums[0]
     width, inputs = pairs.width, 2 * pairs.coordinates.dim
     for unit in range(width if low < high else 0):
-        prepare(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
+        prepare_unit(pairs, start.point[unit], pairs.units[unit], unit < pairs.real_units)
     for first in range(low * LANES, min(high * LANES, width), LANES):
         if read(pace, 0) >= ABORT:
             return False

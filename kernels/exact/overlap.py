@@ -29,7 +29,7 @@ class Phase(NamedTuple):
 REAL_PHASE = Phase(math.pi / 2, 1.0, 0.0, math.pi)
 
 
-class Terms(NamedTuple):
+class Overlap(NamedTuple):
     """A function of two units, and its derivatives."""
 
     value: Real
@@ -51,7 +51,9 @@ def phase_of(angle: Real) -> Phase:
 
 
 @inlined
-def planar_overlap(along: Real, across: Real, angle: Real, inverse: Real, own: Phase, other: Phase) -> Terms:
+def planar_overlap(
+    along: Real, across: Real, angle: Real, inverse: Real, own: Phase, other: Phase
+) -> Overlap:
     """For ρ = 0, where the sectors lie in one plane, turned by the `angle` θ ≥ 0."""
     height = abs(across)
     sine = height * inverse
@@ -64,7 +66,7 @@ def planar_overlap(along: Real, across: Real, angle: Real, inverse: Real, own: P
     # An edge counts while it lies in the other sector: both of the inner unit's, or one of each.
     own_edges = where(nested & (own.angle < other.angle), 2.0 * along * own.cosine, 0.0)
     other_edges = where(nested & (other.angle < own.angle), 2.0 * along * other.cosine, 0.0)
-    return Terms(
+    return Overlap(
         fma(height, by_height, along * by_along),
         by_along,
         signed(by_height, across),
@@ -122,7 +124,7 @@ def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real,
 @inlined
 def corner_overlap(
     along: Real, across: Real, rest_size: Real, inverse: Real, own: Phase, other: Phase, corners: Array
-) -> Terms:
+) -> Overlap:
     """For any w, with ρ² given, as a sum over the four pairs of edges. Its rounding error is near 1e-16·|w|.
 
     The two pairs of corners cancel exactly if either phase is 0.
@@ -156,7 +158,7 @@ def corner_overlap(
     by_other = fma(
         8.0 * own.angle * other.cosine, along, fma(-own.cosine, alike[3] + unlike[3], own.sine * even)
     )
-    return Terms(
+    return Overlap(
         fma(along, by_along, fma(across, by_across, rest_size * by_rest)),  # it is of degree 1 in w
         by_along,
         by_across,

@@ -36,7 +36,7 @@ class Pairs(Struct):
 
 
 @inlined
-def prepare(pairs: Pairs, weights: Array, unit: Array, is_real: bool) -> None:
+def prepare_unit(pairs: Pairs, weights: Array, unit: Array, is_real: bool) -> None:
     """Fill `unit`. That of a real unit has its phase already."""
     inputs = 2 * pairs.coordinates.dim
     for k in range(inputs):

@@ -7,12 +7,12 @@ from fastneuron.kernels.maths.elementary import exp, larger, log, polynomial, sm
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
-REACH = 16.0  # the density is 1e-56 there, and a line is cut off
+CUTOFF = 16.0  # the density is 1e-56 there, and a line is cut off
 _THIN = 0.01  # below this length, differences of tails would cancel
 
 _LOG_PEAK = -0.5 * math.log(2 * math.pi)
 
-# Chebyshev fits, highest power first. The tail over the density, in 4/(4 + t) − 0.6, for t in [0, REACH]:
+# Chebyshev fits, highest power first. The tail over the density, in 4/(4 + t) − 0.6, for t in [0, CUTOFF]:
 _MILLS_RATIO = (
     -0.0005261994543796313, 0.023385445778919167, -0.0076083092372577115, -0.054231168528674316,
     0.025311740598193536, 0.11060854558653242, -0.04023504130146906, -0.27226413898291196,
@@ -43,19 +43,19 @@ def quantile(share: Real) -> Real:
 
 @portable
 def cut_at(place: Real) -> Cut:
-    place = larger(smaller(place, REACH), -REACH)
+    place = larger(smaller(place, CUTOFF), -CUTOFF)
     density = exp(fma(-0.5 * place, place, _LOG_PEAK))
     tail = density * polynomial(4.0 / (4.0 + abs(place)) - 0.6, _MILLS_RATIO)
     return Cut(place, density, where(place > 0.0, -tail, tail))
 
 
 @portable
-def squared_line_between(low: Cut, high: Cut, length: Real, level: Real, rise: Real) -> Real:
-    """∫ (level + rise·t)²·φ(t) dt. The caller may know `length` far better than the ends themselves."""
-    first, last = fma(rise, low.place, level), fma(rise, high.place, level)
+def integral_of_square(low: Cut, high: Cut, length: Real, intercept: Real, rise: Real) -> Real:
+    """∫ (intercept + rise·t)²·φ(t) dt. The caller may know `length` far better than the ends themselves."""
+    first, last = fma(rise, low.place, intercept), fma(rise, high.place, intercept)
     mass = high.tail - low.tail + where((low.place <= 0.0) & (high.place > 0.0), 1.0, 0.0)
-    ends = (level + first) * low.density - (level + last) * high.density
-    thick = fma(fma(level, level, rise * rise), mass, rise * ends)
+    ends = (intercept + first) * low.density - (intercept + last) * high.density
+    thick = fma(fma(intercept, intercept, rise * rise), mass, rise * ends)
     # The trapezoid rule, corrected by the slopes at the ends.
     left, right = first * low.density, last * high.density
     bend = left * fma(-low.place, first, 2.0 * rise) - right * fma(-high.place, last, 2.0 * rise)

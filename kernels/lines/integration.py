@@ -9,18 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastneuron.kernels.lines.gaussian import REACH, cut_at, quantile, squared_line_between
-from fastneuron.kernels.lines.plan import (
+from fastneuron.kernels.lines.gaussian import CUTOFF, cut_at, integral_of_square, quantile
+from fastneuron.kernels.lines.geometry import (
     ACROSS,
     ALONG,
-    Plan,
+    Geometry,
     align,
     choose_direction,
     list_edges,
-    write_far_forms,
-    write_unit_forms,
+    write_far_affines,
+    write_unit_affines,
 )
-from fastneuron.kernels.lines.span import COSINE, TIE, TWIN, Span, add_units, find_coordinates, pair_units
+from fastneuron.kernels.lines.span import (
+    COSINE,
+    TIE,
+    TWIN,
+    SignedUnits,
+    add_units,
+    find_coordinates,
+    pair_units,
+)
 from fastneuron.kernels.maths.elementary import exp, larger, log, smaller
 from fastneuron.kernels.maths.generator import Stream, normal_pair, uniform
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
@@ -32,9 +40,9 @@ from fastneuron.kernels.simd.threads import ABORT, read
 _MOST_LINES = 2**20
 COSETS = 16  # the lattice splits into this many shifted copies of a coarser one, whose scatter is watched
 
-# An event lies at PLACE + NUDGE, and adds LEVEL + RISE·t to the residual.
+# An event lies at PLACE + NUDGE, and adds INTERCEPT + RISE·t to the residual.
 EVENT_FIELDS = 4
-_PLACE, _NUDGE, _LEVEL, _RISE = range(EVENT_FIELDS)
+_PLACE, _NUDGE, _INTERCEPT, _RISE = range(EVENT_FIELDS)
 
 # Point k of n is k·_LATTICE/n, shifted, modulo 1. Each number is the best of some hundreds by the P₂
 # criterion for n from 2⁷ to 2¹⁵, given those before it. Further coordinates are pseudo-random.
@@ -47,25 +55,25 @@ _STREAM = Stream(np.uint64(0), np.uint64(0), np.uint64(255))
 _HALF_WORD, _HALFWAY = np.uint64(32), np.uint64(2**31)
 
 
-class Bundle(NamedTuple):
+class LineTile(NamedTuple):
     """LANES lines."""
 
     point: Array  # (columns, LANES)
-    values: Array  # (forms, LANES)
+    values: Array  # (affines, LANES)
     events: Array  # (2·units, EVENT_FIELDS, LANES)
     fresh: Array  # (COSETS / LANES, LANES): sums over the latest lines
     sums: Array  # (2, COSETS): over all lines, and room to regroup them
 
 
-class Layout(NamedTuple):
+class Integrand(NamedTuple):
     """One family of lines is centred on the origin, and one on each far edge."""
 
     units: int
     columns: int
-    unit_forms: int
-    forms: int
+    unit_affines: int
+    affines: int
     constant: float
-    spread: float  # the lines' standard deviation; above 1, since the square weighs the tails
+    std: float  # the lines' standard deviation; above 1, since the square weighs the tails
 
 
 @portable
@@ -74,10 +82,10 @@ def fewest_lines(across: int) -> int:
 
 
 @inlined
-def _place_lines(position: Word, family: int, layout: Layout, forms: Array, point: Array) -> Real:
+def _place_lines(position: Word, family: int, integrand: Integrand, affines: Array, point: Array) -> Real:
     """`position` is k/n in units of 2⁻³². Returns the points' squared lengths."""
     size, spare = broadcast(0.0), broadcast(0.0)
-    for k in range(layout.columns - ACROSS):
+    for k in range(integrand.columns - ACROSS):
         if k < len(_LATTICE):
             label = np.uint64(1 + k + family * len(_LATTICE))
             word = ((position * _LATTICE[k]) << _HALF_WORD) + label * label * label * _GOLDEN
@@ -86,23 +94,23 @@ def _place_lines(position: Word, family: int, layout: Layout, forms: Array, poin
             normal, spare = normal_pair(_STREAM, family, position, k)
         else:
             normal = spare
-        centre = forms[layout.unit_forms + family - 1, ACROSS + k] if family else 0.0
-        coordinate = fma(layout.spread, normal, centre)
+        centre = affines[integrand.unit_affines + family - 1, ACROSS + k] if family else 0.0
+        coordinate = fma(integrand.std, normal, centre)
         store(point, ACROSS + k, coordinate)
         size = fma(coordinate, coordinate, size)
     return size
 
 
 @inlined
-def _evaluate(layout: Layout, forms: Array, point: Array, values: Array) -> None:
-    """Four forms at a time, to hide latency."""
-    for row in range(0, layout.forms, 4):
-        p, q = broadcast(forms[row, 0]), broadcast(forms[row + 1, 0])
-        r, s = broadcast(forms[row + 2, 0]), broadcast(forms[row + 3, 0])
-        for k in range(ACROSS, layout.columns):
+def _evaluate(integrand: Integrand, affines: Array, point: Array, values: Array) -> None:
+    """Four affines at a time, to hide latency."""
+    for row in range(0, integrand.affines, 4):
+        p, q = broadcast(affines[row, 0]), broadcast(affines[row + 1, 0])
+        r, s = broadcast(affines[row + 2, 0]), broadcast(affines[row + 3, 0])
+        for k in range(ACROSS, integrand.columns):
             x = load(point, k)
-            p, q = fma(forms[row, k], x, p), fma(forms[row + 1, k], x, q)
-            r, s = fma(forms[row + 2, k], x, r), fma(forms[row + 3, k], x, s)
+            p, q = fma(affines[row, k], x, p), fma(affines[row + 1, k], x, q)
+            r, s = fma(affines[row + 2, k], x, r), fma(affines[row + 3, k], x, s)
         store(values, row, p)
         store(values, row + 1, q)
         store(values, row + 2, r)
@@ -110,59 +118,59 @@ def _evaluate(layout: Layout, forms: Array, point: Array, values: Array) -> None
 
 
 @inlined
-def _weight(size: Real, layout: Layout, forms: Array, values: Array) -> Real:
+def _weight(size: Real, integrand: Integrand, affines: Array, values: Array) -> Real:
     """The inputs' density over that of all families together."""
-    per_variance, crowding = 1.0 / (layout.spread * layout.spread), broadcast(1.0)
-    for row in range(layout.unit_forms, layout.forms):
+    per_variance, crowding = 1.0 / (integrand.std * integrand.std), broadcast(1.0)
+    for row in range(integrand.unit_affines, integrand.affines):
         exponent = larger(smaller(load(values, row) * per_variance, 600.0), -600.0)
-        crowding = fma(forms[row, ALONG], exp(exponent), crowding)
-    widening = (layout.columns - ACROSS) * log(layout.spread)
+        crowding = fma(affines[row, ALONG], exp(exponent), crowding)
+    widening = (integrand.columns - ACROSS) * log(integrand.std)
     return exp(fma(0.5 * (per_variance - 1.0), size, widening)) / crowding
 
 
 @inlined
-def _put(events: Array, index: int, place: Real, nudge: Real, level: Real, rise: Real) -> None:
+def _put(events: Array, index: int, place: Real, nudge: Real, intercept: Real, rise: Real) -> None:
     store(events, (index, _PLACE), place)
     store(events, (index, _NUDGE), nudge)
-    store(events, (index, _LEVEL), level)
+    store(events, (index, _INTERCEPT), intercept)
     store(events, (index, _RISE), rise)
 
 
 @inlined
 def _list_events(
-    layout: Layout, units: Array, plan: Plan, values: Array, events: Array
+    integrand: Integrand, units: Array, geometry: Geometry, values: Array, events: Array
 ) -> tuple[int, Real, Real]:
-    """Returns their number, and the residual's level and rise before the first."""
+    """Returns their number, and the residual's intercept and rise before the first."""
     count, zero = 0, broadcast(0.0)
-    start_level, start_rise = broadcast(layout.constant), zero
-    for unit in range(layout.units):
-        row, twin = plan.first_form[unit], int(units[unit, TWIN])
-        rise, opens = broadcast(plan.rises[unit, 0]), plan.rises[unit, 1] > 0.0
+    start_intercept, start_rise = broadcast(integrand.constant), zero
+    for unit in range(integrand.units):
+        row, twin = geometry.first_affine[unit], int(units[unit, TWIN])
+        rise, opens = broadcast(geometry.rises[unit, 0]), geometry.rises[unit, 1] > 0.0
         sign = 1.0 if opens else -1.0
         if units[unit, COSINE] == 0.0:
             place, nudge = load(values, row), zero
-            level = -(rise * place)
+            intercept = -(rise * place)
         else:
-            level, place, other = load(values, row), load(values, row + 1), load(values, row + 2)
+            intercept, place, other = load(values, row), load(values, row + 1), load(values, row + 2)
             nudge = other_nudge = zero
             if twin >= 0:
-                nudge, other_nudge, row = place, other, plan.first_form[twin]
+                nudge, other_nudge, row = place, other, geometry.first_affine[twin]
                 place, other = load(values, row + 1), load(values, row + 2)
             beyond = sign * ((other - place) + (other_nudge - nudge)) > 0.0
             if opens != (
-                plan.rises[unit, 2] > 0.0
+                geometry.rises[unit, 2] > 0.0
             ):  # in through one edge and out through the other, if at all
-                level, rise = where(beyond, sign * level, 0.0), where(beyond, sign * rise, 0.0)
-                _put(events, count, place, nudge, level, rise)
-                _put(events, count + 1, other, other_nudge, -level, -rise)
+                intercept, rise = where(beyond, sign * intercept, 0.0), where(beyond, sign * rise, 0.0)
+                _put(events, count, place, nudge, intercept, rise)
+                _put(events, count + 1, other, other_nudge, -intercept, -rise)
                 count += 2
                 continue
             place, nudge = where(beyond, other, place), where(beyond, other_nudge, nudge)
         if not opens:
-            start_level, start_rise = start_level + level, start_rise + rise
-        _put(events, count, place, nudge, sign * level, sign * rise)
+            start_intercept, start_rise = start_intercept + intercept, start_rise + rise
+        _put(events, count, place, nudge, sign * intercept, sign * rise)
         count += 1
-    return count, start_level, start_rise
+    return count, start_intercept, start_rise
 
 
 @inlined
@@ -196,14 +204,18 @@ def _sort(events: Array, count: int) -> None:
 
 
 @inlined
-def _integrate(events: Array, count: int, level: Real, rise: Real) -> Real:
-    result, low, whole = broadcast(0.0), cut_at(broadcast(-REACH)), broadcast(REACH)
+def _integrate(events: Array, count: int, intercept: Real, rise: Real) -> Real:
+    result, low, whole = broadcast(0.0), cut_at(broadcast(-CUTOFF)), broadcast(CUTOFF)
     for index in range(count):
         high = cut_at(load(events, (index, _PLACE)) + load(events, (index, _NUDGE)))
         length = _gap(events, index - 1, index) if index else whole
-        result += squared_line_between(low, high, length, level, rise)
-        low, level, rise = high, level + load(events, (index, _LEVEL)), rise + load(events, (index, _RISE))
-    return result + squared_line_between(low, cut_at(whole), whole, level, rise)
+        result += integral_of_square(low, high, length, intercept, rise)
+        low, intercept, rise = (
+            high,
+            intercept + load(events, (index, _INTERCEPT)),
+            rise + load(events, (index, _RISE)),
+        )
+    return result + integral_of_square(low, cut_at(whole), whole, intercept, rise)
 
 
 @inlined
@@ -211,25 +223,25 @@ def _add_family(
     family: int,
     lines: int,
     between: bool,
-    layout: Layout,
+    integrand: Integrand,
     units: Array,
-    plan: Plan,
-    bundle: Bundle,
+    geometry: Geometry,
+    tile: LineTile,
     pace: Array,
 ) -> None:
     """Add to `fresh` a lattice of this many lines, or as many that lie between those."""
-    point, values, events, fresh, _ = bundle
+    point, values, events, fresh, _ = tile
     stride = 2**32 // lines
     for first in range(0, lines, LANES):
         if read(pace, 0) >= ABORT:
             return
         position = count_from(first) * np.uint64(stride) + np.uint64(stride // 2 if between else 0)
-        size = _place_lines(position, family, layout, plan.forms, point)
-        _evaluate(layout, plan.forms, point, values)
-        count, level, rise = _list_events(layout, units, plan, values, events)
+        size = _place_lines(position, family, integrand, geometry.affines, point)
+        _evaluate(integrand, geometry.affines, point, values)
+        count, intercept, rise = _list_events(integrand, units, geometry, values, events)
         _sort(events, count)
-        row, weight = first % COSETS // LANES, _weight(size, layout, plan.forms, values)
-        store(fresh, row, fma(weight, _integrate(events, count, level, rise), load(fresh, row)))
+        row, weight = first % COSETS // LANES, _weight(size, integrand, geometry.affines, values)
+        store(fresh, row, fma(weight, _integrate(events, count, intercept, rise), load(fresh, row)))
 
 
 @inlined
@@ -253,17 +265,17 @@ def _absorb(fresh: Array, sums: Array, between: bool) -> tuple[float, float]:
 
 
 @inlined
-def _share_lines(layout: Layout, forms: Array) -> int:
+def _share_lines(integrand: Integrand, affines: Array) -> int:
     """The central family's first lines. Each far family's share is rounded up to what a lattice can have."""
-    families = layout.forms - layout.unit_forms
-    lines = fewest_lines(layout.columns - ACROSS) * (2 if families else 1)
+    families = integrand.affines - integrand.unit_affines
+    lines = fewest_lines(integrand.columns - ACROSS) * (2 if families else 1)
     while lines < COSETS * families:
         lines *= 2
-    for row in range(layout.unit_forms, layout.forms):
+    for row in range(integrand.unit_affines, integrand.affines):
         share = COSETS / lines
-        while share * (1.0 + TIE) < forms[row, ALONG]:
+        while share * (1.0 + TIE) < affines[row, ALONG]:
             share *= 2.0
-        forms[row, ALONG] = share
+        affines[row, ALONG] = share
     return lines
 
 
@@ -272,9 +284,9 @@ def line_losses(
     students: Array,
     teacher: Array,
     tolerance: float,
-    span: Span,
-    plan: Plan,
-    bundle: Bundle,
+    span: SignedUnits,
+    geometry: Geometry,
+    tile: LineTile,
     losses: Array,
     pace: Array,
 ) -> None:
@@ -290,26 +302,26 @@ def line_losses(
             losses[index] = math.nan
             continue
         pair_units(count, span, pace)
-        columns = find_coordinates(count, span, plan.shares, pace)
+        columns = find_coordinates(count, span, geometry.shares, pace)
         if read(pace, 0) >= ABORT:
             return
-        edges = list_edges(units, parts, count, columns, plan)
-        choose_direction(edges, columns, plan.normals, plan.shares, plan.directions)
-        align(parts, 2 * count, columns, plan.directions)
-        align(plan.nearest, edges, columns, plan.directions)
-        spread = sqrt(1.0 + 4.0 / max(columns - ACROSS, 3))
-        unit_forms = write_unit_forms(units, parts, count, columns, plan)
-        forms = write_far_forms(edges, columns, spread, unit_forms, plan)
-        layout = Layout(count, columns, unit_forms, forms, taught + learnt, spread)
+        edges = list_edges(units, parts, count, columns, geometry)
+        choose_direction(edges, columns, geometry.normals, geometry.shares, geometry.directions)
+        align(parts, 2 * count, columns, geometry.directions)
+        align(geometry.nearest, edges, columns, geometry.directions)
+        std = sqrt(1.0 + 4.0 / max(columns - ACROSS, 3))
+        unit_affines = write_unit_affines(units, parts, count, columns, geometry)
+        affines = write_far_affines(edges, columns, std, unit_affines, geometry)
+        integrand = Integrand(count, columns, unit_affines, affines, taught + learnt, std)
 
-        lines, between = _share_lines(layout, plan.forms), False
+        lines, between = _share_lines(integrand, geometry.affines), False
         while True:
-            for family in range(1 + forms - unit_forms):
-                share = plan.forms[unit_forms + family - 1, ALONG] if family else 1.0
-                _add_family(family, int(share * lines), between, layout, units, plan, bundle, pace)
+            for family in range(1 + affines - unit_affines):
+                share = geometry.affines[unit_affines + family - 1, ALONG] if family else 1.0
+                _add_family(family, int(share * lines), between, integrand, units, geometry, tile, pace)
             if read(pace, 0) >= ABORT:
                 return
-            result, error = _absorb(bundle.fresh, bundle.sums, between)
+            result, error = _absorb(tile.fresh, tile.sums, between)
             lines, between = 2 * lines if between else lines, True
             if not error > tolerance or lines >= _MOST_LINES:
                 break

@@ -28,7 +28,7 @@ _HEDGE = 0.1  # the effort that is spread evenly, in case the stakes mislead
 _SPENT = 1e-14  # of a vector's length; what is left of it then is rounding
 
 
-class Span(NamedTuple):
+class SignedUnits(NamedTuple):
     units: Array  # (units, UNIT_FIELDS)
     parts: Array  # (2·units, 1 + the largest rank)
     vectors: Array  # (2·units, chunks, LANES): the parts' weights, padded with zeros
@@ -66,7 +66,7 @@ def _gap(units: Array, parts: Array, vectors: Array, unit: int, other: int) -> f
 
 
 @inlined
-def pair_units(count: int, span: Span, pace: Array) -> None:
+def pair_units(count: int, span: SignedUnits, pace: Array) -> None:
     """Set GAP, STAKE, TWIN and MULTIPLE, and turn each unit that has a twin into its difference."""
     units, parts, vectors, _, _ = span
     for unit in range(count):
@@ -91,7 +91,7 @@ def pair_units(count: int, span: Span, pace: Array) -> None:
 
 
 @inlined
-def share_out(table: Array, rows: int, column: int, shares: Array) -> None:
+def shares_by_stake(table: Array, rows: int, column: int, shares: Array) -> None:
     """Shares of the effort for a column of stakes."""
     whole = 1e-300
     for row in range(rows):
@@ -101,7 +101,7 @@ def share_out(table: Array, rows: int, column: int, shares: Array) -> None:
 
 
 @inlined
-def add_units(model: Array, sign: float, count: int, span: Span) -> tuple[int, float]:
+def add_units(model: Array, sign: float, count: int, span: SignedUnits) -> tuple[int, float]:
     """Append the units whose output varies. Returns the new count, and the output of the others."""
     units, parts, vectors, flat, _ = span
     dim, constant = (model.shape[1] - EXTRAS) // 2, 0.0
@@ -129,13 +129,13 @@ def add_units(model: Array, sign: float, count: int, span: Span) -> tuple[int, f
 
 
 @inlined
-def find_coordinates(count: int, span: Span, shares: Array, pace: Array) -> int:
+def find_coordinates(count: int, span: SignedUnits, shares: Array, pace: Array) -> int:
     """Gram–Schmidt, weightiest vector first, since the points are most even in their first coordinates.
 
     Returns the number of columns of `parts` in use, which is at least 2.
     """
     units, parts, vectors, _, sizes = span
-    share_out(units, count, STAKE, shares)
+    shares_by_stake(units, count, STAKE, shares)
     for row in range(2 * count):
         sizes[row, 0] = sizes[row, 1] = _dot(vectors, row, row)
     for column in range(1, parts.shape[1]):

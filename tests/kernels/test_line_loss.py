@@ -54,7 +54,7 @@ def embedded(rng, dim, *models):
 
 
 def test_the_gaussian_functions():
-    places = np.linspace(-gaussian.REACH, gaussian.REACH, 1001)
+    places = np.linspace(-gaussian.CUTOFF, gaussian.CUTOFF, 1001)
     tails = np.where(places > 0, -1, 1) * special.ndtr(-abs(places))
     np.testing.assert_allclose(gaussian.cut_at(places).tail, tails, rtol=1e-10)
     np.testing.assert_allclose(gaussian.exp(places * 43), np.exp(places * 43), rtol=1e-12)

@@ -61,7 +61,7 @@ class ExactGradients(ABC):
         divides = self._width > LANES and self.cost > _DIVIDED_PRODUCTS
         return WideSource(units, tiles_for(self._width), divides, pace, Part(fill, units, 0, 0, 0, pace))
 
-    def kinds(self, starts: Records) -> Array:
+    def sort_keys(self, starts: Records) -> Array:
         """A number for each narrow start. A tile is quicker if its lanes' numbers are alike."""
         return np.zeros(1)
 

@@ -45,9 +45,9 @@ def descend_in_lanes(
     bundle: int,
     fields: Mapping[str, Floats],
     chosen: Integers,
-    kinds: Callable[[Records], Array],
+    sort_keys: Callable[[Records], Array],
 ) -> None:
-    """In ever longer legs, between which the starts that go on are packed anew, sorted by their `kinds`."""
+    """In ever longer legs, between which the starts that go on are packed anew, by their `sort_keys`."""
     put_lanes(starts, fields, chosen)
     words = starts.array.view(np.float64).reshape(len(starts.array), -1, LANES)  # every field has lanes
     owners, going, done = chosen.copy(), len(chosen), 0
@@ -55,7 +55,7 @@ def descend_in_lanes(
         worker.thread.counters[:], steps = 0, max(_FIRST_LEG, int(_LEG_SHARE * done))
         worker.steps_left[:] = steps if going > LANES else UNLIMITED
         descend(worker, np.arange(-(-tiles_for(going) // bundle)))
-        keys = np.where(starts.array["due"] >= 0, kinds(starts), np.inf).ravel()[:going]
+        keys = np.where(starts.array["due"] >= 0, sort_keys(starts), np.inf).ravel()[:going]
         if len(to := np.flatnonzero(keys != np.sort(keys))):  # The others may stay where they are.
             source = to[keys[to].argsort()]
             words[to // LANES, :, to % LANES] = words[source // LANES, :, source % LANES]

@@ -18,12 +18,18 @@ from fastneuron.kernels.exact.real.networks import (
     WIDE_TOTALS,
     RealNarrow,
     RealWide,
-    Tiles,
+    TileKernels,
     evaluate_real_narrow,
     fill_real_units,
 )
-from fastneuron.kernels.exact.real.pairs import PARTNERS, TOGETHER, RealPairs, fill_tile, prepare_student
-from fastneuron.kernels.exact.real.series import LEVEL, TOLERANCE, Series, expand
+from fastneuron.kernels.exact.real.pairs import (
+    PARTNERS,
+    TOGETHER,
+    RealPairs,
+    evaluate_real_tile,
+    prepare_student,
+)
+from fastneuron.kernels.exact.real.series import LEVEL, TOLERANCE, HermiteSeries, expand
 from fastneuron.kernels.exact.real.units import (
     ERROR,
     PROFILE,
@@ -31,9 +37,9 @@ from fastneuron.kernels.exact.real.units import (
     SIZE,
     SUM_EXTRAS,
     TOTALS,
-    Overlaps,
-    Student,
-    Units,
+    OverlapMethod,
+    PreparedUnits,
+    TiledStudent,
 )
 from fastneuron.kernels.maths.unit import EXTRAS, OUTPUT, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -68,7 +74,7 @@ def typical_parameter(values: Floats) -> float:
 class _Taught(NamedTuple):
     """The teacher's part in every loss."""
 
-    units: Units
+    units: PreparedUnits
     size: float = 0.0
     error: float = 0.0
     level: int = 0
@@ -97,7 +103,7 @@ class RealGradients(ExactGradients):
         self.scratch_bytes = 8 * LANES * tiles * (3 * teacher.shape[1] + self._terms)
         self.cost += width * (width + len(teacher) + 100) * 200 * (method is Method.SERIES)
 
-    def _overlaps(self, side: Side, tiles: int, taught: _Taught) -> Overlaps:
+    def _overlaps(self, side: Side, tiles: int, taught: _Taught) -> OverlapMethod:
         if self._method is Method.RAMPS:
             return Ramps(*levels.formula_at(side.activation, np.ones((1, 2))))
         if self._method is Method.ARCSINES:
@@ -105,7 +111,7 @@ class RealGradients(ExactGradients):
             return Arcsines(outer * math.sqrt(2 / math.pi), inner * math.sqrt(2))
         expansion = levels.expansion_of(side.activation, side.parity)
         partners, is_student = aligned_zeros((self._terms, LANES)), side is self._student
-        return Series(
+        return HermiteSeries(
             expansion=expansion,
             expand=Part(expand, expansion, 0, 0, partners, 0),
             reaches=levels.reaches_of(side.activation, side.parity, side.parameter),
@@ -123,9 +129,11 @@ class RealGradients(ExactGradients):
         """For so many tiles, of which the first `count` units are partners too. A teacher's are not."""
         inputs = 2 * self._dim
         rows = aligned_zeros((tiles + (TOGETHER - 1) * self.is_narrow, inputs + PROFILE, LANES))
-        units = Units(count, Constant(self.is_narrow), rows, aligned_zeros((tiles, self._terms, LANES)))
+        units = PreparedUnits(
+            count, Constant(self.is_narrow), rows, aligned_zeros((tiles, self._terms, LANES))
+        )
         sums, totals = aligned_zeros((inputs + SUM_EXTRAS, LANES)), aligned_zeros((TOTALS, LANES))
-        student = Student(units, tiles, count == 0 or not self.is_narrow, self._scales, sums, totals)
+        student = TiledStudent(units, tiles, count == 0 or not self.is_narrow, self._scales, sums, totals)
         factors = aligned_zeros((PARTNERS, LANES))
         return RealPairs(self._overlaps(side, tiles, taught), student, taught.units, factors)
 
@@ -140,21 +148,21 @@ class RealGradients(ExactGradients):
     def _prepare_teacher(self, pool: Pool) -> None:
         """The student's kernels prepare it, so that no others are compiled. Its series get every term."""
         points, side = self._teacher_tiles(), self._teacher_side
-        nobody = Units(0, Constant(False), points[:0], points[:0])
+        nobody = PreparedUnits(0, Constant(False), points[:0], points[:0])
         pairs = self._pairs(side, 0, len(points), _Taught(nobody, level=levels.TOP_LEVEL))
         prepare_student(pairs, points)
         totals, prepared = pairs.student.totals, pairs.student.units
         size, error = totals[[SIZE, ERROR], 0].tolist()
-        units = Units(len(self._teacher), Constant(False), prepared.rows, prepared.terms)
+        units = PreparedUnits(len(self._teacher), Constant(False), prepared.rows, prepared.terms)
 
         own, shares = RealPairs(pairs.overlaps, pairs.student, units, pairs.factors), []
         gradient = np.zeros_like(points[0])
-        Part(fill_tile, own, 0, gradient, gradient)  # compiles, where a signal can stop it
+        Part(evaluate_real_tile, own, 0, gradient, gradient)  # compiles, where a signal can stop it
 
         def add_share(part: slice) -> None:
             for tile in range(len(points)):
                 if pool.pace[0] < ABORT:
-                    fill_tile(own, tile, points[tile], gradient)
+                    evaluate_real_tile(own, tile, points[tile], gradient)
                     shares.extend(totals[SHARE])
 
         pool.finish_long(add_share, 1, 1)
@@ -162,18 +170,20 @@ class RealGradients(ExactGradients):
         if self._method is Method.SERIES:
             again = self._pairs(side, 0, len(points), self._taught)
             prepare_student(again, points)
-            assert isinstance(again.overlaps, Series)
+            assert isinstance(again.overlaps, HermiteSeries)
             lowest, stride = levels.stored_terms(self._student.parity)
             units = replace(units, terms=units.terms[:, lowest - 1 :: stride].copy())  # as the student's lie
             self._taught = self._taught._replace(units=units, level=int(again.overlaps.cut[LEVEL]))
 
-    def _kernels(self, points: Floats) -> Tiles:
+    def _kernels(self, points: Floats) -> TileKernels:
         """`points` shows the type of the student's tiles."""
         taught = self._taught
         pairs, tile = self._pairs(self._student, self._width, self._tiles, taught), points[0]
-        parts = Part(prepare_student, pairs, points), Part(fill_tile, pairs, 0, tile, tile)
+        parts = Part(prepare_student, pairs, points), Part(evaluate_real_tile, pairs, 0, tile, tile)
         resolution = _SERIES_RESOLUTION if self._method is Method.SERIES else _CLOSED_RESOLUTION
-        return Tiles(*parts, pairs.student.totals, self.teacher_loss, taught.size, taught.error, resolution)
+        return TileKernels(
+            *parts, pairs.student.totals, self.teacher_loss, taught.size, taught.error, resolution
+        )
 
     def narrow(self, starts: Records, pace: Array) -> tuple[Callable[..., int], Struct]:
         return evaluate_real_narrow, RealNarrow(starts, self._kernels(np.zeros((1, 1, LANES))), pace)
@@ -186,10 +196,10 @@ class RealGradients(ExactGradients):
     def shares_for(self, count: int) -> Floats:
         return np.zeros((count, self._width + WIDE_TOTALS))
 
-    def kinds(self, starts: Records) -> Array:
+    def sort_keys(self, starts: Records) -> Array:
         """The largest norm, since that decides the length of a start's series."""
         if self._method is not Method.SERIES:
-            return super().kinds(starts)
+            return super().sort_keys(starts)
         with np.errstate(all="ignore"):  # A start that has diverged may hold anything.
             weights = starts.array["point"][:, :, :-EXTRAS] * self._scales[:, None]
             return np.nan_to_num(np.square(weights).sum(axis=2).max(axis=1))

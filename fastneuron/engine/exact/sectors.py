@@ -10,9 +10,9 @@ from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import make_starts
-from fastneuron.kernels.exact.coordinates import Coordinates, Spread, fill_spread
+from fastneuron.kernels.exact.coordinates import Coordinates, SpreadSource, fill_spread
 from fastneuron.kernels.exact.networks import Narrow, Wide, evaluate_narrow, fill_units, prepare_teacher
-from fastneuron.kernels.exact.neurons import Single, evaluate_single
+from fastneuron.kernels.exact.neuron_sources import NeuronPair, evaluate_neuron_pair
 from fastneuron.kernels.exact.overlap import REAL_PHASE, make_corners
 from fastneuron.kernels.exact.pairs import ANGLE, PROFILE, REAL_PARTNERS, SUM_EXTRAS, Pairs
 from fastneuron.kernels.maths.elementary import HALF_PI
@@ -35,9 +35,9 @@ class SectorGradients(ExactGradients):
     ) -> None:
         """A thread will evaluate about so many `starts` at a time."""
         super().__init__(teacher, width, scales)
-        self._all_real, self._is_single = all_real, self.is_narrow and width == len(teacher) == 1
+        self._all_real, self._is_neuron_pair = all_real, self.is_narrow and width == len(teacher) == 1
         self.scratch_bytes = 5 * 8 * teacher.shape[1] * (width + 2 * len(teacher) + 3) * LANES**self.is_narrow
-        self._is_prepared = len(teacher) == 0 or self._is_single
+        self._is_prepared = len(teacher) == 0 or self._is_neuron_pair
         self._is_long = self.is_narrow and self._dim >= _LONG_DIM
         # The limits are measured.
         # A spread start has the kernels and the bits of a narrow one, and the record of a wide one.
@@ -68,10 +68,10 @@ class SectorGradients(ExactGradients):
     def narrow(self, starts: Records, pace: Array) -> tuple[Callable[..., int], Struct]:
         coordinates = Coordinates(self._rows, Constant(self._is_long), Constant(self._is_spread))
         scales = self._in_lanes(self._scales) if self._is_spread else self._scales
-        if self._is_single:
+        if self._is_neuron_pair:
             teacher = self._teacher[0] * np.pad(self._scales, (0, EXTRAS), constant_values=1)
             size = math.fsum(teacher[:-EXTRAS] ** 2)
-            return evaluate_single, Single(
+            return evaluate_neuron_pair, NeuronPair(
                 starts, coordinates, scales, self._in_lanes(teacher), size, make_corners()
             )
         pairs = self._pairs(self._in_lanes(self._units), self.teacher_loss, coordinates, scales)
@@ -81,7 +81,7 @@ class SectorGradients(ExactGradients):
         if self._is_spread:
             spread = make_starts(1, self._width, self._rows, 0, LANES)
             evaluate = Part(*self.narrow(spread, pace), 0, False, False)
-            return fill_spread, Spread(starts, self._dim, shares, spread, evaluate)
+            return fill_spread, SpreadSource(starts, self._dim, shares, spread, evaluate)
         own, gradient = (aligned_zeros((2 * self._dim + rows, LANES)) for rows in (PROFILE, EXTRAS))
         pairs = self._plain_pairs(self._units.copy(), self.teacher_loss)
         return fill_units, Wide(starts, pairs, shares, own, self._sums(1), gradient)

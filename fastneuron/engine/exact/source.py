@@ -26,8 +26,8 @@ from fastneuron.engine.stepper import (
 from fastneuron.kernels.descent.loop import Worker
 from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, make_starts
 from fastneuron.kernels.exact.networks import evaluate_wide, serve_wide
-from fastneuron.kernels.exact.neuron import SMALL_TANGENT
-from fastneuron.kernels.exact.neurons import Placed, evaluate_placed, fill_phase
+from fastneuron.kernels.exact.neuron_loss import SMALL_TANGENT
+from fastneuron.kernels.exact.neuron_sources import PlacedNeurons, evaluate_placed, fill_phase
 from fastneuron.kernels.exact.overlap import make_corners
 from fastneuron.kernels.maths.unit import EXTRAS, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -113,13 +113,13 @@ class ExactSource:
             )
             parts = Part(*evaluate, 0, False, False), self._stepper.part(starts, tiles, bundle, order)
             jobs.append((lane_worker(*parts, -(-tiles // bundle), pool.pace), starts, bundle, fields, chosen))
-        pool.run(lambda job: descend_in_lanes(*job, self._kinds), jobs)
+        pool.run(lambda job: descend_in_lanes(*job, self._sort_keys), jobs)
 
-    def _placed_neurons(self, starts: Records) -> tuple[object, Placed]:
+    def _placed_neurons(self, starts: Records) -> tuple[object, PlacedNeurons]:
         (teacher,), phase = self._placed, np.empty(4)
         fill_phase(teacher[2 * self._dim + PARAMETER], phase)
         tiles, norm = len(starts.array), float(teacher[0])
-        return evaluate_placed, Placed(
+        return evaluate_placed, PlacedNeurons(
             starts,
             tiles,
             _BUNDLE,
@@ -130,10 +130,10 @@ class ExactSource:
             make_corners(),
         )
 
-    def _kinds(self, starts: Records) -> Array:
+    def _sort_keys(self, starts: Records) -> Array:
         """Neurons are quicker if ρ is 0 in their tile, and more so if Q is small: for a real teacher, 0."""
         if not self._is_neuron:
-            return self._gradients.kinds(starts)
+            return self._gradients.sort_keys(starts)
         point = starts.array["point"][:, 0]
         is_turned = np.abs(point[:, self._dim]) > (
             0 if self._has_real_teacher else SMALL_TANGENT * point[:, 0]

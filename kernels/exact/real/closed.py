@@ -5,9 +5,9 @@ import math
 from fastneuron.kernels.exact.real.nodes import BY_A, BY_P, GIVEN_NORM, GIVEN_PARAMETER
 from fastneuron.kernels.exact.real.units import (
     SIZE,
-    Overlaps,
-    Student,
-    Units,
+    OverlapMethod,
+    PreparedUnits,
+    TiledStudent,
     add_product,
     of_partner,
     over_start,
@@ -60,7 +60,7 @@ def _arcsine(sine: Real, cosine: Real) -> Real:
     return where(sine < 0.0, -angle, angle)
 
 
-class Arcsines(Overlaps):
+class Arcsines(OverlapMethod):
     """Units σ(a) = height·√(π/2)·erf(steepness·a/√2).
 
     With t = 1/√(1 + steepness²·|w|²), a unit's vector is steepness·t·w. Two units whose vectors have the dot
@@ -71,7 +71,7 @@ class Arcsines(Overlaps):
     steepness: float
 
     @method
-    def prepare_units(self, student: Student, points: Array) -> None:
+    def prepare_units(self, student: TiledStudent, points: Array) -> None:
         inputs, size = len(student.scales), broadcast(0.0)
         for tile in range(student.tiles):
             point, unit = points[tile], student.units.rows[tile]
@@ -84,7 +84,9 @@ class Arcsines(Overlaps):
         store(student.totals, SIZE, over_start(student, size))
 
     @method
-    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+    def add_partner(
+        self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
+    ) -> Real:
         inputs = len(student.scales)
         shrinking = load(student.units.rows, (tile, inputs + SHRINKING))
         cosine = sqrt(larger(fma(-dot, dot, 1.0), shrinking * shrinking))  # Only rounding could make it less.
@@ -95,17 +97,19 @@ class Arcsines(Overlaps):
         return slope
 
     @method
-    def overlap_sum(self, student: Student, tile: int) -> Real:
+    def overlap_sum(self, student: TiledStudent, tile: int) -> Real:
         return self.height * load(student.sums, len(student.scales) + ANGLES)
 
     @method
-    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+    def finish_tile(
+        self, student: TiledStudent, tile: int, point: Array, gradient: Array
+    ) -> tuple[Real, Real]:
         inputs, unit = len(student.scales), student.units.rows[tile]
         factor = self.steepness * load(unit, inputs + STRENGTH) * load(unit, inputs + SHRINKING)
         return load(student.sums, inputs + RADIAL), factor
 
 
-class Ramps(Overlaps):
+class Ramps(OverlapMethod):
     """Units σ(a) = e·|a| + l·a, where e and l may depend on p.
 
     A unit's vector has the length 1. Two units at the cosine ρ overlap by |w|·|w'| times
@@ -117,7 +121,7 @@ class Ramps(Overlaps):
     node_slopes: Array
 
     @method
-    def prepare_units(self, student: Student, points: Array) -> None:
+    def prepare_units(self, student: TiledStudent, points: Array) -> None:
         inputs, size, slopes = len(student.scales), broadcast(0.0), self.node_slopes
         store(self.node_unit, GIVEN_NORM, 1.0)
         for tile in range(student.tiles):
@@ -141,7 +145,9 @@ class Ramps(Overlaps):
         store(student.totals, SIZE, over_start(student, size))
 
     @method
-    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+    def add_partner(
+        self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
+    ) -> Real:
         """Near ρ = ±1 the root keeps half its digits, but its error cancels against the angle's."""
         inputs, own = len(student.scales), student.units.terms[tile]
         root = sqrt(larger(fma(-dot, dot, 1.0), 0.0))
@@ -153,11 +159,13 @@ class Ramps(Overlaps):
         return fma(load(own, EVEN), arc, load(own, ODD) * odd)
 
     @method
-    def overlap_sum(self, student: Student, tile: int) -> Real:
+    def overlap_sum(self, student: TiledStudent, tile: int) -> Real:
         return _ramp_sum(student, tile, EVEN, ODD)
 
     @method
-    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+    def finish_tile(
+        self, student: TiledStudent, tile: int, point: Array, gradient: Array
+    ) -> tuple[Real, Real]:
         inputs = len(student.scales)
         output = load(point, inputs + OUTPUT)
         store(gradient, inputs + PARAMETER, output * _ramp_sum(student, tile, EVEN_BY_P, ODD_BY_P))
@@ -165,7 +173,7 @@ class Ramps(Overlaps):
 
 
 @inlined
-def _ramp_sum(student: Student, tile: int, even: int, odd: int) -> Real:
+def _ramp_sum(student: TiledStudent, tile: int, even: int, odd: int) -> Real:
     """The tile's overlaps, with these two of its terms for e and l."""
     inputs, own, sums = len(student.scales), student.units.terms[tile], student.sums
     of_even = load(sums, inputs + ARCS) + load(sums, inputs + SINES)

@@ -22,7 +22,7 @@ LOOSEST = 1e-6  # the error that a loss may have, as a share of itself, where no
 WIDE_TOTALS = 2  # A start's SIZE and ERROR follow its units' shares.
 
 
-class Tiles(Struct):
+class TileKernels(Struct):
     """The two kernels of `pairs.py`, and what turns their results into a loss. One thread's own."""
 
     prepare: Part
@@ -35,7 +35,7 @@ class Tiles(Struct):
 
 
 @inlined
-def _checked_loss(tiles: Tiles, shares: Real, size: Real, error: Real) -> Real:
+def _checked_loss(tiles: TileKernels, shares: Real, size: Real, error: Real) -> Real:
     """It is NaN if the error is too large, and infinite after an overflow. A descent ends at either."""
     loss, least = shares + tiles.teacher_loss, tiles.resolution * (size + tiles.teacher_size)
     is_accurate = error + tiles.teacher_error <= larger(least, LOOSEST * loss)
@@ -46,7 +46,7 @@ class RealNarrow(Struct):
     """A narrow network in each lane."""
 
     starts: Records
-    tiles: Tiles
+    tiles: TileKernels
     pace: Array
 
 
@@ -69,7 +69,7 @@ class RealWide(Struct):
     """One network, with a unit in each lane."""
 
     starts: Records
-    tiles: Tiles
+    tiles: TileKernels
     shares: Array  # (start, unit + WIDE_TOTALS): of the loss
     points: Array  # (tile, ·, LANES) scratch
     gradient: Array  # (·, LANES) scratch

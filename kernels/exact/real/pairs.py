@@ -6,9 +6,9 @@ The teacher's output weights are negated, so that the loss is ½·Σ o·o'·E[σ
 from fastneuron.kernels.exact.real.units import (
     SHARE,
     SUM_EXTRAS,
-    Overlaps,
-    Student,
-    Units,
+    OverlapMethod,
+    PreparedUnits,
+    TiledStudent,
     of_partner,
 )
 from fastneuron.kernels.maths.unit import OUTPUT
@@ -25,9 +25,9 @@ PARTNERS = 16  # that a tile meets at a time, in short loops whose turns the pro
 class RealPairs(Struct):
     """One thread's own."""
 
-    overlaps: Overlaps
-    student: Student
-    teacher: Units
+    overlaps: OverlapMethod
+    student: TiledStudent
+    teacher: PreparedUnits
     factors: Array  # (PARTNERS, LANES) scratch: dot products, and then the partners' factors
 
 
@@ -37,7 +37,7 @@ def prepare_student(pairs: RealPairs, points: Array) -> None:
 
 
 @inlined
-def _add_partners(pairs: RealPairs, tile: int, others: Units) -> None:
+def _add_partners(pairs: RealPairs, tile: int, others: PreparedUnits) -> None:
     student, factors, rows = pairs.student, pairs.factors, others.rows
     inputs, own, sums = len(student.scales), student.units.rows[tile], student.sums
     for low in range(0, others.count, PARTNERS):
@@ -68,7 +68,7 @@ def _add_partners(pairs: RealPairs, tile: int, others: Units) -> None:
 
 
 @kernel
-def fill_tile(pairs: RealPairs, tile: int, point: Array, gradient: Array) -> None:
+def evaluate_real_tile(pairs: RealPairs, tile: int, point: Array, gradient: Array) -> None:
     """Write a prepared tile's gradient and its SHARE of the loss, without the teacher's own pairs."""
     student, overlaps = pairs.student, pairs.overlaps
     inputs, own, sums = len(student.scales), student.units.rows[tile], student.sums

@@ -32,9 +32,9 @@ from fastneuron.kernels.exact.real.units import (
     DUE,
     ERROR,
     SIZE,
-    Overlaps,
-    Student,
-    Units,
+    OverlapMethod,
+    PreparedUnits,
+    TiledStudent,
     add_product,
     of_partner,
     over_start,
@@ -52,7 +52,7 @@ from fastneuron.kernels.simd.structs import Part, Struct, call, method
 NORM, STRENGTH, MEAN = range(3)  # A unit's profile: |w|, o·|w|, and o·c_0.
 MEANS = 0  # Its sum R_0.
 CHOSEN, SQUARE, MISSED = range(EXPANSION_ROWS := 3)  # the rows of `Expansion.lanes`
-LEVEL, COUNT = range(2)  # the entries of `Series.cut`
+LEVEL, COUNT = range(2)  # the entries of `HermiteSeries.cut`
 
 TOLERANCE = 5e-14  # the share of Σ o²·E[σ²] that a level may miss
 _HOPELESS = 4.0  # Past so many times the last level's reach, the nodes might miss a narrow feature.
@@ -120,7 +120,7 @@ def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int
     store(expansion.lanes, MISSED, fma(norm * norm, last, abs(unexplained) + load(unit, LAST_SQUARE)))
 
 
-class Series(Overlaps):
+class HermiteSeries(OverlapMethod):
     """One thread's own."""
 
     expansion: Expansion
@@ -135,7 +135,7 @@ class Series(Overlaps):
     cut: Array  # int64: the highest LEVEL in use, and its COUNT of terms
 
     @method
-    def prepare_units(self, student: Student, points: Array) -> None:
+    def prepare_units(self, student: TiledStudent, points: Array) -> None:
         inputs, largest, top = len(student.scales), broadcast(0.0), len(self.reaches) - 1
         for tile in range(student.tiles):
             point, unit = points[tile], student.units.rows[tile]
@@ -160,7 +160,9 @@ class Series(Overlaps):
                 break
 
     @method
-    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+    def add_partner(
+        self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
+    ) -> Real:
         inputs, own, sums, terms = len(student.scales), student.units.terms[tile], self.partners, others.terms
         lowest, stride, count = self.expansion.lowest, self.expansion.stride, self.cut[COUNT]
         add_product(student.sums, inputs + MEANS, of_partner(others, others.rows, other, inputs + MEAN), 1.0)
@@ -179,7 +181,7 @@ class Series(Overlaps):
         return slope
 
     @method
-    def overlap_sum(self, student: Student, tile: int) -> Real:
+    def overlap_sum(self, student: TiledStudent, tile: int) -> Real:
         inputs, own = len(student.scales), student.units.terms[tile]
         even = odd = broadcast(0.0)
         for row in range(self.cut[COUNT] - 2, -1, -2):  # The small terms come first.
@@ -189,7 +191,9 @@ class Series(Overlaps):
         return fma(load(student.units.rows, (tile, inputs + NORM)), even + odd, of_means)
 
     @method
-    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+    def finish_tile(
+        self, student: TiledStudent, tile: int, point: Array, gradient: Array
+    ) -> tuple[Real, Real]:
         inputs, own, roots = len(student.scales), student.units.terms[tile], self.expansion.quadrature.roots
         lowest, stride = self.expansion.lowest, self.expansion.stride
         output, means = load(point, inputs + OUTPUT), load(student.sums, inputs + MEANS)
@@ -208,7 +212,7 @@ class Series(Overlaps):
 
 
 @inlined
-def _fails(series: Series, student: Student, points: Array, level: int, chosen: Truth) -> Truth:
+def _fails(series: HermiteSeries, student: TiledStudent, points: Array, level: int, chosen: Truth) -> Truth:
     """Expand the chosen lanes at this level, and say where a higher one is needed."""
     inputs, expansion, kept = len(student.scales), series.expansion, series.cut[COUNT]
     given, size, error = expansion.node_unit, broadcast(0.0), broadcast(0.0)
@@ -236,20 +240,20 @@ def _fails(series: Series, student: Student, points: Array, level: int, chosen: 
 
 
 @inlined
-def _per_root(series: Series, row: int) -> float:
+def _per_root(series: HermiteSeries, row: int) -> float:
     """1/√k, for the term in this row."""
     expansion = series.expansion
     return load(expansion.quadrature.per_roots, expansion.lowest + expansion.stride * row)
 
 
 @inlined
-def _partner_sum(series: Series, row: int) -> Real:
+def _partner_sum(series: HermiteSeries, row: int) -> Real:
     """R_k, for the term in this row."""
     return load(series.partners, row) * _per_root(series, row)
 
 
 @inlined
-def _projection(series: Series, terms: Array, means: Real) -> Real:
+def _projection(series: HermiteSeries, terms: Array, means: Real) -> Real:
     """E[slope·residual], for the slope that has these terms. Its coefficient of h_k is terms[k]."""
     mean = load(terms, 0) * means
     for k in range(1, series.cut[COUNT]):

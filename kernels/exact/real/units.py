@@ -14,23 +14,23 @@ from fastneuron.kernels.simd.structs import Struct, method
 PROFILE = 3
 SUM_EXTRAS = 3  # These rows follow a unit's sums over its partners' vectors, and its kind names them.
 
-# The rows of `Student.totals`. SIZE is Σ o²·E[σ²], and ERROR estimates how much of that is wrong.
+# The rows of `TiledStudent.totals`. SIZE is Σ o²·E[σ²], and ERROR estimates how much of that is wrong.
 DUE, SIZE, ERROR, SHARE = range(TOTALS := 4)
 
 _LANE_BITS = LANES.bit_length() - 1
 
 
-class Units(Struct):
+class PreparedUnits(Struct):
     count: int
     is_laned: int  # a Constant: whether a tile holds one unit of several starts
     rows: Array  # (tile, 2d + PROFILE, LANES), with zeros up to a multiple of four units
     terms: Array  # (tile, ·, LANES): each unit's series, if its kind has one
 
 
-class Student(Struct):
+class TiledStudent(Struct):
     """One thread's own."""
 
-    units: Units
+    units: PreparedUnits
     tiles: int
     is_one_start: bool  # whether all lanes belong to it
     scales: Array  # (2d)
@@ -38,26 +38,30 @@ class Student(Struct):
     totals: Array  # (TOTALS, LANES)
 
 
-class Overlaps(Struct):
+class OverlapMethod(Struct):
     """A way to find overlaps. It works on one tile of the student at a time, against one partner."""
 
     @method
-    def prepare_units(self, student: Student, points: Array) -> None:
+    def prepare_units(self, student: TiledStudent, points: Array) -> None:
         """Fill the student's units from `points` (tile, ·, LANES), and its SIZE and ERROR."""
         raise NotImplementedError
 
     @method
-    def add_partner(self, student: Student, tile: int, others: Units, other: int, dot: Real) -> Real:
+    def add_partner(
+        self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
+    ) -> Real:
         """Add a pair to the tile's sums. Returns the factor of the partner's vector in the gradient."""
         raise NotImplementedError
 
     @method
-    def overlap_sum(self, student: Student, tile: int) -> Real:
+    def overlap_sum(self, student: TiledStudent, tile: int) -> Real:
         """Σ o'·E[σ·σ'] over the partners so far."""
         raise NotImplementedError
 
     @method
-    def finish_tile(self, student: Student, tile: int, point: Array, gradient: Array) -> tuple[Real, Real]:
+    def finish_tile(
+        self, student: TiledStudent, tile: int, point: Array, gradient: Array
+    ) -> tuple[Real, Real]:
         """Write the slopes in the bias and in p.
 
         Returns the factor of the tile's own vector, and then that of the whole gradient in the weights.
@@ -66,7 +70,7 @@ class Overlaps(Struct):
 
 
 @inlined
-def of_partner(units: Units, array: Array, unit: int, row: int) -> Real:
+def of_partner(units: PreparedUnits, array: Array, unit: int, row: int) -> Real:
     """A unit's number in `rows` or in `terms`, as each lane of a tile meets it."""
     if units.is_laned:
         return load(array, (unit, row))
@@ -79,7 +83,7 @@ def add_product(array: Array, row: int, left: Real, right: Real) -> None:
 
 
 @inlined
-def squared_norm(student: Student, point: Array) -> Real:
+def squared_norm(student: TiledStudent, point: Array) -> Real:
     """Of a tile's scaled weights."""
     size = broadcast(0.0)
     for k in range(len(student.scales)):
@@ -89,13 +93,13 @@ def squared_norm(student: Student, point: Array) -> Real:
 
 
 @inlined
-def write_vector(student: Student, point: Array, factor: Real, unit: Array) -> None:
+def write_vector(student: TiledStudent, point: Array, factor: Real, unit: Array) -> None:
     for k in range(len(student.scales)):
         store(unit, k, load(point, k) * load(student.scales, k) * factor)
 
 
 @inlined
-def over_start(student: Student, values: Real) -> Real:
+def over_start(student: TiledStudent, values: Real) -> Real:
     """Each lane's sum over its whole start, from its sum over the tiles.
 
     Lanes are added in order, as tiles are, so that a start has the same bits whichever way its units lie.

@@ -18,7 +18,7 @@ SMALL_TANGENT = 1 / 32  # Under it, these Taylor coefficients in tan²θ, highes
 _SMALL_ARCTANGENT = (1 / 9, -1 / 7, 1 / 5, -1 / 3)
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """A student's weights, seen from the teacher."""
 
     along: Real  # P
@@ -42,9 +42,9 @@ def _chosen(condition: Truth, a: Slopes, b: Slopes) -> Slopes:
 
 
 @inlined
-def _beside_real_teacher(place: Place, own: Phase, norm: float, wanted: Truth) -> Slopes:
+def _beside_real_teacher(position: Position, own: Phase, norm: float, wanted: Truth) -> Slopes:
     """Where only the angle θ from v to w matters: with ρ = 0, or for a real student."""
-    along, gap, across, rest_size = place
+    along, gap, across, rest_size = position
     aside, spread = fma(across, across, rest_size), HALF_PI - own.angle
     size = fma(along, along, aside)
     excess = 0.5 * sine_deficit(2.0 * spread, 2.0 * own.sine * own.cosine)  # half of s(π/2) − s(ψ)
@@ -92,21 +92,21 @@ def _angle_in_plane(along: Real, across: Real, wanted: Truth) -> Real:
 
 @inlined
 def _from_overlap(
-    place: Place, own: Phase, norm: float, other: Phase, in_line: Truth, wanted: Truth, corners: Array
+    position: Position, own: Phase, norm: float, other: Phase, in_plane: Truth, wanted: Truth, corners: Array
 ) -> Slopes:
     """Its rounding error is near 1e-16·|w|·|v|. The products are ordered to give exactly 0 at the teacher."""
-    along, _, across, rest_size = place
+    along, _, across, rest_size = position
     aside, zero = fma(across, across, rest_size), broadcast(0.0)
     size = fma(along, along, aside)
     inverse, overlap = 1.0 / size, (zero, zero, zero, zero, zero)
-    if mask_bits(wanted & ~in_line):
+    if mask_bits(wanted & ~in_plane):
         terms = corner_overlap(along, across, rest_size, inverse, own, other, corners)
         overlap = terms.value, terms.along, terms.across, terms.rest, terms.phase
-    if mask_bits(wanted & in_line):
+    if mask_bits(wanted & in_plane):
         terms = planar_overlap(
-            along, across, _angle_in_plane(along, across, wanted & in_line), inverse, own, other
+            along, across, _angle_in_plane(along, across, wanted & in_plane), inverse, own, other
         )
-        overlap = _chosen(in_line, (terms.value, terms.along, terms.across, zero, terms.phase), overlap)
+        overlap = _chosen(in_plane, (terms.value, terms.along, terms.across, zero, terms.phase), overlap)
     edge = 2.0 * own.cosine
     powers = fma(own.power, aside, along * (own.power * along)) + norm * (other.power * norm)
     return (
@@ -120,20 +120,23 @@ def _from_overlap(
 
 @inlined
 def neuron_slopes(
-    place: Place, own: Phase, norm: float, other: Phase, is_real: bool, wanted: Truth, corners: Array
+    position: Position, own: Phase, norm: float, other: Phase, is_real: bool, wanted: Truth, corners: Array
 ) -> Slopes:
     """L and its derivatives. Each lane has its own form; the branches only skip what none `wanted` needs.
 
     `is_real` says whether the `other` unit is. If that is compiled in, the forms it rules out are dropped.
     """
-    in_line, zero = place.rest_size == 0.0, broadcast(0.0)
-    careful = (in_line | (own.cosine == 0.0)) & is_real
+    in_plane, zero = position.rest_size == 0.0, broadcast(0.0)
+    careful = (in_plane | (own.cosine == 0.0)) & is_real
     slopes = zero, zero, zero, zero, zero
     if mask_bits(wanted & ~careful):
-        slopes = _from_overlap(place, own, norm, other, in_line, wanted & ~careful, corners)
+        slopes = _from_overlap(position, own, norm, other, in_plane, wanted & ~careful, corners)
     if mask_bits(wanted & careful):
-        slopes = _chosen(careful, _beside_real_teacher(place, own, norm, wanted & careful), slopes)
-    closed = fma(place.along, place.along, fma(place.across, place.across, place.rest_size)) < COLLAPSED_SIZE
+        slopes = _chosen(careful, _beside_real_teacher(position, own, norm, wanted & careful), slopes)
+    closed = (
+        fma(position.along, position.along, fma(position.across, position.across, position.rest_size))
+        < COLLAPSED_SIZE
+    )
     if seldom(mask_bits(wanted & closed)):  # at w = 0 no input opens the gate
         slopes = _chosen(closed, (broadcast(0.5 * other.power * norm * norm), zero, zero, zero, zero), slopes)
     loss, along, across, rest, phase = slopes

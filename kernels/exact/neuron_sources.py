@@ -3,7 +3,7 @@
 from fastneuron.kernels.descent.loop import READY
 from fastneuron.kernels.descent.starts import replaced
 from fastneuron.kernels.exact.coordinates import Coordinates, complex_inner, real_inner
-from fastneuron.kernels.exact.neuron import Place, neuron_slopes
+from fastneuron.kernels.exact.neuron_loss import Position, neuron_slopes
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
 from fastneuron.kernels.maths.elementary import larger
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_weight_terms
@@ -16,7 +16,7 @@ from fastneuron.kernels.simd.structs import Record, Records, Struct
 _NEGLIGIBLE = 1e-16  # Q or ρ beside P: under the weights' rounding, and at 0 cheaper formulas apply
 
 
-class Placed(Struct):
+class PlacedNeurons(Struct):
     """Neurons in their spans with the teacher: their weights are (P + iQ, ρ)."""
 
     starts: Records
@@ -44,11 +44,11 @@ def _beside(point: Array, k: int, along: Real) -> Real:
 
 
 @inlined
-def _fill_tile(source: Placed, start: Record, other: Phase, rest: Real, wanted: Truth) -> None:
+def _evaluate_tile(source: PlacedNeurons, start: Record, other: Phase, rest: Real, wanted: Truth) -> None:
     dim, point, gradient = source.dim, start.point, start.gradient
     along, own = load(point, (0, 0)), phase_of(load(point, (0, 2 * dim + PARAMETER)))
-    place = Place(along, along - source.norm, _beside(point, dim, along), rest * rest)
-    slopes = neuron_slopes(place, own, source.norm, other, source.is_real != 0, wanted, source.corners)
+    position = Position(along, along - source.norm, _beside(point, dim, along), rest * rest)
+    slopes = neuron_slopes(position, own, source.norm, other, source.is_real != 0, wanted, source.corners)
     start.loss = replaced(wanted, slopes[0], start.loss)
     if dim == 2:
         store(gradient, (0, 1), slopes[3] * rest)
@@ -58,7 +58,7 @@ def _fill_tile(source: Placed, start: Record, other: Phase, rest: Real, wanted: 
 
 
 @kernel
-def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> int:
+def evaluate_placed(source: PlacedNeurons, index: int, _served: bool, _idle: bool) -> int:
     phase, zero = source.phase, broadcast(0.0)
     other = Phase(phase[0], phase[1], phase[2], phase[3])
     for tile in range(index * source.bundle, min((index + 1) * source.bundle, source.count)):
@@ -66,13 +66,13 @@ def evaluate_placed(source: Placed, index: int, _served: bool, _idle: bool) -> i
         wanted = start.due >= 0.0
         rest = _beside(start.point, 1, load(start.point, (0, 0))) if source.dim == 2 else zero
         if mask_bits(wanted & (rest != 0.0)):
-            _fill_tile(source, start, other, rest, wanted)
+            _evaluate_tile(source, start, other, rest, wanted)
         elif mask_bits(wanted):  # This call is compiled without the forms for ρ > 0, and is quicker for it.
-            _fill_tile(source, start, other, zero, wanted)
+            _evaluate_tile(source, start, other, zero, wanted)
     return READY
 
 
-class Single(Struct):
+class NeuronPair(Struct):
     """Single units in any coordinates, with any output weights."""
 
     starts: Records
@@ -84,7 +84,7 @@ class Single(Struct):
 
 
 @inlined
-def _place_of(source: Single, point: Array, norm: float, per_norm: float, rest: Array) -> Place:
+def _position_of(source: NeuronPair, point: Array, norm: float, per_norm: float, rest: Array) -> Position:
     """`rest` gets the part of the scaled weights that is orthogonal to v."""
     teacher, coordinates, dim = source.teacher, source.coordinates, source.coordinates.dim
     for k in range(2 * dim):
@@ -103,29 +103,29 @@ def _place_of(source: Single, point: Array, norm: float, per_norm: float, rest: 
         store(rest, k, parts[0])
         store(rest, dim + k, parts[1])
     size = broadcast(0.0) if dim == 1 and norm > 0.0 else real_inner(coordinates, rest, rest)
-    return Place(fma(base, norm, re), fma(base - 1.0, norm, re), im, size)
+    return Position(fma(base, norm, re), fma(base - 1.0, norm, re), im, size)
 
 
 @kernel
-def evaluate_single(source: Single, index: int, _served: bool, _idle: bool) -> int:
+def evaluate_neuron_pair(source: NeuronPair, index: int, _served: bool, _idle: bool) -> int:
     """With the loss D of outputs 1, and E = E[f²], L = o·o'·D + ½·(o − o')·(o·E − o'·E')."""
     start, teacher, dim, size = source.starts[index], source.teacher, source.coordinates.dim, source.size
     point, gradient, wanted, inputs = start.point[0], start.gradient[0], start.due >= 0.0, 2 * dim
     norm, per_norm = (sqrt(size), 1.0 / sqrt(size)) if size >= COLLAPSED_SIZE else (0.0, 0.0)
     own, other = phase_of(load(point, inputs + PARAMETER)), phase_of(load(teacher, (inputs + PARAMETER, 0)))
-    place = _place_of(source, point, norm, per_norm, gradient)
+    position = _position_of(source, point, norm, per_norm, gradient)
     loss, by_along, by_across, by_rest, by_phase = neuron_slopes(
-        place, own, norm, other, other.cosine == 0.0, wanted, source.corners
+        position, own, norm, other, other.cosine == 0.0, wanted, source.corners
     )
 
     output, taught = load(point, inputs + OUTPUT), load(teacher, (inputs + OUTPUT, 0))
-    own_size = fma(place.along, place.along, fma(place.across, place.across, place.rest_size))
+    own_size = fma(position.along, position.along, fma(position.across, position.across, position.rest_size))
     is_open = own_size >= COLLAPSED_SIZE
     both, surplus = output * taught, where(is_open, PER_TURN * output * (output - taught), 0.0)
     radial, own_energy = surplus * own.power, PER_TURN * own.power * own_size
-    by_along = per_norm * fma(both, by_along, radial * place.along)
-    by_across = per_norm * fma(both, by_across, radial * place.across)
-    by_rest = where(place.rest_size > 0.0, fma(both, by_rest, radial), 0.0)
+    by_along = per_norm * fma(both, by_along, radial * position.along)
+    by_across = per_norm * fma(both, by_across, radial * position.across)
+    by_rest = where(position.rest_size > 0.0, fma(both, by_rest, radial), 0.0)
     for k in range(dim):
         re, im = by_rest * load(gradient, k), by_rest * load(gradient, dim + k)
         re, im = add_weight_terms(re, im, by_along, by_across, load(teacher, k), load(teacher, dim + k))

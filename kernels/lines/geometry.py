@@ -1,4 +1,4 @@
-"""Which way the lines run, and all that a line needs as affine functions, *forms*, of where it lies.
+"""Which way the lines run, and all that a line needs as affine functions, *affines*, of where it lies.
 
 A form is a row like those of `parts`: a constant, the rise along the line, and the coordinates across it.
 """
@@ -15,7 +15,7 @@ from fastneuron.kernels.lines.span import (
     STAKE,
     TIE,
     TWIN,
-    share_out,
+    shares_by_stake,
 )
 from fastneuron.kernels.maths.elementary import exp
 from fastneuron.kernels.simd.compiling import inlined
@@ -31,13 +31,13 @@ _LEAST_RISE = 1e-14  # of |w|, so that an edge parallel to the lines is still me
 _FAR = 1.5  # in spreads of the lines
 
 
-class Plan(NamedTuple):
+class Geometry(NamedTuple):
     """A real unit has one form: where the line meets its edge. A complex unit has three: its output, and
-    where the line meets each edge, or how far that is past its twin's. The far edges' forms come last.
+    where the line meets each edge, or how far that is past its twin's. The far edges' affines come last.
     """
 
-    forms: Array  # (5·units + 3, columns)
-    first_form: Array  # (units,), integers
+    affines: Array  # (5·units + 3, columns)
+    first_affine: Array  # (units,), integers
     rises: Array  # (units, 3): along a line, of the unit's output and of the margins of its two edges
     normals: Array  # (2·units, columns)
     nearest: Array  # (2·units, columns): each edge's stake, and its point that is nearest to the origin
@@ -68,7 +68,7 @@ def _away_from_zero(value: float, least: float) -> float:
 
 
 @inlined
-def list_edges(units: Array, parts: Array, count: int, columns: int, plan: Plan) -> int:
+def list_edges(units: Array, parts: Array, count: int, columns: int, geometry: Geometry) -> int:
     """Fill `normals`, `nearest` and `shares` for the edges within reach, and count them."""
     edges = 0
     for unit in range(count):
@@ -80,11 +80,13 @@ def list_edges(units: Array, parts: Array, count: int, columns: int, plan: Plan)
             radius = max(parts[a, 0] * cosine + parts[c, 0] * sine, 0.0)
             re, im = (radius * cosine - parts[a, 0]) * per_norm, (radius * sine - parts[c, 0]) * per_norm
             if re * re + im * im < _OUT_OF_REACH * _OUT_OF_REACH:
-                _mix(plan.normals, edges, sine * per_norm, parts, a, -cosine * per_norm, parts, c, columns)
-                _mix(plan.nearest, edges, re * per_norm, parts, a, im * per_norm, parts, c, columns)
-                plan.nearest[edges, 0] = units[unit, STAKE] * exp(-0.5 * (re * re + im * im))
+                _mix(
+                    geometry.normals, edges, sine * per_norm, parts, a, -cosine * per_norm, parts, c, columns
+                )
+                _mix(geometry.nearest, edges, re * per_norm, parts, a, im * per_norm, parts, c, columns)
+                geometry.nearest[edges, 0] = units[unit, STAKE] * exp(-0.5 * (re * re + im * im))
                 edges += 1
-    share_out(plan.nearest, edges, 0, plan.shares)
+    shares_by_stake(geometry.nearest, edges, 0, geometry.shares)
     return edges
 
 
@@ -133,52 +135,60 @@ def align(rows: Array, count: int, columns: int, directions: Array) -> None:
 
 
 @inlined
-def write_unit_forms(units: Array, parts: Array, count: int, columns: int, plan: Plan) -> int:
-    """Returns the number of forms."""
-    forms, rises, row = plan.forms, plan.rises, 0
+def write_unit_affines(units: Array, parts: Array, count: int, columns: int, geometry: Geometry) -> int:
+    """Returns the number of affines."""
+    affines, rises, row = geometry.affines, geometry.rises, 0
     for unit in range(count):
         a, c, twin = 2 * unit, 2 * unit + 1, int(units[unit, TWIN])
         gain, sine, least = units[unit, GAIN], units[unit, SINE], _LEAST_RISE * units[unit, NORM]
-        plan.first_form[unit] = row
+        geometry.first_affine[unit] = row
         if units[unit, COSINE] == 0.0:
             rise = _away_from_zero(parts[a, ALONG], least)
             rises[unit, 0], rises[unit, 1] = gain * rise, rise
-            _mix(forms, row, -1.0 / rise, parts, a, 0.0, parts, a, columns)
+            _mix(affines, row, -1.0 / rise, parts, a, 0.0, parts, a, columns)
             row += 1
             continue
         base, multiple = (twin, units[unit, MULTIPLE]) if twin >= 0 else (unit, 0.0)
-        _mix(forms, row, gain * multiple, parts, 2 * base, gain, parts, a, columns)
-        rises[unit, 0] = forms[row, ALONG]
+        _mix(affines, row, gain * multiple, parts, 2 * base, gain, parts, a, columns)
+        rises[unit, 0] = affines[row, ALONG]
         half_gap = 0.5 * multiple * (units[unit, ANGLE] - units[base, ANGLE])
         for edge in range(1, 3):
             side, at = 2 * edge - 3, row + edge
-            _mix(forms, at, sine, parts, a, side * units[unit, COSINE], parts, c, columns)
-            rise = forms[at, ALONG]
+            _mix(affines, at, sine, parts, a, side * units[unit, COSINE], parts, c, columns)
+            rise = affines[at, ALONG]
             if twin >= 0:  # what the margin has beyond the twin's, where the line meets the twin's edge
                 more_sine = half_gap * (units[unit, COSINE] + units[twin, COSINE])
                 more_cosine = -half_gap * (sine + units[twin, SINE])
-                _mix(forms, at, 1.0, forms, at, more_sine, parts, 2 * twin, columns)
-                _mix(forms, at, 1.0, forms, at, side * more_cosine, parts, 2 * twin + 1, columns)
-                rise = fma(multiple, rises[twin, edge], forms[at, ALONG])
+                _mix(affines, at, 1.0, affines, at, more_sine, parts, 2 * twin, columns)
+                _mix(affines, at, 1.0, affines, at, side * more_cosine, parts, 2 * twin + 1, columns)
+                rise = fma(multiple, rises[twin, edge], affines[at, ALONG])
                 _mix(
-                    forms, at, 1.0, forms, at, forms[at, ALONG], forms, plan.first_form[twin] + edge, columns
+                    affines,
+                    at,
+                    1.0,
+                    affines,
+                    at,
+                    affines[at, ALONG],
+                    affines,
+                    geometry.first_affine[twin] + edge,
+                    columns,
                 )
             rises[unit, edge] = _away_from_zero(rise, least)
-            _mix(forms, at, -1.0 / rises[unit, edge], forms, at, 0.0, forms, at, columns)
+            _mix(affines, at, -1.0 / rises[unit, edge], affines, at, 0.0, affines, at, columns)
         row += 3
     return row
 
 
 @inlined
-def write_far_forms(edges: int, columns: int, spread: float, row: int, plan: Plan) -> int:
-    """μ·x − |μ|²/2 for each edge whose nearest point μ few lines would pass. Returns the number of forms.
+def write_far_affines(edges: int, columns: int, std: float, row: int, geometry: Geometry) -> int:
+    """μ·x − |μ|²/2 for each edge whose nearest point μ few lines would pass. Returns the number of affines.
 
     In place of a rise, such a form has its edge's share.
     """
     for edge in range(edges):
-        size = _inner(plan.nearest, edge, plan.nearest, edge, ACROSS, columns)
-        if sqrt(size) > _FAR * spread:
-            _mix(plan.forms, row, 1.0, plan.nearest, edge, 0.0, plan.nearest, edge, columns)
-            plan.forms[row, 0], plan.forms[row, ALONG] = -0.5 * size, plan.shares[edge]
+        size = _inner(geometry.nearest, edge, geometry.nearest, edge, ACROSS, columns)
+        if sqrt(size) > _FAR * std:
+            _mix(geometry.affines, row, 1.0, geometry.nearest, edge, 0.0, geometry.nearest, edge, columns)
+            geometry.affines[row, 0], geometry.affines[row, ALONG] = -0.5 * size, geometry.shares[edge]
             row += 1
     return row
