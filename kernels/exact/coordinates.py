@@ -16,13 +16,16 @@ from fastneuron.kernels.simd.structs import Part, Records, Struct, call, method
 
 
 class Coordinates(Struct):
+    """How weights lie in rows of lanes, which is all that an inner product needs to know."""
+
     dim: int  # So many rows hold the weights' real parts, and as many their imaginary parts.
-    is_long: int  # a Constant: whether sums go in the order that a spread start needs
-    is_spread: int  # a Constant
+    is_long: int  # a Constant: whether sums go in the order that a spread start needs, be it spread or not
+    is_spread: int  # a Constant: whether the lanes hold coordinates, and not starts
 
 
 @inlined
 def _long_dot(coordinates: Coordinates, left: Array, right: Array) -> Real:
+    """The dot product of the first `dim` rows of two arrays, with the same bits whether spread or not."""
     if coordinates.is_spread:
         return broadcast(dot(flat(left), flat(right), coordinates.dim * LANES))
     return dot(left, right, coordinates.dim)
@@ -30,7 +33,7 @@ def _long_dot(coordinates: Coordinates, left: Array, right: Array) -> Real:
 
 @inlined
 def real_inner(coordinates: Coordinates, left: Array, right: Array) -> Real:
-    """Re ⟨left, right⟩."""
+    """Re Σ left·conj(right), which is the dot product of all 2d real numbers."""
     dim = coordinates.dim
     if right.ndim == 2:  # noqa: SIM102  (Numba drops this branch only if the test stands alone.)
         if coordinates.is_long:
@@ -58,13 +61,16 @@ def complex_inner(coordinates: Coordinates, left: Array, right: Array) -> Comple
 
 
 class SpreadSource(Struct):
-    """It lets the source of a narrow model evaluate one start at a time. One thread's own."""
+    """Lets a narrow model's source evaluate one spread start at a time. Each thread has its own.
+
+    To the loop it is a wide source (`networks.WideSource`), since `starts` has a record for each start.
+    """
 
     starts: Records
     dim: int
     losses: Array  # (start, ·): the first number is used
-    spread: Records  # one, with zeros after the last coordinate
-    evaluate: Part  # that source, on this record
+    spread: Records  # one record, for the start in hand, with zeros after its last coordinate
+    evaluate: Part  # the narrow source, on that record
 
     @method
     def loss_of(self, index: int) -> float:
@@ -73,6 +79,7 @@ class SpreadSource(Struct):
 
 @inlined
 def _copy(target: Array, source: Array, count: int) -> None:
+    """Copy the first `count` numbers, LANES at a time as far as that goes."""
     whole = count & -LANES
     for k in range(0, whole, LANES):
         store_run(target, k, load_run(source, k))
@@ -82,7 +89,7 @@ def _copy(target: Array, source: Array, count: int) -> None:
 
 @kernel
 def fill_spread(source: SpreadSource, index: int, _low: int, _high: int, _pace: Array) -> bool:
-    """The start's loss and whole gradient. False if aborted."""
+    """Spread the start `index`, evaluate it, and copy back its loss and gradient. False if aborted."""
     start, spread, dim = source.starts[index], source.spread[0], source.dim
     rows = (spread.point.shape[1] - EXTRAS) // 2
     for unit in range(len(start.point)):

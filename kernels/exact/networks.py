@@ -1,4 +1,9 @@
-"""A network's exact gradient, as sources for the descent's loop. A point's bits depend on no other lane."""
+"""Two sources for the descent's loop that give the exact gradient between networks of ReLUs or zReLUs.
+
+Both sum over pairs of units, by `pairs.py`. The *narrow* one has a start in each lane, and the *wide* one a
+unit of a single start. In either, a point's bits do not depend on what the other lanes hold. `WideSource`
+lets threads share the wide one's step, and also serves `real/` and `coordinates.py`.
+"""
 
 from typing import Any
 
@@ -14,6 +19,7 @@ from fastneuron.kernels.exact.pairs import (
     STRENGTH,
     Pairs,
     add_pairs,
+    add_product,
     prepare_unit,
     write_gradient,
 )
@@ -26,18 +32,22 @@ from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Part, Records, Struct, call, method
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
 
-BRIEF_INPUTS = 1000  # up to so many, a narrow network's step is brief, and looking at the pace would slow it
+# Up to so many inputs, a narrow network's step is brief, and looking at the pace would only slow it.
+BRIEF_INPUTS = 1000
 
 
 @kernel
 def prepare_teacher(pairs: Pairs, point: Array) -> None:
-    """Into the last of the units, which have no lanes. The point's output weights must be negated."""
+    """Prepare the teacher's units, as the last of `pairs.units`, which must have no lanes.
+
+    The output weights of its `point` must be negated already.
+    """
     for unit in range(len(point)):
         prepare_unit(pairs, point[unit], pairs.units[pairs.width + unit], False)
 
 
 class Narrow(Struct):
-    """A narrow network in each lane. One thread's own."""
+    """A narrow network in each lane. Each thread has its own."""
 
     starts: Records
     pairs: Pairs
@@ -47,7 +57,11 @@ class Narrow(Struct):
 
 @kernel
 def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> int:
-    """Each pair is evaluated once, for both of its units. After an ABORT the source cannot be used again."""
+    """Fill in the losses and gradients of the tile `index`, as the loop's `Worker.evaluate`.
+
+    Each pair is evaluated once, for both of its units. An ABORT leaves `sums` uncleared, so the source cannot
+    be used after one.
+    """
     pairs, start, loss = source.pairs, source.starts[index], broadcast(0.0)
     width, inputs = pairs.width, 2 * pairs.coordinates.dim
     for unit in range(width):
@@ -56,43 +70,41 @@ def evaluate_narrow(source: Narrow, index: int, _served: bool, _idle: bool) -> i
         if inputs > BRIEF_INPUTS and read(source.pace, 0) >= ABORT:
             return NOTHING
         own, sums = pairs.units[unit], source.sums[unit]
-        strength, power, cosine = (
-            load(own, inputs + STRENGTH),
-            load(own, inputs + POWER),
-            load(own, inputs + COSINE),
-        )
-        store(sums, inputs + RADIAL, fma(strength, power, load(sums, inputs + RADIAL)))  # with itself
-        store(sums, inputs + BY_PHASE, fma(2.0 * strength, cosine * cosine, load(sums, inputs + BY_PHASE)))
-        overlaps = fma(0.5 * strength, power, add_pairs(pairs, own, sums, source.sums, unit + 1, True))
-        loss = fma(strength, overlaps, loss)
+        # A unit's overlap with itself is B = s(ψ).
+        strength = load(own, inputs + STRENGTH)
+        power, cosine = load(own, inputs + POWER), load(own, inputs + COSINE)
+        add_product(sums, inputs + RADIAL, strength, power)
+        add_product(sums, inputs + BY_PHASE, 2.0 * strength, cosine * cosine)
+        with_later = add_pairs(pairs, own, sums, source.sums, first=unit + 1, mutual=True)
+        loss = fma(strength, fma(0.5 * strength, power, with_later), loss)
     for unit in range(width):
         write_gradient(pairs, pairs.units[unit], source.sums[unit], start.gradient[unit])
-    start.loss = replaced(start.due >= 0.0, larger(fma(PER_TURN, loss, pairs.constant), 0.0), start.loss)
+    start.loss = replaced(start.due >= 0.0, larger(fma(PER_TURN, loss, pairs.teacher_loss), 0.0), start.loss)
     return READY
 
 
 class Wide(Struct):
-    """One network, with a unit in each lane. One thread's own."""
+    """One network at a time, with a unit in each lane. Each thread has its own, and they share `shares`."""
 
     starts: Records
     pairs: Pairs
-    shares: Array  # (start, unit): of the loss
+    shares: Array  # (start, unit): each unit's share of 2π·L
     own: Array  # scratch: a prepared unit in each lane,
     sums: Array  # (1, ·, LANES): its sums, zero between calls,
     gradient: Array  # and its gradient
 
     @method
     def loss_of(self, index: int) -> float:
-        """Of a start whose units are all filled."""
+        """The loss of a start, once `fill_units` has covered all of its tiles."""
         loss = 0.0
         for share in self.shares[index]:
             loss += share
-        return larger(fma(PER_TURN, loss, self.pairs.constant), 0.0)
+        return larger(fma(PER_TURN, loss, self.pairs.teacher_loss), 0.0)
 
 
 @kernel
 def fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bool:
-    """The gradient of the units in tiles `low` to `high`. False if aborted."""
+    """Fill in the gradient and the shares of a start's units in tiles `low` to `high`. False if aborted."""
     pairs, start, own, sums = source.pairs, source.starts[index], source.own, source.sums[0]
     width, inputs = pairs.width, 2 * pairs.coordinates.dim
     for unit in range(width if low < high else 0):
@@ -104,7 +116,7 @@ def fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bo
         for lane in range(count):
             for k in range(inputs + PROFILE):
                 store(own, (k, lane), load(pairs.units, (first + lane, k)))
-        overlaps = add_pairs(pairs, own, sums, source.sums, 0, False)
+        overlaps = add_pairs(pairs, own, sums, source.sums, first=0, mutual=False)
         write_gradient(pairs, own, sums, source.gradient)
         shares = load(own, inputs + STRENGTH) * overlaps
         for lane in range(count):
@@ -115,15 +127,21 @@ def fill_units(source: Wide, index: int, low: int, high: int, pace: Array) -> bo
 
 
 class WideSource(Struct):
+    """A source that evaluates one start at a time, and can divide the tiles of its units among threads."""
+
     wide: Any  # a `Wide`, or another Struct with its `starts` and its `loss_of`
-    tiles: int
+    tiles: int  # of one start's units
     divides: bool  # whether a step is long enough to divide among threads
     pace: Array
-    fill: Part  # `fill_units`, or its like
+    fill: Part  # `fill_units`, or a kernel with the same parameters
 
 
 @kernel
 def evaluate_wide(source: WideSource, index: int, served: bool, idle: bool) -> int:
+    """Fill in the loss and gradient of the start `index`, as the loop's `Worker.evaluate`.
+
+    If a step is long and threads are `idle`, it asks for `serve_wide`, and is called again as `served`.
+    """
     if not served:
         if idle and source.divides:
             return ASKS_THREADS
@@ -135,6 +153,7 @@ def evaluate_wide(source: WideSource, index: int, served: bool, idle: bool) -> i
 
 @kernel
 def serve_wide(source: WideSource, waiting: Array, thread: Thread) -> None:
+    """Fill this thread's share of the tiles of each `waiting` start, as the loop's `Worker.serve`."""
     for turn in range(len(waiting)):
         low, high = share_of(thread, source.tiles, turn)
         if not call(source.fill, waiting[turn], low, high, source.pace):

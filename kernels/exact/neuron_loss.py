@@ -1,6 +1,8 @@
-"""The exact loss between two neurons and its gradient, in the lengths of `overlap.py`.
+"""The exact loss L = ½·E[(f − g)²] between two neurons, and its gradient, in the symbols of `overlap.py`.
 
-Rates are measured on tiny losses, so near a real teacher it takes a form in which no two terms cancel.
+The teacher's weights v have the length `norm`. Rates are measured on tiny losses, so beside a real teacher L
+is computed by a formula in which no two terms cancel. Each lane has its own student, and `wanted` marks the
+lanes whose results will be used.
 """
 
 from typing import NamedTuple
@@ -19,19 +21,26 @@ _SMALL_ARCTANGENT = (1 / 9, -1 / 7, 1 / 5, -1 / 3)
 
 
 class Position(NamedTuple):
-    """A student's weights, seen from the teacher."""
+    """A student's weights w, relative to the teacher's direction."""
 
     along: Real  # P
-    gap: Real  # P − |v|, with its own digits
+    gap: Real  # P − |v|, which the caller may know better than that difference would give it
     across: Real  # Q
     rest_size: Real  # ρ²
 
 
-Slopes = tuple[Real, Real, Real, Real, Real]  # 2π·L, and its derivatives by P, Q, ρ (over ρ) and ψ
+Slopes = tuple[Real, Real, Real, Real, Real]  # a value, and its derivatives by P, Q, ρ (over ρ) and ψ
+
+
+@portable
+def size_of(position: Position) -> Real:
+    """|w|²."""
+    return fma(position.along, position.along, fma(position.across, position.across, position.rest_size))
 
 
 @portable
 def _chosen(condition: Truth, a: Slopes, b: Slopes) -> Slopes:
+    """`where`, for all five numbers."""
     return (
         where(condition, a[0], b[0]),
         where(condition, a[1], b[1]),
@@ -43,11 +52,19 @@ def _chosen(condition: Truth, a: Slopes, b: Slopes) -> Slopes:
 
 @inlined
 def _beside_real_teacher(position: Position, own: Phase, norm: float, wanted: Truth) -> Slopes:
-    """Where only the angle θ from v to w matters: with ρ = 0, or for a real student."""
+    """2π·L and its derivatives for a real teacher, where only the angle θ from v to w matters.
+
+    That holds with ρ = 0, or for a real student. With g(x) = x − sin x, D = π/2 − ψ and k = max(θ − D, 0),
+
+        2π·L = ½·s(ψ)·|w − v|² + ½·g(2D)·|v|² + |w|·|v|·(g(k)·cos θ + ((1 − sin ψ) − (1 − cos θ))·sin k)
+
+    while the sectors meet. All of these terms are small near the teacher.
+    """
     along, gap, across, rest_size = position
-    aside, spread = fma(across, across, rest_size), HALF_PI - own.angle
+    aside = fma(across, across, rest_size)  # |w|²·sin²θ
+    shortfall = HALF_PI - own.angle  # D
     size = fma(along, along, aside)
-    excess = 0.5 * sine_deficit(2.0 * spread, 2.0 * own.sine * own.cosine)  # half of s(π/2) − s(ψ)
+    excess = 0.5 * sine_deficit(2.0 * shortfall, 2.0 * own.sine * own.cosine)  # half of s(π/2) − s(ψ)
 
     # The student's sector lies inside the teacher's, or wholly apart from it, or else across its edge.
     margin = along * own.cosine
@@ -61,13 +78,13 @@ def _beside_real_teacher(position: Position, own: Phase, norm: float, wanted: Tr
     if not seldom(mask_bits(wanted & crosses)):
         return clear
 
-    # What changes when it sticks out of the teacher's by k = θ − (π/2 − ψ).
+    # A sector that crosses the teacher's edge, by the angle k, adds the formula's last term.
     lateral, inverse, radius = sqrt(aside), 1.0 / size, sqrt(size)
     angle, sine = angle_of(lateral, along), lateral * inverse
     height = fma(lateral, own.sine, -margin)  # |w|·sin k
     versine = 0.5 * inverse * fma(radius - along, radius - along, aside)  # 1 − cos θ
     coversine = 0.5 * fma(own.cosine, own.cosine, (1.0 - own.sine) * (1.0 - own.sine))  # 1 − sin ψ
-    bulge = sine_deficit(larger(angle - spread, 0.0), height * radius * inverse)
+    bulge = sine_deficit(larger(angle - shortfall, 0.0), height * radius * inverse)
     by_aside = fma(-norm, sine, own.power)
     crossing = (
         fma(norm, fma(bulge, along, height * (coversine - versine)), loss),
@@ -94,7 +111,10 @@ def _angle_in_plane(along: Real, across: Real, wanted: Truth) -> Real:
 def _from_overlap(
     position: Position, own: Phase, norm: float, other: Phase, in_plane: Truth, wanted: Truth, corners: Array
 ) -> Slopes:
-    """Its rounding error is near 1e-16·|w|·|v|. The products are ordered to give exactly 0 at the teacher."""
+    """2π·L = ½·s(ψ)·|w|² + ½·s(ψ')·|v|² − |v|·overlap, and its derivatives. `in_plane` marks ρ = 0.
+
+    Its rounding error is near 1e-16·|w|·|v|. The products are ordered to give exactly 0 at the teacher.
+    """
     along, _, across, rest_size = position
     aside, zero = fma(across, across, rest_size), broadcast(0.0)
     size = fma(along, along, aside)
@@ -122,22 +142,20 @@ def _from_overlap(
 def neuron_slopes(
     position: Position, own: Phase, norm: float, other: Phase, is_real: bool, wanted: Truth, corners: Array
 ) -> Slopes:
-    """L and its derivatives. Each lane has its own form; the branches only skip what none `wanted` needs.
+    """L and its derivatives. `is_real` says whether the teacher is, and `corners` is from `make_corners`.
 
-    `is_real` says whether the `other` unit is. If that is compiled in, the forms it rules out are dropped.
+    Each lane takes the formula that suits its own student, and a formula that no `wanted` lane takes is
+    skipped. If `is_real` is compiled in, the formulas that it rules out are not compiled.
     """
     in_plane, zero = position.rest_size == 0.0, broadcast(0.0)
-    careful = (in_plane | (own.cosine == 0.0)) & is_real
+    by_angle = (in_plane | (own.cosine == 0.0)) & is_real
     slopes = zero, zero, zero, zero, zero
-    if mask_bits(wanted & ~careful):
-        slopes = _from_overlap(position, own, norm, other, in_plane, wanted & ~careful, corners)
-    if mask_bits(wanted & careful):
-        slopes = _chosen(careful, _beside_real_teacher(position, own, norm, wanted & careful), slopes)
-    closed = (
-        fma(position.along, position.along, fma(position.across, position.across, position.rest_size))
-        < COLLAPSED_SIZE
-    )
-    if seldom(mask_bits(wanted & closed)):  # at w = 0 no input opens the gate
+    if mask_bits(wanted & ~by_angle):
+        slopes = _from_overlap(position, own, norm, other, in_plane, wanted & ~by_angle, corners)
+    if mask_bits(wanted & by_angle):
+        slopes = _chosen(by_angle, _beside_real_teacher(position, own, norm, wanted & by_angle), slopes)
+    closed = size_of(position) < COLLAPSED_SIZE
+    if seldom(mask_bits(wanted & closed)):  # At w = 0 no input opens the gate.
         slopes = _chosen(closed, (broadcast(0.5 * other.power * norm * norm), zero, zero, zero, zero), slopes)
     loss, along, across, rest, phase = slopes
     return (

@@ -1,7 +1,8 @@
-"""The overlap 2π·E[f·g] of two units without bias, for Gaussian inputs. docs/exact.md has the maths.
+"""The overlap 2π·E[f·g] of two zReLUs f and g without bias, for Gaussian inputs. A ReLU has the phase π/2.
 
-The other unit's weights v have norm 1. The overlap sees w through three lengths: P + iQ, its complex
-coordinate along v, and ρ, the norm of the rest. `inverse` is 1/|w|².
+f has the weights w and the `own` phase ψ. g has weights v of norm 1, and the `other` phase ψ'. The overlap
+depends on w through three numbers only: P + iQ (`along`, `across`), its complex coordinate along v, and ρ²
+(`rest_size`), the squared norm of the rest. `inverse` is 1/|w|². docs/exact.md has the maths.
 """
 
 import math
@@ -15,11 +16,13 @@ from fastneuron.kernels.simd.memory import Array, aligned_zeros, load, store
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
 PER_TURN = 1 / (2 * math.pi)
-TINY = 1e-300  # decides a tie on a kink itself
-_U, _P, _Q, _A = range(4)
+TINY = 1e-300  # It decides ties on a kink, and keeps q from being 0 there.
+_U, _P, _Q, _A = range(4)  # the rows of a corner: U, p, q and A of `corner_overlap`
 
 
 class Phase(NamedTuple):
+    """A zReLU's phase ψ, with the functions of it that the formulas need."""
+
     angle: Real
     sine: Real
     cosine: Real
@@ -30,17 +33,17 @@ REAL_PHASE = Phase(math.pi / 2, 1.0, 0.0, math.pi)
 
 
 class Overlap(NamedTuple):
-    """A function of two units, and its derivatives."""
+    """The overlap of two units, and its derivatives."""
 
     value: Real
     along: Real  # by P
     across: Real  # by Q
     rest: Real  # by ρ, over ρ
-    phase: Real
-    other_phase: Real
+    phase: Real  # by ψ
+    other_phase: Real  # by ψ'
 
 
-# A²; the derivatives by U, p and ρ (over ρ); and two sums that make those by α and β.
+# Of one corner's term: A²; its derivatives by U, p and ρ (over ρ); and two parts of those by α and β.
 Corner = tuple[Real, Real, Real, Real, Real, Real]
 
 
@@ -54,7 +57,11 @@ def phase_of(angle: Real) -> Phase:
 def planar_overlap(
     along: Real, across: Real, angle: Real, inverse: Real, own: Phase, other: Phase
 ) -> Overlap:
-    """For ρ = 0, where the sectors lie in one plane, turned by the `angle` θ ≥ 0."""
+    """The overlap for ρ = 0, where the sectors lie in one plane and w is turned from v by θ = `angle`.
+
+    It is P·s(min(ψ, ψ')) if one sector is nested in the other, and 0 if they are apart. If they cross, it is
+    |w|·((ψ + ψ' − θ)·cos θ + ½·sin(2ψ − θ) + ½·sin(2ψ' − θ)).
+    """
     height = abs(across)
     sine = height * inverse
     nested, meeting = angle < abs(own.angle - other.angle), angle < larger(own.angle + other.angle, TINY)
@@ -83,7 +90,7 @@ def make_corners() -> Array:
 
 @inlined
 def _put_turned(corner: Array, along: Real, across: Real, rest_size: Real, cosine: Real, sine: Real) -> None:
-    """U, p and q for a pair of edges α and β, from the cosine and sine of α − β."""
+    """Write U, p and q of the corner (α, β), given the cosine and sine of α − β."""
     p = fma(along, sine, -(across * cosine))
     store(corner, _U, fma(across, sine, along * cosine))
     store(corner, _P, p)
@@ -92,12 +99,15 @@ def _put_turned(corner: Array, along: Real, across: Real, rest_size: Real, cosin
 
 @inlined
 def _corner(corner: Array, along: Real, inverse: Real, sines: Real, cosines: Real) -> Corner:
-    """The part of one pair of edges that depends on the angle A."""
+    """The `Corner` of the term P·A²/2 + A·(q·sines − (p²/q)·cosines).
+
+    `sines` is sin α·sin β, and `cosines` is cos α·cos β.
+    """
     u, p, q, angle = load(corner, _U), load(corner, _P), load(corner, _Q), load(corner, _A)
     per_q = 1.0 / q
     tilt = p * per_q
-    square, reach = tilt * tilt, tilt * p
-    by_angle = fma(along, angle, fma(q, sines, -(reach * cosines))) * inverse
+    square, p2_per_q = tilt * tilt, tilt * p
+    by_angle = fma(along, angle, fma(q, sines, -(p2_per_q * cosines))) * inverse
     by_q = fma(angle, fma(square, cosines, sines), -(by_angle * u))
     return (
         angle * angle,
@@ -105,13 +115,16 @@ def _corner(corner: Array, along: Real, inverse: Real, sines: Real, cosines: Rea
         tilt * fma(angle, -2.0 * cosines, by_q),
         by_q * per_q,
         fma(angle * tilt * u, square - 3.0, fma(p, square, -p)),
-        angle * (reach + q),
+        angle * (p2_per_q + q),
     )
 
 
 @portable
 def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real, Real, Real, Real, Real]:
-    """The corners (α, β) and (−α, −β): their derivatives by P, Q and ρ, and their two sums."""
+    """Add the corners a = (α, β) and b = (−α, −β), given the cosine and sine of α − β.
+
+    Returns the derivatives by P, Q and ρ (over ρ), and the two parts of those by the phases.
+    """
     return (
         fma(a[1] + b[1], cosine, fma(a[2] - b[2], sine, 0.5 * (a[0] + b[0]))),
         fma(a[1] - b[1], sine, -((a[2] + b[2]) * cosine)),
@@ -125,12 +138,19 @@ def _mirrored_sum(a: Corner, b: Corner, cosine: Real, sine: Real) -> tuple[Real,
 def corner_overlap(
     along: Real, across: Real, rest_size: Real, inverse: Real, own: Phase, other: Phase, corners: Array
 ) -> Overlap:
-    """For any w, with ρ² given, as a sum over the four pairs of edges. Its rounding error is near 1e-16·|w|.
+    """The overlap for any ρ, as a sum over the four *corners*: the pairs of edges α = ±ψ and β = ±ψ'.
 
-    The two pairs of corners cancel exactly if either phase is 0.
+    With Y = α − β, and σ the product of the two signs,
+
+        U = P·cos Y + Q·sin Y     p = P·sin Y − Q·cos Y     q = √(ρ² + p²)     A = atan2(q, −U)
+        term = P·A²/2 + A·(q·sin α·sin β − (p²/q)·cos α·cos β)
+        2π·overlap = P·(s(ψ)·s(ψ') − sin 2ψ·sin 2ψ') + Σ σ·term
+
+    Its rounding error is near 1e-16·|w|. The two pairs of corners cancel exactly if either phase is 0.
     """
     sines, cosines, floored = own.sine * other.sine, own.cosine * other.cosine, rest_size + TINY
     first, second = own.sine * other.cosine, own.cosine * other.sine
+    # These are the cosine and sine of ψ − ψ', and of ψ + ψ'.
     near, far = (cosines + sines, first - second), (cosines - sines, first + second)
     _put_turned(corners[0], along, across, floored, near[0], near[1])
     _put_turned(corners[1], along, across, floored, near[0], -near[1])
@@ -159,7 +179,7 @@ def corner_overlap(
         8.0 * own.angle * other.cosine, along, fma(-own.cosine, alike[3] + unlike[3], own.sine * even)
     )
     return Overlap(
-        fma(along, by_along, fma(across, by_across, rest_size * by_rest)),  # it is of degree 1 in w
+        fma(along, by_along, fma(across, by_across, rest_size * by_rest)),  # It is of degree 1 in w.
         by_along,
         by_across,
         by_rest,

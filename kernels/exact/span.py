@@ -16,10 +16,11 @@ from fastneuron.kernels.simd.threads import ABORT, read
 
 
 @inlined
-def _take_out(basis: Array, filled: int, room: int, rest: Array, placed: Array) -> float:
-    """Move what `rest` (1, 2d) has along the basis to `placed`. Returns the squared size left.
+def _project_out(basis: Array, filled: int, room: int, rest: Array, placed: Array) -> float:
+    """Move the components of `rest` (1, 2d) along the basis into `placed`. Returns the squared size left.
 
-    Of every `room` rows of the basis, the first so many are `filled`.
+    The basis has `room` rows, or two such blocks in a complex span, and the first `filled` of each are in
+    use.
     """
     inputs = basis.shape[1]
     for row in range(len(basis)):
@@ -37,7 +38,7 @@ def _take_out(basis: Array, filled: int, room: int, rest: Array, placed: Array) 
 
 @inlined
 def _nearest_before(units: Array, unit: int, inputs: int) -> int:
-    """The nearest of the earlier units, or −1 if the origin is nearer."""
+    """The earlier unit whose weights are nearest to this one's, or −1 if the origin is nearer."""
     nearest, least = -1, squared_size(units, unit, inputs)
     for other in range(unit):
         distance = 0.0
@@ -51,28 +52,32 @@ def _nearest_before(units: Array, unit: int, inputs: int) -> int:
 
 @inlined
 def _place(units: Array, basis: Array, rest: Array, placed: Array, is_complex: bool, pace: Array) -> None:
-    """Gram–Schmidt, twice over. Each unit adds to the basis while there is room."""
-    (span, inputs), dim = basis.shape, basis.shape[1] // 2
+    """Build one start's `basis` from its `units`, and write the units' coordinates into `placed`.
+
+    This is Gram–Schmidt, with each projection made twice. Unit j gives row j of the basis, unless the second
+    projection still halves the squared remainder, which shows that remainder to be rounding.
+    """
+    span, inputs = basis.shape
+    dim = inputs // 2
     room = span // 2 if is_complex else span
     for unit in range(len(units)):
         if read(pace, 0) >= ABORT:
             return
-        base = _nearest_before(units, unit, inputs)  # measured from there, a copy stays exactly one
+        # A unit is measured from its nearest neighbour, so that a copy gets exactly the same coordinates.
+        base = _nearest_before(units, unit, inputs)
         for k in range(inputs):
             rest[0, k] = units[unit, k] - (units[base, k] if base >= 0 else 0.0)
         for k in range(span):
             placed[unit, k] = placed[base, k] if base >= 0 else 0.0
-        before = _take_out(basis, unit, room, rest, placed[unit])
-        after = _take_out(basis, unit, room, rest, placed[unit])
+        before = _project_out(basis, unit, room, rest, placed[unit])
+        after = _project_out(basis, unit, room, rest, placed[unit])
         if unit < room and after >= max(0.5 * before, COLLAPSED_SIZE):
             placed[unit, unit] = sqrt(after)
             for k in range(inputs):
                 basis[unit, k] = rest[0, k] / placed[unit, unit]
             for k in range(dim if is_complex else 0):
-                basis[room + unit, k], basis[room + unit, dim + k] = (
-                    -basis[unit, dim + k],
-                    basis[unit, k],
-                )
+                basis[room + unit, k] = -basis[unit, dim + k]
+                basis[room + unit, dim + k] = basis[unit, k]
         for k in range(EXTRAS):
             placed[unit, span + k] = units[unit, inputs + k]
 
@@ -81,9 +86,10 @@ def _place(units: Array, basis: Array, rest: Array, placed: Array, is_complex: b
 def place_in_spans(
     units: Array, bases: Array, rest: Array, placed: Array, is_complex: bool, pace: Array
 ) -> None:
-    """Fill zeroed `bases` and `placed` for each start's `units`, which begin with the teacher's.
+    """Find each start's basis, and the coordinates of its `units`, which begin with the teacher's.
 
-    It leaves them unfinished once the pace says ABORT.
+    They go into `bases` and `placed`, which must hold zeros, and are left unfinished once the pace says
+    ABORT. `rest` (1, 2d) is scratch.
     """
     for start in range(len(units)):
         _place(units[start], bases[start], rest, placed[start], is_complex, pace)
@@ -91,7 +97,10 @@ def place_in_spans(
 
 @inlined
 def _leave_span(basis: Array, row: Array, unit: int, inputs: int, weights: Array) -> None:
-    """The unit's new place in the row may overlap its old one, and those of the units after it."""
+    """Replace one unit's coordinates x in a recorded `row` by its weights Σ x_j·basis[j].
+
+    The weights take more room, and overwrite the coordinates of later units. So the last unit must go first.
+    """
     span = len(basis)
     old, new = ROW_POINT + unit * (span + EXTRAS), ROW_POINT + unit * (inputs + EXTRAS)
     for k in range(0, inputs, LANES):
@@ -111,7 +120,7 @@ def _leave_span(basis: Array, row: Array, unit: int, inputs: int, weights: Array
 
 @kernel
 def leave_spans(bases: Array, counts: Array, rows: Array, width: int, weights: Array, pace: Array) -> None:
-    """Turn the points of each start's first so many rows into weights, in place.
+    """Turn the points of each start's first `counts[start]` rows into weights, in place.
 
     The bases' rows are padded to whole lanes, and `weights` is scratch of that length.
     It leaves the rows unfinished once the pace says ABORT.

@@ -1,4 +1,4 @@
-"""The standard normal density, its tails, its quantiles and its integral against a squared line."""
+"""The standard normal density φ: tails, quantiles, and the integral of a linear function's square."""
 
 import math
 from typing import NamedTuple
@@ -7,8 +7,8 @@ from fastneuron.kernels.maths.elementary import exp, larger, log, polynomial, sm
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, fma, sqrt, where
 
-CUTOFF = 16.0  # the density is 1e-56 there, and a line is cut off
-_THIN = 0.01  # below this length, differences of tails would cancel
+CUTOFF = 16.0  # A line is cut off at this distance, where the density is 1e-56.
+_THIN = 0.01  # On a shorter interval, a difference of tails would cancel.
 
 _LOG_PEAK = -0.5 * math.log(2 * math.pi)
 
@@ -28,7 +28,7 @@ _QUANTILE = (
 
 
 class Cut(NamedTuple):
-    """An end of an interval."""
+    """An end of an interval, with φ and its tail there."""
 
     place: Real
     density: Real
@@ -37,12 +37,13 @@ class Cut(NamedTuple):
 
 @portable
 def quantile(share: Real) -> Real:
-    """Within 1e-5."""
+    """The place below which this share of the distribution lies, to within 1e-5."""
     return fma(2.0, share, -1.0) * polynomial(sqrt(2.0 - log(4.0 * share * (1.0 - share))), _QUANTILE)
 
 
 @portable
 def cut_at(place: Real) -> Cut:
+    """The `Cut` at a place, or at ±CUTOFF if it lies beyond."""
     place = larger(smaller(place, CUTOFF), -CUTOFF)
     density = exp(fma(-0.5 * place, place, _LOG_PEAK))
     tail = density * polynomial(4.0 / (4.0 + abs(place)) - 0.6, _MILLS_RATIO)
@@ -51,12 +52,15 @@ def cut_at(place: Real) -> Cut:
 
 @portable
 def integral_of_square(low: Cut, high: Cut, length: Real, intercept: Real, rise: Real) -> Real:
-    """∫ (intercept + rise·t)²·φ(t) dt. The caller may know `length` far better than the ends themselves."""
+    """∫ (intercept + rise·t)²·φ(t) dt from `low` to `high`.
+
+    `length` is the distance between the two, which the caller may know far better than the ends themselves.
+    """
     first, last = fma(rise, low.place, intercept), fma(rise, high.place, intercept)
     mass = high.tail - low.tail + where((low.place <= 0.0) & (high.place > 0.0), 1.0, 0.0)
     ends = (intercept + first) * low.density - (intercept + last) * high.density
     thick = fma(fma(intercept, intercept, rise * rise), mass, rise * ends)
-    # The trapezoid rule, corrected by the slopes at the ends.
+    # A thin interval gets the trapezoid rule, corrected by the slopes at its ends.
     left, right = first * low.density, last * high.density
     bend = left * fma(-low.place, first, 2.0 * rise) - right * fma(-high.place, last, 2.0 * rise)
     thin = length * fma(length * (1 / 12), bend, 0.5 * fma(left, first, right * last))

@@ -1,6 +1,8 @@
-"""Which way the lines run, and all that a line needs as affine functions, *affines*, of where it lies.
+"""Which way the lines run, and where they meet the units' edges, at which the gates open and shut.
 
-A form is a row like those of `parts`: a constant, the rise along the line, and the coordinates across it.
+All that the integral along a line needs is an affine function of where the line lies. Such a function, an
+*affine*, is a row like those of `SignedUnits.parts`: a constant, the rise along the line, and a factor for
+each coordinate across it.
 """
 
 from typing import NamedTuple
@@ -22,24 +24,27 @@ from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.primitives import fma, sqrt
 
-ALONG, ACROSS = 1, 2  # columns of a form
+ALONG, ACROSS = 1, 2  # the columns of an affine: its rise, and the first of the coordinates across
 
-_OUT_OF_REACH = 13.0  # standard deviations; an edge beyond them has no say
-_WELL_CROSSED = 1.6  # the mean of 1/|cos|
-_TURNS = 16
+_OUT_OF_REACH = 13.0  # An edge more standard deviations away has no say in where the lines run.
+_WELL_CROSSED = 1.6  # A direction with a smaller mean of 1/|cos| is good enough.
+_TURNS = 16  # the most directions that are tried
 _LEAST_RISE = 1e-14  # of |w|, so that an edge parallel to the lines is still met, far away
-_FAR = 1.5  # in spreads of the lines
+_FAR = 1.5  # An edge further away, in the lines' standard deviations, gets lines of its own.
 
 
 class Geometry(NamedTuple):
-    """A real unit has one form: where the line meets its edge. A complex unit has three: its output, and
-    where the line meets each edge, or how far that is past its twin's. The far edges' affines come last.
+    """The edges and affines of one student with its teacher. Each thread has its own.
+
+    A real unit has one affine: where the line meets its edge. A complex unit has three: its output, and where
+    the line meets each edge, or how far that is past its twin's. The far edges' affines come last. An edge's
+    *margin* is the linear function of z that is 0 on the edge, and positive on the open side.
     """
 
     affines: Array  # (5·units + 3, columns)
-    first_affine: Array  # (units,), integers
+    first_affine: Array  # (units,), integers: each unit's first row of `affines`
     rises: Array  # (units, 3): along a line, of the unit's output and of the margins of its two edges
-    normals: Array  # (2·units, columns)
+    normals: Array  # (2·units, columns): each edge's normal
     nearest: Array  # (2·units, columns): each edge's stake, and its point that is nearest to the origin
     shares: Array  # (2·units,): of the effort, for each edge
     directions: Array  # (3, columns): the best so far, the one on trial, and a turn
@@ -47,6 +52,7 @@ class Geometry(NamedTuple):
 
 @inlined
 def _inner(left: Array, row: int, right: Array, other: int, start: int, stop: int) -> float:
+    """The dot product of left[row] and right[other], over the columns from `start` to `stop`."""
     result = 0.0
     for k in range(start, stop):
         result = fma(left[row, k], right[other, k], result)
@@ -57,19 +63,23 @@ def _inner(left: Array, row: int, right: Array, other: int, start: int, stop: in
 def _mix(
     to: Array, row: int, p: float, left: Array, i: int, q: float, right: Array, j: int, stop: int
 ) -> None:
-    """to[row] = p·left[i] + q·right[j]."""
+    """to[row] = p·left[i] + q·right[j], in the first `stop` columns."""
     for k in range(stop):
         to[row, k] = fma(p, left[i, k], q * right[j, k])
 
 
 @inlined
 def _away_from_zero(value: float, least: float) -> float:
+    """The value, or `least` in its place if it is within ±least of 0."""
     return max(value, least) if value >= -least else min(value, -least)
 
 
 @inlined
 def list_edges(units: Array, parts: Array, count: int, columns: int, geometry: Geometry) -> int:
-    """Fill `normals`, `nearest` and `shares` for the edges within reach, and count them."""
+    """Fill `normals`, `nearest` and `shares` for the edges within reach. Returns their number.
+
+    A twin's edges stand for those of the unit that is held as a difference from it.
+    """
     edges = 0
     for unit in range(count):
         if units[unit, TWIN] >= 0.0:
@@ -77,6 +87,7 @@ def list_edges(units: Array, parts: Array, count: int, columns: int, geometry: G
         a, c, cosine, per_norm = 2 * unit, 2 * unit + 1, units[unit, COSINE], 1.0 / units[unit, NORM]
         for edge in range(1 if cosine == 0.0 else 2):
             sine = (1 - 2 * edge) * units[unit, SINE]
+            # In the plane of z, (re, im) leads from the bias to the edge's nearest point, in units of |w|.
             radius = max(parts[a, 0] * cosine + parts[c, 0] * sine, 0.0)
             re, im = (radius * cosine - parts[a, 0]) * per_norm, (radius * sine - parts[c, 0]) * per_norm
             if re * re + im * im < _OUT_OF_REACH * _OUT_OF_REACH:
@@ -92,7 +103,11 @@ def list_edges(units: Array, parts: Array, count: int, columns: int, geometry: G
 
 @inlined
 def choose_direction(edges: int, columns: int, normals: Array, shares: Array, directions: Array) -> None:
-    """Lower the mean of 1/|cos| over the edges' normals, with which the variance from thin wedges grows."""
+    """Write into directions[0] a direction for the lines that crosses the edges steeply.
+
+    It seeks a low Σ share/|cos| over the angles to the edges' normals, since the variance from thin wedges
+    grows with that. It begins at a signed sum of the normals, and turns by ever smaller steps.
+    """
     best, trial, turn = 0, 1, 2
     for k in range(columns):
         directions[best, k] = directions[trial, k] = directions[turn, k] = 0.0
@@ -116,14 +131,13 @@ def choose_direction(edges: int, columns: int, normals: Array, shares: Array, di
             _mix(directions, best, 1.0, directions, trial, 0.0, directions, trial, columns)
         if score < _WELL_CROSSED:
             return
-        step = 0.9 / (
-            (1 + attempt) * sqrt(_inner(directions, turn, directions, turn, ALONG, columns) + 1e-300)
-        )
+        length = sqrt(_inner(directions, turn, directions, turn, ALONG, columns) + 1e-300)
+        step = 0.9 / ((1 + attempt) * length)
 
 
 @inlined
 def align(rows: Array, count: int, columns: int, directions: Array) -> None:
-    """Reflect the coordinates so that the chosen direction is the axis ALONG."""
+    """Reflect the coordinates of the first `count` rows, so that the chosen direction is the axis ALONG."""
     lead = directions[0, ALONG]
     sign = 1.0 if lead >= -TIE else -1.0
     for row in range(count):
@@ -136,7 +150,10 @@ def align(rows: Array, count: int, columns: int, directions: Array) -> None:
 
 @inlined
 def write_unit_affines(units: Array, parts: Array, count: int, columns: int, geometry: Geometry) -> int:
-    """Returns the number of affines."""
+    """Fill `rises`, `first_affine` and the units' affines, as `Geometry` has them. Returns how many.
+
+    A line meets an edge at t = −margin/rise, with the margin taken at t = 0.
+    """
     affines, rises, row = geometry.affines, geometry.rises, 0
     for unit in range(count):
         a, c, twin = 2 * unit, 2 * unit + 1, int(units[unit, TWIN])
@@ -156,23 +173,14 @@ def write_unit_affines(units: Array, parts: Array, count: int, columns: int, geo
             side, at = 2 * edge - 3, row + edge
             _mix(affines, at, sine, parts, a, side * units[unit, COSINE], parts, c, columns)
             rise = affines[at, ALONG]
-            if twin >= 0:  # what the margin has beyond the twin's, where the line meets the twin's edge
+            if twin >= 0:  # Take what the margin has beyond the twin's, where the line meets the twin's edge.
                 more_sine = half_gap * (units[unit, COSINE] + units[twin, COSINE])
                 more_cosine = -half_gap * (sine + units[twin, SINE])
                 _mix(affines, at, 1.0, affines, at, more_sine, parts, 2 * twin, columns)
                 _mix(affines, at, 1.0, affines, at, side * more_cosine, parts, 2 * twin + 1, columns)
                 rise = fma(multiple, rises[twin, edge], affines[at, ALONG])
-                _mix(
-                    affines,
-                    at,
-                    1.0,
-                    affines,
-                    at,
-                    affines[at, ALONG],
-                    affines,
-                    geometry.first_affine[twin] + edge,
-                    columns,
-                )
+                twin_edge = geometry.first_affine[twin] + edge
+                _mix(affines, at, 1.0, affines, at, affines[at, ALONG], affines, twin_edge, columns)
             rises[unit, edge] = _away_from_zero(rise, least)
             _mix(affines, at, -1.0 / rises[unit, edge], affines, at, 0.0, affines, at, columns)
         row += 3
@@ -181,9 +189,11 @@ def write_unit_affines(units: Array, parts: Array, count: int, columns: int, geo
 
 @inlined
 def write_far_affines(edges: int, columns: int, std: float, row: int, geometry: Geometry) -> int:
-    """μ·x − |μ|²/2 for each edge whose nearest point μ few lines would pass. Returns the number of affines.
+    """Append, from `row` on, an affine for each edge that few lines would pass. Returns the count of all.
 
-    In place of a rise, such a form has its edge's share.
+    Such a *far* edge gets a family of lines around its nearest point μ. Its affine μ·x − |μ|²/2, over the
+    lines' variance, is the logarithm of that family's density over the central one's. In place of a rise it
+    holds the edge's share.
     """
     for edge in range(edges):
         size = _inner(geometry.nearest, edge, geometry.nearest, edge, ACROSS, columns)

@@ -2,6 +2,7 @@
 
 On a line the residual is linear between *events*, where a unit switches on or off, so its square has a closed
 integral. The lines pass through the points of a lattice, which is doubled until their mean has settled.
+Family 0 of the lines is centred on the origin. Each edge far from there has a further *family* around it.
 """
 
 import math
@@ -38,9 +39,10 @@ from fastneuron.kernels.simd.primitives import Real, Word, fma, sqrt, where
 from fastneuron.kernels.simd.threads import ABORT, read
 
 _MOST_LINES = 2**20
-COSETS = 16  # the lattice splits into this many shifted copies of a coarser one, whose scatter is watched
+COSETS = 16  # The lattice is so many shifted copies of a coarser one, and their scatter gives the error.
 
-# An event lies at PLACE + NUDGE, and adds INTERCEPT + RISE·t to the residual.
+# An event lies at t = PLACE + NUDGE, and from there on adds INTERCEPT + RISE·t to the residual. The nudge is
+# the distance from a twin's event, which is kept apart since it may be too small to change the place.
 EVENT_FIELDS = 4
 _PLACE, _NUDGE, _INTERCEPT, _RISE = range(EVENT_FIELDS)
 
@@ -56,34 +58,38 @@ _HALF_WORD, _HALFWAY = np.uint64(32), np.uint64(2**31)
 
 
 class LineTile(NamedTuple):
-    """LANES lines."""
+    """The scratch for a line in each lane, and the sums over the lines so far. Each thread has its own."""
 
-    point: Array  # (columns, LANES)
-    values: Array  # (affines, LANES)
+    point: Array  # (columns, LANES): where the lines lie, in the columns from ACROSS on
+    values: Array  # (affines, LANES): the affines' values there
     events: Array  # (2·units, EVENT_FIELDS, LANES)
-    fresh: Array  # (COSETS / LANES, LANES): sums over the latest lines
+    fresh: Array  # (COSETS / LANES, LANES): each coset's sum over the latest lines
     sums: Array  # (2, COSETS): over all lines, and room to regroup them
 
 
 class Integrand(NamedTuple):
-    """One family of lines is centred on the origin, and one on each far edge."""
+    """The sizes and constants of one student's integral."""
 
     units: int
     columns: int
     unit_affines: int
-    affines: int
-    constant: float
+    affines: int  # the units', and then one for each far family
+    constant: float  # the part of the residual from units without weights
     std: float  # the lines' standard deviation; above 1, since the square weighs the tails
 
 
 @portable
 def fewest_lines(across: int) -> int:
+    """The size of the first lattice, for so many coordinates across the lines."""
     return 2048 if across > 1 else 1024
 
 
 @inlined
 def _place_lines(position: Word, family: int, integrand: Integrand, affines: Array, point: Array) -> Real:
-    """`position` is k/n in units of 2⁻³². Returns the points' squared lengths."""
+    """Write into `point` where a family's lines lie. Returns their squared distances from the origin.
+
+    Each lane has the point k of a lattice of n, and `position` is k/n in units of 2⁻³².
+    """
     size, spare = broadcast(0.0), broadcast(0.0)
     for k in range(integrand.columns - ACROSS):
         if k < len(_LATTICE):
@@ -102,8 +108,8 @@ def _place_lines(position: Word, family: int, integrand: Integrand, affines: Arr
 
 
 @inlined
-def _evaluate(integrand: Integrand, affines: Array, point: Array, values: Array) -> None:
-    """Four affines at a time, to hide latency."""
+def _evaluate_affines(integrand: Integrand, affines: Array, point: Array, values: Array) -> None:
+    """Fill `values` with the affines at the lines' `point`, four at a time to hide the latency."""
     for row in range(0, integrand.affines, 4):
         p, q = broadcast(affines[row, 0]), broadcast(affines[row + 1, 0])
         r, s = broadcast(affines[row + 2, 0]), broadcast(affines[row + 3, 0])
@@ -119,7 +125,10 @@ def _evaluate(integrand: Integrand, affines: Array, point: Array, values: Array)
 
 @inlined
 def _weight(size: Real, integrand: Integrand, affines: Array, values: Array) -> Real:
-    """The inputs' density over that of all families together."""
+    """The lines' importance weights: the inputs' density over that of all families together.
+
+    `size` is the lines' squared distance from the origin.
+    """
     per_variance, crowding = 1.0 / (integrand.std * integrand.std), broadcast(1.0)
     for row in range(integrand.unit_affines, integrand.affines):
         exponent = larger(smaller(load(values, row) * per_variance, 600.0), -600.0)
@@ -140,7 +149,10 @@ def _put(events: Array, index: int, place: Real, nudge: Real, intercept: Real, r
 def _list_events(
     integrand: Integrand, units: Array, geometry: Geometry, values: Array, events: Array
 ) -> tuple[int, Real, Real]:
-    """Returns their number, and the residual's intercept and rise before the first."""
+    """Write the units' events on each line, unsorted.
+
+    Returns their number, and the residual's intercept and rise before the first of them.
+    """
     count, zero = 0, broadcast(0.0)
     start_intercept, start_rise = broadcast(integrand.constant), zero
     for unit in range(integrand.units):
@@ -157,14 +169,14 @@ def _list_events(
                 nudge, other_nudge, row = place, other, geometry.first_affine[twin]
                 place, other = load(values, row + 1), load(values, row + 2)
             beyond = sign * ((other - place) + (other_nudge - nudge)) > 0.0
-            if opens != (
-                geometry.rises[unit, 2] > 0.0
-            ):  # in through one edge and out through the other, if at all
+            other_opens = geometry.rises[unit, 2] > 0.0
+            if opens != other_opens:  # The line enters by one edge and leaves by the other, if at all.
                 intercept, rise = where(beyond, sign * intercept, 0.0), where(beyond, sign * rise, 0.0)
                 _put(events, count, place, nudge, intercept, rise)
                 _put(events, count + 1, other, other_nudge, -intercept, -rise)
                 count += 2
                 continue
+            # The gate opens at the later edge, or shuts at the earlier one.
             place, nudge = where(beyond, other, place), where(beyond, other_nudge, nudge)
         if not opens:
             start_intercept, start_rise = start_intercept + intercept, start_rise + rise
@@ -174,14 +186,18 @@ def _list_events(
 
 
 @inlined
-def _gap(events: Array, first: int, second: int) -> Real:
+def _distance(events: Array, first: int, second: int) -> Real:
+    """How far the second event lies past the first. Between twins it keeps the nudges' digits."""
     places = load(events, (second, _PLACE)) - load(events, (first, _PLACE))
     return places + (load(events, (second, _NUDGE)) - load(events, (first, _NUDGE)))
 
 
 @inlined
 def _sort(events: Array, count: int) -> None:
-    """Batcher's merge exchange (Knuth's Algorithm 5.2.2M), whose comparisons are the same in every lane."""
+    """Sort each lane's events by their place.
+
+    This is Batcher's merge exchange (Knuth's Algorithm 5.2.2M), which compares the same pairs in every lane.
+    """
     top = 1
     while 2 * top < count:
         top *= 2
@@ -191,7 +207,7 @@ def _sort(events: Array, count: int) -> None:
         while distance:
             first = wanted
             while first + distance < count:
-                swap = _gap(events, first, first + distance) < 0.0
+                swap = _distance(events, first, first + distance) < 0.0
                 for field in range(EVENT_FIELDS):
                     low, high = load(events, (first, field)), load(events, (first + distance, field))
                     store(events, (first, field), where(swap, high, low))
@@ -205,16 +221,14 @@ def _sort(events: Array, count: int) -> None:
 
 @inlined
 def _integrate(events: Array, count: int, intercept: Real, rise: Real) -> Real:
+    """∫ residual²·φ(t) dt along each line, given its sorted events and the residual before the first."""
     result, low, whole = broadcast(0.0), cut_at(broadcast(-CUTOFF)), broadcast(CUTOFF)
     for index in range(count):
         high = cut_at(load(events, (index, _PLACE)) + load(events, (index, _NUDGE)))
-        length = _gap(events, index - 1, index) if index else whole
+        length = _distance(events, index - 1, index) if index else whole
         result += integral_of_square(low, high, length, intercept, rise)
-        low, intercept, rise = (
-            high,
-            intercept + load(events, (index, _INTERCEPT)),
-            rise + load(events, (index, _RISE)),
-        )
+        low = high
+        intercept, rise = intercept + load(events, (index, _INTERCEPT)), rise + load(events, (index, _RISE))
     return result + integral_of_square(low, cut_at(whole), whole, intercept, rise)
 
 
@@ -229,7 +243,10 @@ def _add_family(
     tile: LineTile,
     pace: Array,
 ) -> None:
-    """Add to `fresh` a lattice of this many lines, or as many that lie between those."""
+    """Add to `tile.fresh` the weighted integrals along a lattice of so many `lines` of one family.
+
+    With `between`, it takes the lines halfway between those, which double that lattice.
+    """
     point, values, events, fresh, _ = tile
     stride = 2**32 // lines
     for first in range(0, lines, LANES):
@@ -237,7 +254,7 @@ def _add_family(
             return
         position = count_from(first) * np.uint64(stride) + np.uint64(stride // 2 if between else 0)
         size = _place_lines(position, family, integrand, geometry.affines, point)
-        _evaluate(integrand, geometry.affines, point, values)
+        _evaluate_affines(integrand, geometry.affines, point, values)
         count, intercept, rise = _list_events(integrand, units, geometry, values, events)
         _sort(events, count)
         row, weight = first % COSETS // LANES, _weight(size, integrand, geometry.affines, values)
@@ -246,7 +263,10 @@ def _add_family(
 
 @inlined
 def _absorb(fresh: Array, sums: Array, between: bool) -> tuple[float, float]:
-    """Move `fresh` into the cosets' sums. Returns their total, and its relative standard error."""
+    """Move `fresh` into the cosets' sums. Returns their total, and its relative standard error.
+
+    With `between`, the lattice has doubled: the old line k has become 2k, and the fresh line k is 2k + 1.
+    """
     for coset in range(COSETS):
         sums[1, coset] = 0.0
     for coset in range(COSETS):
@@ -266,7 +286,10 @@ def _absorb(fresh: Array, sums: Array, between: bool) -> tuple[float, float]:
 
 @inlined
 def _share_lines(integrand: Integrand, affines: Array) -> int:
-    """The central family's first lines. Each far family's share is rounded up to what a lattice can have."""
+    """Give the size of the central family's first lattice, and fit the far families' shares to it.
+
+    Each share is rounded up, so that its family has a power of two of lines, and at least COSETS.
+    """
     families = integrand.affines - integrand.unit_affines
     lines = fewest_lines(integrand.columns - ACROSS) * (2 if families else 1)
     while lines < COSETS * families:
@@ -290,15 +313,17 @@ def line_losses(
     losses: Array,
     pace: Array,
 ) -> None:
-    """The scratch arrays are one thread's own, zeroed at first. A student that is not finite gets NaN.
+    """Fill `losses` with each student's loss, or with NaN if the student is not finite.
 
-    Once the pace says ABORT, it returns with the losses unfinished.
+    Lines are added until the relative standard error is under the `tolerance`. The three tuples of scratch
+    must hold zeros at first. Once the pace says ABORT, it returns with the losses unfinished.
     """
     units, parts = span.units, span.parts
     for index in range(len(students)):
-        count, taught = add_units(teacher, -1.0, 0, span)
-        count, learnt = add_units(students[index], 1.0, count, span)
-        if math.isnan(taught + learnt):
+        count, of_teacher = add_units(teacher, -1.0, 0, span)
+        count, of_student = add_units(students[index], 1.0, count, span)
+        constant = of_teacher + of_student
+        if math.isnan(constant):
             losses[index] = math.nan
             continue
         pair_units(count, span, pace)
@@ -312,7 +337,7 @@ def line_losses(
         std = sqrt(1.0 + 4.0 / max(columns - ACROSS, 3))
         unit_affines = write_unit_affines(units, parts, count, columns, geometry)
         affines = write_far_affines(edges, columns, std, unit_affines, geometry)
-        integrand = Integrand(count, columns, unit_affines, affines, taught + learnt, std)
+        integrand = Integrand(count, columns, unit_affines, affines, constant, std)
 
         lines, between = _share_lines(integrand, geometry.affines), False
         while True:
@@ -322,7 +347,9 @@ def line_losses(
             if read(pace, 0) >= ABORT:
                 return
             result, error = _absorb(tile.fresh, tile.sums, between)
-            lines, between = 2 * lines if between else lines, True
+            if between:
+                lines *= 2
+            between = True
             if not error > tolerance or lines >= _MOST_LINES:
                 break
         losses[index] = larger(0.5 * result / lines, 0.0)

@@ -16,19 +16,22 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, sqrt
 from fastneuron.kernels.simd.threads import ABORT, read
 
-# Columns of `units`. GAIN is the output weight, negated for the teacher; TWIN is −1 for none. GAP is the
-# relative distance to the most similar unit. STAKE is a guess at the loss due to it, to steer effort.
+# The columns of `units`. GAIN is the output weight, negated for the teacher, and ANGLE is the phase. TWIN is
+# −1 for none, and MULTIPLE is the factor on the twin. GAP is the relative distance to the most similar unit.
+# STAKE is a guess at the loss that is due to the unit, by which effort is shared out.
 UNIT_FIELDS = 9
 GAIN, ANGLE, SINE, COSINE, NORM, TWIN, MULTIPLE, GAP, STAKE = range(UNIT_FIELDS)
 
-TIE = 1e-6  # symmetry makes exact ties, which rounding must not decide
-_NO_WEIGHTS = 1e-140
-_TWINS_WITHIN = 1e-6
+TIE = 1e-6  # the slack in comparisons: symmetry makes exact ties, which rounding must not decide
+_NO_WEIGHTS = 1e-140  # A unit with a smaller norm is a constant.
+_TWINS_WITHIN = 1e-6  # a GAP
 _HEDGE = 0.1  # the effort that is spread evenly, in case the stakes mislead
-_SPENT = 1e-14  # of a vector's length; what is left of it then is rounding
+_SPENT = 1e-14  # Once only this share of a vector's length is left, the rest is rounding.
 
 
 class SignedUnits(NamedTuple):
+    """The units of a student and its teacher, whose sum is the residual. Each thread has its own."""
+
     units: Array  # (units, UNIT_FIELDS)
     parts: Array  # (2·units, 1 + the largest rank)
     vectors: Array  # (2·units, chunks, LANES): the parts' weights, padded with zeros
@@ -46,6 +49,7 @@ def _dot(vectors: Array, first: int, second: int) -> float:
 
 @inlined
 def _subtract(vectors: Array, row: int, multiple: float, other: int) -> None:
+    """vectors[row] −= multiple·vectors[other]."""
     for chunk in range(vectors.shape[1]):
         store(
             vectors, (row, chunk), fma(-multiple, load(vectors, (other, chunk)), load(vectors, (row, chunk)))
@@ -54,7 +58,10 @@ def _subtract(vectors: Array, row: int, multiple: float, other: int) -> None:
 
 @inlined
 def _gap(units: Array, parts: Array, vectors: Array, unit: int, other: int) -> float:
-    """From `unit` to the multiple of `other` that has its norm."""
+    """How far a unit is from the multiple of `other` that has its norm.
+
+    That is the distance of their weights and biases over the norm, plus the difference of their phases.
+    """
     multiple, sums = units[unit, NORM] / units[other, NORM], broadcast(0.0)
     for chunk in range(vectors.shape[1]):
         rest = fma(-multiple, load(vectors, (2 * other, chunk)), load(vectors, (2 * unit, chunk)))
@@ -67,7 +74,11 @@ def _gap(units: Array, parts: Array, vectors: Array, unit: int, other: int) -> f
 
 @inlined
 def pair_units(count: int, span: SignedUnits, pace: Array) -> None:
-    """Set GAP, STAKE, TWIN and MULTIPLE, and turn each unit that has a twin into its difference."""
+    """Set each unit's GAP, STAKE, TWIN and MULTIPLE, and turn a unit that has a twin into its difference.
+
+    The stake has two parts: the wedge between the unit's edges and those of the most similar unit, and the
+    part of its output that the latter does not cancel.
+    """
     units, parts, vectors, _, _ = span
     for unit in range(count):
         if read(pace, 0) >= ABORT:
@@ -92,7 +103,7 @@ def pair_units(count: int, span: SignedUnits, pace: Array) -> None:
 
 @inlined
 def shares_by_stake(table: Array, rows: int, column: int, shares: Array) -> None:
-    """Shares of the effort for a column of stakes."""
+    """Fill `shares` of the effort, mostly in proportion to the stakes in a column of the table."""
     whole = 1e-300
     for row in range(rows):
         whole += table[row, column]
@@ -102,14 +113,18 @@ def shares_by_stake(table: Array, rows: int, column: int, shares: Array) -> None
 
 @inlined
 def add_units(model: Array, sign: float, count: int, span: SignedUnits) -> tuple[int, float]:
-    """Append the units whose output varies. Returns the new count, and the output of the others."""
+    """Append a model's units to the `count` in the span, with their output weights times `sign`.
+
+    Only those whose output varies are appended. Returns the new count, and the constant output of the others,
+    which is NaN if a unit is not finite.
+    """
     units, parts, vectors, flat, _ = span
     dim, constant = (model.shape[1] - EXTRAS) // 2, 0.0
     for j in range(len(model)):
         gain, angle = sign * model[j, 2 * dim + OUTPUT], model[j, 2 * dim + PARAMETER]
         sector, row = sector_of(angle, 0.0), 2 * count
-        is_complex = 1.0 if sector.cosine != 0.0 else 0.0  # a real unit's c plays no part
-        for part in range(2):  # the padding, whatever an earlier student left there
+        is_complex = 1.0 if sector.cosine != 0.0 else 0.0  # A real unit's c plays no part.
+        for part in range(2):  # An earlier student may have left numbers in the padding.
             store(vectors, (row + part, vectors.shape[1] - 1), broadcast(0.0))
         for k in range(dim):
             flat[row, k], flat[row, dim + k] = model[j, k], model[j, dim + k]
@@ -130,9 +145,10 @@ def add_units(model: Array, sign: float, count: int, span: SignedUnits) -> tuple
 
 @inlined
 def find_coordinates(count: int, span: SignedUnits, shares: Array, pace: Array) -> int:
-    """Gram–Schmidt, weightiest vector first, since the points are most even in their first coordinates.
+    """Write the vectors' coordinates into `parts`. Returns how many columns are in use, at least 2.
 
-    Returns the number of columns of `parts` in use, which is at least 2.
+    This is Gram–Schmidt, with the vector that matters most taken first, since the lattice of lines is most
+    even in its first coordinates.
     """
     units, parts, vectors, _, sizes = span
     shares_by_stake(units, count, STAKE, shares)
@@ -143,7 +159,7 @@ def find_coordinates(count: int, span: SignedUnits, shares: Array, pace: Array) 
         for row in range(2 * count):
             parts[row, column] = 0.0
             unit, left = row // 2, sqrt(sizes[row, 1] / sizes[row, 0])
-            # What parts two similar units matters as much as they do.
+            # The small difference between two similar units matters as much as they do.
             gap = 1.0 if units[unit, TWIN] >= 0.0 else max(units[unit, GAP], _TWINS_WITHIN)
             weight = shares[unit] * left / (left + gap)
             if left > _SPENT and weight > most * (1.0 + TIE):

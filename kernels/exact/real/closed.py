@@ -1,21 +1,22 @@
-"""The overlaps that have a closed form. Neither allows a bias."""
+"""The two methods whose overlaps have a closed form: for erf and for ramps. Neither allows a bias."""
 
 import math
 
+from fastneuron.kernels.exact.pairs import add_product
 from fastneuron.kernels.exact.real.nodes import BY_A, BY_P, GIVEN_NORM, GIVEN_PARAMETER
 from fastneuron.kernels.exact.real.units import (
     SIZE,
     OverlapMethod,
     PreparedUnits,
     TiledStudent,
-    add_product,
     of_partner,
     over_start,
     squared_norm,
+    write_direction,
     write_vector,
 )
 from fastneuron.kernels.maths.elementary import HALF_PI, larger, polynomial
-from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.lanes import broadcast
 from fastneuron.kernels.simd.memory import Array, load, store
@@ -40,16 +41,16 @@ _ARCSINE = (
 )
 _ARCSINE_EVEN, _ARCSINE_ODD = _ARCSINE[::2], _ARCSINE[1::2]  # Two short chains run side by side.
 
-STRENGTH, SHRINKING = range(2)  # An arcsine's profile: o·height, and t.
-ANGLES, RADIAL = range(2)  # its sums
+STRENGTH, SHRINKING = range(2)  # An erf unit's profile: o·height, and t.
+ANGLES, RADIAL = range(2)  # Its sums: of o'·height' times asin x, and times −x/√(1 − x²).
 EVEN, ODD, NORM = range(3)  # A ramp's profile: o·|w|·e, o·|w|·l and |w|.
 EVEN_BY_P, ODD_BY_P, RAMP_TERMS = 2, 3, 4  # Its terms are e and l, and then their slopes in p.
-ARCS, DOTS, SINES = range(3)  # its sums
+ARCS, DOTS, SINES = range(3)  # Its sums: of (2/π)·EVEN'·ρ·asin ρ, of ODD'·ρ, and of (2/π)·EVEN'·√(1 − ρ²).
 
 
 @inlined
 def _arcsine(sine: Real, cosine: Real) -> Real:
-    """It is measured from the nearest multiple of π/4. The cosine spares it a division."""
+    """asin(sine), measured from the nearest multiple of π/4. Being given the cosine spares a division."""
     size = abs(sine)
     low, high = size <= _SINE_EIGHTH, cosine < _SINE_EIGHTH
     rest = where(low, size, where(high, -cosine, _ROOT_HALF * (size - cosine)))
@@ -87,6 +88,7 @@ class Arcsines(OverlapMethod):
     def add_partner(
         self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
     ) -> Real:
+        """Add the partner at x = `dot` to ANGLES and RADIAL. Returns o'·height'/√(1 − x²)."""
         inputs = len(student.scales)
         shrinking = load(student.units.rows, (tile, inputs + SHRINKING))
         cosine = sqrt(larger(fma(-dot, dot, 1.0), shrinking * shrinking))  # Only rounding could make it less.
@@ -117,20 +119,19 @@ class Ramps(OverlapMethod):
     """
 
     evaluate: Part  # `evaluate_nodes`, whose only node is g = 1
-    node_unit: Array  # These two are its `Nodes`' own arrays.
+    node_unit: Array  # These two are that kernel's `Nodes.unit` and `Nodes.derivatives`.
     node_slopes: Array
 
     @method
     def prepare_units(self, student: TiledStudent, points: Array) -> None:
+        """Prepare the units. Their l and e are the even and odd parts of σ's slope at a = ±1."""
         inputs, size, slopes = len(student.scales), broadcast(0.0), self.node_slopes
         store(self.node_unit, GIVEN_NORM, 1.0)
         for tile in range(student.tiles):
             point, unit = points[tile], student.units.rows[tile]
             store(self.node_unit, GIVEN_PARAMETER, load(point, inputs + PARAMETER))
-            call(self.evaluate, 0, 1, 2)
-            squared = squared_norm(student, point)
-            norm = where(squared < COLLAPSED_SIZE, 0.0, sqrt(squared))
-            write_vector(student, point, where(norm > 0.0, 1.0 / norm, 0.0), unit)
+            call(self.evaluate, 0, 1, 2)  # This takes the one node on both sides.
+            norm = write_direction(student, point, unit)
             strength = load(point, inputs + OUTPUT) * norm
             even, odd = strength * load(slopes, (BY_A + 1, 0)), strength * load(slopes, (BY_A, 0))
             store(unit, inputs + EVEN, even)
@@ -148,7 +149,10 @@ class Ramps(OverlapMethod):
     def add_partner(
         self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
     ) -> Real:
-        """Near ρ = ±1 the root keeps half its digits, but its error cancels against the angle's."""
+        """Add the partner at ρ = `dot` to the three sums. Returns e·(2/π)·EVEN'·asin ρ + l·ODD'.
+
+        Near ρ = ±1 the root keeps only half its digits, but its error cancels against the angle's.
+        """
         inputs, own = len(student.scales), student.units.terms[tile]
         root = sqrt(larger(fma(-dot, dot, 1.0), 0.0))
         even = _TWO_OVER_PI * of_partner(others, others.rows, other, inputs + EVEN)
@@ -174,7 +178,10 @@ class Ramps(OverlapMethod):
 
 @inlined
 def _ramp_sum(student: TiledStudent, tile: int, even: int, odd: int) -> Real:
-    """The tile's overlaps, with these two of its terms for e and l."""
+    """Σ o'·E[σ·σ'], with the tile's terms in the rows `even` and `odd` standing for e and l.
+
+    The sum is linear in e and l, so their slopes in p give its slope in p.
+    """
     inputs, own, sums = len(student.scales), student.units.terms[tile], student.sums
     of_even = load(sums, inputs + ARCS) + load(sums, inputs + SINES)
     overlaps = fma(load(own, even), of_even, load(own, odd) * load(sums, inputs + DOTS))

@@ -1,4 +1,7 @@
-"""A formula at the nodes of a quadrature. This is the only kernel here that each formula compiles anew."""
+"""An activation and its slopes at the nodes of a quadrature over a standard normal g.
+
+This is the only kernel of the package that is compiled anew for each formula.
+"""
 
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.simd.compiling import kernel
@@ -7,14 +10,14 @@ from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Struct
 
-# The rows of `Nodes.unit`: three that are given, and three that are found.
+# The rows of `Nodes.unit`. The caller gives |w|, b and p, and gets E[σ], E[σ²] and the last nodes' share.
 GIVEN_NORM, GIVEN_BIAS, GIVEN_PARAMETER, MEAN_VALUE, MEAN_SQUARE, LAST_SQUARE = range(NODE_ROWS := 6)
-# The first index of `Nodes.derivatives`. Each is followed by its odd part.
+# The first index of `Nodes.derivatives`: the even parts of ∂σ/∂a and ∂σ/∂p. Each is followed by its odd part.
 BY_A, BY_P = 0, 2
 
 
 class Nodes(Struct):
-    """One thread's own."""
+    """The nodes, and the arrays in which `evaluate_nodes` takes and gives values. Each thread has its own."""
 
     sigma: Sigma
     places: Array  # (node, 2): a value g > 0, and the weight that g and −g have together
@@ -24,7 +27,7 @@ class Nodes(Struct):
 
 @kernel
 def evaluate_nodes(nodes: Nodes, first: int, count: int, sides: int) -> None:
-    """Evaluate σ(norm·g + bias) at so many places, and with two `sides` at −g too.
+    """Evaluate σ(norm·g + bias) at `count` places g from `first` on, and with two `sides` at −g too.
 
     The slopes are split into the parts that are even and odd in g. With one side, the whole slopes stand in
     the place of the even parts. LAST_SQUARE is the outermost nodes' share of the mean square.

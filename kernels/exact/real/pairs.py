@@ -1,4 +1,4 @@
-"""The loss and gradient of a tile of real units, as a sum over its partners, for any kind of overlap.
+"""The loss and gradient of a tile of real units, as a sum over its partners, by any `OverlapMethod`.
 
 The teacher's output weights are negated, so that the loss is ½·Σ o·o'·E[σ·σ'] over all pairs of units.
 """
@@ -19,11 +19,11 @@ from fastneuron.kernels.simd.primitives import fma
 from fastneuron.kernels.simd.structs import Struct
 
 TOGETHER = 4  # partners whose products with a tile stay in registers
-PARTNERS = 16  # that a tile meets at a time, in short loops whose turns the processor overlaps
+PARTNERS = 16  # how many a tile meets at a time, in short loops whose iterations the processor overlaps
 
 
 class RealPairs(Struct):
-    """One thread's own."""
+    """A student, its teacher, and the method for their overlaps. Each thread has its own."""
 
     overlaps: OverlapMethod
     student: TiledStudent
@@ -33,11 +33,17 @@ class RealPairs(Struct):
 
 @kernel
 def prepare_student(pairs: RealPairs, points: Array) -> None:
+    """Prepare all units of the student from `points` (tile, ·, LANES), ahead of `evaluate_real_tile`."""
     pairs.overlaps.prepare_units(pairs.student, points)
 
 
 @inlined
 def _add_partners(pairs: RealPairs, tile: int, others: PreparedUnits) -> None:
+    """Add all of the `others` to the sums of one tile of the student.
+
+    For each few partners it takes the dot products, has the method turn those into factors, and adds
+    factor·vector' to the sums.
+    """
     student, factors, rows = pairs.student, pairs.factors, others.rows
     inputs, own, sums = len(student.scales), student.units.rows[tile], student.sums
     for low in range(0, others.count, PARTNERS):

@@ -18,9 +18,11 @@ BLOCKS, NODES, FIRST_NODE, FIRST_ENTRY = range(4)
 
 
 class Quadrature(Struct):
-    """Threads share it."""
+    """The tables of all levels, one level after the other. Threads share them."""
 
-    levels: Array  # (level, 4), int64: the blocks of each parity, the nodes, and where its share below begins
+    levels: (
+        Array  # (level, 4), int64: how many blocks of each parity and nodes, and its first place and entry
+    )
     places: Array  # (node, 2): a value g > 0, and the weight that g and −g have together
     entries: Array  # (·, BLOCK): weight·h_k(g), by level, parity of k, block and node
     roots: Array  # √k
@@ -29,7 +31,10 @@ class Quadrature(Struct):
 
 @kernel
 def fill_quadrature(quadrature: Quadrature, spacings: Array, scratch: Array) -> None:
-    """From the levels and each one's distance between nodes. `scratch` is (2, node)."""
+    """Fill `places` and `entries`, given `levels` and each level's distance between nodes.
+
+    It uses the recurrence √(k + 1)·h_(k+1) = g·h_k − √k·h_(k−1). `scratch` is (2, node).
+    """
     places, entries, roots = quadrature.places, quadrature.entries, quadrature.roots
     for level in range(len(spacings)):
         blocks, nodes = quadrature.levels[level, BLOCKS], quadrature.levels[level, NODES]

@@ -1,8 +1,8 @@
 """The overlaps of smooth units, by their Hermite series.
 
 Write σ(|w|·g + b) = Σ c_k·h_k(g). Two units at the cosine ρ overlap by Σ c_k·c'_k·ρ^k. A unit's *terms* are
-t_k = √k·c_k/|w| for k ≥ 1. That is the coefficient of h_(k−1) in the slope σ', and a quadrature of σ' gives
-it, so small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's partners, the slopes are
+t_k = √k·c_k/|w| for k ≥ 1. That is the coefficient of h_(k−1) in σ's slope, and a quadrature of that gives
+it, so small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's partners, the loss's slopes are
 
     ∂o = Σ c_k·R_k        ∂b = o·Σ t_(k+1)·R_k
     ∂w = o·Σ √(k + 1)·t_(k+2)·R_k·u + o·Σ o'·|w'|·Σ t_k·t'_k·ρ^(k−1)·u'
@@ -10,13 +10,14 @@ it, so small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's 
 where u and u' are the directions of the unit and of a partner. An odd or even σ without a bias has only
 every other term, and the rest are not stored.
 
-All units of a start are cut at one level, which depends on that start alone. Its largest norm gives a guess.
-The level then rises until the terms account for the mean square of σ itself. Aliasing would not pass this
-check, since it gives σ and σ' different frequencies.
+All series of a start are cut at one level (`quadrature.py`), which depends on that start alone. Its largest
+norm gives a guess. The level then rises until the terms account for the mean square of σ itself. Aliasing
+would not pass this check, since it gives σ and its slope different frequencies.
 """
 
 import math
 
+from fastneuron.kernels.exact.pairs import add_product
 from fastneuron.kernels.exact.real.nodes import (
     BY_A,
     BY_P,
@@ -35,37 +36,36 @@ from fastneuron.kernels.exact.real.units import (
     OverlapMethod,
     PreparedUnits,
     TiledStudent,
-    add_product,
     of_partner,
     over_start,
-    squared_norm,
-    write_vector,
+    write_direction,
 )
 from fastneuron.kernels.maths.elementary import larger
-from fastneuron.kernels.maths.unit import BIAS_RE, COLLAPSED_SIZE, OUTPUT, PARAMETER
+from fastneuron.kernels.maths.unit import BIAS_RE, OUTPUT, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES, broadcast, lane_of, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
-from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
+from fastneuron.kernels.simd.primitives import Real, Truth, fma, where
 from fastneuron.kernels.simd.structs import Part, Struct, call, method
 
 NORM, STRENGTH, MEAN = range(3)  # A unit's profile: |w|, o·|w|, and o·c_0.
-MEANS = 0  # Its sum R_0.
-CHOSEN, SQUARE, MISSED = range(EXPANSION_ROWS := 3)  # the rows of `Expansion.lanes`
+MEANS = 0  # The row of its sums that holds R_0.
+# The rows of `Expansion.lanes`: positive where a lane is to be expanded; E[σ²]; what its terms miss.
+CHOSEN, SQUARE, MISSED = range(EXPANSION_ROWS := 3)
 LEVEL, COUNT = range(2)  # the entries of `HermiteSeries.cut`
 
 TOLERANCE = 5e-14  # the share of Σ o²·E[σ²] that a level may miss
 _HOPELESS = 4.0  # Past so many times the last level's reach, the nodes might miss a narrow feature.
-_NEGLIGIBLE = 1e-17  # a power of ρ
-_STRETCH = 8  # terms between two looks at that power
+_NEGLIGIBLE = 1e-17  # A pair's series ends once the power of ρ is under this.
+_STRETCH = 8  # terms between two checks of that power
 
 
 class Expansion(Struct):
-    """What turns a tile's units into terms. One thread's own."""
+    """What `expand` needs to turn a tile's units into terms. Each thread has its own."""
 
     quadrature: Quadrature
     evaluate: Part  # `evaluate_nodes`
-    node_unit: Array  # These two are its `Nodes`' own arrays.
+    node_unit: Array  # These two are that kernel's `Nodes.unit` and `Nodes.derivatives`.
     node_slopes: Array
     lowest: int  # the k of the first term: 2 for an even σ, and else 1
     stride: int  # from one k to the next: 2 for an odd or even σ, and else 1
@@ -74,14 +74,17 @@ class Expansion(Struct):
 
 @inlined
 def _keep(terms: Array, row: int, term: Real, chosen: Truth, kept: int) -> None:
+    """Store a term in the chosen lanes. The others keep theirs if the row is under `kept`, and else get 0."""
     store(terms, row, where(chosen, term, load(terms, row) if row < kept else broadcast(0.0)))
 
 
 @kernel
 def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int) -> None:
-    """Write the CHOSEN lanes' terms of the slope BY_A or BY_P. Other lanes keep their first so many.
+    """Write into `terms` the Hermite coefficients of σ's `slope`, BY_A or BY_P, for the CHOSEN lanes.
 
-    For BY_A it first evaluates the formula, and afterwards gives E[σ²] and how much of that is MISSED.
+    The other lanes keep their first `kept` terms. The call for BY_A must come first: it evaluates the formula
+    for the unit in `node_unit`. Only after that call do SQUARE and MISSED hold E[σ²] and an estimate of the
+    error, which is |E[σ²] − Σ c_k²| plus the shares of the last terms and nodes.
     """
     levels, entries, stride = expansion.quadrature.levels, expansion.quadrature.entries, expansion.stride
     blocks, nodes, sides = levels[level, BLOCKS], levels[level, NODES], 3 - stride
@@ -121,13 +124,13 @@ def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int
 
 
 class HermiteSeries(OverlapMethod):
-    """One thread's own."""
+    """The method for smooth units, by the formulas of this module. Each thread has its own."""
 
     expansion: Expansion
     expand: Part
     reaches: Array  # (level): the largest norm for which it is the guess
-    least_level: int  # that the teacher's terms need
-    teacher_size: float
+    least_level: int  # the level that the teacher's terms need
+    teacher_size: float  # the teacher's Σ o²·E[σ²]
     learns_parameter: bool  # If so, the stride must be 1.
     by_parameter: Array  # (tile, ·, LANES): the terms of σ's slope in p
     means: Array  # (tile, LANES): c_0
@@ -136,12 +139,14 @@ class HermiteSeries(OverlapMethod):
 
     @method
     def prepare_units(self, student: TiledStudent, points: Array) -> None:
+        """Prepare the units, and expand each start at the first level that is enough, from its guess on.
+
+        A start that is not wanted, or is far beyond the last level, gets an infinite ERROR.
+        """
         inputs, largest, top = len(student.scales), broadcast(0.0), len(self.reaches) - 1
         for tile in range(student.tiles):
             point, unit = points[tile], student.units.rows[tile]
-            squared = squared_norm(student, point)
-            norm = where(squared < COLLAPSED_SIZE, 0.0, sqrt(squared))
-            write_vector(student, point, where(norm > 0.0, 1.0 / norm, 0.0), unit)
+            norm = write_direction(student, point, unit)
             store(unit, inputs + NORM, norm)
             store(unit, inputs + STRENGTH, load(point, inputs + OUTPUT) * norm)
             largest = larger(largest, norm)
@@ -155,7 +160,7 @@ class HermiteSeries(OverlapMethod):
         for level in range(self.least_level, top + 1):
             chosen = waiting if level == top else waiting & (largest <= self.reaches[level])
             if mask_bits(chosen):
-                waiting &= ~chosen | _fails(self, student, points, level, chosen)
+                waiting &= ~chosen | _expand_and_check(self, student, points, level, chosen)
             if not mask_bits(waiting):
                 break
 
@@ -163,25 +168,28 @@ class HermiteSeries(OverlapMethod):
     def add_partner(
         self, student: TiledStudent, tile: int, others: PreparedUnits, other: int, dot: Real
     ) -> Real:
+        """Add o'·c'_k·ρ^k to each R_k, where ρ is `dot`. Returns o'·|w'|·Σ t_k·t'_k·ρ^(k−1)."""
         inputs, own, sums, terms = len(student.scales), student.units.terms[tile], self.partners, others.terms
         lowest, stride, count = self.expansion.lowest, self.expansion.stride, self.cut[COUNT]
         add_product(student.sums, inputs + MEANS, of_partner(others, others.rows, other, inputs + MEAN), 1.0)
         strength = of_partner(others, others.rows, other, inputs + STRENGTH)
-        power, growth = strength * dot if lowest == 2 else strength, dot * dot if stride == 2 else dot
+        power = strength * dot if lowest == 2 else strength
+        growth = dot * dot if stride == 2 else dot
         least, slope = _NEGLIGIBLE * abs(strength), broadcast(0.0)
         for first in range(0, count, _STRETCH):
             for row in range(first, min(first + _STRETCH, count)):
                 term = of_partner(others, terms, other, row) * power
                 add_product(sums, row, term, dot)
                 slope, power = fma(load(own, row), term, slope), power * growth
-            counts = abs(power) > least
-            if not mask_bits(counts):
+            goes_on = abs(power) > least
+            if not mask_bits(goes_on):
                 break
-            power = where(counts, power, 0.0)  # So a lane's sums do not depend on how long the others go on.
+            power = where(goes_on, power, 0.0)  # So a lane's sums do not depend on the other lanes.
         return slope
 
     @method
     def overlap_sum(self, student: TiledStudent, tile: int) -> Real:
+        """Σ c_k·R_k."""
         inputs, own = len(student.scales), student.units.terms[tile]
         even = odd = broadcast(0.0)
         for row in range(self.cut[COUNT] - 2, -1, -2):  # The small terms come first.
@@ -194,6 +202,7 @@ class HermiteSeries(OverlapMethod):
     def finish_tile(
         self, student: TiledStudent, tile: int, point: Array, gradient: Array
     ) -> tuple[Real, Real]:
+        """Write ∂b and ∂p, and clear the R_k. Returns Σ √(k + 1)·t_(k+2)·R_k, and o."""
         inputs, own, roots = len(student.scales), student.units.terms[tile], self.expansion.quadrature.roots
         lowest, stride = self.expansion.lowest, self.expansion.stride
         output, means = load(point, inputs + OUTPUT), load(student.sums, inputs + MEANS)
@@ -212,8 +221,10 @@ class HermiteSeries(OverlapMethod):
 
 
 @inlined
-def _fails(series: HermiteSeries, student: TiledStudent, points: Array, level: int, chosen: Truth) -> Truth:
-    """Expand the chosen lanes at this level, and say where a higher one is needed."""
+def _expand_and_check(
+    series: HermiteSeries, student: TiledStudent, points: Array, level: int, chosen: Truth
+) -> Truth:
+    """Expand all units of the chosen lanes at this level. Returns the lanes where that misses too much."""
     inputs, expansion, kept = len(student.scales), series.expansion, series.cut[COUNT]
     given, size, error = expansion.node_unit, broadcast(0.0), broadcast(0.0)
     store(expansion.lanes, CHOSEN, where(chosen, 1.0, 0.0))
@@ -254,7 +265,7 @@ def _partner_sum(series: HermiteSeries, row: int) -> Real:
 
 @inlined
 def _projection(series: HermiteSeries, terms: Array, means: Real) -> Real:
-    """E[slope·residual], for the slope that has these terms. Its coefficient of h_k is terms[k]."""
+    """E[slope·residual] = Σ terms[k]·R_k, for a slope with these Hermite coefficients. `means` is R_0."""
     mean = load(terms, 0) * means
     for k in range(1, series.cut[COUNT]):
         mean = fma(load(terms, k), _partner_sum(series, k - 1), mean)
