@@ -1,5 +1,10 @@
-"""A neuron or a network from Python."""
+"""`Neuron` and `Network`: a model that a user builds in Python, or takes out of a result.
 
+Each checks its arguments, and keeps them twice: as public fields, in the shapes that the user gave, and as
+the engine's `model` and `point`. Both are immutable.
+"""
+
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -20,12 +25,14 @@ Numbers = NDArray[Any]  # real or complex
 
 
 def _frozen(array: ArrayLike) -> Numbers:
+    """A read-only copy."""
     frozen = np.array(array)
     frozen.flags.writeable = False
     return frozen
 
 
 def _weights(rows: Any, what: str) -> Floats:
+    """Checked weights, as a row of 2d real numbers for each unit. `what` describes them in the error."""
     try:
         return checked_inputs(rows, "weights")
     except BadInput:
@@ -33,6 +40,7 @@ def _weights(rows: Any, what: str) -> Floats:
 
 
 def _bias(bias: Any, is_complex: bool) -> tuple[float, float]:
+    """One unit's checked bias, as (re, im)."""
     if isinstance(bias, complex | np.complexfloating):
         bias = (bias.real, bias.imag)
     pair = checked("bias", values.bias, bias)
@@ -44,7 +52,10 @@ def _bias(bias: Any, is_complex: bool) -> tuple[float, float]:
 
 
 def _activation(text: str | None, phase: Any, parameter: Any, prefers_complex: bool) -> Activation:
-    """Without a text it is zReLU if there is a phase, and else ReLU."""
+    """The activation, checked against the phase and parameter that were given or left out.
+
+    Without a text it is zReLU if there is a phase, and else ReLU.
+    """
     if text is None:
         activation = RELU if phase is None else ZRELU
     else:
@@ -60,6 +71,7 @@ def _activation(text: str | None, phase: Any, parameter: Any, prefers_complex: b
 
 
 def _label_parts(labels: str | None, has_complex_outputs: bool) -> int:
+    """1 for real labels, and 2 for complex ones. By default they are as the output weights are."""
     if labels is None:
         return 1 + has_complex_outputs
     is_complex = checked("labels", values.choice("real", "complex"), labels) == "complex"
@@ -68,16 +80,45 @@ def _label_parts(labels: str | None, has_complex_outputs: bool) -> int:
     return 1 + is_complex
 
 
+def _for_each_unit(name: str, given: Any, width: int) -> list[Any]:
+    """A network's argument as a list with an entry for each unit. A single value stands for all."""
+    if isinstance(given, str) or not np.iterable(given):
+        return [given] * width
+    if len(entries := list(given)) != width:
+        raise BadInput(f"{name} has {len(entries)} entries for {width} units; give one number, or one each")
+    return entries
+
+
+def _phase_or_parameter(model: Model, phase: Any, parameter: Any) -> dict[str, Any]:
+    """The model's checked phase or p, under its name in `Model.parts`. It is empty if there is neither."""
+    activation = model.activation
+    if not activation.parameter_name:
+        return {}
+    read: Callable[[Any], float]
+    if activation.has_edges:
+        name, read, given = "phases" if model.is_network else "phase", values.angle, phase
+    else:
+        name, read = "parameter", values.parameter
+        given = activation.usual_parameter if parameter is None else parameter
+    if not model.is_network:
+        return {activation.parameter_name: checked(name, read, given)}
+    entries = _for_each_unit(name, given, model.width)
+    return {activation.parameter_name: checked(name, lambda each: tuple(map(read, each)), entries)}
+
+
 class UserModel:
-    """What the two have in common."""
+    """What `Neuron` and `Network` have in common."""
 
     model: Model
     point: Floats
-    _complex_weights: bool
-    _paired_bias: bool
+    _complex_weights: bool  # whether the weights were given as complex numbers
+    _paired_bias: bool  # whether a bias was given as (re, im)
 
     def _keep(self, model: Model, parts: dict[str, Any], weights: Any, biases: list[Any]) -> dict[str, Any]:
-        """Keep the checked `parts`, and give them back in the forms of the user's `weights` and `biases`."""
+        """Store the model and its checked `parts`. Returns the parts again, read-only, for the public fields.
+
+        `weights` and `biases` are the user's own arguments, which decide the shapes of those fields.
+        """
         try:
             model.activation.check(parts.get("parameter", 0), is_learned=False)
         except ValueError as error:
@@ -100,7 +141,7 @@ class UserModel:
         return other
 
     def as_given(self, point: Floats) -> dict[str, Any]:
-        """The parts of a point or a gradient, in forms that can be added to what the user gave."""
+        """The parts of a point or a gradient, shaped so that they can be added to what the user gave."""
         parts: dict[str, Any] = self.model.parts(point)
         if self._complex_weights:
             real, imaginary = np.split(parts["weights"], 2, axis=-1)
@@ -119,6 +160,7 @@ class UserModel:
         return parts.view(np.complex128 if self.model.label_parts == 2 else np.float64)[:, 0]
 
     def inputs_in(self, x: ArrayLike) -> Floats:
+        """Checked inputs for this model, as real numbers (n, 2d)."""
         inputs, wanted = checked_inputs(x, "x"), 2 * self.model.dim
         if inputs.shape[1] != wanted:
             holder = "each unit" if self.model.is_network else "the neuron"
@@ -152,18 +194,14 @@ class Neuron(UserModel):
         parameter: float | None = None,
         labels: str | None = None,
     ) -> None:
-        row, label_parts = _weights([weights], "a vector")[0], _label_parts(labels, False)
+        row = _weights([weights], "a vector")[0]
+        label_parts = _label_parts(labels, has_complex_outputs=False)
         used = _activation(activation, phase, parameter, label_parts == 2 or np.iscomplexobj(weights))
-        parts: dict[str, Any] = {
-            "weights": row,
-            "bias": None if bias is None else _bias(bias, used.is_complex),
-        }
-        if used.has_edges:
-            parts["phase"] = checked("phase", values.angle, phase)
-        elif used.parameter_name:
-            given = used.usual_parameter if parameter is None else parameter
-            parts["parameter"] = checked("parameter", values.parameter, given)
-        model = Model(len(row) // 2, 1, False, used, bias is not None, label_parts)
+        model = Model(len(row) // 2, activation=used, has_bias=bias is not None, label_parts=label_parts)
+        parts: dict[str, Any] = {"weights": row}
+        if model.has_bias:
+            parts["bias"] = _bias(bias, used.is_complex)
+        parts |= _phase_or_parameter(model, phase, parameter)
         own = self._keep(model, parts, weights, [bias])
         if self._paired_bias:
             own["bias"] = parts["bias"]
@@ -199,30 +237,25 @@ class Network(UserModel):
         labels: str | None = None,
     ) -> None:
         rows = _weights(weights, "a matrix with, for each unit, a row")
-
-        def each(name: str, given: Any) -> list[Any]:
-            if isinstance(given, str) or not np.iterable(given):
-                return [given] * len(rows)
-            if len(entries := list(given)) != len(rows):
-                raise BadInput(
-                    f"{name} has {len(entries)} entries for {len(rows)} units; give one number, or one each"
-                )
-            return entries
-
-        outputs = checked("output_weights", values.output_weights, each("output_weights", output_weights))
+        width, inputs = rows.shape
+        entries = _for_each_unit("output_weights", output_weights, width)
+        outputs = checked("output_weights", values.output_weights, entries)
         label_parts = _label_parts(labels, np.iscomplexobj(output_weights) or np.iscomplexobj(outputs))
         used = _activation(activation, phases, parameter, label_parts == 2 or np.iscomplexobj(weights))
+        model = Model(
+            inputs // 2,
+            width,
+            is_network=True,
+            activation=used,
+            has_bias=bias is not None,
+            label_parts=label_parts,
+        )
         parts: dict[str, Any] = {"weights": rows}
         parts["output_weights"] = in_parts(outputs, 2) if label_parts == 2 else outputs
-        if used.has_edges:
-            parts["phase"] = checked("phases", values.angles, each("phases", phases))
-        elif used.parameter_name:
-            given = each("parameter", used.usual_parameter if parameter is None else parameter)
-            parts["parameter"] = checked("parameter", values.parameters, given)
-        biases = [] if bias is None else each("bias", bias)
+        parts |= _phase_or_parameter(model, phases, parameter)
+        biases = _for_each_unit("bias", bias, width) if model.has_bias else []
         if biases:
             pairs = np.array([_bias(entry, used.is_complex) for entry in biases])
             parts["bias"] = pairs if used.is_complex else pairs[:, 0]
-        model = Model(rows.shape[1] // 2, len(rows), True, used, bias is not None, label_parts)
         own = self._keep(model, parts, weights, biases)
         vars(self).update({"phases": own.pop("phase", None), "bias": None, "parameter": None} | own)
