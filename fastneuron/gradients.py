@@ -1,4 +1,7 @@
-"""The loss and gradient of one neuron or network, on samples or exactly."""
+"""`sampled_gradient` and `population_gradient`: the loss and gradient of one `Neuron` or `Network`.
+
+They check a user's arguments, and then call the engine's own kernels.
+"""
 
 import math
 import threading
@@ -26,7 +29,7 @@ from fastneuron.spec import values
 
 @dataclass(frozen=True, eq=False)
 class Gradient:
-    """The loss and its derivatives, in the forms of the student's own. What it does not have is None.
+    """The loss and its derivatives, each shaped like the student's own parameter, or None if it has none.
 
     A complex derivative is ∂/∂re + i·∂/∂im, so that subtracting it descends.
     """
@@ -45,6 +48,7 @@ class Gradient:
 
 
 def _gradient(student: Neuron | Network, loss: float, slopes: Floats) -> Gradient:
+    """The `Gradient` for slopes in the layout of a point. An overflow is refused."""
     parts = student.model.parts(slopes)
     if not math.isfinite(loss) or not all(np.isfinite(part).all() for part in parts.values()):
         raise BadInput("the loss overflows float64; scale the weights or the samples down")
@@ -98,6 +102,7 @@ def population_gradient(student: Neuron | Network, teacher: Neuron | Network) ->
 
 
 def _exact_method(student: Model, teacher: Model) -> Method:
+    """The method of the exact loss between two models. If there is none, the error says why."""
     activations = student.activation, teacher.activation
     if method := exact_method(*activations, student.has_bias or teacher.has_bias):
         return method
@@ -111,12 +116,14 @@ def _exact_method(student: Model, teacher: Model) -> Method:
 def _exact_evaluator(
     teacher: Neuron | Network, model: Model, parameter: float, thread: int
 ) -> tuple[Method, dict[str, Floats], Callable[[], None]]:
-    """Views of one point's fields. Setting up takes longer than evaluating, so a user's loop does it once."""
+    """The method, and `ExactGradients.for_one_point`, for students of this model and typical p.
+
+    Setting up takes longer than evaluating, so it is cached for a user's loop. `thread` is only part of the
+    cache's key, which keeps threads from sharing the arrays.
+    """
     method = _exact_method(model, teacher.model)
     student = Side(model.activation, model.has_bias, model.activation.parameter_name is not None, parameter)
-    exact = exact_gradients(method, teacher.point, teacher.model.activation, student, model.width, None, 1)
-    starts, evaluate = exact.evaluator(1)
-    first = (0, ..., 0) if exact.is_narrow else (0, ...)
-    if exact.is_narrow:
-        starts.array["due"][0, 1:] = -1
-    return method, {name: starts.array[name][first] for name in ("point", "loss", "gradient")}, evaluate
+    exact = exact_gradients(
+        method, teacher.point, teacher.model.activation, student, model.width, scales=None, starts=1
+    )
+    return method, *exact.for_one_point()

@@ -1,4 +1,8 @@
-"""The exact loss and gradient of any student for Gaussian inputs, whatever the method that gives them."""
+"""The interface of all evaluators of the exact loss and gradient. `sectors.py` and `real.py` implement it.
+
+An evaluator offers its kernels as a source for the descent's loop, and can also be called on an array of
+points. Its source is *narrow*, with a start in each lane of a record, or *wide*, with one start in a record.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from fastneuron.activations.exact import Method
+from fastneuron.engine.exact.choice import InLanes, in_lanes_for
 from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.pool import NEVER_STOPS, Pool
 from fastneuron.engine.source import Floats
@@ -17,76 +23,87 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Records, Struct
 
-_WIDEST_NARROW, _WIDEST_NARROW_TEACHER = 8, 64
-_DIVIDED_PRODUCTS = 2**21  # a step with fewer is not worth dividing among threads
+Kernel = tuple[Callable[..., Any], Struct]  # a kernel, and its first argument
+
+_DIVIDED_PRODUCTS = 2**21  # A step with fewer multiplications is not worth dividing among threads.
 
 
 class ExactGradients(ABC):
-    """Threads may share one. A narrow student has a start in each lane, and a wide one a unit.
+    """The exact loss and gradient of students of one `width` against one teacher. Threads may share one.
 
-    Where the two round differently, the choice must not depend on the number of starts.
+    `scales` are those of the inputs, or None for 1. A thread will evaluate about so many `starts` at a time.
     """
 
-    scratch_bytes: int  # that one thread needs
+    scratch_bytes: int  # what one thread needs
+    bundle = 1  # how many tiles one call of the narrow source evaluates
 
-    def __init__(self, teacher: Floats, width: int, scales: Floats | None) -> None:
-        self._teacher, self._width = teacher, width
+    def __init__(
+        self, method: Method, teacher: Floats, width: int, scales: Floats | None, starts: int
+    ) -> None:
+        self._method, self._teacher, self._width = method, teacher, width
         self._dim = (teacher.shape[1] - EXTRAS) // 2
         self._scales = np.ones(2 * self._dim) if scales is None else scales
-        self.is_narrow = width <= _WIDEST_NARROW and len(teacher) <= _WIDEST_NARROW_TEACHER
+        self.in_lanes = in_lanes_for(method, width, len(teacher), self._dim, starts)
         self.cost = width * (width + len(teacher)) * (200 + 20 * self._dim)
         """Roughly the multiplications for one student."""
         self._is_prepared = False
         self.teacher_loss = 0.0
-        """The share of the teacher's own pairs, where `prepare` needs and finds it."""
+        """The loss's share from the pairs within the teacher. `prepare` finds it, where it is needed."""
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the source to use is the narrow one. A spread start has the records of a wide one."""
+        return self.in_lanes is InLanes.STARTS
 
     @abstractmethod
     def _prepare_teacher(self, pool: Pool) -> None:
         """Find what the teacher alone decides, such as its own pairs' share of the loss."""
 
     @abstractmethod
-    def narrow(self, starts: Records, pace: Array) -> tuple[Callable[..., int], Struct]:
-        """A kernel that evaluates one tile of starts, and its first argument."""
+    def narrow_source(self, starts: Records, pace: Array) -> Kernel:
+        """The kernel that evaluates a bundle of tiles of these starts, for one thread."""
 
     @abstractmethod
-    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> tuple[Callable[..., bool], Struct]:
-        """A kernel that fills some tiles of one start's units, and its first argument."""
+    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> Kernel:
+        """The kernel that evaluates some tiles of one start's units, for `WideSource.fill`."""
 
     def shares_for(self, count: int) -> Floats:
-        """Where the threads that share so many wide starts put their parts of the losses."""
+        """An array in which the threads that share so many wide starts put their parts of the losses."""
         return np.zeros((count, self._width))
 
-    def wide(self, starts: Records, shares: Floats, pace: Array) -> WideSource:
-        fill, units = self._wide_units(starts, shares, pace)
+    def wide_source(self, starts: Records, shares: Floats, pace: Array) -> WideSource:
+        """One thread's first argument to `evaluate_wide` and `serve_wide`, for these starts."""
+        kernel, units = self._wide_units(starts, shares, pace)
+        fill = Part(kernel, units, index=0, low=0, high=0, pace=pace)
         divides = self._width > LANES and self.cost > _DIVIDED_PRODUCTS
-        return WideSource(units, tiles_for(self._width), divides, pace, Part(fill, units, 0, 0, 0, pace))
+        return WideSource(units, tiles_for(self._width), divides, pace, fill)
 
     def sort_keys(self, starts: Records) -> Array:
-        """A number for each narrow start. A tile is quicker if its lanes' numbers are alike."""
+        """A number for each narrow start, or one for all. A tile is quicker if its numbers are near."""
         return np.zeros(1)
 
     def prepare(self, pool: Pool) -> None:
-        """`narrow` and `wide` need this. For a wide teacher it takes long, so a stop raises Interrupted."""
+        """Do the work on the teacher that the sources need. It can be long, so a stop raises Interrupted."""
         if not self._is_prepared:
             self._prepare_teacher(pool)
             self._is_prepared = True
 
     def losses(self, points: Floats, pool: Pool, piece: int) -> Floats:
-        """The losses alone, with so many points in a thread's call. A stop raises Interrupted."""
+        """The losses of these points, with `piece` of them in a thread's call. A stop raises Interrupted."""
         self.prepare(pool)
         losses = np.empty(len(points))
 
         def fill(part: slice) -> None:
             losses[part] = self(points[part], pool.pace)[0]
 
-        self.evaluator(0)  # compiles, where a signal can stop it
+        self._evaluator(0)  # This compiles in the main thread, where a signal can stop it.
         pool.finish_long(fill, len(points), piece)
         return losses
 
     def __call__(self, points: Floats, pace: Array = NEVER_STOPS) -> tuple[Floats, Floats]:
-        """The losses and gradients. They are left unfinished once the pace says ABORT."""
+        """The losses and gradients of these points. They are left unfinished once the pace says ABORT."""
         count = len(points)
-        starts, evaluate = self.evaluator(count, pace)
+        starts, evaluate = self._evaluator(count, pace)
         if self.is_narrow:
             put_lanes(starts, {"point": points}, np.arange(count))
             evaluate()
@@ -95,19 +112,26 @@ class ExactGradients(ABC):
         evaluate()
         return starts.array["loss"], starts.array["gradient"]
 
-    def evaluator(self, count: int, pace: Array = NEVER_STOPS) -> tuple[Records, Callable[[], None]]:
+    def for_one_point(self) -> tuple[dict[str, Floats], Callable[[], None]]:
+        """Views of a "point", "loss" and "gradient", and a function that fills in the last two."""
+        starts, evaluate = self._evaluator(1)
+        if self.is_narrow:
+            starts.array["due"][0, 1:] = -1
+        first = (0, ..., 0) if self.is_narrow else (0, ...)
+        return {name: starts.array[name][first] for name in ("point", "loss", "gradient")}, evaluate
+
+    def _evaluator(self, count: int, pace: Array = NEVER_STOPS) -> tuple[Records, Callable[[], None]]:
         """Records for so many points, and a compiled function that fills in their losses and gradients."""
         if not self._is_prepared:
             with Pool(1) as pool:
                 self.prepare(pool)
-        kernel: Any
         if self.is_narrow:
-            starts = make_starts(tiles_for(count), self._width, self._dim, 0, LANES)
-            kernel, source = self.narrow(starts, pace)
+            starts = make_starts(tiles_for(count), self._width, self._dim, moments=0, lanes=LANES)
+            kernel, source = self.narrow_source(starts, pace)
         else:
-            starts = make_starts(count, self._width, self._dim, 0)
-            kernel, source = evaluate_wide, self.wide(starts, self.shares_for(count), pace)
-        Part(kernel, source, 0, False, False)  # making one compiles the kernel
+            starts = make_starts(count, self._width, self._dim, moments=0)
+            kernel, source = evaluate_wide, self.wide_source(starts, self.shares_for(count), pace)
+        Part(kernel, source, index=0, served=False, idle=False)  # Making one compiles the kernel.
 
         def evaluate() -> None:
             for index in range(len(starts.array)):

@@ -1,4 +1,8 @@
-"""Starts that lie one in each lane, and their descent on one thread."""
+"""Starts that lie one in each lane: moving them in and out of their records, and their exact descent.
+
+A tile costs as much as its slowest lane, for as long as any of its starts goes on. So the descent runs in
+*legs*, and between two legs it packs the remaining starts into the first tiles, with like ones together.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -14,52 +18,70 @@ from fastneuron.kernels.simd.structs import Part, Records
 from fastneuron.kernels.simd.threads import GO, make_threads
 
 _FIRST_LEG = 128  # steps before the starts are first regrouped
-_LEG_SHARE = 0.4  # of the steps so far, for a later leg
+_LEG_SHARE = 0.4  # A later leg is this share of the steps so far.
 
 
 def put_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
-    """Put the chosen starts into the first lanes. The spare ones want no more steps."""
+    """Put the chosen starts' `fields` into the first lanes. Spare lanes repeat the last, but want no step."""
     lanes = chosen.take(np.arange(tiles_for(len(chosen)) * LANES), mode="clip").reshape(-1, LANES)
     for name, values in fields.items():
         starts.array[name] = np.moveaxis(values[lanes], 1, -1)
     starts.array["due"][-1, len(chosen) % LANES or LANES :] = -1
 
 
+def take_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
+    """The reverse of `put_lanes`: copy the first lanes into the chosen starts' `fields`."""
+    for name, values in fields.items():
+        values[chosen] = from_lanes(starts, name, len(chosen))
+
+
 def from_lanes(starts: Records, name: str, count: int) -> Floats:
+    """One field of the first `count` lanes, with the starts along the first axis."""
     values = np.moveaxis(starts.array[name], -1, 1)
     return values.reshape(len(values) * LANES, *values.shape[2:])[:count]
 
 
-def lane_worker(evaluate: Part, step: Part, bundles: int, pace: Array) -> Worker:
-    """Making one compiles the loop."""
-    thread, none = make_threads(1, pace)[0], np.zeros(0, np.int64)
-    parts = evaluate, Part(None, None, none, thread), step, Part(None, None, 0)
-    worker = Worker(thread, *parts, np.zeros(bundles, np.int64), np.zeros(bundles, np.int64))
-    descend(worker, none)
-    return worker
+class LaneDescent:
+    """One thread's descent of the `chosen` starts in the records `starts`. Making one compiles the loop.
+
+    One call of `evaluate` or `step` takes a `bundle` of so many tiles.
+    """
+
+    def __init__(
+        self, starts: Records, chosen: Integers, bundle: int, evaluate: Part, step: Part, pace: Array
+    ) -> None:
+        self._starts, self._chosen, self._bundle = starts, chosen, bundle
+        thread, nobody = make_threads(1, pace)[0], np.zeros(0, np.int64)
+        asked, steps_left = np.zeros((2, self._bundles_for(len(chosen))), np.int64)
+        serve, moved = Part.absent(waiting=nobody, thread=thread), Part.absent(index=0)
+        self._worker = Worker(thread, evaluate, serve, step, moved, asked, steps_left)
+        descend(self._worker, nobody)
+
+    def _bundles_for(self, count: int) -> int:
+        return -(-tiles_for(count) // self._bundle)
+
+    def advance(self, fields: Mapping[str, Floats], sort_keys: Callable[[Records], Array]) -> None:
+        """Advance the chosen starts' `fields`, until they want no more steps or the pace says to return."""
+        worker, starts = self._worker, self._starts
+        put_lanes(starts, fields, self._chosen)
+        owners = self._chosen.copy()  # the start that each lane holds
+        going, done = len(owners), 0
+        while going and worker.thread.pace[0] == GO:
+            steps = max(_FIRST_LEG, int(_LEG_SHARE * done))
+            worker.thread.counters[:] = 0
+            worker.steps_left[:] = steps if going > LANES else UNLIMITED
+            descend(worker, np.arange(self._bundles_for(going)))
+            keys = np.where(starts.array["due"] >= 0, sort_keys(starts), np.inf).ravel()[:going]
+            _sort_lanes(starts, owners, keys)
+            going, done = int(np.count_nonzero(keys < np.inf)), done + steps
+        take_lanes(starts, fields, owners)
 
 
-def descend_in_lanes(
-    worker: Worker,
-    starts: Records,
-    bundle: int,
-    fields: Mapping[str, Floats],
-    chosen: Integers,
-    sort_keys: Callable[[Records], Array],
-) -> None:
-    """In ever longer legs, between which the starts that go on are packed anew, by their `sort_keys`."""
-    put_lanes(starts, fields, chosen)
-    words = starts.array.view(np.float64).reshape(len(starts.array), -1, LANES)  # every field has lanes
-    owners, going, done = chosen.copy(), len(chosen), 0
-    while going and worker.thread.pace[0] == GO:
-        worker.thread.counters[:], steps = 0, max(_FIRST_LEG, int(_LEG_SHARE * done))
-        worker.steps_left[:] = steps if going > LANES else UNLIMITED
-        descend(worker, np.arange(-(-tiles_for(going) // bundle)))
-        keys = np.where(starts.array["due"] >= 0, sort_keys(starts), np.inf).ravel()[:going]
-        if len(to := np.flatnonzero(keys != np.sort(keys))):  # The others may stay where they are.
-            source = to[keys[to].argsort()]
-            words[to // LANES, :, to % LANES] = words[source // LANES, :, source % LANES]
-            owners[to] = owners[source]
-        going, done = int(np.count_nonzero(keys < np.inf)), done + steps
-    for name, values in fields.items():
-        values[owners] = from_lanes(starts, name, len(owners))
+def _sort_lanes(starts: Records, owners: Integers, keys: Floats) -> None:
+    """Sort the first lanes, and their `owners`, by these keys. A lane whose key is in its place stays."""
+    targets = np.flatnonzero(keys != np.sort(keys))
+    if len(targets):
+        sources = targets[keys[targets].argsort()]
+        words = starts.array.view(np.float64).reshape(len(starts.array), -1, LANES)  # Every field has lanes.
+        words[targets // LANES, :, targets % LANES] = words[sources // LANES, :, sources % LANES]
+        owners[targets] = owners[sources]

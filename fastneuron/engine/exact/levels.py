@@ -1,4 +1,8 @@
-"""The levels at which a Hermite series can be cut, and the norms that each of them reaches."""
+"""The *levels* at which a Hermite series can be cut, their quadrature, and how far each of them reaches.
+
+A longer series serves a larger norm of the weights. A level's *reach* is the largest norm for which it is
+enough. The kernels take it as a first guess, and then check each start.
+"""
 
 import math
 from functools import cache, lru_cache
@@ -18,7 +22,15 @@ from fastneuron.kernels.exact.real.nodes import (
     evaluate_nodes,
 )
 from fastneuron.kernels.exact.real.quadrature import BLOCK, Quadrature, fill_quadrature
-from fastneuron.kernels.exact.real.series import EXPANSION_ROWS, MISSED, SQUARE, TOLERANCE, Expansion, expand
+from fastneuron.kernels.exact.real.series import (
+    CHOSEN,
+    EXPANSION_ROWS,
+    MISSED,
+    SQUARE,
+    TOLERANCE,
+    Expansion,
+    expand,
+)
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
@@ -41,6 +53,7 @@ _MARGIN = 0.5  # A guess keeps this far within the tolerance, so that few are ch
 
 @cache
 def quadrature() -> Quadrature:
+    """The tables of all levels. They take TABLE_BYTES, and are made once in a process."""
     entries = 2 * _BLOCKS * _NODES
     levels = np.column_stack([_BLOCKS, _NODES, np.cumsum(_NODES) - _NODES, np.cumsum(entries) - entries])
     roots = np.sqrt(np.arange(MOST_TERMS + 3.0))
@@ -51,17 +64,21 @@ def quadrature() -> Quadrature:
 
 
 def formula_at(activation: Activation, places: Floats) -> tuple[Part, Floats, Floats]:
-    """A kernel that evaluates it at some of these places, and that kernel's own two arrays."""
+    """The kernel that evaluates an activation at some of these places, with its `unit` and `derivatives`."""
     unit, slopes = aligned_zeros((NODE_ROWS, LANES)), aligned_zeros((4, min(len(places), _NODES[-1]), LANES))
-    return Part(evaluate_nodes, Nodes(sigma_of(activation, 1), places, unit, slopes), 0, 0, 0), unit, slopes
+    nodes = Nodes(sigma_of(activation, 1), places, unit, slopes)
+    return Part(evaluate_nodes, nodes, first=0, count=0, sides=0), unit, slopes
 
 
 def stored_terms(parity: int) -> tuple[int, int]:
     """The k of a unit's first term, and the stride to the next."""
-    return 2 if parity == EVEN else 1, 1 if parity == NO_PARITY else 2
+    lowest = 2 if parity == EVEN else 1
+    stride = 1 if parity == NO_PARITY else 2
+    return lowest, stride
 
 
 def expansion_of(activation: Activation, parity: int) -> Expansion:
+    """One thread's `Expansion` for an activation of this parity."""
     formula = formula_at(activation, quadrature().places)
     return Expansion(quadrature(), *formula, *stored_terms(parity), aligned_zeros((EXPANSION_ROWS, LANES)))
 
@@ -70,22 +87,28 @@ def expansion_of(activation: Activation, parity: int) -> Expansion:
 def reaches_of(activation: Activation, parity: int, parameter: float) -> Floats:
     """For each level, the largest norm at which it is enough for a unit with this p and no bias."""
     expansion, terms = expansion_of(activation, parity), aligned_zeros((MOST_TERMS + 2, LANES))
-    expansion.node_unit[GIVEN_PARAMETER], expansion.lanes[:] = parameter, 1.0
+    expansion.node_unit[GIVEN_PARAMETER] = parameter
+    expansion.lanes[CHOSEN] = 1.0
 
     def are_enough(level: int, norms: Floats) -> Array:
+        """Whether the level is enough for each of a tile of norms."""
         expansion.node_unit[GIVEN_NORM] = norms
         expand(expansion, level, BY_A, terms, 0)
         return expansion.lanes[MISSED] < _MARGIN * TOLERANCE * expansion.lanes[SQUARE]
 
     def reach_of(level: int) -> float:
-        # The last norm that passes counts, since a formula's own rounding may fail the very small ones.
+        """Search a geometric series of norms, and in each further round the interval after the best.
+
+        The last norm that passes counts, since a formula's own rounding may fail the very small ones.
+        """
         reach, ratio = _LEAST_NORM, _FIRST_RATIO
         for _ in range(_ROUNDS):
             norms = np.cumprod([reach, *[ratio] * (_TRIALS - 1)])
             passed = np.hstack([are_enough(level, tile) for tile in norms.reshape(tiles_for(_TRIALS), LANES)])
             if ratio == _FIRST_RATIO and passed[-1]:
                 return math.inf  # It is a polynomial.
-            reach, ratio = norms[passed].max(initial=reach), math.sqrt(math.sqrt(math.sqrt(math.sqrt(ratio))))
+            reach = norms[passed].max(initial=reach)
+            ratio = math.sqrt(math.sqrt(math.sqrt(math.sqrt(ratio))))  # This is its _TRIALS-th root.
         return float(reach)
 
     reaches = [0.0]

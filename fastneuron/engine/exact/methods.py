@@ -1,4 +1,4 @@
-"""The exact gradients that two activations call for."""
+"""Making the `ExactGradients` that belong to a method, or to a spec."""
 
 import numpy as np
 
@@ -22,23 +22,21 @@ def exact_gradients(
     scales: Floats | None,
     starts: int,
 ) -> ExactGradients:
-    """A thread will evaluate about so many `starts` at a time."""
+    """The evaluator for students of this `width`, of which a thread takes about `starts` at a time."""
     if method is Method.SECTORS:
-        return SectorGradients(teacher, width, not student.activation.is_complex, scales, starts)
+        all_real = not student.activation.is_complex
+        return SectorGradients(teacher, width, all_real, scales, starts)
     return RealGradients(method, teacher, teacher_activation, student, width, scales, starts)
 
 
 def gradients_of(
     spec: Spec, model: Model, teacher: Floats, scales: Floats | None, starts: int = LANES
 ) -> ExactGradients:
-    """For students of this model, and the spec's teacher in any coordinates."""
+    """The evaluator for a spec's students as this `model`, and its `teacher` in the same coordinates."""
     method = spec.exact_method
     assert method is not None
-    parameter = typical_parameter(
-        np.hstack(spec.student.parameter or [model.activation.usual_parameter or 1.0])
-    )
+    parameters = spec.student.parameter or [model.activation.usual_parameter or 1.0]
     needs_slope = spec.learns_parameter and spec.data.mode == "population"
-    student = Side(model.activation, model.has_bias, needs_slope, parameter)
-    return exact_gradients(
-        method, teacher, teacher_model(spec).activation, student, model.width, scales, starts
-    )
+    student = Side(model.activation, model.has_bias, needs_slope, typical_parameter(np.hstack(parameters)))
+    teacher_activation = teacher_model(spec).activation
+    return exact_gradients(method, teacher, teacher_activation, student, model.width, scales, starts)

@@ -22,7 +22,7 @@ each_kind = pytest.mark.parametrize("kinds", KINDS.values(), ids=KINDS)
 def layout(request, monkeypatch):
     """Small networks go through the code for wide ones too."""
     if request.param == "wide":
-        monkeypatch.setattr("fastneuron.engine.exact.gradients._WIDEST_NARROW", 0)
+        monkeypatch.setattr("fastneuron.engine.exact.choice._WIDEST_NARROW", 0)
 
 
 def random_network(rng, width, dim, is_complex):
@@ -126,7 +126,7 @@ def test_both_layouts_agree_over_several_tiles(kinds, monkeypatch):
     rng = np.random.default_rng(0)
     student, teacher = random_network(rng, 37, 5, kinds[0]), random_network(rng, 19, 5, kinds[1])
     wide = vars(population_gradient(student, teacher))
-    monkeypatch.setattr("fastneuron.engine.exact.gradients._WIDEST_NARROW", 40)
+    monkeypatch.setattr("fastneuron.engine.exact.choice._WIDEST_NARROW", 40)
     for name, part in vars(population_gradient(student, teacher)).items():
         assert part is wide[name] is None or np.allclose(part, wide[name], rtol=0, atol=1e-13)
 
