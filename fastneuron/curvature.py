@@ -26,7 +26,7 @@ _BY_START = "verdict", "error", "gradient_norm", "last_step"
 _LARGEST_BLOCK = 6000  # parameters in one dense Hessian
 _LONGEST_SECONDS = 600
 _BLOCK_VALUES = 2**21  # in the Hessians or the weights of the starts that are handled at once
-_MATRICES = 5  # of a start's Hessian, that are in memory together
+_MATRICES = 5  # how many arrays of the size of a start's Hessian are in memory together
 _UNSETTLED = 1e-3  # An error of this share of the largest curvature shows a kink within the differences.
 _CHANGE = 10  # The Hessian is taken to change by so many largest curvatures over a unit's size, at most.
 _STILL = 1e-3  # A point is stationary if its gradient is under this share of that curvature times its size.
@@ -45,21 +45,22 @@ def curvatures(results: Results) -> "xarray.DataArray":
 
 
 def _curvatures_of(run: OneRun) -> Result:
+    """The eigenvalues and the `_BY_START` coordinates of one run. It takes a block of starts at a time."""
     spec, count = run.spec, len(run.repeats)
     if spec.exact_method is None:
         raise BadInput(
             "curvatures need the exact gradient, which this run lacks: it is known for the teachers, "
             'students, inputs and labels that data.mode = "population" takes'
         )
-    model, teacher = (
-        replace(each, dim=spec.weights_dim)
-        for each in (Model.of(spec.student, spec.data), teacher_model(spec))
-    )
+    model = replace(Model.of(spec.student, spec.data), dim=spec.weights_dim)
+    teacher = replace(teacher_model(spec), dim=spec.weights_dim)
     hessians, threads = Hessians(spec, teacher.points(run.teacher())), thread_count(None)
     _check_affordable(hessians, count, threads)
 
+    # A start that diverged before the last row has no end to look at, which the row −1 stands for.
     rows = np.where(run.diverged & (run.last_rows < len(run.steps) - 1), -1, run.last_rows)
-    eigenvalues, (errors, slopes) = np.full((count, hessians.modes), np.nan), np.full((2, count), np.nan)
+    eigenvalues = np.full((count, hessians.modes), np.nan)
+    errors, slopes = np.full((2, count), np.nan)
     verdicts = np.where(run.diverged, "diverged", "unknown")
     values = max(hessians.largest_block**2, hessians.modes + model.dim * len(hessians.teacher))
     block = max(1, _BLOCK_VALUES // values)
@@ -78,14 +79,14 @@ def _curvatures_of(run: OneRun) -> Result:
     found = Result({})
     found.add("curvature", ("repeat", "mode"), eigenvalues)
     steps = np.where(rows >= 0, run.steps[rows], np.nan)
-    for name, each in zip(
-        ("repeat", *_BY_START), (run.repeats, verdicts, errors, slopes, steps), strict=True
-    ):
+    found.add("repeat", ("repeat",), run.repeats)
+    for name, each in zip(_BY_START, (verdicts, errors, slopes, steps), strict=True):
         found.add(name, ("repeat",), each)
     return found
 
 
 def _check_affordable(hessians: Hessians, starts: int, threads: int) -> None:
+    """Refuse a Hessian that is too large, and work that would take too long or too much memory."""
     size = hessians.largest_block
     if size > _LARGEST_BLOCK:
         raise BadInput(
@@ -101,15 +102,15 @@ def _check_affordable(hessians: Hessians, starts: int, threads: int) -> None:
             + fewer.format(max(1, int(_LONGEST_SECONDS / each)))
         )
     needed = 8 * (_MATRICES * size**2 + (starts + 2) * hessians.modes)
-    remedy = (
-        fewer.format(max(1, starts // 10))
-        if starts > 1
-        else "there is one for each weight, so lower data.dim"
-    )
+    if starts > 1:
+        remedy = fewer.format(max(1, starts // 10))
+    else:
+        remedy = "there is one for each weight, so lower data.dim"
     require_memory(needed, "a table of these curvatures", remedy)
 
 
 def _verdicts(spec: Spec, hessians: Hessians, spectra: Spectra) -> NDArray[np.str_]:
+    """What kind of point each start is at: the first of the `cases` that holds, or else "flat"."""
     eigenvalues, error, points, gradients = spectra
     model, student = hessians.model, spec.student
     largest, slope = np.abs(eigenvalues).max(axis=1), np.linalg.norm(gradients, axis=(1, 2))
@@ -117,13 +118,14 @@ def _verdicts(spec: Spec, hessians: Hessians, spectra: Spectra) -> NDArray[np.st
     # By Kantorovich's condition, a larger eigenvalue keeps its sign on the way to the stationary point.
     doubt = error + np.sqrt(2 * slope * _CHANGE * largest / size)
     # A gated unit may trade its length for its output weight, which gives a zero that says nothing.
-    free = model.width * (model.is_network and student.learn_outputs and model.activation.is_gated)
+    can_trade = model.is_network and student.learn_outputs and model.activation.is_gated
+    zeros = model.width if can_trade else 0
     is_kink = beside_kink(model, points, gradients, teacher_model(spec), hessians.teacher, hessians.scales)
     cases = {
         "kink": is_kink | (error > _UNSETTLED * largest),
         "unknown": np.isnan(error),
         "slope": slope > _STILL * largest * size,
         "saddle": eigenvalues[:, 0] < -doubt,
-        "minimum": eigenvalues[:, free] > doubt,
+        "minimum": eigenvalues[:, zeros] > doubt,
     }
     return np.select(list(cases.values()), list(cases), "flat")

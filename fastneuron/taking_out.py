@@ -1,4 +1,7 @@
-"""A run's samples, students and teacher, in forms that other programs can check."""
+"""Taking a run's samples, students and teacher out of its result, so that other programs can check it.
+
+A result stores no samples, so those are made again from its spec, or read again from its data file.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,6 +25,7 @@ _INDEX = whole_number(0, 10**12)
 
 
 def _takes_one_run(caller: str) -> str:
+    """The error message for a sweep given to the function `caller`."""
     return f"{caller} takes one run; select one cell of the sweep, or loop over fastneuron.cells_of(sweep)"
 
 
@@ -86,6 +90,7 @@ def model_at(results: Results, repeat: int, step: int = -1) -> Neuron | Network:
 
 
 def _row_of(run: OneRun, place: int, step: int) -> int:
+    """The row of a `step`, or for −1 the last row, of the start at this `place`. It must have that row."""
     last, start = int(run.last_rows[place]), f"start {run.repeats[place]}"
     ending = "diverged" if run.diverged[place] else "is unfinished"
     if last < 0:
@@ -111,6 +116,7 @@ def teacher_of(results: Results) -> Neuron | Network:
 
 
 def _model(table: Student | Teacher, spec: Spec, parts: Mapping[str, Any]) -> Neuron | Network:
+    """The `Neuron` or `Network` that a spec's `table` describes, with the parameters of a result."""
     used, has_complex_labels = table.activation_used, spec.data.has_complex_labels
     # A name that suits both kinds of unit might be read as the other kind, which its formula cannot.
     is_misread = activation_of(used.text, has_complex_labels) != used
@@ -122,6 +128,8 @@ def _model(table: Student | Teacher, spec: Spec, parts: Mapping[str, Any]) -> Ne
         "labels": spec.data.labels,
     }
     if table.kind != "network":
-        return Neuron(weights, phase, bias if bias is None or used.is_complex else bias[0], **options)
+        if bias is not None and not used.is_complex:
+            bias = bias[0]  # A result holds (re, im) for a real neuron too.
+        return Neuron(weights, phase, bias, **options)
     outputs = parts["output_weights"]
     return Network(weights, outputs @ (1, 1j) if has_complex_labels else outputs, phase, bias, **options)

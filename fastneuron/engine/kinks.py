@@ -1,4 +1,7 @@
-"""Where the exact loss has no Hessian, or a start only steps back and forth over such a place."""
+"""Finding starts that lie on a kink of the exact loss, or only step back and forth over one.
+
+The loss has no Hessian there, so the differences of `hessians.py` would give numbers that mean nothing.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,15 +12,14 @@ from fastneuron.engine.source import Floats
 from fastneuron.kernels.maths.elementary import HALF_PI
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 
-_ON = (
-    4 * STEP
-)  # A kink this near, in radians or as a share of the teacher's length, is within the differences.
+# A kink this near, in radians or as a share of the teacher's length, is within the differences.
+_ON = 4 * STEP
 _NEAR_EDGES, _NEAR_ZERO = 0.1, 0.01  # One further away is never counted, however steep the loss is.
 
 
-@np.errstate(all="ignore")  # A unit without weights or output has no direction or reach, and needs none.
+@np.errstate(all="ignore")  # A unit without weights or output has no direction or stride, and needs none.
 def beside_kink(
-    model: Model, points: Floats, gradients: Floats, teacher: Model, taught: Floats, scales: Floats
+    model: Model, points: Floats, gradients: Floats, teacher: Model, teacher_point: Floats, scales: Floats
 ) -> NDArray[np.bool_]:
     """Whether each start is on a kink, or so near to one that its gradient would carry it across.
 
@@ -26,22 +28,22 @@ def beside_kink(
     if not model.activation.is_gated:
         return np.zeros(len(points), bool)
     inputs = len(scales)
-    weights, teacher_weights = points[..., :inputs] * scales, taught[:, :inputs] * scales
+    weights, teacher_weights = points[..., :inputs] * scales, teacher_point[:, :inputs] * scales
     lengths, size = np.linalg.norm(weights, axis=-1), np.linalg.norm(teacher_weights, axis=-1).max()
     # The loss's curvature in a unit's weights is about o²/2, so the gradient carries them this far.
     stiffness = points[..., inputs + OUTPUT] ** 2 / 2
-    reach = np.nan_to_num(np.linalg.norm(gradients[..., :inputs] / scales, axis=-1) / stiffness)
-    is_beside = lengths <= _ON * size + np.minimum(reach, _NEAR_ZERO * size)
+    stride = np.nan_to_num(np.linalg.norm(gradients[..., :inputs] / scales, axis=-1) / stiffness)
+    is_beside = lengths <= _ON * size + np.minimum(stride, _NEAR_ZERO * size)
     if model.activation.has_edges:
         phases = points[..., inputs + PARAMETER]
-        turn = reach / lengths + np.abs(gradients[..., inputs + PARAMETER]) / (stiffness * lengths**2)
-        teacher_phases = taught[:, inputs + PARAMETER] if teacher.activation.has_edges else np.zeros(0)
-        gaps = _gaps(weights, phases, teacher_weights[: len(teacher_phases)], teacher_phases)
+        turn = stride / lengths + np.abs(gradients[..., inputs + PARAMETER]) / (stiffness * lengths**2)
+        teacher_phases = teacher_point[:, inputs + PARAMETER] if teacher.activation.has_edges else np.zeros(0)
+        gaps = _edge_gaps(weights, phases, teacher_weights[: len(teacher_phases)], teacher_phases)
         is_beside |= (phases == 0) | (gaps <= _ON + np.fmin(turn, _NEAR_EDGES))
     return np.asarray(is_beside.any(axis=1))
 
 
-def _gaps(weights: Floats, phases: Floats, teacher_weights: Floats, teacher_phases: Floats) -> Floats:
+def _edge_gaps(weights: Floats, phases: Floats, teacher_weights: Floats, teacher_phases: Floats) -> Floats:
     """For each unit of each start, the least angle between an edge of its own and one of another unit."""
     count, width = phases.shape
     units = np.hstack([weights, np.broadcast_to(teacher_weights, (count, *teacher_weights.shape))])

@@ -1,4 +1,7 @@
-"""The population loss of units with biases, for standard normal inputs."""
+"""The population loss of ReLUs and zReLUs with biases, for standard normal inputs.
+
+This makes the scratch for `kernels/lines/`, which integrates the loss along straight lines in the inputs.
+"""
 
 import math
 
@@ -9,6 +12,7 @@ from fastneuron.engine.source import Floats
 from fastneuron.kernels.lines.geometry import Geometry
 from fastneuron.kernels.lines.integration import COSETS, EVENT_FIELDS, LineTile, fewest_lines, line_losses
 from fastneuron.kernels.lines.span import UNIT_FIELDS, SignedUnits
+from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 
@@ -17,13 +21,16 @@ _NEURON_TOLERANCE, _NETWORK_TOLERANCE = 0.0025, 0.005
 
 
 class LineLoss:
-    """Models are arrays of units `[w_re (d), w_im (d), b_re, b_im, ψ, o]`. Threads may share an instance."""
+    """The loss of students of this `width` against one teacher. Threads may share an instance.
+
+    Both are arrays of units `[w_re (d), w_im (d), b_re, b_im, ψ, o]`.
+    """
 
     def __init__(self, teacher: Floats, width: int) -> None:
         self._teacher = np.array(teacher, np.float64, order="C")
         self._shape = (width, self._teacher.shape[1])
-        self._units, self._inputs = width + len(self._teacher), self._teacher.shape[1] - 4
-        self._rank = min(2 * self._units, self._inputs)
+        self._units, self._inputs = width + len(self._teacher), self._teacher.shape[1] - EXTRAS
+        self._rank = min(2 * self._units, self._inputs)  # the most coordinates that the span can have
         self._tolerance = _NEURON_TOLERANCE if self._units == 2 else _NETWORK_TOLERANCE
         lines = fewest_lines(self._rank - 1) * min(max(self._rank // 2, 1), 32)
         per_unit = 100 + 3 * self._rank + 8 * math.log2(2 * self._units) ** 2
@@ -40,7 +47,9 @@ class LineLoss:
         return losses
 
     def _scratch(self) -> tuple[SignedUnits, Geometry, LineTile]:
-        units, columns, affines = self._units, 1 + self._rank, 5 * self._units + 3
+        """Zeroed scratch for one call."""
+        units, columns = self._units, 1 + self._rank
+        affines = 5 * units + 3  # A unit has up to 3, and 2 far edges. The kernel reads them 4 at a time.
         vectors = aligned_zeros((2 * units, -(-self._inputs // LANES), LANES))
         span = SignedUnits(
             units=np.zeros((units, UNIT_FIELDS)),

@@ -1,4 +1,8 @@
-"""The losses that are worked out for recorded rows alone: on test samples, and over the whole population."""
+"""The losses that are worked out for recorded rows alone: on test samples, and over the whole population.
+
+The work is cut into brief calls, or into calls that look at the pace, so that a stop need not wait for it.
+`exact/choice.py` describes the evaluators of the population loss.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -25,26 +29,28 @@ from fastneuron.spec import Spec
 from fastneuron.spec.facts import input_scales
 
 _CALL_PRODUCTS = 2**28  # multiplications in one call, which a stop must wait for
-_CALL_VALUES = 2**15  # and its points' numbers, which then stay in the cache
-SPAN_SAMPLES = 2**17  # for a loss that no series gives
-_SPAN_STRETCH = 2**13  # of those that are held at a time
+_CALL_VALUES = 2**15  # numbers in the points of one call, which then stay in the cache
+_SPAN_SAMPLES = 2**17  # samples for a loss that no series gives
+_SPAN_STRETCH = 2**13  # how many of those are held at a time
 _SPAN_VALUES = 2**20  # numbers of the bases that are held at a time
 
 
 def _piece(model: Model, cost: int) -> int:
+    """How many points one call takes, if each costs so many multiplications."""
     return max(1, min(_CALL_PRODUCTS // cost, _CALL_VALUES // model.size))
 
 
 def population_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
+    """The function that gives the population loss of some points of this model, on a pool's threads."""
     if not spec.has_closed_form:
         return _line_loss_of(spec, model)
     exact = gradients_of(spec, model, teacher_point(spec), input_scales(spec))
-    piece = max(_piece(model, exact.cost), LANES * exact.is_narrow)
-    has_reach = spec.exact_method is Method.SERIES
+    piece = max(_piece(model, exact.cost), LANES if exact.is_narrow else 1)
+    is_series = spec.exact_method is Method.SERIES
 
     def population_loss(points: Floats, pool: Pool) -> Floats:
         losses = exact.losses(points, pool, piece)
-        if has_reach and (beyond := np.isnan(losses)).any():
+        if is_series and (beyond := np.isnan(losses)).any():
             losses[beyond] = _loss_in_span(spec, model, points[beyond], pool)
         return losses
 
@@ -52,7 +58,7 @@ def population_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Flo
 
 
 def silent_population_loss(spec: Spec, pool: Pool) -> float:
-    """That of the output 0."""
+    """The population loss of a student whose output is always 0."""
     unit = replace(Model.of(spec.student, spec.data), width=1)
     if spec.exact_method in (Method.SECTORS, None):
         unit = replace(unit, activation=RELU)  # Without weights, a ReLU is silent.
@@ -63,12 +69,12 @@ def silent_population_loss(spec: Spec, pool: Pool) -> float:
 
 
 def _scale_factors(spec: Spec, model: Model) -> Floats:
-    """What turns a unit into one for standard normal inputs."""
+    """The factor on each number of a unit that turns it into the same unit for standard normal inputs."""
     return np.pad(input_scales(spec), (0, model.shape[1] - 2 * model.dim), constant_values=1)
 
 
 def _loss_in_span(spec: Spec, model: Model, points: Floats, pool: Pool) -> Floats:
-    """The mean over samples without noise, for smooth units whose norms no Hermite series reaches.
+    """The population loss as a mean over samples without noise, for norms that no Hermite series reaches.
 
     The samples are drawn in the span of the units, so their cost does not grow with d.
     """
@@ -77,18 +83,18 @@ def _loss_in_span(spec: Spec, model: Model, points: Floats, pool: Pool) -> Float
     teacher, piece = spans.placed_teacher(pool), max(1, _SPAN_VALUES // (model.dim * spans.dim))
     parts = np.split(points * factors, range(piece, len(points), piece))
     placed = np.concatenate([spans.placed(part, pool) for part in parts])
-    recipe = replace(Samples.of(spec, Purpose.TESTING).recipe, samples=SPAN_SAMPLES, noise=0.0)
+    recipe = replace(Samples.of(spec, Purpose.TESTING).recipe, samples=_SPAN_SAMPLES, noise=0.0)
     recipe = replace(recipe, dim=spans.dim, scales=np.ones(2 * spans.dim), teacher=teacher)
     samples, model = Samples(recipe, np.dtype(np.float64)), replace(model, dim=spans.dim)
     losses, tiles = np.zeros(len(points)), _SPAN_STRETCH // LANES
-    for first in range(0, SPAN_SAMPLES // LANES, tiles):
+    for first in range(0, _SPAN_SAMPLES // LANES, tiles):
         stretch = samples.as_tiles(pool, first=first, end=first + tiles)
-        losses += sample_loss(model, placed, stretch, SPAN_SAMPLES, pool)
+        losses += sample_loss(model, placed, stretch, _SPAN_SAMPLES, pool)
     return losses
 
 
 def _line_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
-    """With complex labels it is the sum of the two parts' losses."""
+    """`population_loss_of` for the loss along lines. With complex labels it adds the two parts' losses."""
     factors = _scale_factors(spec, model)
     teachers = [each[0] for each in relu_sums(teacher_model(spec), teacher_point(spec)[None] * factors)]
     widths = (each.shape[1] for each in relu_sums(model, model.blank(1)))
@@ -101,7 +107,7 @@ def _line_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
             pairs = zip(teachers, relu_sums(model, points[part] * factors), strict=True)
             losses[part] = sum(LineLoss(teacher, own.shape[1])(own, pool.pace) for teacher, own in pairs)
 
-        fill(slice(0))  # compiles, where a signal can stop it
+        fill(slice(0))  # This compiles in the main thread, where a signal can stop it.
         pool.finish_long(fill, len(points), piece)
         return losses
 
@@ -109,7 +115,11 @@ def _line_loss_of(spec: Spec, model: Model) -> Callable[[Floats, Pool], Floats]:
 
 
 def sample_loss(model: Model, points: Floats, tiles: Array, samples: int, pool: Pool) -> Floats:
-    """The samples are cut by the model alone, so a point's loss does not depend on the other points."""
+    """Each point's mean loss over so many `samples`, which the `tiles` hold.
+
+    A job takes a piece of the points on a stretch of the tiles. The stretches depend on the model alone and
+    are added in order, so a point's loss does not depend on the other points.
+    """
     block, tile_cost = sums.block_tiles(model), LANES * sums.lines_of(model) * (2 * model.dim + 8)
     stretch = block * max(1, _CALL_PRODUCTS // (8 * block * tile_cost))
     stretches, points = -(-len(tiles) // stretch), np.ascontiguousarray(points)
@@ -117,12 +127,12 @@ def sample_loss(model: Model, points: Floats, tiles: Array, samples: int, pool: 
     errors = np.zeros((stretches, len(points)))
 
     def add_errors(job: slice) -> None:
-        first, place = divmod(job.start, stretches)
-        part = slice(first * piece, (first + 1) * piece)
+        piece_number, place = divmod(job.start, stretches)
+        part = slice(piece_number * piece, (piece_number + 1) * piece)
         forward, sectors = sums.make_forward(model, piece), np.empty((piece, model.width, SECTOR_SIZE))
         add_squared_errors(
             forward, points[part], sectors, tiles[place * stretch :][:stretch], errors[place, part]
         )
 
-    pool.finish(add_errors, stretches * -(-len(points) // piece), 1)
+    pool.finish(add_errors, stretches * -(-len(points) // piece), piece=1)
     return np.cumsum(errors, axis=0)[-1] / (2 * samples)

@@ -12,9 +12,9 @@ from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER
 
 
 def relu_sums(model: Model, points: Floats) -> list[Floats]:
-    """For each part of a label, points with real labels whose outputs are that part of these points' outputs.
+    """For each part of a label, networks of ReLUs whose real outputs are that part of these points' outputs.
 
-    The loss along lines takes ReLUs and zReLUs, so those stay as they are.
+    With real labels, ReLUs and zReLUs stay as they are, since the loss along lines takes both.
     """
     if not isinstance(model.activation, Formula) or (model.activation == RELU and model.label_parts == 1):
         return [points]
@@ -23,6 +23,7 @@ def relu_sums(model: Model, points: Floats) -> list[Floats]:
     outputs = points[..., inputs + OUTPUT :] @ (1, 1j)[: model.label_parts]
 
     def weighted(relus: Floats, factors: Floats) -> Floats:
+        """Each point as one network of all its hinges, with each unit's hinges times its factor."""
         relus = relus.copy()
         relus[..., inputs + OUTPUT] *= factors[..., None]
         return relus.reshape(len(points), relus.shape[1] * relus.shape[2], relus.shape[3])
@@ -36,7 +37,8 @@ def relu_sums(model: Model, points: Floats) -> list[Floats]:
 
 def _part_as_relus(model: Model, points: Floats, part: Term) -> Floats:
     """One part of each unit's activation, as ReLU units with the axes (point, unit, hinge, ·)."""
-    inputs, units, reads_c = 2 * model.dim, points.reshape(-1, points.shape[-1]), "c" in inputs_of(part)
+    inputs, units = 2 * model.dim, points.reshape(-1, points.shape[-1])
+    reads_c = "c" in inputs_of(part)  # A part depends on a = re(z) alone, or on c = im(z) alone.
     hinges = hinges_of(part, C if reads_c else A, units[:, inputs + PARAMETER])
     weights, bias = units[:, :inputs], units[:, inputs + (BIAS_IM if reads_c else BIAS_RE)]
     if reads_c:  # c = Im(w·conj(x)) is the a of the weights −i·w.
