@@ -54,9 +54,9 @@ def _chosen(condition: Truth, a: Slopes, b: Slopes) -> Slopes:
 def _beside_real_teacher(position: Position, own: Phase, norm: float, wanted: Truth) -> Slopes:
     """2π·L and its derivatives for a real teacher, where only the angle θ from v to w matters.
 
-    That holds with ρ = 0, or for a real student. With g(x) = x − sin x, D = π/2 − ψ and k = max(θ − D, 0),
+    That holds with ρ = 0, or for a real student. With G(x) = x − sin x, D = π/2 − ψ and k = max(θ − D, 0),
 
-        2π·L = ½·s(ψ)·|w − v|² + ½·g(2D)·|v|² + |w|·|v|·(g(k)·cos θ + ((1 − sin ψ) − (1 − cos θ))·sin k)
+        2π·L = ½·s(ψ)·|w − v|² + ½·G(2D)·|v|² + |w|·|v|·(G(k)·cos θ + ((1 − sin ψ) − (1 − cos θ))·sin k)
 
     while the sectors meet. All of these terms are small near the teacher.
     """
@@ -148,12 +148,14 @@ def neuron_slopes(
     skipped. If `is_real` is compiled in, the formulas that it rules out are not compiled.
     """
     in_plane, zero = position.rest_size == 0.0, broadcast(0.0)
-    by_angle = (in_plane | (own.cosine == 0.0)) & is_real
+    angle_suffices = (in_plane | (own.cosine == 0.0)) & is_real
     slopes = zero, zero, zero, zero, zero
-    if mask_bits(wanted & ~by_angle):
-        slopes = _from_overlap(position, own, norm, other, in_plane, wanted & ~by_angle, corners)
-    if mask_bits(wanted & by_angle):
-        slopes = _chosen(by_angle, _beside_real_teacher(position, own, norm, wanted & by_angle), slopes)
+    if mask_bits(wanted & ~angle_suffices):
+        slopes = _from_overlap(position, own, norm, other, in_plane, wanted & ~angle_suffices, corners)
+    if mask_bits(wanted & angle_suffices):
+        slopes = _chosen(
+            angle_suffices, _beside_real_teacher(position, own, norm, wanted & angle_suffices), slopes
+        )
     closed = size_of(position) < COLLAPSED_SIZE
     if seldom(mask_bits(wanted & closed)):  # At w = 0 no input opens the gate.
         slopes = _chosen(closed, (broadcast(0.5 * other.power * norm * norm), zero, zero, zero, zero), slopes)

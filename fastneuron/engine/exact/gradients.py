@@ -23,7 +23,7 @@ from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.kernels.simd.structs import Part, Records, Struct
 
-Kernel = tuple[Callable[..., Any], Struct]  # a kernel, and its first argument
+BoundKernel = tuple[Callable[..., Any], Struct]  # a kernel, and its first argument
 
 _DIVIDED_PRODUCTS = 2**21  # A step with fewer multiplications is not worth dividing among threads.
 
@@ -60,11 +60,11 @@ class ExactGradients(ABC):
         """Find what the teacher alone decides, such as its own pairs' share of the loss."""
 
     @abstractmethod
-    def narrow_source(self, starts: Records, pace: Array) -> Kernel:
+    def narrow_source(self, starts: Records, pace: Array) -> BoundKernel:
         """The kernel that evaluates a bundle of tiles of these starts, for one thread."""
 
     @abstractmethod
-    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> Kernel:
+    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> BoundKernel:
         """The kernel that evaluates some tiles of one start's units, for `WideSource.fill`."""
 
     def shares_for(self, count: int) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from fastneuron.activations import Activation
 from fastneuron.activations.exact import NO_PARITY, Method, degree_of, erf_factors, parity_of
 from fastneuron.engine.exact import levels
-from fastneuron.engine.exact.gradients import ExactGradients, Kernel
+from fastneuron.engine.exact.gradients import BoundKernel, ExactGradients
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.exact.real.closed import RAMP_TERMS, Arcsines, Ramps
@@ -208,10 +208,10 @@ class RealGradients(ExactGradients):
             resolution=_SERIES_RESOLUTION if self._method is Method.SERIES else _CLOSED_RESOLUTION,
         )
 
-    def narrow_source(self, starts: Records, pace: Array) -> Kernel:
+    def narrow_source(self, starts: Records, pace: Array) -> BoundKernel:
         return evaluate_real_narrow, RealNarrow(starts, self._kernels(np.zeros((1, 1, LANES))), pace)
 
-    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> Kernel:
+    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> BoundKernel:
         points = aligned_zeros((self._tiles, 2 * self._dim + EXTRAS, LANES))
         gradient = aligned_zeros(points.shape[1:])
         return fill_real_units, RealWide(starts, self._kernels(points), shares, points, gradient)

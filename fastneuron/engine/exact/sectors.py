@@ -10,7 +10,7 @@ import numpy as np
 
 from fastneuron.activations.exact import Method
 from fastneuron.engine.exact.choice import LONG_DIM, InLanes, is_neuron_pair
-from fastneuron.engine.exact.gradients import ExactGradients, Kernel
+from fastneuron.engine.exact.gradients import BoundKernel, ExactGradients
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import make_starts
@@ -75,7 +75,7 @@ class SectorGradients(ExactGradients):
                 rows[:] = weights[..., None]
         return laned
 
-    def narrow_source(self, starts: Records, pace: Array) -> Kernel:
+    def narrow_source(self, starts: Records, pace: Array) -> BoundKernel:
         coordinates = Coordinates(self._rows, Constant(self._dim >= LONG_DIM), Constant(self._is_spread))
         scales = self._with_lanes(self._scales) if self._is_spread else self._scales
         if self._is_neuron_pair:
@@ -86,7 +86,7 @@ class SectorGradients(ExactGradients):
         pairs = self._pairs(self._with_lanes(self._units), coordinates, scales)
         return evaluate_narrow, Narrow(starts, pairs, self._sums(self._width), pace)
 
-    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> Kernel:
+    def _wide_units(self, starts: Records, shares: Floats, pace: Array) -> BoundKernel:
         if self._is_spread:
             spread = make_starts(1, self._width, self._rows, moments=0, lanes=LANES)
             evaluate = Part(*self.narrow_source(spread, pace), index=0, served=False, idle=False)
@@ -141,7 +141,7 @@ class PlacedNeuronGradients(SectorGradients):
         super().__init__(teacher, width=1, all_real=False)
         self._has_real_teacher = is_real(teacher)
 
-    def narrow_source(self, starts: Records, pace: Array) -> Kernel:
+    def narrow_source(self, starts: Records, pace: Array) -> BoundKernel:
         (teacher,), phase = self._teacher, np.empty(4)
         fill_phase(teacher[2 * self._dim + PARAMETER], phase)
         return evaluate_placed, PlacedNeurons(
