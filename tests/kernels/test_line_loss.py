@@ -9,13 +9,8 @@ from scipy import special
 
 from fastneuron.engine.line_loss import LineLoss
 from fastneuron.kernels.lines import gaussian
-from tests.references.exact_reference import HALF_PI
-from tests.references.line_reference import (
-    closed_form,
-    closed_form_of_real_units,
-    monte_carlo,
-    quadrature_in_the_plane,
-)
+from tests.references.exact_reference import HALF_PI, exact_network_loss
+from tests.references.line_reference import closed_form_of_real_units, monte_carlo, quadrature_in_the_plane
 
 NEURON, NETWORK = 0.005, 0.02
 WEIGHTS, B_RE, B_IM, PHASE, OUTPUT = slice(-4), -4, -3, -2, -1
@@ -74,7 +69,7 @@ def test_neurons_match_the_closed_form_down_to_tiny_losses(dim, teacher_phase, i
     for size in 0.3 * 10.0 ** -np.arange(digits + 1):
         student = nudged(rng, teacher, size)
         student[0, OUTPUT], student[0, PHASE] = 1, teacher_phase * (1 - size * is_complex)
-        assert loss_of(student, teacher) == within(NEURON, exact := closed_form(student, teacher))
+        assert loss_of(student, teacher) == within(NEURON, exact := exact_network_loss(student, teacher))
     assert exact < 2e-16
 
 
@@ -89,7 +84,7 @@ def test_networks_match_the_closed_form(dim, complex_share):
         student[:, WEIGHTS] *= 3
         student[:, OUTPUT] *= np.array([1, 0.25, 1, 0.75]) / 3
         student = nudged(rng, student, size)
-        assert loss_of(student, teacher) == within(NETWORK, closed_form(student, teacher))
+        assert loss_of(student, teacher) == within(NETWORK, exact_network_loss(student, teacher))
 
 
 @pytest.mark.parametrize(("width", "dim"), [(300, 1), (100, 3), (30, 20)])

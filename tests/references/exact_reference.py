@@ -10,12 +10,20 @@ HALF_PI = math.pi / 2
 DIGITS = 60
 
 
+def turned(weights, angle):
+    """The weights times e^(i·angle)."""
+    dim = len(weights) // 2
+    result = (weights[:dim] + 1j * weights[dim:]) * np.exp(1j * angle)
+    return np.concatenate([result.real, result.imag])
+
+
 def _exact_phase(phase):
     """The float nearest to π/2 stands for π/2."""
     return mp.pi / 2 if phase in (None, HALF_PI) else mp.mpf(phase)
 
 
 def _power(phase):
+    """s(ψ), which is 2π·E[f²] for weights of length 1."""
     return 2 * phase + mp.sin(2 * phase)
 
 
@@ -29,7 +37,10 @@ def _planar_overlap(angle, phase, other):
 
 
 def _corner_overlap(correlation, angle, phase, other):
-    """The corner sum in polar form, which the kernels do not use."""
+    """E[f·y] for unit weights whose product is correlation·e^(i·angle), as the corner sum in polar form.
+
+    The kernels do not use that form.
+    """
     result = 0
     for first in (1, -1):
         for second in (1, -1):
@@ -46,6 +57,7 @@ def _corner_overlap(correlation, angle, phase, other):
 
 
 def _loss(weights, phase, teacher, teacher_phase):
+    """½·E[(f − y)²] between two neurons, from their weights and phases."""
     dim = len(weights) // 2
     w, v = ([mp.mpc(vector[k], vector[dim + k]) for k in range(dim)] for vector in (weights, teacher))
     norms = mp.norm(w) * mp.norm(v)
@@ -66,7 +78,7 @@ def exact_loss(student, teacher):
 
 @mp.workdps(DIGITS)
 def exact_slopes(student, teacher):
-    """By the weights and then the phase, from central differences at full precision."""
+    """A neuron's slopes by its weights and then its phase, from central differences at full precision."""
     point, step = [*map(mp.mpf, student.weights), _exact_phase(student.phase)], mp.mpf("1e-20")
 
     def moved(k, by):
@@ -76,9 +88,9 @@ def exact_slopes(student, teacher):
     return np.array([float((moved(k, step) - moved(k, -step)) / (2 * step)) for k in range(len(point))])
 
 
-def _units(model):
-    """Each as its weights, phase and output weight."""
-    return [[*map(mp.mpf, row[:-4]), _exact_phase(row[-2]), mp.mpf(row[-1])] for row in model.point]
+def _units(point):
+    """Each unit of a point without biases, as its weights, phase and output weight."""
+    return [[*map(mp.mpf, row[:-4]), _exact_phase(row[-2]), mp.mpf(row[-1])] for row in point]
 
 
 def _product(first, second):
@@ -94,6 +106,7 @@ def _signed_units(student, teacher):
 
 @mp.workdps(DIGITS)
 def exact_network_loss(student, teacher):
+    """The loss between two points without biases, as a sum over pairs of units."""
     units = _signed_units(student, teacher)
     pairs = combinations_with_replacement(units, 2)
     return float(mp.fsum(_product(a, b) / (2 if a is b else 1) for a, b in pairs))
@@ -101,7 +114,10 @@ def exact_network_loss(student, teacher):
 
 @mp.workdps(DIGITS)
 def exact_unit_slope(student, teacher, unit, direction):
-    """Along a direction in one unit's weights, phase and output weight. At a kink, the two sides' mean."""
+    """The slope of that loss along a direction in one unit's weights, phase and output weight.
+
+    At a kink it is the mean of the two sides.
+    """
     others, step = _signed_units(student, teacher), mp.mpf("1e-18")
     own = others.pop(unit)
 

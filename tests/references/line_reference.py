@@ -3,10 +3,9 @@
 import itertools
 import math
 
-import mpmath as mp
 import numpy as np
 
-from tests.references.exact_reference import DIGITS, HALF_PI, _exact_phase, _loss, _power
+from tests.references.exact_reference import HALF_PI
 
 
 def _signed(student, teacher):
@@ -15,19 +14,8 @@ def _signed(student, teacher):
     return units
 
 
-@mp.workdps(DIGITS)
-def closed_form(student, teacher):
-    """Without biases, from E[f·g] = E[f²]/2 + E[g²]/2 − L(f, g) for each pair of units."""
-    units = [(unit[:-4], _exact_phase(unit[-2]), mp.mpf(unit[-1])) for unit in _signed(student, teacher)]
-    halves = [mp.norm(list(w)) ** 2 * _power(phase) / (4 * mp.pi) for w, phase, _ in units]
-    loss = sum(half * unit[2] ** 2 for half, unit in zip(halves, units, strict=True))
-    for (i, (w, phase, o)), (j, (v, other, p)) in itertools.combinations(enumerate(units), 2):
-        loss += o * p * (halves[i] + halves[j] - _loss(w, phase, v, other))
-    return float(loss)
-
-
 def closed_form_of_real_units(student, teacher):
-    """Without biases, by the arc-cosine kernel, in float64."""
+    """The loss between ReLUs without biases, by the arc-cosine kernel, in float64."""
     units = _signed(student, teacher)
     norms = np.linalg.norm(units[:, :-4], axis=1)
     angles = np.arccos(np.clip(units[:, :-4] @ units[:, :-4].T / np.outer(norms, norms), -1, 1))
@@ -43,7 +31,7 @@ def _residuals(units, inputs):
 
 
 def monte_carlo(student, teacher, samples, rng):
-    """The mean and its standard error."""
+    """The mean loss over random inputs, and its standard error."""
     units = _signed(student, teacher)
     draws = (rng.normal(size=(10_000, units.shape[1] - 4)) for _ in range(samples // 10_000))
     losses = np.concatenate([_residuals(units, inputs) ** 2 / 2 for inputs in draws])
@@ -51,6 +39,7 @@ def monte_carlo(student, teacher, samples, rng):
 
 
 def _gauss_between(cuts, reach=12):
+    """Nodes and weights for a standard normal, by Gauss's rule between the cuts and the whole numbers."""
     cuts = np.unique(np.clip([*cuts, *range(-reach, reach + 1)], -reach, reach))
     nodes, weights = np.polynomial.legendre.leggauss(5)
     halves = np.diff(cuts)[:, None] / 2

@@ -9,7 +9,7 @@ import pytest
 from fastneuron import BadInput, Neuron, population_gradient
 from fastneuron.engine.exact.sectors import SectorGradients
 from fastneuron.kernels.maths.elementary import angle_of
-from tests.references.exact_reference import HALF_PI, exact_loss, exact_slopes
+from tests.references.exact_reference import HALF_PI, exact_loss, exact_slopes, turned
 from tests.support.paths import DATA
 
 CASES = json.loads((DATA / "population.json").read_text())
@@ -17,13 +17,6 @@ CASES = json.loads((DATA / "population.json").read_text())
 
 def slopes_of(gradient):
     return np.append(gradient.weights, gradient.phase or 0.0)
-
-
-def turned(weights, angle):
-    """The weights times e^(i·angle)."""
-    dim = len(weights) // 2
-    result = (weights[:dim] + 1j * weights[dim:]) * np.exp(1j * angle)
-    return np.concatenate([result.real, result.imag])
 
 
 def random_phase(rng):

@@ -10,7 +10,7 @@ from fastneuron.engine.exact.methods import gradients_of
 from fastneuron.engine.exact.sectors import SectorGradients
 from fastneuron.engine.models import Model, teacher_point
 from fastneuron.spec import load_spec
-from tests.references.exact_reference import HALF_PI, exact_network_loss, exact_unit_slope
+from tests.references.exact_reference import HALF_PI, exact_network_loss, exact_unit_slope, turned
 from tests.support.in_memory import assert_same_bits, simulate, simulate_with_stops
 
 KINDS = {"real-real": (False, False), "real-complex": (False, True), "complex-real": (True, False)}
@@ -38,23 +38,19 @@ def with_unit(network, unit, weights, phase=None):
     return Network(all_weights, network.output_weights, phases)
 
 
-def turned(weights, angle):
-    re, im = np.split(weights, 2)
-    return math.cos(angle) * weights + math.sin(angle) * np.concatenate([-im, re])
-
-
 def assert_is_exact(rng, student, teacher, units=()):
     """The loss, and these units' slopes along random directions."""
     gradient = population_gradient(student, teacher)
     scale = sum(np.sum((each.output_weights[:, None] * each.weights) ** 2) for each in (student, teacher))
     assert gradient.loss >= 0
-    assert abs(gradient.loss - exact_network_loss(student, teacher)) <= 1e-14 * scale
+    assert abs(gradient.loss - exact_network_loss(student.point, teacher.point)) <= 1e-14 * scale
     for unit in units:
         direction = rng.uniform(-1, 1, student.weights.shape[1] + 2)
         direction[-2] *= student.phases is not None
         by_phase = 0 if student.phases is None else gradient.phases[unit]
         slope = direction @ [*gradient.weights[unit], by_phase, gradient.output_weights[unit]]
-        assert slope == pytest.approx(exact_unit_slope(student, teacher, unit, direction), abs=1e-9)
+        expected = exact_unit_slope(student.point, teacher.point, unit, direction)
+        assert slope == pytest.approx(expected, abs=1e-9)
 
 
 @each_kind
@@ -78,9 +74,7 @@ def test_units_that_coincide_or_nearly_do(kinds, dim, layout):
         weights, phase, own = twin[:-4], twin[-2], student.point[unit, -2]
         away = rng.normal(size=2 * dim)
         for near in (0, 1e-15, 1e-11, 1e-7):
-            checked = (
-                [0, 1] if near == 1e-7 else [unit] if near == 0 else []
-            )  # nearer, rounding turns the slope
+            checked = {1e-7: [0, 1], 0: [unit]}.get(near, [])  # In between, rounding turns the slope.
             assert_is_exact(rng, with_unit(student, unit, weights + near * away, phase), teacher, checked)
         for angle in (phase - own, phase + own, math.pi):  # edge on edge, or opposite
             assert_is_exact(rng, with_unit(student, unit, 3 * turned(weights, angle)), teacher)
@@ -125,10 +119,12 @@ def test_a_copy_of_the_teacher_has_no_loss_and_no_slope(is_complex, width, dim):
 def test_both_layouts_agree_over_several_tiles(kinds, monkeypatch):
     rng = np.random.default_rng(0)
     student, teacher = random_network(rng, 37, 5, kinds[0]), random_network(rng, 19, 5, kinds[1])
-    wide = vars(population_gradient(student, teacher))
+    wide = SectorGradients(teacher.point, 37, all_real=not kinds[0])
     monkeypatch.setattr("fastneuron.engine.exact.choice._WIDEST_NARROW", 40)
-    for name, part in vars(population_gradient(student, teacher)).items():
-        assert part is wide[name] is None or np.allclose(part, wide[name], rtol=0, atol=1e-13)
+    narrow = SectorGradients(teacher.point, 37, all_real=not kinds[0])
+    assert narrow.is_narrow and not wide.is_narrow
+    for found, expected in zip(narrow(student.point[None]), wide(student.point[None]), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13)
 
 
 @each_kind

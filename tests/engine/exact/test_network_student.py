@@ -23,7 +23,8 @@ def parameters(columns, start, row):
     return columns["weights"][start, row], bias, outputs
 
 
-def exact_network_loss(weights, outputs, teacher):
+def loss_from_neurons(weights, outputs, teacher):
+    """The loss of a ReLU network, from the arc-cosine kernel and the losses of its single units."""
     norms = np.linalg.norm(weights, axis=1)
     angles = np.arccos(np.clip(weights @ weights.T / np.outer(norms, norms), -1, 1))
     overlaps = np.outer(norms, norms) * (np.sin(angles) + (np.pi - angles) * np.cos(angles)) / (2 * np.pi)
@@ -39,12 +40,12 @@ def test_exact_steps_follow_the_slope_of_the_exact_loss(dim, width, phase):
     columns = simulate(EXACT | keys | {"data.dim": dim, "descent.steps": 1})
     (weights, _, outputs), (next_weights, _, next_outputs) = (parameters(columns, 1, row) for row in (0, 1))
     for name in ("population_loss", "mean_population_loss"):
-        assert columns[name][1, 0] == pytest.approx(exact_network_loss(weights, outputs, teacher), abs=1e-13)
+        assert columns[name][1, 0] == pytest.approx(loss_from_neurons(weights, outputs, teacher), abs=1e-13)
 
     rng = np.random.default_rng(dim)
     for _ in range(4):
         a, b = 1e-6 * rng.normal(size=weights.shape), 1e-6 * rng.normal(size=width)
-        above, below = (exact_network_loss(weights + s * a, outputs + s * b, teacher) for s in (1, -1))
+        above, below = (loss_from_neurons(weights + s * a, outputs + s * b, teacher) for s in (1, -1))
         change = (np.sum(a * (weights - next_weights)) + b @ (outputs - next_outputs)) / 0.1
         assert change == pytest.approx((above - below) / 2, abs=1e-13)
 
@@ -128,16 +129,12 @@ def test_samples_that_do_not_fit_are_made_again():
 
 @pytest.mark.parametrize(
     "data",
-    [
-        {"samples": 9000},
-        {"samples": 100, "mode": "fresh"},
-        {"samples": 99, "batch": 10},
-        {"mode": "population"},
-    ],
+    [{"samples": 9000}, {"samples": 100, "mode": "fresh"}, {"samples": 99, "batch": 10}],
     ids=str,
 )
 @pytest.mark.parametrize("dim", [1, 3])
 def test_one_complex_unit_with_its_output_held_is_the_neuron(dim, data):
+    """On samples. `test_exact_networks.py` has the same for the exact loss."""
     keys = {"data": data | {"dim": dim}, "descent.steps": 300, "repeats": 5}
     unit = {"kind": "network", "units": "complex", "width": 1, "output_weights": 1, "learn_outputs": False}
     network = simulate(keys | {"student": unit})
