@@ -1,5 +1,7 @@
-"""Figures of results, and the parts to build your own from. They use no pyplot, so they need no display
-and leave no global state."""
+"""Figures of results, and the parts to build your own from. `figures.plot` is the way in.
+
+Nothing here uses pyplot, so the figures need no display and leave no global state.
+"""
 
 from fastneuron.plots import backend as backend
 from fastneuron.plots.figures import draw_rate, plot

@@ -16,11 +16,11 @@ from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subje
 from fastneuron.analysis.subjects import Subject
 from fastneuron.exceptions import BadInput
 from fastneuron.plots.legends import place_legends
-from fastneuron.plots.lines import Spread, draw_law, shown_starts
+from fastneuron.plots.lines import MedianCurve, draw_law, shown_starts
 from fastneuron.plots.run_figure import run_figure
 from fastneuron.plots.scaling_figure import scaling_figure
 from fastneuron.plots.style import figure_path, save, styled, thin_ticks
-from fastneuron.plots.sweep_figure import Cell, sweep_figure
+from fastneuron.plots.sweep_figure import CellSketch, sweep_figure
 
 
 def plot(
@@ -62,25 +62,30 @@ def draw_rate(axes: Axes, results: Results, *, fit: bool = True, **line: Any) ->
     if others:
         raise BadInput("draw_rate takes one cell of a sweep; select it with .sel")
     axes.set(yscale="log", xlabel="step $t$", ylabel=curve_name(cell.rate.loss))
-    cell.spread.draw(axes, **line)
+    cell.curve.draw(axes, **line)
     if fit:
-        draw_law(axes, cell.rate, cell.spread.lowest)
+        draw_law(axes, cell.rate, cell.curve.lowest)
     return cell.rate
 
 
-def _cells(results: Results, request: Request) -> list[Cell]:
-    """Only the lines of each run are kept."""
+def _cells(results: Results, request: Request) -> list[CellSketch]:
+    """Fit each cell, and keep its median loss over the seeds that have converged starts, or else over all.
+
+    The runs are read one at a time and only their curves are kept, so a large sweep fits in memory.
+    """
     seeds = defaultdict(list)
 
     def sketched() -> Iterator[tuple[Coordinates, Subject]]:
         for coordinates, subject in subjects_of(results, request):
             starts, fate = shown_starts(subject)
-            seeds[tuple(without_seed(coordinates).items())].append((fate, Spread.of_subject(subject, starts)))
+            seeds[tuple(without_seed(coordinates).items())].append(
+                (fate, MedianCurve.of_subject(subject, starts))
+            )
             yield coordinates, subject
 
     cells = []
     for coordinates, rate in rates_of(sketched(), request):
         own = seeds[tuple(coordinates.items())]
-        spreads = [spread for fate, spread in own if fate == "converged"] or [spread for _, spread in own]
-        cells.append(Cell(coordinates, rate, Spread.of_seeds(spreads)))
+        curves = [curve for fate, curve in own if fate == "converged"] or [curve for _, curve in own]
+        cells.append(CellSketch(coordinates, rate, MedianCurve.of_seeds(curves)))
     return cells

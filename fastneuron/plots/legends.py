@@ -28,7 +28,7 @@ def place_legends(figure: Figure) -> None:
 
 
 def _under(axes: Axes, legend: Legend, figure: Figure, columns: int) -> Legend:
-    """The same legend anew, under the panel."""
+    """Replace a panel's legend by one with the same entries, under the panel and in so many columns."""
     # A legend's own handle has only a part of a compound such as an error bar, so the artist comes first.
     artists = {label: artist for artist, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     labels = [text.get_text() for text in legend.texts]

@@ -15,17 +15,17 @@ from fastneuron.analysis.subjects import Subject
 from fastneuron.plots.style import GREY
 
 MOST_POINTS = 1000  # of a line, on either scale
-MOST_FAILED = 50
-HIGHEST = 1e100  # the margins of a taller axis overflow
+MOST_FAILED = 50  # starts that are drawn one by one
+HIGHEST = 1e100  # No larger value is drawn, since the margins of a taller axis overflow.
 LAW_LINES: dict[str, dict[str, Any]] = {
     law: {"color": "black", "linewidth": 0.9, "linestyle": dashes}
     for law, dashes in ((POWER, (0, (6, 3))), (EXPONENTIAL, (0, (1, 1.6))), (PLATEAU, "-"))
 }
-_SHARES = np.array([[0.1], [0.5], [0.9]])
+_SHARES = np.array([[0.1], [0.5], [0.9]])  # the quantiles of a band's lower edge, its line and its upper edge
 _MOST_STAND_INS = 9
 
 
-class Spread(NamedTuple):
+class MedianCurve(NamedTuple):
     """The median of some starts, in a band of the middle 80%. Nothing under `lowest` is drawn."""
 
     steps: Floats
@@ -38,7 +38,10 @@ class Spread(NamedTuple):
 
     @classmethod
     def of(cls, steps: Floats, values: Callable[[slice], Floats], starts: Flags, lowest: float) -> Self:
-        """Each quantile is one start's value, never a mean of two, which would blend their laws."""
+        """The quantiles over the chosen `starts` of `values(slice)`, which gives (start, step).
+
+        Each quantile is one start's value, never a mean of two, which would blend their laws.
+        """
         rows, filled = drawn_rows(steps), 0
         chosen = np.empty((len(rows), np.count_nonzero(starts)))
         for some in blocks(len(starts), len(steps)):
@@ -46,7 +49,7 @@ class Spread(NamedTuple):
             chosen[:, filled : filled + len(own)] = own.T
             filled += len(own)
         chosen.sort(axis=1)
-        known = np.count_nonzero(chosen == chosen, axis=1)
+        known = np.count_nonzero(~np.isnan(chosen), axis=1)
         count = max(1, min(filled, _MOST_STAND_INS))
         quantiles, stand_ins = (
             chosen[np.arange(len(rows)), (shares * known).astype(int)]
@@ -56,13 +59,14 @@ class Spread(NamedTuple):
 
     @classmethod
     def of_subject(cls, subject: Subject, starts: Flags) -> Self:
+        """The curve that was fitted for these starts: their values, or their means between rows."""
         if subject.means is not None and is_averaged(subject, starts):
             return cls.of(subject.middles, subject.means, starts, subject.lowest)
         return cls.of(subject.run.steps, subject.values, starts, subject.lowest)
 
     @classmethod
     def of_seeds(cls, seeds: list[Self]) -> Self:
-        """Over the starts of all of them."""
+        """Pool the curves of several seeds into the quantiles over all their starts, from the stand-ins."""
         longest = max(seeds, key=lambda seed: len(seed.steps))
         if len(seeds := [seed for seed in seeds if len(seed.steps)]) < 2:
             return longest
@@ -85,21 +89,21 @@ class Spread(NamedTuple):
 
 
 def draw_spread(axes: Axes, steps: ArrayLike, values: ArrayLike, *, lowest: float = 0, **line: Any) -> None:
-    """The median of `values[start, step]`, in a band of the middle 80% unless `band=False`."""
+    """Draw the median of `values[start, step]`, in a band of the middle 80% unless `band=False`."""
     known = np.asarray(values, float)
-    Spread.of(np.asarray(steps, float), known.__getitem__, np.ones(len(known), bool), lowest).draw(
-        axes, **line
-    )
+    curve = MedianCurve.of(np.asarray(steps, float), known.__getitem__, np.ones(len(known), bool), lowest)
+    curve.draw(axes, **line)
 
 
 def shown_starts(subject: Subject) -> tuple[Flags, str]:
-    """The converged starts; if there are none, those of the most hopeful fate."""
+    """Which starts a figure shows, and their fate: the converged, or else those of the most hopeful fate."""
     hopeful = ("converged", "undecided", "stalled", "collapsed", "dead", "diverged")
     fate = next(fate for fate in hopeful if fate in subject.fates)
     return subject.fates == fate, fate
 
 
 def is_averaged(subject: Subject, starts: Flags) -> bool:
+    """Whether most of these starts were fitted by their means between rows, since their loss jitters."""
     return bool(subject.averaged[starts].mean() > 0.5)
 
 
@@ -113,7 +117,7 @@ def drawn_rows(steps: Floats) -> NDArray[np.int64]:
 
 
 def draw_others(axes: Axes, subject: Subject, starts: Flags) -> None:
-    """They do not widen the axes: a diverging start would hide everything else."""
+    """Draw these starts one by one in grey. They do not widen the axes, since one may diverge."""
     steps, numbers = subject.run.steps, np.flatnonzero(starts)
     rows = drawn_rows(steps)
     lines = [
@@ -126,7 +130,7 @@ def draw_others(axes: Axes, subject: Subject, starts: Flags) -> None:
 
 
 def draw_law(axes: Axes, rate: Rate, lowest: float = 0, **line: Any) -> set[str]:
-    """Draw the law over its fitted range, with a tick at each end, and say which laws were drawn.
+    """Draw the law over its fitted range, with a tick at each end, and return the names of the laws drawn.
 
     Mixed starts get each of their laws.
     """

@@ -13,13 +13,17 @@ from fastneuron.analysis.quantities import error_names, errors_of
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.records import Stages
 from fastneuron.analysis.subjects import Subject
-from fastneuron.plots.lines import Spread, draw_law, draw_others, is_averaged, shown_starts
+from fastneuron.plots.lines import MedianCurve, draw_law, draw_others, is_averaged, shown_starts
 from fastneuron.plots.style import literal, look, panel_grid
 from fastneuron.plots.units import draw_units, unit_panels
 from fastneuron.spec.tables import Units
 
 
 def run_figure(subject: Subject, rate: Rate, table: Stages) -> Figure:
+    """A panel for the loss, one for the errors if there is a teacher, and some for a network's units.
+
+    `table` has the law of each start.
+    """
     run = subject.run
     has_errors, of_units = bool(error_names(run)), unit_panels(run)
     figure, axes = panel_grid(1 + has_errors + len(of_units), sharex=True)
@@ -48,9 +52,10 @@ def _counted(starts: Flags, kind: str) -> str:
 
 
 def _draw_curves(axes: Axes, subject: Subject, rate: Rate, groups: dict[str, Flags]) -> None:
+    """Draw the median loss of each group of starts, the other starts, and the fitted laws and floors."""
     for number, (kind, starts) in enumerate(groups.items()):
         label = _counted(starts, kind) + ": median, middle 80%" * int(starts.sum() > 1 and not number)
-        Spread.of_subject(subject, starts).draw(axes, label=label, linewidth=2.2, **look(number))
+        MedianCurve.of_subject(subject, starts).draw(axes, label=label, linewidth=2.2, **look(number))
     shown = np.any(list(groups.values()), axis=0)
     if not shown.all():
         draw_others(axes, subject, ~shown)
@@ -68,7 +73,7 @@ def _draw_curves(axes: Axes, subject: Subject, rate: Rate, groups: dict[str, Fla
 
 
 def _draw_floor(axes: Axes, rate: Rate) -> None:
-    """A floor or a plateau has its interval as a bar, where the curves end."""
+    """Draw a floor as a line, and the interval of a floor or plateau as a bar where the curves end."""
     if rate.floor is None or rate.floor_interval is None:
         return
     if rate.law != PLATEAU:
@@ -79,17 +84,16 @@ def _draw_floor(axes: Axes, rate: Rate) -> None:
 
 
 def _draw_errors(axes: Axes, run: History, starts: Flags, kind: str) -> None:
+    """Draw the median error of each kind of parameter, over these starts of that `kind`."""
     for number, (name, error) in enumerate(errors_of(run).items()):
-        Spread.of(run.steps, error.__getitem__, starts, 1e-14).draw(axes, label=name, **look(number))
+        MedianCurve.of(run.steps, error.__getitem__, starts, 1e-14).draw(axes, label=name, **look(number))
     axes.set(xlabel="step $t$", ylabel="error of the parameters" + ", over units" * run.is_network)
     axes.legend(title=_counted(starts, kind))
 
 
 def _law_label(rate: Rate) -> str:
-    exponent, basis = (
-        rate.exponent_text().replace("-", "−"),
-        f"{rate.fitted:,} start{'s' * (rate.fitted > 1)}",
-    )
+    exponent = rate.exponent_text().replace("-", "−")
+    basis = f"{rate.fitted:,} start{'s' * (rate.fitted > 1)}"
     if rate.law == POWER:
         return f"$C(t + t_0)^p$, from {basis}:\n$p$ = {exponent}"
     if rate.law == EXPONENTIAL:
@@ -98,6 +102,7 @@ def _law_label(rate: Rate) -> str:
 
 
 def _title(run: History) -> str:
+    """The run's student, teacher, data and optimizer in one line."""
     if (spec := run.spec) is None:
         return ""
     data = spec.data
@@ -121,5 +126,5 @@ def _title(run: History) -> str:
 
 
 def _kind(table: Units) -> str:
-    """The activation where the spec gives one, and else whether the units are real or complex."""
+    """The name of a table's units: their activation if the spec gives one, or else "real" or "complex"."""
     return table.activation or ("complex" if table.is_complex else "real")

@@ -19,7 +19,7 @@ MOST_TICKS = 8
 
 
 def scaling_figure(scaling: Scaling) -> Figure:
-    """A line for each setting of the other keys. Many of them share several panels."""
+    """Draw a line for each setting of the other swept keys, in several panels if there are many."""
     laws = evenly(scaling.laws, MOST_PANELS * MOST_LOOKS)
     figure, axes = panel_grid(-(-len(laws) // MOST_LOOKS), inches=(4.4, 3.2))
     for panel, numbers in zip(axes, np.array_split(range(len(laws)), len(axes)), strict=True):
@@ -39,6 +39,7 @@ def draw_scaling(axes: Axes, scaling: Scaling, **marks: Any) -> Line2D:
     """Draw the points of one law with their intervals, and its line. `marks` go to `Axes.plot`.
 
     The line is dotted if the points show no power law. An open interval ends in an arrow.
+    It returns a key for the legend.
     """
     numbers = [(point.x, point.value, point.low, point.high) for point in scaling.points]
     x, value, low, high = np.reshape(
@@ -63,21 +64,22 @@ def draw_scaling(axes: Axes, scaling: Scaling, **marks: Any) -> Line2D:
 
 
 def _label(law: Scaling) -> str:
-    exponent = law.exponent_text().replace("-", "−").replace("inf", "∞") + " (no interval)" * (
-        not law.interval
-    )
+    """A law's entry in the legend: its setting, its exponent, and any caveats."""
+    exponent = law.exponent_text().replace("-", "−").replace("inf", "∞")
+    if not law.interval:
+        exponent += " (no interval)"
     found = "undetermined" if law.exponent is None else f"$p$ = {exponent}"
     censored, starts = (sum(getattr(point, name) for point in law.points) for name in ("censored", "starts"))
-    remarks = ["no power law"] * bool(law.bends) + [f"{censored:,} of {starts:,} starts censored"] * (
-        censored > 0
-    )
+    remarks = ["no power law"] if law.bends else []
+    if censored:
+        remarks.append(f"{censored:,} of {starts:,} starts censored")
     name = literal(textwrap.fill(", ".join(map(label_text, law.setting.values())), 48, max_lines=2))
     head = name + (":\n" if len(name) > 16 else ": ") * bool(name)
     return "\n".join(filter(None, [head + found, "; ".join(remarks)]))
 
 
 def _mark_values(axes: Axes, values: list[float]) -> None:
-    """Ticks at the swept values, and plain numbers on an axis that spans too little for powers of ten."""
+    """Put ticks at the swept values, and plain numbers on a y axis that spans less than a decade."""
     if 0 < len(values) <= MOST_TICKS:
         axes.set_xticks(values, [f"{value:.3g}" if value >= 1e5 else f"{value:g}" for value in values])
         axes.xaxis.set_minor_locator(NullLocator())

@@ -21,7 +21,7 @@ PANEL_INCHES = (3.5, 2.9)  # one column of a journal
 GREY = "0.6"
 MOST_LOOKS = 6  # More lines than this in one panel cannot be told apart by their colours.
 
-Item = TypeVar("Item")
+T = TypeVar("T")
 
 # Okabe and Ito's colours, and a brown; black is for fits. Each has its own dashes, to differ in grey too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#663300")
@@ -53,22 +53,22 @@ _SETTINGS: Any = {
 
 
 def styled() -> Any:
-    """A context, or a decorator, within which to draw."""
+    """Our Matplotlib settings, as a context or a decorator within which to draw."""
     return matplotlib.rc_context(_SETTINGS)
 
 
 def look(number: int) -> dict[str, Any]:
+    """The colour and dashes of the line with this number, as keywords of `Axes.plot`."""
     return {"color": _COLOURS[number % len(_COLOURS)], "linestyle": _DASHES[number % len(_DASHES)]}
 
 
 def dots(number: int) -> dict[str, Any]:
-    marker = _MARKERS[
-        (number + number // len(_COLOURS)) % len(_MARKERS)
-    ]  # A colour returns with another one.
+    """The colour and marker of the points with this number. A colour that returns has another marker."""
+    marker = _MARKERS[(number + number // len(_COLOURS)) % len(_MARKERS)]
     return look(number) | {"marker": marker, "linestyle": "none"}
 
 
-def evenly(items: list[Item], most: int) -> list[Item]:
+def evenly(items: list[T], most: int) -> list[T]:
     """All the items, or `most` of them, evenly spaced from the first to the last."""
     return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
@@ -83,6 +83,7 @@ class ShownFigure(Figure):
 
 
 def panels(columns: int, rows: int = 1, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A new figure and its panels, row by row. `options` go to `Figure.subplots`."""
     figure = ShownFigure((columns * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
@@ -96,7 +97,7 @@ def grid_shape(count: int, most_columns: int) -> tuple[int, int]:
 def panel_grid(
     count: int, inches: tuple[float, float] = PANEL_INCHES, **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """So many panels of this size, at most three in a row."""
+    """A new figure with `count` panels of this size, at most three in a row."""
     rows, columns = grid_shape(count, 3)
     figure, axes = panels(columns, rows, **options)
     figure.set_size_inches(columns * inches[0], rows * inches[1])
@@ -106,7 +107,7 @@ def panel_grid(
 
 
 def thin_ticks(figure: Figure) -> None:
-    """Of axes with many decades, whose minor ticks and typeset labels take most of a figure's time."""
+    """Drop the minor ticks and typeset labels of axes with many decades. They are slow to draw."""
     for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
         if isinstance(axis.get_major_locator(), FixedLocator):
             continue
@@ -116,11 +117,12 @@ def thin_ticks(figure: Figure) -> None:
 
 
 def literal(text: str) -> str:
-    """Text that Matplotlib will not read as mathematics."""
+    """Escape a text so that Matplotlib will not read it as mathematics."""
     return text.replace("$", r"\$")
 
 
 def figure_path(out: str | os.PathLike[str]) -> Path:
+    """The path for a figure. It must name a known format, and neither a folder nor a result."""
     if (path := checked_path("the figure", out)).suffix.lower() not in FORMATS:
         raise BadInput(f"a figure's name must end in .png, .pdf or .svg, unlike {str(out)!r}")
     if path.is_dir():
@@ -132,7 +134,7 @@ def figure_path(out: str | os.PathLike[str]) -> Path:
 
 @styled()
 def save(figure: Figure, out: str | os.PathLike[str]) -> None:
-    """An earlier figure of that name is replaced only once the new one is whole."""
+    """Save a figure as its suffix says. An earlier one of that name is replaced once the new one is whole."""
     path = figure_path(out)
     target = path.resolve()
     partial = beside(target, f"{os.getpid()}.partial")

@@ -1,4 +1,4 @@
-"""Each unit of one start of a network."""
+"""The panels that follow each unit of one start of a network."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,6 +21,7 @@ _ON_LINEAR_AXES = ("phase", "parameter")
 
 
 def unit_panels(run: History) -> list[str]:
+    """The names of the quantities that get a panel for this run; none for a single neuron."""
     shown = {
         "phase": "phase" in run,
         "parameter": "parameter" in run and run.spec is not None and run.spec.learns_parameter,
@@ -32,7 +33,10 @@ def unit_panels(run: History) -> list[str]:
 
 @np.errstate(all="ignore")  # a diverging start
 def draw_units(panels: dict[str, Axes], run: History, starts: Flags, kind: str) -> None:
-    """Of the one of `starts` whose last loss is their median. Units of different starts do not correspond."""
+    """Draw the units of the one of `starts` whose last loss is their median. Dead units are grey.
+
+    Only one start is drawn, since the units of different starts do not correspond.
+    """
     numbers = np.flatnonzero(starts)
     start = numbers[np.argsort(run.endings.value[numbers])[len(numbers) // 2]]
     one, rows, dead = slice(start, start + 1), drawn_rows(run.steps), dead_units(run)[start]

@@ -22,7 +22,7 @@ from fastneuron.kernels.simd.structs import Record, Struct
 
 
 class Across(Struct):
-    """One thread's own."""
+    """One thread's inputs and scratch for `evaluate_across`."""
 
     batches: Batches
     rows: Array  # (sample, LANES): the addresses of each start's batch. A row of zeros fills a short one.
@@ -32,6 +32,7 @@ class Across(Struct):
 
 @inlined
 def _find_batches(own: Across, start: Record) -> None:
+    """List each start's batch in its lane of `rows` and `counts`, for the starts that want this step."""
     queues, lanes = own.batches.queues, mask_bits(start.due >= start.step)
     while lanes:
         lane, lanes = lowest_lane(lanes), lanes & (lanes - 1)
@@ -48,7 +49,10 @@ def _find_batches(own: Across, start: Record) -> None:
 
 @inlined
 def _take_sample(own: Across, sample: int) -> None:
-    """Put each start's sample of this number in hand, or a blank if its batch is shorter."""
+    """Copy this sample of each start's batch into its lane of `tiles`, with its turned copy.
+
+    A start whose batch is shorter gets a blank: a sample whose label is NaN, which adds nothing.
+    """
     tiles, terms = own.tiles, own.batches.terms
     dim, last = terms.shape.dim, tiles.shape[1] - 1
     fill_tile(tiles[0], own.rows[sample], None)
@@ -60,6 +64,7 @@ def _take_sample(own: Across, sample: int) -> None:
 
 @inlined
 def _add_weight_terms(own: Across, gradient: Array, unit: int, adds: bool) -> None:
+    """Write a unit's slopes times the samples in `tiles` to its gradient; with `adds`, on top of it."""
     terms, lines = own.batches.terms, own.batches.terms.sigma.lines
     along, across = load(terms.staged, (0, unit * lines)), load(terms.staged, (0, unit * lines + lines - 1))
     for k in range(2 * terms.shape.dim):
@@ -67,17 +72,24 @@ def _add_weight_terms(own: Across, gradient: Array, unit: int, adds: bool) -> No
         store(gradient, (unit, k), fma(across, load(own.tiles, (1, k)), total) if lines == 2 else total)
 
 
-@kernel
-def evaluate_across(own: Across, bundle: int, _served: bool, _idle: bool) -> int:
-    batches, terms = own.batches, own.batches.terms
-    start, work = batches.starts[bundle], batches.work[0]
-    width, inputs, lines = terms.shape.width, 2 * terms.shape.dim, terms.sigma.lines
-    wanted, slowest = start.due >= start.step, float(NO_STEP)
-    slower = mask_bits(wanted & (start.status == MOVING))
+@inlined
+def _slowest_step(start: Record) -> int:
+    """The earliest step among the lanes whose starts move and want another; NO_STEP if there is none."""
+    slowest, slower = float(NO_STEP), mask_bits((start.due >= start.step) & (start.status == MOVING))
     while slower:
         slowest = lane_of(start.step, lowest_lane(slower))
         slower &= mask_bits(start.step < slowest)
-    if waits(batches.queues, bundle, int(slowest)):
+    return int(slowest)
+
+
+@kernel
+def evaluate_across(own: Across, bundle: int, _served: bool, _idle: bool) -> int:
+    """Fill the loss and gradient of the starts in this record's lanes. It is the loop's `evaluate`."""
+    batches, terms = own.batches, own.batches.terms
+    start, work = batches.starts[bundle], batches.work[0]
+    width, inputs, lines = terms.shape.width, 2 * terms.shape.dim, terms.sigma.lines
+    wanted = start.due >= start.step
+    if waits(batches.queues, bundle, _slowest_step(start)):
         return ASKS_THREADS
     _find_batches(own, start)
     if batches.has_edges:
@@ -88,17 +100,13 @@ def evaluate_across(own: Across, bundle: int, _served: bool, _idle: bool) -> int
         for unit in range(width):
             for line in range(lines):
                 bias = load(start.point, (unit, inputs + BIAS_RE + line))
-                store(
-                    terms.staged,
-                    (0, unit * lines + line),
-                    bias + dot(start.point[unit], own.tiles[line], inputs),
-                )
+                z = bias + dot(start.point[unit], own.tiles[line], inputs)
+                store(terms.staged, (0, unit * lines + line), z)
         fill_outputs(terms, 0, start.point, work.sectors, 1)
         squares += fill_residuals(terms, own.tiles, 1, terms.shape.dim, 1.0 / len(own.rows))
         fill_slopes(terms, 0, start.point, work.sectors, 1, start.gradient, inputs, sample > 0)
-        for unit in range(
-            width if len(own.rows) > 1 else 0
-        ):  # For one sample, the step's `ByTiles` does this.
-            _add_weight_terms(own, start.gradient, unit, sample > 0)
+        if len(own.rows) > 1:  # For a single sample, the update `ByTiles` forms these terms itself.
+            for unit in range(width):
+                _add_weight_terms(own, start.gradient, unit, sample > 0)
     start.loss = where(wanted, squares * (0.5 / load(own.counts, 0)), start.loss)
     return READY

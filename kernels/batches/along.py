@@ -1,7 +1,8 @@
 """The sums over a small batch, with the lanes along the weights of one start.
 
-Starts that are at the same step of the same samples have their units in one product. The activation has a
-sample in each lane.
+The samples are taken LANES at a time; those are *in hand*. Their products with the weights run along the
+coordinates, while the activation has a sample in each lane. Starts that are at the same step of the same
+samples go into one product, which then reads each sample once.
 """
 
 import math
@@ -19,26 +20,24 @@ from fastneuron.kernels.simd.structs import Struct
 
 
 class Along(Struct):
-    """One thread's own. A *member* is a start's place among those that it sums together."""
+    """One thread's inputs and scratch for `sum_along`. A *member* is one of the starts summed together."""
 
     batches: Batches
     chunk_samples: int
-    learned: Array  # the places after a unit's weights whose numbers are learned
-    weights: Array  # (start's unit): the address of its row in the point
-    sums: Array  # (buffer, start's unit): that of its row of sums. Buffer 0 is the gradient.
+    learned: Array  # which of a unit's extras (bias, parameter, output weight) are learned
+    weights: Array  # (start's unit): the address of the unit's row in the point
+    sums: Array  # (buffer, start's unit): the address of the unit's row of sums. Buffer 0 is the gradient.
     by_unit: Array  # the terms' `staged`, as (member's unit, line, LANES)
-    rows: (
-        Array  # (3, LANES): the addresses of the samples in hand, of their turned copies and of the next ones
-    )
-    turned: Array  # (LANES, ·): those copies
+    rows: Array  # (3, LANES): the addresses of the samples in hand, of their turned copies, of the next ones
+    turned: Array  # (LANES, ·): the turned copies
     labels: Array  # (1, part, LANES)
-    extras: Array  # (member, unit, number after its weights, LANES): the sums of the slopes in those
-    squares: Array  # (member, LANES): those of the squared residuals
+    extras: Array  # (member, unit, extra, LANES): the sums of the loss's slopes in the extras
+    squares: Array  # (member, LANES): the sums of the squared residuals
 
 
 @inlined
 def _take_samples(own: Along, place: int, count: int) -> None:
-    """Put the addresses, labels and turned copies of so many samples of a queue in hand."""
+    """Take `count` samples in hand from this place of a queue: their addresses, labels and turned copies."""
     batches, addresses = own.batches, own.batches.queues.addresses
     sigma, dim = batches.terms.sigma, batches.terms.shape.dim
     store(own.labels, (0, sigma.parts - 1), math.nan)  # The lanes that stay so are blanks.
@@ -55,7 +54,7 @@ def _take_samples(own: Along, place: int, count: int) -> None:
 
 @inlined
 def _total_in_order(lanes: Array, count: int) -> float:
-    """The sum of the first so many lanes, as `across.py` adds up its samples."""
+    """Add up the first `count` lanes one by one, which is the order in which `across.py` adds its samples."""
     total = 0.0
     if count >= LANES:  # The compiler unrolls this loop.
         for lane in range(LANES):
@@ -68,14 +67,17 @@ def _total_in_order(lanes: Array, count: int) -> float:
 
 @kernel
 def sum_along(own: Along, first: int, end: int, queue: int, chunk: int, buffer: int) -> None:
-    """Sum one chunk of the batch that the starts from `first` to `end` share, into that buffer of theirs."""
+    """Sum the loss and gradient over one chunk of a batch, for the starts from `first` to `end`.
+
+    The starts are at the same step and share the batch. Each gets the sums in its buffer of that number.
+    """
     batches, terms, starts, work = own.batches, own.batches.terms, own.batches.starts, own.batches.work
     width, inputs, lines = terms.shape.width, 2 * terms.shape.dim, terms.sigma.lines
     place, whole = batch_of(batches.queues, queue, int(starts[first].repeat), int(starts[first].step))
     skipped = min(chunk * own.chunk_samples, whole)
     place, count = place + skipped, min(whole - skipped, own.chunk_samples)
-    # A sample weighs as much in an epoch's short last batch as in any other.
-    per_sample, units = 1.0 / batches.queues.batch, slice(first * width, end * width)
+    per_sample = 1.0 / batches.queues.batch  # A sample weighs the same in an epoch's short last batch.
+    units = slice(first * width, end * width)
     sums = own.sums[buffer, units]
     for member in range(end - first):
         store(own.squares, member, 0.0)

@@ -14,21 +14,20 @@ from fastneuron.kernels.simd.threads import Thread, share_of
 
 
 class Bundles(Struct):
-    """One thread's own."""
+    """One thread's inputs for `evaluate_bundle` and `share_chunks`."""
 
     starts: Records  # with `sums` (buffer after the gradient, …) and `losses` (buffer)
     count: int
     size: int  # of a bundle; 1 if its starts have samples of their own
-    chunks: int
-    shares_chunks: (
-        bool  # whether idle threads take some; then the samples are stored, and a bundle is one start
-    )
+    chunks: int  # of a batch
+    shares_chunks: bool  # whether idle threads take chunks, which needs stored samples and bundles of one
     queues: Queues
-    sum_chunk: Part  # (first start, end, queue, chunk, buffer)
+    sum_chunk: Part  # `sum_along`: (first start, end, queue, chunk, buffer)
 
 
 @inlined
 def _add_buffer(start: Record, buffer: int) -> None:
+    """Add the sums of a later chunk, which lie in this buffer, to the start's gradient and loss."""
     gradient, added = in_runs(start.gradient), in_runs(start.sums[buffer - 1])
     for run in range(len(gradient)):
         store(gradient, run, load(gradient, run) + load(added, run))
@@ -37,6 +36,11 @@ def _add_buffer(start: Record, buffer: int) -> None:
 
 @kernel
 def evaluate_bundle(own: Bundles, bundle: int, served: bool, idle: bool) -> int:
+    """Fill the loss and gradient of each start of a bundle that wants a step. It is the loop's `evaluate`.
+
+    Neighbouring starts that are at the same step are summed together. If the threads have shared the chunks,
+    each chunk already lies in a buffer of its own, and they are only added up.
+    """
     starts, first = own.starts, bundle * own.size
     end, slowest = min(first + own.size, own.count), NO_STEP
     for index in range(first, end):

@@ -14,20 +14,20 @@ from fastneuron.kernels.simd.structs import Records, Struct
 
 
 class Batches(Struct):
-    """One thread's own."""
+    """What one thread needs in any of the layouts."""
 
     rule: Rule
     terms: Terms
     has_edges: int
     starts: Records  # with their `repeat`
-    work: Records  # the `sectors` of the starts in hand
+    work: Records  # the `sectors` of the starts that are being summed
     queues: Queues
-    kind: Array  # one row of zeros, like those of the samples
+    kind: Array  # one sample of zeros. It gives the type of the rows that addresses point at.
 
 
 @inlined
 def put_biases(terms: Terms, first_line: int, point: Array) -> None:
-    """Begin each of a start's lines with its bias."""
+    """Write a start's biases into its lines of `terms.staged`, where the dot products are then added."""
     for unit in range(terms.shape.width):
         for line in range(terms.sigma.lines):
             bias = load(point, (unit, 2 * terms.shape.dim + BIAS_RE + line))
@@ -36,7 +36,7 @@ def put_biases(terms: Terms, first_line: int, point: Array) -> None:
 
 @inlined
 def put_turned(turned: Array, x: Array, dim: int) -> None:
-    """Fill the row `turned` with i·x. It has LANES numbers to spare."""
+    """Fill the row `turned` with i·x. It is written in whole vectors, so it needs LANES spare numbers."""
     for k in range(0, dim, LANES):
         store_run(turned, k, -load_run(x, dim + k))
     for k in range(0, dim, LANES):

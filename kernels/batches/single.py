@@ -16,11 +16,11 @@ from fastneuron.kernels.simd.rows import add_dots, row_at
 from fastneuron.kernels.simd.structs import Struct
 
 
-class Single(Struct):
-    """One thread's own."""
+class OneSample(Struct):
+    """One thread's inputs and scratch for `evaluate_one_sample`."""
 
     batches: Batches
-    weights: Array  # (start, unit): the address of its row in the point
+    weights: Array  # (start, unit): the address of the unit's row in the point
     by_unit: Array  # the terms' `staged`, as (unit, line)
     rows: Array  # (line, 1): the addresses of the sample in hand and of its turned copy
     turned: Array  # that copy
@@ -28,7 +28,11 @@ class Single(Struct):
 
 
 @kernel
-def evaluate_single(own: Single, index: int, _served: bool, _idle: bool) -> int:
+def evaluate_one_sample(own: OneSample, index: int, _served: bool, _idle: bool) -> int:
+    """Fill a start's loss on its next sample, and the slopes in its extras. It is the loop's `evaluate`.
+
+    The slopes in the pre-activations are left in `by_unit`, for the update.
+    """
     batches, terms, queues = own.batches, own.batches.terms, own.batches.queues
     start, work, dim = batches.starts[index], batches.work[0], terms.shape.dim
     if waits(queues, index, int(start.step) if start.status == MOVING else NO_STEP):

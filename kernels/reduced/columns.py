@@ -14,23 +14,23 @@ from fastneuron.kernels.simd.structs import Struct
 
 
 class Columns(Struct):
-    """A `Constant` among these compiles a version for it."""
+    """The sizes of a reduced step. A `Constant` among them compiles a version for its value."""
 
-    parts: int  # of a coordinate
-    width: int  # the student's
+    parts: int  # of a coordinate: 1 if it is real, and 2 if it is complex
+    width: int  # of the student
     dim: int  # of a point that holds all columns
-    sample_dim: int  # likewise of a sample, which has only the `seen` ones
-    taught: int  # the number of the teacher's
-    seen: int  # of the teacher's and the weights' together
-    hidden: int  # of those that only moments reach
-    added: int  # of those that a step adds; 0 if the span is the whole space
+    sample_dim: int  # of a sample, which has only the `seen` columns
+    taught: int  # how many columns the teacher reaches
+    seen: int  # how many the teacher and the student's weights reach
+    hidden: int  # how many only the moments reach
+    added: int  # how many a step adds; 0 if the span is the whole space
     batch: int
     has_gram: int  # whether L is made from the Gram matrix of the slopes; otherwise it is the slopes
 
 
 @inlined
 def number_at(array: Array, row: int, place: int, parts: int) -> Complex:
-    """Of a scratch array, whose numbers have so many parts."""
+    """Read a real or complex number from a scratch array. A real one gets the imaginary part 0."""
     re = load(array, (row, parts * place))
     return re, load(array, (row, 2 * place + 1)) if parts == 2 else like(re, 0.0)
 

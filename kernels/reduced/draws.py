@@ -25,7 +25,7 @@ _LOW = np.uint64(2**32 - 1)
 
 @portable
 def length_attempt(stream: Stream, attempt: int, index: Word, place: Word, degrees: Real) -> Real:
-    """The length of so many standard normals, at least 2; or 0, and then the next attempt must be made.
+    """Try to draw the length of a vector of `degrees` ≥ 2 standard normals. 0 means: make the next attempt.
 
     This is the rejection sampler for the gamma law of Marsaglia and Tsang (2000). Its test is rearranged to
     keep its digits at any number of degrees.
@@ -41,14 +41,18 @@ def length_attempt(stream: Stream, attempt: int, index: Word, place: Word, degre
 
 @inlined
 def _own_stream(stream: Stream, at: Array) -> Stream:
-    """The 64 bits of the key take a step below 2⁴⁰ and a start's number below 2²⁴."""
+    """The random stream of the start and step that `at` names in each lane.
+
+    They are mixed into the 64 bits of the key, which hold a step below 2⁴⁰ and a start's number below 2²⁴.
+    """
+    # Adding 2⁵² puts a whole number into the low bits of its float.
     repeat, step = to_bits(load(at, REPEAT) + 2.0**52), to_bits(load(at, STEP) + 2.0**52) & _MANTISSA
     high = ((repeat << _8) | (step >> _32)) & _LOW
     return Stream(stream.key_low ^ (step & _LOW), stream.key_high ^ high, stream.purpose)
 
 
 class OwnSamples(Struct):
-    """One thread's own."""
+    """One thread's inputs for `draw_samples`."""
 
     recipe: Recipe  # of samples in the span
     at: Array
@@ -57,7 +61,7 @@ class OwnSamples(Struct):
 
 @kernel
 def draw_samples(own: OwnSamples, first: int, tiles: Array) -> None:
-    """Fill the tiles with the samples from the `first` on. Those past the batch's end are blanks."""
+    """Fill the tiles with a step's labelled samples, from the `first` on. Those past its batch are blanks."""
     recipe, dim, stream = own.recipe, own.recipe.dim, _own_stream(own.recipe.stream, own.at)
     for tile in range(len(tiles)):
         index = count_from(0) * own.across_lanes + (first + tile * (LANES if own.across_lanes else 1))
@@ -72,7 +76,7 @@ def draw_samples(own: OwnSamples, first: int, tiles: Array) -> None:
 
 
 class Bartlett(Struct):
-    """One thread's own. Row i of T has normals in `hidden` + i columns, and then a length."""
+    """One thread's inputs for `draw_outside`, and the matrix T that it fills."""
 
     stream: Stream
     at: Array
@@ -85,10 +89,11 @@ class Bartlett(Struct):
 
 @kernel
 def draw_outside(bartlett: Bartlett) -> None:
+    """Draw T. Row i has `hidden` + i normals, and then the length of its normals in the rest of the space."""
     stream, parts, scale = _own_stream(bartlett.stream, bartlett.at), bartlett.parts, bartlett.scale
     for row in range(len(bartlett.matrix)):
         index, numbers = count_from(0) * 0 + row, parts * (bartlett.hidden + row)
-        for k in range(0, numbers, 2):  # An odd one out falls where the length is put next.
+        for k in range(0, numbers, 2):  # A spare normal is overwritten by the length below.
             first, second = normal_pair(stream, 0, index, k // 2)
             store(bartlett.matrix, (row, k), first * scale)
             store(bartlett.matrix, (row, k + 1), second * scale)

@@ -18,9 +18,10 @@ _ROUNDING = 1e-13  # A unit whose squared slopes leave less than this share depe
 
 @inlined
 def _factorize(gram: Array, width: int, parts: int, factor: Array) -> None:
-    """Cholesky's method, for a matrix of any rank. `factor` (column, parts·unit) gets L's transpose.
+    """Factorize a Gram matrix of any rank as L·Lᴴ, by Cholesky's method.
 
-    The diagonal of `gram` is left with 1 over that of L, or 0. Equal units get equal rows.
+    `factor` (column, parts·unit) gets L's transpose, and the diagonal of `gram` is left with 1 over L's, or
+    0. Equal units get equal rows.
     """
     for unit in range(width):
         whole = left = load(gram, (unit, parts * unit))
@@ -41,7 +42,10 @@ def _factorize(gram: Array, width: int, parts: int, factor: Array) -> None:
 
 @inlined
 def fill_outside(sums: Sums, bartlett: Array, gradient: Array) -> None:
-    """Put L·T into the gradient's later columns. L takes the place of Δ, unless it is Δ itself."""
+    """Write L·T into the gradient's hidden and added columns. `bartlett` is T.
+
+    With a Gram matrix, its factor L first replaces Δ in `terms.staged`. Without one, L is Δ itself.
+    """
     columns, factor, lines = sums.columns, sums.terms.staged, sums.terms.sigma.lines
     parts, zero = columns.parts, like(load(gradient, (0, 0)), 0.0)
     if columns.has_gram:

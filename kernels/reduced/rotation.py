@@ -20,10 +20,11 @@ _NEGLIGIBLE = 1e-290  # A smaller squared length counts as 0, short of the slow 
 
 
 class Rotation(Struct):
-    """One thread's own.
+    """One thread's inputs and scratch for `rotate`.
 
-    A *group* of vectors is worked on at once. It is one vector, or one in each lane if the start has none.
-    A group has 2·length numbers of room: its own, and then those of its new coordinates.
+    A *group* of vectors is worked on at once. If the lanes hold starts, a group is one vector; otherwise it
+    may have a vector in each lane. A group has room for 2·length numbers: its old coordinates, and then its
+    new ones.
     """
 
     columns: Columns
@@ -32,26 +33,27 @@ class Rotation(Struct):
     count: int  # of vectors
     length: int  # a vector's real numbers
     together: int  # vectors in a group
-    grouped: Array  # (group's number)
+    grouped: Array  # the scratch, with an entry for each number of a group
     single: Array  # the same memory, with an entry for each vector's number
 
 
 @inlined
 def _first_place(rotation: Rotation, vector: int) -> int:
-    """That of its first number in `single`. The next ones follow at a distance of `together`."""
+    """Where a vector's first number lies in `single`. The next ones follow at a distance of `together`."""
     group, lane = divmod(vector, rotation.together)
     return 2 * group * rotation.length * rotation.together + lane
 
 
 @inlined
 def _number(array: Array, first: int, apart: int, column: int, parts: int) -> Complex:
-    return load(array, first + apart * parts * column), load(
-        array, first + apart * (parts * column + parts - 1)
-    )
+    """Read a coordinate of the vector whose numbers lie `apart`, from `first` on."""
+    re = load(array, first + apart * parts * column)
+    return re, load(array, first + apart * (parts * column + parts - 1))
 
 
 @inlined
 def _put(array: Array, first: int, column: int, value: Complex, parts: int) -> None:
+    """Write a coordinate of the group whose numbers begin at `first`."""
     store(array, first + parts * column, value[0])
     if parts == 2:
         store(array, first + 2 * column + 1, value[1])
@@ -59,7 +61,7 @@ def _put(array: Array, first: int, column: int, value: Complex, parts: int) -> N
 
 @inlined
 def _product(rotation: Rotation, array: Array, first: int, apart: int, pivot: int) -> Complex:
-    """The inner product of these numbers with the vector whose first place is `pivot`."""
+    """The inner product of the vector or group at `first` with the vector at `pivot` in `single`."""
     parts, zero = rotation.columns.parts, like(load(array, 0), 0.0)
     total = zero, zero
     for column in range(rotation.count + rotation.columns.added):
@@ -70,7 +72,10 @@ def _product(rotation: Rotation, array: Array, first: int, apart: int, pivot: in
 
 @inlined
 def _take_out(rotation: Rotation, vector: int) -> None:
-    """Give this vector and all later ones their coordinate along it, and leave them what lies across it."""
+    """One step of Gram–Schmidt: this vector's direction becomes the new column of the same number.
+
+    It and all later vectors get their coordinate along that direction, and keep only what lies across it.
+    """
     grouped, parts, together = rotation.grouped, rotation.columns.parts, rotation.together
     pivot = _first_place(rotation, vector)
     size = _product(rotation, rotation.single, pivot, together, pivot)[0]
@@ -89,6 +94,7 @@ def _take_out(rotation: Rotation, vector: int) -> None:
 
 @inlined
 def _copy_in(rotation: Rotation, units: Array, first_vector: int) -> None:
+    """Copy the units' columns beyond the teacher's into the scratch, as vectors from `first_vector` on."""
     columns = rotation.columns
     for unit in range(columns.width):
         first = _first_place(rotation, first_vector + unit)
@@ -100,6 +106,7 @@ def _copy_in(rotation: Rotation, units: Array, first_vector: int) -> None:
 
 @inlined
 def _copy_out(rotation: Rotation, units: Array, first_vector: int, has_moved: Truth) -> None:
+    """Copy the new coordinates back into the units, for the starts that have moved."""
     columns, zero = rotation.columns, like(load(units, (0, 0)), 0.0)
     for unit in range(columns.width):
         first = _first_place(rotation, first_vector + unit) + rotation.together * rotation.length
@@ -113,7 +120,10 @@ def _copy_out(rotation: Rotation, units: Array, first_vector: int, has_moved: Tr
 
 @kernel
 def rotate(rotation: Rotation, index: int) -> None:
-    """A start that took no step is left alone, since a second rotation would round it again."""
+    """Rotate a start's weights and moments after its step. It is the loop's `moved`.
+
+    A start that took no step is left alone, since a second rotation would round it again.
+    """
     start, columns = rotation.starts[index], rotation.columns
     has_moved = (rotation.work[index].evaluated + 1.0 == start.step) & (start.status == MOVING)
     if not mask_bits(has_moved):

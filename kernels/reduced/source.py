@@ -19,33 +19,37 @@ from fastneuron.kernels.simd.structs import Part, Record, Records, Struct, call
 from fastneuron.kernels.simd.threads import ABORT, Thread, read, share_of
 
 
-class Draws(Struct):
-    """One thread's own. A single start draws for LANES steps at once, and copies out one step's numbers."""
+class StepDraws(Struct):
+    """One thread's random numbers for a step.
 
-    is_single: int
+    To fill the lanes, a single start draws for LANES steps at once, and copies out one step's numbers.
+    """
+
+    is_single: int  # whether the records hold single starts, and not one in each lane
     at: Array  # (2, LANES): the start and the step that each lane is drawn for
     draw_samples: Part  # (first, tiles)
     draw_outside: Part  # (): fill T
-    tiles: Array  # the samples that it draws; none if they are many
-    drawn: Array  # (·, LANES): those tiles, and then T
-    own: Array  # the same for this step. With a start in each lane it is `drawn` itself.
-    samples: Array  # the part of `own` that holds them,
-    bartlett: Array  # and T's
+    tiles: Array  # the part of `drawn` with the samples; empty if they are many
+    drawn: Array  # (·, LANES): the samples, and then T
+    own: Array  # this step's lane of `drawn`. With a start in each lane it is `drawn` itself.
+    samples: Array  # the part of `own` with the samples
+    bartlett: Array  # the part of `own` with T
 
 
 class Reduced(Struct):
-    """One thread's own."""
+    """One thread's inputs for `evaluate_few`."""
 
     rule: Rule
     has_edges: int
     starts: Records
     work: Records
-    draws: Draws
+    draws: StepDraws
     sums: Sums
 
 
 @inlined
-def _draw(draws: Draws, start: Record, work: Record) -> None:
+def _draw(draws: StepDraws, start: Record, work: Record) -> None:
+    """Put this step's random numbers into `draws.own`, drawing them unless an earlier step did."""
     lane = lane_of(start.step, 0) - load(draws.at, (STEP, 0))
     if not (draws.is_single and 0 <= lane < LANES and lane_of(work.repeat, 0) == load(draws.at, (REPEAT, 0))):
         store(draws.at, REPEAT, work.repeat)
@@ -61,6 +65,7 @@ def _draw(draws: Draws, start: Record, work: Record) -> None:
 
 @kernel
 def evaluate_few(source: Reduced, index: int, _served: bool, _idle: bool) -> int:
+    """Fill a start's loss and gradient from a few fresh samples. It is the loop's `evaluate`."""
     start, work, draws, sums = source.starts[index], source.work[index], source.draws, source.sums
     _draw(draws, start, work)
     if source.has_edges:
@@ -74,7 +79,7 @@ def evaluate_few(source: Reduced, index: int, _served: bool, _idle: bool) -> int
 
 
 class Chunks(Struct):
-    """One thread's own, for the sums over many samples."""
+    """One thread's inputs and scratch for `sum_chunks`."""
 
     starts: Records
     work: Records
@@ -90,7 +95,10 @@ class Chunks(Struct):
 
 @kernel
 def sum_chunks(chunks: Chunks, index: int, low: int, high: int) -> bool:
-    """Fill these chunks' totals: the `used` sums, and then the squared residuals. False if aborted."""
+    """Draw and sum the samples of a start's chunks from `low` to `high`. It returns False if it was aborted.
+
+    Each chunk gets a row of `work.totals`: the `used` sums, and then the squared residuals.
+    """
     start, work, block, used = chunks.starts[index], chunks.work[index], chunks.block, chunks.used
     tiles, count = tiles_holding(chunks.sums.columns.batch), len(work.totals)
     store(chunks.at, REPEAT, work.repeat)
@@ -110,15 +118,19 @@ def sum_chunks(chunks: Chunks, index: int, low: int, high: int) -> bool:
 
 
 class Many(Struct):
-    """One thread's own."""
+    """One thread's inputs for `evaluate_many` and `serve_many`."""
 
     reduced: Reduced  # Its sums have no lanes, and get those of all chunks.
     sum_chunks: Part  # (index, first chunk, end)
-    used: Array  # as for the chunks
+    used: Array  # `Chunks.used`
 
 
 @kernel
 def evaluate_many(source: Many, index: int, served: bool, idle: bool) -> int:
+    """Fill a start's loss and gradient from many fresh samples. It is the loop's `evaluate`.
+
+    This thread sums the chunks, unless idle threads can share them. Their totals are then added in order.
+    """
     reduced, used = source.reduced, source.used
     start, work, sums = reduced.starts[index], reduced.work[index], reduced.sums
     if not served:
@@ -145,6 +157,7 @@ def evaluate_many(source: Many, index: int, served: bool, idle: bool) -> int:
 
 @kernel
 def serve_many(source: Many, waiting: Array, thread: Thread) -> None:
+    """Sum this thread's share of the chunks of each waiting start. It is the loop's `serve`."""
     for turn in range(len(waiting)):
         low, high = share_of(thread, len(source.reduced.work[waiting[turn]].totals), turn)
         if not call(source.sum_chunks, waiting[turn], low, high):

@@ -1,4 +1,4 @@
-"""Some samples' share of the gradient in the span, and of the Gram matrix of the units' slopes.
+"""The sums over a step's samples: the gradient in the span, and the Gram matrix Δ·Δᴴ of the units' slopes.
 
 A tile is one sample, or has one in each lane. The point then has lanes too, or is the same for all of them.
 """
@@ -14,7 +14,7 @@ from fastneuron.kernels.simd.structs import Struct
 
 
 class Sums(Struct):
-    """One thread's own. The arrays have lanes if the samples do. A slope has a part for each of its lines."""
+    """One thread's scratch for `sum_tiles`. Its arrays have lanes if the samples do."""
 
     terms: Terms  # Its `staged` ends as the transpose of Δ.
     columns: Columns
@@ -24,11 +24,13 @@ class Sums(Struct):
 
 @inlined
 def _is_complex(sums: Sums) -> bool:
+    """Whether the sums need imaginary parts: the activation reads them, or the coordinates have them."""
     return sums.terms.sigma.lines == 2 or sums.columns.parts == 2
 
 
 @inlined
 def _preactivation(sums: Sums, point: Array, unit: int, tiles: Array, tile: int) -> Complex:
+    """A unit's z = a + ic on one tile: its bias, plus weights times sample over the `seen` columns."""
     dim, sample_dim, some = sums.columns.dim, sums.columns.sample_dim, load(tiles, (tile, 0))
     a = like(some, load(point, (unit, 2 * dim + BIAS_RE)))
     c = like(some, load(point, (unit, 2 * dim + BIAS_IM)))
@@ -44,6 +46,7 @@ def _preactivation(sums: Sums, point: Array, unit: int, tiles: Array, tile: int)
 
 @inlined
 def _add_to_weights(sums: Sums, unit: int, tiles: Array, count: int, gradient: Array, adds: bool) -> None:
+    """Write a unit's Σ slope·sample over `count` tiles to its gradient; with `adds`, on top of it."""
     dim, sample_dim, zero = sums.columns.dim, sums.columns.sample_dim, like(load(tiles, (0, 0)), 0.0)
     for k in range(sums.columns.seen):
         re = load(gradient, (unit, k)) if adds else zero
@@ -62,6 +65,7 @@ def _add_to_weights(sums: Sums, unit: int, tiles: Array, count: int, gradient: A
 
 @inlined
 def _add_to_gram(sums: Sums, unit: int, count: int, adds: bool) -> None:
+    """Write the inner products of a unit's slopes with its own and the earlier units' to `sums.gram`."""
     slopes, lines = sums.terms.staged, sums.terms.sigma.lines
     zero = like(load(slopes, (0, 0)), 0.0)
     for other in range(unit + 1):

@@ -16,7 +16,7 @@ import fastneuron as fn
 from fastneuron.analysis import curves, fitting, sources
 from fastneuron.cli import main
 from fastneuron.plots import sweep_figure
-from fastneuron.plots.lines import LAW_LINES, Spread
+from fastneuron.plots.lines import LAW_LINES, MedianCurve
 from tests.support.synthetic_curves import T, result_of
 from tests.support.toy_simulation import toy_sweep
 
@@ -172,7 +172,7 @@ def test_a_sweep_has_a_panel_for_each_setting_and_a_style_for_each_law(sweep):
     ],
 )
 def test_many_cells_are_spread_over_panels_unless_they_have_an_order(labels, panels):
-    rate, spread = fn.fit_rate(result_of(1 / (T + 1))), Spread(T[1:], np.ones((3, len(T) - 1)), 0, False)
+    rate, spread = fn.fit_rate(result_of(1 / (T + 1))), MedianCurve(T[1:], np.ones((3, len(T) - 1)), 0, False)
     settings = [dict(zip(labels, own, strict=True)) for own in itertools.product(*labels.values())]
     layout = sweep_figure.Layout.of([sweep_figure.Cell(setting, rate, spread) for setting in settings])
     assert [len(rows) for _, rows in layout.panels()] == panels
@@ -216,7 +216,9 @@ def test_a_large_run_is_fitted_from_the_disk_in_a_fraction_of_its_size(tmp_path,
 def test_the_line_of_several_seeds_is_the_median_of_all_their_starts(counts):
     steps, rng = np.arange(1.0, 6), np.random.default_rng(0)
     seeds = [rng.uniform(seed, seed + 1.5, (count, len(steps))) for seed, count in enumerate(counts)]
-    pooled = Spread.of_seeds([Spread.of(steps, own.__getitem__, np.ones(len(own), bool), 0) for own in seeds])
+    pooled = MedianCurve.of_seeds(
+        [MedianCurve.of(steps, own.__getitem__, np.ones(len(own), bool), 0) for own in seeds]
+    )
     shares_under = np.mean(np.vstack(seeds) < pooled.quantiles[1], axis=0)
     assert shares_under == pytest.approx(0.5, abs=0 if max(counts) <= 9 else 0.06)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastneuron.engine.batches.layout import Layout
+from fastneuron.engine.batches.layout import BatchLayout
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.sums import make_terms
 from fastneuron.engine.stepper import Stepper
@@ -13,7 +13,7 @@ from fastneuron.kernels.batches.along import Along, sum_along
 from fastneuron.kernels.batches.bundles import Bundles, evaluate_bundle, share_chunks
 from fastneuron.kernels.batches.queues import Queues, move_window
 from fastneuron.kernels.batches.shared import Batches
-from fastneuron.kernels.batches.single import Single, evaluate_single
+from fastneuron.kernels.batches.single import OneSample, evaluate_one_sample
 from fastneuron.kernels.descent.update import ByFactors, ByTiles, Update
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.tiles import tiles_for
@@ -24,19 +24,24 @@ from fastneuron.kernels.simd.structs import Constant, Declared, Part, Records
 from fastneuron.kernels.simd.threads import Thread
 
 _INDICES = np.zeros(0, np.int64)
-_LEAST_SKIPPED_DIM = 32  # A shorter unit is updated sooner than a wrong guess at a branch is undone.
+# From this dimension on, the update skips a unit without a slope. Below it, the branch costs too much.
+_LEAST_SKIPPED_DIM = 32
 
 
-class Parts(NamedTuple):
+class BatchParts(NamedTuple):
+    """The loop's `evaluate` and `serve` for one thread."""
+
     evaluate: Part
     serve: Part
     update: Update | None  # if the step is to form the weights' slopes by itself
 
 
-class PartsMaker:
+class BatchPartsMaker:
+    """Allocates one thread's scratch, and binds the kernels of the run's layout to it."""
+
     def __init__(
         self,
-        layout: Layout,
+        layout: BatchLayout,
         samples: Samples,
         stepper: Stepper,
         starts: Records,
@@ -58,35 +63,37 @@ class PartsMaker:
         self._by_unit = self._batches.terms.staged.reshape(-1, model.sigma.lines, *layout.lanes)
         self._move_window = Part(move_window, queues, _INDICES, thread)
 
-    def parts(self) -> Parts:
+    def parts(self) -> BatchParts:
         if self._layout.is_across:
             return self._across()
         return self._single() if self._layout.batch == 1 else self._along()
 
-    def _across(self) -> Parts:
+    def _across(self) -> BatchParts:
         batch, lines = self._layout.batch, self._layout.model.sigma.lines
         rows, tiles = aligned_zeros((batch, LANES), np.uint64), self._samples.empty_tiles(lines)
         rows[:] = addresses_of(self._batches.kind)
         own = Across(self._batches, rows, aligned_zeros((1, LANES)), tiles)
         update = self._stepper.by_number(ByTiles, lines, self._by_unit, tiles) if batch == 1 else None
-        return Parts(Part(evaluate_across, own, 0, False, False), self._move_window, update)
+        return BatchParts(Part(evaluate_across, own, 0, False, False), self._move_window, update)
 
     def _rows_in_hand(self, count: int) -> tuple[Array, Array]:
-        """The addresses of so many samples and of their turned copies, and the room for those copies."""
+        """The table of addresses that `Along.rows` describes, and the room for the turned samples."""
         turned = empty_rows(count, tiles_for(self._samples.rows + LANES) * LANES, self._samples.dtype)
         rows = aligned_zeros((3, count), np.uint64)
         rows[:] = addresses_of(turned)
         return rows, turned
 
-    def _single(self) -> Parts:
+    def _single(self) -> BatchParts:
         model, batches, (rows, turned) = self._layout.model, self._batches, self._rows_in_hand(1)
         weights = addresses_of(batches.starts.array["point"]).reshape(-1, model.width)
-        own = Single(batches, weights, self._by_unit, rows, turned[0], aligned_zeros((1, model.label_parts)))
+        own = OneSample(
+            batches, weights, self._by_unit, rows, turned[0], aligned_zeros((1, model.label_parts))
+        )
         skips = self._stepper.needs_a_slope and model.dim >= _LEAST_SKIPPED_DIM
         update = self._stepper.by_number(ByFactors, model.sigma.lines, self._by_unit, rows, turned, skips)
-        return Parts(Part(evaluate_single, own, 0, False, False), self._move_window, update)
+        return BatchParts(Part(evaluate_one_sample, own, 0, False, False), self._move_window, update)
 
-    def _along(self) -> Parts:
+    def _along(self) -> BatchParts:
         layout, model, batches = self._layout, self._layout.model, self._batches
         starts, (rows, turned) = batches.starts.array, self._rows_in_hand(LANES)
         own = Along(
@@ -110,4 +117,4 @@ class PartsMaker:
             batches.starts, len(starts), layout.bundle, layout.chunks, shares, batches.queues, sum_chunk
         )
         serve = Part(share_chunks, bundles, _INDICES, self._thread) if shares else self._move_window
-        return Parts(Part(evaluate_bundle, bundles, 0, False, False), serve, None)
+        return BatchParts(Part(evaluate_bundle, bundles, 0, False, False), serve, None)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastneuron.engine.batches.layout import Layout
-from fastneuron.engine.batches.parts import PartsMaker
+from fastneuron.engine.batches.layout import BatchLayout
+from fastneuron.engine.batches.parts import BatchPartsMaker
 from fastneuron.engine.batches.supply import Supply
 from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.memory import Budget
@@ -33,9 +33,11 @@ _INDICES = np.zeros(0, np.int64)
 
 
 class BatchSource:
+    """The source of a run on small batches. `engine/source.py` says what its methods do."""
+
     def __init__(self, spec: Spec, samples: Samples, threads: int, budget: Budget) -> None:
         self._spec, self._samples = spec, samples
-        self.layout = Layout.plan(spec, samples, threads, budget)
+        self.layout = BatchLayout.of(spec, samples, threads, budget)
         self.fields: Shapes = {}
         self.group_size, model = self.layout.starts, self.layout.model
         self._stepper = Stepper(spec, Shape(model.width, model.dim, Constant(model.label_parts)))
@@ -53,6 +55,7 @@ class BatchSource:
         self._starts.array["repeat"] = np.resize(repeats, self._starts.array["repeat"].shape)
 
     def _make_records(self, count: int) -> None:
+        """Allocate the records of so many starts, and bind each thread's kernels to them."""
         layout, model = self.layout, self.layout.model
         records, lanes = (tiles_for(count), LANES) if layout.is_across else (count, 0)
         point = model.width, model.shape[1] + layout.spare
@@ -60,7 +63,7 @@ class BatchSource:
         sizes = model.width, model.dim, self._stepper.optimizer.moments
         self._starts = make_starts(records, *sizes, lanes, model.label_parts, layout.spare, more)
         self._parts = [
-            PartsMaker(layout, self._samples, self._stepper, self._starts, queues, thread).parts()
+            BatchPartsMaker(layout, self._samples, self._stepper, self._starts, queues, thread).parts()
             for queues, thread in zip(self._queues, self._threads, strict=True)
         ]
 
@@ -80,10 +83,8 @@ class BatchSource:
         ]
 
     def advance(self, state: State, order: Order, pool: Pool) -> None:
-        fields, bundles = (
-            working_fields(state, order),
-            np.unique(np.flatnonzero(order.wanted) // self.layout.bundle),
-        )
+        fields = working_fields(state, order)
+        bundles = np.unique(np.flatnonzero(order.wanted) // self.layout.bundle)
         if self.layout.is_across:
             put_lanes(self._starts, fields, np.arange(len(state)))
         else:

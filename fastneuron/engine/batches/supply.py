@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastneuron.engine.batches.layout import Layout
+from fastneuron.engine.batches.layout import BatchLayout
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled.samples import Samples, shuffle_of
 from fastneuron.engine.stepper import UNLIMITED
@@ -25,14 +25,14 @@ from fastneuron.kernels.simd.structs import Part
 from fastneuron.kernels.simd.threads import Thread
 from fastneuron.spec import Spec
 
-_MOST_FETCHED_LINES = 32  # of a row ahead of its use; the CPU's own prefetching takes over on a longer one
-_NEAR_NUMBERS = 2**15  # Rows that hold no more in all stay so near the core that they need no fetching.
+_MOST_FETCHED_LINES = 32  # cache lines of a sample; the CPU's own prefetching takes over on a longer one
+_NEAR_NUMBERS = 2**15  # Samples with no more numbers in all stay in the cache, and need no fetching.
 
 
 class Supply:
-    """Making one makes the data set, if that is stored."""
+    """The samples that the threads share: the data set, if it is stored, and the window of fresh ones."""
 
-    def __init__(self, spec: Spec, samples: Samples, layout: Layout, pool: Pool) -> None:
+    def __init__(self, spec: Spec, samples: Samples, layout: BatchLayout, pool: Pool) -> None:
         self._spec, self._samples, self._layout = spec, samples, layout
         self._stored = samples.as_rows(pool) if layout.stored else samples.empty_rows(0)
         self._window = samples.empty_rows(layout.window_tiles, LANES)
@@ -43,34 +43,43 @@ class Supply:
         self._delays, self._indices = np.divmod(places.reshape(-1, LANES), layout.batch)
 
     def queues(self, thread: Thread) -> Queues:
+        """One thread's queues: one for each start of a bundle, and then the window's."""
         spec, samples, layout = self._spec, self._samples, self._layout
-        shape = layout.bundle, layout.queue_tiles, LANES
-        made, room = (
-            samples.empty_rows(*((0, 1, LANES) if layout.stored else shape)),
-            layout.queue_tiles * LANES,
-        )
-        ahead = max(min(layout.batch, LANES), 2)
-        addresses = aligned_zeros((layout.bundle * room + len(self._in_window) + LANES,), np.uint64)
-        addresses[: len(made) * room], addresses[layout.bundle * room : -LANES] = (
-            addresses_of(made),
-            self._in_window,
-        )
+        shape, length = (layout.bundle, layout.queue_tiles, LANES), layout.queue_tiles * LANES
+        window_begins = layout.bundle * length
+        made = samples.empty_rows(0, 1, LANES) if layout.stored else samples.empty_rows(*shape)
+        addresses = aligned_zeros((window_begins + len(self._in_window) + LANES,), np.uint64)
+        addresses[: len(made) * length] = addresses_of(made)
+        addresses[window_begins:-LANES] = self._in_window
         contents = aligned_zeros((layout.bundle + 1, CONTENTS), np.int64)
-        contents[:, FIRST_PLACE] = room * np.arange(len(contents))
-        maker, tile = samples.maker(layout.queue_tiles), samples.near_tiles()
-        if spec.mini_batch:
-            own: Array = addresses[: layout.bundle * room].reshape(shape)
-            ordered = Ordered(maker, shuffle_of(spec), contents, own, self._stored, made, tile)
-            fill = Part(fill_in_order, ordered, 0, 0, 0)
-        else:
-            steps, places = spec.descent.steps, (self._delays, self._indices)
-            fresh = Fresh(maker, thread, steps, contents, *places, self._window, made, tile)
-            fill = Part(None if spec.uses_all_samples else fill_fresh, fresh, 0, 0, 0)
+        contents[:, FIRST_PLACE] = length * np.arange(len(contents))
         if spec.uses_all_samples:
             contents[WINDOW, [END_STEP, END_PLACE]] = UNLIMITED, len(addresses) - LANES
-        apart = 0 if spec.uses_all_samples else layout.batch
-        lines = min(-(-self._stored.strides[0] // CACHE_LINE), _MOST_FETCHED_LINES)
-        lines *= max(self._stored.size, self._window.size) > _NEAR_NUMBERS
         return Queues(
-            layout.batch, apart, not spec.mini_batch, ahead, lines, contents, addresses, self._needed, fill
+            batch=layout.batch,
+            apart=0 if spec.uses_all_samples else layout.batch,
+            has_window=not spec.mini_batch,
+            ahead=max(min(layout.batch, LANES), 2),
+            fetched_lines=self._fetched_lines(),
+            contents=contents,
+            addresses=addresses,
+            needed=self._needed,
+            fill=self._filler(thread, contents, addresses[:window_begins].reshape(shape), made),
         )
+
+    def _filler(self, thread: Thread, contents: Array, own_addresses: Array, made: Array) -> Part:
+        """The kernel that refills a queue, with mini-batches or with fresh samples."""
+        spec, samples = self._spec, self._samples
+        maker, scratch = samples.maker(self._layout.queue_tiles), samples.near_tiles()
+        if spec.mini_batch:
+            ordered = Ordered(maker, shuffle_of(spec), contents, own_addresses, self._stored, made, scratch)
+            return Part(fill_in_order, ordered, 0, 0, 0)
+        steps, places = spec.descent.steps, (self._delays, self._indices)
+        fresh = Fresh(maker, thread, steps, contents, *places, self._window, made, scratch)
+        return Part(None if spec.uses_all_samples else fill_fresh, fresh, 0, 0, 0)
+
+    def _fetched_lines(self) -> int:
+        """How many cache lines of a sample to fetch ahead of its use."""
+        if max(self._stored.size, self._window.size) <= _NEAR_NUMBERS:
+            return 0
+        return min(-(-self._stored.strides[0] // CACHE_LINE), _MOST_FETCHED_LINES)

@@ -1,1 +1,5 @@
-"""Fresh Gaussian samples in the span of the units. `kernels/reduced/` has the idea."""
+"""Sets up the descent with `data.reduced`; `kernels/reduced/` has the idea.
+
+`placing.py` puts the teacher and the starts into their span, `layout.py` works out the sizes, `parts.py`
+builds a thread's kernels, and `source.py` joins them.
+"""

@@ -1,4 +1,8 @@
-"""The sizes of a reduced step, and the form in which a thread takes it."""
+"""The sizes of a reduced step, and how a thread lays its starts out.
+
+A start works with more columns than a result shows (`kernels/reduced/columns.py`), so the layout also maps
+the places of a working unit to those of a result's.
+"""
 
 import math
 from dataclasses import replace
@@ -17,18 +21,18 @@ from fastneuron.spec import Spec
 from fastneuron.spec.reduction import Span
 
 # These decide the rounding, so neither threads nor other starts have a say in them.
-_MANY = 16  # So many samples lie across the lanes.
+_MANY = 16  # From so many samples on, a batch has one in each lane.
 _CHUNK_SAMPLES, _MOST_CHUNKS, _TOTALS_VALUES = 1024, 256, 2**21
 
 # None of these changes a bit.
-_FEW_STARTS = 4  # for each thread. More are quicker with one in each lane,
+_FEW_STARTS = 4  # A thread with more puts one in each lane,
 _LARGEST_IN_LANES = 2**12  # unless their points have more numbers than this.
-_LONG_RUN = 10**7  # steps, which pay for compiling a version for the model's own sizes,
-_LARGEST_UNROLLED = 64  # if its point has at most so many numbers
+_LONG_RUN = 10**7  # So many steps pay for compiling a version for the model's own sizes,
+_LARGEST_UNROLLED = 64  # if its point has at most so many numbers.
 
 
-class Layout:
-    """For a thread with so many starts. Making one allocates nothing."""
+class ReducedLayout:
+    """The layout for a thread with so many starts. Making one allocates nothing."""
 
     def __init__(self, spec: Spec, starts: int) -> None:
         self.span = span = Span.of(spec)
@@ -41,17 +45,19 @@ class Layout:
         result = replace(Model.of(spec.student, spec.data), dim=spec.weights_dim)
         self.model = model = replace(result, dim=span.dim_for(size))
 
-        self.lanes = LANES * (not self.has_many and starts > _FEW_STARTS and model.size <= _LARGEST_IN_LANES)
+        fills_lanes = not self.has_many and starts > _FEW_STARTS and model.size <= _LARGEST_IN_LANES
+        self.lanes = LANES if fills_lanes else 0
         is_long = not self.has_many and -(-starts // (self.lanes or 1)) * spec.descent.steps >= _LONG_RUN
-        self.known = Constant if is_long and model.size <= _LARGEST_UNROLLED else int  # the type of a size
+        # A size of the type `Constant` is compiled in.
+        self.size_type = Constant if is_long and model.size <= _LARGEST_UNROLLED else int
         sizes = span.parts, span.width, model.dim, result.dim, span.taught, span.size, hidden, added
-        of_batch = Constant if batch == 1 and not self.lanes else self.known  # One sample needs no loop.
-        self.columns = Columns(*map(self.known, sizes), *map(of_batch, (batch, has_gram)))
+        of_batch = Constant if batch == 1 and not self.lanes else self.size_type  # One sample needs no loop.
+        self.columns = Columns(*map(self.size_type, sizes), *map(of_batch, (batch, has_gram)))
         shape = Shape(self.columns.width, self.columns.dim, Constant(model.label_parts))
         self.stepper = Stepper(spec, shape, span.parts * size)
 
-        # Places in a unit: of the numbers that a result shows, here and in the result; of those that only a
-        # moment has; and of those whose slopes are sums over the samples.
+        # `shown` are the places in a working unit that a result shows, at its places `in_result`. Only the
+        # moments use the `hidden` places. The slopes at the `summed` ones are sums over the samples.
         seen, extras = self._places(model, 0, span.size), np.arange(2 * model.dim, model.shape[1])
         self.shown = np.r_[seen, extras]
         self.in_result = np.r_[self._places(result, 0, span.size), 2 * result.dim : result.shape[1]]
@@ -64,7 +70,7 @@ class Layout:
         self.chunks = max(1, min(batch // _CHUNK_SAMPLES, _MOST_CHUNKS, _TOTALS_VALUES // self._totals))
 
     def _places(self, model: Model, first: int, end: int) -> Integers:
-        """Where these columns lie in a unit of this model."""
+        """Where the columns from `first` to `end` lie in a unit of this model."""
         return np.add.outer(model.dim * np.arange(self.span.parts), np.arange(first, end)).ravel()
 
     @property
@@ -76,13 +82,13 @@ class Layout:
 
     @property
     def start_bytes(self) -> int:
-        """Of its records, and of the copy that fills them."""
+        """The memory that one start takes: its records, and the copy that fills them."""
         work = sum(math.prod(shape) for _, shape in self.work_fields.values())
         return 8 * (work + (3 + 2 * self.moments) * self.model.size + 64)
 
     @property
     def thread_bytes(self) -> int:
-        """About the most that one thread's room takes."""
+        """About the most memory that one thread's scratch takes."""
         model = self.model
         terms = _MANY * model.width * (model.sigma.lines + model.sigma.costly)
         return 8 * LANES * ((3 * model.width + 2 * _MANY) * model.shape[1] + terms)

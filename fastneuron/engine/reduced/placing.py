@@ -43,6 +43,7 @@ def in_span(spec: Spec) -> Spec:
 
 
 def starts_in_span(spec: Spec, repeats: Integers) -> Floats:
+    """The first points of these starts, with their weights as coordinates in the span."""
     span, points = Span.of(spec), start_points(in_span(spec), repeats)
     if span.is_whole:
         return points
@@ -63,12 +64,18 @@ def starts_in_span(spec: Spec, repeats: Integers) -> Floats:
 def _drawn(
     spec: Spec, purposes: tuple[Purpose, Purpose], indices: Integers, units: Integers, ranks: Integers
 ) -> Floats:
-    """Vectors that are standard normal in the whole space. Each has so many before it as its rank says."""
+    """Draw vectors that are standard normal in the whole space, as coordinates in the span.
+
+    A vector's *rank* is the number of units before it: it gets that many normals, and then a length.
+    `purposes` name the streams of the normals and of the lengths, and `indices` and `units` the place in
+    them.
+    """
     span, stream, lengths = Span.of(spec), stream_of(spec.seed, purposes[1]), np.zeros(len(indices))
     degrees, attempt = span.parts * (span.space - ranks), 0
     while len(wanted := np.flatnonzero(lengths == 0)):
         place = indices[wanted].astype(np.uint64), units[wanted]
-        lengths[wanted], attempt = length_attempt(stream, attempt, *place, degrees[wanted]), attempt + 1
+        lengths[wanted] = length_attempt(stream, attempt, *place, degrees[wanted])
+        attempt += 1
     # Real coordinates take only the first of each pair, so that they do not depend on the span's size.
     pairs = normals(spec.seed, purposes[0], indices, span.size, units[:, None]).reshape(-1, 2, span.size)
     coordinates = pairs[:, : span.parts] * (np.arange(span.size) < ranks[:, None, None])
@@ -77,12 +84,10 @@ def _drawn(
 
 
 def _placed(span: Span, weights: Floats) -> Floats:
-    """The coordinates of given units, of which the teacher's come first."""
+    """The coordinates in their span of units with these weights. The teacher's units come first."""
     inputs, numbers = weights.shape[1], 2 * span.dim_for(span.size)
-    units, placed = (
-        np.pad(weights, ((0, 0), (0, EXTRAS)))[None],
-        np.zeros((1, len(weights), numbers + EXTRAS)),
-    )
+    units = np.pad(weights, ((0, 0), (0, EXTRAS)))[None]
+    placed = np.zeros((1, len(weights), numbers + EXTRAS))
     bases, scratch = np.zeros((1, numbers, inputs)), np.zeros((1, inputs))
     place_in_spans(units, bases, scratch, placed, span.parts == 2, NEVER_STOPS)
     return placed[0, :, :numbers]

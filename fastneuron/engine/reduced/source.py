@@ -1,12 +1,16 @@
-"""Descent with data.reduced. A start works with more columns than its state and its rows hold."""
+"""The source of a run with `data.reduced`.
+
+A start works with more columns than its state and its rows hold. So its point is widened before each advance,
+and narrowed after it.
+"""
 
 import numpy as np
 
 from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.reduced.layout import Layout
-from fastneuron.engine.reduced.parts import Parts
+from fastneuron.engine.reduced.layout import ReducedLayout
+from fastneuron.engine.reduced.parts import ReducedPartsMaker
 from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.engine.stepper import (
     UNLIMITED,
@@ -27,9 +31,11 @@ _GROUP_BYTES = 2**25
 
 
 class ReducedSource:
+    """Advances groups of starts on fresh samples in the span, as `engine/source.py` defines a source."""
+
     def __init__(self, spec: Spec, threads: int, ranks: int, budget: Budget) -> None:
         self._spec, own_starts = spec, -(-spec.repeats // ranks)
-        self._layout = layout = Layout(spec, -(-own_starts // threads))
+        self._layout = layout = ReducedLayout(spec, -(-own_starts // threads))
         self.group_size = min(
             own_starts, max(threads * (layout.lanes or 1), _GROUP_BYTES // layout.start_bytes)
         )
@@ -49,13 +55,15 @@ class ReducedSource:
         self._make_room(repeats)
 
     def _make_room(self, repeats: Integers) -> None:
+        """Allocate the records of these starts, and bind each thread's kernels to them."""
         layout, model, lanes = self._layout, self._layout.model, self._layout.lanes
         count = tiles_for(len(repeats)) if lanes else len(repeats)
         self._starts = make_starts(count, model.width, model.dim, layout.moments, lanes, model.label_parts)
         self._work = Records(count, layout.work_fields, lanes)
         self._work.array["repeat"].flat[:] = repeats  # Spare lanes get any numbers.
         threads = make_threads(min(self._pool.size, count * layout.chunks), self._pool.pace)
-        self._parts = list(map(Parts(self._spec, layout, self._starts, self._work).of, threads))
+        maker = ReducedPartsMaker(self._spec, layout, self._starts, self._work)
+        self._parts = [maker.parts(thread) for thread in threads]
 
     def advance(self, state: State, order: Order, pool: Pool) -> None:
         layout, model, fields = self._layout, self._layout.model, working_fields(state, order)
@@ -89,6 +97,7 @@ class ReducedSource:
             values[...] = from_lanes(self._starts, name, len(values))
 
     def _jobs(self, order: Order, pool: Pool) -> list[tuple[Worker, Integers]]:
+        """Each thread's worker, with the records that have rows to record."""
         layout, records = self._layout, len(self._starts.array)
         indices = np.unique(np.flatnonzero(order.wanted) // (layout.lanes or 1))
         threads = make_threads(max(1, min(len(self._parts), len(indices) * layout.chunks)), pool.pace)
