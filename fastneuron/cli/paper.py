@@ -1,3 +1,5 @@
+"""The command `fastneuron paper`."""
+
 import click
 
 
@@ -20,4 +22,6 @@ def paper(out: str, quick: bool, threads: int | None) -> None:
     width = max(len(claim.verdict) for claim in report.claims)
     for claim in report.claims:
         click.echo(f"{claim.verdict:{width}}  {claim.subject}: {claim.measured}")
+    for question, lines in report.answers.items():  # They come last, where a terminal shows them.
+        click.echo("\n  ".join([f"\n{question}", *lines]))
     click.echo(f"\n{report.tally()}\n{report.path}")

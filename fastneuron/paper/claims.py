@@ -1,8 +1,8 @@
 """A prediction beside a measurement, and the verdict that follows from the two."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -14,17 +14,20 @@ from fastneuron import Rate, Scaling
 AGREES, DISAGREES, INCONCLUSIVE, MEASURED = "agrees", "disagrees", "inconclusive", "measured"
 VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE, MEASURED)
 
-UPPER = 0.975
+_UPPER = 0.975  # the quantile at the upper end of a 95% interval
 
-Range = tuple[float, float]
+Interval = tuple[float, float]
 Floats = NDArray[np.float64]
 
 
-class Measured(NamedTuple):
+class Measurement(NamedTuple):
+    """A number with its interval. The value is NaN if there is none."""
+
     value: float
-    interval: Range
+    interval: Interval
     basis: str  # what the interval is over, or why there is no value
     contrary: bool = False  # there is no value because the loss follows another law
+    law: str | None = None  # the law that was found, if this measures its exponent
 
     def __str__(self) -> str:
         if math.isnan(self.value):
@@ -39,11 +42,18 @@ class Measured(NamedTuple):
 
 @dataclass(frozen=True)
 class Claim:
+    """One row of the report."""
+
     subject: str
     source: str  # a place in the paper, or "ours"
     predicted: str
-    measured: Measured
-    accepted: Range | None = None  # None where nothing is predicted
+    measured: Measurement
+    accepted: Interval | None = None  # None where nothing is predicted
+    headline: str | None = None  # the line of the report's answers that it counts towards
+
+    def answering(self, headline: str) -> Self:
+        """The same claim, counted towards this line of the report's answers."""
+        return replace(self, headline=headline)
 
     @property
     def verdict(self) -> str:
@@ -66,74 +76,81 @@ class Claim:
 
 
 class Findings(NamedTuple):
+    """What a section makes of its runs."""
+
     claims: list[Claim]
     figure: Figure
 
 
-def around(value: float, part: float) -> Range:
-    return value - abs(value) * part, value + abs(value) * part
+def around(value: float, tolerance: float) -> Interval:
+    """The interval within this share of a value."""
+    return value - abs(value) * tolerance, value + abs(value) * tolerance
 
 
-def at_least(value: float) -> Range:
+def at_least(value: float) -> Interval:
     return value, math.inf
 
 
-def at_most(value: float) -> Range:
+def at_most(value: float) -> Interval:
     return -math.inf, value
 
 
-def missing(why: str, contrary: bool = False) -> Measured:
-    return Measured(math.nan, (math.nan, math.nan), why, contrary)
+def missing(why: str, contrary: bool = False) -> Measurement:
+    """A measurement without a value."""
+    return Measurement(math.nan, (math.nan, math.nan), why, contrary)
 
 
-def exponent_of(rate: Rate, law: str | None = None) -> Measured:
-    """Of the given law, or of whichever was found."""
+def exponent_of(rate: Rate, law: str | None = None) -> Measurement:
+    """The exponent of a rate. If a `law` is given, the rate must follow it to have a value."""
     if rate.exponent is None or rate.interval is None or law not in (None, rate.law):
-        return missing(rate.law_text(), rate.law != "undetermined" and law not in rate.groups)
+        is_contrary = rate.law != "undetermined" and law not in rate.groups
+        return missing(rate.law_text(), is_contrary)._replace(law=rate.law)
     basis = f"{rate.law} law, over {rate.interval_over}, from {rate.basis_text()}, steps {rate.window_text()}"
-    return Measured(rate.exponent, rate.interval, basis)
+    return Measurement(rate.exponent, rate.interval, basis, law=rate.law)
 
 
-def mean(values: ArrayLike, over: str) -> Measured:
-    """Of independent values."""
+def mean(values: ArrayLike, over: str) -> Measurement:
+    """The mean of independent values, with Student's interval. `over` names them, in the plural."""
     known = np.asarray(values, float)
     if len(known) < 2:
         return missing(f"too few {over}")
-    middle, margin = float(known.mean()), stats.t.ppf(UPPER, len(known) - 1) * stats.sem(known)
-    return Measured(middle, (middle - margin, middle + margin), f"over {len(known)} {over}")
+    middle, margin = float(known.mean()), stats.t.ppf(_UPPER, len(known) - 1) * stats.sem(known)
+    return Measurement(middle, (middle - margin, middle + margin), f"over {len(known)} {over}")
 
 
-def geometric_mean(values: ArrayLike, over: str) -> Measured:
+def geometric_mean(values: ArrayLike, over: str) -> Measurement:
     log = mean(np.log(values), over)
-    return Measured(math.exp(log.value), (math.exp(log.interval[0]), math.exp(log.interval[1])), log.basis)
+    return Measurement(math.exp(log.value), (math.exp(log.interval[0]), math.exp(log.interval[1])), log.basis)
 
 
-def median(values: ArrayLike, over: str) -> Measured:
-    """Its interval is that of the sign test, which needs six values and assumes no distribution."""
+def median(values: ArrayLike, over: str) -> Measurement:
+    """The median, with the interval of the sign test, which needs six values and assumes no distribution."""
     known = np.sort(np.asarray(values, float))
-    if (outside := int(stats.binom.ppf(1 - UPPER, len(known), 0.5)) - 1) < 0:
+    if (outside := int(stats.binom.ppf(1 - _UPPER, len(known), 0.5)) - 1) < 0:
         return missing(f"too few {over}")
     interval = known[outside], known[-1 - outside]
-    return Measured(float(np.median(known)), interval, f"the median of {len(known)} {over}")
+    return Measurement(float(np.median(known)), interval, f"the median of {len(known)} {over}")
 
 
-def share(chosen: NDArray[np.bool_], over: str) -> Measured:
-    """With the exact binomial interval."""
+def share(chosen: NDArray[np.bool_], over: str) -> Measurement:
+    """The share of true values, with the exact binomial interval."""
     if not len(chosen):
         return missing(f"no {over}")
     interval = stats.binomtest(int(chosen.sum()), len(chosen)).proportion_ci()
-    return Measured(float(chosen.mean()), (interval.low, interval.high), f"of {len(chosen):,} {over}")
+    return Measurement(float(chosen.mean()), (interval.low, interval.high), f"of {len(chosen):,} {over}")
 
 
-def extremes(values: ArrayLike, over: str) -> Measured:
-    """For a claim about every one of the values: their median and their whole range."""
+def extremes(values: ArrayLike, over: str) -> Measurement:
+    """The median of the values, with their whole range as the interval. It serves claims about every one."""
     known = np.asarray(values, float)
     if not known.size:
         return missing(f"no {over}")
-    return Measured(float(np.median(known)), (known.min(), known.max()), f"the range of {known.size} {over}")
+    return Measurement(
+        float(np.median(known)), (known.min(), known.max()), f"the range of {known.size} {over}"
+    )
 
 
-def power_of(scaling: Scaling) -> Measured:
+def power_of(scaling: Scaling) -> Measurement:
     """The p of a scaling law. Where the points bend, the interval also spans the slopes between them."""
     if scaling.exponent is None or scaling.interval is None:
         return missing(scaling.law_text())
@@ -144,4 +161,4 @@ def power_of(scaling: Scaling) -> Measured:
     if scaling.bends:
         ends += table["local_exponent"].dropna().tolist()
         basis += "; no power law, so with the slopes between neighbours"
-    return Measured(scaling.exponent, (min(ends), max(ends)), basis)
+    return Measurement(scaling.exponent, (min(ends), max(ends)), basis)

@@ -17,6 +17,8 @@ from fastneuron.plots import draw_rate
 
 
 class Experiment:
+    """A preset's sweep, or a selection of its cells."""
+
     def __init__(self, results: xarray.Dataset) -> None:
         self.results = results
 
@@ -27,6 +29,7 @@ class Experiment:
         return self.at("case", name)
 
     def along(self, key: str) -> Iterator[tuple[Any, "Experiment"]]:
+        """Each value of a swept key, with the cells that have it."""
         return ((value, self.at(key, value)) for value in self.results[key].values.tolist())
 
     @cached_property
@@ -34,6 +37,7 @@ class Experiment:
         return [run for _, run in fn.cells_of(self.results)]
 
     def setting(self, key: str) -> Any:
+        """The value of a dotted key in the first selected run."""
         table, name = key.split(".")
         return tomllib.loads(self.runs[0].attrs["spec"])[table][name]
 
@@ -43,13 +47,13 @@ class Experiment:
 
     @cached_property
     def rate(self) -> fn.Rate:
-        """Of the one cell that is selected, pooled over seed."""
+        """The rate of the one cell that is selected, pooled over its seeds."""
         (rate,) = fn.fit_rate(self.results)["rate"]
         return rate
 
     @cached_property
     def fates(self) -> NDArray[np.str_]:
-        """Of the starts of all runs."""
+        """The fate of each start of all selected runs."""
         return np.concatenate([fn.start_fates(run) for run in self.runs])
 
     def last(self, name: str, *fates: str) -> Floats:
@@ -58,5 +62,6 @@ class Experiment:
         return values[np.isin(self.fates, fates)] if fates else values
 
     def draw(self, axes: Axes, **line: Any) -> fn.Rate:
+        """Draw the selected cell's loss. The rate that this fits is kept, so that it is fitted once."""
         self.rate = draw_rate(axes, self.results, **line)
         return self.rate

@@ -6,7 +6,7 @@ from fastneuron.paper.claims import Claim, around, exponent_of
 from fastneuron.paper.experiment import Experiment
 
 CUBIC_CONSTANT = math.pi**2 / 3  # the limit of loss·(step_size·t)³ for a complex student of a real teacher
-ROUNDING = 1e-13  # a smaller loss may be rounding
+ROUNDING = 1e-13  # A smaller loss may be rounding.
 TOLERANCE = 0.05  # of an exponent or a constant, as a share
 OSCILLATING_TOLERANCE = 0.1
 
@@ -19,7 +19,7 @@ PAIRS = {
 
 
 def rate_claim(pair: str, cell: Experiment, subject: str, source: str) -> Claim:
-    """The law of one of the first three PAIRS."""
+    """The claim that a cell follows the law predicted for its pair, which is one of the first three PAIRS."""
     law, exponent, predicted, tolerance = {
         "real-real": (
             "exponential",
@@ -34,6 +34,9 @@ def rate_claim(pair: str, cell: Experiment, subject: str, source: str) -> Claim:
 
 
 def network_bound(teacher_phase: float) -> float:
-    """No ReLU network without biases has a smaller loss, since its odd part is linear."""
+    """A lower bound on the loss of any ReLU network without biases, on a zReLU teacher of this phase.
+
+    It holds since such a network's odd part is linear.
+    """
     share = (2 * teacher_phase + math.sin(2 * teacher_phase)) / math.pi
     return share * (1 - share) / 8

@@ -16,7 +16,7 @@ import fastneuron as fn
 from fastneuron.analysis.scaling.law import Point
 from fastneuron.cli import main
 from fastneuron.engine import Simulation
-from fastneuron.paper import claims, report
+from fastneuron.paper import answers, claims, report
 from fastneuron.paper.sections import SECTIONS, Section, gradients, widths
 from fastneuron.presets import preset_paths
 from fastneuron.sweep.running import run_cells
@@ -25,11 +25,11 @@ from fastneuron.sweep.running import run_cells
 @pytest.mark.parametrize(
     ("measured", "accepted", "verdict"),
     [
-        (claims.Measured(-3, (-3.1, -2.9), ""), (-3.15, -2.85), "agrees"),
-        (claims.Measured(-3, (-3.2, -2.8), ""), (-3.15, -2.85), "inconclusive"),
-        (claims.Measured(-2, (-2.1, -1.9), ""), (-3.15, -2.85), "disagrees"),
-        (claims.Measured(-4, (-4.1, -3.9), ""), claims.at_least(-3), "disagrees"),
-        (claims.Measured(-2, (-2.1, -1.9), ""), None, "measured"),
+        (claims.Measurement(-3, (-3.1, -2.9), ""), (-3.15, -2.85), "agrees"),
+        (claims.Measurement(-3, (-3.2, -2.8), ""), (-3.15, -2.85), "inconclusive"),
+        (claims.Measurement(-2, (-2.1, -1.9), ""), (-3.15, -2.85), "disagrees"),
+        (claims.Measurement(-4, (-4.1, -3.9), ""), claims.at_least(-3), "disagrees"),
+        (claims.Measurement(-2, (-2.1, -1.9), ""), None, "measured"),
         (
             claims.exponent_of(fn.Rate(law="plateau", floor=1, loss="test", fates={}, reason="")),
             (0, 1),
@@ -47,6 +47,25 @@ from fastneuron.sweep.running import run_cells
 )
 def test_verdicts(measured, accepted, verdict):
     assert claims.Claim("", "", "", measured, accepted).verdict == verdict
+
+
+def test_an_answer_sums_up_every_row_of_its_headline_and_no_other():
+    def row(headline, value, law=None):
+        return claims.Claim("", "", "", claims.Measurement(value, (0, 0), "", law=law), headline=headline)
+
+    rows = [row("a", -3.004, "power"), row("b", 0.62345), row(None, 7), row("a", -2.91, "power")]
+    rows += [
+        row("a", -0.1, "exponential"),
+        row("a", math.nan, "plateau"),
+        row("c", math.nan),
+        row("b", 0.623),
+    ]
+    assert answers.answer_lines(rows) == [
+        "a: power law, exponent -3.00 to -2.91 (2 of 4 rows); exponential, -0.100 a step (1 of 4 rows); "
+        "plateau (1 of 4 rows)",
+        "b: 0.623",
+        "c: no value",
+    ]
 
 
 def test_intervals_are_students():
@@ -104,7 +123,12 @@ def test_the_quick_report_agrees_with_the_theory(tmp_path, monkeypatch):
     verdicts = re.findall(r'<td class="(\w+)">', page)
     assert "disagrees" not in verdicts
     assert verdicts.count("agrees") >= 37
-    sources = re.findall(r'(?:src|href)="([^,"]*)', page)
+    opening = page[: page.index("</table>")]
+    answered = re.findall(r'<a href="#(\w+)">[^<]+</a></td><td>[^<]', opening)
+    assert answered == [section.name for section in SECTIONS]
+    assert "complex student, real teacher: power law, exponent -3.00<" in opening
+    assert "the step at which the law ends: none of the 4 starts shows an end" in printed.stdout
+    sources = re.findall(r'(?:src|href)="([^#][^,"]*)', page)
     assert sources == ["data:image/png;base64"] * len(SECTIONS)
     assert len(list((tmp_path / "figures-quick").glob("*.pdf"))) == len(SECTIONS)
 
@@ -120,6 +144,7 @@ def test_without_the_edge_term_the_report_disagrees_and_it_resumes(tmp_path, mon
     first = report.write_report(tmp_path, quick=True, threads=1)
     assert [claim.verdict for claim in first.claims[:3]] == ["disagrees", "agrees", "disagrees"]
     assert math.isnan(first.claims[0].measured.value)
+    assert first.answers[gradients.QUESTION][0] == "the edge gradient: plateau"
     assert "&lt;b&gt;" in first.path.read_text(encoding="utf-8")
 
     def stamps():

@@ -1,4 +1,8 @@
-"""The report's sections. Each module has `findings(*experiments)`, and its docstring is its text."""
+"""The report's sections, in their order.
+
+Each module has a `QUESTION` for the table of answers, and `findings(*experiments)`, which gets the results of
+its presets. Its docstring is the section's text.
+"""
 
 import tomllib
 from types import ModuleType
@@ -32,6 +36,10 @@ class Section(NamedTuple):
     @property
     def name(self) -> str:
         return self.module.__name__.rpartition(".")[2]
+
+    @property
+    def question(self) -> str:
+        return self.module.QUESTION
 
 
 def _only(preset: str, *names: str) -> dict[str, Any]:

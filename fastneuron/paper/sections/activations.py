@@ -23,9 +23,12 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import TOLERANCE
 from fastneuron.plots import look, panels
 
+QUESTION = "Does the slowdown come from zReLU, or from anything that a student has to spare?"
+
 # The exponents that the cost of a gap suggests, for the cases of real units.
 POWERS = {f"{name}, width": -3 for name in ("relu", "leaky_relu")}
 POWERS |= {f"{name}, width": -2 for name in ("erf", "tanh", "softplus", "gelu", "square")}
+_SPARE = {"width": "unit", "parameter": "parameter"}  # by the end of a case's name
 _WRITTEN = {-3: "t⁻³", -2: "t⁻²"}
 
 
@@ -43,9 +46,8 @@ def findings(real_part: Experiment, real: Experiment, complex_units: Experiment)
         titles.append(f"{units.capitalize()}, {labels}")
         for number, (case, cell) in enumerate(cells.along("case")):
             cell.draw(panel, fit=False, band=False, label=case, **look(number))
-            claims.append(
-                _law(f"{case}; {units}, {labels}", cell, POWERS.get(case) if cells is real else None)
-            )
+            claim = _law(f"{case}; {units}, {labels}", cell, POWERS.get(case) if cells is real else None)
+            claims.append(claim.answering(f"{units}, with a spare {_SPARE[case.rpartition(', ')[2]]}"))
     for panel, title in zip(axes, titles, strict=True):
         panel.set(xscale="log", title=title, ylabel="", ylim=(1e-14, 10))
         panel.legend()
@@ -54,20 +56,23 @@ def findings(real_part: Experiment, real: Experiment, complex_units: Experiment)
 
 
 def _on_the_real_part(real: Experiment, whole: Experiment) -> list[Claim]:
+    """The claims that t⁻³ shows with real labels, and a linear rate with complex ones."""
     linear_rate = 2 * math.log(1 - whole.setting("descent.step_size"))
     return [
-        _law("zrelu, phase; real labels", real, -3),
+        _law("zrelu, phase; real labels", real, -3).answering("zReLU's phase, real labels"),
         Claim(
             "zrelu, phase; complex labels",
             "ours",
             "without the real part, no t⁻³: a linear rate of 2·ln(1 − η) a step",
             exponent_of(whole.rate, "exponential"),
             around(linear_rate, TOLERANCE),
+            headline="zReLU's phase, complex labels",
         ),
     ]
 
 
 def _law(subject: str, cell: Experiment, power: int | None) -> Claim:
+    """The claim that a cell follows this power of t, or with None, just its measured law."""
     if power is None:
         return Claim(subject, "open", "", exponent_of(cell.rate))
     return Claim(subject, "ours", _WRITTEN[power], exponent_of(cell.rate, "power"), around(power, TOLERANCE))

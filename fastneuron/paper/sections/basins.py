@@ -12,8 +12,9 @@ from fastneuron.paper.claims import Claim, Findings, at_least, share
 from fastneuron.paper.experiment import Experiment
 from fastneuron.plots import dots, panels
 
+QUESTION = "What share of random starts converges?"
 SOURCES = {"real": "Theorem 1", "complex": "Theorem 2"}
-LEAST_SHARE = 0.01  # the theorems name no constant
+LEAST_SHARE = 0.01  # The theorems name no constant.
 MARKS = {"converged": ".", "dead": "x", "collapsed": "+", "stalled": "s", "diverged": "*", "undecided": "d"}
 
 
@@ -24,15 +25,15 @@ def findings(basins: Experiment) -> Findings:
     for panel, (teacher, cell) in zip(axes, basins.along("case"), strict=True):
         run = cell.runs[0]
         fates, first = fn.start_fates(run), run.isel(step=0)
+        # The argument of this ratio is the angle from the teacher to the start.
         turns = (first["weights"].values @ [1, 1j]) / (run["teacher_weights"].values @ [1, 1j])
         for number, fate in enumerate(fn.FATES):
             chosen = fates == fate
             count, subject = int(chosen.sum()), f"{teacher.capitalize()} teacher: share {fate}"
             measured = share(chosen, "starts")
             if fate == "converged":
-                claims.append(
-                    Claim(subject, SOURCES[teacher], "a constant share", measured, at_least(LEAST_SHARE))
-                )
+                claim = Claim(subject, SOURCES[teacher], "a constant share", measured, at_least(LEAST_SHARE))
+                claims.append(claim.answering(f"{teacher} teacher"))
             elif count:
                 claims.append(Claim(subject, "ours", "", measured))
             if count:

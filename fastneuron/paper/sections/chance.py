@@ -11,6 +11,8 @@ from fastneuron.paper.claims import Claim, Findings, share
 from fastneuron.paper.experiment import Experiment
 from fastneuron.plots import dots, look, panels
 
+QUESTION = "What share of starts converges for a wider student of complex units?"
+
 
 def findings(chances: Experiment) -> Findings:
     figure, axes = panels(2, sharey=True)
@@ -23,7 +25,7 @@ def findings(chances: Experiment) -> Findings:
                 undecided = np.sum(cell.fates == "undecided")
                 shares.append(share(cell.fates == "converged", f"{basis} ({undecided} undecided)"))
                 subject = f"{teacher.capitalize()} teacher, d = {dim}, width {width}: share converged"
-                claims.append(Claim(subject, "open", "", shares[-1]))
+                claims.append(Claim(subject, "open", "", shares[-1], headline=f"width {width}"))
             values = np.array([one.value for one in shares])
             margins = np.abs(np.array([one.interval for one in shares]).T - values)
             panel.errorbar(widths, values, margins, label=f"$d$ = {dim}", **dots(number) | look(number))

@@ -12,6 +12,7 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import ROUNDING
 from fastneuron.plots import draw_spread, look, panels
 
+QUESTION = "In the paper's experiments, does the student of the teacher's own kind end lower?"
 PREDICTED = {"real": "the real student is faster", "complex": "only the complex student's loss vanishes"}
 LEAST_GAP = 10
 
@@ -40,6 +41,7 @@ def findings(experiments: Experiment) -> Findings:
                 PREDICTED[teacher],
                 geometric_mean(ratios, "pairs of starts"),
                 at_least(LEAST_GAP),
+                headline=f"{teacher} teacher, the other student's test loss over the {teacher} one's",
             )
         )
         panel.set(

@@ -14,6 +14,8 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import TOLERANCE, rate_claim
 from fastneuron.plots import draw_spread, look, panels
 
+QUESTION = "What do other gradients do for a complex student of a real teacher?"
+
 
 def findings(gradients: Experiment) -> Findings:
     edge, autodiff, mapped = (
@@ -24,13 +26,16 @@ def findings(gradients: Experiment) -> Findings:
     mapped_starts = mapped.starts.query("fate == 'converged' and not reached_half_pi")
     linear = mapped_starts.query("law == 'exponential'")
     claims = [
-        rate_claim("complex-real", edge, f"The edge gradient on {samples}", "ours"),
+        rate_claim("complex-real", edge, f"The edge gradient on {samples}", "ours").answering(
+            "the edge gradient"
+        ),
         Claim(
             f"Autodiff on {samples}: how far ψ moves",
             "ours",
             "not at all",
             extremes(moved, "seeds"),
             at_most(0),
+            headline="how far autodiff moves the phase",
         ),
         Claim(
             "The edge gradient's last loss over autodiff's",
@@ -45,6 +50,7 @@ def findings(gradients: Experiment) -> Findings:
             "a linear rate: −4η/(3π) a step",
             mean(linear["exponent"], f"of those {len(mapped_starts)} starts"),
             around(-4 * mapped.setting("descent.step_size") / (3 * math.pi), TOLERANCE),
+            headline="the power phase map, exponent a step where it is exponential",
         ),
     ]
 

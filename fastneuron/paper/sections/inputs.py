@@ -10,6 +10,8 @@ from fastneuron.paper.claims import Claim, Findings, exponent_of
 from fastneuron.paper.experiment import Experiment
 from fastneuron.plots import look, panels
 
+QUESTION = "Does t⁻³ survive uniform or unequal inputs?"
+
 
 def findings(inputs: Experiment) -> Findings:
     figure, (axes,) = panels(1)
@@ -18,8 +20,8 @@ def findings(inputs: Experiment) -> Findings:
         rate = cell.draw(axes, band=False, label=case, **look(number))
         (phase,) = fn.fit_rate(cell.results, of="phase")["rate"]
         claims += [
-            Claim(f"Inputs {case}: the {rate.loss} loss", "open", "", exponent_of(rate)),
-            Claim(f"Inputs {case}: π/2 − ψ", "open", "", exponent_of(phase)),
+            Claim(f"Inputs {case}: the {rate.loss} loss", "open", "", exponent_of(rate), headline="the loss"),
+            Claim(f"Inputs {case}: π/2 − ψ", "open", "", exponent_of(phase), headline="the phase's error"),
         ]
     axes.set(xscale="log", ylabel="exact or test loss")
     axes.legend()

@@ -1,8 +1,8 @@
 """Two-layer ReLU networks without biases learn a complex teacher at d = 1, exactly and from samples.
 
 The paper's bound has an unstated constant and the order min(2ψ, π − 2ψ)³/width².
-Ours holds at every width, with
-F = (2ψ + sin 2ψ)/π for the teacher's phase ψ.
+Ours is F(1 − F)/8 at every
+width, with F = (2ψ + sin 2ψ)/π for the teacher's phase ψ.
 """
 
 import fastneuron as fn
@@ -11,7 +11,8 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import network_bound
 from fastneuron.plots import GREY, dots, look, panels
 
-ROUNDING = 1e-9  # a wide network may sit on the bound itself
+QUESTION = "Can a wide ReLU network learn one complex neuron?"
+SLACK = 1e-9  # A wide network may sit on the bound itself, to rounding.
 
 
 def findings(networks: Experiment) -> Findings:
@@ -36,7 +37,8 @@ def findings(networks: Experiment) -> Findings:
                 "ours",
                 "at least 1 at every width",
                 extremes(best / bound, "widths"),
-                at_least(1 - ROUNDING),
+                at_least(1 - SLACK),
+                headline="its best loss over our positive bound, the median over widths",
             ),
         ]
         floors.loglog(

@@ -18,8 +18,9 @@ from fastneuron.paper.claims import Claim, Findings, exponent_of, median, share
 from fastneuron.paper.experiment import Experiment
 from fastneuron.plots import draw_spread, look, panels
 
+QUESTION = "Do momentum and Adam end the slowdown?"
 LEVEL = 1e-9
-LOWEST = 1e-20  # this exact loss is good down to here
+LOWEST = 1e-20  # This exact loss is accurate down to here.
 
 
 def findings(optimizers: Experiment) -> Findings:
@@ -34,8 +35,9 @@ def findings(optimizers: Experiment) -> Findings:
             if (starts := converged & (thrown == was_thrown)).any():
                 own = run.isel(repeat=starts)
                 steps = median(fn.hitting_times(own, LEVEL).fillna(np.inf), "starts")
+                rate = Claim(f"{name}, {group}: the rate", "open", "", exponent_of(fn.fit_rate(own)))
                 claims += [
-                    Claim(f"{name}, {group}: the rate", "open", "", exponent_of(fn.fit_rate(own))),
+                    rate.answering(f"{case}, phase {group} ({starts.sum()} starts)"),
                     Claim(f"{name}, {group}: the first row at a loss of {LEVEL:g}", "open", "", steps),
                 ]
                 label = f"{name} ({starts.sum()})"

@@ -8,6 +8,8 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT, PAIRS, TOLERANCE, network_bound, rate_claim
 from fastneuron.plots import draw_scaling, look, panels
 
+QUESTION = "How fast does each kind of neuron learn each kind of teacher?"
+
 
 def findings(rates: Experiment, constant_step: Experiment) -> Findings:
     cubic, near, beyond = (rates.case(name) for name in ("complex-real", "complex-real-near", "real-complex"))
@@ -17,8 +19,12 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
     # Many starts fail on a complex teacher, and the lower quartile is clear of them.
     stalls = fn.fit_scaling(constant_step.results, "floor", "descent.step_size", quantile=0.25)
     claims = [
-        rate_claim("real-real", rates.case("real-real"), "Real student, real teacher", "Lemma 5"),
-        rate_claim("complex-real", cubic, "Complex student, real teacher: random starts", "Theorem 1"),
+        rate_claim("real-real", rates.case("real-real"), "Real student, real teacher", "Lemma 5").answering(
+            PAIRS["real-real"]
+        ),
+        rate_claim(
+            "complex-real", cubic, "Complex student, real teacher: random starts", "Theorem 1"
+        ).answering(PAIRS["complex-real"]),
         rate_claim("complex-real", near, "The same from below: starts near the teacher", "Theorem 6"),
         Claim(
             "Loss·(ηt)³ at the last step, from every random start that converged",
@@ -43,7 +49,7 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
         ),
         rate_claim(
             "complex-complex", rates.case("complex-complex"), "Complex student, complex teacher", "Theorem 2"
-        ),
+        ).answering(PAIRS["complex-complex"] + ", under a vanishing step"),
         Claim(
             "The same under a constant step η: the p of plateau ∝ η^p",
             "ours",
@@ -57,6 +63,7 @@ def findings(rates: Experiment, constant_step: Experiment) -> Findings:
             "a positive floor; ours: at least F(1 − F)/8",
             extremes(beyond.last("population_loss"), "starts"),
             at_least(bound),
+            headline=PAIRS["real-complex"] + ", the median last loss",
         ),
     ]
 

@@ -13,7 +13,7 @@ from fastneuron.paper.claims import (
     Claim,
     Findings,
     Floats,
-    Measured,
+    Measurement,
     around,
     at_most,
     geometric_mean,
@@ -23,6 +23,7 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT, ROUNDING
 from fastneuron.plots import GREY, dots, draw_scaling, look, panels
 
+QUESTION = "What do n fixed samples do to the laws?"
 DEPARTED = 3
 FLOOR_CONSTANT = 0.1
 
@@ -39,16 +40,19 @@ def findings(finite: Experiment, floors: Experiment) -> Findings:
 
 
 def _law_end(run: xarray.Dataset, step_size: float) -> float:
+    """The last recorded step at which the first start's loss is still near the t⁻³ law."""
     steps = run["step"].values
     within = run["population_loss"].values[0] * (step_size * steps) ** 3 < DEPARTED * CUBIC_CONSTANT
     return float(max(steps[within][-1], 1))
 
 
-def _level(values: Floats) -> Measured:
+def _level(values: Floats) -> Measurement:
+    """The geometric mean of `values[size, seed]`, with its interval over the seeds."""
     return geometric_mean(np.exp(np.log(values).mean(axis=0)), "seeds")
 
 
 def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
+    """Draw how the end of t⁻³ grows with n at each label noise, and return the claims about it."""
     steps, step_size = finite.setting("descent.steps"), finite.setting("descent.step_size")
     claims, ends, keys = [], {}, {}
     for number, (noise, cells) in enumerate(finite.along("data.noise")):
@@ -65,9 +69,8 @@ def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
             slope = slope._replace(basis=f"{slope.basis}; {unended} runs never left the law")
         subject = f"Label noise {noise:g}: the p of (the step where t⁻³ ends) ∝ n^p"
         if noise == 0:
-            claims.append(
-                Claim(subject, "ours", "it ends as π/2 − ψ nears 1/n: p = 1", slope, around(1, 0.5))
-            )
+            claim = Claim(subject, "ours", "it ends as π/2 − ψ nears 1/n: p = 1", slope, around(1, 0.5))
+            claims.append(claim.answering("without noise, t⁻³ ends at a step ∝ n^p, with p"))
             continue
         sooner = _level(ends[noise] / ends[0])
         claims += [
@@ -86,6 +89,7 @@ def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
 
 
 def _floor(floors: Experiment, axes: Axes) -> list[Claim]:
+    """Draw how a complex teacher's floor falls with n, and return the claims about it."""
     samples = floors.results["data.samples"].values
     last = np.maximum([cell.last("population_loss") for _, cell in floors.along("data.samples")], ROUNDING)
     scaling = fn.fit_scaling(floors.results, "last_loss", "data.samples")
@@ -101,6 +105,7 @@ def _floor(floors: Experiment, axes: Axes) -> list[Claim]:
             "p = −1",
             power_of(scaling),
             around(-1, 0.25),
+            headline="a complex teacher leaves a floor ∝ n^p, with p",
         ),
         Claim(
             f"{subject}: floor·n",

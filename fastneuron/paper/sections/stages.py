@@ -6,10 +6,11 @@ An error has settled at the last recorded step at which it exceeds 0.01.
 import numpy as np
 
 import fastneuron as fn
-from fastneuron.paper.claims import Claim, Findings, Measured, missing
+from fastneuron.paper.claims import Claim, Findings, Measurement, missing
 from fastneuron.paper.experiment import Experiment
 from fastneuron.plots import draw_spread, look, panels
 
+QUESTION = "At which step have the phase and the weights settled?"
 SETTLED = 0.01
 SOURCES = {"real": "Figure 1", "complex": "Figure 4"}
 
@@ -31,10 +32,11 @@ def findings(stages: Experiment) -> Findings:
             draw_spread(panel, steps, [error], lowest=1e-14, label=name, **look(number))
             step = float(np.max(steps, where=error > SETTLED, initial=0))
             measured = (
-                Measured(step, (step, step), "one start") if step < steps[-1] else missing("not settled")
+                Measurement(step, (step, step), "one start") if step < steps[-1] else missing("not settled")
             )
             subject = f"{teacher.capitalize()} teacher: the step at which the error of the {name} has settled"
-            claims.append(Claim(subject, SOURCES[teacher], "a sketch, without numbers", measured))
+            claim = Claim(subject, SOURCES[teacher], "a sketch, without numbers", measured)
+            claims.append(claim.answering(f"{teacher} teacher, {name.split()[0]}"))
         panel.set_title(f"{teacher.capitalize()} teacher")
         panel.legend()
     return Findings(claims, figure)

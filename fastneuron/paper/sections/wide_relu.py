@@ -12,6 +12,8 @@ from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import TOLERANCE, rate_claim
 from fastneuron.plots import look, panels
 
+QUESTION = "Does a spare ReLU unit slow learning down?"
+
 
 def findings(exact: Experiment, sampled: Experiment) -> Findings:
     figure, axes = panels(exact.results.sizes["data.dim"] + 1, sharey=True)
@@ -20,16 +22,17 @@ def findings(exact: Experiment, sampled: Experiment) -> Findings:
         for number, (width, cell) in enumerate(cells.along("student.width")):
             cell.draw(panel, fit=False, band=False, label=str(width), **look(number))
             subject = f"Width {width}, d = {dim}, exact"
-            claims.append(
-                _cubic(subject, cell) if width > 1 else rate_claim("real-real", cell, subject, "Lemma 5")
-            )
+            if width == 1:
+                claims.append(rate_claim("real-real", cell, subject, "Lemma 5").answering("one unit"))
+            else:
+                claims.append(_cubic(subject, cell).answering("more units"))
         panel.set(xscale="log", title=f"Exact gradients, $d$ = {dim}", ylim=(1e-14, 1))
     axes[0].legend(title="width")
     width, dim, samples = (sampled.setting(key) for key in ("student.width", "data.dim", "data.samples"))
     subject = f"Width {width}, d = {dim}, on {samples:,} samples"
     sampled.draw(axes[-1], **look(0))
     axes[-1].set(xscale="log", title=subject)
-    return Findings([*claims, _cubic(subject, sampled)], figure)
+    return Findings([*claims, _cubic(subject, sampled).answering("more units, on samples")], figure)
 
 
 def _cubic(subject: str, cell: Experiment) -> Claim:

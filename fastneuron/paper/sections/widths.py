@@ -9,10 +9,12 @@ slope is called settled if its interval lies within 5% of the median over the de
 
 import numpy as np
 
-from fastneuron.paper.claims import Claim, Findings, Measured, around, exponent_of, median
+from fastneuron.paper.claims import Claim, Findings, Measurement, around, exponent_of, median
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import ROUNDING, TOLERANCE
 from fastneuron.plots import look, panels
+
+QUESTION = "At what rate does a wider student of complex units learn?"
 
 
 def findings(widths: Experiment) -> Findings:
@@ -23,7 +25,7 @@ def findings(widths: Experiment) -> Findings:
             subject = f"{case.capitalize()}, width {width}"
             rate = cell.draw(panel, fit=False, band=False, label=str(width), **look(number))
             claims += [
-                Claim(f"{subject}: the fitted law", "open", "", exponent_of(rate)),
+                Claim(f"{subject}: the fitted law", "open", "", exponent_of(rate), headline=case),
                 Claim(f"{subject}: the slope over the last decade", "open", "", last_slope(cell)),
             ]
         panel.set(xscale="log", title=case.capitalize())
@@ -31,7 +33,8 @@ def findings(widths: Experiment) -> Findings:
     return Findings(claims, figure)
 
 
-def last_slope(cell: Experiment) -> Measured:
+def last_slope(cell: Experiment) -> Measurement:
+    """The median slope of the converged starts over their last decade, and whether it has settled."""
     run, slopes = cell.runs[0], []
     decades = np.log10(run["step"].values[1:])
     for loss in run["mean_population_loss"].values[cell.fates == "converged", 1:]:
