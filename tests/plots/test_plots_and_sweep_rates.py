@@ -174,8 +174,8 @@ def test_a_sweep_has_a_panel_for_each_setting_and_a_style_for_each_law(sweep):
 def test_many_cells_are_spread_over_panels_unless_they_have_an_order(labels, panels):
     rate, spread = fn.fit_rate(result_of(1 / (T + 1))), MedianCurve(T[1:], np.ones((3, len(T) - 1)), 0, False)
     settings = [dict(zip(labels, own, strict=True)) for own in itertools.product(*labels.values())]
-    layout = sweep_figure.Layout.of([sweep_figure.Cell(setting, rate, spread) for setting in settings])
-    assert [len(rows) for _, rows in layout.panels()] == panels
+    cells = [sweep_figure.CellSketch(setting, rate, spread) for setting in settings]
+    assert [len(rows) for _, rows in sweep_figure.Arrangement.of(cells).panels()] == panels
 
 
 def test_no_legend_covers_a_panel_or_leaves_the_figure(sweep, tmp_path):

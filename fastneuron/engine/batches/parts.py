@@ -61,7 +61,7 @@ class BatchPartsMaker:
             kind=samples.empty_rows(1),
         )
         self._by_unit = self._batches.terms.staged.reshape(-1, model.sigma.lines, *layout.lanes)
-        self._move_window = Part(move_window, queues, _INDICES, thread)
+        self._move_window = Part(move_window, queues, waiting=_INDICES, thread=thread)
 
     def parts(self) -> BatchParts:
         if self._layout.is_across:
@@ -74,7 +74,9 @@ class BatchPartsMaker:
         rows[:] = addresses_of(self._batches.kind)
         own = Across(self._batches, rows, aligned_zeros((1, LANES)), tiles)
         update = self._stepper.by_number(ByTiles, lines, self._by_unit, tiles) if batch == 1 else None
-        return BatchParts(Part(evaluate_across, own, 0, False, False), self._move_window, update)
+        return BatchParts(
+            Part(evaluate_across, own, index=0, served=False, idle=False), self._move_window, update
+        )
 
     def _rows_in_hand(self, count: int) -> tuple[Array, Array]:
         """The table of addresses that `Along.rows` describes, and the room for the turned samples."""
@@ -91,7 +93,9 @@ class BatchPartsMaker:
         )
         skips = self._stepper.needs_a_slope and model.dim >= _LEAST_SKIPPED_DIM
         update = self._stepper.by_number(ByFactors, model.sigma.lines, self._by_unit, rows, turned, skips)
-        return BatchParts(Part(evaluate_one_sample, own, 0, False, False), self._move_window, update)
+        return BatchParts(
+            Part(evaluate_one_sample, own, index=0, served=False, idle=False), self._move_window, update
+        )
 
     def _along(self) -> BatchParts:
         layout, model, batches = self._layout, self._layout.model, self._batches
@@ -112,9 +116,13 @@ class BatchPartsMaker:
             squares=aligned_zeros((layout.bundle, LANES)),
         )
         shares = layout.chunks > 1 and layout.stored and layout.bundle == 1
-        sum_chunk = Part(sum_along, own, 0, 0, 0, 0, 0)
+        sum_chunk = Part(sum_along, own, first=0, end=0, queue=0, chunk=0, buffer=0)
         bundles = Bundles(
             batches.starts, len(starts), layout.bundle, layout.chunks, shares, batches.queues, sum_chunk
         )
-        serve = Part(share_chunks, bundles, _INDICES, self._thread) if shares else self._move_window
-        return BatchParts(Part(evaluate_bundle, bundles, 0, False, False), serve, None)
+        serve = (
+            Part(share_chunks, bundles, waiting=_INDICES, thread=self._thread)
+            if shares
+            else self._move_window
+        )
+        return BatchParts(Part(evaluate_bundle, bundles, index=0, served=False, idle=False), serve, None)

@@ -76,7 +76,7 @@ class BatchSource:
                 parts.evaluate,
                 parts.serve,
                 self._stepper.part(self._starts, records, bundle, order, parts.update),
-                Part(None, None, 0),
+                Part.absent(index=0),
                 *progress,
             )
             for thread, parts in zip(self._threads, self._parts, strict=True)

@@ -70,13 +70,15 @@ class Supply:
     def _filler(self, thread: Thread, contents: Array, own_addresses: Array, made: Array) -> Part:
         """The kernel that refills a queue, with mini-batches or with fresh samples."""
         spec, samples = self._spec, self._samples
+        if spec.uses_all_samples:
+            return Part.absent(queue=0, repeat=0, step=0)
         maker, scratch = samples.maker(self._layout.queue_tiles), samples.near_tiles()
         if spec.mini_batch:
             ordered = Ordered(maker, shuffle_of(spec), contents, own_addresses, self._stored, made, scratch)
-            return Part(fill_in_order, ordered, 0, 0, 0)
+            return Part(fill_in_order, ordered, queue=0, repeat=0, step=0)
         steps, places = spec.descent.steps, (self._delays, self._indices)
         fresh = Fresh(maker, thread, steps, contents, *places, self._window, made, scratch)
-        return Part(None if spec.uses_all_samples else fill_fresh, fresh, 0, 0, 0)
+        return Part(fill_fresh, fresh, queue=0, repeat=0, step=0)
 
     def _fetched_lines(self) -> int:
         """How many cache lines of a sample to fetch ahead of its use."""

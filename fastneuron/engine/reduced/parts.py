@@ -67,12 +67,14 @@ class ReducedPartsMaker:
         sums = self._sums(tiles, layout.lanes, _zeros(layout.lanes, *layout.gram_shape))
         has_edges = Constant(layout.model.activation.has_edges)
         source = Reduced(layout.stepper.rule, has_edges, *self._records, self._draws(), sums)
-        moved = Part(rotate, None if layout.span.is_whole else self._rotation(), 0)
+        moved = Part.absent(index=0) if layout.span.is_whole else Part(rotate, self._rotation(), index=0)
         if not layout.has_many:
-            return Part(evaluate_few, source, 0, False, False), Part(None, None, no_starts, thread), moved
+            evaluate = Part(evaluate_few, source, index=0, served=False, idle=False)
+            return evaluate, Part.absent(waiting=no_starts, thread=thread), moved
         chunks = self._chunks(thread.pace)
-        many = Many(source, Part(sum_chunks, chunks, 0, 0, 0), chunks.used)
-        return Part(evaluate_many, many, 0, False, False), Part(serve_many, many, no_starts, thread), moved
+        many = Many(source, Part(sum_chunks, chunks, index=0, low=0, high=0), chunks.used)
+        evaluate = Part(evaluate_many, many, index=0, served=False, idle=False)
+        return evaluate, Part(serve_many, many, waiting=no_starts, thread=thread), moved
 
     def _sums(self, tiles: int, lanes: int, gram: Array) -> Sums:
         """Scratch for summing so many tiles at a time."""
@@ -93,7 +95,7 @@ class ReducedPartsMaker:
         outside, scale = span.space - span.size - hidden, float(self._recipe.scales[0])
         bartlett = Bartlett(self._outside, at, span.parts, hidden, outside, scale, matrix)
         drawers = (
-            Part(draw_samples, OwnSamples(self._recipe, at, across_lanes=0), 0, tiles),
+            Part(draw_samples, OwnSamples(self._recipe, at, across_lanes=0), first=0, tiles=tiles),
             Part(draw_outside, bartlett),
         )
         return StepDraws(Constant(not layout.lanes), at, *drawers, tiles, drawn, own, *_split(own, *shapes))
@@ -107,7 +109,7 @@ class ReducedPartsMaker:
         is_lower = np.arange(numbers) // model.sigma.lines <= np.arange(units)[:, None]
         used = np.r_[in_gradient.ravel(), model.size + np.flatnonzero(is_lower)]
         block = self._samples.empty_tiles(min(_BLOCK_TILES, tiles_for(layout.columns.batch)))
-        drawer = Part(draw_samples, OwnSamples(self._recipe, at, across_lanes=1), 0, block)
+        drawer = Part(draw_samples, OwnSamples(self._recipe, at, across_lanes=1), first=0, tiles=block)
         sums = self._sums(len(block), LANES, gram)
         return Chunks(*self._records, at, drawer, block, sums, gradient, summed, used, pace)
 
