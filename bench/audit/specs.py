@@ -1,6 +1,7 @@
 """Specs drawn at random from the keys of docs/spec.md, at sizes that run in a fraction of a second.
 
-A new key joins the function of its table. A test fails while a key is never drawn.
+A new key joins the function of its table, and a test fails while a key is never drawn. A new optimizer and
+its own keys are drawn without any change here.
 """
 
 import math
@@ -11,7 +12,9 @@ import numpy as np
 
 import fastneuron
 from bench.audit.activations import ACTIVATIONS, FORMULAS, RAMPS, SECTORS, SMOOTH
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec.start_keys import START_KEYS
+from fastneuron.spec.tables import OWN_KEYS
 
 Keys = dict[str, Any]
 
@@ -80,9 +83,7 @@ def random_spec(number: int, folder: Path) -> Keys:
 
 def _reduced(dice: _Dice, keys: Keys) -> Keys:
     """Half of the specs that allow it, often in more dimensions. Its own dice leave other draws alone."""
-    is_invariant = (
-        keys["descent.optimizer"] not in ("adam", "adamw") and len(keys.get("data.scales", [1])) == 1
-    )
+    is_invariant = OPTIMIZERS[keys["descent.optimizer"]].is_linear and len(keys.get("data.scales", [1])) == 1
     is_allowed = keys.get("data.mode") == "fresh" and not keys.keys() & {"data.inputs", "data.precision"}
     if not (is_invariant and is_allowed and dice.chance(0.5)):
         return {}
@@ -206,32 +207,41 @@ def _student(dice: _Dice, data: Keys, activation: str | None, has_bias: bool) ->
     )
 
 
+def middle_value(own_key: str) -> Any:
+    """A value for any key of an optimizer: the middle of its range, or of that range's first unit."""
+    declared = OWN_KEYS[own_key]
+    middle = (declared.least + min(declared.below, declared.least + 1)) / 2
+    return np.full(np.shape(declared.default), middle).tolist()
+
+
 def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
-    optimizer = dice.one_of(*["gd"] * 6, "momentum", "nesterov", "adam", "adamw")
-    is_adam = optimizer in ("adam", "adamw")
+    optimizer = dice.one_of(*["gd"] * 5, *OPTIMIZERS)
+    own_keys = OPTIMIZERS[optimizer].own_keys()
     descent = {"optimizer": optimizer, "steps": dice.count(300, 3e5)} | dice.some(
-        step_size=(0.3, dice.between(0.003, 0.1 if is_adam else 1)),
+        step_size=(0.3, dice.between(0.003, 1 if OPTIMIZERS[optimizer].follows_slope else 0.1)),
         decay=(0.3, dice.between(1, 300)),
-        momentum=(0.4 * (optimizer in ("momentum", "nesterov")), dice.one_of(0.5, 0.8, 0.99)),
-        betas=(0.3 * is_adam, [dice.one_of(0, 0.5, 0.9), dice.one_of(0.9, 0.99, 0.9999)]),
+        momentum=(0.4 * ("momentum" in own_keys), dice.one_of(0.5, 0.8, 0.99)),
+        betas=(0.3 * ("betas" in own_keys), [dice.one_of(0, 0.5, 0.9), dice.one_of(0.9, 0.99, 0.9999)]),
         weight_decay=(0.12, dice.between(1e-5, 0.3)),
         phase_speed=(0.15 * has_phase, dice.one_of(0, 0.1, 0.3, 3, 10)),
         edge_window=(0.15 * (has_phase and mode != "population"), dice.one_of(0, 0.003, 0.03, 0.3)),
         phase_map=(0.1 * has_phase, "power"),
         screening=(0.05, False),
     )
+    others = (key for key in own_keys if key not in ("momentum", "betas", "epsilon"))
+    descent |= dice.some(**{key: (0.4, middle_value(key)) for key in others})
     return descent | dice.some(decay_power=(0.3 * ("decay" in descent), dice.one_of(0.5, 0.75, 1.5)))
 
 
 def _step_keys(dice: _Dice, descent: Keys) -> Keys:
     """Those that shape the steps, once their number is known."""
-    is_adam = descent["optimizer"] in ("adam", "adamw")
+    has_epsilon = "epsilon" in OPTIMIZERS[descent["optimizer"]].own_keys()
     steps = descent["steps"]
     warm_up = f"min(t/{dice.count(2, steps / 5)}, 1)"
     cosine = f"(1 + cos(pi*min(t/{dice.one_of(steps, steps, steps // 3)}, 1)))/2"
     drops = f"{dice.one_of(0.5, 0.1)}**floor((t - 1)/{steps // dice.one_of(2, 3, 10)})"
     schedule = dice.one_of(warm_up, warm_up, cosine, f"{warm_up} * {cosine}", drops)
-    return dice.some(epsilon=(0.3 * is_adam, dice.between(1e-12, 1e-2)), schedule=(0.12, schedule))
+    return dice.some(epsilon=(0.3 * has_epsilon, dice.between(1e-12, 1e-2)), schedule=(0.12, schedule))
 
 
 def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Keys) -> int:

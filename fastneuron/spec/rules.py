@@ -8,7 +8,7 @@ from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec import exactness, reduction
 from fastneuron.spec.start_keys import START_KEYS
-from fastneuron.spec.tables import KEYS, Student, Tables, Teacher
+from fastneuron.spec.tables import KEYS, OWN_KEYS, Student, Tables, Teacher
 from fastneuron.spec.values import holds_complex, shown
 
 TEACHER_PHASE = 3 * math.pi / 8
@@ -23,7 +23,6 @@ IDLE_IN_MODE = {
 }
 _TEACHER_KEYS = [key for key in KEYS if key.startswith("teacher.")]
 IDLE_WITH_FILE = [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"]
-_OPTIMIZER_KEYS = {key for kind in OPTIMIZERS.values() for key in kind.own_keys()}
 
 Rule = tuple[bool, list[str], str]
 
@@ -74,7 +73,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
         (spec.descent.decay is None, ["descent.decay_power"], "without descent.decay"),
         (
             True,
-            [f"descent.{key}" for key in _OPTIMIZER_KEYS.difference(OPTIMIZERS[optimizer].own_keys())],
+            [f"descent.{key}" for key in OWN_KEYS.keys() - OPTIMIZERS[optimizer].own_keys()],
             f'to descent.optimizer = "{optimizer}"',
         ),
         (

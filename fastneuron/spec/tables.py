@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic import PlainValidator as Read
 
 from fastneuron.activations import RELU, ZRELU, Activation, activation_of, checked_text
 from fastneuron.exceptions import BadInput
-from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer, declared_keys
 from fastneuron.spec import values
 from fastneuron.spec.schedule import MOST_STEPS, StepSizes, schedule_text
 from fastneuron.spec.values import Outputs, Pair, Vector, choice, count
+
+OWN_KEYS = declared_keys()  # those of [descent] that only some optimizers take
+_Table = TypeVar("_Table", bound="Table")
 
 
 class Kind(Enum):
@@ -108,6 +111,18 @@ class Data(Table):
         return self.samples if self.mode == "fresh" else self.mini_batch
 
 
+def _with_own_keys(table: type[_Table]) -> type[_Table]:
+    """The table of [descent], with the keys that the optimizers declare added at its end."""
+    if taken := OWN_KEYS.keys() & {*table.model_fields, *dir(table)}:
+        raise TypeError(f"[descent] has another use for the name {min(taken)}; rename the optimizer's key")
+    fields: dict[str, Any] = {
+        name: (Annotated[float | Vector, Read(values.own_key(key))], key.default)
+        for name, key in OWN_KEYS.items()
+    }
+    return create_model(table.__name__, __base__=table, __module__=__name__, **fields)
+
+
+@_with_own_keys
 class Descent(Table):
     steps: Annotated[int, Read(count(1, MOST_STEPS)), Kind.HORIZON] = 10_000
     step_size: Annotated[float, Read(values.positive)] = 0.1
@@ -115,9 +130,6 @@ class Descent(Table):
     decay_power: Annotated[float, Read(values.decay_power)] = 1.0
     schedule: Annotated[str | None, Read(schedule_text)] = None
     optimizer: Annotated[str, Read(choice(*OPTIMIZERS))] = "gd"
-    momentum: Annotated[float, Read(values.fraction)] = 0.9
-    betas: Annotated[Pair, Read(values.fractions)] = (0.9, 0.999)
-    epsilon: Annotated[float, Read(values.epsilon)] = 1e-8
     weight_decay: Annotated[float, Read(values.not_negative)] = 0.0
     phase_speed: Annotated[float, Read(values.not_negative)] = 1.0
     edge_window: Annotated[Literal["auto"] | float, Read(values.edge_window)] = "auto"
@@ -182,8 +194,18 @@ def _holds_numbers(annotation: Any) -> bool:
     return annotation in (int, float, complex) or any(map(_holds_numbers, get_args(annotation)))
 
 
+def _in_stored_order(table: type[Table]) -> list[str]:
+    """The names of a table's keys. The optimizers' own follow `optimizer`; names of results rest on that."""
+    names = list(table.model_fields)
+    if table is not Descent:
+        return names
+    common, cut = names[: -len(OWN_KEYS)], names.index("optimizer") + 1
+    return [*common[:cut], *OWN_KEYS, *common[cut:]]
+
+
 def _declared(table: type[Table], prefix: str = "") -> Iterator[tuple[str, Key]]:
-    for name, field in table.model_fields.items():
+    for name in _in_stored_order(table):
+        field = table.model_fields[name]
         if isinstance(field.default, Table):
             yield from _declared(type(field.default), f"{name}.")
         else:

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from pydantic import ByteSize, TypeAdapter
 
 from fastneuron.formulas import FormulaError, read_number
+from fastneuron.kernels.descent.optimizers import OwnKey
 
 Vector = tuple[float, ...]
 Outputs = tuple[complex, ...]  # Each is a float unless it has an imaginary part.
@@ -149,12 +150,6 @@ def init_scale(value: Any) -> float:
     return number
 
 
-def epsilon(value: Any) -> float:
-    if (number := positive(value)) < 1e-100:  # It must outweigh a slope whose square underflows.
-        raise _expected("at least 1e-100", value)
-    return number
-
-
 def not_negative(value: Any) -> float:
     what = f"a number from 0 to {LARGEST_SCALE:g}"
     if (number := _within(0, _finite(value, what), LARGEST_SCALE)) is None:
@@ -175,17 +170,26 @@ def decay_power(value: Any) -> float:
     return number
 
 
-def fraction(value: Any) -> float:
-    what = "a number from 0 to below 1"
-    if not 0 <= (number := _finite(value, what)) < 1:
-        raise _expected(what, value)
-    return number
+def own_key(key: OwnKey) -> Callable[[Any], float | Vector]:
+    """The reader of a key that an optimizer declares."""
+    limits = f"from {key.least:g} to below {key.below:g}"
+    if key.below == math.inf:
+        limits = f"of at least {key.least:g}"
 
+    def read_one(value: Any) -> float:
+        what = f"a number {limits}"
+        if not key.least <= (number := _finite(value, what)) < key.below:
+            raise _expected(what, value)
+        return number
 
-def fractions(value: Any) -> Pair:
-    if not isinstance(value, list) or len(value) != 2:
-        raise _expected("two numbers from 0 to below 1, such as [0.9, 0.999]", value)
-    return fraction(value[0]), fraction(value[1])
+    def read(value: Any) -> float | Vector:
+        if not isinstance(key.default, tuple):
+            return read_one(value)
+        if not isinstance(value, list) or len(value) != len(key.default):
+            raise _expected(f"{len(key.default)} numbers {limits}, such as {list(key.default)}", value)
+        return tuple(map(read_one, value))
+
+    return read
 
 
 def _one_or_more(value: Any) -> list[Any]:

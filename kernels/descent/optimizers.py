@@ -1,17 +1,30 @@
 """The optimizers. Each is one class, which holds its keys, what may be assumed of it, and its update.
 
-A field is the spec's key of that name under [descent]. The updates follow `torch.optim`. This module loads no
-Numba, so the spec and the analysis ask it too; `update.py` compiles the public methods.
+Each field of a class is a key of the spec under [descent], which its `OwnKey` declares. The updates follow
+`torch.optim`. This module loads no Numba, so that the spec and the analysis can use it too. `update.py`
+compiles the public methods, so they may use only Python's operators and `simd/primitives.py`.
 """
 
+import math
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args, get_origin
 
 from fastneuron.kernels.simd.primitives import Real, fma, raised, sqrt
 
 Update = tuple[Real, Real, Real]  # the direction, and the next two moments
 Time: TypeAlias = Any  # what an optimizer's `time` gives
+
+
+class OwnKey(NamedTuple):
+    """Declares a field as a key of the spec. It holds a number, or as many numbers as its default has.
+
+    One optimizer declares a key, and any other that takes it too has a bare field of that name.
+    """
+
+    default: float | tuple[float, ...]
+    least: float = 0.0  # Each number is at least this,
+    below: float = math.inf  # and less than this.
 
 
 @dataclass(frozen=True)
@@ -63,7 +76,7 @@ class Plain(Optimizer):
 
 @dataclass(frozen=True)
 class Momentum(Optimizer):
-    momentum: float
+    momentum: Annotated[float, OwnKey(0.9, below=1)]
     moments = 1
     is_linear = follows_slope = can_rest = decay_is_penalty = True
 
@@ -86,8 +99,8 @@ class Nesterov(Momentum):
 
 @dataclass(frozen=True)
 class Adam(Optimizer):
-    betas: tuple[float, float]
-    epsilon: float
+    betas: Annotated[tuple[float, float], OwnKey((0.9, 0.999), below=1)]
+    epsilon: Annotated[float, OwnKey(1e-8, least=1e-100)]  # It must outweigh a slope whose square underflows.
     can_rest = True  # The moments stop changing only once the powers of the betas have died out.
     decay_is_penalty = True
 
@@ -122,3 +135,17 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "adam": Adam,
     "adamw": AdamW,
 }
+
+
+def declared_keys() -> dict[str, OwnKey]:
+    """The own keys of all optimizers, by name."""
+    all_fields = [field for kind in OPTIMIZERS.values() for field in fields(kind)]
+    declared: dict[str, OwnKey] = {}
+    for field in all_fields:
+        if get_origin(field.type) is Annotated:
+            _, key = get_args(field.type)
+            if declared.setdefault(field.name, key) != key:
+                raise TypeError(f"two optimizers declare the key {field.name} differently; rename one")
+    if lacking := {field.name for field in all_fields} - declared.keys():
+        raise TypeError(f"no optimizer declares the key {min(lacking)}; annotate its field with an OwnKey")
+    return declared

@@ -3,15 +3,18 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pytest
 
 import fastneuron as fn
-from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer, OwnKey, declared_keys
 from fastneuron.kernels.simd.primitives import where
 from fastneuron.spec import load_spec
+from fastneuron.sweep.default_output import default_output
 from tests.support.in_memory import simulate
 from tests.support.paths import DATA
 
@@ -49,9 +52,63 @@ def test_an_optimizer_that_claims_nothing_is_right(monkeypatch):
     np.testing.assert_allclose(found, weights, rtol=0, atol=1e-12)
 
 
-def test_the_spec_knows_the_optimizers_without_numba():
-    code = "import sys, fastneuron.spec, fastneuron.analysis.fates; sys.exit('numba' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+ADAM = {"descent": {"optimizer": "adam", "weight_decay": 0.1, "betas": [0.5, 0.6], "epsilon": 1e-3}}
+WITH_ANOTHER_OPTIMIZER = f"""
+import dataclasses, sys, typing
+from fastneuron.kernels.descent import optimizers
+
+fields = [("epsilon", float), ("memory", typing.Annotated[float, optimizers.OwnKey(0.99, below=1)])]
+added = dataclasses.make_dataclass("Added", fields, bases=(optimizers.Optimizer,), frozen=True)
+optimizers.OPTIMIZERS = {{"added": added}} | optimizers.OPTIMIZERS
+
+import fastneuron.analysis.fates
+from fastneuron.spec import load_spec
+
+spec = load_spec({{"descent.optimizer": "added", "descent.memory": "1/2"}})
+assert spec.descent.optimizer_used == added(1e-8, 0.5)
+assert "numba" not in sys.modules
+print(load_spec({ADAM}).to_toml(), end="")
+"""
+
+
+def test_a_class_alone_adds_its_keys_to_the_spec_without_numba_and_changes_no_stored_spec():
+    stored = subprocess.check_output([sys.executable, "-c", WITH_ANOTHER_OPTIMIZER], text=True)
+    assert stored == load_spec(ADAM).to_toml()
+
+
+def test_an_optimizer_s_keys_keep_the_order_that_names_a_result():
+    assert default_output(load_spec(ADAM)) == Path("run-f7f188b1.h5")
+
+
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        (("unheard_of", float), "no optimizer declares"),
+        (("epsilon", Annotated[float, OwnKey(1.0)]), "differently"),
+    ],
+)
+def test_a_key_must_have_one_declaration(field, words, monkeypatch):
+    monkeypatch.setitem(
+        OPTIMIZERS, "added", make_dataclass("Added", [field], bases=(Optimizer,), frozen=True)
+    )
+    with pytest.raises(TypeError, match=words):
+        declared_keys()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("descent.optimizer=momentum descent.momentum=1", "must be a number from 0 to below 1"),
+        ("descent.optimizer=adam descent.betas=[0.9,-0.1]", "must be a number from 0 to below 1"),
+        ("descent.optimizer=adam descent.betas=0.9", "2 numbers from 0 to below 1, such as [0.9, 0.999]"),
+        ("descent.optimizer=adam descent.epsilon=0", "must be a number of at least 1e-100"),
+        ("descent.optimizer=adam descent.momentum=0.5", 'does not apply to descent.optimizer = "adam"'),
+    ],
+)
+def test_a_key_is_held_to_its_declaration(overrides, words):
+    with pytest.raises(fn.BadInput) as refusal:
+        load_spec({}, overrides.split())
+    assert words in str(refusal.value)
 
 
 def test_adamw_holds_the_weights_within_the_inverse_of_its_decay(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fastneuron as fn
+from bench.audit.specs import middle_value
 from fastneuron.engine import Simulation
 from fastneuron.engine.draws import Purpose
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS
@@ -39,7 +40,7 @@ def random_keys(student, mode, optimizer, seed, folder):
     keys |= {f"student.{key}": value for key, value in MODELS[student].items()}
     keys |= {"descent.optimizer": optimizer, "descent.step_size": 0.1 if optimizer == "gd" else 0.03}
     for key in OPTIMIZERS[optimizer].own_keys():
-        sometimes(f"descent.{key}", *OWN_VALUES[key])
+        sometimes(f"descent.{key}", *OWN_VALUES.get(key, [middle_value(key)]))
     sometimes("descent.weight_decay", 0.05)
     sometimes("descent.decay", 0.1)
     if "descent.decay" in keys:

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def fold(vectors):
+    """Complex numbers from their real parts followed by their imaginary parts."""
     real, imaginary = np.split(np.asarray(vectors, float), 2, axis=-1)
     return real + 1j * imaginary
 
@@ -70,18 +71,17 @@ def network_gradient(units, x, y, windows):
 
 
 def factor(schedule, t):
-    """The tests' own schedules are also Python."""
+    """A schedule's value at t. The tests write their schedules so that Python can evaluate them."""
     return eval(schedule or "1", vars(math) | {"t": t})
 
 
 def step_size(descent, t):
-    return min(descent.step_size, (descent.decay or np.inf) / t**descent.decay_power) * factor(
-        descent.schedule, t
-    )
+    decayed = (descent.decay or np.inf) / t**descent.decay_power
+    return min(descent.step_size, decayed) * factor(descent.schedule, t)
 
 
 def windows(spec, units, t):
-    """Before they are narrowed to fit the sector."""
+    """The units' edge windows for update t, before they are narrowed to fit the sector."""
     data, descent, eta = spec.data, spec.descent, step_size(spec.descent, t)
     if descent.edge_window != "auto":
         return descent.edge_window
@@ -95,16 +95,19 @@ def windows(spec, units, t):
 
 
 def direction(descent, t, slope, kept):
-    """`kept` holds one array's moments from step to step."""
-    if descent.optimizer in ("adam", "adamw"):
-        first, second = descent.betas
-        kept["mean"] = first * kept.get("mean", 0) + (1 - first) * slope
-        kept["square"] = second * kept.get("square", 0) + (1 - second) * slope**2
-        return kept["mean"] / (1 - first**t) / (np.sqrt(kept["square"] / (1 - second**t)) + descent.epsilon)
-    velocity = kept["velocity"] = descent.momentum * kept.get("velocity", 0) + slope
-    return {"gd": slope, "momentum": velocity, "nesterov": slope + descent.momentum * velocity}[
-        descent.optimizer
-    ]
+    """What update t subtracts from one array, in step sizes. `kept` holds its moments from step to step."""
+    match descent.optimizer:
+        case "gd":
+            return slope
+        case "momentum" | "nesterov":
+            velocity = kept["velocity"] = descent.momentum * kept.get("velocity", 0) + slope
+            return velocity if descent.optimizer == "momentum" else slope + descent.momentum * velocity
+        case "adam" | "adamw":
+            first, second = descent.betas
+            mean = kept["mean"] = first * kept.get("mean", 0) + (1 - first) * slope
+            square = kept["square"] = second * kept.get("square", 0) + (1 - second) * slope**2
+            return mean / (1 - first**t) / (np.sqrt(square / (1 - second**t)) + descent.epsilon)
+    raise NotImplementedError(f"{descent.optimizer} needs a case here, and its gain in `windows` if not 1")
 
 
 def descend(spec, units, gradient_at):
