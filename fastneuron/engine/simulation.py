@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -32,12 +32,14 @@ from fastneuron.engine.source import Floats, Integers, Order, Rows, Source, Stat
 from fastneuron.engine.stepper import check_steps_taken
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.starts import (
+    AT_REST,
     BLOWN_UP,
     MOVING,
     NEW,
     ROW_LOSS,
     ROW_MEAN,
     ROW_POINT,
+    Recorded,
     Shapes,
     trajectory_fields,
 )
@@ -49,6 +51,8 @@ _STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
 _TEACHER_COPIES = 12  # drawing it takes most of them
 _LARGEST_STATE = 10**9  # bytes, of a trajectory and of a source's fields: NumPy's records end at 2 GiB
 _TEST_VALUES = 2**34  # multiplications for test losses between two yields, about a second's worth
+# The places in a row of what the step records besides the losses.
+_FURTHER_PLACES = {name: place for place, name in enumerate(Recorded._fields) if place > ROW_MEAN}
 
 
 def _state_type(fields: Shapes) -> np.dtype[np.void]:
@@ -103,12 +107,36 @@ class Simulation:
             spend_on_state(self._source.fields)
         self.state_type = _state_type(trajectory | self._source.fields)
 
-        self._recorded = {"train_loss": ROW_LOSS}
-        if spec.data.mode == "population":
-            self._recorded = {"mean_population_loss": ROW_MEAN, "population_loss": ROW_LOSS}
-        losses = [*self._recorded, *["test_loss"] * bool(self._testing.count)]
-        losses += ["population_loss"] * spec.has_population_loss
-        self.columns: dict[str, dict[str, int]] = model.dimensions() | {name: {} for name in losses}
+        numbers = [*self._from_step(), *self._from_points()]
+        self.columns: dict[str, dict[str, int]] = model.dimensions() | {name: {} for name in numbers}
+
+    def _from_step(self) -> dict[str, int]:
+        """The variables that the step records, each with its place in a row."""
+        if self._spec.data.mode == "population":
+            return {"mean_population_loss": ROW_MEAN, "population_loss": ROW_LOSS} | _FURTHER_PLACES
+        return {"train_loss": ROW_LOSS} | _FURTHER_PLACES
+
+    def _from_points(self) -> dict[str, Callable[[Floats, Pool], Floats]]:
+        """The variables that follow from a row's point alone, unless the step has recorded them.
+
+        Each function takes points (row, unit, ·) in the result's coordinates, and gives a number for each.
+        """
+        functions: dict[str, Callable[[Floats, Pool], Floats]] = {}
+        if self._testing.count:
+            functions["test_loss"] = self._test_loss
+        if self._spec.has_population_loss:
+            functions["population_loss"] = self._population_loss
+        return functions
+
+    def _test_loss(self, points: Floats, pool: Pool) -> Floats:
+        return sample_loss(self._model, points, self._test_tiles, self._testing.count, pool)
+
+    def _population_loss(self, points: Floats, pool: Pool) -> Floats:
+        return self._population_evaluator(points, pool)
+
+    @cached_property
+    def _population_evaluator(self) -> Callable[[Floats, Pool], Floats]:
+        return population_loss_of(self._spec, self._model)
 
     def _source_for(self, samples: Samples, device: str, budget: Budget, gpu: GpuShare | None) -> Source:
         if device == "cuda" and self._reduced:
@@ -204,6 +232,10 @@ class Simulation:
                 group = state[repeats]
                 if (new := group["status"] == NEW).any():
                     group["point"][new], group["status"][new] = self._start_points(repeats[new]), MOVING
+                if _FURTHER_PLACES and self._spec.uses_all_samples:
+                    # A further quantity may need the gradient, which a checkpoint lacks, and which a start
+                    # at rest does not evaluate. It comes to rest again in one step, with the same bits.
+                    group["status"][group["status"] == AT_REST] = MOVING
                 self._source.begin(repeats, group)
                 while self._unfinished(group).any():
                     if self._peers.largest(pool.stop()):
@@ -229,38 +261,41 @@ class Simulation:
         if filled.sum() < len(rows):  # the copy would keep all but one core waiting
             rows = rows.compress((places < filled[:, None]).ravel(), axis=0)
         points = rows[:, ROW_POINT:].reshape(len(rows), *self._model.shape)
-        values = self._model.parts(points) | {name: rows[:, place] for name, place in self._recorded.items()}
-        return Rows(repeats, first, filled, values | self._losses(points, values, pool, self._peers))
+        values = self._model.parts(points) | {name: rows[:, at] for name, at in self._from_step().items()}
+        return Rows(repeats, first, filled, values | self._computed(points, values, pool, self._peers))
 
-    def _losses(
-        self, points: Floats, known: Mapping[str, Floats], pool: Pool, ranks: Ranks
+    def _computed(
+        self, points: Floats, known: Collection[str], pool: Pool, ranks: Ranks
     ) -> dict[str, Floats]:
-        """The columns that are not known. A start at rest repeats its point, and so its losses."""
-        if not (missing := self.columns.keys() - known.keys()):
+        """The variables that follow from these rows' points, but for the `known` ones.
+
+        The ranks divide the rows. A start at rest repeats its point, which is evaluated only once.
+        """
+        missing = self.columns.keys() - known
+        functions = {name: function for name, function in self._from_points().items() if name in missing}
+        if not functions:
             return {}
         is_new = np.ones(len(points), bool)
         is_new[1:] = (points[1:] != points[:-1]).any(axis=(1, 2))
-        points, source = points[is_new], np.cumsum(is_new) - 1
-        losses, share = {name: np.empty(len(points)) for name in sorted(missing)}, ranks.share(len(points))
+        distinct, place_of_row = points[is_new], np.cumsum(is_new) - 1
+        found = {name: np.empty(len(distinct)) for name in functions}
+        share = ranks.share(len(distinct))
         own = slice(share.start, share.stop)
         with interrupted_together(ranks):
-            if "test_loss" in missing:
-                testing = self._test_tiles, self._testing.count
-                losses["test_loss"][own] = sample_loss(self._model, points[own], *testing, pool)
-            if "population_loss" in missing:
-                losses["population_loss"][own] = self._population_loss(points[own], pool)
-        if len(points):
-            ranks.complete(list(losses.values()))
-        return {name: values[source] for name, values in losses.items()}
-
-    @cached_property
-    def _population_loss(self) -> Callable[[Floats, Pool], Floats]:
-        return population_loss_of(self._spec, self._model)
+            for name, function in functions.items():
+                found[name][own] = function(distinct[own], pool)
+        if len(distinct):
+            ranks.complete(list(found.values()))
+        return {name: values[place_of_row] for name, values in found.items()}
 
     def completed(self, values: Mapping[str, Floats]) -> dict[str, Floats]:
-        """Rows of an older file, with the population loss that it did not record."""
+        """Rows of an older file, with the variables that it lacks.
+
+        Those that follow from the points are computed. Those that only the step knew are NaN.
+        """
         if self.columns.keys() == values.keys():
             return dict(values)
+        count = len(values["weights"])
         with Pool(self.threads) as pool:
-            points = self._model.points(values, len(values["weights"]))
-            return {**values, **self._losses(points, values, pool, ALONE)}
+            computed = self._computed(self._model.points(values, count), values, pool, ALONE)
+        return {name: np.full(count, np.nan) for name in self._from_step()} | computed | dict(values)

@@ -11,6 +11,7 @@ from fastneuron.engine.source import Floats, Integers, Order, State
 from fastneuron.exceptions import FastneuronError
 from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.optimizers import Optimizer
+from fastneuron.kernels.descent.recording import Recorder
 from fastneuron.kernels.descent.rule import AUTOMATIC, NO_SCHEDULE, Rule
 from fastneuron.kernels.descent.schedule import Schedule, factor_at
 from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, trajectory_fields
@@ -53,7 +54,7 @@ def rule_of(spec: Spec) -> Rule:
         decay=float(descent.decay or math.inf),
         decay_power=float(descent.decay_power),
         has_schedule=descent.schedule is not None,
-        schedule=Part(factor_at, _schedule_of(descent.schedule), 0.0) if descent.schedule else NO_SCHEDULE,
+        schedule=Part(factor_at, _schedule_of(descent.schedule), t=0.0) if descent.schedule else NO_SCHEDULE,
         never_grows_from=descent.step_sizes.never_grows_from,
         constant_from=descent.step_sizes.constant_from,
         phase_speed=float(descent.phase_speed),
@@ -95,16 +96,19 @@ class Stepper:
         """Whether a weight without a slope stays as it is."""
         return self.optimizer.is_linear and not self.optimizer.moments and not self._weight_decay
 
-    def _common(self) -> tuple[Rule, Optimizer, int, Shape, bool]:
-        optimizer = as_struct(self.optimizer), Constant(self.optimizer.moments)
-        return self.rule, *optimizer, self.shape, self._learns_parameter
+    def _update_fields(self) -> tuple[Rule, Optimizer, int, Shape, bool, int, int, int]:
+        """The fields of `Update`, with which every kind of it begins."""
+        optimizer, moments = as_struct(self.optimizer), Constant(self.optimizer.moments)
+        count = type(self.shape.dim)  # The counts are compiled in if the dimension is.
+        weights, biases, outputs = map(count, self._learned)
+        return self.rule, optimizer, moments, self.shape, self._learns_parameter, weights, biases, outputs
 
     def by_number(self, kind: Callable[..., ByNumber] = ByNumber, *more: object) -> ByNumber:
-        """That kind of update, or a kind derived from it with `more` fields."""
-        count = type(self.shape.dim)  # The counts are compiled in if the dimension is.
-        return kind(*self._common(), *map(count, self._learned), self._weight_decay, *more)
+        """A `ByNumber` update, or one of a `kind` that derives from it and has `more` fields."""
+        return kind(*self._update_fields(), self._weight_decay, *more)
 
-    def _update(self, starts: Records) -> Update:
+    def _update_for(self, starts: Records) -> Update:
+        """The quicker of the two updates that read the gradient from these records."""
         if isinstance(self.shape.dim, Constant) or has_lanes(starts):
             return self.by_number()
         (weights, biases, outputs), length = self._learned, starts.array["point"].shape[-1]
@@ -114,14 +118,26 @@ class Stepper:
         extras[:biases] = 0.0
         repeated = aligned_zeros((length + LANES,))
         repeated[:] = np.resize(decays, len(repeated))
-        return ByRun(*self._common(), repeated, LANES % length)
+        return ByRun(*self._update_fields(), repeated, LANES % length)
 
     def part(
         self, starts: Records, count: int, bundle: int, order: Order, update: Update | None = None
     ) -> Part:
-        model = self.rule, update or self._update(starts), self.optimizer.can_rest, self.shape
-        rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
-        return Part(take_step, Descent(*model, starts, count, bundle, *rows, self._off_grid), 0)
+        """The step for the loop to call: on `count` records, `bundle` at a time, to fill `order`."""
+        update = update or self._update_for(starts)
+        due, rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
+        descent = Descent(
+            rule=self.rule,
+            update=update,
+            can_rest=self.optimizer.can_rest,
+            shape=self.shape,
+            starts=starts,
+            count=count,
+            bundle=bundle,
+            recorder=Recorder(self.rule, update, self.shape, due, rows),
+            off_grid=self._off_grid,
+        )
+        return Part(take_step, descent, index=0)
 
 
 def has_lanes(starts: Records) -> bool:

@@ -10,7 +10,7 @@ from fastneuron.kernels.simd.structs import Part, Struct
 
 AUTOMATIC = -1.0
 WINDOW_SCALE = 12.0  # over √n: a window with fewer samples traps the phase
-NO_SCHEDULE = Part(None, None, 0.0, result=0.0)
+NO_SCHEDULE = Part.absent(t=0.0, result=0.0)
 
 _LARGEST_POWER = HALF_PI * math.sqrt(HALF_PI)
 

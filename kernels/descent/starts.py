@@ -1,5 +1,7 @@
 """The record of a start, which a source and the step share. It may hold one start in each lane."""
 
+from typing import NamedTuple
+
 from fastneuron.kernels.maths.unit import OUTPUT
 from fastneuron.kernels.simd.compiling import portable
 from fastneuron.kernels.simd.primitives import Real, Truth, where
@@ -8,10 +10,20 @@ from fastneuron.kernels.simd.structs import Constant, Records, Struct
 # A start's status. A state of zeros is a start that has not begun.
 NEW, MOVING, AT_REST, BLOWN_UP = 0.0, 1.0, 2.0, 3.0
 
-# A recorded row: the loss, its mean since the row before, then the point.
-ROW_LOSS, ROW_MEAN, ROW_POINT = range(3)
+Shapes = dict[str, tuple[int, ...]]  # the shapes of some fields, by name
 
-Shapes = dict[str, tuple[int, ...]]
+
+class Recorded(NamedTuple):
+    """The numbers that a row holds before its point. `Recorder.measure` in `recording.py` computes them.
+
+    The two losses are named after the mode. Any further field is a variable of that name in every result.
+    """
+
+    loss: float
+    mean_loss: float  # over the steps since the row before
+
+
+ROW_LOSS, ROW_MEAN, ROW_POINT = 0, 1, len(Recorded._fields)  # places in a row
 
 
 class Shape(Struct):

@@ -5,7 +5,7 @@ It is written without branches on one start's numbers, and so serves one start o
 
 import math
 
-from fastneuron.kernels.descent.recording import record
+from fastneuron.kernels.descent.recording import Recorder, record
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.sizes import squared_output, squared_size, strength_of
 from fastneuron.kernels.descent.starts import (
@@ -34,8 +34,7 @@ class Descent(Struct):
     starts: Records
     count: int
     bundle: int  # records that step together, so that one's work hides another's latency
-    due: Array  # (row): the step to record there
-    rows: Array
+    recorder: Recorder
     off_grid: int  # the last step if a longer run would not record it, else −1
 
 
@@ -88,7 +87,7 @@ def _step(descent: Descent, start: Record) -> Truth:
             live &= _is_sound(descent.shape, start)
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
         moving &= live
-        record(descent.shape, descent.due, descent.rows, start, mask_bits(live & (due == step)))
+        record(descent.recorder, start, mask_bits(live & (due == step)))
 
     step_size = step_size_at(descent.rule, step, start.factor)
     change = descent.update.apply(start, descent.update.optimizer.time(step + 1.0), step_size, moving)
@@ -117,20 +116,20 @@ def _step(descent: Descent, start: Record) -> Truth:
 
 @inlined
 def _put_factors(descent: Descent, first: int, end: int) -> None:
-    """Give each moving start of these records the schedule's factor, and the others 0.
+    """Give the schedule's factor to each start of these records that wants a step, and 0 to the others.
 
     Most are at the same step, and then share one call of the schedule.
     """
     t = factor = 0.0
     for place in range(first, end):
         start = descent.starts[place]
-        time, moving = start.step + 1.0, (start.due >= start.step) & (start.status == MOVING)
-        factors, lanes = like(time, 0.0), mask_bits(moving)
+        time, wanted = start.step + 1.0, start.due >= start.step
+        factors, lanes = like(time, 0.0), mask_bits(wanted)
         while lanes:
             if lane_of(time, lowest_lane(lanes)) != t:
                 t = lane_of(time, lowest_lane(lanes))
                 factor = call(descent.rule.schedule, t)
-            factors = where(moving & (time == t), factor, factors)
+            factors = where(wanted & (time == t), factor, factors)
             lanes &= ~mask_bits(time == t)
         start.factor = factors
 

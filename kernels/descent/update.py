@@ -37,11 +37,32 @@ class Update(Struct):
     moments: int
     shape: Shape
     learns_parameter: bool
+    weights: int  # The first so many of a unit's weights are learned,
+    biases: int  # of its bias's parts,
+    outputs: int  # and of its output weight's parts.
 
     @method
     def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
         """Update with the step size `rate`. Returns the sum of the sizes of all its changes."""
         raise NotImplementedError
+
+    @method
+    def weight_slope(self, start: Record, unit: int, k: int) -> Real:
+        return load(start.gradient, (unit, k))
+
+    @method
+    def learned_slope(self, start: Record, unit: int, k: int) -> Real:
+        """The loss's slope in number k of a unit, or 0 if that number is not learned.
+
+        A recorded quantity reads the gradient through this, since a source may leave parts of it unwritten.
+        """
+        if k < self.weights:
+            return self.weight_slope(start, unit, k)
+        extra = k - 2 * self.shape.dim
+        is_parameter = extra == PARAMETER and self.learns_parameter
+        if 0 <= extra < self.biases or is_parameter or OUTPUT <= extra < OUTPUT + self.outputs:
+            return load(start.gradient, (unit, k))
+        return like(start.step, 0.0)
 
 
 @inlined
@@ -106,14 +127,7 @@ def _finish_unit(update: Update, start: Record, unit: int, time: Time, rate: Rea
 class ByNumber(Update):
     """One number after another. It serves a start in each lane, and a point whose size is compiled in."""
 
-    weights: int  # The first so many of a unit's weights are learned,
-    biases: int  # of its bias's parts,
-    outputs: int  # and of its output weight's parts.
     weight_decay: float
-
-    @method
-    def weight_slope(self, start: Record, unit: int, k: int) -> Real:
-        return load(start.gradient, (unit, k))
 
     @method
     def move_weights(self, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
@@ -164,6 +178,14 @@ class ByFactors(ByNumber):
     samples: Array  # (line, 1): their addresses
     kind: Array  # like those rows
     skips_units: bool  # whether a unit without a slope stays as it is, and is long enough to look for that
+
+    @method
+    def weight_slope(self, start: Record, unit: int, k: int) -> Real:
+        slope = 0.0
+        for line in range(self.lines):
+            sample = row_at(load(self.samples, (line, 0)), self.kind)
+            slope = fma(load(self.factors, (unit, line)), load(sample, k), slope)
+        return slope
 
     @method
     def move_weights(self, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
