@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.05
 _MOST_THREADS = 4096
 NEVER_STOPS = np.array([GO], np.int64)  # the pace of a kernel that runs outside a pool
 
-Item = TypeVar("Item")
+_Argument = TypeVar("_Argument")
 
 
 class Interrupted(Exception):
@@ -51,7 +51,7 @@ class Pool:
         self.pace[0] = ABANDON
         self._executor.shutdown(cancel_futures=True)
 
-    def _submit(self, function: Callable[[Item], Any], item: Item) -> Future[Any]:
+    def _submit(self, function: Callable[[_Argument], Any], item: _Argument) -> Future[Any]:
         if not self._started:
             # Kernels wait for each other, and an executor that thinks a thread idle would not start another.
             self._started, gate = True, threading.Event()
@@ -65,7 +65,7 @@ class Pool:
     def slice_end(self) -> float:
         return min(self.pause_at, time.monotonic() + SLICE_SECONDS)
 
-    def run(self, function: Callable[[Item], Any], items: Iterable[Item]) -> None:
+    def run(self, function: Callable[[_Argument], Any], items: Iterable[_Argument]) -> None:
         """Call `function` on each item, `size` at a time. `pace` is PAUSE after a slice, ABORT on a stop."""
         self.pace[0] = GO
         pause_at = self.slice_end()
@@ -79,7 +79,7 @@ class Pool:
             elif time.monotonic() > pause_at:
                 self.pace[0] = PAUSE
 
-    def run_whole(self, function: Callable[[Item], Any], items: Sequence[Item]) -> None:
+    def run_whole(self, function: Callable[[_Argument], Any], items: Sequence[_Argument]) -> None:
         """The same for brief work, which no pause or stop cuts short. This thread takes the first item."""
         self.pace[0] = GO
         others = [self._submit(function, item) for item in items[1:]]

@@ -15,7 +15,7 @@ from fastneuron.kernels.descent.recording import Recorder
 from fastneuron.kernels.descent.rule import AUTOMATIC, NO_SCHEDULE, Rule
 from fastneuron.kernels.descent.schedule import Schedule, factor_at
 from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, trajectory_fields
-from fastneuron.kernels.descent.step import Descent, take_step
+from fastneuron.kernels.descent.step import Stepping, take_step
 from fastneuron.kernels.descent.update import ByNumber, ByRun, Update
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 from fastneuron.kernels.simd.lanes import LANES
@@ -126,7 +126,7 @@ class Stepper:
         """The step for the loop to call: on `count` records, `bundle` at a time, to fill `order`."""
         update = update or self._update_for(starts)
         due, rows = order.due.reshape(-1), order.rows.reshape(-1, order.rows.shape[2])
-        descent = Descent(
+        stepping = Stepping(
             rule=self.rule,
             update=update,
             can_rest=self.optimizer.can_rest,
@@ -137,7 +137,7 @@ class Stepper:
             recorder=Recorder(self.rule, update, self.shape, due, rows),
             off_grid=self._off_grid,
         )
-        return Part(take_step, descent, index=0)
+        return Part(take_step, stepping, index=0)
 
 
 def has_lanes(starts: Records) -> bool:
@@ -150,7 +150,7 @@ def working_fields(state: State, order: Order) -> dict[str, Floats]:
     due = np.where(order.wanted > 0, order.due[:, 0], -1.0)
     return {name: state[name] for name in TRAJECTORY} | {
         "due": due,
-        "reach": np.full(len(state), np.inf),
+        "length_bound": np.full(len(state), np.inf),
         "row": first,
         "end": first + order.wanted,
     }

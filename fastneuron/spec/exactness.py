@@ -31,7 +31,7 @@ def _largest_norm(teacher: Teacher, spec: Tables) -> float:
     return float(np.linalg.norm(weights, axis=1).max())
 
 
-def _has_short_series(teacher: Teacher, spec: Tables) -> bool:
+def _teacher_suits_series(teacher: Teacher, spec: Tables) -> bool:
     """It is judged at the largest norm, with the extreme biases and parameters."""
     activation, norm = teacher.activation_used, _largest_norm(teacher, spec)
     biases = teacher.biases or (_DRAWN_BIASES if teacher.bias is True else (teacher.bias or [0.0])[0])
@@ -43,7 +43,7 @@ def _has_short_series(teacher: Teacher, spec: Tables) -> bool:
 def method_of(spec: Tables) -> Method | None:
     """The one that gives the exact loss and its gradient, if any does."""
     method = _method_of_activations(spec)
-    if method is Method.SERIES and spec.teacher and not _has_short_series(spec.teacher, spec):
+    if method is Method.SERIES and spec.teacher and not _teacher_suits_series(spec.teacher, spec):
         return None
     return method
 

@@ -18,7 +18,7 @@ class Journey(NamedTuple):
     first_length: float
     first_size: float
     spread: float  # A rare random start is so many times as large as a typical one, or as small.
-    reach: float  # |o|·length, with which one unit is as large as the labels. A held o counts as 1.
+    needed_product: float  # |o|·length, with which one unit is as large as the labels. A held o counts as 1.
     last_size: float
 
     @classmethod
@@ -40,17 +40,17 @@ class Journey(NamedTuple):
             last_size, _ = unit.size_and_power(math.sqrt(wanted / (outputs or 1)))
             _, power = unit.size_and_power(math.sqrt(wanted))
         first_size = math.hypot(length * input_size, _first_bias(spec))
-        reach = math.sqrt(wanted / sizes.typical / power)
-        return cls(unit, learns_outputs, outputs, length, first_size, spread, reach, last_size)
+        needed_product = math.sqrt(wanted / sizes.typical / power)
+        return cls(unit, learns_outputs, outputs, length, first_size, spread, needed_product, last_size)
 
     @property
     def last_length(self) -> float:
-        return math.sqrt(self.reach) if self.learns_outputs else self.reach
+        return math.sqrt(self.needed_product) if self.learns_outputs else self.needed_product
 
     @property
     def most_outputs(self) -> float:
         """The largest Σ|o|² on the way."""
-        return max(self.first_outputs, self.reach) if self.learns_outputs else self.first_outputs
+        return max(self.first_outputs, self.needed_product) if self.learns_outputs else self.first_outputs
 
     @property
     def response(self) -> Response:

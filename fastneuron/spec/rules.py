@@ -24,14 +24,14 @@ IDLE_IN_MODE = {
 _TEACHER_KEYS = [key for key in KEYS if key.startswith("teacher.")]
 IDLE_WITH_FILE = [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"]
 
-Rule = tuple[bool, list[str], str]
+_IdleIf = tuple[bool, list[str], str]
 
 
 def _described(table: Student | Teacher, name: str) -> str:
     return f"a {name} of {table.units} units" if table.kind == "network" else f"a {table.kind} {name}"
 
 
-def _unit_rules(table: Student | Teacher, name: str, phase_keys: list[str]) -> list[Rule]:
+def _idle_unit_keys(table: Student | Teacher, name: str, phase_keys: list[str]) -> list[_IdleIf]:
     network_keys = [
         f"{name}.{key}" for key in ("units", "width", "output_weights", "learn_outputs", "biases")
     ]
@@ -63,8 +63,10 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
     """The keys that mean nothing beside the others, each with the reason."""
     student, data, optimizer = spec.student, spec.data, spec.descent.optimizer
     rules = [
-        *(_unit_rules(spec.teacher, "teacher", []) if spec.teacher else []),
-        *_unit_rules(student, "student", ["descent.edge_window", "descent.phase_map", "descent.phase_speed"]),
+        *(_idle_unit_keys(spec.teacher, "teacher", []) if spec.teacher else []),
+        *_idle_unit_keys(
+            student, "student", ["descent.edge_window", "descent.phase_map", "descent.phase_speed"]
+        ),
         (spec.value("teacher.weights") is not None, ["teacher.norm"], "when teacher.weights is given"),
         (student.weights is not None, ["student.init_scale"], "when student.weights gives the start"),
         (student.start_from is None, ["student.origin"], "without student.start_from"),

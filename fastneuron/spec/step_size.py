@@ -119,7 +119,7 @@ def _output_stiffness(spec: Tables, journey: Journey) -> float:
     together = 0.1 * (spec.student.width or 1) * journey.first_length**2
     # Units without a mean are alike through their linear parts, if these have few directions to take.
     likeness = max(first.likeness, 1, (1 - first.likeness) * math.pi / spec.data.dim)
-    return max(together * first.power * likeness, journey.reach * last.power)
+    return max(together * first.power * likeness, journey.needed_product * last.power)
 
 
 def _scale_free_step(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:

@@ -17,7 +17,7 @@ from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS, Optimizer, declared_keys
 from fastneuron.spec import values
 from fastneuron.spec.schedule import MOST_STEPS, StepSizes, schedule_text
-from fastneuron.spec.values import Outputs, Pair, Vector, choice, count
+from fastneuron.spec.values import Outputs, ReIm, Vector, choice, count
 
 OWN_KEYS = declared_keys()  # those of [descent] that only some optimizers take
 _Table = TypeVar("_Table", bound="Table")
@@ -61,7 +61,7 @@ class Teacher(Units):
     phase: Annotated[float | Vector | None, Read(values.angles)] = None
     parameter: Annotated[float | Vector | None, Read(values.parameters)] = None
     output_weights: Annotated[Outputs | None, Read(values.output_weights)] = None
-    bias: Annotated[bool | Pair, Read(values.bias)] = False
+    bias: Annotated[bool | ReIm, Read(values.bias)] = False
     biases: Annotated[Outputs | None, Read(values.biases)] = None
 
 
@@ -74,7 +74,7 @@ class Student(Units):
     init_scale: Annotated[float | None, Read(values.init_scale)] = None
     output_weights: Annotated[tuple[Outputs, ...] | None, Read(values.output_starts)] = None
     learn_outputs: Annotated[bool, Read(values.switch)] = True
-    bias: Annotated[bool | tuple[Pair, ...], Read(values.bias_starts)] = False
+    bias: Annotated[bool | tuple[ReIm, ...], Read(values.bias_starts)] = False
     biases: Annotated[tuple[Outputs, ...] | None, Read(values.biases_starts)] = None
     # A run is known by the numbers that it starts from, which `origin` names, so their file may move.
     start_from: Annotated[Path | None, Read(values.result_path), Kind.EXECUTION] = None

@@ -17,7 +17,7 @@ from fastneuron.kernels.descent.optimizers import OwnKey
 
 Vector = tuple[float, ...]
 Outputs = tuple[complex, ...]  # Each is a float unless it has an imaginary part.
-Pair = tuple[float, float]
+ReIm = tuple[float, float]
 
 SEED_DIGITS = 1000
 DIGITS = 13  # Numbers that agree in so many digits differ only by the rounding of a user's arithmetic.
@@ -320,7 +320,7 @@ def weight_starts(value: Any) -> tuple[Vector, ...]:
     return tuple(vector(start, is_complex) for start in _starts(value))
 
 
-def _pair(value: Any) -> Pair:
+def _pair(value: Any) -> ReIm:
     what = f"true, false, a number or [re, im], each at most {LARGEST_SCALE:g} in size"
     if isinstance(value, complex):
         value = [value.real, value.imag]
@@ -333,11 +333,11 @@ def _pair(value: Any) -> Pair:
     return real, imaginary
 
 
-def bias(value: Any) -> bool | Pair:
+def bias(value: Any) -> bool | ReIm:
     return _pair(value) if (truth := _truth(value)) is None else truth
 
 
-def bias_starts(value: Any) -> bool | tuple[Pair, ...]:
+def bias_starts(value: Any) -> bool | tuple[ReIm, ...]:
     if (truth := _truth(value)) is not None:
         return truth
     return tuple(map(_pair, value if isinstance(value, list) and holds_complex(value) else _starts(value)))

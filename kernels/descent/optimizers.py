@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, get_args, ge
 
 from fastneuron.kernels.simd.primitives import Real, fma, raised, sqrt
 
-Update = tuple[Real, Real, Real]  # the direction, and the next two moments
+Move = tuple[Real, Real, Real]  # the direction, and the next two moments
 Time: TypeAlias = Any  # what an optimizer's `time` gives
 
 
@@ -57,7 +57,7 @@ class Optimizer:
         """What `direction` gets as its t at update t = 1, 2, …. It is worked out once for all parameters."""
         return t
 
-    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         """What update t subtracts from a parameter's value, in step sizes; and the next moments.
 
         `slope` is that of the loss alone, and `decay` is this parameter's weight decay.
@@ -70,7 +70,7 @@ class Plain(Optimizer):
     moments = 0
     is_linear = follows_slope = can_rest = decay_is_penalty = True
 
-    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         return fma(decay, value, slope), first, second
 
 
@@ -84,14 +84,14 @@ class Momentum(Optimizer):
     def gain(self) -> float:
         return 1 / (1 - self.momentum)
 
-    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         velocity = fma(self.momentum, first, fma(decay, value, slope))
         return velocity, velocity, second
 
 
 @dataclass(frozen=True)
 class Nesterov(Momentum):
-    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         slope = fma(decay, value, slope)
         velocity = fma(self.momentum, first, slope)
         return fma(self.momentum, velocity, slope), velocity, second
@@ -108,10 +108,10 @@ class Adam(Optimizer):
         """The factors that make up for the two moments' start at 0."""
         return 1.0 / (1.0 - raised(self.betas[0], t)), 1.0 / (1.0 - raised(self.betas[1], t))
 
-    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         return self.adapted(t, fma(decay, value, slope), first, second)
 
-    def adapted(self, t: Time, slope: Real, first: Real, second: Real) -> Update:
+    def adapted(self, t: Time, slope: Real, first: Real, second: Real) -> Move:
         """The slope's running mean over its running size."""
         mean = fma(self.betas[0], first, (1.0 - self.betas[0]) * slope)
         square = fma(self.betas[1], second, (1.0 - self.betas[1]) * slope * slope)
@@ -123,7 +123,7 @@ class Adam(Optimizer):
 class AdamW(Adam):
     decay_is_penalty = False  # The decay bypasses the moments.
 
-    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Update:
+    def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         direction, mean, square = self.adapted(t, slope, first, second)
         return fma(decay, value, direction), mean, square
 

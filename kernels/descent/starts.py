@@ -79,7 +79,7 @@ def make_starts(
         "row": (),  # where to record it
         "end": (),  # the first row that is not this start's
         "factor": (),  # the schedule's, for the next update
-        "reach": (),  # a bound on the point's length, which spares most steps measuring it
+        "length_bound": (),  # a bound on the point's length, which spares most steps measuring it
     }
     shapes = working | fields | {"gradient": point} | (more or {})
     return Records(count, {name: ("f8", shape) for name, shape in shapes.items()}, lanes)

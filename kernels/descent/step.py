@@ -23,10 +23,10 @@ from fastneuron.kernels.simd.memory import Array, load
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Record, Records, Struct, call
 
-_SAFE_REACH = math.sqrt(LARGEST_SIZE) / 2
+_SAFE_LENGTH = math.sqrt(LARGEST_SIZE) / 2
 
 
-class Descent(Struct):
+class Stepping(Struct):
     rule: Rule
     update: Update
     can_rest: bool  # as the optimizer declares
@@ -39,22 +39,24 @@ class Descent(Struct):
 
 
 @inlined
-def _may_be_stuck(descent: Descent, point: Array, unit: int, size: Real) -> Truth:
+def _may_be_stuck(stepping: Stepping, point: Array, unit: int, size: Real) -> Truth:
     """Where no sample can move a unit whose weights and bias have this size."""
-    is_shut = load(point, (unit, 2 * descent.shape.dim + PARAMETER)) == descent.rule.shut_parameter
-    return is_shut | ((size == 0.0) & descent.rule.is_stuck_at_zero)
+    is_shut = load(point, (unit, 2 * stepping.shape.dim + PARAMETER)) == stepping.rule.shut_parameter
+    return is_shut | ((size == 0.0) & stepping.rule.is_stuck_at_zero)
 
 
 @inlined
-def _stays(descent: Descent, start: Record, step_size: Real, still: Truth) -> Truth:
+def _stays(stepping: Stepping, start: Record, step_size: Real, still: Truth) -> Truth:
     """Where a start that this step left as it was will never move again."""
-    rule, shape, point = descent.rule, descent.shape, start.point
+    rule, shape, point = stepping.rule, stepping.shape, start.point
     time, strength = start.step + 1.0, strength_of(shape, point)
     still &= time >= rule.never_grows_from  # A larger step may move what this one did not.
     last_size = where(time >= rule.constant_from, step_size, 0.0)
     for unit in range(shape.width):
         if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can
-            still &= _may_be_stuck(descent, point, unit, squared_size(point, unit, 2 * shape.dim + PARAMETER))
+            still &= _may_be_stuck(
+                stepping, point, unit, squared_size(point, unit, 2 * shape.dim + PARAMETER)
+            )
         else:  # a shrinking step narrows the automatic window, and with it the gradient may change
             parameter, output = (
                 load(point, (unit, 2 * shape.dim + PARAMETER)),
@@ -62,40 +64,40 @@ def _stays(descent: Descent, start: Record, step_size: Real, still: Truth) -> Tr
             )
             last_window = window_at(rule, last_size, parameter, output, strength)
             still &= window_at(rule, step_size, parameter, output, strength) == last_window
-    return still & descent.can_rest
+    return still & stepping.can_rest
 
 
 @inlined
 def _is_sound(shape: Shape, start: Record) -> Truth:
-    """Where the loss is finite and the point is small enough to go on from. This renews its `reach`."""
+    """Where the loss is finite and the point is small enough to go on from. It renews `length_bound`."""
     size = like(start.step, 0.0)
     for unit in range(shape.width):
         size += squared_size(start.point, unit, unit_size(shape.dim, shape.parts))
-    start.reach = sqrt(size)
+    start.length_bound = sqrt(size)
     return (size < LARGEST_SIZE) & (start.loss < math.inf)
 
 
 @inlined
-def _step(descent: Descent, start: Record) -> Truth:
+def _step(stepping: Stepping, start: Record) -> Truth:
     step, loss, due = start.step, start.loss, start.due
     live = wanted = due >= step
-    is_safe = fma(loss, 0.0, start.reach) < _SAFE_REACH  # The sum is NaN if the loss is not finite.
+    is_safe = fma(loss, 0.0, start.length_bound) < _SAFE_LENGTH  # The sum is NaN if the loss is not finite.
     moving = wanted & (start.status == MOVING)
     eventful = mask_bits(wanted) ^ mask_bits(moving & is_safe & (due > step))
     if seldom(eventful):
         if mask_bits(wanted & ~is_safe):
-            live &= _is_sound(descent.shape, start)
+            live &= _is_sound(stepping.shape, start)
         start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
         moving &= live
-        record(descent.recorder, start, mask_bits(live & (due == step)))
+        record(stepping.recorder, start, mask_bits(live & (due == step)))
 
-    step_size = step_size_at(descent.rule, step, start.factor)
-    change = descent.update.apply(start, descent.update.optimizer.time(step + 1.0), step_size, moving)
-    start.reach += change
+    step_size = step_size_at(stepping.rule, step, start.factor)
+    change = stepping.update.apply(start, stepping.update.optimizer.time(step + 1.0), step_size, moving)
+    start.length_bound += change
     still = moving & (change == 0.0)
-    if descent.rule.per_batch > 0.0:
+    if stepping.rule.per_batch > 0.0:
         # A batch often misses a start. One weight that is not 0 then spares it the whole test for rest.
-        still &= _may_be_stuck(descent, start.point, 0, abs(load(start.point, (0, 0))))
+        still &= _may_be_stuck(stepping, start.point, 0, abs(load(start.point, (0, 0))))
     start.total += where(moving & ~still, loss, 0.0)
     start.moves += where(moving & ~still, 1.0, 0.0)
     if not seldom(eventful | mask_bits(still)):
@@ -103,11 +105,11 @@ def _step(descent: Descent, start: Record) -> Truth:
         return wanted
 
     if mask_bits(still):
-        rests = _stays(descent, start, step_size, still)
+        rests = _stays(stepping, start, step_size, still)
         start.status, waits = where(rests, AT_REST, start.status), still & ~rests
         start.total += where(waits, loss, 0.0)  # Its loss may yet change, so this one must be added now.
         start.moves += where(waits, 1.0, 0.0)
-    closes_mean, goes_on = live & (due == step) & (step != descent.off_grid), start.due > step
+    closes_mean, goes_on = live & (due == step) & (step != stepping.off_grid), start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
     start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)
     start.step = where(goes_on & (start.status == AT_REST), start.due, where(live, step + 1.0, step))
@@ -115,31 +117,31 @@ def _step(descent: Descent, start: Record) -> Truth:
 
 
 @inlined
-def _put_factors(descent: Descent, first: int, end: int) -> None:
+def _put_factors(stepping: Stepping, first: int, end: int) -> None:
     """Give the schedule's factor to each start of these records that wants a step, and 0 to the others.
 
     Most are at the same step, and then share one call of the schedule.
     """
     t = factor = 0.0
     for place in range(first, end):
-        start = descent.starts[place]
+        start = stepping.starts[place]
         time, wanted = start.step + 1.0, start.due >= start.step
         factors, lanes = like(time, 0.0), mask_bits(wanted)
         while lanes:
             if lane_of(time, lowest_lane(lanes)) != t:
                 t = lane_of(time, lowest_lane(lanes))
-                factor = call(descent.rule.schedule, t)
+                factor = call(stepping.rule.schedule, t)
             factors = where(wanted & (time == t), factor, factors)
             lanes &= ~mask_bits(time == t)
         start.factor = factors
 
 
 @kernel
-def take_step(descent: Descent, index: int) -> bool:
+def take_step(stepping: Stepping, index: int) -> bool:
     """Step a bundle of starts. One at rest goes straight to its next row. Returns whether any wants more."""
-    going_on, first, end = 0, index * descent.bundle, min((index + 1) * descent.bundle, descent.count)
-    if descent.rule.has_schedule:  # This comes first, since a call within the step would slow every run.
-        _put_factors(descent, first, end)
+    going_on, first, end = 0, index * stepping.bundle, min((index + 1) * stepping.bundle, stepping.count)
+    if stepping.rule.has_schedule:  # This comes first, since a call within the step would slow every run.
+        _put_factors(stepping, first, end)
     for place in range(first, end):
-        going_on |= mask_bits(_step(descent, descent.starts[place]))
+        going_on |= mask_bits(_step(stepping, stepping.starts[place]))
     return going_on != 0
