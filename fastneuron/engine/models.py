@@ -17,9 +17,7 @@ from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.elementary import HALF_PI
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER
 from fastneuron.spec import Spec
-from fastneuron.spec.tables import Data, Student, Teacher
-
-TEACHER_BIAS_SCALE = 0.5
+from fastneuron.spec.tables import TEACHER_BIAS_SCALE, Data, Student, Teacher
 
 
 @dataclass(frozen=True)
@@ -160,7 +158,7 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
         points[..., :inputs] = given(student.weights, inputs)
     else:
         weights = normals(spec.seed, Purpose.START_WEIGHTS, repeat, model.dim, unit[:, None])
-        points[..., :inputs] = (student.init_scale or inputs**-0.5) * weights.reshape(*grid, inputs)
+        points[..., :inputs] = spec.init_scale_used * weights.reshape(*grid, inputs)
     if student.biases:
         points[..., inputs + BIAS_RE : inputs + BIAS_IM + 1] = in_parts(given(student.biases), 2)
     elif isinstance(student.bias, tuple):

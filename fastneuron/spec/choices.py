@@ -17,8 +17,8 @@ from fastneuron.spec.tables import Tables
 if TYPE_CHECKING:
     from fastneuron.spec.resolved import Spec
 
-_SCALE, _STEP = "student.init_scale", "descent.step_size"
-CHOSEN_KEYS = frozenset({_SCALE, _STEP})
+INIT_SCALE, STEP_SIZE = "student.init_scale", "descent.step_size"
+CHOSEN_KEYS = frozenset({INIT_SCALE, STEP_SIZE})
 _FULL_SCALE_WIDTH = 32
 _SCALES = 1e-50, 1e50  # the range of a start that was moved
 _SHALLOWEST, _STEEPEST = 0.24, 2.1  # a start's squared slope, as a multiple of the last one
@@ -26,16 +26,16 @@ _SHALLOWEST, _STEEPEST = 0.24, 2.1  # a start's squared slope, as a multiple of 
 
 def with_choices(spec: "Spec", keys: Collection[str], facts_of: FactsOf) -> "Spec":
     """The spec with today's values for these of CHOSEN_KEYS."""
-    spec = spec.changed({_SCALE: _usual_scale(spec)} if _SCALE in keys else {}, keys)
+    spec = spec.changed({INIT_SCALE: _usual_scale(spec)} if INIT_SCALE in keys else {}, keys)
     # A gated unit has the same slopes at every size, so its start needs no reading of a file.
-    may_move_start = _SCALE in keys and not spec.student.activation_used.is_gated
-    if not (may_move_start or _STEP in keys):
+    may_move_start = INIT_SCALE in keys and not spec.student.activation_used.is_gated
+    if not (may_move_start or STEP_SIZE in keys):
         return spec
     sizes = facts_of(spec.data.file).magnitudes if spec.data.file else of_teacher(spec)
     if may_move_start and sizes.are_usable and (rungs := _rungs_to_move(Journey.of(spec, sizes))):
-        scale = RUNG**rungs * (spec.student.init_scale or (2 * spec.data.dim) ** -0.5)
-        spec = spec.changed({_SCALE: float(f"{min(max(scale, _SCALES[0]), _SCALES[1]):.2g}")})
-    return spec.changed({_STEP: default_step_size(spec, sizes)}) if _STEP in keys else spec
+        scale = RUNG**rungs * spec.init_scale_used
+        spec = spec.changed({INIT_SCALE: float(f"{min(max(scale, _SCALES[0]), _SCALES[1]):.2g}")})
+    return spec.changed({STEP_SIZE: default_step_size(spec, sizes)}) if STEP_SIZE in keys else spec
 
 
 def _rungs_to_move(journey: Journey) -> int:
@@ -56,8 +56,8 @@ def _rungs_to_move(journey: Journey) -> int:
 
 
 def _usual_scale(spec: Tables) -> float | None:
-    """None stands for 1/√(2·dim). A network starts smaller where its units would add up to too much."""
-    student, inputs, width = spec.student, 2 * spec.data.dim, spec.student.width or 1
-    if student.output_weights:
-        return (inputs * width) ** -0.5
-    return inputs**-0.5 * math.sqrt(_FULL_SCALE_WIDTH / width) if width > _FULL_SCALE_WIDTH else None
+    """A smaller init_scale for a network whose units would add up to too much; else None, for the default."""
+    data, width = spec.data, spec.student.width or 1
+    if spec.student.output_weights:
+        return (2 * data.dim * width) ** -0.5
+    return data.unit_scale * math.sqrt(_FULL_SCALE_WIDTH / width) if width > _FULL_SCALE_WIDTH else None

@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from fastneuron.activations.exact import Method, exact_method, has_short_series
-from fastneuron.spec.tables import Tables, Teacher
+from fastneuron.spec.tables import TEACHER_BIAS_SCALE, Tables, Teacher
 
-_DRAWN_BIASES = (-1.5, 0.0, 1.5)  # These span three deviations of a random teacher's bias.
+_DRAWN_BIASES = (-3 * TEACHER_BIAS_SCALE, 3 * TEACHER_BIAS_SCALE)  # A random bias lies between these.
 
 
 def _has_gaussian_teacher(spec: Tables) -> bool:

@@ -63,7 +63,9 @@ def _first_length(spec: Tables) -> float:
     if student.weights:
         longest = max(math.hypot(*start) for start in student.weights)
         return min(longest / math.sqrt(student.width or 1), 1e100)  # A longer start counts as diverged.
-    return student.init_scale * math.sqrt(2 * spec.data.dim) if student.init_scale else 1
+    if student.init_scale is None:
+        return 1  # That is what `Data.unit_scale` is for.
+    return student.init_scale * math.sqrt(2 * spec.data.dim)
 
 
 def _first_bias(spec: Tables) -> float:

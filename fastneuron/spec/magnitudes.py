@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastneuron.sample_file import Sizes, open_samples, read_sizes
 from fastneuron.spec.response import Unit
-from fastneuron.spec.tables import Tables
+from fastneuron.spec.tables import TEACHER_BIAS_SCALE, Tables
 
 _PROBES = 16  # directions that look for a file's strongest one; up to so many columns, the answer is exact
 
@@ -49,7 +49,7 @@ def of_teacher(spec: Tables) -> Magnitudes:
         powers = units.sum(axis=(1, 2))
     else:
         powers = np.full(width, teacher.norm**2 * mean)
-    bias = teacher.bias if isinstance(teacher.bias, tuple) else (0.5 * teacher.bias,)
+    bias = teacher.bias if isinstance(teacher.bias, tuple) else (TEACHER_BIAS_SCALE * teacher.bias,)
     sizes = np.sqrt(powers + np.abs(teacher.biases or math.hypot(*bias)) ** 2)
     unit, outputs, each_size = Unit.of(teacher, spec.data), teacher.output_weights or (1.0,), sizes.tolist()
     responses = {size: unit.response(size) for size in set(each_size)}

@@ -13,7 +13,7 @@ from fastneuron.exceptions import BadInput
 from fastneuron.recording import Recording
 from fastneuron.sample_file import Sizes
 from fastneuron.spec import activation_keys, exactness, reduction, rules, start_keys, unmarked, values
-from fastneuron.spec.choices import CHOSEN_KEYS, with_choices
+from fastneuron.spec.choices import CHOSEN_KEYS, INIT_SCALE, with_choices
 from fastneuron.spec.key_formulas import Idle, worked_out
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
@@ -80,8 +80,7 @@ class Spec(Tables):
                 spec = cls._completed(draft, given)._with_choices(given, facts_of, start)
             except BadInput:  # Either better values of the others mend this, or the spec is refused for it.
                 wanted = set(wanted) - CHOSEN_KEYS
-        unstated = {"student.init_scale": (2 * spec.data.dim) ** -0.5}
-        found = {key: unstated.get(key) if spec.value(key) is None else spec.value(key) for key in wanted}
+        found = {key: spec.init_scale_used if key == INIT_SCALE else spec.value(key) for key in wanted}
         return found | {key: Idle(idle[key]) for key in wanted if key in idle}
 
     @classmethod

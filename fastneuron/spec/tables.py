@@ -19,6 +19,7 @@ from fastneuron.spec import values
 from fastneuron.spec.schedule import MOST_STEPS, StepSizes, schedule_text
 from fastneuron.spec.values import Outputs, ReIm, Vector, choice, count
 
+TEACHER_BIAS_SCALE = 0.5  # the deviation of each part of a teacher's random bias
 OWN_KEYS = declared_keys()  # those of [descent] that only some optimizers take
 _Table = TypeVar("_Table", bound="Table")
 
@@ -101,8 +102,13 @@ class Data(Table):
         return self.labels == "complex"
 
     @property
+    def unit_scale(self) -> float:
+        """The deviation of random weights that have about the length 1."""
+        return (2 * self.dim) ** -0.5
+
+    @property
     def mini_batch(self) -> int:
-        """Its size, or 0. A batch of all the samples is the full batch."""
+        """The size of a mini-batch, or 0 without any. A batch of all the samples is the full batch."""
         return self.batch if self.batch and self.batch < self.samples else 0
 
     @property
@@ -175,6 +181,11 @@ class Tables(Table):
         except ValidationError as failure:
             error = failure.errors()[0]
             raise BadInput(f"{'.'.join(map(str, error['loc']))} {error['ctx']['error']}") from None
+
+    @property
+    def init_scale_used(self) -> float:
+        """The deviation of the student's random first weights, also if student.init_scale is unset."""
+        return self.student.init_scale or self.data.unit_scale
 
     def value(self, key: str) -> Any:
         """The value of a dotted key."""
