@@ -1,4 +1,4 @@
-"""Which steps of a run are recorded."""
+"""Which steps of a run are recorded. The grid does not depend on the run's length, which may grow."""
 
 import math
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ class Recording:
         return np.unique(np.append(np.rint(10.0**powers).astype(np.int64), 0))
 
     def _grid_steps(self, rows: ArrayLike) -> NDArray[np.int64]:
+        """The steps at these places of the grid, which goes on beyond the last step."""
         if self.every:
             return np.asarray(rows, np.int64) * self.every
         return self._log_grid.take(np.asarray(rows), mode="clip")
@@ -35,6 +36,7 @@ class Recording:
 
     @cached_property
     def rows(self) -> int:
+        """How many rows a finished start has."""
         return int(self._grid_rows_before(self.last_step)) + 1
 
     @property

@@ -10,7 +10,7 @@ from fastneuron.kernels.simd.primitives import Word
 
 
 class Purpose(IntEnum):
-    """These numbers are part of what a seed means; never change one."""
+    """What a stream is drawn for. These numbers are part of what a seed means, so never change one."""
 
     TRAINING = 0
     TESTING = 1
@@ -28,7 +28,10 @@ class Purpose(IntEnum):
 
 
 def stream_of(seed: int, purpose: Purpose, steps_before: int = 0) -> Stream:
-    """A run that goes on after so many steps gets another stream, since it counts its steps from 0 again."""
+    """The generator's stream for this seed and purpose.
+
+    A run that goes on after `steps_before` gets another stream, since it counts its steps from 0 again.
+    """
     sequence = np.random.SeedSequence(seed, spawn_key=[steps_before] if steps_before else [])
     low, high = sequence.generate_state(2).astype(np.uint64)
     return Stream(low, high, np.uint64(purpose))
@@ -41,4 +44,5 @@ def normals(seed: int, purpose: Purpose, indices: Integers, dim: int, batch: Wor
 
 
 def uniforms(seed: int, purpose: Purpose, indices: Integers, batch: Word = 0) -> Floats:
+    """A uniform number between 0 and 1 for each index. It depends on that index and its batch alone."""
     return uniform(*random_words(stream_of(seed, purpose), batch, indices.astype(np.uint64), 0)[:2])

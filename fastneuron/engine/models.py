@@ -1,4 +1,7 @@
-"""Students and teachers as points: their first values, and the named arrays that results show of them."""
+"""Students and teachers as points: their first values, and the named arrays that results show of them.
+
+The kernels see every model as a *point*, an array (unit, ·) whose layout `kernels/maths/unit.py` gives.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,7 +25,7 @@ from fastneuron.spec.tables import TEACHER_BIAS_SCALE, Data, Student, Teacher
 
 @dataclass(frozen=True)
 class Model:
-    """Which of a point's numbers a model has. The others keep their values in `blank`."""
+    """The form of a student or a teacher. A point's numbers that it lacks keep the values of `blank`."""
 
     dim: int
     width: int = 1
@@ -34,8 +37,7 @@ class Model:
     @classmethod
     def of(cls, table: Student | Teacher, data: Data) -> Self:
         is_network, has_bias = table.kind == "network", table.bias is not False
-        parts = 1 + data.has_complex_labels
-        return cls(data.dim, table.width or 1, is_network, table.activation_used, has_bias, parts)
+        return cls(data.dim, table.width or 1, is_network, table.activation_used, has_bias, data.label_parts)
 
     @property
     def is_complex(self) -> bool:
@@ -55,12 +57,13 @@ class Model:
         return self.shape[0] * self.shape[1]
 
     def blank(self, *count: int) -> Floats:
+        """Points (*count, unit, ·) with no weights and no bias, the parameter π/2 and the output weight 1."""
         points = np.zeros((*count, *self.shape))
         points[..., 2 * self.dim + PARAMETER], points[..., 2 * self.dim + OUTPUT] = HALF_PI, 1.0
         return points
 
     def _places(self) -> dict[str, tuple[int | slice, dict[str, int]]]:
-        """Each named array's place in a unit, and its dimension there."""
+        """For each named array of a result: its place in a unit, and the name and size of any axis there."""
         inputs = 2 * self.dim
         places: dict[str, tuple[int | slice, dict[str, int]]] = {
             "weights": (slice(inputs), {"input": inputs})
@@ -78,16 +81,17 @@ class Model:
         return places
 
     def dimensions(self, unit: str = "unit") -> dict[str, dict[str, int]]:
+        """The names and sizes of each named array's axes. A network's arrays begin with the axis `unit`."""
         first = {unit: self.width} if self.is_network else {}
         return {name: first | last for name, (_, last) in self._places().items()}
 
     def parts(self, points: Floats) -> dict[str, Floats]:
-        """Views of a point, or of a stack of them."""
+        """The named arrays of a result, such as "weights", as views of a point or of a stack of points."""
         unit = slice(None) if self.is_network else 0
         return {name: points[..., unit, place] for name, (place, _) in self._places().items()}
 
     def points(self, parts: Mapping[str, Any], *count: int) -> Floats:
-        """The reverse of `parts`."""
+        """Points (*count, unit, ·) that hold these named arrays. It is the reverse of `parts`."""
         points = self.blank(*count)
         for name, view in self.parts(points).items():
             view[...] = parts[name]
@@ -105,19 +109,22 @@ def with_norm(weights: Floats, norm: float) -> Floats:
 
 
 def teacher_model(spec: Spec) -> Model:
-    """A ReLU neuron stands in if the labels come from a file."""
+    """The teacher's form. A ReLU neuron stands in if the labels come from a file."""
     if spec.teacher is None:
-        return Model(spec.data.dim, label_parts=1 + spec.data.has_complex_labels)
+        return Model(spec.data.dim, label_parts=spec.data.label_parts)
     return Model.of(spec.teacher, spec.data)
 
 
 def teacher_point(spec: Spec) -> Floats:
+    """The teacher, as given or drawn from the seed. It is a blank unit if the labels come from a file.
+
+    Unit 0 of a random network is the random neuron of the same seed.
+    """
     return _teacher_point(spec).copy()
 
 
-@lru_cache(1)  # a run asks several times
+@lru_cache(1)  # A run asks several times.
 def _teacher_point(spec: Spec) -> Floats:
-    """A unit of no weight if the labels come from a file. Unit 0 of a random network is the random neuron."""
     teacher, inputs = spec.teacher, 2 * spec.data.dim
     model = teacher_model(spec)
     if teacher is None:
@@ -132,9 +139,8 @@ def _teacher_point(spec: Spec) -> Floats:
     if teacher.biases:
         bias[:] = in_parts(teacher.biases, 2)
     elif teacher.bias is True:
-        bias[:] = (
-            TEACHER_BIAS_SCALE * normals(spec.seed, Purpose.TEACHER_BIAS, units, 1) * (1, model.is_complex)
-        )
+        has_part = (1, 1 if model.is_complex else 0)
+        bias[:] = TEACHER_BIAS_SCALE * normals(spec.seed, Purpose.TEACHER_BIAS, units, 1) * has_part
     elif teacher.bias:
         bias[:] = teacher.bias
     if name := model.activation.parameter_name:
@@ -144,13 +150,16 @@ def _teacher_point(spec: Spec) -> Floats:
 
 
 def start_points(spec: Spec, repeats: Integers) -> Floats:
-    """A unit's draws do not depend on the width, and unit 0 has the weights and phase of a neuron's start."""
+    """The first points of the starts with these numbers, as given or drawn from the seed.
+
+    A unit's draws of weights and phase do not depend on the width, and unit 0 has those of a neuron's start.
+    """
     student, model = spec.student, Model.of(spec.student, spec.data)
     points, inputs, grid = model.blank(len(repeats)), 2 * model.dim, (len(repeats), model.width)
     repeat, unit = np.repeat(repeats, model.width), np.tile(np.arange(model.width), len(repeats))
 
     def given(starts: tuple[Any, ...], *shape: int) -> Floats:
-        """A list with one entry for each start, or one for all."""
+        """An array (start, unit, *shape) from a key that has one entry for each start, or one for all."""
         chosen = (np.reshape(starts[repeat % len(starts)], (-1, *shape)) for repeat in repeats)
         return np.array([np.broadcast_to(start, (model.width, *shape)) for start in chosen])
 
@@ -166,16 +175,14 @@ def start_points(spec: Spec, repeats: Integers) -> Floats:
     if parameters := student.phase or student.parameter:
         points[..., inputs + PARAMETER] = given(parameters)
     elif model.activation.has_edges:
-        points[..., inputs + PARAMETER] = HALF_PI * uniforms(
-            spec.seed, Purpose.START_PHASE, repeat, unit
-        ).reshape(grid)
+        shares = uniforms(spec.seed, Purpose.START_PHASE, repeat, unit)
+        points[..., inputs + PARAMETER] = HALF_PI * shares.reshape(grid)
     if student.output_weights:
         points[..., inputs + OUTPUT :] = in_parts(given(student.output_weights), model.label_parts)
     elif model.is_network:
         drawn = normals(spec.seed, Purpose.START_OUTPUTS, repeats, model.width).reshape(-1, 2, model.width)
-        points[..., inputs + OUTPUT :] = drawn.mT[..., : model.label_parts] / np.sqrt(
-            model.width * model.label_parts
-        )
+        outputs = drawn.mT[..., : model.label_parts]
+        points[..., inputs + OUTPUT :] = outputs / np.sqrt(model.width * model.label_parts)
     return points
 
 

@@ -1,4 +1,8 @@
-"""The threads that run kernels, while the main thread stays free for signals and the clock."""
+"""The threads that run kernels, while the main thread stays free for signals and the clock.
+
+A kernel cannot be interrupted, so a long one keeps looking at the pool's *pace*, which the main thread
+sets. It says PAUSE when a slice of time is over, so that rows can be saved, and ABORT on a stop.
+"""
 
 import math
 import threading
@@ -26,23 +30,24 @@ class Interrupted(Exception):
 
 
 def thread_count(threads: int | None) -> int:
+    """The number of threads that was asked for, once checked; or by default all that are available."""
     if threads is None:
         return available_threads()
-    if (
-        isinstance(threads, bool)
-        or not isinstance(threads, int | np.integer)
-        or not 1 <= threads <= _MOST_THREADS
-    ):
+    is_whole = isinstance(threads, int | np.integer) and not isinstance(threads, bool)
+    if not (is_whole and 1 <= threads <= _MOST_THREADS):
         raise BadInput(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
     return int(threads)
 
 
 class Pool:
+    """`size` threads and their pace. `stop` says whether the user has asked for a stop."""
+
     def __init__(self, size: int, stop: Callable[[], bool] = lambda: False) -> None:
         self.size, self.stop = size, stop
         self.pause_at = math.inf  # by the monotonic clock; a slice ends then, if not before
         self.pace = np.array([GO], np.int64)
-        self._executor, self._started = ThreadPoolExecutor(size, "fastneuron"), False
+        self._executor = ThreadPoolExecutor(size, "fastneuron")
+        self._started = False
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +58,8 @@ class Pool:
 
     def _submit(self, function: Callable[[_Argument], Any], item: _Argument) -> Future[Any]:
         if not self._started:
-            # Kernels wait for each other, and an executor that thinks a thread idle would not start another.
+            # All threads are started at once, by keeping each busy at a gate. Kernels wait for each other,
+            # and an executor that thinks a thread idle would not start another.
             self._started, gate = True, threading.Event()
             try:
                 for _ in range(self.size):
@@ -63,6 +69,7 @@ class Pool:
         return self._executor.submit(function, item)
 
     def slice_end(self) -> float:
+        """When work that begins now should pause, by the monotonic clock."""
         return min(self.pause_at, time.monotonic() + SLICE_SECONDS)
 
     def run(self, function: Callable[[_Argument], Any], items: Iterable[_Argument]) -> None:
@@ -80,7 +87,7 @@ class Pool:
                 self.pace[0] = PAUSE
 
     def run_whole(self, function: Callable[[_Argument], Any], items: Sequence[_Argument]) -> None:
-        """The same for brief work, which no pause or stop cuts short. This thread takes the first item."""
+        """Like `run`, for brief work that no pause or stop cuts short. This thread takes the first item."""
         self.pace[0] = GO
         others = [self._submit(function, item) for item in items[1:]]
         function(items[0])
@@ -88,7 +95,7 @@ class Pool:
             future.result()
 
     def finish(self, function: Callable[[slice], Any], count: int, piece: int) -> None:
-        """Call `function` on slices that cover `count` items. Raises Interrupted unless all were done.
+        """Call `function` on slices of `piece` items that cover `count`. Raises Interrupted on a stop.
 
         A stop waits for the slices in hand, so each must be brief.
         """
@@ -97,7 +104,10 @@ class Pool:
         self.finish_long(function, count, piece, first=piece)
 
     def finish_long(self, function: Callable[[slice], Any], count: int, piece: int, first: int = 0) -> None:
-        """The same for slices of any length. Their kernels must be compiled, and must return on ABORT."""
+        """Like `finish`, from item `first` on, for slices that may take long.
+
+        The kernels that `function` calls must be compiled already, and must return when the pace says ABORT.
+        """
         cut_short = threading.Event()
 
         def attempt(low: int) -> None:

@@ -1,4 +1,4 @@
-"""The processes that make one run together. This class is one on its own; `fastneuron.mpi` has several.
+"""The processes that make one run together. `Ranks` here is one alone, and `fastneuron.mpi` subclasses it.
 
 Every rank must call the same methods in the same order.
 """
@@ -27,6 +27,7 @@ class Ranks:
         return [count * rank // self.size for rank in range(self.size + 1)]
 
     def share(self, count: int) -> range:
+        """The items that this rank owns, out of so many."""
         return range(count * self.number // self.size, count * (self.number + 1) // self.size)
 
     def largest(self, value: int, alike: Array | None = None) -> int:
@@ -34,10 +35,10 @@ class Ranks:
         return value
 
     def complete(self, arrays: Sequence[Array]) -> None:
-        """These arrays are of one length, and each rank has filled its share of it. Fill in the others'."""
+        """Fill in the other ranks' shares of these arrays, which have one length. Each rank has its own."""
 
     def joined(self, rows: Array, bounds: Sequence[int]) -> Array:
-        """All ranks' rows in their order, where `bounds` says how they will lie."""
+        """All ranks' rows in one array, in which those of rank r lie from `bounds[r]` to `bounds[r + 1]`."""
         return rows
 
     def collected(self, item: Item) -> Iterator[Item]:

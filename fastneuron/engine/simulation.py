@@ -1,4 +1,8 @@
-"""One spec's starts, advanced in groups and turned into rows."""
+"""One spec's starts, advanced in groups and turned into rows.
+
+A `Simulation` picks the source of gradients that suits the spec, and yields the rows that the starts record.
+It knows no file. The caller owns the state, and may save it whenever it has been given rows.
+"""
 
 import contextlib
 import math
@@ -48,7 +52,7 @@ from fastneuron.spec import Spec
 
 _BUFFER_VALUES = 2**21  # numbers recorded between two yields
 _STARTS_PER_THREAD = 32  # enough to fill the SIMD lanes and to share passes
-_TEACHER_COPIES = 12  # drawing it takes most of them
+_TEACHER_COPIES = 12  # So many are in memory at once, most of them while the teacher is drawn.
 _LARGEST_STATE = 10**9  # bytes, of a trajectory and of a source's fields: NumPy's records end at 2 GiB
 _TEST_VALUES = 2**34  # multiplications for test losses between two yields, about a second's worth
 # The places in a row of what the step records besides the losses.
@@ -60,7 +64,10 @@ def _state_type(fields: Shapes) -> np.dtype[np.void]:
 
 
 class Simulation:
-    """Making one checks that the run can be done. It reads data.file, and allocates nothing else."""
+    """The engine for one run. Making one checks that the run fits, reads data.file, and allocates no more.
+
+    `state_type` is the dtype of one start's state. `columns` has the variables of a row, each with its axes.
+    """
 
     def __init__(
         self,
@@ -77,13 +84,14 @@ class Simulation:
         self._spec, self._model = spec, Model.of(spec.student, spec.data)
         self.threads, self.device_name = thread_count(threads), "cpu"
         model, budget = self._model, Budget.of(spec, memory)
-        self.ranks, unspent = ranks, replace(budget)
+        self.ranks = ranks
+        unspent = replace(budget)
 
         def spend_on_state(fields: Shapes) -> None:
             size = 8 * sum(map(math.prod, fields.values()))
             if size > _LARGEST_STATE:
                 raise BadInput("one start needs over 1 GB of memory; lower student.width or data.dim")
-            size *= 3 * spec.repeats  # the store keeps two copies as it commits
+            size *= 3 * spec.repeats  # The store keeps two copies as it commits.
             budget.spend(size, "the state of its starts", "lower repeats", varies=True)
 
         moments = spec.descent.optimizer_used.moments
@@ -93,7 +101,7 @@ class Simulation:
             size = _TEACHER_COPIES * 8 * teacher_width * model.shape[1]
             budget.spend(size, "its teacher", "lower teacher.width or data.dim")
         training = Samples.of(spec, Purpose.TRAINING)
-        # Those that step each start together with this one.
+        # The peers are the ranks that step each start together with this one.
         together = not self._reduced and divides_samples(spec, training, ranks, unspent)
         self._peers = ranks if together else ranks.alone()
         own = own_tiles(spec, training, self._peers)
@@ -139,6 +147,7 @@ class Simulation:
         return population_loss_of(self._spec, self._model)
 
     def _source_for(self, samples: Samples, device: str, budget: Budget, gpu: GpuShare | None) -> Source:
+        """The source that suits the spec and the device. It books memory, and a GPU sets `device_name`."""
         if device == "cuda" and self._reduced:
             raise BadInput("data.reduced runs on the CPU only; use --device cpu")
         if device == "cuda":
@@ -161,14 +170,15 @@ class Simulation:
 
     @property
     def plan(self) -> object:
-        """What must be equal on all ranks."""
-        source = self._source
-        together = (source.group_size, source.workspace.rooms) if isinstance(source, RemoteSource) else ()
-        return self.state_type, self._peers.size, together * (self._peers.size > 1)
+        """The choices that must be equal on all ranks, to compare them. Unequal memory can change them."""
+        source, peers = self._source, self._peers.size
+        if peers > 1 and isinstance(source, RemoteSource):
+            return self.state_type, peers, (source.group_size, source.workspace.rooms)
+        return self.state_type, peers, ()
 
     @cached_property
     def constants(self) -> dict[str, tuple[tuple[str, ...], Floats]]:
-        """The arrays that all starts share, each with its dimensions: the teacher's, and the silent loss."""
+        """The arrays that all starts share, with their axes: the teacher's, and the loss of no output."""
         with Pool(self.threads) as pool:
             if self._spec.has_population_loss:
                 silent = silent_population_loss(self._spec, pool)
@@ -182,9 +192,8 @@ class Simulation:
             return constants
         model = Model.of(self._spec.teacher, self._spec.data)
         dimensions, parts = model.dimensions("teacher_unit"), model.parts(teacher_point(self._spec))
-        return {
-            f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts
-        } | constants
+        of_teacher = {f"teacher_{name}": (tuple(dimensions[name]), np.array(parts[name])) for name in parts}
+        return of_teacher | constants
 
     def start_from(self, state: State, parts: Mapping[str, Floats]) -> None:
         """Put the starts that have not begun at these parameters: one for each, or one for all.
@@ -197,6 +206,7 @@ class Simulation:
         state["point"][new], state["status"][new] = points, np.where(is_lost, BLOWN_UP, MOVING)
 
     def steps_done(self, state: State) -> Integers:
+        """How many steps each start has evaluated. With step 0, a finished one has descent.steps + 1."""
         return state["step"].astype(np.int64)
 
     def diverged(self, state: State) -> NDArray[np.bool_]:
@@ -206,7 +216,10 @@ class Simulation:
         return (state["step"] <= self._spec.descent.steps) & ~self.diverged(state)
 
     def advance(self, state: State, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:
-        """Advance `state`, one of `state_type` for each start, in place. At each yield it is a checkpoint."""
+        """Advance the starts in place and yield their rows, until all have ended or `stop` says so.
+
+        `state` has a `state_type` for each start, all zeros for a new one. At each yield it is a checkpoint.
+        """
         todo = np.flatnonzero(self._unfinished(state))
         with Pool(self.threads, stop) as pool:
             if self._peers.size == self.ranks.size:
@@ -215,28 +228,17 @@ class Simulation:
                 yield from advance_apart(self._advance_starts, state, todo, pool, self.ranks)
 
     def _advance_starts(self, state: State, todo: Integers, pool: Pool) -> Iterator[Rows]:
+        """Do the work of `advance` for the starts `todo`, one group after the other."""
         if len(todo) == 0:
             return
-        size = self._model.size
-        most_rows = max(
-            1, min(_BUFFER_VALUES // (ROW_POINT + size), _TEST_VALUES // max(1, self._testing.count * size))
-        )
-        # Where it can, a group finishes in one go: whole starts are one stretch of the file.
-        whole = most_rows // self._spec.recording.rows
-        group_size = min(self._source.group_size, most_rows, max(whole, _STARTS_PER_THREAD * self.threads))
+        most_rows, group_size = self._rows_and_starts_at_once()
         with contextlib.suppress(Interrupted):
             with interrupted_together(self._peers):
                 self._source.prepare(pool)
                 self._test_tiles = self._testing.as_tiles(pool)
             for repeats in np.array_split(todo, -(-len(todo) // group_size)):
                 group = state[repeats]
-                if (new := group["status"] == NEW).any():
-                    group["point"][new], group["status"][new] = self._start_points(repeats[new]), MOVING
-                if _FURTHER_PLACES and self._spec.uses_all_samples:
-                    # A further quantity may need the gradient, which a checkpoint lacks, and which a start
-                    # at rest does not evaluate. It comes to rest again in one step, with the same bits.
-                    group["status"][group["status"] == AT_REST] = MOVING
-                self._source.begin(repeats, group)
+                self._begin(repeats, group)
                 while self._unfinished(group).any():
                     if self._peers.largest(pool.stop()):
                         return
@@ -244,21 +246,45 @@ class Simulation:
                     state[repeats] = group
                     yield rows
 
+    def _rows_and_starts_at_once(self) -> tuple[int, int]:
+        """The most rows between two yields, and the most starts in a group."""
+        size = self._model.size
+        stored, tested = (
+            _BUFFER_VALUES // (ROW_POINT + size),
+            _TEST_VALUES // max(1, self._testing.count * size),
+        )
+        rows = max(1, min(stored, tested))
+        # Where it can, a group finishes in one go, since whole starts are one stretch of the file.
+        whole_starts = rows // self._spec.recording.rows
+        return rows, min(self._source.group_size, rows, max(whole_starts, _STARTS_PER_THREAD * self.threads))
+
+    def _begin(self, repeats: Integers, group: State) -> None:
+        """Give the new starts of a group their first points, and hand the group to the source."""
+        if (new := group["status"] == NEW).any():
+            group["point"][new], group["status"][new] = self._start_points(repeats[new]), MOVING
+        if _FURTHER_PLACES and self._spec.uses_all_samples:
+            # A further quantity may need the gradient, which a checkpoint lacks and a start at rest does not
+            # evaluate. So such a start is woken. It comes to rest again in one step, with the same bits.
+            group["status"][group["status"] == AT_REST] = MOVING
+        self._source.begin(repeats, group)
+
     def _start_points(self, repeats: Integers) -> Floats:
         return starts_in_span(self._reduced, repeats) if self._reduced else start_points(self._spec, repeats)
 
     def _advance_group(self, repeats: Integers, group: State, most_rows: int, pool: Pool) -> Rows:
+        """Advance a group in place until the pool pauses, by at most `most_rows` for each start."""
         recording = self._spec.recording
         first = recording.rows_before(self.steps_done(group))
         wanted = np.where(self._unfinished(group), np.minimum(recording.rows - first, most_rows), 0)
         places = np.arange(wanted.max())
-        due = recording.steps((first[:1] if (first == first[0]).all() else first)[:, None] + places)
+        are_in_step = (first == first[0]).all()
+        due = recording.steps((first[:1] if are_in_step else first)[:, None] + places)
         order = Order(due, wanted, np.empty((len(group), len(places), ROW_POINT + self._model.size)))
         self._source.advance(group, order, pool)
         check_steps_taken(self._spec, group)
         filled = recording.rows_before(self.steps_done(group)) - first
         rows = order.rows.reshape(-1, order.rows.shape[2])
-        if filled.sum() < len(rows):  # the copy would keep all but one core waiting
+        if filled.sum() < len(rows):  # A needless copy would keep all but one core waiting.
             rows = rows.compress((places < filled[:, None]).ravel(), axis=0)
         points = rows[:, ROW_POINT:].reshape(len(rows), *self._model.shape)
         values = self._model.parts(points) | {name: rows[:, at] for name, at in self._from_step().items()}

@@ -1,4 +1,4 @@
-"""What a simulation needs of a source of gradients."""
+"""What a simulation needs of a source of gradients, and the types that pass between the two."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -18,7 +18,9 @@ class Order(NamedTuple):
 
     due: Integers  # (start, row): their steps; (1, row) if all starts share them
     wanted: Integers  # (start): how many of those
-    rows: Floats  # (start, row, ·): where to
+    rows: (
+        Floats  # (start, row, ·): the room for them. A row is the numbers of `Recorded`, and then the point.
+    )
 
 
 class Rows(NamedTuple):
@@ -31,7 +33,7 @@ class Rows(NamedTuple):
 
 
 class Source(Protocol):
-    """Making one checks sizes, and compiles and allocates nothing."""
+    """Runs the descent on one kind of loss. Making one checks sizes, and compiles and allocates nothing."""
 
     fields: Shapes  # what it adds to a start's state; zeros must be valid
     group_size: int  # the most starts that it advances together

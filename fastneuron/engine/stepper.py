@@ -1,4 +1,8 @@
-"""A spec's descent as the kernels take it, and the threads that run it."""
+"""A spec's descent as the kernels take it. Every source builds its step and moves its starts with these.
+
+A source copies a group's state into records of its own (`working_fields`, `put_starts`), runs the loop on
+them with the step that a `Stepper` makes (`run_workers`), and copies them back (`take_starts`).
+"""
 
 import dataclasses
 import math
@@ -24,12 +28,15 @@ from fastneuron.kernels.simd.structs import Code, Constant, Part, Records, as_st
 from fastneuron.spec import Spec
 from fastneuron.spec.schedule import schedule_program
 
-UNLIMITED = 2**62  # steps
-TRAJECTORY = tuple(trajectory_fields(1, 1, 0))
+UNLIMITED = 2**62  # more steps than any run takes
+_TRAJECTORY = tuple(trajectory_fields(width=1, dim=1, moments=0))  # the names alone
 
 
 def _schedule_of(text: str) -> Schedule:
-    """A program numbers its constants right after its inputs, so they can be passed as further inputs."""
+    """A schedule's formula for the kernel, with its constants as arguments and not compiled in.
+
+    That works because a program numbers its constants right after its inputs.
+    """
     program = schedule_program(text)
     return Schedule(Code(dataclasses.replace(program, constants=())), program.constants)
 
@@ -71,7 +78,7 @@ def rule_of(spec: Spec) -> Rule:
 
 
 class Stepper:
-    """The step, on points of this shape. Only so many of a unit's `weights` move, if that is given."""
+    """Makes a spec's step for points of this shape. With `weights`, only a unit's first so many move."""
 
     def __init__(self, spec: Spec, shape: Shape, weights: int | None = None) -> None:
         student, descent = spec.student, spec.descent
@@ -79,9 +86,10 @@ class Stepper:
         self._off_grid = -1 if spec.recording.ends_on_grid else descent.steps
         self._learns_parameter, self._weight_decay = spec.learns_parameter, float(descent.weight_decay)
         # How many of a unit's weights are learned, of its bias's parts and of its output weight's parts.
+        bias_parts = 2 if student.is_complex else 1
         self._learned = (
             weights or 2 * shape.dim,
-            0 if student.bias is False else 1 + student.is_complex,
+            0 if student.bias is False else bias_parts,
             shape.parts if student.kind == "network" and student.learn_outputs else 0,
         )
 
@@ -89,7 +97,8 @@ class Stepper:
     def learned_extras(self) -> list[int]:
         """The places after a unit's weights whose numbers are learned."""
         _, biases, outputs = self._learned
-        return [*range(biases), *[PARAMETER] * self._learns_parameter, *range(OUTPUT, OUTPUT + outputs)]
+        parameter = [PARAMETER] if self._learns_parameter else []
+        return [*range(biases), *parameter, *range(OUTPUT, OUTPUT + outputs)]
 
     @property
     def needs_a_slope(self) -> bool:
@@ -109,7 +118,8 @@ class Stepper:
 
     def _update_for(self, starts: Records) -> Update:
         """The quicker of the two updates that read the gradient from these records."""
-        if isinstance(self.shape.dim, Constant) or has_lanes(starts):
+        has_lanes = starts.array["step"].ndim > 1
+        if isinstance(self.shape.dim, Constant) or has_lanes:
             return self.by_number()
         (weights, biases, outputs), length = self._learned, starts.array["point"].shape[-1]
         decays = np.full(length, np.nan)
@@ -140,15 +150,11 @@ class Stepper:
         return Part(take_step, stepping, index=0)
 
 
-def has_lanes(starts: Records) -> bool:
-    return starts.array["step"].ndim > 1
-
-
 def working_fields(state: State, order: Order) -> dict[str, Floats]:
-    """The state's own trajectory fields, and the places of the rows that each start is to record."""
+    """What the starts' records need to fill the order: views of the state's trajectory, and where rows go."""
     first = np.arange(len(state), dtype=np.float64) * order.due.shape[1]
     due = np.where(order.wanted > 0, order.due[:, 0], -1.0)
-    return {name: state[name] for name in TRAJECTORY} | {
+    return {name: state[name] for name in _TRAJECTORY} | {
         "due": due,
         "length_bound": np.full(len(state), np.inf),
         "row": first,
@@ -157,25 +163,27 @@ def working_fields(state: State, order: Order) -> dict[str, Floats]:
 
 
 def _place_of(starts: Records, name: str, values: Floats) -> Floats:
-    """The part of a field that holds these values. It may have more starts, and spare numbers."""
+    """A view of a field in the shape of `values`. The field may have more starts, and spare numbers."""
     return starts.array[name][tuple(map(slice, values.shape))]
 
 
 def put_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
+    """Copy these fields into records without lanes."""
     for name, values in fields.items():
         _place_of(starts, name, values)[...] = values
 
 
 def take_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
+    """Copy the records back into these fields, in place."""
     for name, values in fields.items():
         values[...] = _place_of(starts, name, values)
 
 
 def run_workers(jobs: Sequence[tuple[Worker, Integers]], pool: Pool) -> None:
-    """Run each worker on its starts. A pause may leave `asked` wrong, so the workers serve one call."""
+    """Run the loop with each worker on its starts. Use a worker once: a pause may leave `asked` wrong."""
     pool.run(lambda job: descend(job[0], job[1].copy()), jobs)
 
 
 def no_order() -> Order:
-    """With it, advancing only compiles."""
+    """An order for no starts. Running the loop on it only compiles the kernels."""
     return Order(np.zeros((0, 1), np.int64), np.zeros(0, np.int64), np.zeros((0, 1, 1)))

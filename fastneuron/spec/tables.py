@@ -1,6 +1,8 @@
 """Every key of a spec, declared once: its form, its limits, its default and its kind.
 
-A new key's default leaves every run as it was. Defaults that may change are in `choices.py`.
+A key's annotation holds its reader from `values.py`, and its `Kind`. Only the optimizers declare their own
+keys elsewhere, on their classes. A new key's default must leave every run as it was. The defaults that may
+change are in `choices.py`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -27,9 +29,9 @@ _Table = TypeVar("_Table", bound="Table")
 class Kind(Enum):
     """What a change of a key means for an existing result. Keys not marked otherwise are IDENTITY."""
 
-    IDENTITY = "identity"  # it is another run
-    HORIZON = "horizon"  # a larger value extends it
-    EXECUTION = "execution"  # nothing
+    IDENTITY = "identity"  # Another value makes another run.
+    HORIZON = "horizon"  # A larger value extends the result.
+    EXECUTION = "execution"  # Any value may go on with the result.
 
 
 class Table(BaseModel):
@@ -37,6 +39,8 @@ class Table(BaseModel):
 
 
 class Units(Table):
+    """The keys that [teacher] and [student] have in common."""
+
     kind: Annotated[str, Read(choice("real", "complex", "network"))] = "real"
     units: Annotated[str, Read(choice("real", "complex"))] = "real"
     width: Annotated[int | None, Read(count(1, 10_000))] = None
@@ -53,6 +57,7 @@ class Units(Table):
 
     @property
     def activation_used(self) -> Activation:
+        """The activation that the key names, or else ReLU for real units and zReLU for complex ones."""
         return activation_of(self.activation or (ZRELU if self.is_complex else RELU).text, self.is_complex)
 
 
@@ -67,6 +72,8 @@ class Teacher(Units):
 
 
 class Student(Units):
+    """A key that gives the start holds a tuple with an entry for each start, or with one for all."""
+
     kind: Annotated[str, Read(choice("real", "complex", "network"))] = "complex"
     weights: Annotated[tuple[Vector, ...] | None, Read(values.weight_starts)] = None
     phase: Annotated[tuple[float | Vector, ...] | None, Read(values.phase_starts)] = None
@@ -100,6 +107,11 @@ class Data(Table):
     @property
     def has_complex_labels(self) -> bool:
         return self.labels == "complex"
+
+    @property
+    def label_parts(self) -> int:
+        """How many real numbers a label has."""
+        return 2 if self.has_complex_labels else 1
 
     @property
     def unit_scale(self) -> float:
@@ -148,6 +160,7 @@ class Descent(Table):
 
     @property
     def optimizer_used(self) -> Optimizer:
+        """The optimizer, with the values of its own keys."""
         kind = OPTIMIZERS[self.optimizer]
         return kind(*(getattr(self, key) for key in kind.own_keys()))
 
@@ -162,7 +175,7 @@ class Record(Table):
 
 
 class Tables(Table):
-    """The keys, each valid by itself."""
+    """All keys of a spec, each valid by itself. A `Spec` also has them checked against each other."""
 
     seed: Annotated[int, Read(values.seed)] = 0
     repeats: Annotated[int, Read(count(1, 10**7)), Kind.HORIZON] = 8
@@ -174,6 +187,7 @@ class Tables(Table):
 
     @classmethod
     def read(cls, keys: Mapping[str, Any]) -> Self:
+        """From dotted keys with their values as written. The first wrong one is refused."""
         for key, value in keys.items():
             check_known(key, value)
         try:
@@ -188,17 +202,19 @@ class Tables(Table):
         return self.student.init_scale or self.data.unit_scale
 
     def value(self, key: str) -> Any:
-        """The value of a dotted key."""
+        """The value of a dotted key. It is None for a key of the teacher if there is none."""
         table, _, name = key.rpartition(".")
         holder = getattr(self, table) if table else self
         return None if holder is None else getattr(holder, name)
 
 
 class Key(NamedTuple):
+    """What is declared of one key."""
+
     kind: Kind
     default: Any
     read: Callable[[Any], Any]  # from a value as it is written; its ValueError ends the key's sentence
-    holds_numbers: bool
+    holds_numbers: bool  # and so may be a formula of other keys
 
 
 def _holds_numbers(annotation: Any) -> bool:
@@ -215,6 +231,7 @@ def _in_stored_order(table: type[Table]) -> list[str]:
 
 
 def _declared(table: type[Table], prefix: str = "") -> Iterator[tuple[str, Key]]:
+    """The dotted name and the declaration of each key in a table, and in the tables within it."""
     for name in _in_stored_order(table):
         field = table.model_fields[name]
         if isinstance(field.default, Table):
@@ -246,6 +263,7 @@ _SYNONYMS = {
 
 
 def nested(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """From dotted keys to a dict for each table."""
     tables: dict[str, Any] = {}
     for key, value in keys.items():
         table, _, name = key.rpartition(".")
@@ -254,6 +272,7 @@ def nested(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_known(key: str, value: Any = None) -> None:
+    """Refuse a dotted key that no spec has, and say what may have been meant."""
     if key in KEYS:
         return
     table, _, name = key.rpartition(".")

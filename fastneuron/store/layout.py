@@ -21,13 +21,13 @@ FORMAT_VERSION = 2
 RUN_FORMAT = "fastneuron run"
 SWEEP_FORMAT = "fastneuron sweep"
 
-OUTCOMES = ("running", "finished", "diverged")
+OUTCOMES = ("running", "finished", "diverged")  # the meanings of a start's `outcome`
 RUNNING, FINISHED, DIVERGED = range(len(OUTCOMES))
 
 
 @dataclass(frozen=True)
 class Variable:
-    """An array in a file. One named after its only dimension is that dimension's scale."""
+    """The declaration of an array in a file. One named after its only dimension is that dimension's scale."""
 
     dimensions: tuple[str, ...]
     shape: tuple[int, ...]
@@ -46,7 +46,7 @@ def outcome_flags(meanings: tuple[str, ...] = OUTCOMES, first: int = RUNNING) ->
 
 
 def new_file(stream: io.RawIOBase) -> h5py.File:
-    # Aligned, so that a write torn between two disk blocks never splits a number.
+    """An empty HDF5 file on a stream. It is aligned, so that a write torn between blocks splits no number."""
     return h5py.File(stream, "w", libver=("earliest", "v108"), alignment_interval=8)
 
 
@@ -61,10 +61,10 @@ class Skeleton(NamedTuple):
 def skeleton_of(
     variables: Mapping[str, Variable], attrs: Mapping[str, Any], old: h5py.File | None
 ) -> Skeleton:
-    """For a run's file. It keeps what a user added to an `old` one.
+    """The skeleton of a run's file. It also holds what a user added to the `old` file, if there is one.
 
     HDF5 takes a quarter of a tiny run's time, and a sweep's cells differ only in their spec. So a skeleton is
-    kept with a placeholder of the spec's length, which HDF5 stores as it is and without a checksum.
+    cached with a placeholder of the spec's length, which HDF5 stores as it is and without a checksum.
     """
     if old:
         return _InMemory(variables, attrs, old).skeleton()
@@ -78,13 +78,13 @@ def skeleton_of(
 
 @lru_cache(16)
 def _kept_skeleton(arguments: bytes) -> Skeleton:
-    """The arguments are pickled, since they hold dicts and arrays, which have no hash."""
+    """The skeleton for (variables, attrs). The pair is pickled, since its dicts and arrays have no hash."""
     variables, attrs = pickle.loads(arguments)
     return _InMemory(variables, attrs, None).skeleton()
 
 
 class _InMemory(io.RawIOBase):
-    """A stream that HDF5 writes a skeleton to."""
+    """A stream that keeps only the pieces written to it. Making one has HDF5 write a skeleton there."""
 
     def __init__(
         self, variables: Mapping[str, Variable], attrs: Mapping[str, Any], old: h5py.File | None
@@ -103,7 +103,7 @@ class _InMemory(io.RawIOBase):
         return Skeleton(self.size, list(self._extents()), self.offsets)
 
     def _extents(self) -> Iterator[tuple[int, bytes]]:
-        """Offsets and their bytes, with near pieces joined so that a small file takes one write."""
+        """What was written, as offsets and bytes. Near pieces are joined, so a small file takes one write."""
         spans: list[list[int]] = []
         for start, end in sorted((offset, offset + len(data)) for offset, data in self._pieces):
             if spans and start <= spans[-1][1] + io.DEFAULT_BUFFER_SIZE:
@@ -141,7 +141,10 @@ class _InMemory(io.RawIOBase):
 
 
 def _create(file: h5py.File, name: str, variable: Variable) -> h5d.DatasetID:
-    # The low-level calls take a third of the time, which counts in a sweep of tiny cells.
+    """Create a contiguous data set that has its place in the file at once, and is not filled.
+
+    h5py's low-level calls take a third of the time, which counts in a sweep of tiny cells.
+    """
     creation, links = h5p.create(h5p.DATASET_CREATE), h5p.create(h5p.LINK_CREATE)
     creation.set_alloc_time(h5d.ALLOC_TIME_EARLY)
     creation.set_fill_time(h5d.FILL_TIME_NEVER)

@@ -21,9 +21,11 @@ from fastneuron.kernels.simd.threads import (
     read,
 )
 
-# A source's answers: it was stopped; the threads should make a pass; the caller of `descend` should have
-# one made elsewhere; the loss and gradient are in the start's record.
-NOTHING, ASKS_THREADS, ASKS_CALLER, READY = range(4)
+# What a source answers when it is asked to evaluate a start.
+NOTHING = 0  # A stop cut it short.
+ASKS_THREADS = 1  # All threads should make a pass for it first.
+ASKS_CALLER = 2  # The caller of `descend` should have that pass made elsewhere.
+READY = 3  # The loss and the gradient are in the start's record.
 
 
 class Worker(Struct):
@@ -33,31 +35,30 @@ class Worker(Struct):
     evaluate: Part  # (index, whether the pass it asked for was made, whether threads idle) → an answer
     serve: Part  # (indices, thread): make this thread's share of their passes, unless the pace says ABORT
     step: Part  # (index) → whether it goes on
-    moved: Part  # (index): lets the source look ahead
-    asked: Array  # (index): its source's last answer, if the pass is to be made before it goes on
-    steps_left: Array  # (index)
+    moved: Part  # (index): what the source does after each step, such as reviewing its lists
+    asked: Array  # (index): the answer that asked for a pass, while the start waits for that; else NOTHING
+    steps_left: Array  # (index): how many more steps it may take
 
 
 @inlined
 def _advance_alone(worker: Worker, index: int, last_release: int) -> None:
     """Advance one start until it is done, paused or waiting.
 
-    RELEASED reaches `last_release` when every start of the round is; it is negative if threads idle anyway.
+    The counter RELEASED reaches `last_release` when the threads have let go of all starts of this round, so
+    the difference tells whether any thread is idle. It is negative if there are fewer starts than threads.
     """
-    thread, served, left, answer = (
-        worker.thread,
-        worker.asked[index] != NOTHING,
-        worker.steps_left[index],
-        READY,
-    )
+    thread, left, answer = worker.thread, worker.steps_left[index], READY
+    served = worker.asked[index] != NOTHING  # A start that waited comes back only once its pass is made.
     while left > 0 and (served or read(thread.pace, 0) == GO):
         idle = thread.peers > 1 and last_release - read(thread.counters, RELEASED) < thread.peers
         answer = call(worker.evaluate, index, served, idle)
         if answer != READY:
             break
-        served, left = False, left - 1 if call(worker.step, index) else 0
+        served = False
+        left = left - 1 if call(worker.step, index) else 0
         call(worker.moved, index)
-    worker.asked[index], worker.steps_left[index] = NOTHING if answer == READY else answer, left
+    worker.asked[index] = NOTHING if answer == READY else answer
+    worker.steps_left[index] = left
 
 
 @kernel
@@ -67,9 +68,9 @@ def descend(worker: Worker, indices: Array) -> None:
     All peers call this, each with its own copy of the indices, and with their counters at 0.
     """
     thread = worker.thread
-    releases = 0  # both CLAIMED and RELEASED rise by one for each start of a crowded round
+    releases = 0  # Both CLAIMED and RELEASED rise by one for each start of a crowded round.
     while True:
-        crowded = len(indices) >= thread.peers  # if not, a start keeps its thread and no counter is touched
+        crowded = len(indices) >= thread.peers  # If not, a start keeps its thread and no counter is touched.
         releases += len(indices) if crowded else 0
         place = thread.number
         while place < len(indices):
@@ -79,7 +80,7 @@ def descend(worker: Worker, indices: Array) -> None:
             increment(thread.counters, RELEASED)
             place = thread.peers + increment(thread.counters, CLAIMED) - (releases - len(indices))
         if thread.number == 0 and read(thread.pace, 0) != GO:
-            increment(thread.counters, LEAVING)  # one thread looks, so that all leave in the same round
+            increment(thread.counters, LEAVING)  # One thread looks, so that all leave in the same round.
         if not meet(thread):
             return
         waiting = 0
@@ -92,6 +93,6 @@ def descend(worker: Worker, indices: Array) -> None:
             return
         call(worker.serve, indices, thread)
         if read(thread.pace, 0) >= ABORT:
-            increment(thread.counters, TORN)
+            increment(thread.counters, TORN)  # The pass may be unfinished, so no thread may use it.
         if not meet(thread) or read(thread.counters, TORN):
             return

@@ -46,11 +46,12 @@ class Optimizer:
     @classmethod
     @cache
     def own_keys(cls) -> tuple[str, ...]:
+        """The keys under [descent] that this optimizer takes, in the order of its constructor."""
         return tuple(field.name for field in fields(cls))
 
     @property
     def gain(self) -> float:
-        """How many step sizes one step's slope moves a parameter in the end."""
+        """How far one step's slope moves a parameter over all updates, in step sizes times the slope."""
         return 1.0
 
     def time(self, t: Real) -> Time:
@@ -60,7 +61,8 @@ class Optimizer:
     def direction(self, t: Time, value: Real, slope: Real, decay: float, first: Real, second: Real) -> Move:
         """What update t subtracts from a parameter's value, in step sizes; and the next moments.
 
-        `slope` is that of the loss alone, and `decay` is this parameter's weight decay.
+        `slope` is that of the loss alone, and `decay` is this parameter's weight decay. `first` and `second`
+        are its moments. The numbers may be lanes, so choose between them with `where`, and not with `if`.
         """
         raise NotImplementedError
 
@@ -112,7 +114,7 @@ class Adam(Optimizer):
         return self.adapted(t, fma(decay, value, slope), first, second)
 
     def adapted(self, t: Time, slope: Real, first: Real, second: Real) -> Move:
-        """The slope's running mean over its running size."""
+        """The slope's running mean over its running root mean square; and the next moments."""
         mean = fma(self.betas[0], first, (1.0 - self.betas[0]) * slope)
         square = fma(self.betas[1], second, (1.0 - self.betas[1]) * slope * slope)
         mean_scale, square_scale = t

@@ -36,8 +36,12 @@ class Recorder(Struct):
 
 @inlined
 def _mean_loss(start: Record, lane: int, loss: float) -> float:
-    """Steps at rest are never added up one by one, so the mean does not depend on where a run was stopped."""
-    steps, moves = lane_of(start.step, lane) + 1.0 - lane_of(start.since, lane), lane_of(start.moves, lane)
+    """The mean loss of the steps since the row before, up to this step, which has this `loss`.
+
+    Steps at rest are counted and never added one by one, so the mean does not depend on where a run stopped.
+    """
+    steps = lane_of(start.step, lane) + 1.0 - lane_of(start.since, lane)
+    moves = lane_of(start.moves, lane)
     return fma(steps - moves, loss, lane_of(start.total, lane)) / steps if moves > 0.0 else loss
 
 
@@ -59,4 +63,5 @@ def record(recorder: Recorder, start: Record, lanes: int) -> None:
         next_step = due_steps[(row + 1) % len(due_steps)] if row + 1 < lane_of(start.end, lane) else -1
         due = with_lane(due, lane, next_step)
         lanes &= lanes - 1
-    start.row, start.due = start.row + where(start.step == start.due, 1.0, 0.0), due
+    start.row += where(start.step == start.due, 1.0, 0.0)
+    start.due = due

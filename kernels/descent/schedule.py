@@ -17,7 +17,7 @@ _ROUNDING = 1e-12  # A factor that is negative by less than this is 0. The spec'
 
 @portable
 def _reciprocal(x: Real) -> Real:
-    """The language's own gives 0 at 0, which would pass for a step."""
+    """1/x, and infinite at 0. The formulas' own gives 0 there, which would pass for a valid step."""
     return 1.0 / x
 
 
@@ -31,6 +31,6 @@ class Schedule(Struct):
 
 @kernel
 def factor_at(schedule: Schedule, t: float) -> float:
-    """What multiplies update t. It is NaN if it is no valid step, which ends the start that takes it."""
+    """The factor on update t. A negative or infinite one becomes NaN, which ends the start that takes it."""
     factor = _evaluate(schedule.code, (t,) + schedule.numbers)[0]  # noqa: RUF005 (Numba cannot unpack there)
     return max(factor, 0.0) if -_ROUNDING < factor < math.inf else math.nan

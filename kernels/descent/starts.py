@@ -1,4 +1,8 @@
-"""The record of a start, which a source and the step share. It may hold one start in each lane."""
+"""The record of a start, which a source and the step share. It may hold one start in each lane.
+
+The source fills its `loss` and `gradient` at its `point`, and the step does the rest. Every field is a float,
+counts and statuses too, so that all of them fit the lanes.
+"""
 
 from typing import NamedTuple
 
@@ -27,7 +31,7 @@ ROW_LOSS, ROW_MEAN, ROW_POINT = 0, 1, len(Recorded._fields)  # places in a row
 
 
 class Shape(Struct):
-    """A model's size. A `Constant` among these compiles a version for it."""
+    """A model's size. A field that is given as a `Constant` is compiled in."""
 
     width: int
     dim: int
@@ -42,12 +46,15 @@ def unit_size(dim: int, parts: int) -> int:
 
 @portable
 def replaced(condition: Truth, new: Real, old: Real) -> Real:
-    """`where`, for a value that goes back to its place. LLVM would mask the store, stalling its reader."""
+    """Like `where`, for a result that is stored back where `old` came from.
+
+    Without the added 0, LLVM would make that a masked store, which stalls the next load of the value.
+    """
     return where(condition, new, old + 0.0)
 
 
 def trajectory_fields(width: int, dim: int, moments: int, parts: int = 1) -> Shapes:
-    """All that a start's future depends on."""
+    """The fields that a start's future depends on, and that a checkpoint therefore keeps."""
     point = (width, unit_size(dim, parts))
     return {
         "step": (),  # the next to evaluate
@@ -71,7 +78,10 @@ def make_starts(
     spare: int = 0,
     more: Shapes | None = None,
 ) -> Records:
-    """Each unit is followed by `spare` unused numbers. A source may add `more` fields."""
+    """`count` records of zeros, each for one start, or for as many as it has `lanes`.
+
+    Each unit is followed by `spare` unused numbers. A source may add `more` fields.
+    """
     point = (width, unit_size(dim, parts) + spare)
     fields = trajectory_fields(width, dim, moments, parts) | {"point": point, "moments": (moments, *point)}
     working: Shapes = {

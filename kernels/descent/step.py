@@ -1,6 +1,7 @@
 """What a start does with its loss and gradient: check, record, update, and come to rest.
 
-It is written without branches on one start's numbers, and so serves one start or one in each lane.
+The step has no branches on one start's numbers, and so serves one start or one in each lane. A `Truth` has
+an answer for each start, so "where" in a docstring means "for which of the starts".
 """
 
 import math
@@ -8,13 +9,7 @@ import math
 from fastneuron.kernels.descent.recording import Recorder, record
 from fastneuron.kernels.descent.rule import Rule, step_size_at, window_at
 from fastneuron.kernels.descent.sizes import squared_output, squared_size, strength_of
-from fastneuron.kernels.descent.starts import (
-    AT_REST,
-    BLOWN_UP,
-    MOVING,
-    Shape,
-    unit_size,
-)
+from fastneuron.kernels.descent.starts import AT_REST, BLOWN_UP, MOVING, Shape, unit_size
 from fastneuron.kernels.descent.update import Update
 from fastneuron.kernels.maths.unit import LARGEST_SIZE, PARAMETER
 from fastneuron.kernels.simd.compiling import inlined, kernel
@@ -23,45 +18,45 @@ from fastneuron.kernels.simd.memory import Array, load
 from fastneuron.kernels.simd.primitives import Real, Truth, fma, sqrt, where
 from fastneuron.kernels.simd.structs import Record, Records, Struct, call
 
-_SAFE_LENGTH = math.sqrt(LARGEST_SIZE) / 2
+_SAFE_LENGTH = math.sqrt(LARGEST_SIZE) / 2  # A point that is known to be shorter need not be measured.
 
 
 class Stepping(Struct):
+    """All that the step needs for a group of starts."""
+
     rule: Rule
     update: Update
     can_rest: bool  # as the optimizer declares
     shape: Shape
     starts: Records
-    count: int
-    bundle: int  # records that step together, so that one's work hides another's latency
+    count: int  # of the records in use
+    bundle: int  # So many records step together, so that one's work hides another's latency.
     recorder: Recorder
     off_grid: int  # the last step if a longer run would not record it, else −1
 
 
 @inlined
 def _may_be_stuck(stepping: Stepping, point: Array, unit: int, size: Real) -> Truth:
-    """Where no sample can move a unit whose weights and bias have this size."""
+    """Where no sample can move this unit, given that the size of its weights and bias is 0 or not."""
     is_shut = load(point, (unit, 2 * stepping.shape.dim + PARAMETER)) == stepping.rule.shut_parameter
     return is_shut | ((size == 0.0) & stepping.rule.is_stuck_at_zero)
 
 
 @inlined
 def _stays(stepping: Stepping, start: Record, step_size: Real, still: Truth) -> Truth:
-    """Where a start that this step left as it was will never move again."""
+    """Where a start will never move again. `still` says where this step has left it as it was."""
     rule, shape, point = stepping.rule, stepping.shape, start.point
     time, strength = start.step + 1.0, strength_of(shape, point)
     still &= time >= rule.never_grows_from  # A larger step may move what this one did not.
     last_size = where(time >= rule.constant_from, step_size, 0.0)
     for unit in range(shape.width):
-        if rule.per_batch > 0.0:  # the next batch may move it, unless no sample can
+        if rule.per_batch > 0.0:  # The next batch may move it, unless no sample can.
             still &= _may_be_stuck(
                 stepping, point, unit, squared_size(point, unit, 2 * shape.dim + PARAMETER)
             )
-        else:  # a shrinking step narrows the automatic window, and with it the gradient may change
-            parameter, output = (
-                load(point, (unit, 2 * shape.dim + PARAMETER)),
-                squared_output(shape, point, unit),
-            )
+        else:  # A shrinking step narrows the automatic window, and with it the gradient may change.
+            parameter = load(point, (unit, 2 * shape.dim + PARAMETER))
+            output = squared_output(shape, point, unit)
             last_window = window_at(rule, last_size, parameter, output, strength)
             still &= window_at(rule, step_size, parameter, output, strength) == last_window
     return still & stepping.can_rest
@@ -79,15 +74,20 @@ def _is_sound(shape: Shape, start: Record) -> Truth:
 
 @inlined
 def _step(stepping: Stepping, start: Record) -> Truth:
+    """Take one step of an evaluated start, and record its row if one is due. Returns where more are wanted.
+
+    Most steps only update. The others are *eventful*: the start is due, at rest, or may have blown up.
+    """
     step, loss, due = start.step, start.loss, start.due
-    live = wanted = due >= step
+    live = wanted = due >= step  # A start is live if it wants this step and has not blown up.
     is_safe = fma(loss, 0.0, start.length_bound) < _SAFE_LENGTH  # The sum is NaN if the loss is not finite.
     moving = wanted & (start.status == MOVING)
     eventful = mask_bits(wanted) ^ mask_bits(moving & is_safe & (due > step))
     if seldom(eventful):
         if mask_bits(wanted & ~is_safe):
             live &= _is_sound(stepping.shape, start)
-        start.status, start.due = where(wanted & ~live, BLOWN_UP, start.status), where(live, start.due, -1.0)
+        start.status = where(wanted & ~live, BLOWN_UP, start.status)
+        start.due = where(live, start.due, -1.0)
         moving &= live
         record(stepping.recorder, start, mask_bits(live & (due == step)))
 
@@ -106,10 +106,13 @@ def _step(stepping: Stepping, start: Record) -> Truth:
 
     if mask_bits(still):
         rests = _stays(stepping, start, step_size, still)
-        start.status, waits = where(rests, AT_REST, start.status), still & ~rests
+        start.status = where(rests, AT_REST, start.status)
+        waits = still & ~rests
         start.total += where(waits, loss, 0.0)  # Its loss may yet change, so this one must be added now.
         start.moves += where(waits, 1.0, 0.0)
-    closes_mean, goes_on = live & (due == step) & (step != stepping.off_grid), start.due > step
+    # A last row off the grid leaves the mean open, since an extended run drops that row.
+    closes_mean = live & (due == step) & (step != stepping.off_grid)
+    goes_on = start.due > step
     start.since = where(closes_mean, step + 1.0, start.since)
     start.total, start.moves = where(closes_mean, 0.0, start.total), where(closes_mean, 0.0, start.moves)
     start.step = where(goes_on & (start.status == AT_REST), start.due, where(live, step + 1.0, step))
@@ -139,9 +142,10 @@ def _put_factors(stepping: Stepping, first: int, end: int) -> None:
 @kernel
 def take_step(stepping: Stepping, index: int) -> bool:
     """Step a bundle of starts. One at rest goes straight to its next row. Returns whether any wants more."""
-    going_on, first, end = 0, index * stepping.bundle, min((index + 1) * stepping.bundle, stepping.count)
+    first, end = index * stepping.bundle, min((index + 1) * stepping.bundle, stepping.count)
     if stepping.rule.has_schedule:  # This comes first, since a call within the step would slow every run.
         _put_factors(stepping, first, end)
+    going_on = 0
     for place in range(first, end):
         going_on |= mask_bits(_step(stepping, stepping.starts[place]))
     return going_on != 0

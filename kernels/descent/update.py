@@ -21,8 +21,9 @@ from fastneuron.kernels.simd.structs import Record, Struct, method
 Arrays = tuple[Array, Array, Array]  # a point and its two moments
 
 _COLLAPSED_WEIGHT = math.sqrt(COLLAPSED_SIZE)
-_NEGLIGIBLE_MOMENT = 1e-290  # a decaying moment ends here, short of the slow subnormal numbers
+_NEGLIGIBLE_MOMENT = 1e-290  # A smaller moment becomes 0, before it decays into the slow subnormal numbers.
 
+# The optimizers' module loads no Numba, so their public methods are made known to it here.
 for _kind in OPTIMIZERS.values():
     for _name, _function in inspect.getmembers(_kind, inspect.isfunction):
         if not _name.startswith("_"):
@@ -34,7 +35,7 @@ class Update(Struct):
 
     rule: Rule
     optimizer: Optimizer
-    moments: int
+    moments: int  # how many the optimizer keeps
     shape: Shape
     learns_parameter: bool
     weights: int  # The first so many of a unit's weights are learned,
@@ -43,7 +44,7 @@ class Update(Struct):
 
     @method
     def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
-        """Update with the step size `rate`. Returns the sum of the sizes of all its changes."""
+        """Update the `moving` starts, with the step size `rate`. Returns the sum of all changes' sizes."""
         raise NotImplementedError
 
     @method
@@ -67,13 +68,14 @@ class Update(Struct):
 
 @inlined
 def _arrays_of(update: Update, start: Record) -> Arrays:
-    """The point stands in for a moment that the optimizer does not keep."""
+    """The point and its two moments. Another array stands in for a moment that is not kept."""
     first = start.moments[0] if update.moments > 0 else start.point
     return start.point, first, start.moments[1] if update.moments > 1 else first
 
 
 @inlined
 def _keep_moment(moments: Array, place: int | tuple[int, int], moment: Real, moving: Truth) -> Real:
+    """Store the new moment of the moving starts. Returns the size of its change."""
     old = load(moments, place)
     kept = replaced(moving, where(abs(moment) < _NEGLIGIBLE_MOMENT, 0.0, moment), old)
     store(moments, place, kept)
@@ -112,7 +114,10 @@ def _move(
 
 @inlined
 def _finish_unit(update: Update, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
-    """Update the activation's parameter, and set the unit to zero if it has all but vanished."""
+    """Update the activation's parameter, and return the size of that change as `_move` does.
+
+    It also sets the unit's weights and bias to 0 if they are so small that their squares would underflow.
+    """
     point, place, change = start.point, 2 * update.shape.dim + PARAMETER, like(rate, 0.0)
     if update.learns_parameter:
         arrays, slope = _arrays_of(update, start), load(start.gradient, (unit, place))
@@ -125,12 +130,13 @@ def _finish_unit(update: Update, start: Record, unit: int, time: Time, rate: Rea
 
 
 class ByNumber(Update):
-    """One number after another. It serves a start in each lane, and a point whose size is compiled in."""
+    """Updates one number after another. It suits a start in each lane, and a point of a compiled-in size."""
 
     weight_decay: float
 
     @method
     def move_weights(self, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
+        """The part of `apply` that updates one unit's weights."""
         arrays, change = _arrays_of(self, start), like(rate, 0.0)
         for k in range(self.weights):
             slope = self.weight_slope(start, unit, k)
@@ -154,29 +160,34 @@ class ByNumber(Update):
 
 
 class ByTiles(ByNumber):
-    """One thread's own, for one sample in each lane. The slopes in a unit's weights are Σ factor·sample."""
+    """The update for a start in each lane, each on one sample. Every thread needs its own.
 
-    lines: int
+    The source does not write out the slopes in a unit's weights. They are Σ factor·sample over the *lines*:
+    the sample itself and, for a complex unit, its copy that is turned by a right angle.
+    """
+
+    lines: int  # 1 or 2
     factors: Array  # (unit, line, LANES)
     samples: Array  # (line, number, LANES)
 
     @method
     def weight_slope(self, start: Record, unit: int, k: int) -> Real:
         slope = load(self.factors, (unit, 0)) * load(self.samples, (0, k))
-        return (
-            fma(load(self.factors, (unit, 1)), load(self.samples, (1, k)), slope)
-            if self.lines == 2
-            else slope
-        )
+        if self.lines == 2:
+            slope = fma(load(self.factors, (unit, 1)), load(self.samples, (1, k)), slope)
+        return slope
 
 
 class ByFactors(ByNumber):
-    """The same for one start, whose units fill whole runs of LANES numbers."""
+    """Like `ByTiles`, but for one start, whose weights it updates in runs of LANES numbers.
+
+    Each unit must be padded to whole runs.
+    """
 
     lines: int
     factors: Array  # (unit, line)
     samples: Array  # (line, 1): their addresses
-    kind: Array  # like those rows
+    kind: Array  # an array with the dtype of those samples
     skips_units: bool  # whether a unit without a slope stays as it is, and is long enough to look for that
 
     @method
@@ -194,16 +205,12 @@ class ByFactors(ByNumber):
             return 0.0
         point, first, second = _arrays_of(self, start)
         runs = in_runs(point[unit]), in_runs(first[unit]), in_runs(second[unit])
-        x, turned = (
-            row_at(load(self.samples, (0, 0)), self.kind),
-            row_at(load(self.samples, (1, 0)), self.kind),
-        )
-        changes, whole = broadcast(0.0), self.weights // LANES
+        x = row_at(load(self.samples, (0, 0)), self.kind)
+        turned = row_at(load(self.samples, (1, 0)), self.kind)
+        changes, whole, all_lanes = broadcast(0.0), self.weights // LANES, count_from(0) < LANES
         for run in range(whole):
             slope = _combined(self.lines, along, x, across, turned, run * LANES)
-            changes += _move(
-                self, time, runs, run, slope, self.weight_decay, False, rate, count_from(0) < LANES
-            )
+            changes += _move(self, time, runs, run, slope, self.weight_decay, False, rate, all_lanes)
         if whole * LANES < self.weights:
             slope = _combined(self.lines, along, x, across, turned, whole * LANES)
             is_weight = count_from(whole * LANES) < self.weights
@@ -213,15 +220,16 @@ class ByFactors(ByNumber):
 
 @inlined
 def _combined(lines: int, along: float, x: Array, across: float, turned: Array, k: int) -> Real:
+    """The slopes in LANES weights from k on: along·x, plus across·turned if there are two lines."""
     slope = along * load_run(x, k)
     return fma(across, load_run(turned, k), slope) if lines == 2 else slope
 
 
 class ByRun(Update):
-    """One start's numbers, LANES at a time."""
+    """Updates one start's point as a flat list, in runs of LANES numbers that may span several units."""
 
-    # The weight decay of each of a unit's numbers, or NaN for one that is left alone. The list then begins
-    # again, for LANES more.
+    # The weight decay of each of a unit's numbers, or NaN for one that the runs leave alone: a held number,
+    # or the activation's parameter. The list then begins again, for LANES more.
     decays: Array
     advance: int  # how far a run moves on in that list
 
@@ -233,12 +241,15 @@ class ByRun(Update):
         runs, slopes = (in_runs(point), in_runs(first), in_runs(second)), in_runs(start.gradient)
         length, k, changes = point.shape[1], 0, broadcast(0.0)
         for run in range(len(runs[0])):
-            decay, k = load_run(self.decays, k), k + self.advance
-            changes += _move(self, time, runs, run, load(slopes, run), decay, False, rate, decay == decay)
+            decay = load_run(self.decays, k)
+            is_moved = decay == decay  # It is false for NaN.
+            changes += _move(self, time, runs, run, load(slopes, run), decay, False, rate, is_moved)
+            k += self.advance
             k -= length if k >= length else 0
         rest, change = (flat(point), flat(first), flat(second)), total(changes)
         for place in range(len(runs[0]) * LANES, point.size):
-            own_decay, k = load(self.decays, k), k + 1
+            own_decay = load(self.decays, k)
+            k += 1
             if own_decay == own_decay:
                 slope = load(flat(start.gradient), place)
                 change += _move(self, time, rest, place, slope, own_decay, False, rate, True)
