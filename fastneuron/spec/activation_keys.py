@@ -12,6 +12,7 @@ from fastneuron.spec.values import shown
 
 
 def _with_activations(spec: Tables) -> dict[str, Student | Teacher]:
+    """Those of the two tables that have their key `activation` set, by name."""
     tables = {"teacher": spec.teacher, "student": spec.student}
     return {name: table for name, table in tables.items() if table and table.activation}
 
@@ -24,10 +25,8 @@ def completed(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
     keys = dict(given)
     for name, table in _with_activations(draft).items():
         activation, kind_key = table.activation_used, f"{name}.{table.kind_key}"
-        kind, setting = (
-            "complex" if activation.is_complex else "real",
-            f"{name}.activation = {shown(table.activation)}",
-        )
+        kind = "complex" if activation.is_complex else "real"
+        setting = f"{name}.activation = {shown(table.activation)}"
         if draft.data.file and name == "teacher":
             continue  # The key does not apply, and is refused as such.
         if kind_key in given and activation.is_complex != table.is_complex:
@@ -44,7 +43,7 @@ def completed(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_formulas(spec: Tables) -> None:
-    """Refuse one that jumps or has no value somewhere, at the spec's own parameters."""
+    """Refuse an activation that jumps or has no value somewhere, at the spec's own parameters."""
     for name, table in _with_activations(spec).items():
         parameters = np.hstack(
             table.parameter if isinstance(table.parameter, tuple) else [table.parameter or 0]

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 INIT_SCALE, STEP_SIZE = "student.init_scale", "descent.step_size"
 CHOSEN_KEYS = frozenset({INIT_SCALE, STEP_SIZE})
-_FULL_SCALE_WIDTH = 32
+_FULL_SCALE_WIDTH = 32  # A wider network starts with smaller weights.
 _SCALES = 1e-50, 1e50  # the range of a start that was moved
-_SHALLOWEST, _STEEPEST = 0.24, 2.1  # a start's squared slope, as a multiple of the last one
+_SHALLOWEST, _STEEPEST = 0.24, 2.1  # the limits of a start's squared slope, over that at the last size
 
 
 def with_choices(spec: "Spec", keys: Collection[str], facts_of: FactsOf) -> "Spec":
-    """The spec with today's values for these of CHOSEN_KEYS."""
+    """The spec with this release's values for `keys`, which are some of the CHOSEN_KEYS."""
     spec = spec.changed({INIT_SCALE: _usual_scale(spec)} if INIT_SCALE in keys else {}, keys)
     # A gated unit has the same slopes at every size, so its start needs no reading of a file.
     may_move_start = INIT_SCALE in keys and not spec.student.activation_used.is_gated
@@ -39,7 +39,7 @@ def with_choices(spec: "Spec", keys: Collection[str], facts_of: FactsOf) -> "Spe
 
 
 def _rungs_to_move(journey: Journey) -> int:
-    """How far the usual start must grow or shrink, so that one step size suits the start and the end."""
+    """By how many factors of RUNG the usual start must grow, so that one step size suits the whole run."""
 
     def steepness(size: float) -> float:
         return journey.unit.response(size).slope / last_slope

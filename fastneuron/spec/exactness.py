@@ -1,4 +1,8 @@
-"""Which loss over the whole population a spec has, and why it has no exact one."""
+"""Which loss over the whole population a spec has, and why it has no exact one.
+
+An exact `Method` gives the loss and its gradient, as population mode needs. Some specs without one still have
+the loss alone, from sums along lines.
+"""
 
 import itertools
 
@@ -15,6 +19,7 @@ def _has_gaussian_teacher(spec: Tables) -> bool:
 
 
 def _method_of_activations(spec: Tables) -> Method | None:
+    """The method that the activations, the biases and the data allow, whatever the teacher's size."""
     if spec.teacher is None or not _has_gaussian_teacher(spec) or spec.data.has_complex_labels:
         return None
     has_bias = bool(spec.teacher.bias or spec.student.bias)
@@ -22,7 +27,7 @@ def _method_of_activations(spec: Tables) -> Method | None:
 
 
 def _largest_norm(teacher: Teacher, spec: Tables) -> float:
-    """Of the teacher's weights times the inputs' scales. For random weights it is a bound."""
+    """The length of the teacher's longest unit, times the inputs' scales. It is a bound for random ones."""
     scales = np.array(spec.data.scales or [1.0])
     inputs = 2 * spec.data.dim
     if not teacher.weights or len(teacher.weights) % inputs or len(scales) not in (1, spec.data.dim):
@@ -32,16 +37,17 @@ def _largest_norm(teacher: Teacher, spec: Tables) -> float:
 
 
 def _teacher_suits_series(teacher: Teacher, spec: Tables) -> bool:
-    """It is judged at the largest norm, with the extreme biases and parameters."""
+    """Whether the teacher's Hermite series is short at its largest norm and extreme biases and parameters."""
     activation, norm = teacher.activation_used, _largest_norm(teacher, spec)
-    biases = teacher.biases or (_DRAWN_BIASES if teacher.bias is True else (teacher.bias or [0.0])[0])
-    parameters = activation.usual_parameter or 0.0 if teacher.parameter is None else teacher.parameter
+    common_bias = _DRAWN_BIASES if teacher.bias is True else (teacher.bias or [0.0])[0]
+    biases = teacher.biases or common_bias
+    parameters = (activation.usual_parameter or 0.0) if teacher.parameter is None else teacher.parameter
     extremes = ({float(np.min(each)), float(np.max(each))} for each in (np.real(biases), parameters))
     return all(has_short_series(activation, norm, *each) for each in itertools.product(*extremes))
 
 
 def method_of(spec: Tables) -> Method | None:
-    """The one that gives the exact loss and its gradient, if any does."""
+    """The method that gives the exact loss and its gradient, if any does."""
     method = _method_of_activations(spec)
     if method is Method.SERIES and spec.teacher and not _teacher_suits_series(spec.teacher, spec):
         return None

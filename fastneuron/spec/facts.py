@@ -45,15 +45,15 @@ def rounding_of(spec: Spec, loss: str) -> float:
 
 def noise_loss(spec: Spec) -> float:
     """What label noise adds to a loss on samples. Complex labels have it in both parts."""
-    return spec.data.noise**2 / 2 * (1 + spec.data.has_complex_labels)
+    return spec.data.noise**2 / 2 * spec.data.label_parts
 
 
 def held_parameters(spec: Spec) -> NDArray[np.float64] | None:
     """The values of a formula's p that the student's units keep. None means that any value can occur."""
     student = spec.student
-    return (
-        np.unique(np.hstack(student.parameter)) if student.parameter and not student.learn_parameter else None
-    )
+    if student.learn_parameter or not student.parameter:
+        return None
+    return np.unique(np.hstack(student.parameter))
 
 
 def can_represent(spec: Spec) -> bool:
@@ -68,7 +68,7 @@ def can_represent(spec: Spec) -> bool:
     if student.kind == "network" and student.learn_outputs:
         return (student.width or 1) >= len(_outputs_in_use(teacher, teacher.output_weights))
     if student.kind == "network" and not student.output_weights:
-        return False  # the held output weights are random, and may lack a sign
+        return False  # The held output weights are random, and may lack a sign.
     wanted = _kinds_of_output(teacher, teacher.output_weights, spec)
     held = [_kinds_of_output(student, outputs, spec) for outputs in student.output_weights or [None]]
     # A unit that is not needed cannot lose a held output weight, so it must be silent without weights.
@@ -91,12 +91,12 @@ def _has_activation_of(teacher: Teacher, spec: Spec) -> bool:
         return is_alike and has_outputs and set(spec.student.parameter or ()) == {teacher.parameter}
     activations = spec.student.activation_used, teacher.activation_used
     taught = teacher.phase or teacher.parameter or 0.0
-    return bool(
-        np.isfinite(matching_parameters(*activations, taught, spec.data.has_complex_labels, held)).all()
-    )
+    matching = matching_parameters(*activations, taught, spec.data.has_complex_labels, held)
+    return bool(np.isfinite(matching).all())
 
 
 def _outputs_in_use(table: Student | Teacher, outputs: Outputs | None) -> NDArray[np.complex128]:
+    """The output weight of each of the table's units, but for those that are 0."""
     each = np.broadcast_to(np.asarray(outputs or 1.0, np.complex128), table.width or 1)
     return each[each != 0]
 

@@ -12,13 +12,15 @@ from fastneuron.spec.tables import Tables
 
 
 class Journey(NamedTuple):
+    """Estimates of a typical unit at the first step and at the last, on which the chosen defaults rest."""
+
     unit: Unit
     learns_outputs: bool
-    first_outputs: float  # Σ|o|²
+    first_outputs: float  # Σ|o|² at the start
     first_length: float
     first_size: float
     spread: float  # A rare random start is so many times as large as a typical one, or as small.
-    needed_product: float  # |o|·length, with which one unit is as large as the labels. A held o counts as 1.
+    needed_product: float  # |o|·length of one unit as large as the labels. A held o counts as 1.
     last_size: float
 
     @classmethod
@@ -29,6 +31,7 @@ class Journey(NamedTuple):
         length = _first_length(spec)
         # The fewer the directions in which the inputs vary, the more do random starts differ in size.
         spread = 1 + 2 * math.sqrt(sizes.strongest / sizes.typical / (2 * spec.data.dim))
+        # The doubled mean square that the unit must give, beyond its own output at z = 0.
         wanted = sizes.varying + 2 * (sizes.offset - unit.offset) ** 2
         if student.activation or spec.data.has_complex_labels:
             # A unit may fit the noise too. The steps of ReLU and zReLU on real labels were fitted without it.
@@ -45,6 +48,7 @@ class Journey(NamedTuple):
 
     @property
     def last_length(self) -> float:
+        """The length that the labels need. A learned o takes half of the product's growth."""
         return math.sqrt(self.needed_product) if self.learns_outputs else self.needed_product
 
     @property
@@ -54,11 +58,12 @@ class Journey(NamedTuple):
 
     @property
     def response(self) -> Response:
-        """The largest of each number on the way."""
+        """The largest of each number of the unit's response, over the sizes that it passes."""
         return self.unit.response(self.first_size, self.first_size * self.spread, self.last_size)
 
 
 def _first_length(spec: Tables) -> float:
+    """The typical length of a unit at the start. Of several given starts, the longest counts."""
     student = spec.student
     if student.weights:
         longest = max(math.hypot(*start) for start in student.weights)
@@ -69,6 +74,7 @@ def _first_length(spec: Tables) -> float:
 
 
 def _first_bias(spec: Tables) -> float:
+    """The largest |b| that any unit of any start begins with."""
     student = spec.student
     if isinstance(student.bias, tuple):
         return max(math.hypot(*start) for start in student.bias)

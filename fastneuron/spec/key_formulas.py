@@ -25,7 +25,7 @@ _SCHEDULE = "descent.schedule"  # It is the one key that is text and yet may nam
 
 
 class Idle(NamedTuple):
-    """In place of the default of a key that does not apply."""
+    """Stands in for the default of a key that does not apply."""
 
     reason: str
 
@@ -66,6 +66,7 @@ class _Attempt:
     """All formulas, worked out with these defaults. The keys of those that fail are left out."""
 
     def __init__(self, given: Keys, named: Mapping[str, set[str]], defaults: Keys) -> None:
+        """`named` has the keys that each formula names."""
         self._given, self._named, self._defaults = given, named, defaults
         self.keys = {key: value for key, value in given.items() if key not in named}
         self.failures: list[BadInput] = []
@@ -113,6 +114,7 @@ def _alone(key: str, value: Any) -> Any:
 
 
 def _read(key: str, value: Any, subject: str) -> Any:
+    """The value as the key's reader gives it. A refusal begins with `subject`."""
     try:
         return KEYS[key].read(value)
     except ValueError as error:
@@ -136,6 +138,7 @@ def _with_numbers(value: Any, numbers: Mapping[str, complex]) -> Any:
 
 @lru_cache(1024)
 def _keys_in(key: str, text: str) -> frozenset[str]:
+    """The keys that one text in the value of `key` names. A formula with any other name is refused."""
     own = {"t"} if key == _SCHEDULE else set()
     names = variables_in(text) - own
     keys = frozenset(names & KEYS.keys())
@@ -149,7 +152,7 @@ def _keys_in(key: str, text: str) -> frozenset[str]:
 
 
 def _advice(key: str, name: str) -> str:
-    """For a name that is no key."""
+    """What to write in place of a name that is no key, in the formula of `key`."""
     if key == _SCHEDULE and "." not in name:
         return 'write a formula in the step t and in keys named in full, such as "min(t/descent.steps, 1)"'
     return f"only {_SCHEDULE} depends on t" if name == "t" else suggestion_for(name[:80])

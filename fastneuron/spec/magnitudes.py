@@ -29,17 +29,17 @@ class Magnitudes(NamedTuple):
 
     @property
     def labels(self) -> float:
-        """That of y, also doubled."""
+        """The whole mean square of y, doubled as `varying` is."""
         return self.varying + 2 * self.offset**2
 
     @property
     def are_usable(self) -> bool:
-        """No choice helps on inputs that are all zero, or whose loss overflows."""
+        """Whether defaults can rest on these. They cannot if all inputs are zero, or the loss overflows."""
         return 0 < self.typical < math.inf and self.labels < math.inf
 
 
 def of_teacher(spec: Tables) -> Magnitudes:
-    """Estimates for a teacher whose units point in any directions."""
+    """The magnitudes of drawn samples. Those of the labels take the teacher's units to be at right angles."""
     teacher, dim = spec.teacher, spec.data.dim
     assert teacher
     squares = [scale**2 for scale in spec.data.scales or (1.0,)]
@@ -60,7 +60,10 @@ def of_teacher(spec: Tables) -> Magnitudes:
 
 
 def mean_square_of_sum(sizes: NDArray[np.float64], likeness: float = 1.0) -> float:
-    """That of units at right angles, with these root mean squares and the correlation `likeness`/π."""
+    """The mean square of a sum of units with these root mean squares.
+
+    Any two have the correlation `likeness`/π, which is 1/π for ReLUs at right angles.
+    """
     return float((1 - likeness / math.pi) * np.square(sizes).sum() + likeness * sizes.sum() ** 2 / math.pi)
 
 
@@ -72,12 +75,13 @@ class FileFacts:
         self._sizes = cache(partial(read_sizes, path))
 
     def sizes(self, in_pairs: bool) -> Sizes:
+        """The file's sizes. With `in_pairs`, as for a complex student, an odd count of columns is refused."""
         return self._sizes(in_pairs)
 
     @cached_property
     @np.errstate(all="ignore")  # Samples whose squares overflow get infinite magnitudes.
     def magnitudes(self) -> Magnitudes:
-        """From one pass over the training samples, in little memory for any number of columns."""
+        """The magnitudes of the training samples, from one pass that takes little memory at any dimension."""
         with open_samples(self.path) as file:
             columns, samples = 2 * file.sizes.dim, file.sizes.samples
             probes = np.linalg.qr(np.random.default_rng(0).normal(size=(columns, min(columns, _PROBES))))[0]

@@ -26,11 +26,12 @@ class Span(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Whether the space is kept as it is. A reduced step needs room for weights, moments and slopes."""
+        """Whether the space is too small to reduce, which needs room for weights, moments and slopes."""
         return self.space <= self.taught + 3 * self.width
 
     @property
     def size(self) -> int:
+        """How many coordinates a result's weights have."""
         return self.space if self.is_whole else self.taught + self.width
 
     def dim_for(self, size: int) -> int:
@@ -47,7 +48,7 @@ def weights_dim(spec: Tables) -> int:
 
 
 def check(spec: Tables) -> None:
-    """Refuse a dimension that needs `data.reduced`, and with it all that a rotation would change."""
+    """Refuse a dimension that needs `data.reduced` if that is off, and what a rotation changes if on."""
     data, remedy = spec.data, "or set data.reduced = false"
     if not data.reduced:
         if data.dim > LARGEST_PLAIN_DIM:

@@ -1,4 +1,9 @@
-"""One run's spec, checked and with every default filled in."""
+"""One run's spec, checked and with every default filled in.
+
+The keys that a user gives go through four stages. Formulas of other keys are worked out. The keys are read,
+with those that they imply, which gives a *draft*. The draft is *completed* with the defaults that depend on
+other keys, and checked. Last, the step size and the start's scale are *chosen*, if they are unset.
+"""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -38,15 +43,16 @@ _recording = lru_cache(16)(Recording)  # The cells of a sweep share one, with it
 
 
 class Spec(Tables):
-    """Make one with `load_spec` or `Spec.from_toml`. A key that does not apply keeps its default."""
+    """A whole, valid spec, from `load_spec` or `from_toml`. A key that does not apply keeps its default."""
 
     @classmethod
     def from_keys(
         cls, keys: Mapping[str, Any], facts_of: FactsOf = FileFacts, start: Mapping[str, Any] | None = None
     ) -> "Spec":
-        """From the dotted keys that a user gives.
+        """The spec of the dotted keys that a user gives. `facts_of` reads data.file.
 
-        With student.start_from, the checks and the defaults look at the keys of `start` in its place.
+        With student.start_from, `start` has keys such as student.weights that stand for the result which it
+        names. The check of the activation and the chosen defaults look at those.
         """
         given, named = worked_out(_set_keys(keys), partial(cls._defaults, facts_of, start))
         spec = cls._completed(*_drafted(given, facts_of, rules.check_all_apply))
@@ -58,6 +64,7 @@ class Spec(Tables):
     def _with_choices(
         self, given: Collection[str], facts_of: FactsOf, start: Mapping[str, Any] | None
     ) -> "Spec":
+        """This spec with its activations checked, and with chosen values for the CHOSEN_KEYS not `given`."""
         chosen = CHOSEN_KEYS.difference(given, rules.keys_not_applying(self))
         begun = self.changed(start, chosen) if start else self
         activation_keys.check_formulas(begun)
@@ -72,7 +79,10 @@ class Spec(Tables):
         given: dict[str, Any],
         wanted: Collection[str],
     ) -> dict[str, Any]:
-        """The values of some unset keys, for formulas. The `given` ones may be incomplete, and disagree."""
+        """The defaults of the `wanted` keys, which formulas name. One that does not apply gets an `Idle`.
+
+        The `given` keys are those worked out so far, so they may be incomplete and may disagree.
+        """
         draft, given = _drafted(given, facts_of, lambda *_: None)
         spec, idle = cls.read(rules.dependent_defaults(draft) | given), rules.keys_not_applying(draft)
         if CHOSEN_KEYS.intersection(wanted):
@@ -92,14 +102,14 @@ class Spec(Tables):
         spec = cls._completed(draft, given)
         if text.startswith(_MARK):
             return spec.changed({}, text.partition("\n")[0].removeprefix(_MARK).split())
-        if omitted := {
-            key: value for key, value in unmarked.omitted_values(spec).items() if key not in given
-        }:
-            return cls._completed(draft, given | omitted)
-        return spec
+        omitted = {key: value for key, value in unmarked.omitted_values(spec).items() if key not in given}
+        return cls._completed(draft, given | omitted) if omitted else spec
 
     def with_stored_numbers(self, numbers: Mapping[str, float], beginning: str) -> Self | None:
-        """What `from_toml` would give, had this spec's text held these numbers; None if only it can tell."""
+        """What `from_toml` would give if this spec's text held these numbers, found without parsing it.
+
+        `beginning` is how that text begins. It returns None if only `from_toml` can tell.
+        """
         is_marked = beginning.startswith(_MARK)
         spec = self.changed(numbers, None if is_marked else ())
         if not is_marked:
@@ -111,6 +121,7 @@ class Spec(Tables):
 
     @classmethod
     def _completed(cls, draft: Tables, given: dict[str, Any]) -> Self:
+        """The `given` keys, which `draft` holds as read, with their dependent defaults, and checked."""
         spec = cls.read(rules.dependent_defaults(draft) | given)
         if spec.data.file:
             spec = spec.model_copy(update={"teacher": None})
@@ -119,7 +130,10 @@ class Spec(Tables):
 
     @cached_property
     def chosen(self) -> frozenset[str]:
-        """The keys whose values fastneuron chose, as the user left them unset. Equality ignores this."""
+        """The keys whose values fastneuron chose, as the user left them unset. Equality ignores this.
+
+        `changed` sets it for most specs. It is worked out here only for a stored spec that does not say.
+        """
         return unmarked.keys_left_unset(self) - rules.keys_not_applying(self).keys()
 
     def changed(self, keys: Mapping[str, Any], chosen: Iterable[str] | None = None) -> Self:
@@ -134,12 +148,16 @@ class Spec(Tables):
         return spec
 
     def continuing(self, stored: "Spec") -> Self:
-        """This spec as it goes on with a result of the same run: with that result's own values."""
+        """This spec with the identity of the `stored` one, whose result it is to go on with.
+
+        The two are the same run, but may differ in their chosen values and by rounding.
+        """
         kept = (key for key in stored.settings().keys() | stored.chosen if key != "data.file")
         identity = {key: stored.value(key) for key in kept if KEYS[key].kind is Kind.IDENTITY}
         return self.changed(identity, self.chosen | stored.chosen)
 
     def to_toml(self) -> str:
+        """The text that a result stores. Its first line is a comment that names the `chosen` keys."""
         return f"{' '.join([_MARK, *sorted(self.chosen)])}\n{tomli_w.dumps(nested(self.settings()))}"
 
     def settings(self) -> dict[str, Any]:
@@ -171,6 +189,7 @@ class Spec(Tables):
 
     @property
     def has_population_loss(self) -> bool:
+        """Whether the loss over the population can be computed, be it exactly or by sums along lines."""
         return exactness.has_population_loss(self)
 
     @property
@@ -207,22 +226,22 @@ def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
 
 
 def keys_of(source: Source | Spec, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A source's dotted keys with the overrides applied, less those that a new mode or origin makes idle."""
     keys = source.settings() if isinstance(source, Spec) else overridden({}, read_source(source))
     if (mode := str(overrides.get("data.mode")).lower()) in rules.IDLE_IN_MODE:
         # A bias or a file is part of the problem, so it stays, and is refused.
         keys = _without_idle_keys(keys, overrides, rules.IDLE_IN_MODE[mode], f"{mode} mode")
     if overrides.keys() & {"student.start_from", "sweep.student.start_from"}:
         keys.pop("student.origin", None)
-        keys = _without_idle_keys(
-            keys, overrides, start_keys.replaced_by(overrides, keys), "student.start_from"
-        )
+        replaced = start_keys.replaced_by(overrides, keys)
+        keys = _without_idle_keys(keys, overrides, replaced, "student.start_from")
     return overridden(keys, overrides)
 
 
 def _without_idle_keys(
     keys: Mapping[str, Any], overrides: Mapping[str, Any], unused: Collection[str], cause: str
 ) -> dict[str, Any]:
-    """The keys less those that an override leaves `unused`, also in lists and cases."""
+    """The keys less the `unused` ones, also in a sweep's lists and cases. It logs which, and the `cause`."""
     dropped = set()
 
     def kept(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -241,15 +260,17 @@ def _without_idle_keys(
 def _drafted(
     given: dict[str, Any], facts_of: FactsOf, check: Callable[[Tables, Collection[str]], None]
 ) -> tuple[Tables, dict[str, Any]]:
-    """The keys and those that they imply, as read and as written. `check` comes before a file is read."""
+    """Add the keys that the given ones imply. Returns all of them twice: read into tables, and as written.
+
+    `check` is called on the draft and its keys before data.file is opened.
+    """
     draft = Tables.read(given)
     if (completed := activation_keys.completed(draft, given)) != given:
         given, draft = completed, Tables.read(completed)
     check(draft, given)
     if draft.data.file:
-        given = given | _sizes_in_file(
-            facts_of(draft.data.file).sizes(draft.student.is_complex), draft, given
-        )
+        sizes = facts_of(draft.data.file).sizes(draft.student.is_complex)
+        given = given | _sizes_in_file(sizes, draft, given)
         draft = Tables.read(given)
     if implied := _unit_by_unit(draft, given) | start_keys.implied_by_biases(draft):
         given = given | implied
@@ -258,7 +279,11 @@ def _drafted(
 
 
 def _unit_by_unit(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A network's flat lists, in the form that they are stored in."""
+    """New values for the keys whose lists mean something else in a network than their readers assume.
+
+    Complex weights are put in order unit by unit. A flat list of phases or parameters is one start, with a
+    number for each unit. It also checks the length of each row of the teacher's weights.
+    """
     student, dim, keys = draft.student, draft.data.dim, dict[str, Any]()
     if student.kind == "network" and values.holds_complex(given.get("student.weights")):
         keys["student.weights"] = [values.unit_by_unit(start, dim) for start in student.weights or ()]
@@ -275,12 +300,14 @@ def _unit_by_unit(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _set_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that are set, which None is not. An unknown key is refused either way."""
     for key, value in keys.items():
         check_known(key, value)
     return {key: value for key, value in keys.items() if value is not None}
 
 
 def _sizes_in_file(held: Sizes, draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of [data] that follow from what data.file holds. A given one that differs is refused."""
     sizes = {f"data.{name}": size for name, size in held._asdict().items()}
     for key, size in sizes.items():
         if key in given and draft.value(key) != size:
@@ -292,6 +319,7 @@ def _sizes_in_file(held: Sizes, draft: Tables, given: Mapping[str, Any]) -> dict
 
 
 def _plain(value: Any) -> Any:
+    """A key's value in the types that TOML and JSON can hold."""
     if isinstance(value, tuple):
         return [_plain(entry) for entry in value]
     if isinstance(value, complex):

@@ -23,6 +23,8 @@ _ENOUGH = 0.9  # A unit counts as large enough at this share of the labels' mean
 
 
 class Response(NamedTuple):
+    """A unit's means over Gaussian inputs at one size, each over the same for a ReLU."""
+
     power: float  # the mean square of σ(z) − σ(0)
     likeness: float  # the share of that which lies in its mean, and so is common to all units
     slope: float  # the mean square of the slope, across the weights or along them
@@ -32,30 +34,31 @@ class Response(NamedTuple):
 
 @dataclass(frozen=True, eq=False)  # `of` shares equal ones, so that a cache finds them quickly.
 class Unit:
+    """All that the response of a student's or a teacher's units depends on."""
+
     activation: Activation
     parameters: frozenset[float]  # the least and the largest p, to two digits
     complex_labels: bool
 
     @staticmethod
     def of(table: Student | Teacher, data: Data) -> "Unit":
-        """zReLU counts as wide open, as a learned phase may become."""
+        """The unit of this table. A zReLU counts as wide open, as a learned phase may become."""
         activation = table.activation_used
-        if not table.parameter:
-            return _shared(
-                activation, frozenset([activation.has_edges * math.pi / 2]), data.has_complex_labels
-            )
-        given = _numbers(table.parameter)
-        ends = frozenset(float(f"{end:.2g}") for end in (min(given), max(given)))
+        if table.parameter:
+            given = _numbers(table.parameter)
+            ends = frozenset(float(f"{end:.2g}") for end in (min(given), max(given)))
+        else:
+            ends = frozenset([math.pi / 2 if activation.has_edges else 0.0])
         return _shared(activation, ends, data.has_complex_labels)
 
     @cached_property
     def offset(self) -> float:
-        """|σ(0)|."""
+        """|σ(0)|, the size of the output at z = 0."""
         outputs = self.activation(0, list(self.parameters))
         return _rounded(np.abs(outputs if self.complex_labels else outputs.real).max())
 
     def response(self, *sizes: float) -> Response:
-        """The largest of each number, from the least of these sizes to the largest."""
+        """The largest of each number of the response, over the range that these sizes span."""
         return _largest(self, _rung(min(sizes)), _rung(max(sizes)))
 
     def size_and_power(self, relu_size: float, layers: int = 1) -> tuple[float, float]:
@@ -79,20 +82,24 @@ def _numbers(value: float | tuple[float | tuple[float, ...], ...]) -> list[float
 
 @lru_cache(1024)
 def _rung(size: float) -> int:
+    """The number of the nearest rung. Rung n has the size RUNG**n."""
     return round(math.log(min(max(size, 1e-150), 1e150), RUNG))
 
 
 def _rounded(value: float) -> float:
-    """To 1%, so that it does not depend on how a CPU rounds: no simple fraction is a tie between two results.
+    """The value to 1%, so that it does not depend on how a CPU rounds. An overflow counts as very large.
 
-    What has overflowed counts as very large.
+    The results are powers of 2**(1/64), so no simple fraction is a tie between two of them.
     """
     return 0.0 if value < 1e-100 else 2 ** (round(64 * math.log2(value if value < 1e100 else 1e100)) / 64)
 
 
 @lru_cache(4096)
 def _walk(unit: Unit, relu_rung: int, layers: int) -> tuple[int, bool]:
-    """The first rung at which the unit is large enough, and whether there is one. It starts at size 1."""
+    """Walk the ladder from size 1 to the first rung at which the unit is as large as a ReLU at `relu_rung`.
+
+    Returns that rung and True; or, for a bounded unit, the rung at which it saturates and False.
+    """
 
     def share(rung: int) -> float:
         return _largest(unit, rung, rung).power * RUNG ** min(2 * (layers * rung - relu_rung), 1000)
@@ -111,6 +118,7 @@ def _walk(unit: Unit, relu_rung: int, layers: int) -> tuple[int, bool]:
 
 @lru_cache(2**14)
 def _largest(unit: Unit, low: int, high: int) -> Response:
+    """The largest of each number of the response, over the rungs from `low` to `high` and the unit's p."""
     if low < _LOWEST or high > _HIGHEST:
         return _largest(unit, *(min(max(rung, _LOWEST), _HIGHEST) for rung in (low, high)))
     if low < high:
@@ -122,14 +130,14 @@ def _largest(unit: Unit, low: int, high: int) -> Response:
 
 @lru_cache(2)
 def _relu_means(on_plane: bool) -> Response:
-    """They use the other unit's nodes, so that the quadrature's error cancels where the two agree."""
+    """A ReLU's means. On the other unit's nodes, the quadrature's error cancels where the two agree."""
     means = _means(RELU, 0.0, 1.0, False, on_plane)
     return means._replace(parameter_slope=means.power)
 
 
 @np.errstate(all="ignore")
 def _means(activation: Activation, p: float, size: float, complex_labels: bool, on_plane: bool) -> Response:
-    """The numbers of a `Response`, before they are compared with a ReLU's."""
+    """The numbers of a `Response`, not yet over a ReLU's. `on_plane` says whether z is complex."""
     g, weights = gaussian_nodes(on_plane)
     values = np.vstack([(activation(size * g, p) - activation(0, p)) / size, activation.slopes(size * g, p)])
     rise, in_a, in_c, in_p = values if complex_labels else values.real

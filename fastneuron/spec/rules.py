@@ -1,4 +1,7 @@
-"""How keys bear on each other: which apply, which must agree, and the defaults that follow from others."""
+"""How keys bear on each other: which apply, which must agree, and the defaults that follow from others.
+
+A key that does not apply is called *idle*. It keeps its default, and a stored spec leaves it out.
+"""
 
 import math
 from collections.abc import Collection
@@ -13,9 +16,9 @@ from fastneuron.spec.values import holds_complex, shown
 
 TEACHER_PHASE = 3 * math.pi / 8
 NETWORK_WIDTH, TEACHER_WIDTH = 8, 2
-TEST_SAMPLES = (10_000, 100_000)
+TEST_SAMPLES = (10_000, 100_000)  # the least and the most by default, where there is no exact loss
 _SAMPLE_KEYS = ["data.samples", "data.test_samples", "data.noise", "data.precision", "descent.edge_window"]
-# Keys that say how the gradient is had, not what the problem is, so that a change of mode may drop them.
+# These keys say how the gradient is found and not what the problem is, so a change of mode may drop them.
 IDLE_IN_MODE = {
     "fixed": ["data.reduced"],
     "fresh": ["data.batch"],
@@ -24,7 +27,7 @@ IDLE_IN_MODE = {
 _TEACHER_KEYS = [key for key in KEYS if key.startswith("teacher.")]
 IDLE_WITH_FILE = [*_TEACHER_KEYS, "data.noise", "data.inputs", "data.scales"]
 
-_IdleIf = tuple[bool, list[str], str]
+_IdleIf = tuple[bool, list[str], str]  # a condition, the keys that it makes idle, and the reason in words
 
 
 def _described(table: Student | Teacher, name: str) -> str:
@@ -32,6 +35,7 @@ def _described(table: Student | Teacher, name: str) -> str:
 
 
 def _idle_unit_keys(table: Student | Teacher, name: str, phase_keys: list[str]) -> list[_IdleIf]:
+    """When keys are idle for lack of a phase, a parameter or a network. `phase_keys` need a phase as well."""
     network_keys = [
         f"{name}.{key}" for key in ("units", "width", "output_weights", "learn_outputs", "biases")
     ]
@@ -60,7 +64,7 @@ def _are_smooth(spec: Tables) -> bool:
 
 
 def keys_not_applying(spec: Tables) -> dict[str, str]:
-    """The keys that mean nothing beside the others, each with the reason."""
+    """The keys that mean nothing beside the others. Each has a reason that follows "does not apply"."""
     student, data, optimizer = spec.student, spec.data, spec.descent.optimizer
     rules = [
         *(_idle_unit_keys(spec.teacher, "teacher", []) if spec.teacher else []),
@@ -104,6 +108,7 @@ def keys_not_applying(spec: Tables) -> dict[str, str]:
 
 
 def check_all_apply(spec: Tables, given: Collection[str]) -> None:
+    """Refuse a `given` key that does not apply, unless it only repeats its default."""
     for key, reason in keys_not_applying(spec).items():
         # A default such as `bias = false` asks for nothing, but a number of samples always does.
         if key in given and (spec.value(key) != KEYS[key].default or key == "data.samples"):
@@ -113,7 +118,9 @@ def check_all_apply(spec: Tables, given: Collection[str]) -> None:
 
 
 def _network_defaults(spec: Tables) -> dict[str, Any]:
-    student, teacher, defaults = spec.student, spec.teacher, dict[str, Any]()
+    """The widths of networks, and a teacher's output weights. A teacher's weights imply its width."""
+    student, teacher = spec.student, spec.teacher
+    defaults: dict[str, Any] = {}
     if teacher and teacher.kind == "network":
         given = max(1, len(teacher.weights) // (2 * spec.data.dim)) if teacher.weights else None
         defaults |= {"teacher.width": teacher.width or given or TEACHER_WIDTH, "teacher.output_weights": 1}
@@ -123,6 +130,7 @@ def _network_defaults(spec: Tables) -> dict[str, Any]:
 
 
 def dependent_defaults(spec: Tables) -> dict[str, Any]:
+    """The defaults that follow from other keys. The caller lets the given keys override them."""
     student, defaults = spec.student, _network_defaults(spec)
     if spec.teacher and spec.teacher.activation_used.has_edges:
         defaults["teacher.phase"] = TEACHER_PHASE
@@ -132,11 +140,12 @@ def dependent_defaults(spec: Tables) -> dict[str, Any]:
     if listed := _listed_starts(spec):
         defaults["repeats"] = next(iter(listed.values()))
     elif is_given and (student.output_weights or student.kind != "network") and not spec.data.batch:
-        defaults["repeats"] = 1
+        defaults["repeats"] = 1  # All starts would be the same.
     return defaults
 
 
 def _listed_starts(spec: Tables) -> dict[str, int]:
+    """The keys that list several starts, each with the number that it lists."""
     names = ("weights", "phase", "parameter", "bias", "biases", "output_weights")
     keys = (f"student.{name}" for name in names)
     return {
@@ -145,6 +154,7 @@ def _listed_starts(spec: Tables) -> dict[str, int]:
 
 
 def check_agreement(spec: Tables) -> None:
+    """Refuse keys whose values contradict each other. The dependent defaults must be filled in."""
     student, teacher = spec.student, spec.teacher
     reduction.check(spec)
     if teacher and teacher.weights:
@@ -155,9 +165,9 @@ def check_agreement(spec: Tables) -> None:
         _check_each_unit(f"teacher.{name}", spec.value(f"teacher.{name}"), spec.value("teacher.width"))
         for start in spec.value(f"student.{name}") or ():
             _check_each_unit(f"student.{name}", start, student.width)
-    if len(spec.data.scales or "1") not in (1, spec.data.dim):
+    if spec.data.scales and len(spec.data.scales) not in (1, spec.data.dim):
         raise BadInput(
-            f"data.scales has {len(spec.data.scales or ())} numbers, but data.dim is {spec.data.dim}; "
+            f"data.scales has {len(spec.data.scales)} numbers, but data.dim is {spec.data.dim}; "
             "give one for each complex coordinate"
         )
     if spec.data.mode == "population" and not exactness.method_of(spec):
@@ -186,12 +196,14 @@ def check_agreement(spec: Tables) -> None:
 
 
 def _check_each_unit(key: str, value: Any, width: int | None) -> None:
+    """Refuse a list that has neither one number nor one for each unit. A neuron has no `width`."""
     if isinstance(value, tuple) and len(value) not in (1, width):
         wanted = f"or one for each of the {width} units" if width else "as only a network has units"
         raise BadInput(f"{key} has {len(value)} numbers for one model; give one number, {wanted}")
 
 
 def check_length(key: str, length: int, spec: Tables, width: int = 1) -> None:
+    """Refuse a list of weights whose `length` does not suit data.dim and so many units."""
     dim = spec.data.dim
     if length == 2 * dim * width:
         return

@@ -32,6 +32,7 @@ _AT_ONCE, _ROUNDS = 512, 256  # So many are divided together, so often: enough t
 
 @lru_cache(1024)
 def schedule_program(text: str) -> Program:
+    """The program that gives a schedule's factor from t. A ValueError ends the key's sentence."""
     value = read_formula(text, {"t": Pair(TIME)})
     if value.im != 0:
         raise ValueError("must be real; use re, im or abs of a complex number")
@@ -39,7 +40,7 @@ def schedule_program(text: str) -> Program:
 
 
 def schedule_text(value: Any) -> str:
-    """A formula in small letters and with single spaces. An error ends the key's sentence."""
+    """The reader of descent.schedule. It gives the formula in small letters and with single spaces."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(f'must be a formula in t, such as "min(t/100, 1)", not {shown(value)}')
     text = value if isinstance(value, str) else shown(value)
@@ -49,7 +50,10 @@ def schedule_text(value: Any) -> str:
 
 @dataclass(frozen=True)
 class StepSizes:
-    """No answer here depends on the run's length, so a run that is extended goes as an unbroken one does."""
+    """The step sizes of a descent, and what is known of them without trying each.
+
+    What the kernels are told does not depend on the run's length, so an extended run goes as an unbroken one.
+    """
 
     step_size: float
     decay: float | None
@@ -98,7 +102,7 @@ def _is_flat(bounds: Bounds) -> Flags:
 
 @lru_cache(1024)
 def _first_tail(text: str, holds: Callable[[Bounds], Flags]) -> float:
-    """The first t from which this is known to hold up to the end of the longest run, or infinity."""
+    """The first t from which the schedule's bounds satisfy `holds`, to the longest run's end; or infinity."""
     low, high = 1.0, float(MOST_STEPS)
     while True:
         firsts = np.unique(np.linspace(low, high, 1001).round())
@@ -120,7 +124,7 @@ def _divided(ranges: Floats) -> Floats:
 
 @lru_cache(1024)
 def _flaw(text: str, steps: int) -> str | None:
-    """What is wrong at the first update that is, and what to do about it."""
+    """The end of a message on the first of so many updates whose factor is not allowed; None if all are."""
     program, doubtful = schedule_program(text), np.array([[1.0, steps]])
     for _ in range(_ROUNDS):
         ranges = _divided(doubtful[:_AT_ONCE])

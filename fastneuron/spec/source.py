@@ -23,6 +23,7 @@ DEEPEST = 8  # lists and tables within each other; a valid spec needs 6
 
 
 def read_source(source: Source) -> dict[str, Any]:
+    """The dotted keys of a dict, a file or a preset, not yet checked. A key that is "none" holds None."""
     if isinstance(source, Mapping):
         return flatten(source, Path())
     if not isinstance(source, str | os.PathLike):
@@ -45,12 +46,14 @@ def read_source(source: Source) -> dict[str, Any]:
 
 
 def file_of(source: str | os.PathLike[str]) -> Path:
+    """The file at this path, or else that of the preset with this name."""
     path = Path(source)
-    # A sweep's folder may be named after its preset.
+    # A folder does not count, since a sweep's may be named after its preset.
     return path if path.exists() and not path.is_dir() else preset_path(str(source), "spec file or preset")
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    """Parse TOML, or refuse it with a hint at the usual mistakes. The message calls the text `name`."""
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -59,13 +62,13 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
         hint = 'write key = value, with words in "straight quotes" and numbers as 0.5 or 1e6, each key once'
         if re.search(r"[=\[,] *(True|False|None|TRUE|FALSE)\b", line):
             hint = 'TOML writes true and false in small letters, and "none" in quotes'
-        if space := re.search(r"[^\S \t]|\u200b", line):  # it comes with text pasted from a page
+        if space := re.search(r"[^\S \t]|\u200b", line):  # It comes with text pasted from a page.
             hint = f"the line holds {space[0]!r}, which only looks like a space; type a plain one"
         raise BadInput(f"{name} is not valid TOML: {error}: {line[:60]!r}; {hint}") from None
 
 
 def read_overrides(overrides: Overrides) -> dict[str, Any]:
-    """`KEY=VALUE` texts, of which the last for a key counts, or a dict."""
+    """The dotted keys of a dict, or of `KEY=VALUE` texts, of which the last for a key counts."""
     if isinstance(overrides, Mapping):
         return flatten(overrides, Path())
     if not isinstance(overrides, Iterable):
@@ -76,7 +79,7 @@ def read_overrides(overrides: Overrides) -> dict[str, Any]:
         if not key or not text:
             raise BadInput(f"--set takes KEY=VALUE, such as data.samples=1e6, not {shown(override)}")
         for name, value in flatten({key.replace('"', ""): _typed_value(text)}, Path()).items():
-            keys.pop(name, None)  # the order counts where a whole table is unset
+            keys.pop(name, None)  # It moves to the end, since the order counts where a table is unset.
             keys[name] = value
     return keys
 
@@ -134,6 +137,7 @@ def flatten(table: Mapping[Any, Any], folder: Path, prefix: str = "", depth: int
 
 
 def _plain(value: Any, key: str, folder: Path, depth: int) -> Any:
+    """A value in the types that TOML gives: lists for arrays and ranges, text for paths. "none" is None."""
     if depth >= DEEPEST:
         raise BadInput(f"{key[:80]!r} is nested too deeply; give it a value or a list")
     if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's arrays and numbers

@@ -13,14 +13,15 @@ START_KEYS = [
 
 
 def replaced_by(overrides: Mapping[str, Any], keys: Mapping[str, Any]) -> list[str]:
-    """The keys of a spec that give its own starts, if the overrides name a result to start from."""
+    """The keys that give a spec's own starts, if the overrides replace those by a result's; else none."""
     if not overrides.get("student.start_from") and not overrides.get("sweep.student.start_from"):
         return []
-    return [*START_KEYS, *["student.bias"] * (not isinstance(keys.get("student.bias"), bool))]
+    is_switch = isinstance(keys.get("student.bias"), bool)  # Then it gives no start, and stays.
+    return [*START_KEYS] if is_switch else [*START_KEYS, "student.bias"]
 
 
 def implied_by_biases(draft: Tables) -> dict[str, Any]:
-    """A network with `biases` has `bias = true`, so that `bias` alone says whether there is one."""
+    """`bias = true` for each table that has `biases`, so that `bias` alone says whether there is one."""
     implied = {}
     for name, table in (("teacher", draft.teacher), ("student", draft.student)):
         if table and table.biases:
@@ -35,7 +36,7 @@ def implied_by_biases(draft: Tables) -> dict[str, Any]:
 
 
 def origin_name(digest: str, steps: int) -> str:
-    """The value of `student.origin`."""
+    """The value of `student.origin`, for parameters with this digest that took so many steps in all."""
     return f"{digest[:16]} after {steps} steps"
 
 

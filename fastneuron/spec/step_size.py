@@ -23,7 +23,7 @@ _RANGE = 1e-300, 1e300
 
 
 def default_step_size(spec: Tables, sizes: Magnitudes) -> float:
-    """It has one digit, so that it reads well and does not depend on how a CPU rounds."""
+    """The step size for a spec that sets none. It has one digit, so that no CPU's rounding changes it."""
     if not sizes.are_usable:
         return _USUAL
     journey = Journey.of(spec, sizes)
@@ -50,7 +50,10 @@ def _wanted_step(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:
 
 
 def _curvature(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:
-    """That of the mean loss, plus what a batch adds: one sample's loss has the curvature |x|²."""
+    """The curvature that limits the weights' step: that of the mean loss, plus what a small batch adds.
+
+    A batch adds some since one sample's loss has the curvature |x|².
+    """
     data, gain, bias = spec.data, spec.descent.gain, spec.student.bias is not False
     # One layer bears most of momentum's gain. Two learned layers can diverge unless all of it is taken off.
     mean, noise = max(sizes.strongest, bias) * (gain if journey.learns_outputs else math.sqrt(gain)), 0.0
@@ -67,7 +70,7 @@ def _curvature(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:
 
 
 def _outlier_curvature(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:
-    """What a file's longest sample adds, if it takes the unit to where it is steeper than on the others."""
+    """The curvature that a file's longest sample adds, if the unit is steeper there than on the others."""
     # On that sample a may lie two deviations out, and `far_slope` looks at four.
     farther = math.sqrt(sizes.longest / sizes.typical / (2 * spec.data.dim)) / 2
     if farther <= 1:
@@ -79,11 +82,11 @@ def _outlier_curvature(spec: Tables, sizes: Magnitudes, journey: Journey) -> flo
 
 
 def _shared_curvature(spec: Tables, journey: Journey) -> float:
-    """That of a learned p, and that of output weights which all multiply the same σ(0)."""
+    """The curvature in a learned p, plus that in learned output weights which all multiply the same σ(0)."""
     student, gain, batch = spec.student, spec.descent.gain, spec.data.random_batch or math.inf
-    curvature = (
-        journey.learns_outputs * (student.width or 1) * journey.unit.offset**2 * (1 + _BATCH_NOISE / batch)
-    )
+    curvature = 0.0
+    if journey.learns_outputs:
+        curvature += (student.width or 1) * journey.unit.offset**2 * (1 + _BATCH_NOISE / batch)
     if student.learn_parameter:
         size = max(journey.first_size, journey.last_size)
         slope = journey.unit.response(size).parameter_slope * size * size
@@ -92,7 +95,10 @@ def _shared_curvature(spec: Tables, journey: Journey) -> float:
 
 
 def _phase_curvature(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:
-    """It grows as the labels' square. Too large a step throws the phase to 0 or π/2, where it stays."""
+    """The curvature that limits the step for a learned phase's sake, or 0. It grows as the labels' square.
+
+    Too large a step throws the phase to 0 or π/2, where it stays.
+    """
     gain, teacher = spec.descent.gain, spec.teacher
     curvature = _phase_speed(spec) * sizes.labels
     if not teacher or _teacher_has_phase(spec) or spec.data.has_complex_labels:
@@ -110,7 +116,7 @@ def _stiffness(spec: Tables, journey: Journey) -> float:
 
 
 def _output_stiffness(spec: Tables, journey: Journey) -> float:
-    """That of learned output weights: of all units together at the start, or of one large unit at the end."""
+    """The stiffness in learned output weights: of all units at the start, or of one large unit at the end."""
     if not journey.learns_outputs:
         return 0
     # The larger of the random units weigh most in their sum.
@@ -123,9 +129,10 @@ def _output_stiffness(spec: Tables, journey: Journey) -> float:
 
 
 def _scale_free_step(spec: Tables, sizes: Magnitudes, journey: Journey) -> float:
-    """Such an optimizer moves each parameter by about one step size, so that follows the weights' size.
+    """The step of an optimizer such as Adam, which moves a parameter by about one step size at any slope.
 
-    Weights that must shrink far get a step between the two sizes, in order to arrive and then to stay close.
+    It is a small share of the weights' last length. For weights that must shrink far, that length is taken
+    halfway to the first one, so that they arrive and then stay close.
     """
     student, start, needed = spec.student, journey.first_length, journey.last_length
     step = _SCALE_FREE_SHARE * math.sqrt(max(needed, 1e-3 * start) * max(needed, start) or 1)

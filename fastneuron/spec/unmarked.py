@@ -14,19 +14,20 @@ _SCALE, _STEP = "student.init_scale", "descent.step_size"
 
 
 def omitted_values(spec: Tables) -> dict[str, float]:
-    """Release 0.1 did not store the scale of a wide network's start, which now has another default."""
+    """The values that release 0.1 used and did not store: the init_scale of a wide network, if it is one."""
     student = spec.student
     is_wide = not (student.weights or student.output_weights) and (student.width or 0) > 32
     return {_SCALE: (2 * spec.data.dim) ** -0.5} if is_wide else {}
 
 
 def keys_left_unset(spec: Tables) -> frozenset[str]:
+    """The keys that hold the default of either release."""
     tried: list[Mapping[str, float | None]] = [*_defaults(spec), omitted_values(spec)]
     return frozenset(key for defaults in tried for key, value in defaults.items() if spec.value(key) == value)
 
 
 def identities(spec: Tables, identity: dict[str, Any], unset: Collection[str]) -> list[dict[str, Any]]:
-    """What each of the two releases made of this identity, when it named a result after it."""
+    """This identity as each of the two releases had it, with its own defaults for the `unset` keys."""
     filled = (identity | {key: each[key] for key in each if key in unset} for each in _defaults(spec))
     return [{key: each[key] for key in KEYS if each.get(key) is not None} for each in filled]
 
@@ -38,7 +39,7 @@ def without_omitted(spec: Tables, identity: dict[str, Any]) -> dict[str, Any]:
 
 
 def _defaults(spec: Tables) -> list[dict[str, float | None]]:
-    """Those of release 0.2, and those of 0.1."""
+    """The default init_scale and step size for this spec: those of release 0.2, and those of 0.1."""
     student, width, scale = spec.student, spec.student.width or 1, None
     if student.output_weights:
         scale = (2 * spec.data.dim * width) ** -0.5

@@ -1,4 +1,9 @@
-"""The forms in which values may be written. Each error completes a sentence that begins with the key."""
+"""The forms in which values may be written, and the *readers* that check them and give each its one form.
+
+A reader takes a value as a user wrote it. It raises a ValueError whose text completes a sentence that begins
+with the key, and `what` is that sentence's description of a right value. A reader named `..._starts` gives a
+tuple with an entry for each start, or with one for all.
+"""
 
 import math
 import re
@@ -17,7 +22,7 @@ from fastneuron.kernels.descent.optimizers import OwnKey
 
 Vector = tuple[float, ...]
 Outputs = tuple[complex, ...]  # Each is a float unless it has an imaginary part.
-ReIm = tuple[float, float]
+ReIm = tuple[float, float]  # a real and an imaginary part
 
 SEED_DIGITS = 1000
 DIGITS = 13  # Numbers that agree in so many digits differ only by the rounding of a user's arithmetic.
@@ -38,7 +43,7 @@ def shown(value: Any) -> str:
 
 
 def is_one_line(value: Any) -> bool:
-    """Text that is not empty and has no line break, control character or undecodable byte."""
+    """Whether it is text that is not empty, and has no line break, control character or undecodable byte."""
     return isinstance(value, str) and bool(
         re.fullmatch(r"[^\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]+", value)
     )
@@ -81,9 +86,8 @@ def _number(value: Any, what: str) -> Any:
     try:
         number = read_number(value)
     except FormulaError:
-        if looks_like_formula(value) or re.fullmatch(
-            r"0,\d+|\d+,\d\d?", value
-        ):  # It explains a decimal comma.
+        has_decimal_comma = re.fullmatch(r"0,\d+|\d+,\d\d?", value)
+        if looks_like_formula(value) or has_decimal_comma:  # The formula's own error explains these better.
             raise
         raise _expected(what, value) from None
     return number if number.imag else number.real
@@ -93,11 +97,12 @@ def _finite(value: Any, what: str) -> float:
     if isinstance(number := _number(value, what), int | float) and not isinstance(number, bool):
         with suppress(OverflowError):
             if math.isfinite(number):
-                return float(number) + 0.0  # -0.0 and 0.0 are one spec
+                return float(number) + 0.0  # This makes -0.0 and 0.0 one spec.
     raise _expected(what, value)
 
 
 def _integer(value: Any, what: str) -> int:
+    """A whole number, which may be written as a float such as 1e6, or as a formula."""
     if isinstance(value, int | str) and not isinstance(value, bool):
         with suppress(ValueError):
             return int(value)
@@ -120,6 +125,7 @@ def _within(least: float, number: float, most: float) -> float | None:
 
 
 def count(least: int, most: int) -> Callable[[Any], int]:
+    """The reader of a whole number within these limits."""
     what = f"a whole number from {least} to {most:,}"
 
     def read(value: Any) -> int:
@@ -145,7 +151,7 @@ def positive(value: Any) -> float:
 
 
 def init_scale(value: Any) -> float:
-    if (number := positive(value)) > 1e100:  # a start that large counts as diverged
+    if (number := positive(value)) > 1e100:  # A start that large counts as diverged.
         raise _expected("at most 1e100", value)
     return number
 
@@ -201,6 +207,7 @@ def scales(value: Any) -> Vector:
 
 
 def _bounded(value: Any, may_be_complex: bool) -> Any:
+    """One unit's number, of at most LARGEST_SCALE in size. It is a float unless it has an imaginary part."""
     what = f"a number, or one for each unit, each at most {LARGEST_SCALE:g} in size"
     number = _number(value, what)
     is_complex = may_be_complex and isinstance(number, complex)
@@ -211,7 +218,7 @@ def _bounded(value: Any, may_be_complex: bool) -> Any:
 
 
 def output_weights(value: Any) -> Outputs:
-    """TOML has no complex numbers, so there one is text, such as "0.9 + 0.3j"."""
+    """One for each unit, or one for all. TOML has no complex numbers, so there one is text: "0.9 + 0.3j"."""
     return tuple(_bounded(entry, may_be_complex=True) for entry in _one_or_more(value))
 
 
@@ -245,6 +252,8 @@ def switch(value: Any) -> bool:
 
 
 def choice(*options: str) -> Callable[[Any], str]:
+    """The reader of one of these words, in any capitals."""
+
     def read(value: Any) -> str:
         if isinstance(value, str) and value.lower() in options:
             return value.lower()
@@ -284,7 +293,7 @@ def holds_complex(value: Any) -> bool:
 
 
 def vector(value: Any, is_complex: bool = False) -> Vector:
-    """Complex numbers give their real parts, then their imaginary parts."""
+    """A list of finite numbers. If `is_complex`, it gives their real parts and then their imaginary parts."""
     entries = [value] if isinstance(value, complex) else value
     if not isinstance(entries, list) or not entries:
         raise _expected("a list of numbers, such as [1, 0]", value)
@@ -295,13 +304,13 @@ def vector(value: Any, is_complex: bool = False) -> Vector:
 
 
 def unit_by_unit(parts: Vector, dim: int) -> list[float]:
-    """From all real and then all imaginary parts to a network's order, in which each unit has its own."""
+    """Reorder all real and then all imaginary parts, so that each unit has its `dim` of both in a row."""
     halves = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     return [part for at in range(0, len(halves[0]), dim) for half in halves for part in half[at : at + dim]]
 
 
 def teacher_weights(value: Any) -> Vector:
-    """A network's may be a list for each unit."""
+    """All of the teacher's weights as one flat tuple. They may be written as a list for each unit."""
     weights = tuple(weight for unit in weight_starts(value) for weight in unit)
     if not 1 / LARGEST_SCALE <= (length := math.hypot(*weights)) <= LARGEST_SCALE:
         raise ValueError(
@@ -311,7 +320,7 @@ def teacher_weights(value: Any) -> Vector:
 
 
 def _starts(value: Any) -> list[Any]:
-    """A list of lists is one start each; anything else is the start of all."""
+    """A value as a list of starts. A list of lists is that already, and anything else is the start of all."""
     return value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
 
 
@@ -321,6 +330,7 @@ def weight_starts(value: Any) -> tuple[Vector, ...]:
 
 
 def _pair(value: Any) -> ReIm:
+    """One bias, written as a real or complex number, or as [re, im]."""
     what = f"true, false, a number or [re, im], each at most {LARGEST_SCALE:g} in size"
     if isinstance(value, complex):
         value = [value.real, value.imag]
@@ -344,7 +354,7 @@ def bias_starts(value: Any) -> bool | tuple[ReIm, ...]:
 
 
 def biases(value: Any) -> Outputs:
-    """One for each unit. They are written as output weights are, since a list of lists means starts."""
+    """A bias for each unit. None may be written as [re, im], since a list of lists means several starts."""
     if any(isinstance(entry, list) for entry in _one_or_more(value)):
         raise _expected('a number for each unit, with a complex one written as "0.1 + 0.2j"', value)
     return output_weights(value)
@@ -355,6 +365,7 @@ def biases_starts(value: Any) -> tuple[Outputs, ...]:
 
 
 def memory(value: Any) -> int:
+    """A number of bytes, which may be written with a unit."""
     what = 'a size such as "2GB" or "500MiB"'
     size = value
     if isinstance(value, str) and re.fullmatch(rf"(?:{_DECIMAL}) ?[A-Za-z]+", value):
@@ -376,6 +387,7 @@ def result_path(value: Any) -> Path:
 
 
 def origin(value: Any) -> str:
+    """The text that `start_keys.origin_name` writes."""
     if not (isinstance(value, str) and re.fullmatch(r"[0-9a-f]{16} after [0-9]{1,20} steps", value)):
         raise ValueError("is written by fastneuron; to go on from a result, set student.start_from")
     return value
