@@ -1,3 +1,5 @@
+"""Reading, checking and storing a spec: its defaults, its values, its refusals and its overrides."""
+
 import math
 import pickle
 import tomllib

@@ -7,8 +7,8 @@ from fastneuron.engine import Simulation
 from fastneuron.kernels.batches.queues import FIRST_STEP, WINDOW
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.spec import load_spec
-from tests.engine.test_trajectories import STEPS, assert_follows_the_reference
 from tests.support.in_memory import assert_same_bits, simulate, simulate_with_stops
+from tests.support.trajectories import STEPS, assert_follows_the_reference
 
 NETWORK = {"student.kind": "network", "student.width": 7}
 COMPLEX = {"student.kind": "network", "student.units": "complex", "student.width": 3, "student.bias": True}
