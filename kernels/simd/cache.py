@@ -20,7 +20,8 @@ from typing import Any
 import llvmlite
 import numba
 import platformdirs
-from numba.core import caching, compiler, serialize
+
+from fastneuron.kernels.simd.internals import CompileResult, NullCache, config, dumps
 
 _SOURCES = Path(__file__).parents[1]
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -28,7 +29,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 def _build_digest() -> bytes:
     sources = [path.read_bytes() for path in sorted(_SOURCES.rglob("*.py"))]
-    versions = (sys.version, numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK)
+    versions = (sys.version, numba.__version__, llvmlite.__version__, config.BOUNDSCHECK)
     return hashlib.sha256(b"".join(sources) + repr(versions).encode()).digest()
 
 
@@ -52,7 +53,7 @@ def _announce() -> None:
     logging.getLogger("fastneuron").info("compiling kernels for this CPU; later runs reuse them")
 
 
-class KernelCache(caching.NullCache):
+class KernelCache(NullCache):
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -66,14 +67,14 @@ class KernelCache(caching.NullCache):
                 entry = (folder / self._file_name(sig, target_context.codegen())).read_bytes()
                 checksum, payload = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
                 if hashlib.sha256(payload).digest() == checksum:
-                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+                    return CompileResult._rebuild(target_context, *pickle.loads(payload))
         _announce()
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         if _build_digest() != _DIGEST_AT_IMPORT:
             return  # upgraded while running: this may be a mix of old and new code
-        payload = serialize.dumps(cres._reduce())
+        payload = dumps(cres._reduce())
         for folder in _folders():
             draft = folder / f".{uuid.uuid4().hex}"
             try:

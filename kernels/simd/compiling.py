@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.extending import overload, register_jitable
 
 from fastneuron.kernels.simd import lanes  # noqa: F401  (teaches Numba the primitives)
 from fastneuron.kernels.simd.cache import KernelCache
+from fastneuron.kernels.simd.internals import Compiler, JITCodeLibrary
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from fastneuron.kernels.simd import primitives
+from fastneuron.kernels.simd.internals import cgutils, config, get_host_cpu_features
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Two registers a value: enough independent work to hide latency, and few enough to stay in registers.

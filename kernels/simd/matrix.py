@@ -8,10 +8,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.internals import cgutils
 from fastneuron.kernels.simd.lanes import LANES, llvm_math, shuffle, spread, totals
 from fastneuron.kernels.simd.memory import Array, element_at, emit_prefetch
 from fastneuron.kernels.simd.rows import transposed
@@ -53,10 +53,7 @@ class _Matrix:
 
 
 def _sums(builder: Any, values: list[Any]) -> list[Any]:
-    slots = [cgutils.alloca_once(builder, _REGISTER) for _ in values]
-    for slot, value in zip(slots, values, strict=True):
-        builder.store(value, slot)
-    return slots
+    return [cgutils.alloca_once_value(builder, value) for value in values]
 
 
 def _add_product(builder: Any, slot: Any, left: Any, right: Any) -> None:

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils
+from numba import types
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike, NDArray
 
+from fastneuron.kernels.simd.internals import cgutils, config, populate_array
 from fastneuron.kernels.simd.lanes import LANES, REALS, WORDS, call_llvm, convert, spread
 
 Array = NDArray[Any]

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
 from fastneuron.kernels.program import Operations
+from fastneuron.kernels.simd.internals import cgutils
 from fastneuron.kernels.simd.lanes import REALS, convert
 from fastneuron.kernels.simd.structs import Code
 

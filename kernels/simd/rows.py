@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 from numpy.typing import DTypeLike
 
 from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.internals import cgutils, populate_array
 from fastneuron.kernels.simd.lanes import LANES, REALS, llvm_math, shuffle, spread, totals
 from fastneuron.kernels.simd.memory import (
     CACHE_LINE,

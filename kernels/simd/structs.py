@@ -16,9 +16,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast, dataclass_transfor
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, typeof, types
-from numba.core import cgutils
-from numba.core.imputils import lower_constant
-from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
@@ -32,10 +29,10 @@ from numba.extending import (
     type_callable,
     unbox,
 )
-from numba.np.arrayobj import populate_array
 
 from fastneuron.kernels.program import Program
 from fastneuron.kernels.simd.compiling import PIECE_OPTIONS, Function
+from fastneuron.kernels.simd.internals import AttributeTemplate, cgutils, lower_constant, populate_array
 from fastneuron.kernels.simd.lanes import REALS, convert
 from fastneuron.kernels.simd.memory import CACHE_LINE, Array, aligned_zeros
 

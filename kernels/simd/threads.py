@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from fastneuron.kernels.simd.compiling import inlined
+from fastneuron.kernels.simd.internals import cgutils
 from fastneuron.kernels.simd.lanes import call_llvm
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Struct
