@@ -13,9 +13,9 @@ from fastneuron.activations.activation import Activation
 from fastneuron.activations.inputs import INPUTS, VARIABLES, P
 from fastneuron.formulas import read_formula
 from fastneuron.formulas.derivatives import slopes_in
-from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under
+from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under, varies
 from fastneuron.formulas.operations import CHEAP, PARTIAL
-from fastneuron.formulas.pairs import Pair
+from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.programs import evaluated, program_of, substituted
 from fastneuron.kernels.program import Program
 
@@ -34,16 +34,12 @@ class Programs(NamedTuple):
     reads_c: bool
 
 
-def _varies(term: Term) -> bool:
-    return bool(inputs_of(term) - {"p"})
-
-
 @dataclass(frozen=True)
 class Formula(Activation):
     formula: str = ""
 
     @cached_property
-    def value(self) -> Pair:
+    def value(self) -> ComplexTerm:
         """Its real and imaginary part, as terms in INPUTS."""
         return read_formula(self.formula, VARIABLES)
 
@@ -63,14 +59,14 @@ class Formula(Activation):
         parts = np.split(np.array(evaluated(self._slopes, np.real(z), -np.imag(z), parameter)), 2)
         return np.stack(parts, axis=-1).view(np.complex128)[..., 0]
 
-    def _outputs_and_slopes(self, complex_labels: bool) -> tuple[Pair, list[Term]]:
-        outputs = self.value if complex_labels else Pair(self.value.re)
+    def _outputs_and_slopes(self, complex_labels: bool) -> tuple[ComplexTerm, list[Term]]:
+        outputs = self.value if complex_labels else ComplexTerm(self.value.re)
         return outputs, slopes_in(INPUTS, list(zip(outputs, _RESIDUAL, strict=True)))
 
     def programs(self, complex_labels: bool) -> Programs:
         outputs, slopes = self._outputs_and_slopes(complex_labels)
         costly = [
-            node for node in nodes_under(outputs, INPUTS) if node.operation not in CHEAP and _varies(node)
+            node for node in nodes_under(outputs, INPUTS) if node.operation not in CHEAP and varies(node)
         ]
         ends = [*outputs, *slopes]
         needed = {*ends, *(each for node in nodes_under(ends, costly) for each in node.arguments)}
@@ -102,7 +98,7 @@ class Formula(Activation):
         return "c" not in inputs_of(real) and _is_piecewise_linear(real, lambda offset: offset == 0)
 
     def has_line_loss(self, complex_labels: bool) -> bool:
-        return all(self._has_hinges[: 1 + complex_labels])
+        return all(self._has_hinges) if complex_labels else self._has_hinges[0]
 
     @cached_property
     def _has_hinges(self) -> list[bool]:
@@ -114,7 +110,7 @@ class Formula(Activation):
 
     @cached_property
     def is_smooth(self) -> bool:
-        nodes = [node for node in nodes_under(self.value) if _varies(node)]
+        nodes = [node for node in nodes_under(self.value) if varies(node)]
         has_kinks = any(node.operation in ("abs", "pick") for node in nodes)
         return not (self.is_complex or has_kinks or jumps.nears_singularity(self.value))
 
@@ -122,8 +118,8 @@ class Formula(Activation):
 def _is_piecewise_linear(term: Term, allows: Callable[[Term], bool]) -> bool:
     """Whether a and c are only added, scaled and compared. `allows` judges any other term that they meet."""
     for node in nodes_under([term], INPUTS):
-        held = [argument for argument in node.arguments if not _varies(argument)]
+        held = [argument for argument in node.arguments if not varies(argument)]
         is_linear = bool(held) if node.operation == "multiply" else all(map(allows, held))
-        if _varies(node) and not (node.operation in CHEAP and is_linear):
+        if varies(node) and not (node.operation in CHEAP and is_linear):
             return False
     return True

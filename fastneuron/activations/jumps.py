@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.activations.inputs import INPUTS
-from fastneuron.formulas.graph import Term, inputs_of, nodes_under, subtract
+from fastneuron.formulas.graph import Term, inputs_of, nodes_under, subtract, varies
 from fastneuron.formulas.operations import PARTIAL, Floats
-from fastneuron.formulas.pairs import Pair
+from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.programs import evaluated, program_of
 
 Places = NDArray[np.complex128]  # values of z, or of a
@@ -44,16 +44,17 @@ def _values(terms: list[Term], places: Places, parameter: float) -> Floats:
     return np.array(evaluated(program_of(INPUTS, terms), places.real, -places.imag, parameter))
 
 
-def _singular_arguments(value: Pair) -> list[Term]:
+def _singular_arguments(value: ComplexTerm) -> list[Term]:
     partial = (node.arguments[0] for node in nodes_under(value) if node.operation in PARTIAL)
-    return [argument for argument in partial if inputs_of(argument) - {"p"}]
+    return [argument for argument in partial if varies(argument)]
 
 
 def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> tuple[Places, Places]:
     """Where any part of these arguments changes its sign, by bisection; and the line's direction there."""
     nodes = list(nodes_under(arguments))
     parts = [*nodes, *(subtract(*node.arguments[:2]) for node in nodes if node.operation == "pick")]
-    program, (origins, directions) = program_of(INPUTS, parts), _lines(is_complex)
+    program = program_of(INPUTS, parts)
+    origins, directions = _lines(is_complex)
 
     def are_positive(places: Places) -> NDArray[np.bool_]:
         return np.array(evaluated(program, places.real, -places.imag, parameter)) > 0
@@ -69,7 +70,7 @@ def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> 
     return low, directions[line]
 
 
-def _flaws(value: Pair, is_complex: bool, parameter: float) -> Iterator[_Flaw]:
+def _flaws(value: ComplexTerm, is_complex: bool, parameter: float) -> Iterator[_Flaw]:
     """Of each kind, the one nearest to the origin."""
 
     def nearest(verb: str, places: Places) -> list[_Flaw]:
@@ -97,32 +98,33 @@ def _flaws(value: Pair, is_complex: bool, parameter: float) -> Iterator[_Flaw]:
 
 @lru_cache(1024)
 @np.errstate(all="ignore")
-def _first_flaw(value: Pair, is_complex: bool, parameter: float) -> _Flaw | None:
+def _first_flaw(value: ComplexTerm, is_complex: bool, parameter: float) -> _Flaw | None:
     return next(_flaws(value, is_complex, parameter), None)
 
 
-def _refusal(flaw: _Flaw, value: Pair, is_complex: bool, parameter: str) -> ValueError:
+def _refusal(flaw: _Flaw, value: ComplexTerm, is_complex: bool, at_parameter: str) -> ValueError:
     place = complex(round(flaw.place.real, 3) + 0.0, round(flaw.place.imag, 3) + 0.0)
     where = f"z = {place:.3g}" if is_complex else f"a = {place.real:.3g}"
-    where += f" {parameter}" * any("p" in inputs_of(part) for part in value)
-    reason = ", and the gradient would miss that jump" * (flaw.verb == "jumps")
+    if any("p" in inputs_of(part) for part in value):
+        where += f" {at_parameter}"
+    reason = ", and the gradient would miss that jump" if flaw.verb == "jumps" else ""
     return ValueError(f"{flaw.verb} near {where}{reason}; it must be finite and continuous")
 
 
-def check(value: Pair, is_complex: bool, parameter: float) -> None:
+def check(value: ComplexTerm, is_complex: bool, parameter: float) -> None:
     """Raise ValueError unless the formula is finite and continuous. A complex one may jump at points."""
     if flaw := _first_flaw(value, is_complex, parameter):
         raise _refusal(flaw, value, is_complex, f"with p = {parameter:g}")
 
 
-def check_while_learning(value: Pair, is_complex: bool) -> None:
+def check_while_learning(value: ComplexTerm, is_complex: bool) -> None:
     """The same for other parameters. Only a jump counts there, since any other flaw shows as a divergence."""
     for parameter in _LEARNED:
         if (flaw := _first_flaw(value, is_complex, parameter)) and flaw.verb == "jumps":
             raise _refusal(flaw, value, is_complex, f"if the learned p comes to {parameter:g}")
 
 
-def nears_singularity(value: Pair) -> bool:
+def nears_singularity(value: ComplexTerm) -> bool:
     """Whether a real formula takes the inverse, root or logarithm of what comes to 0, at p = 1."""
     if not (arguments := _singular_arguments(value)):
         return False

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.activations.activation import Activation
+from fastneuron.formulas.operations import Floats
 
-Floats = NDArray[np.float64]
 Complexes = NDArray[np.complex128]
 
 _RADII = np.exp(np.arange(-120, 21) / 10)  # from 6e-6 to 7.4

@@ -8,7 +8,7 @@ from fastneuron.activations.activation import Activation, Zrelu
 from fastneuron.activations.formula import Formula
 from fastneuron.activations.inputs import VARIABLES
 from fastneuron.formulas import FormulaError, read_formula
-from fastneuron.formulas.graph import inputs_of, nodes_under
+from fastneuron.formulas.graph import nodes_under, varies
 from fastneuron.formulas.reading import names_in
 
 
@@ -42,13 +42,19 @@ def activation_of(text: str, prefers_complex: bool) -> Activation:
         return ZRELU
     formula, usual = text, None
     if named := NAMED.get(text):
-        formula = str(named.complex if not named.real or (named.complex and prefers_complex) else named.real)
+        formula = str((named.complex or named.real) if prefers_complex else (named.real or named.complex))
         usual = named.parameter
     names = names_in(formula)
-    return Formula(text, "z" in names, "parameter" if "p" in names else None, usual, formula=formula)
+    return Formula(
+        text,
+        is_complex="z" in names,
+        parameter_name="parameter" if "p" in names else None,
+        usual_parameter=usual,
+        formula=formula,
+    )
 
 
-RELU = activation_of("relu", False)
+RELU = activation_of("relu", prefers_complex=False)
 
 
 def checked_text(value: Any) -> str:
@@ -69,7 +75,7 @@ def checked_text(value: Any) -> str:
     result = read_formula(value, VARIABLES)
     if {"a", "z"} <= names_in(text):
         raise FormulaError(value, value.lower().index("z"), "a formula is in a or in z; write re(z) for a")
-    if not (inputs_of(result.re) | inputs_of(result.im)) - {"p"}:
+    if not any(map(varies, result)):
         raise ValueError("must depend on a, for real units, or on z, for complex ones")
     if any(node.operation == "floor" for node in nodes_under(result)):
         raise ValueError("jumps where floor, ceil or round does, and an activation must be continuous")

@@ -66,7 +66,7 @@ def _interpolated(activation: Activation, lengths: Floats, parameter: Floats, co
 def _neighbours(values: Floats) -> Iterator[tuple[Floats, Floats]]:
     """The grid's nodes under and over each value, with their shares in it."""
     spacing = np.ldexp(0.5 / _NODES_PER_OCTAVE, np.frexp(values)[1])
-    share, under = np.divmod(values / spacing, 1)[::-1]
+    under, share = np.divmod(values / spacing, 1)
     yield under * spacing, 1 - share
     if share.any():
         yield (under + 1) * spacing, share

@@ -54,7 +54,7 @@ class Turns(NamedTuple):
         return np.exp(-1j * angles)
 
 
-class Scaling(NamedTuple):
+class Homogeneity(NamedTuple):
     """f(s·z, s^`parameter_degree`·p) = s^`degree`·f(z, p), for every s > 0."""
 
     degree: float
@@ -63,7 +63,7 @@ class Scaling(NamedTuple):
 
 class Symmetries(NamedTuple):
     turns: Turns
-    scaling: Scaling | None
+    scaling: Homogeneity | None
     # Whether f is a polynomial of degree 2 or less. A sum of such units can be split in endless ways.
     is_quadratic: bool
 
@@ -111,11 +111,11 @@ def _turns(output: _Output) -> Turns:
     return Turns()
 
 
-def _scaling(output: _Output) -> Scaling | None:
+def _homogeneity(output: _Output) -> Homogeneity | None:
     for parameter_degree in (0, 1, -1, 2, -2):
         factor = _factor(output(), output(_SCALE * _PLACES, _SCALE**parameter_degree))
         if factor and factor.real > 1 and math.isclose(factor.real, abs(factor)):
-            return Scaling(round(math.log(factor.real, _SCALE), 12), parameter_degree)
+            return Homogeneity(round(math.log(factor.real, _SCALE), 12), parameter_degree)
     return None
 
 
@@ -128,7 +128,7 @@ def _is_quadratic(output: _Output) -> bool:
 def symmetries_of(activation: Activation, parameters: ArrayLike | None, complex_labels: bool) -> Symmetries:
     """Those that hold at each of these parameters. None stands for every value, as of a learned one."""
     if activation.has_edges:  # A sector is the same at every scale, and every turn moves it.
-        return Symmetries(Turns(), Scaling(1.0), False)
+        return Symmetries(Turns(), Homogeneity(degree=1.0), is_quadratic=False)
     distinct = np.unique(_LEARNED if parameters is None else parameters)
     return _symmetries(activation, tuple(distinct[:: 1 + len(distinct) // 16]), complex_labels)
 
@@ -137,7 +137,7 @@ def symmetries_of(activation: Activation, parameters: ArrayLike | None, complex_
 @np.errstate(all="ignore")
 def _symmetries(activation: Activation, parameters: tuple[float, ...], complex_labels: bool) -> Symmetries:
     output = _Output.of(activation, parameters, complex_labels)
-    return Symmetries(_turns(output), _scaling(output), _is_quadratic(output))
+    return Symmetries(_turns(output), _homogeneity(output), _is_quadratic(output))
 
 
 def matching_parameters(

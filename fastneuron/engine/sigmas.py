@@ -14,7 +14,7 @@ def sigma_of(activation: Activation, parts: int) -> Sigma:
         return Sectored.for_labels(parts)
     programs = activation.programs(complex_labels=parts == 2)
     return Programmed(
-        lines=Constant(1 + programs.reads_c),
+        lines=Constant(2 if programs.reads_c else 1),
         parts=Constant(parts),
         costly=Constant(len(programs.inner.outputs) - COSTLY),
         has_rare_terms=Constant(False),

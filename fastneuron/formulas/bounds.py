@@ -49,9 +49,9 @@ def _rising(function: Callable[[Floats], Floats]) -> Callable[..., Bounds]:
 
 def _trends(x: Bounds, with_it: Flags, against_it: Flags) -> tuple[Flags, Flags]:
     """Whether a function of x may rise and may fall, if it may go with x and may go against it."""
-    return (x.may_rise & with_it) | (x.may_fall & against_it), (x.may_fall & with_it) | (
-        x.may_rise & against_it
-    )
+    may_rise = (x.may_rise & with_it) | (x.may_fall & against_it)
+    may_fall = (x.may_fall & with_it) | (x.may_rise & against_it)
+    return may_rise, may_fall
 
 
 def _negate(x: Bounds) -> Bounds:

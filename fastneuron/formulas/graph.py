@@ -44,6 +44,11 @@ def inputs_of(term: Term) -> frozenset[str]:
     return term.inputs if isinstance(term, Node) else frozenset()
 
 
+def varies(term: Term) -> bool:
+    """Whether a term depends on any input but an activation's parameter p, which all samples share."""
+    return bool(inputs_of(term) - {"p"})
+
+
 def nodes_under(terms: Iterable[Term], known: Iterable[Term] = ()) -> Iterator[Node]:
     """Each node that these terms need, once, after its own arguments. The `known` ones are not entered."""
     seen, pending = set(known), [(term, False) for term in terms][::-1]
@@ -120,7 +125,7 @@ def pick(left: Term, right: Term, if_above: Term, if_not: Term) -> Term:
 
 def extreme(left: Term, right: Term, largest: bool) -> Term:
     """The maximum or minimum. A tie counts as the varying term being lower, as in PyTorch's ReLUs."""
-    if not inputs_of(left) - {"p"}:
+    if not varies(left):
         left, right = right, left
     return pick(left, right, left, right) if largest else pick(left, right, right, left)
 

@@ -14,7 +14,7 @@ from fastneuron.formulas.graph import Node, Term, apply
 _LARGEST_WHOLE_POWER = 1024  # Up to it, a power is a product, and so takes a negative or complex base.
 
 
-class Pair(NamedTuple):
+class ComplexTerm(NamedTuple):
     re: Term
     im: Term = 0.0
 
@@ -27,55 +27,58 @@ class Pair(NamedTuple):
         return complex(self.re, self.im)
 
 
-def add(left: Pair, right: Pair) -> Pair:
-    return Pair(*map(graph.add, left, right))
+Pair = ComplexTerm
 
 
-def negate(value: Pair) -> Pair:
-    return Pair(*map(graph.negate, value))
+def add(left: ComplexTerm, right: ComplexTerm) -> ComplexTerm:
+    return ComplexTerm(*map(graph.add, left, right))
 
 
-def subtract(left: Pair, right: Pair) -> Pair:
+def negate(value: ComplexTerm) -> ComplexTerm:
+    return ComplexTerm(*map(graph.negate, value))
+
+
+def subtract(left: ComplexTerm, right: ComplexTerm) -> ComplexTerm:
     return add(left, negate(right))
 
 
-def conjugate(value: Pair) -> Pair:
-    return Pair(value.re, graph.negate(value.im))
+def conjugate(value: ComplexTerm) -> ComplexTerm:
+    return ComplexTerm(value.re, graph.negate(value.im))
 
 
-def multiply(left: Pair, right: Pair) -> Pair:
+def multiply(left: ComplexTerm, right: ComplexTerm) -> ComplexTerm:
     times = graph.multiply
-    return Pair(
+    return ComplexTerm(
         graph.subtract(times(left.re, right.re), times(left.im, right.im)),
         graph.add(times(left.re, right.im), times(left.im, right.re)),
     )
 
 
-def _squared_modulus(value: Pair) -> Term:
+def _squared_modulus(value: ComplexTerm) -> Term:
     return graph.add(graph.multiply(value.re, value.re), graph.multiply(value.im, value.im))
 
 
-def divide(left: Pair, right: Pair) -> Pair:
-    if right == Pair(0.0):
+def divide(left: ComplexTerm, right: ComplexTerm) -> ComplexTerm:
+    if right == ComplexTerm(0.0):
         raise ArithmeticError("this divides by 0")
     if right.im != 0:
-        left, right = multiply(left, conjugate(right)), Pair(_squared_modulus(right))
-    return Pair(graph.divide(left.re, right.re), graph.divide(left.im, right.re))
+        left, right = multiply(left, conjugate(right)), ComplexTerm(_squared_modulus(right))
+    return ComplexTerm(graph.divide(left.re, right.re), graph.divide(left.im, right.re))
 
 
-def _whole_power(base: Pair, exponent: int) -> Pair:
+def _whole_power(base: ComplexTerm, exponent: int) -> ComplexTerm:
     if exponent < 0:
-        return divide(Pair(1.0), _whole_power(base, -exponent))
+        return divide(ComplexTerm(1.0), _whole_power(base, -exponent))
     if exponent <= 1:
-        return base if exponent else Pair(1.0)
+        return base if exponent else ComplexTerm(1.0)
     half = _whole_power(base, exponent // 2)
     return multiply(multiply(half, half), _whole_power(base, exponent % 2))
 
 
-def power(base: Pair, exponent: Pair) -> Pair:
+def power(base: ComplexTerm, exponent: ComplexTerm) -> ComplexTerm:
     if isinstance(base.re, float) and isinstance(exponent.re, float) and base.im == exponent.im == 0:
         try:
-            return Pair(float(operator.pow(base.re, exponent.re)))
+            return ComplexTerm(float(operator.pow(base.re, exponent.re)))
         except (ArithmeticError, TypeError):  # A negative base may give a complex number.
             raise ArithmeticError("this power has no finite, real value") from None
     fixed = exponent.re if isinstance(exponent.re, float) and exponent.im == 0 else None
@@ -84,16 +87,18 @@ def power(base: Pair, exponent: Pair) -> Pair:
     if base.im != 0:
         raise ArithmeticError(f"a complex number takes only whole powers, up to {_LARGEST_WHOLE_POWER}")
     if exponent.im != 0:
-        return exp(multiply(exponent, Pair(graph.log(base.re))))
-    return Pair(apply("sqrt", base.re) if fixed == 0.5 else apply("power", base.re, exponent.re))
+        return exp(multiply(exponent, ComplexTerm(graph.log(base.re))))
+    return ComplexTerm(apply("sqrt", base.re) if fixed == 0.5 else apply("power", base.re, exponent.re))
 
 
-def modulus(value: Pair) -> Pair:
-    return Pair(apply("abs", value.re) if value.im == 0 else apply("sqrt", _squared_modulus(value)))
+def modulus(value: ComplexTerm) -> ComplexTerm:
+    return ComplexTerm(apply("abs", value.re) if value.im == 0 else apply("sqrt", _squared_modulus(value)))
 
 
-def exp(value: Pair) -> Pair:
-    return multiply(Pair(apply("exp", value.re)), Pair(apply("cos", value.im), apply("sin", value.im)))
+def exp(value: ComplexTerm) -> ComplexTerm:
+    return multiply(
+        ComplexTerm(apply("exp", value.re)), ComplexTerm(apply("cos", value.im), apply("sin", value.im))
+    )
 
 
 def _cosh_sinh(term: Term) -> tuple[Term, Term]:
@@ -101,38 +106,42 @@ def _cosh_sinh(term: Term) -> tuple[Term, Term]:
     return graph.add(graph.divide(graph.add(up, down), 2.0), 1.0), graph.divide(graph.subtract(up, down), 2.0)
 
 
-def sin(value: Pair) -> Pair:
+def sin(value: ComplexTerm) -> ComplexTerm:
     cosh, sinh = _cosh_sinh(value.im)
-    return Pair(graph.multiply(apply("sin", value.re), cosh), graph.multiply(apply("cos", value.re), sinh))
+    return ComplexTerm(
+        graph.multiply(apply("sin", value.re), cosh), graph.multiply(apply("cos", value.re), sinh)
+    )
 
 
-def cos(value: Pair) -> Pair:
+def cos(value: ComplexTerm) -> ComplexTerm:
     cosh, sinh = _cosh_sinh(value.im)
     im = graph.negate(graph.multiply(apply("sin", value.re), sinh))
-    return Pair(graph.multiply(apply("cos", value.re), cosh), im)
+    return ComplexTerm(graph.multiply(apply("cos", value.re), cosh), im)
 
 
-def tanh(value: Pair) -> Pair:
+def tanh(value: ComplexTerm) -> ComplexTerm:
     real, sine, cosine = apply("tanh", value.re), apply("sin", value.im), apply("cos", value.im)
-    return divide(Pair(graph.multiply(real, cosine), sine), Pair(cosine, graph.multiply(real, sine)))
+    return divide(
+        ComplexTerm(graph.multiply(real, cosine), sine), ComplexTerm(cosine, graph.multiply(real, sine))
+    )
 
 
-def _of_reals(function: Callable[..., Term]) -> Callable[..., Pair]:
+def _of_reals(function: Callable[..., Term]) -> Callable[..., ComplexTerm]:
     """A function that has no order, a branch cut or no compiled form for complex numbers."""
 
-    def on_pairs(*values: Pair) -> Pair:
+    def on_pairs(*values: ComplexTerm) -> ComplexTerm:
         if any(value.im != 0 for value in values):
             raise ArithmeticError("this takes real numbers only; use re, im or abs of a complex one")
-        return Pair(function(*(value.re for value in values)))
+        return ComplexTerm(function(*(value.re for value in values)))
 
     return on_pairs
 
 
-BINARY_FUNCTIONS: dict[str, Callable[..., Pair]] = {
+BINARY_FUNCTIONS: dict[str, Callable[..., ComplexTerm]] = {
     "min": _of_reals(partial(graph.extreme, largest=False)),
     "max": _of_reals(partial(graph.extreme, largest=True)),
 }
-FUNCTIONS: dict[str, Callable[..., Pair]] = BINARY_FUNCTIONS | {
+FUNCTIONS: dict[str, Callable[..., ComplexTerm]] = BINARY_FUNCTIONS | {
     "abs": modulus,
     "sqrt": _of_reals(partial(apply, "sqrt")),
     "exp": exp,
@@ -144,7 +153,7 @@ FUNCTIONS: dict[str, Callable[..., Pair]] = BINARY_FUNCTIONS | {
     "floor": _of_reals(graph.floor),
     "ceil": _of_reals(lambda term: graph.negate(graph.floor(graph.negate(term)))),
     "round": _of_reals(lambda term: graph.floor(graph.add(term, 0.5))),
-    "re": lambda value: Pair(value.re),
-    "im": lambda value: Pair(value.im),
+    "re": lambda value: ComplexTerm(value.re),
+    "im": lambda value: ComplexTerm(value.im),
     "conj": conjugate,
 }

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple, NoReturn
 
 from fastneuron.formulas import pairs
-from fastneuron.formulas.pairs import BINARY_FUNCTIONS, FUNCTIONS, Pair
+from fastneuron.formulas.pairs import BINARY_FUNCTIONS, FUNCTIONS, ComplexTerm
 
 LONGEST, DEEPEST = 500, 30  # characters; and brackets, signs and powers within each other
 
@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     r"|(?P<name>[A-Za-z_][A-Za-z0-9_]*(?:\.[A-Za-z_][A-Za-z0-9_]*)?|π)"
     r"|(?P<sign>\*\*|\S)"
 )
-_CONSTANTS = {"pi": Pair(math.pi), "π": Pair(math.pi)}
+_CONSTANTS = {"pi": ComplexTerm(math.pi), "π": ComplexTerm(math.pi)}
 _SUMS = {"+": pairs.add, "-": pairs.subtract}
 _PRODUCTS = {"*": pairs.multiply, "/": pairs.divide}
 _HINTS = {
@@ -35,13 +35,19 @@ _HINTS = {
 _CONTEXT = 25  # characters that an error shows on each side of its place
 
 
+def _printable(character: str) -> str:
+    if character.isprintable():
+        return character
+    return " " if character.isspace() else "?"
+
+
 class FormulaError(ValueError):
     """Its message completes a sentence that begins with the key."""
 
     def __init__(self, text: str, place: int, reason: str) -> None:
         first, end = max(place - _CONTEXT, 0), place + _CONTEXT
-        marked = f"{'…' * (first > 0)}{text[first:place]}»{text[place:end]}{'…' * (end < len(text))}"
-        shown = "".join(each if each.isprintable() else " " if each.isspace() else "?" for each in marked)
+        before, after = "…" if first > 0 else "", "…" if end < len(text) else ""
+        shown = "".join(map(_printable, f"{before}{text[first:place]}»{text[place:end]}{after}"))
         super().__init__(f'is wrong at character {place + 1}, "{shown}": {reason}')
 
 
@@ -63,12 +69,14 @@ def _with_multiples_of_pi(tokens: list[_Token]) -> Iterator[_Token]:
 class _Parser:
     """Each method reads one rule of the grammar, and gives its value."""
 
-    def __init__(self, text: str, variables: Mapping[str, Pair], advice: Advice | None) -> None:
-        self._text, self._variables, self._advice, self._depth = text, variables, advice, 0
+    def __init__(self, text: str, variables: Mapping[str, ComplexTerm], advice: Advice | None) -> None:
+        self._text, self._variables, self._advice = text, variables, advice
+        self._depth = 0
         found = (_Token(str(each.lastgroup), each[0].lower(), each.start()) for each in _TOKEN.finditer(text))
+        # The tokens are kept in reverse, so that the next one is popped from the end.
         self._tokens = [*_with_multiples_of_pi([*found]), _Token("end", "", len(text))][::-1]
 
-    def whole(self) -> Pair:
+    def whole(self) -> ComplexTerm:
         value = self._sum()
         self._close("", "an operator such as + or * must come here")
         return value
@@ -87,7 +95,9 @@ class _Parser:
                 self._fail(token, "an operator is missing here; write a product with *, as in 3*pi")
             self._fail(token, reason if sign and token.text in ",)" else _HINTS.get(token.text, reason))
 
-    def _result(self, token: _Token, operation: Callable[..., Pair], *values: Pair) -> Pair:
+    def _result(
+        self, token: _Token, operation: Callable[..., ComplexTerm], *values: ComplexTerm
+    ) -> ComplexTerm:
         try:
             value = operation(*values)
         except ArithmeticError as error:
@@ -96,21 +106,23 @@ class _Parser:
             self._fail(token, "this has no finite value")
         return value
 
-    def _chain(self, operations: Mapping[str, Callable[..., Pair]], operand: Callable[[], Pair]) -> Pair:
+    def _chain(
+        self, operations: Mapping[str, Callable[..., ComplexTerm]], operand: Callable[[], ComplexTerm]
+    ) -> ComplexTerm:
         value = operand()
         while token := self._take(*operations):
             value = self._result(token, operations[token.text], value, operand())
         return value
 
-    def _sum(self) -> Pair:
+    def _sum(self) -> ComplexTerm:
         return self._chain(_SUMS, lambda: self._chain(_PRODUCTS, self._signed_power))
 
-    def _signed_power(self) -> Pair:
+    def _signed_power(self) -> ComplexTerm:
         if self._depth > DEEPEST:
             self._fail(self._tokens[-1], f"a formula may be nested {DEEPEST} deep")
         self._depth += 1
         if sign := self._take(*_SUMS):
-            value = _SUMS[sign.text](Pair(0.0), self._signed_power())
+            value = _SUMS[sign.text](ComplexTerm(0.0), self._signed_power())
         else:
             value = self._atom()
             if token := self._take("**"):
@@ -118,11 +130,11 @@ class _Parser:
         self._depth -= 1
         return value
 
-    def _atom(self) -> Pair:
+    def _atom(self) -> ComplexTerm:
         token = self._tokens.pop()
         if token.kind == "number":
             number = complex(token.text)
-            return self._result(token, lambda: Pair(number.real, number.imag))
+            return self._result(token, lambda: ComplexTerm(number.real, number.imag))
         if token.kind == "name":
             return self._call(token) if token.text in FUNCTIONS else self._variable(token)
         if token.text != "(":
@@ -132,7 +144,7 @@ class _Parser:
         self._close(")", "a closing bracket must come here")
         return value
 
-    def _call(self, name: _Token) -> Pair:
+    def _call(self, name: _Token) -> ComplexTerm:
         is_binary = name.text in BINARY_FUNCTIONS
         usage = f"write {name.text}({'x, y' if is_binary else 'x'})"
         if not self._take("("):
@@ -144,7 +156,7 @@ class _Parser:
         self._close(")", f"a closing bracket must come here; {usage}")
         return self._result(name, FUNCTIONS[name.text], *arguments)
 
-    def _variable(self, name: _Token) -> Pair:
+    def _variable(self, name: _Token) -> ComplexTerm:
         if name.text in _CONSTANTS:
             return _CONSTANTS[name.text]
         if name.text in self._variables:
@@ -161,7 +173,9 @@ class _Parser:
         )
 
 
-def read_formula(text: str, variables: Mapping[str, Pair], advice: Advice | None = None) -> Pair:
+def read_formula(
+    text: str, variables: Mapping[str, ComplexTerm], advice: Advice | None = None
+) -> ComplexTerm:
     """The value of a formula in these variables. Only those that it names are looked up."""
     if len(text) > LONGEST:
         raise FormulaError(text, LONGEST, f"a formula may have {LONGEST} characters")

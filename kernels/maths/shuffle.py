@@ -16,16 +16,19 @@ _MULTIPLIERS = (np.uint64(0x9E3779B1), np.uint64(0x85EBCA6B))
 _FEW_BITS, _MANY_BITS = np.uint64(3), np.uint64(7)  # a round mixes short halves so little that they need more
 
 
-class Range(NamedTuple):
+class ShuffleRange(NamedTuple):
     """The numbers below highs·2^low_bits."""
 
     highs: np.uint64
     low_bits: np.uint64
 
 
-def range_for(count: int) -> Range:
+Range = ShuffleRange
+
+
+def range_for(count: int) -> ShuffleRange:
     low_bits = max(1, (count - 1).bit_length() // 2)
-    return Range(np.uint64(max(2, -(-count // 2**low_bits))), np.uint64(low_bits))
+    return ShuffleRange(np.uint64(max(2, -(-count // 2**low_bits))), np.uint64(low_bits))
 
 
 @portable
@@ -40,12 +43,14 @@ def _scrambled(half: Word, key: Word) -> Word:
 
 
 @portable
-def turns_for(span: Range) -> int:
-    return 12 if span.low_bits < _FEW_BITS else 4 if span.low_bits < _MANY_BITS else 2
+def turns_for(span: ShuffleRange) -> int:
+    if span.low_bits < _FEW_BITS:
+        return 12
+    return 4 if span.low_bits < _MANY_BITS else 2
 
 
 @portable
-def mixed(position: Word, keys: tuple[Word, ...], turn: int, span: Range) -> Word:
+def mixed(position: Word, keys: tuple[Word, ...], turn: int, span: ShuffleRange) -> Word:
     """One turn of `permuted`, which is two rounds of the network."""
     key = keys[turn & 3] + np.uint64(turn >> 2) * _MULTIPLIERS[1]
     high, low = position >> span.low_bits, position & ((_ONE << span.low_bits) - _ONE)
@@ -55,7 +60,7 @@ def mixed(position: Word, keys: tuple[Word, ...], turn: int, span: Range) -> Wor
 
 
 @portable
-def permuted(position: Word, keys: tuple[Word, ...], span: Range) -> Word:
+def permuted(position: Word, keys: tuple[Word, ...], span: ShuffleRange) -> Word:
     """A bijection of the range, for any 32-bit keys."""
     for turn in range(turns_for(span)):
         position = mixed(position, keys, turn, span)

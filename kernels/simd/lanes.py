@@ -18,6 +18,7 @@ from fastneuron.kernels.simd.internals import cgutils, config, get_host_cpu_feat
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 # Two registers a value: enough independent work to hide latency, and few enough to stay in registers.
 LANES = 16 if "+avx512f" in _FEATURES else 8
+REGISTER = LANES // 2  # how many float64 one register holds
 
 _I32 = ir.IntType(32)
 _ELEMENTS = {types.float64: ir.DoubleType(), types.uint64: ir.IntType(64), types.boolean: ir.IntType(1)}
@@ -38,7 +39,7 @@ class _LanesModel(models.PrimitiveModel):
 REALS, WORDS, TRUTHS = Lanes(types.float64), Lanes(types.uint64), Lanes(types.boolean)
 
 
-def shuffle(builder: Any, vector: Any, picks: Sequence[int], second: Any = None) -> Any:
+def pick_elements(builder: Any, vector: Any, picks: Sequence[int], second: Any = None) -> Any:
     mask = ir.Constant(ir.VectorType(_I32, len(picks)), list(picks))
     return builder.shuffle_vector(vector, second or vector, mask)
 
@@ -46,7 +47,7 @@ def shuffle(builder: Any, vector: Any, picks: Sequence[int], second: Any = None)
 def spread(builder: Any, value: Any, count: int) -> Any:
     """A vector with a scalar in each place."""
     empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
-    return shuffle(builder, builder.insert_element(empty, value, _I32(0)), [0] * count)
+    return pick_elements(builder, builder.insert_element(empty, value, _I32(0)), [0] * count)
 
 
 def convert(context: Any, builder: Any, value: Any, source: types.Type, target: types.Type) -> Any:
@@ -169,12 +170,14 @@ def totals(builder: Any, vectors: list[Any]) -> Any:
         places = range(vectors[0].type.count * (1 + paired))
         halves = [[k for k in places if k // width % 2 == half] for half in (0, 1)]
         vectors = [
-            builder.fadd(*(shuffle(builder, first, picks, second) for picks in halves))
+            builder.fadd(*(pick_elements(builder, first, picks, second) for picks in halves))
             for first, second in zip(vectors[::2], vectors[paired::2], strict=True)
         ]
     while len(vectors) > 1:
         places = range(2 * vectors[0].type.count)
-        vectors = [shuffle(builder, a, places, b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+        vectors = [
+            pick_elements(builder, a, places, b) for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
     return vectors[0]
 
 

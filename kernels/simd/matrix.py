@@ -12,16 +12,14 @@ from numba.extending import intrinsic
 
 from fastneuron.kernels.simd.compiling import inlined
 from fastneuron.kernels.simd.internals import cgutils
-from fastneuron.kernels.simd.lanes import LANES, llvm_math, shuffle, spread, totals
+from fastneuron.kernels.simd.lanes import LANES, REGISTER, pick_elements, spread, totals
 from fastneuron.kernels.simd.memory import Array, element_at, emit_prefetch
-from fastneuron.kernels.simd.rows import transposed
+from fastneuron.kernels.simd.registers import REGISTER_TYPE, ZEROS, add_product, transposed
 
-_HALF = LANES // 2  # one register
-_REGISTER = ir.VectorType(ir.DoubleType(), _HALF)
-FULL_ROWS = _HALF  # of a product that keeps the multipliers busy; fewer wait for memory
-_WIDEST = _HALF // 2
+FULL_ROWS = REGISTER  # of a product that keeps the multipliers busy; fewer wait for memory
+_WIDEST = REGISTER // 2
 _ROWS_AHEAD = 512 // LANES  # 4 kB of float64, the best distance measured
-_fma, _index = llvm_math("fma"), cgutils.intp_t
+_index = cgutils.intp_t
 
 
 class _Matrix:
@@ -34,12 +32,12 @@ class _Matrix:
         return element_at(*self._place, [first, self._builder.add(second, _index(offset))])
 
     def _half(self, start: Any, half: int) -> Any:
-        place = self._builder.gep(start, [_index(half * _HALF)])
-        return self._builder.bitcast(place, ir.VectorType(self._element, _HALF).as_pointer())
+        place = self._builder.gep(start, [_index(half * REGISTER)])
+        return self._builder.bitcast(place, ir.VectorType(self._element, REGISTER).as_pointer())
 
     def load(self, tile: Any, row: Any, offset: int, half: int) -> Any:
         value = self._builder.load(self._half(self.at(tile, row, offset), half), align=4)
-        return self._builder.fpext(value, _REGISTER)
+        return self._builder.fpext(value, REGISTER_TYPE)
 
     def store(self, tile: Any, row: Any, offset: int, half: int, value: Any) -> None:
         self._builder.store(value, self._half(self.at(tile, row, offset), half), align=8)
@@ -52,12 +50,8 @@ class _Matrix:
         emit_prefetch(self._builder, first, LANES * self._bytes)
 
 
-def _sums(builder: Any, values: list[Any]) -> list[Any]:
+def _slots_holding(builder: Any, values: list[Any]) -> list[Any]:
     return [cgutils.alloca_once_value(builder, value) for value in values]
-
-
-def _add_product(builder: Any, slot: Any, left: Any, right: Any) -> None:
-    builder.store(_fma(builder, left, right, builder.load(slot)), slot)
 
 
 def _multiplier(rows: int) -> Any:
@@ -69,18 +63,18 @@ def _multiplier(rows: int) -> Any:
 
             def weight(row: int, column: Any) -> Any:
                 return spread(
-                    builder, builder.load(weights.at(builder.add(first, _index(row)), column, 0)), _HALF
+                    builder, builder.load(weights.at(builder.add(first, _index(row)), column, 0)), REGISTER
                 )
 
             with cgutils.for_range(builder, tiles.shape[0]) as tile:
-                sums = [_sums(builder, [weight(row, inputs)] * 2) for row in range(rows)]
+                sums = [_slots_holding(builder, [weight(row, inputs)] * 2) for row in range(rows)]
                 with cgutils.for_range(builder, inputs) as k:
                     tiles.fetch_ahead(builder.add(builder.mul(tile.index, tiles.shape[1]), k.index))
                     halves = [tiles.load(tile.index, k.index, 0, half) for half in range(2)]
                     for row in range(rows):
                         factor = weight(row, k.index)
                         for slot, x in zip(sums[row], halves, strict=True):
-                            _add_product(builder, slot, factor, x)
+                            add_product(builder, slot, factor, x)
                 for row in range(rows):
                     for half, slot in enumerate(sums[row]):
                         out.store(tile.index, first, row, half, builder.load(slot))
@@ -97,17 +91,17 @@ def _adder(rows: int, columns: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             left, right, out = (_Matrix(context, builder, signature.args[k], args[k]) for k in range(3))
             row, column, shift = args[3:]
-            sums = _sums(builder, [ir.Constant(_REGISTER, None)] * (rows * columns))
+            sums = _slots_holding(builder, [ZEROS] * (rows * columns))
             with cgutils.for_range(builder, right.shape[0]) as tile:
                 for half in range(2):
                     xs = [right.load(tile.index, column, j, half) for j in range(columns)]
                     for i in range(rows):
                         factor = left.load(tile.index, row, i, half)
                         for j, x in enumerate(xs):
-                            _add_product(builder, sums[i * columns + j], factor, x)
+                            add_product(builder, sums[i * columns + j], factor, x)
             block = totals(builder, [builder.load(slot) for slot in sums])
             for i in range(rows):
-                line = shuffle(builder, block, range(i * columns, (i + 1) * columns))
+                line = pick_elements(builder, block, range(i * columns, (i + 1) * columns))
                 place = out.at(builder.add(row, _index(i)), builder.add(column, shift), 0)
                 place = builder.bitcast(place, line.type.as_pointer())
                 builder.store(builder.fadd(builder.load(place, align=8), line), place, align=8)
@@ -180,7 +174,7 @@ def add_to_bins(_typer: Any, numbers: Any, pairs: Any, bins: Any, out: Any) -> A
             return builder.gep(first, [_index(offset)])
 
         def register_at(array: int, start: Any, half: int) -> Any:
-            return builder.bitcast(at(array, start, half * _HALF), _REGISTER.as_pointer())
+            return builder.bitcast(at(array, start, half * REGISTER), REGISTER_TYPE.as_pointer())
 
         def product(first: Any, pair: int, half: int) -> Any:
             starts = (builder.load(at(1, builder.shl(first, _index(1)), 2 * pair + side)) for side in (0, 1))
@@ -191,9 +185,11 @@ def add_to_bins(_typer: Any, numbers: Any, pairs: Any, bins: Any, out: Any) -> A
         with cgutils.for_range_slice(builder, _index(0), count, _index(LANES)) as (first, _):
             for half in range(2):
                 products = [product(first, pair, half) for pair in range(LANES)]
-                squares = transposed(builder, products[:_HALF]), transposed(builder, products[_HALF:])
+                squares = transposed(builder, products[:REGISTER]), transposed(builder, products[REGISTER:])
                 with cgutils.for_range(builder, tables) as table:
-                    starts = [builder.load(at(2, table.index, half * _HALF + lane)) for lane in range(_HALF)]
+                    starts = [
+                        builder.load(at(2, table.index, half * REGISTER + lane)) for lane in range(REGISTER)
+                    ]
                     for lane, start in enumerate(starts):
                         for part, square in enumerate(squares):
                             place = register_at(3, builder.add(start, first), part)

@@ -44,6 +44,17 @@ def element_at(
     )
 
 
+def array_view(context: Any, builder: Any, kind: Any, start: Any, shape: list[Any]) -> Any:
+    """Emit a C-contiguous array of the type `kind` over the memory at `start`, a pointer or an address."""
+    array = context.make_array(kind)(context, builder)
+    strides = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    data = builder.inttoptr(start, array.data.type) if isinstance(start.type, ir.IntType) else start
+    populate_array(array, data, shape, strides, strides[-1], None)
+    return array._getvalue()
+
+
 def _value_type(array: Any, index: Any) -> Any:
     spare_axes = array.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
     if spare_axes == 0 and array.dtype == types.int64:
@@ -134,19 +145,12 @@ def _viewer(*last_axes: int) -> Any:
 
     @intrinsic
     def view_of(_typer: Any, array: Any) -> Any:
-        kind, size, count = (
-            array.copy(ndim=1 + len(last_axes)),
-            array.dtype.bitwidth // 8,
-            math.prod(last_axes),
-        )
+        kind, index = array.copy(ndim=1 + len(last_axes)), cgutils.intp_t
 
         def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
             whole = context.make_array(array)(context, builder, args[0])
-            view, index = context.make_array(kind)(context, builder), cgutils.intp_t
-            shape = [builder.udiv(whole.nitems, index(count)), *map(index, last_axes)]
-            strides = [index(size * count), index(size)][: kind.ndim]
-            populate_array(view, whole.data, shape, strides, whole.itemsize, None)
-            return view._getvalue()
+            shape = [builder.udiv(whole.nitems, index(math.prod(last_axes))), *map(index, last_axes)]
+            return array_view(context, builder, kind, whole.data, shape)
 
         return kind(array), emit
 

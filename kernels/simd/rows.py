@@ -14,27 +14,26 @@ from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from fastneuron.kernels.simd.compiling import inlined
-from fastneuron.kernels.simd.internals import cgutils, populate_array
-from fastneuron.kernels.simd.lanes import LANES, REALS, llvm_math, shuffle, spread, totals
+from fastneuron.kernels.simd.internals import cgutils
+from fastneuron.kernels.simd.lanes import LANES, REALS, REGISTER, pick_elements, spread, totals
 from fastneuron.kernels.simd.memory import (
     CACHE_LINE,
     Array,
     aligned_zeros,
-    element_at,
+    array_view,
     emit_prefetch,
-    load,
-    store,
 )
+from fastneuron.kernels.simd.registers import REGISTER_TYPE, ZEROS, Arguments, add_product, run_at
+from fastneuron.kernels.simd.transposing import rows_to_tile, tile_to_rows
 
-REGISTER = LANES // 2  # numbers in one
+fill_tile, fill_rows = rows_to_tile, tile_to_rows
+
 # A longer dot product is summed in pieces, so that the rows of a block stay in the first cache. With one
 # sample they are shorter, so that the core can work on the next piece while it waits for the last one's sum.
 LONGEST_DOT, LONGEST_LONE_DOT = 512, 256
 
 _WIDEST = REGISTER // 2  # samples, or registers of columns, in a block of up to 4 rows
-_DOUBLE = ir.DoubleType()
-_ZEROS = ir.Constant(ir.VectorType(_DOUBLE, REGISTER), None)
-_fma, _index = llvm_math("fma"), cgutils.intp_t
+_index = cgutils.intp_t
 
 
 def empty_rows(count: int, length: int, dtype: DTypeLike) -> Array:
@@ -47,52 +46,20 @@ def addresses_of(rows: Array) -> Array:
     return (rows.ctypes.data + offsets).astype(np.uint64).ravel()
 
 
-class _Site:
-    """The arguments of an intrinsic, as its code is emitted."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self._context, self._builder, self._kinds, self._args = context, builder, signature.args, args
-
-    def at(self, argument: int, *index: Any) -> Any:
-        """A pointer into that array. The axes that the index leaves out count as 0."""
-        kind = self._kinds[argument]
-        whole = [*index, *[_index(0)] * (kind.ndim - len(index))]
-        return element_at(self._context, self._builder, kind, self._args[argument], whole)
-
-    def row(self, argument: int, *index: Any, dtype: Any = types.float64) -> Any:
-        """A pointer to the row whose address stands at that place of an array."""
-        address = self._builder.load(self.at(argument, *index))
-        return self._builder.inttoptr(address, self._context.get_value_type(dtype).as_pointer())
-
-    def shape(self, argument: int) -> list[Any]:
-        array = self._context.make_array(self._kinds[argument])
-        return cgutils.unpack_tuple(
-            self._builder, array(self._context, self._builder, self._args[argument]).shape
-        )
-
-
-def _run_at(builder: Any, row: Any, column: Any, count: int = REGISTER) -> Any:
-    return builder.bitcast(builder.gep(row, [column]), ir.VectorType(row.type.pointee, count).as_pointer())
-
-
 def _load(builder: Any, row: Any, column: Any) -> Any:
-    return builder.fpext(builder.load(_run_at(builder, row, column), align=4), _ZEROS.type)
-
-
-def _add_product(builder: Any, slot: Any, left: Any, right: Any) -> None:
-    builder.store(_fma(builder, left, right, builder.load(slot)), slot)
+    return builder.fpext(builder.load(run_at(builder, row, column), align=4), REGISTER_TYPE)
 
 
 def _dots(builder: Any, lefts: list[Any], rights: list[Any], first: Any, end: Any) -> Any:
     """One vector of each left row's dot product with each right row, over these columns."""
-    sums = [[cgutils.alloca_once_value(builder, _ZEROS) for _ in rights] for _ in lefts]
+    sums = [[cgutils.alloca_once_value(builder, ZEROS) for _ in rights] for _ in lefts]
 
     def add(run_of: Any) -> None:
         runs = [run_of(right) for right in rights]
         for left, slots in zip(lefts, sums, strict=True):
             run = run_of(left)
             for slot, other in zip(slots, runs, strict=True):
-                _add_product(builder, slot, run, other)
+                add_product(builder, slot, run, other)
 
     whole = builder.and_(end, _index(-REGISTER))
     with cgutils.for_range_slice(builder, first, whole, _index(REGISTER)) as (column, _):
@@ -100,19 +67,19 @@ def _dots(builder: Any, lefts: list[Any], rights: list[Any], first: Any, end: An
     with builder.if_then(builder.icmp_signed("<", whole, end)):
         places = ir.Constant(ir.VectorType(_index, REGISTER), list(range(REGISTER)))
         is_inside = builder.icmp_signed("<", places, spread(builder, builder.sub(end, whole), REGISTER))
-        add(lambda row: builder.select(is_inside, _load(builder, row, whole), _ZEROS))
+        add(lambda row: builder.select(is_inside, _load(builder, row, whole), ZEROS))
     return totals(builder, [builder.load(slot) for slots in sums for slot in slots])
 
 
 def _dots_in_lanes(builder: Any, left: Any, right: Any, count: Any) -> Any:
     """A dot product in each lane, summed in the order of `_dots`."""
-    zeros = ir.Constant(ir.VectorType(_DOUBLE, LANES), None)
+    zeros = ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None)
     sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(REGISTER)]
 
     def add(first: Any, place: int) -> None:
         offset = builder.mul(builder.add(first, _index(place)), _index(LANES))
-        runs = (builder.load(_run_at(builder, row, offset, LANES), align=4) for row in (left, right))
-        _add_product(builder, sums[place], *(builder.fpext(run, zeros.type) for run in runs))
+        runs = (builder.load(run_at(builder, row, offset, LANES), align=4) for row in (left, right))
+        add_product(builder, sums[place], *(builder.fpext(run, zeros.type) for run in runs))
 
     whole = builder.and_(count, _index(-REGISTER))
     with cgutils.for_range_slice(builder, _index(0), whole, _index(REGISTER)) as (first, _):
@@ -132,11 +99,11 @@ def dot(_typer: Any, left: Any, right: Any, count: Any) -> Any:
     """The dot product of two rows' first so many numbers, or one in each lane. Both round alike."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        site = _Site(context, builder, signature, args)
+        given = Arguments(context, builder, signature, args)
         if left.ndim == 2:
-            return _dots_in_lanes(builder, site.at(0), site.at(1), args[2])
+            return _dots_in_lanes(builder, given.at(0), given.at(1), args[2])
         return builder.extract_element(
-            _dots(builder, [site.at(0)], [site.at(1)], _index(0), args[2]), _index(0)
+            _dots(builder, [given.at(0)], [given.at(1)], _index(0), args[2]), _index(0)
         )
 
     return (REALS if left.ndim == 2 else types.float64)(left, right, types.intp), emit
@@ -148,17 +115,17 @@ def _dot_adder(height: int, width: int) -> Any:
         wide = width if out.ndim == 3 else 1
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            site = _Site(context, builder, signature, args)
+            given = Arguments(context, builder, signature, args)
             unit, line, sample = cgutils.unpack_tuple(builder, args[4])
             units = [builder.add(unit, _index(k)) for k in range(height)]
             samples = [
-                site.row(1, line, builder.add(sample, _index(k)), dtype=kind.dtype) for k in range(wide)
+                given.row(1, line, builder.add(sample, _index(k)), dtype=kind.dtype) for k in range(wide)
             ]
             columns = cgutils.unpack_tuple(builder, args[5])
-            block = _dots(builder, [site.row(0, each) for each in units], samples, *columns)
+            block = _dots(builder, [given.row(0, each) for each in units], samples, *columns)
             for k, each in enumerate(units):
-                target = _run_at(builder, site.at(3, each, line), sample, wide)
-                added = shuffle(builder, block, range(k * wide, (k + 1) * wide))
+                target = run_at(builder, given.at(3, each, line), sample, wide)
+                added = pick_elements(builder, block, range(k * wide, (k + 1) * wide))
                 builder.store(builder.fadd(builder.load(target, align=8), added), target, align=8)
             return context.get_dummy_value()
 
@@ -174,31 +141,31 @@ def _combiner(height: int, registers: int) -> Any:
         _typer: Any, outs: Any, rights: Any, kind: Any, factors: Any, place: Any, counts: Any, adds: Any
     ) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            site = _Site(context, builder, signature, args)
+            given = Arguments(context, builder, signature, args)
             (unit, column), (samples, lines) = (cgutils.unpack_tuple(builder, args[k]) for k in (4, 5))
             units = [builder.add(unit, _index(k)) for k in range(height)]
             columns = [builder.add(column, _index(k * REGISTER)) for k in range(registers)]
-            rows = [site.row(0, each) for each in units]
-            targets = [_run_at(builder, row, each) for row in rows for each in columns]
-            sums = [cgutils.alloca_once_value(builder, _ZEROS) for _ in targets]
+            rows = [given.row(0, each) for each in units]
+            targets = [run_at(builder, row, each) for row in rows for each in columns]
+            sums = [cgutils.alloca_once_value(builder, ZEROS) for _ in targets]
             with builder.if_then(args[6]):
                 for slot, target in zip(sums, targets, strict=True):
                     builder.store(builder.load(target, align=8), slot)
             with cgutils.for_range(builder, samples) as sample, cgutils.for_range(builder, lines) as line:
-                right = site.row(1, line.index, sample.index, dtype=kind.dtype)
+                right = given.row(1, line.index, sample.index, dtype=kind.dtype)
                 runs = [_load(builder, right, each) for each in columns]
                 if height == 4 and registers == _WIDEST:
                     # While it multiplies, each such block fetches half of these columns of the next samples.
-                    later = site.row(1, _index(2), sample.index, dtype=kind.dtype)
+                    later = given.row(1, _index(2), sample.index, dtype=kind.dtype)
                     turn = builder.mul(builder.and_(unit, _index(4)), _index(registers * REGISTER // 8))
                     first = builder.gep(later, [builder.add(column, turn)])
                     emit_prefetch(
                         builder, first, registers * REGISTER * kind.dtype.bitwidth // 16, nearness=2
                     )
                 for k, each in enumerate(units):
-                    factor = builder.load(builder.gep(site.at(3, each, line.index), [sample.index]))
+                    factor = builder.load(builder.gep(given.at(3, each, line.index), [sample.index]))
                     for j, run in enumerate(runs):
-                        _add_product(builder, sums[k * registers + j], spread(builder, factor, REGISTER), run)
+                        add_product(builder, sums[k * registers + j], spread(builder, factor, REGISTER), run)
             for slot, target in zip(sums, targets, strict=True):
                 builder.store(builder.load(slot), target, align=8)
             return context.get_dummy_value()
@@ -223,7 +190,8 @@ def add_dots(
     Samples go a few at a time, so `rights` must hold valid addresses past `samples` too. For one sample,
     `out` has no last axis.
     """
-    fours, first, longest = len(lefts) & -4, 0, LONGEST_DOT if out.ndim == 3 else LONGEST_LONE_DOT
+    longest = LONGEST_DOT if out.ndim == 3 else LONGEST_LONE_DOT
+    fours, first = len(lefts) & -4, 0
     while first < columns:
         piece = first, min(first + longest, columns)
         for line in range(lines):
@@ -270,10 +238,8 @@ def row_at(_typer: Any, address: Any, kind: Any) -> Any:
     row = kind.copy(ndim=1)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        view, size = context.make_array(row)(context, builder), _index(kind.dtype.bitwidth // 8)
-        length = _Site(context, builder, signature, args).shape(1)[-1]
-        populate_array(view, builder.inttoptr(args[0], view.data.type), [length], [size], size, None)
-        return view._getvalue()
+        length = Arguments(context, builder, signature, args).shape(1)[-1]
+        return array_view(context, builder, row, args[0], [length])
 
     return row(types.uint64, kind), emit
 
@@ -297,75 +263,3 @@ def address_of(_typer: Any, array: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, _index)
 
     return types.uint64(array), emit
-
-
-def transposed(builder: Any, registers: list[Any]) -> list[Any]:
-    """A square of numbers, turned by swapping ever larger blocks across its diagonal."""
-    registers, block = list(registers), 1
-    while block < REGISTER:
-        lows = [k - block + REGISTER if k & block else k for k in range(REGISTER)]
-        for row in (row for row in range(REGISTER) if not row & block):
-            first, second = registers[row], registers[row + block]
-            registers[row] = shuffle(builder, first, lows, second)
-            registers[row + block] = shuffle(builder, first, [k + block for k in lows], second)
-        block *= 2
-    return registers
-
-
-@intrinsic
-def fill_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
-    """Copy the row at each of these LANES addresses into its lane of a tile (number, LANES).
-
-    Meanwhile it fetches the rows at the `later` addresses, unless that is None.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        site = _Site(context, builder, signature, args)
-        length = site.shape(0)[0]
-        whole = builder.and_(length, _index(-REGISTER))
-
-        def turned(lanes: list[Any], first: Any) -> list[Any]:
-            for lane in lanes if later != types.none else ():
-                emit_prefetch(builder, builder.gep(site.row(2, lane, dtype=tile.dtype), [first]), 1)
-            runs = (_run_at(builder, site.row(1, lane, dtype=tile.dtype), first) for lane in lanes)
-            return transposed(builder, [builder.load(run, align=4) for run in runs])
-
-        def put(run: Any, first: Any, k: int, lane: Any) -> None:
-            builder.store(run, _run_at(builder, site.at(0, builder.add(first, _index(k))), lane), align=4)
-
-        with cgutils.for_range_slice(builder, _index(0), _index(LANES), _index(REGISTER)) as (lane, _):
-            lanes = [builder.add(lane, _index(k)) for k in range(REGISTER)]
-            with cgutils.for_range_slice(builder, _index(0), whole, _index(REGISTER)) as (first, _):
-                for k, run in enumerate(turned(lanes, first)):
-                    put(run, first, k, lane)
-            for k, run in enumerate(turned(lanes, whole)[:-1]):
-                with builder.if_then(builder.icmp_signed("<", builder.add(whole, _index(k)), length)):
-                    put(run, whole, k, lane)
-        return context.get_dummy_value()
-
-    return types.none(tile, rows, later), emit
-
-
-@intrinsic
-def _copy_square(_typer: Any, tile: Any, rows: Any, first: Any, lane: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        site, (first, lane) = _Site(context, builder, signature, args), args[2:]
-        numbers, lanes = ([builder.add(base, _index(k)) for k in range(REGISTER)] for base in (first, lane))
-        runs = [builder.load(_run_at(builder, site.at(0, number), lane), align=4) for number in numbers]
-        for each, run in zip(lanes, transposed(builder, runs), strict=True):
-            builder.store(run, _run_at(builder, site.at(1, each), first), align=4)
-        return context.get_dummy_value()
-
-    return types.none(tile, rows, types.intp, types.intp), emit
-
-
-@inlined
-def fill_rows(rows: Array, tile: Array) -> None:
-    """Copy each lane of a tile (number, LANES) into its row of `rows` (LANES, number)."""
-    whole = len(tile) & -REGISTER
-    for lane in range(0, LANES, REGISTER):
-        for first in range(0, whole, REGISTER):
-            _copy_square(tile, rows, first, lane)
-    for number in range(whole, len(tile)):
-        for lane in range(LANES):
-            store(rows, (lane, number), load(tile, (number, lane)))

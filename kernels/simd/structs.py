@@ -6,37 +6,25 @@ a call is cheap, and each part of a descent is compiled once, whatever it is joi
 
 import dataclasses
 import functools
-import hashlib
-import operator
 import struct
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast, dataclass_transform
+from typing import Any, TypeAlias, TypeVar, cast, dataclass_transform
 
 import numpy as np
-from llvmlite import ir
 from numba import from_dtype, typeof, types
 from numba.extending import (
-    NativeValue,
-    infer_getattr,
     intrinsic,
-    lower_builtin,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
     overload_method,
-    register_model,
-    type_callable,
-    unbox,
 )
 
 from fastneuron.kernels.program import Program
 from fastneuron.kernels.simd.compiling import PIECE_OPTIONS, Function
-from fastneuron.kernels.simd.internals import AttributeTemplate, cgutils, lower_constant, populate_array
-from fastneuron.kernels.simd.lanes import REALS, convert
+from fastneuron.kernels.simd.internals import cgutils
+from fastneuron.kernels.simd.lanes import REALS
 from fastneuron.kernels.simd.memory import CACHE_LINE, Array, aligned_zeros
+from fastneuron.kernels.simd.struct_types import Field, RecordsType, StructType, interned, load_word
 
-_WORD = ir.IntType(64)
 _FLOAT_BITS = struct.Struct("d")
 
 Declared = dict[str, tuple[str, tuple[int, ...]]]
@@ -46,32 +34,6 @@ Record: TypeAlias = Any  # one of some `Records`, in compiled code
 
 class Constant(int):
     """A field whose value is compiled in, so that loops over it unroll. Each value compiles anew."""
-
-
-class _Field(NamedTuple):
-    kind: types.Type
-    word: int  # where its value, or its address or offset and its shape, begin
-    constant: int | None = None
-
-
-class _Fields(types.Type):
-    def __init__(self, owner: Any, fields: tuple[tuple[str, _Field], ...]) -> None:
-        self.owner, self.fields = owner, dict(fields)
-        digest = hashlib.sha256(repr((owner, fields)).encode()).hexdigest()[:12]
-        super().__init__(f"{getattr(owner, '__name__', 'Part')}_{digest}")
-
-
-class _StructType(_Fields):
-    """The address of its words."""
-
-
-class _RecordsType(_Fields):
-    """The address of the words that describe a record, and of the record."""
-
-
-@functools.cache
-def _interned(kind: Any, owner: Any, fields: tuple[tuple[str, _Field], ...]) -> _Fields:
-    return kind(owner, fields)
 
 
 @functools.cache
@@ -100,6 +62,13 @@ def _type_of(value: Any) -> types.Type:
     return _SCALARS.get(type(value)) or typeof(value)
 
 
+def _compiled_in(value: Any) -> int | None:
+    """The word that is compiled in for a field, or None if the field is read from memory."""
+    if isinstance(value, Code):
+        return 0  # Its type says all, so its address is never used.
+    return int(value) if isinstance(value, Constant) else None
+
+
 class _Packed:
     _numba_type_: types.Type
     _addresses: list[int]  # what a Struct that holds this one stores
@@ -112,8 +81,7 @@ class _Packed:
     def _pack_fields(self, holder: Any) -> None:
         fields, words = {}, list[int]()
         for name, value in vars(holder).items():
-            constant = int(value) if isinstance(value, Constant) else 0 if isinstance(value, Code) else None
-            fields[name] = _Field(_type_of(value), len(words), constant)
+            fields[name] = Field(_type_of(value), len(words), _compiled_in(value))
             if isinstance(value, _Packed):
                 words += value._addresses
             elif isinstance(value, np.ndarray):
@@ -121,7 +89,7 @@ class _Packed:
             else:
                 words += map(_word_of, value if isinstance(value, tuple) else [value])
         owner: Any = type(holder)
-        self._pack(_interned(_StructType, owner, tuple(fields.items())), words)
+        self._pack(interned(StructType, owner, tuple(fields.items())), words)
 
 
 class Code(_Packed):
@@ -129,7 +97,7 @@ class Code(_Packed):
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._pack(_interned(_StructType, program, ()), [])
+        self._pack(interned(StructType, program, ()), [])
 
 
 @dataclass_transform()
@@ -160,19 +128,22 @@ def as_struct(holder: Holder) -> Holder:
 @functools.lru_cache(256)
 def _record_layout(declared: tuple[Any, ...], lanes: int) -> tuple[np.dtype[Any], types.Type, list[int]]:
     """Its words are a record's size, then each field's offset and shape."""
-    fields, words, formats, offsets, end = {}, [0], [], [], 0
+    fields, formats, offsets = {}, [], []
+    words, end = [0], 0
     for name, (kind, shape) in declared:
         dtype = np.dtype((kind, (*shape, lanes) if lanes else shape))
-        end += -end % CACHE_LINE if dtype.shape else 0
-        seen_as = _array_type(dtype.base, dtype.ndim) if shape else REALS if lanes else from_dtype(dtype)
-        fields[name] = _Field(seen_as, len(words))
+        if dtype.shape:
+            end += -end % CACHE_LINE  # Arrays and lanes begin on a cache line.
+        one_value = REALS if lanes else from_dtype(dtype.base)
+        seen_as = _array_type(dtype.base, dtype.ndim) if shape else one_value
+        fields[name] = Field(seen_as, len(words))
         words += [end, *dtype.shape]
         formats.append(dtype)
         offsets.append(end)
         end += dtype.itemsize
     words[0] = end + -end % CACHE_LINE
     layout: Any = {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": words[0]}
-    return np.dtype(layout), _interned(_RecordsType, Records, tuple(fields.items())), words
+    return np.dtype(layout), interned(RecordsType, Records, tuple(fields.items())), words
 
 
 class Records(_Packed):
@@ -208,7 +179,7 @@ class Part(_Packed):
         if kernel is not None and data is not None:
             address, gives = _compiled(kernel, (data._numba_type_, *takes))
             words = [address, data._address]
-        self._pack(_interned(_StructType, (gives, *takes), ()), words)
+        self._pack(interned(StructType, (gives, *takes), ()), words)
 
     @classmethod
     def absent(cls, *unnamed: Any, result: Any = None, **examples: Any) -> "Part":
@@ -233,10 +204,14 @@ def call(_typer: Any, part: Any, *arguments: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         given = zip(cgutils.unpack_tuple(builder, args[1]), signature.args[1], takes, strict=True)
-        values = [_word(builder, args[0], 1), *(context.cast(builder, *each) for each in given)]
+        values = [load_word(builder, args[0], 1), *(context.cast(builder, *each) for each in given)]
         kind = context.call_conv.get_function_type(gives, [part, *takes])
-        address, optional = _word(builder, args[0], 0), gives == types.none
-        with builder.if_then(builder.icmp_unsigned("!=", address, _WORD(0))) if optional else nullcontext():
+        address, optional = load_word(builder, args[0], 0), gives == types.none
+        with (
+            builder.if_then(builder.icmp_unsigned("!=", address, address.type(0)))
+            if optional
+            else nullcontext()
+        ):
             function = builder.inttoptr(address, kind.as_pointer())
             status, result = context.call_conv.call_function(builder, function, gives, [part, *takes], values)
             with cgutils.if_unlikely(builder, status.is_error):
@@ -255,115 +230,5 @@ def method(function: Function) -> Function:
     if name not in _METHODS:
         _METHODS.add(name)
         choose: Callable[..., Any] = functools.wraps(function)(lambda self, *_: getattr(self.owner, name))
-        overload_method(_StructType, name, jit_options=PIECE_OPTIONS, strict=False)(choose)
+        overload_method(StructType, name, jit_options=PIECE_OPTIONS, strict=False)(choose)
     return function
-
-
-@register_model(_StructType)
-class _StructModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Fields) -> None:
-        super().__init__(manager, kind, _WORD)
-
-
-@register_model(_RecordsType)
-class _RecordsModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: _Fields) -> None:
-        super().__init__(manager, kind, ir.ArrayType(_WORD, 2))
-
-
-@unbox(_StructType)
-def _unbox(_kind: Any, packed: Any, unboxer: Any) -> Any:
-    address = unboxer.pyapi.object_getattr_string(packed, "_address")
-    value = unboxer.pyapi.long_as_ulonglong(address)
-    unboxer.pyapi.decref(address)
-    return NativeValue(value)
-
-
-@lower_constant(_StructType)
-def _constant_struct(_context: Any, _builder: Any, kind: _Fields, _packed: Any) -> Any:
-    """A Struct that compiled code closes over. It has no address, so all its fields must be compiled in."""
-    assert all(field.constant is not None for field in kind.fields.values())
-    return _WORD(0)
-
-
-@infer_getattr
-class _FieldTyping(AttributeTemplate):
-    key = _Fields
-
-    def generic_resolve(self, owner: _Fields, name: str) -> types.Type | None:
-        return owner.fields[name].kind if name in owner.fields else None
-
-
-def _word(builder: Any, address: Any, index: int) -> Any:
-    value = builder.load(builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [_WORD(index)]))
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
-
-
-def _number(context: Any, builder: Any, word: Any, kind: types.Type) -> Any:
-    target = context.get_value_type(kind)
-    return builder.bitcast(word, target) if isinstance(kind, types.Float) else builder.trunc(word, target)
-
-
-def _array(context: Any, builder: Any, field: _Field, words: Any, address: Any) -> Any:
-    array = context.make_array(field.kind)(context, builder)
-    shape = [_word(builder, words, field.word + 1 + axis) for axis in range(field.kind.ndim)]
-    strides = [_WORD(field.kind.dtype.bitwidth // 8)]
-    for length in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], length))
-    populate_array(array, builder.inttoptr(address, array.data.type), shape, strides, strides[-1], None)
-    return array._getvalue()
-
-
-@lower_getattr_generic(_StructType)
-def _read_struct(context: Any, builder: Any, owner: _Fields, words: Any, name: str) -> Any:
-    field = owner.fields[name]
-    if field.constant is not None:
-        return _WORD(field.constant)
-    kind, first = field.kind, _word(builder, words, field.word)
-    if isinstance(kind, types.Array):
-        return _array(context, builder, field, words, first)
-    if isinstance(kind, _RecordsType):
-        return cgutils.pack_array(builder, [first, _word(builder, words, field.word + 1)])
-    if isinstance(kind, types.BaseTuple):
-        members = [(_word(builder, words, field.word + k), member) for k, member in enumerate(kind)]
-        return context.make_tuple(builder, kind, [_number(context, builder, *each) for each in members])
-    return _number(context, builder, first, kind)
-
-
-def _locate(context: Any, builder: Any, field: _Field, record: Any) -> tuple[Any, Any]:
-    """The record's words, and a pointer to its field."""
-    words, base = cgutils.unpack_tuple(builder, record, 2)
-    address = builder.add(base, _word(builder, words, field.word))
-    if isinstance(field.kind, types.Array):
-        return words, address
-    return words, builder.inttoptr(address, context.get_value_type(field.kind).as_pointer())
-
-
-@lower_getattr_generic(_RecordsType)
-def _read_record(context: Any, builder: Any, owner: _Fields, record: Any, name: str) -> Any:
-    field = owner.fields[name]
-    words, place = _locate(context, builder, field, record)
-    if isinstance(field.kind, types.Array):
-        return _array(context, builder, field, words, place)
-    return builder.load(place, align=8)
-
-
-@lower_setattr_generic(_RecordsType)
-def _write_record(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    field = signature.args[0].fields[name]
-    value = convert(context, builder, args[1], signature.args[1], field.kind)
-    builder.store(value, _locate(context, builder, field, args[0])[1], align=8)
-
-
-@type_callable(operator.getitem)
-def _type_record(_context: Any) -> Any:
-    return lambda records, index: records if isinstance(records, _RecordsType) else None
-
-
-@lower_builtin(operator.getitem, _RecordsType, types.Integer)
-def _nth_record(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-    words, base = cgutils.unpack_tuple(builder, args[0], 2)
-    return cgutils.pack_array(
-        builder, [words, builder.add(base, builder.mul(args[1], _word(builder, words, 0)))]
-    )
