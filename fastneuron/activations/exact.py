@@ -91,8 +91,6 @@ def parity_of(activation: Activation) -> int:
     return parities.get(_real_part(activation), NO_PARITY)
 
 
-@lru_cache(1024)
-@np.errstate(all="ignore")  # A formula that overflows has no series.
 def degree_of(activation: Activation) -> float:
     """Its degree as a polynomial in a, as far as its formula shows, or else infinity."""
     degrees: dict[Term, float] = {A: 1}
@@ -107,6 +105,8 @@ def degree_of(activation: Activation) -> float:
     return degrees.get(_real_part(activation), 0)
 
 
+@lru_cache(1024)
+@np.errstate(all="ignore")  # A formula that overflows has no series.
 def has_short_series(activation: Activation, norm: float, bias: float, parameter: float) -> bool:
     """Whether a smooth unit can be a teacher's, since its Hermite series converges soon enough.
 

@@ -8,6 +8,7 @@ from scipy import special
 
 import fastneuron as fn
 from fastneuron.activations import NAMED, activation_of
+from fastneuron.activations.exact import has_short_series
 from fastneuron.engine import Simulation
 from fastneuron.formulas.programs import evaluated
 from fastneuron.spec import Spec, load_spec
@@ -231,3 +232,8 @@ def test_a_teacher_whose_outputs_overflow_is_refused():
 def test_complex_labels_are_refused_on_a_gpu():
     with pytest.raises(fn.BadInput, match="complex labels run on the CPU only"):
         Simulation(load_spec({"data.labels": "complex"}), device="cuda")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_formula_that_overflows_has_no_series_and_gives_no_warning():
+    assert not has_short_series(activation_of("exp(a*a)", False), norm=3.0, bias=0.0, parameter=0.0)
