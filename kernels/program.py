@@ -11,13 +11,13 @@ from typing import Any
 
 Operations = Mapping[str, Callable[..., Any]]
 
-# `floor` takes a number that falls short of a whole one by this share for that one, as in 49·(1/49).
+# `floor` rounds up a number that is under a whole one by at most this share of itself, such as 49·(1/49).
 SHORT_OF_WHOLE = 2.0**-50
 
 
 @dataclass(frozen=True)
 class Program:
-    """Its values are numbered in order: the inputs, the constants, and then the result of each step."""
+    """Steps on numbered values. The inputs come first, then the constants, then each step's result."""
 
     constants: tuple[float, ...]
     steps: tuple[tuple[str, tuple[int, ...]], ...]  # Each is an operation and the values that it takes.

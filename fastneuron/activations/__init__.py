@@ -1,4 +1,8 @@
-"""What each activation is. The engine, the spec and the analysis ask here, and test for no name."""
+"""What each activation is. The engine, the spec and the analysis ask here, and test for no name.
+
+Begin with `activation.py` for the questions, `formula.py` for how a formula answers them, and `names.py` for
+the activations that have a name.
+"""
 
 from fastneuron.activations.activation import Activation
 from fastneuron.activations.formula import Formula

@@ -13,7 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 
 @dataclass(frozen=True)
 class Activation:
-    """The answers here are the safe ones: full passes, a test loss, and no unit at rest early."""
+    """The base of all activations.
+
+    Its answers claim nothing, and so are safe for any: passes are full, no exact loss is known, and no unit
+    comes to rest early.
+    """
 
     text: str  # as a spec gives it: a name or a formula
     is_complex: bool = False  # whether it takes z
@@ -32,11 +36,14 @@ class Activation:
         raise NotImplementedError
 
     def check(self, parameters: ArrayLike, is_learned: bool) -> None:
-        """Raise ValueError, with the end of a sentence, if no descent could use it with these parameters."""
+        """Raise ValueError if no descent could use the activation with these values of its parameter.
+
+        The message completes a sentence that begins with the spec's key.
+        """
 
     @property
     def is_gated(self) -> bool:
-        """Whether its real part is a times a slope that depends only on p and on the direction of z."""
+        """Whether its real part is the input a times a slope that only p and the direction of z decide."""
         return False
 
     def has_line_loss(self, complex_labels: bool) -> bool:

@@ -29,7 +29,7 @@ class Method(Enum):
 
 
 def exact_method(student: Activation, teacher: Activation, has_bias: bool) -> Method | None:
-    """The best one for real labels and Gaussian inputs, if any gives the gradient too."""
+    """The best method for the exact loss and gradient, with real labels and Gaussian inputs; or None."""
     both = student, teacher
     if not has_bias and all(map(_is_sector, both)):
         return Method.SECTORS
@@ -41,18 +41,18 @@ def exact_method(student: Activation, teacher: Activation, has_bias: bool) -> Me
 
 
 def _is_sector(activation: Activation) -> bool:
-    """Whether it is zReLU or ReLU. Their closed form would take any other parameter for a phase."""
+    """Whether it is zReLU, or ReLU with no parameter, which their closed form would take for a phase."""
     is_relu = _real_part(activation) == _real_part(RELU) and activation.parameter_name is None
     return activation.has_edges or is_relu
 
 
 def _real_part(activation: Activation) -> Term:
-    """Of a real unit's formula. It is 0 for any other activation."""
+    """The real part of a real unit's formula, or 0 for any other activation."""
     return activation.value.re if isinstance(activation, Formula) and not activation.is_complex else 0.0
 
 
 def _without_factors(term: Term) -> tuple[float, Term]:
-    """A term as a number times a term."""
+    """A term split into a constant factor and the rest, as in (−2, x) for −(x·2)."""
     factor = 1.0
     while isinstance(term, Node):
         if term.operation == "negate":
@@ -65,7 +65,7 @@ def _without_factors(term: Term) -> tuple[float, Term]:
 
 
 def erf_factors(activation: Activation) -> tuple[float, float] | None:
-    """The two numbers of a formula that is outer·erf(inner·a)."""
+    """(outer, inner) if the formula is outer·erf(inner·a), and else None."""
     outer, term = _without_factors(_real_part(activation))
     if not isinstance(term, Node) or term.operation != "erf":
         return None
@@ -74,7 +74,7 @@ def erf_factors(activation: Activation) -> tuple[float, float] | None:
 
 
 def parity_of(activation: Activation) -> int:
-    """EVEN or ODD in a for every p, as far as its formula shows, or else NO_PARITY."""
+    """Whether a real formula is EVEN or ODD in a for every p, as far as its steps show; else NO_PARITY."""
     parities: dict[Term, int] = {A: ODD}
     for node in nodes_under([_real_part(activation)], [A]):
         given = [parities.get(argument, EVEN) for argument in node.arguments]
@@ -92,7 +92,7 @@ def parity_of(activation: Activation) -> int:
 
 
 def degree_of(activation: Activation) -> float:
-    """Its degree as a polynomial in a, as far as its formula shows, or else infinity."""
+    """A real formula's degree as a polynomial in a, as far as its steps show, or else infinity."""
     degrees: dict[Term, float] = {A: 1}
     for node in nodes_under([_real_part(activation)], [A]):
         given = [degrees.get(argument, 0) for argument in node.arguments]
@@ -108,9 +108,10 @@ def degree_of(activation: Activation) -> float:
 @lru_cache(1024)
 @np.errstate(all="ignore")  # A formula that overflows has no series.
 def has_short_series(activation: Activation, norm: float, bias: float, parameter: float) -> bool:
-    """Whether a smooth unit can be a teacher's, since its Hermite series converges soon enough.
+    """Whether a smooth unit's Hermite series converges soon enough for the unit to be a teacher's.
 
-    The coefficients come from the slope and are held against the value, so that aliasing cannot pass.
+    The squared coefficients must add up to the unit's variance. They are computed from its slope and the
+    variance from its value, so that a quadrature which is too coarse fails the test.
     """
     places, weights = norm * _NODES + bias, np.exp(-(_NODES**2) / 2)
     weights /= weights.sum()

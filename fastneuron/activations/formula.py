@@ -36,6 +36,8 @@ class Programs(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula(Activation):
+    """An activation with a `formula` in a or z, and perhaps p. Its `text` is that formula or its name."""
+
     formula: str = ""
 
     @cached_property
@@ -60,10 +62,12 @@ class Formula(Activation):
         return np.stack(parts, axis=-1).view(np.complex128)[..., 0]
 
     def _outputs_and_slopes(self, complex_labels: bool) -> tuple[ComplexTerm, list[Term]]:
+        """The output as these labels see it, and the loss's slopes in a, c and p, given the residual."""
         outputs = self.value if complex_labels else ComplexTerm(self.value.re)
         return outputs, slopes_in(INPUTS, list(zip(outputs, _RESIDUAL, strict=True)))
 
     def programs(self, complex_labels: bool) -> Programs:
+        """The programs that the kernels run. Costly nodes that others read become inner values."""
         outputs, slopes = self._outputs_and_slopes(complex_labels)
         costly = [
             node for node in nodes_under(outputs, INPUTS) if node.operation not in CHEAP and varies(node)
@@ -116,7 +120,10 @@ class Formula(Activation):
 
 
 def _is_piecewise_linear(term: Term, allows: Callable[[Term], bool]) -> bool:
-    """Whether a and c are only added, scaled and compared. `allows` judges any other term that they meet."""
+    """Whether a and c are only added, scaled and compared in a term.
+
+    `allows` is asked about each offset: a term without a and c that they are added to or compared with.
+    """
     for node in nodes_under([term], INPUTS):
         held = [argument for argument in node.arguments if not varies(argument)]
         is_linear = bool(held) if node.operation == "multiply" else all(map(allows, held))

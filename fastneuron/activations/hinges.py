@@ -23,12 +23,13 @@ class Hinges(NamedTuple):
 
 
 def _value_and_slope(term: Term, variable: Node, x: Floats, parameters: Floats) -> list[Floats]:
+    """A term's value and its slope in the variable at x, which has a row for each of the parameters."""
     program = program_of([variable, P], [term, *slopes_in([variable], [(term, 1.0)])])
     return evaluated(program, x, parameters[:, None])
 
 
 def _pieces(knots: Floats) -> tuple[Floats, Floats]:
-    """A point inside the piece that begins at each knot, and that piece's end."""
+    """A point inside the piece that begins at each knot, and that piece's end. The last piece has no end."""
     ends = np.column_stack([knots[:, 1:], np.full(len(knots), np.nan)])
     is_last = np.isnan(ends)
     return np.where(is_last, 2 * knots + 1, (knots + ends) / 2), np.where(is_last, np.inf, ends)
@@ -36,6 +37,7 @@ def _pieces(knots: Floats) -> tuple[Floats, Floats]:
 
 @np.errstate(all="ignore")  # A switch that is level on a piece has no root there.
 def _on_one_side(term: Term, variable: Node, parameters: Floats, side: float) -> Hinges:
+    """The hinges that make up a term's change from 0 outwards, on the `side` 1 or −1. A *knot* is a bend."""
     knots = np.zeros((len(parameters), 1))  # These are distances from 0, in order, and then NaN.
     for node in nodes_under([term]):
         if node.operation in ("abs", "pick"):
@@ -52,7 +54,7 @@ def _on_one_side(term: Term, variable: Node, parameters: Floats, side: float) ->
 
 
 def hinges_of(term: Term, variable: Node, parameters: Floats) -> Hinges:
-    """Those of a term in this variable and p, with a row for each value of p."""
+    """The hinges of a term in this variable and p, with a row for each p. The first hinge is constant."""
     zeros = np.zeros((len(parameters), 1))
     level = Hinges(_value_and_slope(term, variable, zeros, parameters)[0], zeros, zeros + 1)
     sides = (_on_one_side(term, variable, parameters, side) for side in (1.0, -1.0))

@@ -28,12 +28,14 @@ _LEARNED = (-1.3, -0.1, 0.1, 1.3)  # values that a learned parameter may come to
 
 
 class _Flaw(NamedTuple):
+    """What is wrong with a formula, as a verb such as "jumps" or "has a pole", and where."""
+
     verb: str
     place: complex
 
 
 def _lines(is_complex: bool) -> tuple[Places, Places]:
-    """Each line's point nearest to the origin, and its direction. They are in no special position."""
+    """The lines along which to search: each one's point nearest to 0, and its direction. None is special."""
     if not is_complex:
         return np.zeros(1, complex), np.ones(1, complex)
     directions = np.exp(1j * (0.3 + 2.4 * np.arange(8)))
@@ -41,10 +43,12 @@ def _lines(is_complex: bool) -> tuple[Places, Places]:
 
 
 def _values(terms: list[Term], places: Places, parameter: float) -> Floats:
+    """The values of these terms at these places, as (term, *places)."""
     return np.array(evaluated(program_of(INPUTS, terms), places.real, -places.imag, parameter))
 
 
 def _singular_arguments(value: ComplexTerm) -> list[Term]:
+    """The varying terms that a formula divides by, or takes a root, power or logarithm of."""
     partial = (node.arguments[0] for node in nodes_under(value) if node.operation in PARTIAL)
     return [argument for argument in partial if varies(argument)]
 
@@ -71,7 +75,7 @@ def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> 
 
 
 def _flaws(value: ComplexTerm, is_complex: bool, parameter: float) -> Iterator[_Flaw]:
-    """Of each kind, the one nearest to the origin."""
+    """A formula's flaws at this parameter. Of each kind it gives the one nearest to the origin."""
 
     def nearest(verb: str, places: Places) -> list[_Flaw]:
         return [_Flaw(verb, complex(places[np.abs(places).argmin()]))] if len(places) else []
@@ -103,6 +107,7 @@ def _first_flaw(value: ComplexTerm, is_complex: bool, parameter: float) -> _Flaw
 
 
 def _refusal(flaw: _Flaw, value: ComplexTerm, is_complex: bool, at_parameter: str) -> ValueError:
+    """The error for a flaw. `at_parameter` says at which p, and is shown if the formula has one."""
     place = complex(round(flaw.place.real, 3) + 0.0, round(flaw.place.imag, 3) + 0.0)
     where = f"z = {place:.3g}" if is_complex else f"a = {place.real:.3g}"
     if any("p" in inputs_of(part) for part in value):
@@ -118,14 +123,17 @@ def check(value: ComplexTerm, is_complex: bool, parameter: float) -> None:
 
 
 def check_while_learning(value: ComplexTerm, is_complex: bool) -> None:
-    """The same for other parameters. Only a jump counts there, since any other flaw shows as a divergence."""
+    """Raise ValueError if the formula jumps at some values that a learned parameter may come to.
+
+    Only a jump counts here, since any other flaw would show in the run as a divergence.
+    """
     for parameter in _LEARNED:
         if (flaw := _first_flaw(value, is_complex, parameter)) and flaw.verb == "jumps":
             raise _refusal(flaw, value, is_complex, f"if the learned p comes to {parameter:g}")
 
 
 def nears_singularity(value: ComplexTerm) -> bool:
-    """Whether a real formula takes the inverse, root or logarithm of what comes to 0, at p = 1."""
+    """Whether a real formula, at p = 1, takes the inverse, root or logarithm of a term that reaches 0."""
     if not (arguments := _singular_arguments(value)):
         return False
     places = np.append(_sign_changes(arguments, False, 1.0)[0], _ALONG).astype(complex)

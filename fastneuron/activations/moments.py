@@ -42,7 +42,7 @@ def moments(
     bias: ArrayLike = 0.0,
     complex_labels: bool = False,
 ) -> Moments:
-    """Those of a unit's output f, which is the real part of σ(z) unless the labels are complex.
+    """The mean and mean square of a unit's output f, which is Re σ(z) unless the labels are complex.
 
     `size`, `parameter` and `bias` may be arrays with an entry for each unit.
     """

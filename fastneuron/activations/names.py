@@ -13,8 +13,10 @@ from fastneuron.formulas.reading import names_in
 
 
 class Named(NamedTuple):
-    real: str | None = None  # the formula for real units,
-    complex: str | None = None  # and that for complex ones
+    """The formulas behind a name. It has one for real units, one for complex units, or both."""
+
+    real: str | None = None
+    complex: str | None = None
     parameter: float | None = None  # the default p
 
 
@@ -37,7 +39,7 @@ ZRELU = Zrelu()
 
 @lru_cache(256)
 def activation_of(text: str, prefers_complex: bool) -> Activation:
-    """From a `checked_text`. Only a name that suits both kinds of unit follows the preference."""
+    """The activation of a `checked_text`. `prefers_complex` counts only for a name that has both formulas."""
     if text == ZRELU.text:
         return ZRELU
     formula, usual = text, None
@@ -58,7 +60,10 @@ RELU = activation_of("relu", prefers_complex=False)
 
 
 def checked_text(value: Any) -> str:
-    """A name or a formula, in small letters and with single spaces. An error ends the key's sentence."""
+    """A user's name or formula of an activation, in small letters and with single spaces.
+
+    If it is neither, the ValueError's message completes a sentence that begins with the spec's key.
+    """
     names = [*NAMED, ZRELU.text]
     if not isinstance(value, str):
         raise ValueError('must be text: a name such as "tanh", or a formula such as "a/(1 + exp(-a))"')

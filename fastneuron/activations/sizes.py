@@ -1,4 +1,7 @@
-"""How large a unit is: the length of the weights with which a ReLU's output has the same mean square."""
+"""How large a unit is, in a measure that is the same for every activation.
+
+A unit's *size* is the length of the weights with which a ReLU's output would have the same mean square.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -18,7 +21,7 @@ _VALUES_AT_ONCE = 2**16
 def sizes_with_bias(
     activation: Activation, lengths: ArrayLike, parameter: ArrayLike, bias: ArrayLike, complex_labels: bool
 ) -> Floats:
-    """By one quadrature for each unit. `bias` is what the unit adds to its z."""
+    """The sizes of units with weights of these lengths, by a quadrature for each. `bias` is added to z."""
     nodes, weights = gaussian_nodes(activation.is_complex)
     arrays = np.broadcast_arrays(lengths, parameter, bias)
     flat, together = [array.ravel() for array in arrays], _VALUES_AT_ONCE // len(nodes)
@@ -34,7 +37,10 @@ def sizes_with_bias(
 
 @np.errstate(all="ignore")  # a unit without weights, or a diverging one
 def sizes_of(activation: Activation, lengths: Floats, parameter: Floats, complex_labels: bool) -> Floats:
-    """Without a bias, and quickly for many units. A homogeneous unit's is an exact power of its length."""
+    """The sizes of units without a bias, quickly even for many.
+
+    A homogeneous unit's size is an exact power of its weights' length. Other sizes are interpolated.
+    """
     if activation.has_edges:  # The quadrature does not resolve a sector's edges.
         within = 4 * parameter if complex_labels else 2 * parameter + np.sin(2 * parameter)
         return lengths * np.sqrt(within / np.pi)
@@ -54,7 +60,10 @@ def _size_at_length_1(activation: Activation, complex_labels: bool) -> float:
 
 
 def _interpolated(activation: Activation, lengths: Floats, parameter: Floats, complex_labels: bool) -> Floats:
-    """Between the nodes of a fixed grid, so that equal units get equal sizes, whatever others there are."""
+    """Sizes by bilinear interpolation in the length and the parameter.
+
+    The grid is fixed, so that equal units get equal sizes, whatever other units there are.
+    """
     sizes = np.zeros(np.broadcast_shapes(lengths.shape, parameter.shape))
     for (length, share), (value, other_share) in product(_neighbours(lengths), _neighbours(parameter)):
         pairs, places = np.unique(np.nan_to_num(length + 1j * value), return_inverse=True)
@@ -64,7 +73,7 @@ def _interpolated(activation: Activation, lengths: Floats, parameter: Floats, co
 
 
 def _neighbours(values: Floats) -> Iterator[tuple[Floats, Floats]]:
-    """The grid's nodes under and over each value, with their shares in it."""
+    """The grid's node under each value and the one over it, each with its weight in the interpolation."""
     spacing = np.ldexp(0.5 / _NODES_PER_OCTAVE, np.frexp(values)[1])
     under, share = np.divmod(values / spacing, 1)
     yield under * spacing, 1 - share

@@ -28,9 +28,10 @@ _SPECIAL = (0.0, 1.0, -1.0, math.pi / 2)  # At these, one activation may become 
 
 
 class Turns(NamedTuple):
-    """f(u·z) = u^`winding`·f(z), for each of `order` evenly spaced numbers u of size 1.
+    """The rotations of z that only rotate the output: f(u·z) = u^`winding`·f(z).
 
-    An odd unit has two turns and the winding 1, and an even one has two turns and the winding 0.
+    A *turn* u is one of `order` evenly spaced numbers of size 1. An odd unit has two turns and the winding 1,
+    and an even one has two turns and the winding 0.
     """
 
     order: int = 1
@@ -38,7 +39,7 @@ class Turns(NamedTuple):
 
     @property
     def keeping_output(self) -> Self:
-        """Those of the turns that need no change of the output weight."""
+        """Those turns that leave f as it is, and so need no change of the output weight."""
         return type(self)(math.gcd(self.order, self.winding))
 
     @property
@@ -55,7 +56,7 @@ class Turns(NamedTuple):
 
 
 class Homogeneity(NamedTuple):
-    """f(s·z, s^`parameter_degree`·p) = s^`degree`·f(z, p), for every s > 0."""
+    """How f scales with its input: f(s·z, s^`parameter_degree`·p) = s^`degree`·f(z, p) for every s > 0."""
 
     degree: float
     parameter_degree: int = 0
@@ -69,7 +70,7 @@ class Symmetries(NamedTuple):
 
 
 class _Output(NamedTuple):
-    """f for each of some parameters, which make the first axis of its values."""
+    """The output f as a function of places. Its values have a first axis for the `parameters`."""
 
     activation: Activation
     parameters: Floats
@@ -85,7 +86,7 @@ class _Output(NamedTuple):
 
 
 def _agree(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
-    """For each parameter. Places where a side overflows are left out."""
+    """For each parameter, whether two outputs are equal but for rounding, wherever both are finite."""
     sizes = np.abs(left) + np.abs(right)
     is_finite = np.isfinite(sizes)
     largest = sizes.max(axis=-1, keepdims=True, initial=0, where=is_finite)
@@ -93,7 +94,7 @@ def _agree(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def _factor(values: NDArray[Any], changed: NDArray[Any]) -> complex | None:
-    """The one number that makes the changed values of the values, if there is one."""
+    """The finite, nonzero number k with changed = k·values at all places, or None if there is none."""
     sizes = np.abs(values)
     place = np.argmin(np.where(sizes > 0, np.abs(np.log(sizes)), np.inf))  # The value nearest to 1 in size.
     factor = complex(changed.flat[place] / values.flat[place])
@@ -101,6 +102,7 @@ def _factor(values: NDArray[Any], changed: NDArray[Any]) -> complex | None:
 
 
 def _turns(output: _Output) -> Turns:
+    """The largest set of turns that the output has, of those that are tried."""
     orders = (ANY_TURN, *range(_MOST_TURNS, 1, -1)) if output.activation.is_complex else (2,)
     for order in orders:
         angle = 2 * math.pi / order if order != ANY_TURN else 0.1  # Steps of 0.1 come near every angle.
@@ -112,6 +114,7 @@ def _turns(output: _Output) -> Turns:
 
 
 def _homogeneity(output: _Output) -> Homogeneity | None:
+    """The output's degree, with the first power of s on p that gives it one; or None if none does."""
     for parameter_degree in (0, 1, -1, 2, -2):
         factor = _factor(output(), output(_SCALE * _PLACES, _SCALE**parameter_degree))
         if factor and factor.real > 1 and math.isclose(factor.real, abs(factor)):
@@ -120,13 +123,13 @@ def _homogeneity(output: _Output) -> Homogeneity | None:
 
 
 def _is_quadratic(output: _Output) -> bool:
-    """Whether the third differences vanish, along lines that pass the origin on both sides."""
+    """Whether f has degree 2 or less: its third differences vanish on lines that pass by the origin."""
     first, second, third, fourth = (output(_PLACES * (1 - step * (0.7 + 0.2j))) for step in range(4))
     return bool(_agree(first + 3 * third, 3 * second + fourth).all())
 
 
 def symmetries_of(activation: Activation, parameters: ArrayLike | None, complex_labels: bool) -> Symmetries:
-    """Those that hold at each of these parameters. None stands for every value, as of a learned one."""
+    """The symmetries that hold at all of these parameters. None stands for every value of a learned one."""
     if activation.has_edges:  # A sector is the same at every scale, and every turn moves it.
         return Symmetries(Turns(), Homogeneity(degree=1.0), is_quadratic=False)
     distinct = np.unique(_LEARNED if parameters is None else parameters)
@@ -169,6 +172,7 @@ def _matching(
     complex_labels: bool,
     candidates: tuple[float, ...] | None,
 ) -> Floats:
+    """`matching_parameters` for distinct parameters, given as tuples so that the answer can be cached."""
     wanted, found = _Output.of(other, parameters, complex_labels)(), np.full(len(parameters), np.nan)
     for candidate in (parameters, *_SPECIAL) if candidates is None else candidates:
         fits = _agree(_Output.of(own, candidate, complex_labels)(), wanted)

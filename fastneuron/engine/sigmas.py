@@ -1,4 +1,4 @@
-"""An activation in the form that the kernels take."""
+"""An activation in the form that the kernels take: a `Sigma`, whose programs are compiled in."""
 
 from functools import cache
 
@@ -9,7 +9,10 @@ from fastneuron.kernels.simd.structs import Code, Constant
 
 @cache
 def sigma_of(activation: Activation, parts: int) -> Sigma:
-    """For labels of so many parts. Formulas that come to the same programs share their compiled code."""
+    """The `Sigma` of an activation, for real labels (1 part) or complex ones (2 parts).
+
+    Formulas that come to the same programs share their compiled code.
+    """
     if not isinstance(activation, Formula):
         return Sectored.for_labels(parts)
     programs = activation.programs(complex_labels=parts == 2)

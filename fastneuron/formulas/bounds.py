@@ -21,7 +21,7 @@ _PAST_A_TURN = 1e-9  # of a half wave. An angle that passes a crest by less than
 
 
 class Bounds(NamedTuple):
-    """Each field has one entry for each range."""
+    """A formula's least and greatest value over each range, and whether it may rise or fall there."""
 
     least: Floats
     most: Floats
@@ -30,6 +30,7 @@ class Bounds(NamedTuple):
 
 
 def _bounds(least: Floats, most: Floats, may_rise: Flags, may_fall: Flags) -> Bounds:
+    """Bounds made consistent: if either is NaN nothing is known, and if they are equal nothing moves."""
     unknown, varies = np.isnan(least) | np.isnan(most), least != most
     least, most = np.where(unknown, np.nan, least), np.where(unknown, np.nan, most)
     return Bounds(least, most, unknown | (may_rise & varies), unknown | (may_fall & varies))
@@ -40,15 +41,17 @@ def _constant(number: float) -> Bounds:
 
 
 def _unless(undefined: Flags, x: Bounds) -> Bounds:
+    """The bounds x, but unknown where `undefined` is set."""
     return _bounds(np.where(undefined, np.nan, x.least), *x[1:])
 
 
 def _rising(function: Callable[[Floats], Floats]) -> Callable[..., Bounds]:
+    """The operation on bounds of a function that never falls. It ignores any further arguments."""
     return lambda x, *_: _bounds(function(x.least), function(x.most), x.may_rise, x.may_fall)
 
 
 def _trends(x: Bounds, with_it: Flags, against_it: Flags) -> tuple[Flags, Flags]:
-    """Whether a function of x may rise and may fall, if it may go with x and may go against it."""
+    """Whether f(x) may rise and may fall, given whether f may increase with x and may decrease with it."""
     may_rise = (x.may_rise & with_it) | (x.may_fall & against_it)
     may_fall = (x.may_fall & with_it) | (x.may_rise & against_it)
     return may_rise, may_fall
@@ -85,13 +88,14 @@ def _power(base: Bounds, exponent: Bounds) -> Bounds:
 
 
 def _maximum(x: Bounds, y: Bounds) -> Bounds:
+    """The bounds of max(x, y). A side's trend counts only where that side may be the larger."""
     x_counts, y_counts = x.most > y.least, y.most > x.least
     trends = ((mine & x_counts) | (its & y_counts) for mine, its in zip(x[2:], y[2:], strict=True))
     return _bounds(np.maximum(x.least, y.least), np.maximum(x.most, y.most), *trends)
 
 
 def _pick(left: Bounds, right: Bounds, if_above: Bounds, if_not: Bounds) -> Bounds:
-    """In a formula as it is read, each pick is a maximum or a minimum."""
+    """The bounds of a pick. In a formula without derivatives, each pick is a maximum or a minimum."""
     if if_above is left and if_not is right:
         return _maximum(left, right)
     assert if_above is right and if_not is left
@@ -99,7 +103,10 @@ def _pick(left: Bounds, right: Bounds, if_above: Bounds, if_not: Bounds) -> Boun
 
 
 def _wave(function: Callable[[Floats], Floats], crest: float) -> Callable[[Bounds], Bounds]:
-    """A sine or cosine that is 1 at this angle. Half waves are counted from there, and the even ones fall."""
+    """The operation on bounds of a sine or cosine that is 1 at the angle `crest`.
+
+    Half waves are counted from the crest, so the even ones fall and the odd ones rise.
+    """
 
     def over(x: Bounds) -> Bounds:
         first, last = (x.least - crest) / math.pi, (x.most - crest) / math.pi
@@ -136,7 +143,7 @@ _OPERATIONS: Operations = {
 
 @np.errstate(all="ignore")
 def bounds_of(program: Program, first: ArrayLike, last: ArrayLike) -> Bounds:
-    """Of a program with one input and one output, while the input rises from each `first` to its `last`."""
+    """The bounds of a program of one input and output, as the input rises from each `first` to its `last`."""
     least, most = np.broadcast_arrays(np.asarray(first, float), np.asarray(last, float))
     variable = Bounds(least, most, most > least, np.zeros(least.shape, bool))
     (result,) = program.run(_OPERATIONS, [variable], _constant)

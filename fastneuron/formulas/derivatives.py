@@ -66,7 +66,7 @@ def _passed_back(node: Node, slope: Term) -> list[Term]:
 
 
 def slopes_in(inputs: Sequence[Node], weighted: Sequence[tuple[Term, Term]]) -> list[Term]:
-    """The slopes in these inputs of Σ output·weight, over pairs (output, weight) whose weights are held."""
+    """The slope of Σ output·weight in each input, for pairs (output, weight). Weights count as constants."""
     slopes: dict[Term, Term] = defaultdict(float)
     for output, weight in weighted:
         slopes[output] = add(slopes[output], weight)

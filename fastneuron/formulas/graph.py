@@ -16,7 +16,7 @@ from fastneuron.formulas.operations import OPERATIONS
 
 
 class Node:
-    """An operation on some terms, or an input if it has none."""
+    """An operation on some terms, or an input if it has none. Its `key` is a hash of all that it computes."""
 
     __slots__ = ("arguments", "inputs", "key", "operation")
 
@@ -36,6 +36,7 @@ Term: TypeAlias = float | Node
 
 
 def _key(term: Term) -> str:
+    """A text that identifies a term, and by which the arguments of a sum or product are sorted."""
     return term.key if isinstance(term, Node) else f"~{term!r}"  # A number sorts after every node.
 
 
@@ -89,7 +90,7 @@ def subtract(left: Term, right: Term) -> Term:
 
 
 def multiply(left: Term, right: Term) -> Term:
-    """Signs move outwards, so that the two halves of Im(z·conj(z)) cancel."""
+    """The product, simplified. Signs move outwards, so that the two halves of Im(z·conj(z)) cancel."""
     for one, other in ((left, right), (right, left)):
         if one == 0:
             return 0.0
@@ -110,27 +111,31 @@ def _is_sum_of_squares(term: Term) -> bool:
 
 
 def divide(left: Term, right: Term) -> Term:
-    """Terms with one divisor share its reciprocal, which is 0 at 0."""
+    """left/right, as a product with the reciprocal, which is 0 at 0 and which equal divisors share."""
     if isinstance(left, Node) or isinstance(right, Node) or right == 0:
         return multiply(left, apply("reciprocal", right))
     return left / right
 
 
 def pick(left: Term, right: Term, if_above: Term, if_not: Term) -> Term:
-    """`if_above` where left > right."""
+    """`if_above` where left > right, and else `if_not`."""
     if not isinstance(left, Node) and not isinstance(right, Node):
         return if_above if left > right else if_not
     return if_above if if_above == if_not else Node("pick", left, right, if_above, if_not)
 
 
 def extreme(left: Term, right: Term, largest: bool) -> Term:
-    """The maximum or minimum. A tie counts as the varying term being lower, as in PyTorch's ReLUs."""
+    """The maximum if `largest`, else the minimum.
+
+    At a tie the varying term counts as the lower one, as in PyTorch's ReLUs.
+    """
     if not varies(left):
         left, right = right, left
     return pick(left, right, left, right) if largest else pick(left, right, right, left)
 
 
 def erf(term: Term) -> Term:
+    """erf of a term. Its node also takes expm1(−x²), which its value and its slope share."""
     return apply("erf", term, apply("expm1", negate(multiply(term, term))))
 
 
@@ -139,7 +144,7 @@ def floor(term: Term) -> Term:
 
 
 def log(term: Term) -> Term:
-    """The logarithm of a sum of two exponentials, such as 1 + exp(a), takes a form that cannot overflow."""
+    """The logarithm. For a sum of two exponentials, such as 1 + exp(a), its form cannot overflow."""
     parts = term.arguments if _is(term, "add") else ()
     exponents = [
         part.arguments[0] if isinstance(part, Node) else math.log(part)

@@ -15,6 +15,8 @@ _LARGEST_WHOLE_POWER = 1024  # Up to it, a power is a product, and so takes a ne
 
 
 class ComplexTerm(NamedTuple):
+    """A value of the language: its real and its imaginary part, each a number or a node."""
+
     re: Term
     im: Term = 0.0
 
@@ -67,6 +69,7 @@ def divide(left: ComplexTerm, right: ComplexTerm) -> ComplexTerm:
 
 
 def _whole_power(base: ComplexTerm, exponent: int) -> ComplexTerm:
+    """A power as a product, by repeated squaring."""
     if exponent < 0:
         return divide(ComplexTerm(1.0), _whole_power(base, -exponent))
     if exponent <= 1:
@@ -76,6 +79,7 @@ def _whole_power(base: ComplexTerm, exponent: int) -> ComplexTerm:
 
 
 def power(base: ComplexTerm, exponent: ComplexTerm) -> ComplexTerm:
+    """base**exponent. A whole exponent takes any base, and any other exponent needs a real one."""
     if isinstance(base.re, float) and isinstance(exponent.re, float) and base.im == exponent.im == 0:
         try:
             return ComplexTerm(float(operator.pow(base.re, exponent.re)))
@@ -127,7 +131,7 @@ def tanh(value: ComplexTerm) -> ComplexTerm:
 
 
 def _of_reals(function: Callable[..., Term]) -> Callable[..., ComplexTerm]:
-    """A function that has no order, a branch cut or no compiled form for complex numbers."""
+    """A function of real terms as one of the language, which refuses complex arguments."""
 
     def on_pairs(*values: ComplexTerm) -> ComplexTerm:
         if any(value.im != 0 for value in values):

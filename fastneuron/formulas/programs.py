@@ -35,12 +35,12 @@ def program_of(inputs: Sequence[Node], outputs: Sequence[Term]) -> Program:
 
 @np.errstate(all="ignore")
 def evaluated(program: Program, *inputs: ArrayLike) -> list[Floats]:
-    """Each output, in the shape to which the inputs broadcast. What has no value is NaN."""
+    """A program's outputs on NumPy arrays, in their broadcast shape. What has no value is NaN."""
     arrays = [np.asarray(each, np.float64) for each in inputs]
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     return [np.broadcast_to(output, shape) for output in program.run(OPERATIONS, arrays)]
 
 
 def substituted(program: Program, *inputs: Term) -> tuple[Term, ...]:
-    """Each output as a simplified term, with these terms for the inputs."""
+    """A program's outputs as simplified terms, with these terms for its inputs."""
     return program.run(_ON_TERMS, inputs)

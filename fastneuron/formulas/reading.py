@@ -1,4 +1,7 @@
-"""The parser, by recursive descent. Its operators bind as Python's do. Each error points at a place."""
+"""Reading a formula's text, by recursive descent. Its operators bind as Python's do.
+
+The parser builds the formula's value as it goes, with no tree in between. Each error points at a place.
+"""
 
 import math
 import re
@@ -42,7 +45,7 @@ def _printable(character: str) -> str:
 
 
 class FormulaError(ValueError):
-    """Its message completes a sentence that begins with the key."""
+    """A mistake at one place of a formula. The message ends a sentence that begins with the spec's key."""
 
     def __init__(self, text: str, place: int, reason: str) -> None:
         first, end = max(place - _CONTEXT, 0), place + _CONTEXT
@@ -58,7 +61,10 @@ class _Token(NamedTuple):
 
 
 def _with_multiples_of_pi(tokens: list[_Token]) -> Iterator[_Token]:
-    """Angles are often written as 3pi/8. Only there may the * be left out, and not in the unclear 1/2pi."""
+    """The tokens, with a * put between a number and pi, since angles are often written as 3pi/8.
+
+    None is put where the meaning would be unclear, as in 1/2pi.
+    """
     for place, token in enumerate(tokens):
         is_multiple = place > 0 and token.text in _CONSTANTS and tokens[place - 1].kind == "number"
         if is_multiple and (place == 1 or tokens[place - 2].text not in ("/", "**")):
@@ -67,7 +73,7 @@ def _with_multiples_of_pi(tokens: list[_Token]) -> Iterator[_Token]:
 
 
 class _Parser:
-    """Each method reads one rule of the grammar, and gives its value."""
+    """Reads one formula. The method of each rule of the grammar takes its tokens, and gives their value."""
 
     def __init__(self, text: str, variables: Mapping[str, ComplexTerm], advice: Advice | None) -> None:
         self._text, self._variables, self._advice = text, variables, advice
@@ -85,10 +91,11 @@ class _Parser:
         raise FormulaError(self._text, token.place, reason)
 
     def _take(self, *signs: str) -> _Token | None:
+        """Take the next token if it is one of these signs, and else give None."""
         return self._tokens.pop() if self._tokens[-1].text in signs else None
 
     def _close(self, sign: str, reason: str) -> None:
-        """Take the sign that must follow a finished value."""
+        """Take the sign that must follow a value ("" at the end), or fail with a hint or the `reason`."""
         if not self._take(sign):
             token = self._tokens[-1]
             if token.kind in ("number", "name") or token.text == "(":
@@ -98,6 +105,7 @@ class _Parser:
     def _result(
         self, token: _Token, operation: Callable[..., ComplexTerm], *values: ComplexTerm
     ) -> ComplexTerm:
+        """Apply an operation, and fail at `token` if it cannot be done or has no finite value."""
         try:
             value = operation(*values)
         except ArithmeticError as error:
@@ -109,6 +117,7 @@ class _Parser:
     def _chain(
         self, operations: Mapping[str, Callable[..., ComplexTerm]], operand: Callable[[], ComplexTerm]
     ) -> ComplexTerm:
+        """Read operands that are joined by operators of one precedence, from left to right."""
         value = operand()
         while token := self._take(*operations):
             value = self._result(token, operations[token.text], value, operand())
@@ -118,6 +127,7 @@ class _Parser:
         return self._chain(_SUMS, lambda: self._chain(_PRODUCTS, self._signed_power))
 
     def _signed_power(self) -> ComplexTerm:
+        """Read an atom with any signs before it and any power after it. All nesting passes through here."""
         if self._depth > DEEPEST:
             self._fail(self._tokens[-1], f"a formula may be nested {DEEPEST} deep")
         self._depth += 1
@@ -131,6 +141,7 @@ class _Parser:
         return value
 
     def _atom(self) -> ComplexTerm:
+        """Read a number, a name, a function's call or a formula in brackets."""
         token = self._tokens.pop()
         if token.kind == "number":
             number = complex(token.text)
@@ -157,6 +168,7 @@ class _Parser:
         return self._result(name, FUNCTIONS[name.text], *arguments)
 
     def _variable(self, name: _Token) -> ComplexTerm:
+        """The value of a constant or a variable. An unknown name fails with the best advice there is."""
         if name.text in _CONSTANTS:
             return _CONSTANTS[name.text]
         if name.text in self._variables:
@@ -189,12 +201,12 @@ def read_number(text: str) -> complex:
 
 
 def names_in(text: str) -> set[str]:
-    """The names in a formula, in small letters, whether or not it is right."""
+    """The names in a formula, in small letters. The formula need not be valid."""
     return {each[0].lower() for each in _TOKEN.finditer(text[:LONGEST]) if each.lastgroup == "name"}
 
 
 def variables_in(text: str) -> set[str]:
-    """Those of its names that are not the language's own."""
+    """The names in a formula that are not the language's own functions and constants."""
     return names_in(text) - FUNCTIONS.keys() - _CONSTANTS.keys()
 
 

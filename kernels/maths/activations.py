@@ -19,20 +19,24 @@ COSTLY = 3
 
 
 class Sigma(Struct):
-    """What every activation σ offers. Only zReLU reads the `sector`."""
+    """What every activation σ offers to the kernels.
+
+    A unit's pre-activation has the parts a and c. Only zReLU reads the `sector`.
+    """
 
     lines: int  # 2 if it reads c, and 1 if it reads a alone
     parts: int  # of a label: 1 or 2
-    costly: int  # how many of the inner values are
-    has_rare_terms: int  # whether `slopes` is just `interior`, but for the samples in the sector's window
+    costly: int  # how many inner values there are from COSTLY on
+    has_rare_terms: int  # whether `slopes` differs from `interior` only for samples in the sector's window
 
     @method
     def inner(self, a: Real, c: Real, parameter: float) -> Inner:
-        """What the output and the slopes have in common."""
+        """The values that the output and the slopes both need, so that each is computed once."""
         raise NotImplementedError
 
     @method
     def output(self, inner: Inner, sector: Sector) -> Complex:
+        """σ of one sample, before the output weight."""
         raise NotImplementedError
 
     @method
@@ -47,7 +51,7 @@ class Sigma(Struct):
 
 
 class Programmed(Sigma):
-    """An activation that a formula gives. Its three programs are those of the methods."""
+    """An activation that a formula gives. Each of its three methods runs the program of that name."""
 
     inner_code: Code
     output_code: Code
@@ -67,7 +71,7 @@ class Programmed(Sigma):
 
 
 class Sectored(Sigma):
-    """zReLU."""
+    """zReLU, which passes z = a − i·c inside its sector. Its slopes include the motion of the edges."""
 
     @classmethod
     def for_labels(cls, parts: int) -> "Sectored":

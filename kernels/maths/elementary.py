@@ -47,6 +47,7 @@ _TO_EXPONENT = 2.0**52 + 1023  # adding it rounds to an integer, and leaves that
 
 @portable
 def polynomial(x: Real, coefficients: tuple[float, ...]) -> Real:
+    """A polynomial's value by Horner's rule. The coefficients begin with that of the highest power."""
     value = fma(x, coefficients[0], coefficients[1])
     for coefficient in coefficients[2:]:
         value = fma(value, x, coefficient)
@@ -65,14 +66,14 @@ def larger(a: Real, b: Real) -> Real:
 
 @portable
 def small_sin_cos(angle: Real) -> tuple[Real, Real]:
-    """For |angle| ≤ π/4."""
+    """The sine and cosine of an angle with |angle| ≤ π/4."""
     square = angle * angle
     return fma(angle * square, polynomial(square, _SINE), angle), polynomial(square, _COSINE)
 
 
 @portable
 def phase_sin_cos(phase: Real) -> tuple[Real, Real]:
-    """For a phase in [0, π/2]. The float nearest to π/2 stands for π/2, so its cosine is 0."""
+    """The sine and cosine of a phase in [0, π/2]. The float nearest to π/2 has the cosine 0."""
     upper = phase > HALF_PI / 2
     sine, cosine = small_sin_cos(where(upper, HALF_PI - phase, phase))
     return where(upper, cosine, sine), where(upper, sine, cosine)
@@ -102,7 +103,7 @@ def angle_of(y: Real, x: Real) -> Real:
 
 @portable
 def log(x: Real) -> Real:
-    """For a positive normal float, split as 2^exponent · mantissa with the mantissa in [√½, √2)."""
+    """The logarithm of a positive normal float, as 2^exponent · mantissa with the mantissa in [√½, √2)."""
     shifted = to_bits(x) + _ROOT_HALF_TO_ONE
     exponent = from_bits((shifted >> MANTISSA_WIDTH) | _INTEGER_BITS) - (2.0**52 + 1023)
     mantissa = from_bits((shifted & _MANTISSA) + _ROOT_HALF_BITS)
@@ -112,14 +113,14 @@ def log(x: Real) -> Real:
 
 @portable
 def _split_exponent(x: Real) -> tuple[Real, Real]:
-    """A power of two and a small rest with exp(x) = scale·exp(rest), where that is a normal float."""
+    """A power of two `scale` and a small `rest` with exp(x) = scale·exp(rest), if that is a normal float."""
     biased = fma(x, 1 / _LOG_2, _TO_EXPONENT)
     return from_bits(to_bits(biased) << MANTISSA_WIDTH), fma(biased - _TO_EXPONENT, -_LOG_2, x)
 
 
 @portable
 def exp(x: Real) -> Real:
-    """It is 0 under −708, and infinite above 709."""
+    """e^x. It is 0 for an x under −708, and infinite above 709."""
     scale, rest = _split_exponent(x)
     return where(x < -708.0, 0.0, where(x > 709.0, math.inf, polynomial(rest, _EXPONENTIAL) * scale))
 
@@ -133,7 +134,10 @@ def expm1(x: Real) -> Real:
 
 @portable
 def power(base: Real, exponent: Real) -> Real:
-    """For a base ≥ 0. The relative error is about 2e-16·|exponent·log(base)|; what is under 1e-304 is 0."""
+    """base^exponent for a base ≥ 0. A result under 1e-304 is 0.
+
+    The relative error is about 2e-16·|exponent·log(base)|.
+    """
     logarithm = exponent * log(base)
     return where((logarithm > -700.0) & (base > 0.0), exp(logarithm), 0.0)
 

@@ -22,7 +22,7 @@ _BITS_OF_ONE = to_bits(1.0)
 _BELOW_ONE = math.nextafter(1.0, 0.0)
 _ROOT_3 = math.sqrt(3)
 
-NOISE_COORDINATE = 2**24 - 1
+NOISE_COORDINATE = 2**24 - 1  # A label's noise is drawn as this coordinate of its sample.
 
 
 class Stream(NamedTuple):
@@ -35,6 +35,7 @@ class Stream(NamedTuple):
 
 @portable
 def philox(c0: Word, c1: Word, c2: Word, c3: Word, k0: Word, k1: Word) -> tuple[Word, Word, Word, Word]:
+    """Four random 32-bit words, from a counter of four words and a key of two."""
     for _ in range(10):
         # Masking only where the high half would matter lets x86 use its 32-bit multiply and drop the mask.
         first, second = (c0 & _LOW) * _MULTIPLIERS[0], (c2 & _LOW) * _MULTIPLIERS[1]
@@ -45,7 +46,7 @@ def philox(c0: Word, c1: Word, c2: Word, c3: Word, k0: Word, k1: Word) -> tuple[
 
 @portable
 def random_words(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Word, Word, Word, Word]:
-    """128 random bits, for a batch below 2⁵⁶, an index below 2⁴⁰ and a coordinate below 2²⁴."""
+    """Four random 32-bit words, for a batch below 2⁵⁶, an index below 2⁴⁰ and a coordinate below 2²⁴."""
     batches = (index & _ZERO) + as_word(batch)  # in the index's shape
     return philox(
         index,
@@ -59,7 +60,7 @@ def random_words(stream: Stream, batch: Word, index: Word, coordinate: Word) -> 
 
 @portable
 def uniform(high: Word, low: Word) -> Real:
-    """A number in (0, 1) from 52 bits. The last 12 bits of `low` stay unused."""
+    """A uniform number in (0, 1) from two random 32-bit words. The last 12 bits of `low` stay unused."""
     return from_bits((high << _20) | (low >> _12) | _BITS_OF_ONE) - _BELOW_ONE
 
 
@@ -77,14 +78,17 @@ def normal_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> t
 
 @portable
 def uniform_pair(stream: Stream, batch: Word, index: Word, coordinate: Word) -> tuple[Real, Real]:
-    """Likewise, uniform with variance 1."""
+    """Two independent uniform numbers of mean 0 and variance 1: the parts of one complex coordinate."""
     w0, w1, w2, w3 = random_words(stream, batch, index, coordinate)
     return fma(uniform(w0, w1), 2.0 * _ROOT_3, -_ROOT_3), fma(uniform(w2, w3), 2.0 * _ROOT_3, -_ROOT_3)
 
 
 @portable
 def finished_label(label: Complex, noise: float, stream: Stream, batch: Word, index: Word) -> Complex:
-    """A teacher's output with its noise. NaN marks a blank, so an output without a value is infinite."""
+    """A sample's label: the teacher's output, plus normal noise of the deviation `noise` in each part.
+
+    An output of NaN becomes infinite, since a label of NaN marks a blank that pads a tile.
+    """
     re, im = where(label[0] == label[0], label[0], math.inf), where(label[1] == label[1], label[1], math.inf)
     if noise == 0.0:
         return re, im

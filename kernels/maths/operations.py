@@ -1,4 +1,8 @@
-"""The operations of a formula's program, for any float. `fastneuron/formulas/operations.py` defines them."""
+"""The compiled form of each operation of a formula's program.
+
+`fastneuron/formulas/operations.py` defines them in NumPy. A formula may be given any float, so these also
+handle the zeros, negative numbers and infinities that `elementary.py` leaves out.
+"""
 
 import math
 import operator
@@ -72,6 +76,7 @@ def _power(base: Real, exponent: Real) -> Real:
 
 @portable
 def _softplus(x: Real) -> Real:
+    """log(1 + exp(x)), which cannot overflow."""
     small = exp(-abs(x))
     rounded = 1.0 + small  # What this sum loses is added back, so that the tail keeps its digits.
     return larger(x, 0.0) + (elementary.log(rounded) + (small - (rounded - 1.0)))
@@ -79,6 +84,7 @@ def _softplus(x: Real) -> Real:
 
 @portable
 def _floor(x: Real) -> Real:
+    """The whole number at or under x, where an x just short of one counts as that one."""
     x *= where(x < 0.0, 1 - SHORT_OF_WHOLE, 1 + SHORT_OF_WHOLE)
     shift = where(x < 0.0, -_ALL_WHOLE, _ALL_WHOLE)
     nearest = where(abs(x) < _ALL_WHOLE, (x + shift) - shift, x)
@@ -115,7 +121,7 @@ def _tanh(x: Real) -> Real:
 
 @portable
 def _erf(x: Real, decay: Real) -> Real:
-    """`decay` is expm1(−x²). Both terms of the sum are positive, so a small x keeps its digits."""
+    """erf(x), given `decay` = expm1(−x²). Its sum has two positive terms, so a small x keeps its digits."""
     size = smaller(abs(x), _ERF_END)
     ratio = size * polynomial(size, _ERF_ABOVE) / polynomial(size, _ERF_BELOW)
     value = fma(decay + 1.0, ratio, -decay)

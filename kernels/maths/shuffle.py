@@ -13,11 +13,11 @@ from fastneuron.kernels.simd.primitives import Truth, Word, from_bits, to_bits, 
 
 _LOW, _ONE, _32 = np.uint64(2**32 - 1), np.uint64(1), np.uint64(32)
 _MULTIPLIERS = (np.uint64(0x9E3779B1), np.uint64(0x85EBCA6B))
-_FEW_BITS, _MANY_BITS = np.uint64(3), np.uint64(7)  # a round mixes short halves so little that they need more
+_FEW_BITS, _MANY_BITS = np.uint64(3), np.uint64(7)
 
 
 class ShuffleRange(NamedTuple):
-    """The numbers below highs·2^low_bits."""
+    """The numbers below highs·2^low_bits, which the network permutes. Each has a high and a low half."""
 
     highs: np.uint64
     low_bits: np.uint64
@@ -27,23 +27,27 @@ Range = ShuffleRange
 
 
 def range_for(count: int) -> ShuffleRange:
+    """A range that holds `count` numbers and few more, with halves of about equal length."""
     low_bits = max(1, (count - 1).bit_length() // 2)
     return ShuffleRange(np.uint64(max(2, -(-count // 2**low_bits))), np.uint64(low_bits))
 
 
 @portable
 def choose(condition: Truth, if_true: Word, if_false: Word) -> Word:
+    """`where` for words."""
     return to_bits(where(condition, from_bits(if_true), from_bits(if_false)))
 
 
 @portable
 def _scrambled(half: Word, key: Word) -> Word:
+    """A 32-bit hash of one half of a position under a key: the network's round function."""
     product = ((half ^ key) & _LOW) * _MULTIPLIERS[0]
     return (((product ^ (product >> _32)) & _LOW) * _MULTIPLIERS[1]) & _LOW
 
 
 @portable
 def turns_for(span: ShuffleRange) -> int:
+    """How many turns `permuted` takes. A round mixes short halves so little that they need more."""
     if span.low_bits < _FEW_BITS:
         return 12
     return 4 if span.low_bits < _MANY_BITS else 2
@@ -61,7 +65,7 @@ def mixed(position: Word, keys: tuple[Word, ...], turn: int, span: ShuffleRange)
 
 @portable
 def permuted(position: Word, keys: tuple[Word, ...], span: ShuffleRange) -> Word:
-    """A bijection of the range, for any 32-bit keys."""
+    """Where a position goes in the order that four 32-bit `keys` choose. It is a bijection of the range."""
     for turn in range(turns_for(span)):
         position = mixed(position, keys, turn, span)
     return position

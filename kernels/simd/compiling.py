@@ -1,4 +1,9 @@
-"""How functions are compiled. Nothing compiled allocates, so reference counting is off throughout."""
+"""The three kinds of compiled function: `kernel`, `inlined` and `portable`.
+
+A kernel is compiled and cached by itself. The other two are *pieces*: they are typed, but get no machine code
+of their own, and are optimized only as part of each kernel that calls them. That saves much compile time.
+Nothing compiled allocates, so reference counting is off throughout.
+"""
 
 import functools
 from collections.abc import Callable
@@ -15,16 +20,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _KernelLibrary(JITCodeLibrary):
-    """Optimized once. Loops are vectorized by hand, and LLVM's versions only slow the short ones."""
+    """A kernel's LLVM code, which is optimized once, as a whole.
+
+    LLVM's loop vectorizer is off: our loops are vectorized by hand, and its versions only slow the short
+    ones.
+    """
 
     def add_ir_module(self, module: Any) -> None:
+        """Align each function's stack, or a vector that is spilled there may straddle two cache lines."""
         for function in module.functions:
-            if not function.is_declaration:  # or a vector spilled to the stack may straddle two cache lines
+            if not function.is_declaration:
                 function.attributes.alignstack = 64
-                function.attributes.add("nounwind")  # llvmlite leaves out an alignment that stands alone
+                function.attributes.add("nounwind")  # llvmlite drops an alignment that stands alone.
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
+        """Skip Numba's passes over single functions, and only set the data layout as it does."""
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
@@ -33,7 +44,10 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class _PieceLibrary(_KernelLibrary):
-    """Numba would optimize each callee and make machine code for it, only to do so again in every caller."""
+    """A piece's LLVM code, which is neither optimized nor turned into machine code.
+
+    Numba would do both for each callee, only to do them again in every caller.
+    """
 
     def _optimize_final_module(self) -> None:
         pass
@@ -62,7 +76,10 @@ PIECE_OPTIONS = _OPTIONS | {"forceinline": True, "pipeline_class": _PieceCompile
 
 
 def portable(function: Function) -> Function:
-    """Maths for every back end. It stays a Python function, and is inlined where compiled code calls it."""
+    """Mark maths that runs on lanes, on a GPU thread and on NumPy arrays.
+
+    The function stays a Python function, and is inlined where compiled code calls it.
+    """
     return cast(Function, register_jitable(**PIECE_OPTIONS)(function))
 
 
@@ -74,7 +91,7 @@ def compile_as(primitive: Function, function: Function) -> None:
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a CPU kernel. Python cannot call it."""
+    """Mark a piece of a CPU kernel. It is inlined where compiled code calls it; Python cannot call it."""
     dispatcher = njit(no_cpython_wrapper=True, **PIECE_OPTIONS)(function)
     # Otherwise Numba compiles the function again for each constant that it is called with.
     typed = dispatcher.get_call_template
@@ -83,7 +100,7 @@ def inlined(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    """Called from Python without the GIL, or from another kernel as a `Part`. It is cached on disk."""
+    """Mark a function that Python calls without the GIL, or a kernel as a `Part`. It is cached on disk."""
     dispatcher = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function.__qualname__)
     return cast(Function, dispatcher)

@@ -45,7 +45,7 @@ ATTRIBUTES = {
     "numba.core.funcdesc.FunctionDescriptor": "llvm_func_name",
     "numba.core.callconv.CPUCallConv": "call_function get_function_type return_status_propagate",
     "numba.core.callconv.Status": "is_error",
-    # struct_types.py and programs.py type and unbox our own values.
+    # struct_types.py, structs.py and programs.py type and unbox our own values.
     "numba.core.pythonapi.PythonAPI": "decref long_as_ulonglong object_getattr_string",
     "numba.core.typing.templates.AttributeTemplate": "generic_resolve",
     "numba.core.typing.context.Context": "resolve_value_type",

@@ -25,6 +25,8 @@ _ELEMENTS = {types.float64: ir.DoubleType(), types.uint64: ir.IntType(64), types
 
 
 class Lanes(types.Type):
+    """The Numba type of LANES values of one `element` type. Python's operators work on it lane by lane."""
+
     def __init__(self, element: types.Type) -> None:
         self.element = element
         super().__init__(f"Lanes({element})")
@@ -40,30 +42,33 @@ REALS, WORDS, TRUTHS = Lanes(types.float64), Lanes(types.uint64), Lanes(types.bo
 
 
 def pick_elements(builder: Any, vector: Any, picks: Sequence[int], second: Any = None) -> Any:
+    """Emit a vector of the elements at the places `picks` in `vector`, continued by `second`."""
     mask = ir.Constant(ir.VectorType(_I32, len(picks)), list(picks))
     return builder.shuffle_vector(vector, second or vector, mask)
 
 
 def spread(builder: Any, value: Any, count: int) -> Any:
-    """A vector with a scalar in each place."""
+    """Emit a vector that has one scalar in each of its `count` places."""
     empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
     return pick_elements(builder, builder.insert_element(empty, value, _I32(0)), [0] * count)
 
 
 def convert(context: Any, builder: Any, value: Any, source: types.Type, target: types.Type) -> Any:
-    """Cast a value, copying a scalar into every lane if the target has lanes."""
+    """Emit a cast of a value, which copies a scalar into every lane if the target has lanes."""
     if isinstance(source, Lanes) or not isinstance(target, Lanes):
         return context.cast(builder, value, source, target)
     return spread(builder, context.cast(builder, value, source, target.element), LANES)
 
 
 def call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    """Call an LLVM intrinsic or a C function by its full name."""
+    """Emit a call of an LLVM intrinsic or a C function, by its full name and the type of its `result`."""
     signature = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
 def llvm_math(name: str) -> Callable[..., Any]:
+    """A function that emits the LLVM intrinsic of this name on float64 scalars or vectors."""
+
     def emit(builder: Any, *args: Any) -> Any:
         kind = args[0].type
         suffix = f"v{kind.count}f64" if isinstance(kind, ir.VectorType) else "f64"
@@ -73,7 +78,11 @@ def llvm_math(name: str) -> Callable[..., Any]:
 
 
 def _define(function: Any, takes: tuple[Lanes, ...], gives: Lanes, emit: Callable[..., Any]) -> None:
-    """Type and lower `function` on lanes mixed with scalars; a primitive on scalars alone too."""
+    """Teach Numba `function` on lanes of the types `takes`, any of which may be given as a scalar.
+
+    `emit(builder, *operands)` writes its instructions. One of `primitives` is also defined on scalars alone,
+    where an operator keeps Numba's own meaning.
+    """
     is_primitive = function.__module__ == primitives.__name__
 
     def result_of(*args: types.Type) -> types.Type | None:
@@ -106,6 +115,7 @@ def _define(function: Any, takes: tuple[Lanes, ...], gives: Lanes, emit: Callabl
 
 
 def _define_operators() -> None:
+    """Teach Numba Python's operators on lanes. Words compare and shift as unsigned numbers."""
     build = ir.IRBuilder
     bitwise = {"and": build.and_, "or": build.or_, "xor": build.xor}
     shifts = {"lshift": build.shl, "rshift": build.lshr}
@@ -128,6 +138,8 @@ def _define_operators() -> None:
 
 
 def _bitcast(element: Any) -> Callable[..., Any]:
+    """A function that emits the bits of a scalar or of lanes as another `element` type."""
+
     def emit(builder: Any, value: Any) -> Any:
         wide = isinstance(value.type, ir.VectorType)
         return builder.bitcast(value, ir.VectorType(element, LANES) if wide else element)
@@ -152,7 +164,7 @@ def broadcast(_typer: Any, value: Any) -> Any:
 
 @intrinsic
 def count_from(_typer: Any, first: Any) -> Any:
-    """The words first, first + 1, …"""
+    """Lanes that hold the words first, first + 1, …"""
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         base = convert(context, builder, args[0], first, WORDS)
@@ -162,7 +174,10 @@ def count_from(_typer: Any, first: Any) -> Any:
 
 
 def totals(builder: Any, vectors: list[Any]) -> Any:
-    """One vector of each vector's sum, by halving. A sum's order does not depend on how many are taken."""
+    """Emit one vector that holds the sum of each of these vectors, whose number is a power of two.
+
+    Each is summed by adding its halves again and again, so the order does not depend on how many there are.
+    """
     width = vectors[0].type.count
     while width > 1:
         width //= 2
@@ -203,7 +218,10 @@ def mask_bits(_typer: Any, truths: Any) -> Any:
 
 @intrinsic
 def seldom(_typer: Any, bits: Any) -> Any:
-    """Whether any bit is set. As an `if`'s whole condition, it keeps the registers for the other path."""
+    """Whether any bit is set, with a hint to the compiler that this is rare.
+
+    As the whole condition of an `if`, it makes the compiler keep the registers for the usual path.
+    """
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         is_set = builder.icmp_unsigned("!=", args[0], args[0].type(0))
@@ -214,11 +232,14 @@ def seldom(_typer: Any, bits: Any) -> Any:
 
 @intrinsic
 def lowest_lane(_typer: Any, bits: Any) -> Any:
+    """The number of the lowest bit that is set, as in a result of `mask_bits`. One must be."""
     return types.int64(types.int64), lambda _context, b, _, args: b.cttz(args[0], cgutils.true_bit)
 
 
 @intrinsic
 def lane_of(_typer: Any, lanes: Any, lane: Any) -> Any:
+    """The number in one lane."""
+
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.extract_element(*args) if lanes == REALS else args[0]
 
@@ -227,7 +248,7 @@ def lane_of(_typer: Any, lanes: Any, lane: Any) -> Any:
 
 @intrinsic
 def with_lane(_typer: Any, lanes: Any, lane: Any, value: Any) -> Any:
-    """These lanes with one replaced."""
+    """These lanes, with `value` in place of the number in one of them."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         if lanes != REALS:
@@ -241,5 +262,5 @@ def with_lane(_typer: Any, lanes: Any, lane: Any, value: Any) -> Any:
 
 @intrinsic
 def like(_typer: Any, model: Any, value: Any) -> Any:
-    """A number in as many lanes as `model` has."""
+    """`value` in every lane if `model` has lanes, and else as a scalar."""
     return model(model, value), lambda context, b, _, args: convert(context, b, args[1], value, model)

@@ -16,19 +16,25 @@ from fastneuron.kernels.simd.lanes import LANES, REGISTER, pick_elements, spread
 from fastneuron.kernels.simd.memory import Array, element_at, emit_prefetch
 from fastneuron.kernels.simd.registers import REGISTER_TYPE, ZEROS, add_product, transposed
 
-FULL_ROWS = REGISTER  # of a product that keeps the multipliers busy; fewer wait for memory
-_WIDEST = REGISTER // 2
+FULL_ROWS = REGISTER  # So many rows of weights keep the multipliers busy. Fewer wait for memory.
+_WIDEST = REGISTER // 2  # columns in a block of `add_products`
 _ROWS_AHEAD = 512 // LANES  # 4 kB of float64, the best distance measured
 _index = cgutils.intp_t
 
 
 class _Matrix:
+    """An array argument of an intrinsic, for emitting loads and stores.
+
+    It is a plain matrix, or tiles (tile, row, LANES), where a row's lanes are two registers, its *halves*.
+    """
+
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self._place, self._builder = (context, builder, kind, value), builder
         self._element, self._bytes = context.get_value_type(kind.dtype), kind.dtype.bitwidth // 8
         self.shape = cgutils.unpack_tuple(builder, context.make_array(kind)(context, builder, value).shape)
 
     def at(self, first: Any, second: Any, offset: int) -> Any:
+        """A pointer to the element or the row [first, second + offset]."""
         return element_at(*self._place, [first, self._builder.add(second, _index(offset))])
 
     def _half(self, start: Any, half: int) -> Any:
@@ -51,10 +57,13 @@ class _Matrix:
 
 
 def _slots_holding(builder: Any, values: list[Any]) -> list[Any]:
+    """Emit a stack variable for each of these first values of a sum. LLVM keeps them in registers."""
     return [cgutils.alloca_once_value(builder, value) for value in values]
 
 
 def _multiplier(rows: int) -> Any:
+    """An intrinsic that does `multiply` for so many rows of the weights, from the row `first` on."""
+
     @intrinsic
     def multiply_rows(_typer: Any, weights: Any, tiles: Any, out: Any, first: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -86,6 +95,12 @@ def _multiplier(rows: int) -> Any:
 
 
 def _adder(rows: int, columns: int) -> Any:
+    """An intrinsic that does one block of `add_products`, of so many rows and columns.
+
+    The block begins at the row `row` of `left` and the row `column` of `right`. In `out` it lies `shift`
+    columns further right.
+    """
+
     @intrinsic
     def add_block(_typer: Any, left: Any, right: Any, out: Any, row: Any, column: Any, shift: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -119,7 +134,7 @@ _add_narrow, _add_one_narrow = (_adder(rows, 2) for rows in (4, 1))
 
 @inlined
 def multiply(weights: Array, tiles: Array, out: Array) -> None:
-    """out[t, i] = Σ_k weights[i, k]·tiles[t, k], where the weights' last column is multiplied by 1."""
+    """out[t, i] = Σ_k weights[i, k]·tiles[t, k] + weights[i, −1]. The weights' last column is a bias."""
     first = 0
     while first + FULL_ROWS <= len(weights):
         _multiply_full(weights, tiles, out, first)
@@ -152,9 +167,9 @@ def add_products(left: Array, right: Array, columns: int, out: Array) -> None:
 
 @inlined
 def add_square_products(left: Array, right: Array, out: Array, shift: int, lower: bool) -> None:
-    """Likewise for all rows of both, whose numbers are multiples of 4, into the columns from `shift` on.
+    """out[i, shift + j] += Σ left[t, i]·right[t, j] over tiles and lanes, for all rows i and j.
 
-    With `lower`, blocks above the diagonal are left out.
+    Both numbers of rows are multiples of 4. With `lower`, blocks above the diagonal are left out.
     """
     for row in range(0, left.shape[1], 4):
         for column in range(0, row + 4 if lower else right.shape[1], _WIDEST):

@@ -31,7 +31,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Arra
 def element_at(
     context: Any, builder: Any, kind: Any, value: Any, index: list[Any], checked: bool = True
 ) -> Any:
-    """A pointer to the first element under this index."""
+    """Emit a pointer to the first element under `index`, in the array `value` of the Numba type `kind`.
+
+    The index names all axes, or all but a last one of length LANES.
+    """
     assert kind.layout == "C"
     array, offset = context.make_array(kind)(context, builder, value), cgutils.intp_t(0)
     shape = cgutils.unpack_tuple(builder, array.shape)
@@ -56,6 +59,7 @@ def array_view(context: Any, builder: Any, kind: Any, start: Any, shape: list[An
 
 
 def _value_type(array: Any, index: Any) -> Any:
+    """The type of `array[index]` in compiled code: a scalar if the index names all axes, else lanes."""
     spare_axes = array.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
     if spare_axes == 0 and array.dtype == types.int64:
         return types.int64
@@ -64,6 +68,7 @@ def _value_type(array: Any, index: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, checked: bool = True) -> Any:
+    """Emit a pointer to the scalar or lanes at `array[index]`, an intrinsic's first two arguments."""
     array, index = signature.args[:2]
     positions = cgutils.unpack_tuple(builder, args[1]) if isinstance(index, types.BaseTuple) else [args[1]]
     first = element_at(context, builder, array, args[0], positions, checked)
@@ -101,6 +106,7 @@ def store(_typer: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 def _run_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Emit a pointer to a *run*: LANES numbers in a row, from the scalar at `array[index]` on."""
     first = _address(context, builder, signature, args)
     return builder.bitcast(first, ir.VectorType(first.type.pointee, LANES).as_pointer())
 
@@ -118,6 +124,8 @@ def load_run(_typer: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store_run(_typer: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write lanes to the LANES places from `array[index]` on, rounded to the array's type."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _run_address(context, builder, signature, args)
         builder.store(builder.fptrunc(args[2], address.type.pointee), address, align=4)
@@ -128,7 +136,7 @@ def store_run(_typer: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def with_item(_typer: Any, values: Any, index: Any, value: Any) -> Any:
-    """A tuple of one type with one item replaced."""
+    """The tuple `values`, whose items have one type, with `value` at `index`."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         items = [
@@ -141,7 +149,7 @@ def with_item(_typer: Any, values: Any, index: Any, value: Any) -> Any:
 
 
 def _viewer(*last_axes: int) -> Any:
-    """An intrinsic that views an array with these last axes, and a first one that is as long as it can be."""
+    """An intrinsic that views an array with this last axis, if any, and the longest first one that fits."""
 
     @intrinsic
     def view_of(_typer: Any, array: Any) -> Any:
@@ -157,12 +165,12 @@ def _viewer(*last_axes: int) -> Any:
     return view_of
 
 
-flat = _viewer()
-in_runs = _viewer(LANES)  # It leaves out the last numbers if they fill no run.
+flat = _viewer()  # `flat(array)` is a view with one axis.
+in_runs = _viewer(LANES)  # Its view is (run, LANES), without the last numbers if they fill no run.
 
 
 def emit_prefetch(builder: Any, start: Any, size: int, nearness: int = 3) -> None:
-    """Start fetching so many bytes into the first cache, or with a `nearness` of 2 into the second.
+    """Emit a prefetch of `size` bytes into the first cache, or with a `nearness` of 2 into the second.
 
     A wrong address is harmless.
     """

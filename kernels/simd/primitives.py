@@ -14,12 +14,13 @@ Truth: TypeAlias = Any  # bool, likewise
 
 
 def where(condition: Truth, if_true: Real, if_false: Real) -> Real:
+    """`if_true` where the condition holds, else `if_false`. Both are computed, so nothing branches."""
     chosen: Real = np.where(condition, if_true, if_false)
     return chosen[()]
 
 
 def fma(a: Real, b: Real, c: Real) -> Real:
-    """a·b + c, rounded once when compiled. Nothing fuses unasked, so code always rounds alike."""
+    """a·b + c, rounded once when compiled. The compiler fuses nothing else, so code always rounds alike."""
     return a * b + c
 
 
@@ -28,18 +29,20 @@ def sqrt(x: Real) -> Real:
 
 
 def raised(base: Real, exponent: Real) -> Real:
-    """For a base ≥ 0. It is compiled as `power` of `maths/elementary.py`, a module that loads Numba."""
+    """base^exponent for a base ≥ 0, for modules that load no Numba. It compiles as `elementary.power`."""
     return np.power(base, exponent)
 
 
 def as_word(whole: Any) -> Word:
-    """A whole number, or several, as unsigned ones."""
+    """A whole number, or several, as uint64."""
     return np.uint64(whole)
 
 
 def to_bits(x: Real) -> Word:
+    """The 64 bits of a float, as a word."""
     return np.asarray(x, np.float64).view(np.uint64)[()]
 
 
 def from_bits(word: Word) -> Real:
+    """The float that has these 64 bits."""
     return np.asarray(word, np.uint64).view(np.float64)[()]

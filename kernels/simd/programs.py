@@ -1,6 +1,7 @@
-"""Compiling a program. It is run once on LLVM's values, and so each of its steps emits its own instructions.
+"""Compiling a formula's `Program` into the kernel that evaluates it.
 
-No Python source is made or evaluated for it.
+The program is run once, at compile time, on LLVM's values in place of numbers, so each of its steps emits its
+own instructions. No Python source is made or evaluated for it.
 """
 
 from collections.abc import Callable
@@ -17,7 +18,10 @@ from fastneuron.kernels.simd.structs import Code
 
 
 def evaluator_with(operations: Operations) -> Callable[[Code, tuple[Any, ...]], tuple[Any, ...]]:
-    """A portable function that runs a `Code` on a tuple of inputs. If any has lanes, all outputs do."""
+    """A portable function that runs a `Code` on a tuple of inputs, with these operations for its steps.
+
+    If any input has lanes, all outputs do.
+    """
 
     @np.errstate(all="ignore")
     def evaluate(code: Code, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -35,6 +39,8 @@ def evaluator_with(operations: Operations) -> Callable[[Code, tuple[Any, ...]], 
         (code, given), kind, typing = signature.args, signature.return_type.dtype, context.typing_context
 
         def emitter(operation: Any) -> Callable[..., Any]:
+            """The operation as a function of LLVM's values, which emits a call of its compiled form."""
+
             def emit(*values: Any) -> Any:
                 function = typing.resolve_value_type(operation)
                 call = function.get_call_type(typing, (kind,) * len(values), {})

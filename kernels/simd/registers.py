@@ -19,13 +19,13 @@ _fma, _index = llvm_math("fma"), cgutils.intp_t
 
 
 class Arguments:
-    """The arguments of an intrinsic, as its code is emitted."""
+    """The arrays among an intrinsic's arguments, each known by its position."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
         self._context, self._builder, self._kinds, self._args = context, builder, signature.args, args
 
     def at(self, argument: int, *index: Any) -> Any:
-        """A pointer into that array. The axes that the index leaves out count as 0."""
+        """A pointer to an element of that array. The axes that the index leaves out count as 0."""
         kind = self._kinds[argument]
         whole = [*index, *[_index(0)] * (kind.ndim - len(index))]
         return element_at(self._context, self._builder, kind, self._args[argument], whole)
@@ -43,15 +43,17 @@ class Arguments:
 
 
 def run_at(builder: Any, row: Any, column: Any, count: int = REGISTER) -> Any:
+    """A pointer to the vector of `count` numbers that begins at this column of a row."""
     return builder.bitcast(builder.gep(row, [column]), ir.VectorType(row.type.pointee, count).as_pointer())
 
 
 def add_product(builder: Any, slot: Any, left: Any, right: Any) -> None:
+    """Add left·right to the sum in the stack variable `slot`, with one rounding."""
     builder.store(_fma(builder, left, right, builder.load(slot)), slot)
 
 
 def transposed(builder: Any, registers: list[Any]) -> list[Any]:
-    """A square of numbers, turned by swapping ever larger blocks across its diagonal."""
+    """The transpose of a square of REGISTER registers, by swapping ever larger blocks across its diagonal."""
     registers, block = list(registers), 1
     while block < REGISTER:
         lows = [k - block + REGISTER if k & block else k for k in range(REGISTER)]

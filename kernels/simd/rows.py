@@ -28,8 +28,8 @@ from fastneuron.kernels.simd.transposing import rows_to_tile, tile_to_rows
 
 fill_tile, fill_rows = rows_to_tile, tile_to_rows
 
-# A longer dot product is summed in pieces, so that the rows of a block stay in the first cache. With one
-# sample they are shorter, so that the core can work on the next piece while it waits for the last one's sum.
+# A dot product with more columns is summed in pieces, so that the rows of a block stay in the first cache.
+# For one sample the pieces are shorter, so that the core can begin one while it waits for the last one's sum.
 LONGEST_DOT, LONGEST_LONE_DOT = 512, 256
 
 _WIDEST = REGISTER // 2  # samples, or registers of columns, in a block of up to 4 rows
@@ -37,6 +37,7 @@ _index = cgutils.intp_t
 
 
 def empty_rows(count: int, length: int, dtype: DTypeLike) -> Array:
+    """Zeros of the shape (count, length), with room for loads that go past the last row."""
     return aligned_zeros((count * length + LANES,), dtype)[: count * length].reshape(count, length)
 
 
@@ -47,11 +48,15 @@ def addresses_of(rows: Array) -> Array:
 
 
 def _load(builder: Any, row: Any, column: Any) -> Any:
+    """Emit a load of one register from this column of a row on, with float32 widened."""
     return builder.fpext(builder.load(run_at(builder, row, column), align=4), REGISTER_TYPE)
 
 
 def _dots(builder: Any, lefts: list[Any], rights: list[Any], first: Any, end: Any) -> Any:
-    """One vector of each left row's dot product with each right row, over these columns."""
+    """Emit one vector of each left row's dot product with each right row, over the columns first to end.
+
+    `first` is a multiple of REGISTER. Each place in a register keeps its own sum, and `totals` adds those.
+    """
     sums = [[cgutils.alloca_once_value(builder, ZEROS) for _ in rights] for _ in lefts]
 
     def add(run_of: Any) -> None:
@@ -72,7 +77,7 @@ def _dots(builder: Any, lefts: list[Any], rights: list[Any], first: Any, end: An
 
 
 def _dots_in_lanes(builder: Any, left: Any, right: Any, count: Any) -> Any:
-    """A dot product in each lane, summed in the order of `_dots`."""
+    """Emit a dot product in each lane of two arrays (count, LANES), summed in the order of `_dots`."""
     zeros = ir.Constant(ir.VectorType(ir.DoubleType(), LANES), None)
     sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(REGISTER)]
 
@@ -96,7 +101,10 @@ def _dots_in_lanes(builder: Any, left: Any, right: Any, count: Any) -> Any:
 
 @intrinsic
 def dot(_typer: Any, left: Any, right: Any, count: Any) -> Any:
-    """The dot product of two rows' first so many numbers, or one in each lane. Both round alike."""
+    """The dot product of the first `count` numbers of two rows.
+
+    Arrays (number, LANES) give one in each lane, which rounds just as that of two rows does.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         given = Arguments(context, builder, signature, args)
@@ -110,6 +118,11 @@ def dot(_typer: Any, left: Any, right: Any, count: Any) -> Any:
 
 
 def _dot_adder(height: int, width: int) -> Any:
+    """An intrinsic that does one block of `add_dots`: `height` left rows by `width` samples.
+
+    Its `place` is the block's first left row, its line and its first sample. `columns` is a first and an end.
+    """
+
     @intrinsic
     def add_block(_typer: Any, lefts: Any, rights: Any, kind: Any, out: Any, place: Any, columns: Any) -> Any:
         wide = width if out.ndim == 3 else 1
@@ -136,6 +149,11 @@ def _dot_adder(height: int, width: int) -> Any:
 
 
 def _combiner(height: int, registers: int) -> Any:
+    """An intrinsic that does one block of `put_combinations`: `height` rows by so many `registers`.
+
+    Its `place` is the block's first row and first column.
+    """
+
     @intrinsic
     def put_block(
         _typer: Any, outs: Any, rights: Any, kind: Any, factors: Any, place: Any, counts: Any, adds: Any
@@ -187,8 +205,9 @@ def add_dots(
 ) -> None:
     """out[i, l, s] += the dot product of the rows lefts[i] and rights[l, s], over so many columns.
 
-    Samples go a few at a time, so `rights` must hold valid addresses past `samples` too. For one sample,
-    `out` has no last axis.
+    Here i is a unit, s a sample, and l one of the sample's `lines`: the sample itself, which gives a, or a
+    turned copy, which gives c. Samples go a few at a time, so `rights` must hold valid addresses past
+    `samples` too. For one sample, `out` has no last axis.
     """
     longest = LONGEST_DOT if out.ndim == 3 else LONGEST_LONE_DOT
     fours, first = len(lefts) & -4, 0
@@ -212,8 +231,9 @@ def put_combinations(
 ) -> None:
     """Fill the row outs[i] with Σ factors[i, l, s]·rights[l, s], or with `adds` add that to it.
 
-    The sum goes in order over the `counts` of samples s and lines l. It spoils a row's last register past the
-    columns. `rights[2]` are the rows of the next call.
+    The sum goes in order over the `counts` of samples s and lines l. Whole registers are written, so up to
+    REGISTER − 1 numbers past the `columns` are spoiled. The rows `rights[2]` are prefetched for the next
+    call.
     """
     fours, column = len(outs) & -4, 0
     while column + (_WIDEST - 1) * REGISTER < columns:
@@ -234,7 +254,7 @@ def put_combinations(
 
 @intrinsic
 def row_at(_typer: Any, address: Any, kind: Any) -> Any:
-    """The row at this address, as an array."""
+    """The row at this address, as an array with the type and length of a row of `kind`."""
     row = kind.copy(ndim=1)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -259,6 +279,8 @@ def fetch_row(_typer: Any, address: Any, lines: Any) -> Any:
 
 @intrinsic
 def address_of(_typer: Any, array: Any) -> Any:
+    """The address of an array's first element."""
+
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, _index)
 

@@ -32,12 +32,20 @@ _WORD = ir.IntType(64)
 
 
 class Field(NamedTuple):
+    """How compiled code finds one field of a struct or a record."""
+
     kind: types.Type
     word: int  # where its value, or its address or offset and its shape, begin
-    constant: int | None = None
+    constant: int | None = None  # its value, if that is compiled in
 
 
 class _Fields(types.Type):
+    """A Numba type with named fields. Its name holds a hash of them, and so enters the compile cache's key.
+
+    The `owner` is the Python class; or for a `Code` its program; or for a `Part` the types of its result and
+    arguments.
+    """
+
     def __init__(self, owner: Any, fields: tuple[tuple[str, Field], ...]) -> None:
         self.owner, self.fields = owner, dict(fields)
         digest = hashlib.sha256(repr((owner, fields)).encode()).hexdigest()[:12]
@@ -45,15 +53,16 @@ class _Fields(types.Type):
 
 
 class StructType(_Fields):
-    """The address of its words."""
+    """The type of a `Struct`, `Code` or `Part`. Its value is the address of the words."""
 
 
 class RecordsType(_Fields):
-    """The address of the words that describe a record, and of the record."""
+    """The type of `Records` and of one of them. Its value is two addresses: of the words and of a record."""
 
 
 @functools.cache
 def interned(kind: Any, owner: Any, fields: tuple[tuple[str, Field], ...]) -> _Fields:
+    """The type of the class `kind` with this owner and these fields. It is cached, as making it is slow."""
     return kind(owner, fields)
 
 
@@ -71,6 +80,7 @@ class _RecordsModel(models.PrimitiveModel):
 
 @unbox(StructType)
 def _unbox(_kind: Any, packed: Any, unboxer: Any) -> Any:
+    """Emit the conversion of a kernel's argument from Python: its `_address` is read."""
     address = unboxer.pyapi.object_getattr_string(packed, "_address")
     value = unboxer.pyapi.long_as_ulonglong(address)
     unboxer.pyapi.decref(address)
@@ -79,7 +89,7 @@ def _unbox(_kind: Any, packed: Any, unboxer: Any) -> Any:
 
 @lower_constant(StructType)
 def _constant_struct(_context: Any, _builder: Any, kind: _Fields, _packed: Any) -> Any:
-    """A Struct that compiled code closes over. It has no address, so all its fields must be compiled in."""
+    """Emit a Struct that compiled code closes over. It has no address, so all fields must be constant."""
     assert all(field.constant is not None for field in kind.fields.values())
     return _WORD(0)
 
@@ -93,23 +103,27 @@ class _FieldTyping(AttributeTemplate):
 
 
 def load_word(builder: Any, address: Any, index: int) -> Any:
+    """Emit a load of one of the words at `address`. They never change, so LLVM may hoist it from loops."""
     value = builder.load(builder.gep(builder.inttoptr(address, _WORD.as_pointer()), [_WORD(index)]))
     value.set_metadata("invariant.load", builder.module.add_metadata([]))
     return value
 
 
 def _number(context: Any, builder: Any, word: Any, kind: types.Type) -> Any:
+    """Emit a word as the number, or the address of a struct, that it stands for."""
     target = context.get_value_type(kind)
     return builder.bitcast(word, target) if isinstance(kind, types.Float) else builder.trunc(word, target)
 
 
 def _array(context: Any, builder: Any, field: Field, words: Any, address: Any) -> Any:
+    """Emit the array of a field, with its data at `address` and its shape in `words`."""
     shape = [load_word(builder, words, field.word + 1 + axis) for axis in range(field.kind.ndim)]
     return array_view(context, builder, field.kind, address, shape)
 
 
 @lower_getattr_generic(StructType)
 def _read_struct(context: Any, builder: Any, owner: _Fields, words: Any, name: str) -> Any:
+    """Emit `struct.name`."""
     field = owner.fields[name]
     if field.constant is not None:
         return _WORD(field.constant)
@@ -125,7 +139,7 @@ def _read_struct(context: Any, builder: Any, owner: _Fields, words: Any, name: s
 
 
 def _locate(context: Any, builder: Any, field: Field, record: Any) -> tuple[Any, Any]:
-    """The record's words, and a pointer to its field."""
+    """Emit the address of a record's words, and the place of its field: an array's address, or a pointer."""
     words, base = cgutils.unpack_tuple(builder, record, 2)
     address = builder.add(base, load_word(builder, words, field.word))
     if isinstance(field.kind, types.Array):
@@ -135,6 +149,7 @@ def _locate(context: Any, builder: Any, field: Field, record: Any) -> tuple[Any,
 
 @lower_getattr_generic(RecordsType)
 def _read_record(context: Any, builder: Any, owner: _Fields, record: Any, name: str) -> Any:
+    """Emit `record.name`."""
     field = owner.fields[name]
     words, place = _locate(context, builder, field, record)
     if isinstance(field.kind, types.Array):
@@ -144,6 +159,7 @@ def _read_record(context: Any, builder: Any, owner: _Fields, record: Any, name: 
 
 @lower_setattr_generic(RecordsType)
 def _write_record(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    """Emit `record.name = value`, for a field that is no array."""
     field = signature.args[0].fields[name]
     value = convert(context, builder, args[1], signature.args[1], field.kind)
     builder.store(value, _locate(context, builder, field, args[0])[1], align=8)
@@ -156,6 +172,7 @@ def _type_record(_context: Any) -> Any:
 
 @lower_builtin(operator.getitem, RecordsType, types.Integer)
 def _nth_record(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+    """Emit `records[index]`, which moves the record's address on by so many sizes."""
     words, base = cgutils.unpack_tuple(builder, args[0], 2)
     return cgutils.pack_array(
         builder, [words, builder.add(base, builder.mul(args[1], load_word(builder, words, 0)))]

@@ -1,7 +1,8 @@
 """Named fields behind one pointer, and kernels that call each other through one.
 
-Numba passes a tuple of arrays as hundreds of numbers, and compiles a callee anew into each caller. Here
-a call is cheap, and each part of a descent is compiled once, whatever it is joined to.
+Numba passes a tuple of arrays as hundreds of numbers, and compiles a callee anew into each caller. With a
+`Struct` a call is cheap, and with a `Part` each part of a descent is compiled once, whatever it is joined to.
+This module packs the values in Python, and `struct_types.py` teaches Numba to read them.
 """
 
 import dataclasses
@@ -27,7 +28,7 @@ from fastneuron.kernels.simd.struct_types import Field, RecordsType, StructType,
 
 _FLOAT_BITS = struct.Struct("d")
 
-Declared = dict[str, tuple[str, tuple[int, ...]]]
+Declared = dict[str, tuple[str, tuple[int, ...]]]  # the dtype and shape of each field of `Records`
 Holder = TypeVar("Holder")
 Record: TypeAlias = Any  # one of some `Records`, in compiled code
 
@@ -42,6 +43,7 @@ def _array_type(dtype: np.dtype[Any], ndim: int) -> types.Type:
 
 
 def _word_of(number: Any) -> int:
+    """A number as the integer that is stored for it. A float is stored as its bits."""
     return int.from_bytes(_FLOAT_BITS.pack(number), "little") if isinstance(number, float) else int(number)
 
 
@@ -50,7 +52,7 @@ _TUPLES: dict[tuple[type, ...], types.Type] = {}
 
 
 def _type_of(value: Any) -> types.Type:
-    """Numba's `typeof` would take longer than a small run's kernels."""
+    """A value's Numba type. It avoids Numba's `typeof`, which takes longer than a small run's kernels."""
     if isinstance(value, _Packed):
         return value._numba_type_
     if isinstance(value, np.ndarray):
@@ -70,15 +72,19 @@ def _compiled_in(value: Any) -> int | None:
 
 
 class _Packed:
+    """A value that compiled code sees as the address of an array of 64-bit words."""
+
     _numba_type_: types.Type
-    _addresses: list[int]  # what a Struct that holds this one stores
+    _addresses: list[int]  # the words that a Struct stores for a field with this value
 
     def _pack(self, kind: types.Type, words: list[int]) -> None:
+        """Store the words, and the type under the name by which Numba finds it."""
         self._words = np.array([word % 2**64 for word in words], np.uint64)
         self._numba_type_, self._address = kind, self._words.ctypes.data
         self._addresses = [self._address]
 
     def _pack_fields(self, holder: Any) -> None:
+        """Pack each attribute of `holder` as a field of a struct."""
         fields, words = {}, list[int]()
         for name, value in vars(holder).items():
             fields[name] = Field(_type_of(value), len(words), _compiled_in(value))
@@ -127,7 +133,10 @@ def as_struct(holder: Holder) -> Holder:
 
 @functools.lru_cache(256)
 def _record_layout(declared: tuple[Any, ...], lanes: int) -> tuple[np.dtype[Any], types.Type, list[int]]:
-    """Its words are a record's size, then each field's offset and shape."""
+    """A record's NumPy dtype, its Numba type and its words, from the items of a `Declared`.
+
+    The words are the record's size in bytes, and then each field's offset and shape.
+    """
     fields, formats, offsets = {}, [], []
     words, end = [0], 0
     for name, (kind, shape) in declared:
@@ -192,6 +201,7 @@ class Part(_Packed):
 
 @functools.cache
 def _compiled(kernel: Any, takes: tuple[types.Type, ...]) -> tuple[int, types.Type]:
+    """Compile a kernel for these types, or load it. Returns its address and the type of its result."""
     kernel.compile(takes)
     result = kernel.overloads[takes]
     return result.library.get_pointer_to_function(result.fndesc.llvm_func_name), result.signature.return_type
@@ -199,7 +209,7 @@ def _compiled(kernel: Any, takes: tuple[types.Type, ...]) -> tuple[int, types.Ty
 
 @intrinsic
 def call(_typer: Any, part: Any, *arguments: Any) -> Any:
-    """Call a `Part`."""
+    """Call a `Part`: its kernel gets its data and these arguments, cast to the types of its examples."""
     gives, *takes = part.owner
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -225,7 +235,11 @@ _METHODS: set[str] = set()
 
 
 def method(function: Function) -> Function:
-    """A Struct's method for kernels. No field may have its name, and its namesakes need its parameters."""
+    """Mark a Struct's method that kernels can call. The struct's class picks it at compile time.
+
+    Numba knows the name for all structs at once. So no field of any Struct may have that name, and all
+    methods with that name must have the same parameters.
+    """
     name = function.__name__
     if name not in _METHODS:
         _METHODS.add(name)

@@ -17,18 +17,21 @@ from fastneuron.kernels.simd.lanes import call_llvm
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
 from fastneuron.kernels.simd.structs import Struct
 
-# The pace, which Python sets while kernels run: return after the pass in hand; drop that pass too; or leave
-# at once and in any state, since an exception may have kept some threads from starting.
+# The *pace* is a number that Python sets while kernels run. PAUSE asks them to return after the pass in hand,
+# and ABORT to drop that pass too. ABANDON makes them leave at once and in any state, without meeting, since
+# an exception may have kept some threads from starting.
 GO, PAUSE, ABORT, ABANDON = range(4)
 
-# Shared counters, each on a cache line of its own.
+# The places of the shared counters, each on a cache line of its own. ARRIVED counts the calls of `meet`. The
+# others serve `descent/loop.py`: the starts that threads have claimed and released, and whether all threads
+# leave after this round, or because a pass was dropped.
 ARRIVED, CLAIMED, RELEASED, LEAVING, TORN = range(0, 80, 16)
 
 _SPINS, _YIELDS, _NAP_MICROSECONDS = 20_000, 40_000, 50
 
 
 class Thread(Struct):
-    """One of `peers` threads that work together."""
+    """One of `peers` threads that work together, and share their `counters` and their `pace`."""
 
     number: int
     peers: int
@@ -37,11 +40,13 @@ class Thread(Struct):
 
 
 def make_threads(count: int, pace: Array) -> list[Thread]:
+    """A team of `count` threads, with new counters at 0."""
     counters = aligned_zeros((TORN + 16,), np.int64)
     return [Thread(number, count, counters, pace) for number in range(count)]
 
 
 def _element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Emit a pointer to `counters[index]`, an intrinsic's two arguments."""
     return builder.gep(context.make_array(signature.args[0])(context, builder, args[0]).data, [args[1]])
 
 
@@ -68,6 +73,8 @@ def increment(_typer: Any, counters: Any, index: Any) -> Any:
 
 @intrinsic
 def _give_way(_typer: Any, nap: Any) -> Any:
+    """Leave the core to another thread: by a short sleep if `nap`, and else by yielding."""
+
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         with builder.if_else(args[0]) as (sleeping, yielding):
             with sleeping:
@@ -81,7 +88,10 @@ def _give_way(_typer: Any, nap: Any) -> Any:
 
 @inlined
 def meet(thread: Thread) -> bool:
-    """Wait for all peers: spin at first, then leave the core to others. False if abandoned."""
+    """Wait until all peers have come here. Returns False if the pace turned to ABANDON first.
+
+    A thread spins at first, then yields its core, and at last sleeps between looks.
+    """
     if thread.peers == 1:
         return True
     everyone = (increment(thread.counters, ARRIVED) // thread.peers + 1) * thread.peers
@@ -97,6 +107,6 @@ def meet(thread: Thread) -> bool:
 
 @inlined
 def share_of(thread: Thread, count: int, turn: int) -> tuple[int, int]:
-    """This thread's range of `count` items. `turn` rotates the threads, to spread several short lists."""
+    """This thread's first and end of `count` items. `turn` rotates the shares, to spread short lists."""
     place = (thread.number + turn) % thread.peers
     return count * place // thread.peers, count * (place + 1) // thread.peers

@@ -19,9 +19,10 @@ _index = cgutils.intp_t
 
 @intrinsic
 def rows_to_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
-    """Copy the row at each of these LANES addresses into its lane of a tile (number, LANES).
+    """Copy the row at each of the LANES addresses in `rows` into its lane of a tile (number, LANES).
 
-    Meanwhile it fetches the rows at the `later` addresses, unless that is None.
+    Meanwhile it prefetches the rows at the `later` addresses, unless that is None. It reads up to a register
+    past each row's end.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -30,6 +31,7 @@ def rows_to_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
         whole = builder.and_(length, _index(-REGISTER))
 
         def turned(lanes: list[Any], first: Any) -> list[Any]:
+            """For REGISTER columns from `first` on, a register of that column of these lanes' rows."""
             for lane in lanes if later != types.none else ():
                 emit_prefetch(builder, builder.gep(given.row(2, lane, dtype=tile.dtype), [first]), 1)
             runs = (run_at(builder, given.row(1, lane, dtype=tile.dtype), first) for lane in lanes)
@@ -53,6 +55,8 @@ def rows_to_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
 
 @intrinsic
 def _copy_square(_typer: Any, tile: Any, rows: Any, first: Any, lane: Any) -> Any:
+    """Copy one square of a tile, from the number `first` and this `lane` on, into the lanes' rows."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         given, (first, lane) = Arguments(context, builder, signature, args), args[2:]
         numbers, lanes = ([builder.add(base, _index(k)) for k in range(REGISTER)] for base in (first, lane))

@@ -152,9 +152,8 @@ def test_screening_leaves_a_leaky_descent_as_it_is(parameter):
     screened, plain = simulate(keys), simulate(keys | {"descent.screening": False})
     for name in plain:
         np.testing.assert_allclose(screened[name], plain[name], rtol=0, atol=1e-10)
-    assert not np.array_equal(
-        screened["weights"], plain["weights"]
-    )  # The lists were used, and round otherwise.
+    # The lists were used, and they round differently.
+    assert not np.array_equal(screened["weights"], plain["weights"])
 
 
 @pytest.mark.parametrize(

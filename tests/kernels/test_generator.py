@@ -1,3 +1,5 @@
+"""The generator and what is drawn from it: inputs, noise, labels and random starts."""
+
 import numpy as np
 import pytest
 from scipy import stats
