@@ -17,7 +17,7 @@ from fastneuron.spec import Overrides, Source, Spec
 from fastneuron.spec.source import file_of, overridden, read_overrides, read_source
 from fastneuron.spec.values import choice, count, switch
 from fastneuron.store.following import Origins
-from fastneuron.sweep.default_output import default_output, output_before_planning
+from fastneuron.sweep.default_output import default_output, output_from_source
 from fastneuron.sweep.folder import Sweep, origin_files
 from fastneuron.sweep.grid import plan
 from fastneuron.sweep.running import SweepReport, check_device, run_cells
@@ -67,7 +67,7 @@ def run_with_report(
     spec: Source | Spec, out: Output | None, *, mpi: bool = False, **options: Any
 ) -> RunReport | SweepReport:
     if not checked("mpi", switch, mpi):
-        return _run(spec, out, None, **options)
+        return _run(spec, out, simulate=None, **options)
     from fastneuron.mpi.job import on_all_ranks
     from fastneuron.mpi.wishes import Wish
 
@@ -92,10 +92,10 @@ def _run(
     device = checked("device", choice(*DEVICES), device)
     overwrite, progress = checked("overwrite", switch, overwrite), checked("progress", switch, progress)
     named = None if out is None else checked_path("the output", out)
-    planned, path, keepers = _planned(spec, overrides, named, overwrite)
-    if isinstance(planned, Spec):
+    resolved, path, keepers = _resolved(spec, overrides, named, overwrite)
+    if isinstance(resolved, Spec):
         return run_single(
-            planned,
+            resolved,
             path,
             threads=threads,
             device=device,
@@ -104,8 +104,8 @@ def _run(
             simulate=simulate,
             keepers=keepers,
         )
-    _check_samples(planned)
-    sweep = fitted_to_folder(planned, overwrite)
+    _check_samples(resolved)
+    sweep = fitted_to_folder(resolved, overwrite)
     if device != "cpu":
         check_device(sweep, device, simulate)
     install(sweep, overwrite)
@@ -125,17 +125,19 @@ def submit(
 
     A spec without [sweep] becomes a sweep of one cell, over its seed.
     """
-    if unknown := options.keys() - (known := [field.name for field in fields(JobOptions)]):
+    known = [field.name for field in fields(JobOptions)]
+    if unknown := options.keys() - known:
         raise BadInput(f"submit has no option {min(unknown)}; it takes {', '.join(known)}")
-    job, folder = JobOptions(**options), checked_path("the output", out)
+    job = JobOptions(**options)
+    folder = checked_path("the output", out)
     overwrite, dry_run = checked("overwrite", switch, overwrite), checked("dry_run", switch, dry_run)
-    planned, _, _ = _planned(spec, overrides, folder, overwrite, as_sweep=True)
-    assert isinstance(planned, Sweep)
-    _check_samples(planned)
-    return submit_sweep(planned, job, overwrite=overwrite, dry_run=dry_run)
+    resolved, _, _ = _resolved(spec, overrides, folder, overwrite, as_sweep=True)
+    assert isinstance(resolved, Sweep)
+    _check_samples(resolved)
+    return submit_sweep(resolved, job, overwrite=overwrite, dry_run=dry_run)
 
 
-def _planned(
+def _resolved(
     source: Source | Spec, overrides: Overrides, out: Path | None, overwrite: bool, as_sweep: bool = False
 ) -> tuple[Spec | Sweep, Path, list[Path]]:
     """What to run, its output, and the files that may keep a copy of its origin. Nothing is written."""
@@ -147,18 +149,18 @@ def _planned(
         keys = stored_keys(result, forced, out)
     else:
         keys = source.settings() if isinstance(source, Spec) else read_source(source)
-        out = out or output_before_planning(source, overridden(overridden({}, keys), forced))
+        out = out or output_from_source(source, overridden(overridden({}, keys), forced))
     begun = [out, *origin_files(out)] if out else []
     keepers = [*begun, result] if result else begun
-    origins = Origins([] if overwrite else begun, keepers)
-    planned = plan(keys, forced, out or Path(), as_sweep=as_sweep, origins=origins)
+    origins = Origins(continued=[] if overwrite else begun, keepers=keepers)
+    resolved = plan(keys, forced, out or Path(), as_sweep=as_sweep, origins=origins)
     if out is None:
-        out = default_output(planned)
-        planned = planned if isinstance(planned, Spec) else _moved(planned, out)
+        out = default_output(resolved)
+        resolved = resolved if isinstance(resolved, Spec) else _moved(resolved, out)
     if not result and not isinstance(source, Mapping | Spec):
         check_not_an_input(out, [file_of(source)], "the spec itself")
     origins.check_spared(out)
-    return planned, out, keepers
+    return resolved, out, keepers
 
 
 def _check_samples(sweep: Sweep) -> None:

@@ -55,4 +55,5 @@ def ending_of(error: BaseException) -> tuple[str, int]:
         return "Stopped.", 130
     if isinstance(error, Stopped):
         return str(error), error.exit_status
-    return f"Error: {reason_of(error)}", error.exit_status if isinstance(error, FastneuronError) else 1
+    exit_status = error.exit_status if isinstance(error, FastneuronError) else 1
+    return f"Error: {reason_of(error)}", exit_status

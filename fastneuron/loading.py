@@ -36,7 +36,8 @@ def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
     path = checked_path("the result", path)
     if not path.is_dir():
         return read_file(path)
-    snapshot = Snapshot(sweep := Sweep.read(path))
+    sweep = Sweep.read(path)
+    snapshot = Snapshot(sweep)
     require_memory(sum(each.nbytes for each in snapshot.stack.arrays.values()), path, ONE_AT_A_TIME)
     result = snapshot.stack.in_memory(snapshot.runs())
     warn_of_unfinished(sweep.dimensions, result["state"], path)
@@ -49,9 +50,12 @@ class Snapshot:
     def __init__(self, sweep: Sweep) -> None:
         from fastneuron.analysis import FATES  # only a sweep needs it, and it is slow to import
 
-        self._cells, self._runs = sweep.cells, list[Result | None]()
-        outlines, facts, kept = list[Outline | None](), list[dict[str, Any]](), 0
-        known_steps: dict[bytes, bytes] = {}
+        self._cells = sweep.cells
+        self._runs: list[Result | None] = []
+        outlines: list[Outline | None] = []
+        facts: list[dict[str, Any]] = []
+        bytes_read = 0
+        known_steps: dict[bytes, bytes] = {}  # Cells with the same steps share one copy of them.
         for cell, (status, run) in zip(sweep.cells, _with_fates(sweep.cells), strict=True):
             facts.append(
                 {"cell": cell.name, "state": status.state, "progress": status.progress}
@@ -62,8 +66,8 @@ class Snapshot:
                 run.add("recorded", ("step",), _all_true(len(run["step"])))
                 outline = Outline.of(run)
                 outline = outline._replace(steps=known_steps.setdefault(outline.steps, outline.steps))
-                kept += run.nbytes
-                if kept > _KEPT_BYTES:
+                bytes_read += run.nbytes
+                if bytes_read > _KEPT_BYTES:
                     run.arrays = {name: run[name] for name in ("rows_done", "outcome", "fate", "recorded")}
             outlines.append(outline)
             self._runs.append(run)

@@ -15,7 +15,8 @@ class OverwriteMark:
     """A file which says that this job has already overwritten an output with these specs."""
 
     def __init__(self, path: Path, spec_texts: Iterable[str]) -> None:
-        self._path, self._job = path, os.environ.get("SLURM_JOB_ID")
+        self._path = path
+        self._job = os.environ.get("SLURM_JOB_ID")
         self._text = f"{self._job} {hashlib.sha256(''.join(spec_texts).encode()).hexdigest()}\n".encode()
 
     def spares(self, output: Path) -> bool:

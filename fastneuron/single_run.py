@@ -23,10 +23,17 @@ from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.spec import Spec
 from fastneuron.store import DIVERGED, FINISHED, RUNNING, checkpoint
 from fastneuron.store.checkpoint import State
+from fastneuron.store.existing import (
+    Action,
+    Decision,
+    WrittenMeanwhile,
+    check_same_samples,
+    decide,
+    larger_in_file,
+)
 from fastneuron.store.header import count_outcomes
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.origin import Origin, named_origin
-from fastneuron.store.plan import Action, Plan, WrittenMeanwhile, check_same_samples, larger_in_file, plan_run
 from fastneuron.store.rawfile import beside, explained_write_errors
 from fastneuron.store.reading import opened
 from fastneuron.store.writer import RunWriter, run_variables
@@ -82,19 +89,21 @@ def run_single(
     Without `progress` it neither shows progress nor logs what it is doing. The `keepers` are other files
     that may hold a copy of the spec's origin.
     """
-    began, path = time.perf_counter(), Path(path)
+    began = time.perf_counter()
+    path = Path(path)
     again = "run it again without --overwrite" if overwrite else "run the same command again"
     with stop_on_signals() as stop, explained_write_errors(path), ExitStack() as cleanup:
         with stop.at_once(_NOTHING_LOST):
-            target, mark = Path(os.path.realpath(path)), None  # so that a symbolic link stays one
+            target = Path(os.path.realpath(path))  # A symbolic link stays one.
+            mark = None
             if overwrite and target.name:
                 mark = OverwriteMark(beside(target, "overwritten"), [spec.to_toml()])
                 overwrite = not mark.spares(path)
-            plan = plan_run(spec, path, overwrite)
+            decision = decide(spec, path, overwrite)
             if progress:
-                _announce(plan, spec, path)
-            if plan.action == "nothing" and plan.header:
-                return RunReport(path, plan.spec, plan.action, plan.header.outcomes)
+                _announce(decision, spec, path)
+            if decision.action == "nothing" and decision.header:
+                return RunReport(path, decision.spec, decision.action, decision.header.outcomes)
             origin = None
             if start_from := spec.student.start_from:
                 origin = named_origin(start_from, spec.student.origin, [path, *keepers])
@@ -104,83 +113,87 @@ def run_single(
 
             compiling: list[float] = []
             cleanup.enter_context(install_timer("numba:compile", compiling.append))
-            simulation = (simulate or Simulation)(plan.spec, threads, device)
+            simulation = (simulate or Simulation)(decision.spec, threads, device)
         target.parent.mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(writer_lock(target))
-        if (now := plan_run(spec, path, overwrite)) != plan:
+        if (under_lock := decide(spec, path, overwrite)) != decision:
             raise WrittenMeanwhile(
                 f"{path} was just written by another process", f"run the same command again{advice_on_mpi()}"
             )
-        if now.header:
-            check_same_samples(path, now.header, spec, simulation.data_digest)
-        state = np.zeros(plan.spec.repeats, simulation.state_type)
+        if under_lock.header:
+            check_same_samples(path, under_lock.header, spec, simulation.data_digest)
+        state = np.zeros(decision.spec.repeats, simulation.state_type)
         with stop.at_once(_NOTHING_LOST):
-            writer = _open_writer(plan, target, simulation, state, origin, cleanup)
+            writer = _open_writer(decision, target, simulation, state, origin, cleanup)
         if origin:
             simulation.start_from(state, origin.parts)
         cleanup.enter_context(explained_write_errors(path, again))
-        before = int(simulation.steps_done(state).sum())
-        each, show = plan.spec.descent.steps + 1.0, None
-        for _ in _advance(plan.spec, simulation, state, writer, stop, mark):
-            done = np.where(simulation.diverged(state), each, simulation.steps_done(state)).sum()
+        steps_before = int(simulation.steps_done(state).sum())
+        whole_start = decision.spec.descent.steps + 1.0  # Step 0 is evaluated too.
+        show = None
+        for _ in _advance(decision.spec, simulation, state, writer, stop, mark):
+            done = np.where(simulation.diverged(state), whole_start, simulation.steps_done(state)).sum()
             if show:
                 show(done)
-            else:  # only now, so that compiling does not enter the estimate of the time to go
-                show = cleanup.enter_context(
-                    progress_meter(path.name, each * len(state), done, shown=progress)
-                )
-        outcomes = count_outcomes(_counters(plan.spec, simulation, state)[1])
+            else:  # The meter begins this late so that compiling does not enter its estimate of the time.
+                meter = progress_meter(path.name, whole_start * len(state), done, shown=progress)
+                show = cleanup.enter_context(meter)
+        outcomes = count_outcomes(_counters(decision.spec, simulation, state)[1])
         if outcomes["running"]:
             stop.raise_if_requested(f"{path} is saved; {again} to resume")
-    steps, seconds = int(simulation.steps_done(state).sum()) - before, time.perf_counter() - began
-    machine = simulation.threads, simulation.device_name
     return RunReport(
         path,
-        plan.spec,
-        plan.action,
+        decision.spec,
+        decision.action,
         outcomes,
-        seconds,
-        steps,
-        *machine,
-        sum(compiling),
-        simulation.ranks.size,
+        seconds=time.perf_counter() - began,
+        steps=int(simulation.steps_done(state).sum()) - steps_before,
+        threads=simulation.threads,
+        device_name=simulation.device_name,
+        compile_seconds=sum(compiling),
+        ranks=simulation.ranks.size,
     )
 
 
-def _announce(plan: Plan, asked: Spec, path: Path) -> None:
+def _announce(decision: Decision, asked: Spec, path: Path) -> None:
     for key in sorted(asked.chosen):
-        if (value := plan.spec.value(key)) != asked.value(key):
+        if (value := decision.spec.value(key)) != asked.value(key):
             logger.info("%s keeps the default %s = %s that it was made with", path, key, value)
-    larger = larger_in_file(plan.spec, asked)
+    larger = larger_in_file(decision.spec, asked)
     kept = f"; it keeps {larger}, as a result never shrinks" if larger else ""
-    if plan.action == "nothing":
+    if decision.action == "nothing":
         logger.info("Nothing to do: %s already holds this run%s", path, kept)
-    elif plan.header:
-        verb = "Resuming" if plan.action == "resumed" else "Extending"
-        logger.info("%s %s from %d%%%s", verb, path, 100 * plan.header.share_done(plan.spec), kept)
+    elif decision.header:
+        verb = "Resuming" if decision.action == "resumed" else "Extending"
+        logger.info("%s %s from %d%%%s", verb, path, 100 * decision.header.share_done(decision.spec), kept)
 
 
 def _open_writer(
-    plan: Plan, path: Path, simulation: "Simulation", state: State, origin: Origin | None, cleanup: ExitStack
+    decision: Decision,
+    path: Path,
+    simulation: "Simulation",
+    state: State,
+    origin: Origin | None,
+    cleanup: ExitStack,
 ) -> RunWriter:
     """A writer for the planned file. If an old one is kept, `state` gets its checkpoint."""
-    recording = plan.spec.recording
+    recording = decision.spec.recording
     variables = run_variables(recording, state, simulation.columns, simulation.constants)
     constants = {name: values for name, (_, values) in simulation.constants.items()}
     if origin:
         variables, constants = variables | origin.variables, constants | origin.arrays
-    attrs = _attributes(plan.spec, simulation)
-    if plan.header is None:
+    attrs = _attributes(decision.spec, simulation)
+    if decision.header is None:
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs)))
         writer.blank(recording, constants)
         return writer
     with opened(path) as old, explained_write_errors(path):
-        if (serial := checkpoint.restore(old, plan.header.spec, state)) is None:
+        if (serial := checkpoint.restore(old, decision.header.spec, state)) is None:
             raise UnusableFile(
                 f"{path} can be read but not continued: its checkpoint is damaged",
                 "choose another output, or run it anew with --overwrite",
             )
-        if plan.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, serial)):
+        if decision.action == "resumed" and (kept := RunWriter.in_place(path, variables, old, serial)):
             return cleanup.enter_context(closing(kept))
         writer = cleanup.enter_context(closing(RunWriter.drafted(path, variables, attrs, old)))
         writer.blank(recording, constants)
@@ -217,7 +230,8 @@ def _advance(
             rows = next(batches, None)
         while rows is not None:
             writer.write_rows(rows.repeat, rows.first, rows.length, rows.values)
-            now, is_saved = time.monotonic(), False
+            is_saved = False
+            now = time.monotonic()
             if now >= due:
                 commit()
                 took = time.monotonic() - now

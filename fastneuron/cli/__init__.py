@@ -20,17 +20,7 @@ from fastneuron.cli.submit import submit
 from fastneuron.exceptions import ending_of
 from fastneuron.signals import stop_on_signals
 
-COMMANDS = [
-    run,
-    status,
-    submit,
-    collect,
-    rate,
-    scaling,
-    plot,
-    paper,
-    presets,
-]
+COMMANDS = [run, status, submit, collect, rate, scaling, plot, paper, presets]
 
 
 class _Messages(logging.Handler):
@@ -45,7 +35,8 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        log, messages = logging.getLogger("fastneuron"), _Messages()
+        log = logging.getLogger("fastneuron")
+        messages = _Messages()
         log.setLevel(logging.INFO)
         log.addHandler(messages)
         try:

@@ -8,7 +8,7 @@ from fastneuron.cli.summary import run_summary, sweep_summary
 from fastneuron.exceptions import ending_of
 
 
-def _is_echo(mpi: bool) -> bool:
+def _is_silent_rank(mpi: bool) -> bool:
     """Whether this is a rank that would only repeat what the first one says."""
     if not mpi:
         return False
@@ -17,18 +17,18 @@ def _is_echo(mpi: bool) -> bool:
     return world().number > 0
 
 
-class _Run(click.Command):
+class _RunCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         mpi = "--mpi" in args
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:
-            if _is_echo(mpi):
+            if _is_silent_rank(mpi):
                 sys.exit(error.exit_code)
             raise
 
 
-@click.command(cls=_Run)
+@click.command(cls=_RunCommand)
 @click.argument("spec")
 @click.option(
     "-o", "--out", metavar="PATH", help="The .h5 file, or a sweep's folder.  [default: named after SPEC]"
@@ -65,7 +65,7 @@ def run(spec: str, out: str | None, **given: Any) -> None:
             stop_if_any_was_asked()
         return run_with_report(spec, out, **given)
 
-    if _is_echo(given["mpi"]):
+    if _is_silent_rank(given["mpi"]):
         try:
             report = work()
         except Exception as error:

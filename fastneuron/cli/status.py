@@ -24,9 +24,9 @@ def status(path: str, as_json: bool, unfinished: bool) -> None:
     Example:
       fastneuron status results --unfinished
     """
-    from fastneuron.slurm.queue import status as read_status
+    from fastneuron.slurm import queue
 
-    found = read_status(path)
+    found = queue.status(path)
     if as_json:
         whole = found.to_dict()
         whole["cells"] = [cell for cell in whole["cells"] if not unfinished or cell["state"] != "done"]

@@ -23,7 +23,7 @@ _RIVALS = {
     "mem": MEMORY_SIZES,
     "nodes": ("nodes",),
 }
-_WITHHELD = ("quiet", "wait")  # they would hide the job's number; submit itself does the waiting
+_NOT_PASSED_ON = ("quiet", "wait")  # they would hide the job's number; submit itself does the waiting
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ class JobOptions:
     mem: str | None = None
     gpus: str | None = None  # "1", or with a type, "a100:1"
     device: str | None = None  # by default cuda if there are GPUs
-    nodes: int | None = (
-        None  # then a task is an MPI job, and cpus is for each rank, mem and gpus for each node
-    )
+    nodes: int | None = None  # With it a task is an MPI job; cpus is for a rank, mem and gpus for a node.
     tasks: int | None = None
     max_running: int | None = None
     max_requeues: int = 20
@@ -81,22 +79,24 @@ class JobOptions:
         gpus = self.gpus or (1 if self.task_device == "cuda" and not self._passed_gpus() else None)
         # sbatch keeps only the last --gres.
         resources = [f"gpu:{gpus}" if gpus else None, *(option.value for option in self._passed("gres"))]
-        counted = self._passed(*TASK_COUNTS)
+        has_task_count = bool(self._passed(*TASK_COUNTS))
         named = {
             "array": f"0-{tasks - 1}" + (f"%{self.max_running}" if self.max_running else ""),
             "partition": self.partition,
             "account": self.account,
             "time": self.time,
             "nodes": self.nodes or (None if self._passed("nodes") else 1),
-            "ntasks": 1 if self._passed("gpus-per-task") and not counted and not self.nodes else None,
-            **(self._ranks() if self.nodes and not counted else {}),
+            "ntasks": 1 if self._passed("gpus-per-task") and not has_task_count and not self.nodes else None,
+            **(self._ranks() if self.nodes and not has_task_count else {}),
             "cpus-per-task": self.cpus,
             "mem": self.mem,
             "gres": ",".join(filter(None, resources)) or None,
             # With B it goes to the script's own process, and without it to the ranks.
             "signal": f"{'' if self.nodes else 'B:'}USR1@{self._warning_seconds()}",
         }
-        others = [option.argument for option in self._passed_on if option.name not in ("gres", *_WITHHELD)]
+        others = [
+            option.argument for option in self._passed_on if option.name not in ("gres", *_NOT_PASSED_ON)
+        ]
         return [f"--{name}={value}" for name, value in named.items() if value is not None] + others
 
     def for_srun(self) -> list[str]:

@@ -20,9 +20,9 @@ from fastneuron.slurm.queue import queued_cells, task_file
 from fastneuron.slurm.script import batch_script, sbatch_options
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.rawfile import explained_write_errors
+from fastneuron.sweep.allotting import largest_first
 from fastneuron.sweep.folder import Cell, Sweep, describe, write_whole
 from fastneuron.sweep.grid import fingerprint
-from fastneuron.sweep.shares import largest_first
 from fastneuron.sweep.status import fault_of
 from fastneuron.sweep.update import fitted_to_folder, install, unfinished
 
@@ -52,7 +52,7 @@ def submit_sweep(sweep: Sweep, options: JobOptions, *, overwrite: bool, dry_run:
     if options.leaves_gpus_idle:
         logger.warning("The job asks for GPUs, but its cells run on the CPU; --device cuda would use them")
     if dry_run:
-        return _planned(sweep, cells, commands.DEFAULT_ARRAY_SIZE, options)
+        return _drafted(sweep, cells, commands.DEFAULT_ARRAY_SIZE, options)
     largest_array = commands.largest_array()
     if overwrite:  # results are not given up for a job that Slurm will not take
         commands.rehearse(script, sbatch_options(trial, 1, options))
@@ -61,7 +61,7 @@ def submit_sweep(sweep: Sweep, options: JobOptions, *, overwrite: bool, dry_run:
         with writer_lock(sweep.folder / "slurm"):
             cells = _not_queued(sweep, cells, overwrite)
             install(sweep, overwrite)
-            submission = _planned(sweep, cells, largest_array, options)
+            submission = _drafted(sweep, cells, largest_array, options)
             if cells:
                 submission = _hand_over(submission, sweep, largest_first(cells), options)
     if options.waits:
@@ -95,10 +95,11 @@ def _next_folder(sweep: Sweep) -> Path:
     return sweep.folder.resolve() / "slurm" / str(max(numbers, default=0) + 1)
 
 
-def _planned(sweep: Sweep, cells: list[Cell], largest_array: int, options: JobOptions) -> Submission:
+def _drafted(sweep: Sweep, cells: list[Cell], largest_array: int, options: JobOptions) -> Submission:
     if not cells:
         return Submission()
-    tasks, folder = min(len(cells), largest_array, options.tasks or len(cells)), _next_folder(sweep)
+    tasks = min(len(cells), largest_array, options.tasks or len(cells))
+    folder = _next_folder(sweep)
     return Submission(len(cells), tasks, batch_script(folder, tasks, options), folder)
 
 

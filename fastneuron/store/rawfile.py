@@ -35,7 +35,7 @@ def explained_write_errors(path: Path, again: str = "run the same command again"
         raise FastneuronError(cause, "choose another output") from error
 
 
-class Stream(io.FileIO):
+class _DeferringFile(io.FileIO):
     """HDF5 cannot close a file after a failed write, so a failure is kept from it until `check`."""
 
     _failure: OSError | None = None
@@ -100,15 +100,15 @@ class RawFile:
     def empty_draft(cls, path: Path, needed: int) -> Self:
         beside(path, "partial").unlink(missing_ok=True)  # a killed writer's
         _require_space(path, needed)
-        file = cls(path, {}, {}, draft=True)
+        file = cls(path, variables={}, offsets={}, draft=True)
         with suppress(OSError):  # there may be no old file, or no modes on this file system
             os.fchmod(file._descriptor, stat.S_IMODE(path.stat().st_mode))
         return file
 
     @contextmanager
-    def stream(self) -> Iterator["Stream"]:
+    def stream(self) -> Iterator[_DeferringFile]:
         """For HDF5 to write a draft through."""
-        with Stream(self._descriptor, "r+", closefd=False) as stream:
+        with _DeferringFile(self._descriptor, "r+", closefd=False) as stream:
             try:
                 yield stream
             finally:

@@ -27,8 +27,8 @@ ONE_AT_A_TIME = "fastneuron.cells_of(path) gives its cells one at a time"
 _ASK_ABOUT_MEMORY_FROM = 2**26  # bytes; asking takes longer than reading a small file
 _BATCH_RUNS, _BATCH_BYTES = 256, 2**20
 
-Label = TypeVar("Label")
-Run = TypeVar("Run", bound="Result | xarray.Dataset | None")
+Tag = TypeVar("Tag")
+MaybeRun = TypeVar("MaybeRun", bound="Result | xarray.Dataset | None")
 
 
 @dataclass
@@ -63,13 +63,13 @@ class Result:
         return xarray.Dataset(variables, attrs=self.attrs)
 
 
-def in_batches(runs: Iterable[tuple[Label, Run]]) -> Iterator[list[tuple[Label, Run]]]:
+def in_batches(runs: Iterable[tuple[Tag, MaybeRun]]) -> Iterator[list[tuple[Tag, MaybeRun]]]:
     """Lists of small runs, which are quicker to analyse together. A large run ends its list."""
     batch, size = [], 0
-    for labelled in runs:
-        batch.append(labelled)
-        size += 0 if labelled[1] is None else labelled[1].nbytes
-        del labelled  # before the next is read
+    for tagged in runs:
+        batch.append(tagged)
+        size += 0 if tagged[1] is None else tagged[1].nbytes
+        del tagged  # before the next is read
         if size >= _BATCH_BYTES or len(batch) == _BATCH_RUNS:
             yield batch
             batch, size = [], 0
@@ -192,7 +192,8 @@ def read_result(path: str | os.PathLike[str], *, copies: bool = True) -> Result:
 def read_original(file: h5py.File, path: Path) -> Result:
     """All of an open file that fastneuron wrote."""
     result = Result({key: file.attrs[key] for key in file.attrs if key != "dimensions"})
-    dimensions, is_run = dimensions_in(file), result.attrs["format"] == RUN_FORMAT
+    dimensions = dimensions_in(file)
+    is_run = result.attrs["format"] == RUN_FORMAT
     if not is_run or file.id.get_filesize() > _ASK_ABOUT_MEMORY_FROM:
         needed = sum(file[name].nbytes for name in dimensions)
         require_memory(needed, path, _IN_PARTS if is_run else ONE_AT_A_TIME)

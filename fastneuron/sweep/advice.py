@@ -6,7 +6,7 @@ command again, if it had that option. So a cell's failure keeps its cause, and g
 
 from fastneuron.exceptions import DiskFull, FastneuronError, UnusableFile
 from fastneuron.resources import advice_on_mpi
-from fastneuron.store.plan import WrittenMeanwhile
+from fastneuron.store.existing import WrittenMeanwhile
 
 _UNSAFE_ENDINGS = ("with --overwrite", "the same command again")
 

@@ -8,6 +8,7 @@ from typing import Any
 from fastneuron.spec import KEYS, Kind, Source, Spec
 from fastneuron.spec.values import rounded
 from fastneuron.sweep.folder import Sweep
+from fastneuron.sweep.grid import split_off_sweep
 
 
 def _hashed(keys: dict[str, Any], is_run: bool) -> Path:
@@ -15,16 +16,15 @@ def _hashed(keys: dict[str, Any], is_run: bool) -> Path:
     return Path(f"run-{digest}.h5" if is_run else f"sweep-{digest}")
 
 
-def output_before_planning(source: Source | Spec, keys: Mapping[str, Any]) -> Path | None:
+def output_from_source(source: Source | Spec, keys: dict[str, Any]) -> Path | None:
     """The default output in the working folder, where it follows from the source and its keys as given.
 
     A file gives its own name. A dict with student.start_from gets a hash of its first cell's keys, so that
     its result is found when the origin is gone. For any other dict, `default_output` gives the name.
     """
-    lists = {key[6:]: value for key, value in keys.items() if key.startswith("sweep.") and value is not None}
+    first, lists = split_off_sweep(keys)
     if not isinstance(source, Mapping | Spec):
         return Path(Path(source).name.removesuffix(".toml") + ("" if lists else ".h5"))
-    first = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
     first |= {key: values[0] for key, values in lists.items() if isinstance(values, list) and values}
     if isinstance(first.get("cases"), dict):
         first |= first.pop("cases")
@@ -32,14 +32,14 @@ def output_before_planning(source: Source | Spec, keys: Mapping[str, Any]) -> Pa
         return None
     identity = {key: first.get(key) for key, each in KEYS.items() if each.kind is Kind.IDENTITY}
     given = {key: value for key, value in identity.items() if value is not None}
-    return _hashed(rounded(given) | {"student.start_from": start_from}, not lists)
+    return _hashed(rounded(given) | {"student.start_from": start_from}, is_run=not lists)
 
 
-def default_output(planned: Spec | Sweep) -> Path:
+def default_output(resolved: Spec | Sweep) -> Path:
     """A dict has no name, so it gets a hash of its keys.
 
     The hash leaves out the values that fastneuron chose, so a later release finds the same result.
     """
-    spec = planned if isinstance(planned, Spec) else planned.cells[0].spec
+    spec = resolved if isinstance(resolved, Spec) else resolved.cells[0].spec
     given = {key: value for key, value in rounded(spec.identity()).items() if key not in spec.chosen}
-    return _hashed(given, is_run=isinstance(planned, Spec))
+    return _hashed(given, is_run=isinstance(resolved, Spec))

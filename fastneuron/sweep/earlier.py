@@ -20,9 +20,9 @@ from fastneuron.spec import Spec, unmarked
 from fastneuron.spec.choices import with_choices
 from fastneuron.spec.magnitudes import FileFacts
 from fastneuron.spec.values import rounded
+from fastneuron.store.existing import identity_differences
 from fastneuron.store.header import read_header
-from fastneuron.store.plan import identity_differences
-from fastneuron.sweep.folder import Cell, Label, Sweep
+from fastneuron.sweep.folder import AxisLabel, Cell, Sweep, cell_files
 from fastneuron.sweep.grid import cell_name, fingerprint
 
 logger = logging.getLogger("fastneuron")
@@ -33,9 +33,10 @@ def continued_cells(sweep: Sweep, old: Sweep) -> list[Cell]:
     folder = _Folder(old, sweep)
     if not folder.names:
         return sweep.cells
-    planned = [fingerprint(cell.name) for cell in sweep.cells]
-    taken, cells, kept = set(planned), [], set[str]()
-    for asked, own in zip(sweep.cells, planned, strict=True):
+    fingerprints = [fingerprint(cell.name) for cell in sweep.cells]
+    taken = set(fingerprints)
+    cells, kept_keys = [], set[str]()
+    for asked, own in zip(sweep.cells, fingerprints, strict=True):
         cell = asked
         if own not in folder.listed:
             found = folder.same_run(asked) or (asked if own in folder.names else folder.new_cell(asked))
@@ -43,11 +44,12 @@ def continued_cells(sweep: Sweep, old: Sweep) -> list[Cell]:
             if (run := fingerprint(found.name)) == own or run not in taken:
                 cell = found
                 taken.add(run)
-                kept |= {key for key in asked.spec.chosen if cell.spec.value(key) != asked.spec.value(key)}
+                kept_keys |= {k for k in asked.spec.chosen if cell.spec.value(k) != asked.spec.value(k)}
         # The readable part of a name changes when a dimension is added; the run does not.
         cells.append(replace(cell, name=folder.names.get(fingerprint(cell.name), cell.name)))
-    if kept:
-        logger.info("%s keeps the default %s that it was made with", sweep.folder, " and ".join(sorted(kept)))
+    if kept_keys:
+        keys = " and ".join(sorted(kept_keys))
+        logger.info("%s keeps the default %s that it was made with", sweep.folder, keys)
     return cells
 
 
@@ -57,7 +59,7 @@ class _Folder:
     def __init__(self, old: Sweep, new: Sweep) -> None:
         self._new = new
         self.listed = {fingerprint(cell.name): cell for cell in old.cells}
-        self._files = {fingerprint(path.stem): path for path in sorted(old.folder.glob("cells/[!.]*.h5"))}
+        self._files = {fingerprint(path.stem): path for path in cell_files(old.folder)}
         self.names = {run: cell.name for run, cell in self.listed.items()}
         self.names |= {run: path.stem for run, path in self._files.items()}
 
@@ -127,7 +129,8 @@ class _Folder:
     @cached_property
     def _chosen_values(self) -> dict[Hashable, Any]:
         values: dict[Hashable, Any] = {}
-        facts_of, files = cache(FileFacts), {path for path, _ in self._new.sample_files()}
+        facts_of = cache(FileFacts)
+        files = {path for path, _ in self._new.sample_files()}
         for spec in self._specs.values():
             if spec.student.start_from:
                 continue  # Today's choice depends on its starts, which its spec does not hold.
@@ -141,7 +144,7 @@ class _Folder:
         return values
 
 
-def _spellings(coordinates: dict[str, Label]) -> list[dict[str, Label]]:
+def _spellings(coordinates: dict[str, AxisLabel]) -> list[dict[str, AxisLabel]]:
     """An editor may save the é in a case's name as one character or as two."""
     name = str(coordinates.get("case", ""))
     others = {unicodedata.normalize(form, name) for form in ("NFC", "NFD")} - {name}

@@ -20,14 +20,14 @@ from fastneuron.store.origin import Origin
 MANIFEST = "sweep.json"
 FORMAT_VERSION = 1
 
-Label = bool | int | float | str
+AxisLabel = bool | int | float | str
 
 
 @dataclass(frozen=True)
 class Cell:
     folder: Path
     name: str
-    coordinates: dict[str, Label]
+    coordinates: dict[str, AxisLabel]
     spec_text: str  # resolved TOML
 
     @cached_property
@@ -67,7 +67,7 @@ class Sweep:
     """
 
     folder: Path
-    dimensions: dict[str, list[Label]]
+    dimensions: dict[str, list[AxisLabel]]
     cells: list[Cell]
     origins: tuple[Origin, ...] = field(default=(), compare=False)  # to be copied into the folder
     derived: frozenset[str] = field(default=frozenset(), compare=False)  # keys planned as formulas of others
@@ -78,8 +78,7 @@ class Sweep:
         manifest = manifest or folder / MANIFEST
         try:
             stored = json.loads(manifest.read_bytes())
-            newer = stored["format_version"] > FORMAT_VERSION
-            if not newer:
+            if stored["format_version"] <= FORMAT_VERSION:
                 cells = [Cell(folder, cell["name"], cell["at"], cell["spec"]) for cell in stored["cells"]]
                 return cls(folder, stored["dimensions"], cells)
         except (FileNotFoundError, NotADirectoryError):
@@ -102,6 +101,11 @@ class Sweep:
         write_whole(manifest or self.folder / MANIFEST, json.dumps(stored, indent=1))
 
 
+def cell_files(folder: Path) -> list[Path]:
+    """The results in the folder, also those of cells that the manifest does not list."""
+    return sorted(folder.glob("cells/[!.]*.h5"))
+
+
 def origin_file(folder: Path, name: str) -> Path:
     return folder / "origins" / f"{name.replace(' ', '-')}.h5"
 
@@ -110,12 +114,12 @@ def origin_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("origins/[!.]*.h5"))
 
 
-def describe(coordinates: dict[str, Label]) -> str:
+def describe(coordinates: dict[str, AxisLabel]) -> str:
     """A cell as messages name it."""
     return ", ".join(f"{key}={label_text(label)}" for key, label in coordinates.items())
 
 
-def label_text(label: Label) -> str:
+def label_text(label: AxisLabel) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 

@@ -22,7 +22,7 @@ from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
 from fastneuron.spec.values import is_one_line, rounded, shown
 from fastneuron.store.following import Origins
-from fastneuron.sweep.folder import Cell, Label, Sweep, describe, label_text
+from fastneuron.sweep.folder import AxisLabel, Cell, Sweep, describe, label_text
 
 MOST_CELLS = 100_000
 Keys = dict[str, Any]
@@ -41,9 +41,7 @@ def plan(
     With `as_sweep`, one run becomes a sweep of one cell, over its seed.
     """
     forced = read_overrides(overrides)
-    keys = keys_of(source, forced)
-    swept = {key[6:]: value for key, value in keys.items() if key.startswith("sweep.") and value is not None}
-    base = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
+    base, swept = split_off_sweep(keys_of(source, forced))
     origins = origins or Origins()
     spec_of = partial(origins.spec_of, facts_of=cache(FileFacts))
     if not swept and as_sweep:
@@ -55,6 +53,15 @@ def plan(
     swept |= {key: [value] for key, value in forced.items() if key in swept and f"sweep.{key}" not in forced}
     cases = {name: case | {key: forced[key] for key in case if key in forced} for name, case in cases.items()}
     return replace(_expand(base, _axes(swept, cases), folder, spec_of), origins=origins.used)
+
+
+def split_off_sweep(keys: Keys) -> tuple[Keys, Keys]:
+    """The keys outside [sweep], and those that are set inside it, without their prefix."""
+    base = {key: value for key, value in keys.items() if not key.startswith("sweep.")}
+    swept = {
+        key.removeprefix("sweep."): keys[key] for key in keys if key not in base and keys[key] is not None
+    }
+    return base, swept
 
 
 def fingerprint(name: str) -> str:
@@ -77,7 +84,7 @@ def _read_cases(cases: Any) -> dict[str, Keys]:
     return named
 
 
-def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[Label, Keys]]:
+def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[AxisLabel, Keys]]:
     """For each dimension, the keys that each of its labels sets."""
     for key, values in lists.items():
         with _located("in [sweep]"):
@@ -99,7 +106,7 @@ def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[Label, Keys]]:
     return axes
 
 
-def _labels(key: str, values: list[Any]) -> list[Label]:
+def _labels(key: str, values: list[Any]) -> list[AxisLabel]:
     """The values as read, or as text if they do not fit one array."""
     with _located("in [sweep]"):
         read = [_as_read(key, value) for value in values]
@@ -107,9 +114,8 @@ def _labels(key: str, values: list[Any]) -> list[Label]:
         if times > 1:
             raise BadInput(f"sweep.{key} lists {text} twice; remove one")
     types = set(map(type, read))
-    if types in ({bool}, {float}, {str}) or (
-        types == {int} and all(n is not None and n < 2**63 for n in read)
-    ):
+    fit_int64 = types == {int} and all(number < 2**63 for number in read)
+    if fit_int64 or types in ({bool}, {float}, {str}):
         return read
     return [_as_text(value) for value in read]
 
@@ -145,7 +151,7 @@ def _as_text(value: Any) -> str:
 
 
 def _expand(
-    base: Keys, axes: dict[str, dict[Label, Keys]], folder: Path, spec_of: Callable[[Keys], Spec]
+    base: Keys, axes: dict[str, dict[AxisLabel, Keys]], folder: Path, spec_of: Callable[[Keys], Spec]
 ) -> Sweep:
     cells: dict[str, Cell] = {}
     derived = set[str]()  # the keys that are formulas of others in some cell
@@ -172,7 +178,7 @@ def _expand(
     return Sweep(folder, dimensions, list(cells.values()), derived=frozenset(derived))
 
 
-def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, Label]) -> str:
+def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, AxisLabel]) -> str:
     """The coordinates for people to read, then a hash of the identity and the spec's other swept keys."""
     if "data.file" not in coordinates:  # A result knows its samples by their digest, so their file may move.
         identity = {key: value for key, value in identity.items() if key != "data.file"}

@@ -16,10 +16,10 @@ from fastneuron.resources import available_memory, available_threads
 from fastneuron.signals import stop_on_signals
 from fastneuron.single_run import RunReport, Simulate
 from fastneuron.store.header import read_header
+from fastneuron.sweep.allotting import Allotment, allot_cores, largest_first
 from fastneuron.sweep.folder import Cell, Sweep, describe
-from fastneuron.sweep.shares import Share, largest_first, share_out
 from fastneuron.sweep.update import unfinished
-from fastneuron.sweep.worker import Answer, Failure, Job, Worker, answer_to
+from fastneuron.sweep.worker import Attempt, Failure, Reply, WorkerProcess, carry_out
 
 logger = logging.getLogger("fastneuron")
 
@@ -46,22 +46,23 @@ class SweepReport:
 
 def check_device(sweep: Sweep, device: str, simulate: Simulate | None = None) -> None:
     """Refuse a sweep of which even the smallest cell cannot begin on the device."""
-    job = Job(largest_first(sweep.cells)[-1].spec, None, 1, available_memory(), device)
-    answer = answer_to(job, simulate) if simulate else _answer_of_a_worker(job)
-    if isinstance(answer, Failure):
-        raise BadInput(answer.reason)
+    smallest = largest_first(sweep.cells)[-1]
+    attempt = Attempt(smallest.spec, path=None, threads=1, memory=available_memory(), device=device)
+    reply = carry_out(attempt, simulate) if simulate else _carry_out_in_a_worker(attempt)
+    if isinstance(reply, Failure):
+        raise BadInput(reply.reason)
 
 
-def _answer_of_a_worker(job: Job) -> Answer:
-    worker = Worker()  # not this process, as a GPU may admit only one
+def _carry_out_in_a_worker(attempt: Attempt) -> Reply:
+    worker = WorkerProcess()  # not this process, as a GPU may admit only one
     try:
-        worker.start(job)
-        while isinstance(answer := worker.receive(), str):
+        worker.start(attempt)
+        while isinstance(reply := worker.receive(), str):
             pass
     finally:
         worker.dismiss()
         worker.wait()
-    return answer
+    return reply
 
 
 def run_cells(
@@ -72,30 +73,31 @@ def run_cells(
     with stop_on_signals() as stop, stop.at_once(f"{_AGAIN} resumes the sweep"):
         pending = unfinished(sweep.cells)
     report = SweepReport(sweep, Counter(nothing=len(sweep.cells) - len(pending)))
+    dispatcher: _Dispatcher
     if simulate:
-        pool: _Pool = _InTurn(
-            pending, threads, device, report, partial(answer_to, simulate=simulate, progress=progress)
-        )
+        run_here = partial(carry_out, simulate=simulate, progress=progress)
+        dispatcher = _InThisProcess(pending, threads, device, report, run_here)
     else:
-        pool = _Pool(pending, threads or available_threads(), device, report)
+        dispatcher = _Dispatcher(pending, threads or available_threads(), device, report)
     meter = progress_meter(
         sweep.folder.name, len(sweep.cells), report.actions.total(), unit="cell", shown=progress
     )
     with stop_on_signals() as stop, meter as show:
         try:
-            partly_done, look_at = 0.0, time.monotonic() + _LOOK_SECONDS
-            while pool.busy or (pool.waiting and not pool.stopped_by):
-                pool.stopped_by = stop.signal_number or pool.stopped_by
-                if pool.step():
+            partly_done = 0.0  # the sum of the running cells' progress
+            look_at = time.monotonic() + _LOOK_SECONDS
+            while dispatcher.busy or (dispatcher.waiting and not dispatcher.stopped_by):
+                dispatcher.stopped_by = stop.signal_number or dispatcher.stopped_by
+                if dispatcher.step():
                     partly_done = 0.0
                 elif progress and time.monotonic() > look_at:
-                    partly_done = sum(_share_done(share.cell) for share in pool.busy.values())
+                    partly_done = sum(_share_done(each.cell) for each in dispatcher.busy.values())
                     look_at = time.monotonic() + _LOOK_SECONDS
                 show(report.actions.total() + len(report.failures) + partly_done)
         finally:
-            pool.close()
-    if pool.waiting:
-        number = stop.signal_number or pool.stopped_by or signal.SIGTERM
+            dispatcher.close()
+    if dispatcher.waiting:
+        number = stop.signal_number or dispatcher.stopped_by or signal.SIGTERM
         raise Stopped(
             f"stopped by {signal.Signals(number).name}; {report.actions.total()} of {len(sweep.cells)} cells "
             f"are done and the others are saved; {_AGAIN} resumes the sweep",
@@ -111,17 +113,18 @@ def _share_done(cell: Cell) -> float:
     return 0.0
 
 
-class _Pool:
+class _Dispatcher:
     """Workers, started as they are needed, and the cells that wait for cores."""
 
     def __init__(self, cells: list[Cell], cores: int, device: str, report: SweepReport) -> None:
-        self.cores, self.memory, self.device, self.report = cores, available_memory(), device, report
-        on_cpu = device == "cpu"  # a GPU takes one cell at a time
-        self.waiting = deque(
-            share_out(cells, cores, self.memory) if on_cpu else (Share(c, cores) for c in cells)
-        )
-        self.busy: dict[Worker, Share] = {}
-        self.idle: list[Worker] = []
+        self.cores, self.device, self.report = cores, device, report
+        self.memory = available_memory()
+        if device == "cpu":
+            self.waiting = deque(allot_cores(cells, cores, self.memory))
+        else:  # A GPU takes one cell at a time.
+            self.waiting = deque(Allotment(cell, cores) for cell in cells)
+        self.busy: dict[WorkerProcess, Allotment] = {}
+        self.idle: list[WorkerProcess] = []
         self.stopped_by: int | None = None
         self.said: set[str] = set()
 
@@ -151,40 +154,45 @@ class _Pool:
             worker.wait()
 
     def _start_cells(self) -> None:
-        while (
-            self.waiting
-            and self.waiting[0].threads + sum(s.threads for s in self.busy.values()) <= self.cores
-        ):
-            share = self.waiting.popleft()
-            worker = next((worker for worker in self.idle if worker.alive), None) or Worker()
+        while self.waiting and self.waiting[0].threads <= self._free_cores():
+            allotment = self.waiting.popleft()
+            worker = next((worker for worker in self.idle if worker.alive), None) or WorkerProcess()
             self.idle = [other for other in self.idle if other is not worker]
-            self.busy[worker] = share
-            with suppress(OSError):
-                share.cell.log.unlink()
-            memory = self.memory * share.threads // self.cores
-            worker.start(self._job(share.cell, share.threads, memory))
+            self.busy[worker] = allotment
+            memory = self.memory * allotment.threads // self.cores
+            worker.start(self._new_attempt(allotment.cell, allotment.threads, memory))
 
-    def _job(self, cell: Cell, threads: int | None, memory: int) -> Job:
-        return Job(cell.spec, str(cell.file), threads, memory, self.device, cell.keepers)
+    def _free_cores(self) -> int:
+        return self.cores - sum(allotment.threads for allotment in self.busy.values())
 
-    def _settle(self, share: Share, answer: Answer) -> None:
-        if isinstance(answer, RunReport):
-            self.report.actions[answer.action] += 1
-        elif not isinstance(answer, Failure):
-            self.stopped_by = self.stopped_by or answer
-            self.waiting.append(share)
-        elif share.threads < self.cores:  # it may only have lacked memory: once more, with the whole machine
-            self.waiting.append(Share(share.cell, self.cores))
+    def _new_attempt(self, cell: Cell, threads: int | None, memory: int) -> Attempt:
+        """Begin an attempt at the cell: remove the log of an earlier failure, and say what is to be run."""
+        with suppress(OSError):
+            cell.log.unlink()
+        return Attempt(cell.spec, str(cell.file), threads, memory, self.device, cell.keepers)
+
+    def _settle(self, allotment: Allotment, reply: Reply) -> None:
+        if isinstance(reply, RunReport):
+            self.report.actions[reply.action] += 1
+        elif isinstance(reply, Stopped):
+            self.stopped_by = self.stopped_by or reply.signal_number
+            self.waiting.append(allotment)
+        elif allotment.threads < self.cores:
+            # The cell may only have lacked memory, so it gets one more try with the whole machine.
+            self.waiting.append(Allotment(allotment.cell, self.cores))
         else:
-            reason = answer.reason
-            self.report.failures.append((share.cell, reason))
-            logger.info("The cell %s failed: %s", describe(share.cell.coordinates), reason)
-            if not answer.locked:
-                with suppress(OSError):  # the disk may be what failed
-                    share.cell.record_failure(reason, answer.details)
+            assert reply
+            self._fail(allotment.cell, reply)
+
+    def _fail(self, cell: Cell, failure: Failure) -> None:
+        self.report.failures.append((cell, failure.reason))
+        logger.info("The cell %s failed: %s", describe(cell.coordinates), failure.reason)
+        if not failure.locked:
+            with suppress(OSError):  # The disk may be what failed.
+                cell.record_failure(failure.reason, failure.details)
 
 
-class _InTurn(_Pool):
+class _InThisProcess(_Dispatcher):
     """No workers: this process runs each cell, with the other ranks."""
 
     def __init__(
@@ -193,15 +201,15 @@ class _InTurn(_Pool):
         threads: int | None,
         device: str,
         report: SweepReport,
-        answer: Callable[[Job], Answer],
+        run_here: Callable[[Attempt], Reply],
     ) -> None:
-        super().__init__(cells, 1, device, report)
-        self.threads, self.answer = threads, answer
+        super().__init__(cells, cores=1, device=device, report=report)
+        self.threads, self.run_here = threads, run_here
 
     def step(self) -> bool:
         if not self.stopped_by:
-            share = self.waiting.popleft()
-            with suppress(OSError):
-                share.cell.log.unlink()
-            self._settle(share, self.answer(self._job(share.cell, self.threads, self.memory)))
+            allotment = self.waiting.popleft()
+            self._settle(
+                allotment, self.run_here(self._new_attempt(allotment.cell, self.threads, self.memory))
+            )
         return True

@@ -12,24 +12,24 @@ import numpy as np
 from fastneuron.arguments import checked_path
 from fastneuron.exceptions import BadInput
 from fastneuron.store.alike import AlikeReader
+from fastneuron.store.existing import another_run, identity_differences
 from fastneuron.store.header import Header, count_outcomes, read_header
 from fastneuron.store.layout import SWEEP_FORMAT
 from fastneuron.store.lock import is_locked
-from fastneuron.store.plan import another_run, identity_differences
 from fastneuron.store.reading import opened, read_array
 from fastneuron.store.stored_spec import stored_spec
 from fastneuron.sweep.advice import quoted_if_unsafe, reason_for_a_cell
-from fastneuron.sweep.folder import Cell, Label, Sweep
+from fastneuron.sweep.folder import AxisLabel, Cell, Sweep
 
 STATES = ("done", "running", "queued", "interrupted", "failed", "missing")  # slurm/ knows what is queued
 
-Read = Callable[[Path, str], Header]  # from a file, and the spec that it should hold
+HeaderReader = Callable[[Path, str], Header]  # from a file, and the spec that it should hold
 
 
 @dataclass(frozen=True)
 class CellStatus:
     file: Path
-    coordinates: dict[str, Label]  # empty for a single run
+    coordinates: dict[str, AxisLabel]  # empty for a single run
     state: str  # one of STATES
     progress: float = 0.0  # the share of the steps that is saved
     outcomes: dict[str, int] = field(default_factory=dict)  # starts running, finished and diverged
@@ -53,8 +53,10 @@ class Status:
     def state(self) -> str:
         """In a word: the first of running, queued and failed that any cell is, else what all are."""
         found = [state for state, count in self.counts.items() if count]
-        first = next((state for state in ("running", "queued", "failed") if state in found), None)
-        return first or (found[0] if len(found) == 1 else "interrupted")
+        for state in ("running", "queued", "failed"):
+            if state in found:
+                return state
+        return found[0] if len(found) == 1 else "interrupted"
 
     @property
     def progress(self) -> float:
@@ -83,11 +85,12 @@ def status_of_files(path: str | os.PathLike[str]) -> Status:
         return Status(path, collected)
     header = read_header(path)
     progress = header.share_done(header.spec)
-    state = "running" if running else "done" if progress == 1 else "interrupted"
+    saved = "done" if progress == 1 else "interrupted"
+    state = "running" if running else saved
     return Status(path, [CellStatus(path, {}, state, progress, header.outcomes)])
 
 
-def cell_status(cell: Cell, read: Read) -> CellStatus:
+def cell_status(cell: Cell, read: HeaderReader) -> CellStatus:
     """A cell is done once its file holds all that the sweep now asks of it."""
     file = cell.file
     running = is_locked(file)  # asked first, so that a run which ends meanwhile is not called interrupted
@@ -99,8 +102,10 @@ def cell_status(cell: Cell, read: Read) -> CellStatus:
         reason = fault or quoted_if_unsafe(logged or "") or None  # The log may be older than the fault.
         log = cell.log if logged else None
         return CellStatus(file, cell.coordinates, "failed", progress, outcomes, reason, log)
+    elif progress == 1:
+        state = "done"
     else:
-        state = "done" if progress == 1 else "interrupted" if outcomes else "missing"
+        state = "interrupted" if outcomes else "missing"
     return CellStatus(file, cell.coordinates, state, progress, outcomes)
 
 
@@ -109,7 +114,7 @@ def fault_of(cell: Cell) -> str | None:
     return _look_into(cell, AlikeReader().header)[2]
 
 
-def _look_into(cell: Cell, read: Read) -> tuple[float, dict[str, int], str | None]:
+def _look_into(cell: Cell, read: HeaderReader) -> tuple[float, dict[str, int], str | None]:
     """The progress, the outcomes and the fault of the cell's file."""
     try:
         header = read(cell.file, cell.spec_text)

@@ -9,13 +9,22 @@ from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.overwriting import OverwriteMark
 from fastneuron.sample_file import digest_of
 from fastneuron.spec import KEYS
+from fastneuron.store.existing import decide, identity_differences, larger_in_file
 from fastneuron.store.header import read_header
 from fastneuron.store.lock import is_locked, writer_lock
 from fastneuron.store.origin import Origin
-from fastneuron.store.plan import identity_differences, larger_in_file, plan_run
 from fastneuron.store.rawfile import explained_write_errors
 from fastneuron.sweep.earlier import continued_cells
-from fastneuron.sweep.folder import MANIFEST, Cell, Sweep, describe, origin_file, origin_files, write_whole
+from fastneuron.sweep.folder import (
+    MANIFEST,
+    Cell,
+    Sweep,
+    cell_files,
+    describe,
+    origin_file,
+    origin_files,
+    write_whole,
+)
 from fastneuron.sweep.grid import fingerprint
 
 logger = logging.getLogger("fastneuron")
@@ -28,7 +37,7 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
         raise BadInput(
             f"a sweep needs a folder, not the file {folder}; `fastneuron collect` makes one file of it later"
         )
-    old = _earlier(sweep)
+    old = _stored_sweep(sweep)
     if overwrite:
         return sweep
     cells = continued_cells(sweep, old)
@@ -37,8 +46,8 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
     if left_out := [cell for cell in old.cells if cell.name not in kept and cell.file.exists()]:
         _check_same_sweep(old, sweep, left_out)
         logger.info(
-            "%d earlier cells are no longer in the sweep; their files stay in %s, and count again "
-            "when their values are listed again",
+            "%d earlier cells are no longer in the sweep; tsuccessor files stay in %s, and count again "
+            "when tsuccessor values are listed again",
             len(left_out),
             folder / "cells",
         )
@@ -47,7 +56,7 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
 
 def install(sweep: Sweep, overwrite: bool) -> None:
     """Make the folder this sweep's. Overwriting happens here, once, so a requeued task never does it."""
-    old = _earlier(sweep)
+    old = _stored_sweep(sweep)
     with explained_write_errors(sweep.folder):
         if overwrite:
             mark = OverwriteMark(
@@ -66,7 +75,8 @@ def install(sweep: Sweep, overwrite: bool) -> None:
 def _keep_origins(sweep: Sweep, overwrite: bool) -> None:
     """Copy the origins into the folder, so that a cell which begins much later starts from the same."""
     for origin in sweep.origins:
-        if not Origin.kept_in([file := origin_file(sweep.folder, origin.name)]) or overwrite:
+        file = origin_file(sweep.folder, origin.name)
+        if overwrite or not Origin.kept_in([file]):
             write_whole(file, origin.as_file())
     if overwrite and (files := origin_files(sweep.folder)):
         for file in set(files) - {file for cell in sweep.cells for file in cell.keepers}:
@@ -78,18 +88,20 @@ def unfinished(cells: list[Cell]) -> list[Cell]:
     for cell in cells:
         # A file that cannot be used fails its own cell, when that is run.
         with suppress(FastneuronError):
-            if (plan := plan_run(cell.spec, cell.file, overwrite=False)).action == "nothing":
-                beyond.append(larger_in_file(plan.spec, cell.spec))
+            decision = decide(cell.spec, cell.file, overwrite=False)
+            if decision.action == "nothing":
+                if larger := larger_in_file(decision.spec, cell.spec):
+                    beyond.append(larger)
                 continue
         pending.append(cell)
-    if beyond := [larger for larger in beyond if larger]:
+    if beyond:
         logger.info(
             "%d cells keep more than was asked, such as %s: a result never shrinks", len(beyond), beyond[0]
         )
     return pending
 
 
-def _earlier(sweep: Sweep) -> Sweep:
+def _stored_sweep(sweep: Sweep) -> Sweep:
     return Sweep.read(sweep.folder) if (sweep.folder / MANIFEST).exists() else Sweep(sweep.folder, {}, [])
 
 
@@ -97,8 +109,8 @@ def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
     """Cells may be left out by a change of the lists, but not by a change of what they stand for."""
     at = {frozenset(cell.coordinates.items()): cell for cell in new.cells}
     for cell in left_out:
-        heir = at.get(frozenset(cell.coordinates.items()))
-        if heir and (differences := identity_differences(cell.spec, heir.spec)):
+        successor = at.get(frozenset(cell.coordinates.items()))
+        if successor and (differences := identity_differences(cell.spec, successor.spec)):
             raise _another_sweep(new, f"in the cell {describe(cell.coordinates)}, {'; '.join(differences)}")
     fixed = (_fixed_keys(old) & _fixed_keys(new)) - new.derived  # A formula's value follows the lists.
     differences = identity_differences(old.cells[0].spec, new.cells[0].spec)
@@ -136,7 +148,7 @@ def _another_sweep(sweep: Sweep, differences: str) -> BadInput:
 
 def _remove_results(old: Sweep, new: Sweep) -> None:
     runs = {fingerprint(cell.name) for cell in old.cells + new.cells}
-    files = {path for path in new.folder.glob("cells/[!.]*.h5") if fingerprint(path.stem) in runs}
+    files = {path for path in cell_files(new.folder) if fingerprint(path.stem) in runs}
     # A cell that has just begun has a writer but no file yet.
     for file in filter(is_locked, files | {cell.file for cell in old.cells}):
         with writer_lock(file):  # raises, naming the writer, before anything is lost

@@ -28,7 +28,7 @@ from fastneuron.store import Locked
 from fastneuron.sweep.advice import reason_for_a_cell
 
 
-class Job(NamedTuple):
+class Attempt(NamedTuple):
     spec: Spec
     path: str | None  # None only asks whether the run could begin
     threads: int | None
@@ -43,10 +43,10 @@ class Failure(NamedTuple):
     locked: bool = False  # the cell is sound, but another process has it
 
 
-Answer = RunReport | Failure | int | None  # a number is the signal that stopped it, with its progress saved
+Reply = RunReport | Failure | Stopped | None  # None says that the run could begin.
 
 
-class Worker:
+class WorkerProcess:
     def __init__(self) -> None:
         self.connection, far_end = multiprocessing.Pipe()
         code = f"from {__name__} import serve; serve({far_end.fileno()})"
@@ -67,18 +67,18 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def start(self, job: Job) -> None:
+    def start(self, attempt: Attempt) -> None:
         with suppress(ConnectionError):  # `receive` tells of its death
-            self.connection.send(job)
+            self.connection.send(attempt)
 
-    def receive(self) -> Answer | str:
-        """The answer to its job, or a message for the user that comes before it."""
+    def receive(self) -> Reply | str:
+        """The reply to its attempt, or a message for the user that comes before it."""
         try:
             return self.connection.recv()
         except (EOFError, ConnectionError):
-            status = self._process.wait()
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        hint = ", as happens when memory runs out" if status == -signal.SIGKILL else ""
+            code = self._process.wait()
+        how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
         return Failure(f"its process ended ({how}){hint}", f"host: {socket.gethostname()}\n")
 
     def ask_to_stop(self) -> None:
@@ -105,16 +105,17 @@ class _Relay(logging.Handler):
 
 
 def serve(descriptor: int) -> None:
-    connection, logger = Connection(descriptor), logging.getLogger("fastneuron")
+    connection = Connection(descriptor)
+    logger = logging.getLogger("fastneuron")
     logger.setLevel(logging.INFO)
     logger.addHandler(_Relay(connection))
     with suppress(EOFError, ConnectionError, KeyboardInterrupt), stop_on_signals():
         threading.Thread(target=_stop_when_input_closes, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         while True:
-            job = connection.recv()
-            with memory_share(job.memory):
-                connection.send(answer_to(job))
+            attempt = connection.recv()
+            with memory_share(attempt.memory):
+                connection.send(carry_out(attempt))
 
 
 def _stop_when_input_closes() -> None:
@@ -123,25 +124,25 @@ def _stop_when_input_closes() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def answer_to(job: Job, simulate: Simulate | None = None, progress: bool = False) -> Answer:
+def carry_out(attempt: Attempt, simulate: Simulate | None = None, progress: bool = False) -> Reply:
     try:
-        if job.path is None:
+        if attempt.path is None:
             from fastneuron.engine import Simulation
 
-            (simulate or Simulation)(job.spec, job.threads, job.device)
+            (simulate or Simulation)(attempt.spec, attempt.threads, attempt.device)
             return None
         return run_single(
-            job.spec,
-            job.path,
-            threads=job.threads,
-            device=job.device,
+            attempt.spec,
+            attempt.path,
+            threads=attempt.threads,
+            device=attempt.device,
             progress=progress,
             simulate=simulate,
-            keepers=job.keepers,
+            keepers=attempt.keepers,
         )
     except Stopped as stopped:
-        return stopped.signal_number
+        return stopped
     except Exception as error:
         reason = reason_for_a_cell(error) if isinstance(error, FastneuronError) else repr(error)
-        details = f"host: {socket.gethostname()}\n\n{job.spec.to_toml()}\n{traceback.format_exc()}"
-        return Failure(reason, details, isinstance(error, Locked))
+        details = f"host: {socket.gethostname()}\n\n{attempt.spec.to_toml()}\n{traceback.format_exc()}"
+        return Failure(reason, details, locked=isinstance(error, Locked))

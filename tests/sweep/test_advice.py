@@ -11,7 +11,7 @@ import pytest
 import fastneuron as fn
 from fastneuron.exceptions import DiskFull, UnusableFile
 from fastneuron.single_run import run_single
-from fastneuron.store.plan import WrittenMeanwhile
+from fastneuron.store.existing import WrittenMeanwhile
 from fastneuron.sweep.running import run_cells
 from tests.support.toy_simulation import toy_sweep
 

@@ -11,11 +11,11 @@ import fastneuron as fn
 from fastneuron.spec import load_spec
 from fastneuron.store import read_result
 from fastneuron.store.lock import writer_lock
+from fastneuron.sweep.allotting import allot_cores
 from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import plan
-from fastneuron.sweep.shares import share_out
 from fastneuron.sweep.update import fitted_to_folder, install
-from fastneuron.sweep.worker import Job, Worker
+from fastneuron.sweep.worker import Attempt, WorkerProcess
 from tests.support.slurm_cluster import wait_until
 
 TINY = {"repeats": 2, "data": {"samples": 100}, "descent": {"steps": 10}}
@@ -116,9 +116,9 @@ def test_a_killed_worker_fails_only_its_cell(script, tmp_path):
 
 
 def test_a_worker_plans_within_the_memory_of_each_job_and_stores_none_of_it(tmp_path):
-    spec, worker, answers = load_spec(TINY, {"data.test_samples": 10**5}), Worker(), []
+    spec, worker, answers = load_spec(TINY, {"data.test_samples": 10**5}), WorkerProcess(), []
     for memory in (10**6, 10**9):
-        worker.start(Job(spec, str(tmp_path / "run.h5"), 1, memory, "cpu"))
+        worker.start(Attempt(spec, str(tmp_path / "run.h5"), 1, memory, "cpu"))
         while isinstance(answer := worker.receive(), str):
             pass
         answers.append(answer)
@@ -212,6 +212,8 @@ def test_a_device_that_cannot_run_the_sweep_stops_it_before_any_write(tmp_path):
     ],
 )
 def test_cores_and_memory_are_shared_out(lists, cores, gigabytes, threads, tmp_path):
-    shares = share_out(plan(over(**lists), (), tmp_path).cells, cores, gigabytes * 10**9)
-    assert [share.threads for share in shares] == threads
-    assert shares[0].cell.spec.data.samples == max(lists.get("data.samples", [load_spec(TINY).data.samples]))
+    allotments = allot_cores(plan(over(**lists), (), tmp_path).cells, cores, gigabytes * 10**9)
+    assert [each.threads for each in allotments] == threads
+    assert allotments[0].cell.spec.data.samples == max(
+        lists.get("data.samples", [load_spec(TINY).data.samples])
+    )

@@ -10,35 +10,36 @@ from fastneuron.sweep.folder import Cell
 _POPULATION_STEP = 100  # an exact step costs about as much as this many samples
 
 
-class Share(NamedTuple):
+class Allotment(NamedTuple):
     cell: Cell
     threads: int  # the cell has the same part of the memory as of the cores
 
 
-def work(spec: Spec) -> float:
+def _rough_cost(spec: Spec) -> float:
     """A rough measure of a run's time, good for ranking only."""
     samples = _POPULATION_STEP if spec.data.mode == "population" else spec.data.samples
     return float(spec.repeats * spec.descent.steps * samples * spec.weights_dim * (spec.student.width or 1))
 
 
 def largest_first(cells: list[Cell]) -> list[Cell]:
-    return sorted(cells, key=lambda cell: -work(cell.spec))
+    return sorted(cells, key=lambda cell: -_rough_cost(cell.spec))
 
 
-def share_out(cells: list[Cell], cores: int, memory: int) -> list[Share]:
+def allot_cores(cells: list[Cell], cores: int, memory: int) -> list[Allotment]:
     """The order in which to start the cells, and their threads.
 
     One thread each is the most efficient. A cell gets more if it would outlast the rest, if its samples
     need the memory of more cores, or if it is left over from full rounds of one cell a core.
     """
-    total, left_over = sum(work(cell.spec) for cell in cells), len(cells) % cores
-    shares = []
+    total = sum(_rough_cost(cell.spec) for cell in cells)
+    left_over = len(cells) % cores
+    allotments = []
     for place, cell in enumerate(largest_first(cells)):
-        for_time = int(cores * work(cell.spec) / total)
+        for_time = int(cores * _rough_cost(cell.spec) / total)
         for_memory = math.ceil(cores * (PYTHON_BYTES + _bytes_wanted(cell.spec)) / max(memory, 1))
         for_rounds = (cores + place) // left_over if place < left_over else 1
-        shares.append(Share(cell, min(max(for_time, for_memory, for_rounds), cores)))
-    return shares
+        allotments.append(Allotment(cell, min(max(for_time, for_memory, for_rounds), cores)))
+    return allotments
 
 
 def _bytes_wanted(spec: Spec) -> int:

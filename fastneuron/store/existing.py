@@ -22,13 +22,13 @@ class WrittenMeanwhile(Locked):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Decision:
     action: Action
     spec: Spec  # what the file will hold: its horizon never shrinks
     header: Header | None = field(default=None, compare=False)  # of the file that is kept
 
 
-def plan_run(spec: Spec, path: Path, overwrite: bool) -> Plan:
+def decide(spec: Spec, path: Path, overwrite: bool) -> Decision:
     if path.exists():
         if not path.is_file():
             raise BadInput(f"{path} is not a file, and one run needs one; name an output such as result.h5")
@@ -36,11 +36,11 @@ def plan_run(spec: Spec, path: Path, overwrite: bool) -> Plan:
             check_not_an_input(path, [spec.data.file], "data.file itself")
             check_not_an_input(path, files_of(spec.data.file), "a file that data.file links to")
         if not overwrite:
-            return _plan_for_kept(spec, path)
-    return Plan("created", spec)
+            return _decide_on_kept(spec, path)
+    return Decision("created", spec)
 
 
-def _plan_for_kept(spec: Spec, path: Path) -> Plan:
+def _decide_on_kept(spec: Spec, path: Path) -> Decision:
     header = read_header(path)
     stored = header.spec
     if differences := identity_differences(stored, spec):
@@ -48,11 +48,11 @@ def _plan_for_kept(spec: Spec, path: Path) -> Plan:
     if header.share_done(spec) == 1:
         if spec.data.file:  # a run with work to do checks them as it reads them
             check_same_samples(path, header, spec, digest_of(spec.data.file))
-        return Plan("nothing", stored, header)
+        return Decision("nothing", stored, header)
     horizon = {key: max(spec.value(key), stored.value(key)) for key in _HORIZON}
     grows = any(value > stored.value(key) for key, value in horizon.items())
     whole = spec.continuing(stored).changed(horizon)
-    return Plan("extended" if grows else "resumed", whole, header)
+    return Decision("extended" if grows else "resumed", whole, header)
 
 
 def check_same_samples(path: Path, header: Header, spec: Spec, digest: str | None) -> None:
@@ -69,7 +69,8 @@ def another_run(path: Path, difference: str) -> UnusableFile:
 
 def identity_differences(stored: Spec, asked: Spec) -> list[str]:
     """Why `asked` cannot go on with a result of `stored`. A key that both leave unset cannot differ."""
-    there, here, unset = stored.settings(), asked.settings(), stored.chosen & asked.chosen
+    there, here = stored.settings(), asked.settings()
+    unset = stored.chosen & asked.chosen
     if stored.data.file and asked.data.file:
         here["data.file"] = there["data.file"]  # samples are known by their digest, so their file may move
     return [
@@ -91,11 +92,14 @@ def larger_in_file(stored: Spec, asked: Spec) -> str:
 
 def _excerpts(*values: Any) -> list[str]:
     """Each value as short text. Long ones, such as two schedules, are shown where they begin to differ."""
-    texts = [
-        "unset" if each is None else str(each).lower() if isinstance(each, bool) else repr(each)
-        for each in values
-    ]
+    texts = [_value_text(value) for value in values]
     alike = len(commonprefix(texts))  # noqa: RUF071 (These are texts, not paths.)
     if alike > 30 and max(map(len, texts)) > 40:
         texts = [f"...{text[alike - 20 :]}" for text in texts]
     return [text if len(text) <= 40 else f"{text[:37]}..." for text in texts]
+
+
+def _value_text(value: Any) -> str:
+    if value is None:
+        return "unset"
+    return str(value).lower() if isinstance(value, bool) else repr(value)
