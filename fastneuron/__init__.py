@@ -1,4 +1,15 @@
-"""Measure how fast complex and real neurons learn by gradient descent."""
+"""Measure how fast complex and real neurons learn by gradient descent.
+
+    import fastneuron as fn
+
+    path = fn.run("complex-learns-real")  # a preset, a TOML file or a dict
+    results = fn.load(path)  # an xarray.Dataset
+    print(fn.fit_rate(results))
+
+`run`, `submit`, `status` and `collect` make results. `load` and `cells_of` read them. `fit_rate`,
+`fit_scaling` and `plot` analyse them. docs/python.md lists every call, and docs/code.md is a map of the
+source.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -32,7 +43,8 @@ if TYPE_CHECKING:
     from fastneuron.taking_out import model_at, samples, teacher_of
 
 
-# Imported on first use, so that `--help` is quick and reading results never loads the compiler.
+# The module of each public name. It is imported on first use, so that `--help` is quick and reading results
+# never loads the compiler.
 _HOMES = {
     "FATES": "analysis",
     "Gradient": "gradients",

@@ -1,4 +1,7 @@
-"""Running a spec, here or on Slurm."""
+"""`run` and `submit`: from what the user gave to a run or a sweep, carried out here or on Slurm.
+
+Both check their arguments and resolve every spec before anything is written.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -37,12 +40,21 @@ def run(
     progress: bool = True,
     mpi: bool = False,
 ) -> Path:
-    """Run a dict, a TOML file or a preset, and give the path of the result: a file, or a sweep's folder.
+    """Run a spec, and give the path of its result: a file, or a folder if the spec has a [sweep].
 
-    `overrides` is a dict, or `KEY=VALUE` texts as for `--set`. Running again resumes or extends the result.
-    `spec` may also be the path of a result, which then goes on from its own spec, by default in place.
-    Raises BadInput before any work, Stopped after a signal, with progress saved, and FastneuronError
-    if the work fails; a sweep first finishes its other cells.
+        fn.run("complex-learns-real")
+        fn.run({"data.samples": 1e5}, "a.h5", overrides={"descent.steps": 3000})
+
+    `spec` is a dict, the path of a TOML file, a preset's name, or the path of a result, which then goes on
+    from its own spec, by default in place. Without `out`, the result is in the working folder, named after
+    the file or preset, or by a hash of the dict. `overrides` changes keys: it is a dict, or `KEY=VALUE` texts
+    as for `--set`. `threads` is by default all cores that the job has, and `device` is "cpu" or "cuda".
+
+    Running again resumes the result, and more steps or repeats extend it. An output that holds another run is
+    refused. `overwrite` discards what is there, which for a sweep is every cell.
+
+    Raises BadInput before any work, Stopped after a signal, with progress saved, and FastneuronError if the
+    work fails; a sweep first finishes its other cells.
 
     With `mpi`, every rank calls this with the same spec and overrides, or with None for the spec. The other
     arguments are the first rank's, and all get its path or error.
@@ -66,6 +78,7 @@ def run(
 def run_with_report(
     spec: Source | Spec, out: Output | None, *, mpi: bool = False, **options: Any
 ) -> RunReport | SweepReport:
+    """As `run`, but give a report of what was done. Failed cells are in the report, and raise nothing."""
     if not checked("mpi", switch, mpi):
         return _run(spec, out, simulate=None, **options)
     from fastneuron.mpi.job import on_all_ranks
@@ -88,6 +101,7 @@ def _run(
     overwrite: bool,
     progress: bool = True,
 ) -> RunReport | SweepReport:
+    """Check the arguments, and run the spec or the sweep. Under MPI, only the first rank calls this."""
     threads = None if threads is None else checked("threads", count(1, 4096), threads)
     device = checked("device", choice(*DEVICES), device)
     overwrite, progress = checked("overwrite", switch, overwrite), checked("progress", switch, progress)
@@ -121,9 +135,16 @@ def submit(
     dry_run: bool = False,
     **options: Any,
 ) -> Submission:
-    """Submit a sweep's unfinished cells to Slurm. The options are the command's, as in `max_running=50`.
+    """Submit a sweep to Slurm as an array job, and give the `Submission`, with its `job_id` and `script`.
 
-    A spec without [sweep] becomes a sweep of one cell, over its seed.
+        fn.submit("grid.toml", "results", time="1:00:00", cpus=4, mem="8G")
+
+    `spec`, `overrides` and `overwrite` are as for `run`; a spec without [sweep] becomes a sweep of one cell,
+    over its seed. `out` is a folder that all nodes see. Only cells that are neither done nor in the queue are
+    sent. `dry_run` gives the script, writes nothing and needs no Slurm.
+
+    The `options` are those that `fastneuron submit --help` explains: partition, account, time, cpus, mem,
+    gpus, device, nodes, tasks, max_running, max_requeues, setup, sbatch and srun.
     """
     known = [field.name for field in fields(JobOptions)]
     if unknown := options.keys() - known:
@@ -150,6 +171,7 @@ def _resolved(
     else:
         keys = source.settings() if isinstance(source, Spec) else read_source(source)
         out = out or output_from_source(source, overridden(overridden({}, keys), forced))
+    # A result keeps a copy of its origin, and goes on from that unless it is overwritten.
     begun = [out, *origin_files(out)] if out else []
     keepers = [*begun, result] if result else begun
     origins = Origins(continued=[] if overwrite else begun, keepers=keepers)
@@ -164,7 +186,7 @@ def _resolved(
 
 
 def _check_samples(sweep: Sweep) -> None:
-    """Before any result is overwritten or any cell is queued."""
+    """Read every data.file, so that a bad one is refused before anything is overwritten or queued."""
     for path, precision in sorted(sweep.sample_files()):
         digest_of(path, precision)
 

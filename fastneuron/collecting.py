@@ -24,9 +24,11 @@ _AGAIN = "run the same command again to collect"
 
 
 def collect(folder: str | os.PathLike[str], out: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
-    """Copy what a sweep has so far into the file `out`, which appears whole or not at all.
+    """Copy a sweep's folder, finished or not, into the one HDF5 file `out`, and give its path.
 
-    Without `overwrite`, only an earlier collection that holds nothing more than this one is replaced.
+    The file appears whole or not at all. It can be loaded, fitted and plotted like the folder, but it has no
+    checkpoints and cannot be run further. An existing `out` is replaced only if it is an earlier collection
+    that holds nothing more than this one, or with `overwrite`.
     """
     folder, out = checked_path("the sweep", folder), checked_path("the output", out)
     overwrite = checked("overwrite", switch, overwrite)
@@ -57,7 +59,10 @@ def collect(folder: str | os.PathLike[str], out: str | os.PathLike[str], *, over
 
 
 def _check_apart(sweep: Sweep, out: Path, target: Path) -> None:
-    """Nor may it take the place of a cell that is yet to run, or that the lists now leave out."""
+    """Refuse an output that is a part of the sweep or of its samples. `target` is its real path.
+
+    All of cells/ is refused, since a name there may be that of a cell which is yet to run or is left out.
+    """
     if target.parent == (sweep.folder / "cells").resolve():
         raise BadInput(f"{out} is among the sweep's own cells; choose another output")
     own = [sweep.folder / MANIFEST, *(cell.file for cell in sweep.cells)]
@@ -65,12 +70,13 @@ def _check_apart(sweep: Sweep, out: Path, target: Path) -> None:
     if out.exists():
         for samples, _ in sweep.sample_files():
             files = {samples}
-            with suppress(BadInput):  # collecting does not need the samples
+            with suppress(BadInput):  # Collecting does not need the samples.
                 files = files_of(samples)
             check_not_an_input(out, files, "a file of the sweep's samples")
 
 
 def _supersedes(sweep: Sweep, snapshot: Snapshot, path: Path) -> bool:
+    """Whether the file is a collected sweep with no more rows of any cell than the snapshot has."""
     if not is_collected(path):
         return False
     now = dict(zip((fingerprint(cell.name) for cell in sweep.cells), snapshot.rows_done(), strict=True))

@@ -9,7 +9,7 @@ import signal
 
 
 class FastneuronError(Exception):
-    """Work could not be done: a full disk, a held lock, a failed cell."""
+    """Work could not be done: a full disk, a held lock, a failed cell. Our other errors derive from it."""
 
     exit_status = 1
 
@@ -42,6 +42,7 @@ class Stopped(FastneuronError):
 
 
 def reason_of(error: BaseException) -> str:
+    """Any error as one line for the user."""
     if isinstance(error, FastneuronError | OSError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -50,7 +51,7 @@ def reason_of(error: BaseException) -> str:
 
 
 def ending_of(error: BaseException) -> tuple[str, int]:
-    """The last line and the exit status of a program that this ends."""
+    """The last line and the exit status of a program that is ended by this error."""
     if isinstance(error, KeyboardInterrupt):
         return "Stopped.", 130
     if isinstance(error, Stopped):

@@ -1,4 +1,8 @@
-"""A run, a sweep's folder or a collected sweep: as one data set."""
+"""A run, a sweep's folder or a collected sweep as one data set.
+
+A folder is read twice: first for the shapes of its cells, which give the layout of the whole, and then for
+their rows. Its cells may be running meanwhile, so a `Snapshot` holds each to its first reading.
+"""
 
 import os
 from collections.abc import Iterator
@@ -25,13 +29,19 @@ from fastneuron.sweep.status import CellStatus
 if TYPE_CHECKING:
     import xarray
 
-_KEPT_BYTES = 2**25  # of the cells' rows between the two readings; opening small files takes most of the time
+# So many bytes of rows are kept from the first reading, since opening small files takes most of the time.
+_KEPT_BYTES = 2**25
 
 
 def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
-    """A result, read into memory. For a sweep, the swept keys are dimensions.
+    """Read a run's file, a sweep's folder or a collected sweep into memory, as an `xarray.Dataset`.
 
-    It may still be running: rows that are not committed are NaN, and each cell has its `state`.
+        results = fn.load("a.h5")
+        results.weights.sel(repeat=0).isel(step=-1)
+
+    The losses and parameters go by `repeat` (the start) and `step`. A sweep has its swept keys as further
+    dimensions, and a `state` for each cell. The result may still be running: rows that are not saved are NaN,
+    as is whatever a cell lacks. For a sweep that is too large for memory, use `cells_of`.
     """
     path = checked_path("the result", path)
     if not path.is_dir():
@@ -45,10 +55,13 @@ def load(path: str | os.PathLike[str]) -> "xarray.Dataset":
 
 
 class Snapshot:
-    """A sweep's folder as each cell stood when it was first read. Most rows stay on disk until `runs`."""
+    """A sweep's folder as each cell stood when it was first read.
+
+    `stack` is the layout of the whole. Beyond the first `_KEPT_BYTES`, rows stay on disk until `runs`.
+    """
 
     def __init__(self, sweep: Sweep) -> None:
-        from fastneuron.analysis import FATES  # only a sweep needs it, and it is slow to import
+        from fastneuron.analysis import FATES  # Only a sweep needs it, and it is slow to import.
 
         self._cells = sweep.cells
         self._runs: list[Result | None] = []
@@ -75,10 +88,11 @@ class Snapshot:
         self.stack = Stack(sweep.dimensions, outlines, columns, FATES)
 
     def rows_done(self) -> list[int]:
+        """How many rows each cell has, over all its starts."""
         return [int(run["rows_done"].sum()) if run else 0 for run in self._runs]
 
     def runs(self) -> Iterator[tuple[int, Result]]:
-        """Those that there are, each with the number of its cell."""
+        """The run of each cell that has one, with the cell's number."""
         reader = AlikeReader()
         for number, run in enumerate(self._runs):
             if run:
@@ -86,7 +100,7 @@ class Snapshot:
 
 
 def _with_fates(cells: list[Cell]) -> Iterator[tuple[CellStatus, Result | None]]:
-    """Each cell's status and its run, which gains each start's place in FATES."""
+    """Each cell's status and its run. The run gains the array `fate`: each start's index into FATES."""
     from fastneuron.analysis.fates import fates_of_each
 
     for batch in read_cells(cells):
@@ -102,7 +116,10 @@ def _all_true(length: int) -> NDArray[np.bool_]:
 
 
 def _as_it_was(cell: Cell, first: Result, reader: AlikeReader) -> Result:
-    """Committed rows never change, so the earlier counters cut a running cell back to that moment."""
+    """Read the cell's run again, and cut it back to the counters of its `first` reading.
+
+    That gives the very rows of that moment, since committed rows never change.
+    """
     run = reader.run(cell.file, cell.spec_text)
     if run.attrs["spec"] != first.attrs["spec"] or (run["rows_done"] < first["rows_done"]).any():
         raise FastneuronError(f"{cell.file} was extended or replaced while it was read; try again")

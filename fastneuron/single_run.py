@@ -1,4 +1,8 @@
-"""One run from its spec to its file: create, resume or extend it, and save it when told to stop."""
+"""One run from its spec to its file: create, resume or extend it, and save it when told to stop.
+
+The engine gives rows in batches, and the store writes them. Every few seconds a commit makes them safe,
+together with a checkpoint. Numba is imported only once there is work to do.
+"""
 
 import logging
 import os
@@ -43,18 +47,22 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("fastneuron")
 
-FIRST_COMMIT_SECONDS = 0.5  # a shorter run is written once, with one sync
+FIRST_COMMIT_SECONDS = 0.5  # A shorter run is written once, with one sync.
 COMMIT_SECONDS = 3.0
-_BYTES_A_SECOND = 2e8  # The first commit of a large file waits so long, in case the run fills it by then.
-SLOWEST_COMMIT_SECONDS = 30.0  # a slow disk gets fewer commits, down to this
+# The first commit fills the rows that have not come yet. In a large file it is put off by as long as that
+# takes at this rate, in case the run fills them by then.
+_BYTES_A_SECOND = 2e8
+SLOWEST_COMMIT_SECONDS = 30.0  # On a slow disk, commits are up to this far apart.
 SHOW_SECONDS = 0.2
 _NOTHING_LOST = "run the same command again to go on"
 
-Simulate = Callable[[Spec, int | None, str], "Simulation"]  # with threads and a device
+Simulate = Callable[[Spec, int | None, str], "Simulation"]  # It takes a spec, threads and a device.
 
 
 @dataclass(frozen=True)
 class RunReport:
+    """What one call of `run_single` did. The defaults are those of a call that had nothing to do."""
+
     path: Path
     spec: Spec  # what the file holds; its horizon may exceed the one asked for
     action: Action
@@ -116,6 +124,7 @@ def run_single(
             simulation = (simulate or Simulation)(decision.spec, threads, device)
         target.parent.mkdir(parents=True, exist_ok=True)
         cleanup.enter_context(writer_lock(target))
+        # Making the simulation took time, and the file was not locked meanwhile.
         if (under_lock := decide(spec, path, overwrite)) != decision:
             raise WrittenMeanwhile(
                 f"{path} was just written by another process", f"run the same command again{advice_on_mpi()}"
@@ -156,6 +165,7 @@ def run_single(
 
 
 def _announce(decision: Decision, asked: Spec, path: Path) -> None:
+    """Log what will be done to an existing file, and where it keeps other values than were asked."""
     for key in sorted(asked.chosen):
         if (value := decision.spec.value(key)) != asked.value(key):
             logger.info("%s keeps the default %s = %s that it was made with", path, key, value)
@@ -176,7 +186,10 @@ def _open_writer(
     origin: Origin | None,
     cleanup: ExitStack,
 ) -> RunWriter:
-    """A writer for the planned file. If an old one is kept, `state` gets its checkpoint."""
+    """A writer for the run's file, closed by `cleanup`. If an old file goes on, `state` gets its checkpoint.
+
+    A resumed run is written in place if its file allows that. Any other gets a draft with the old rows.
+    """
     recording = decision.spec.recording
     variables = run_variables(recording, state, simulation.columns, simulation.constants)
     constants = {name: values for name, (_, values) in simulation.constants.items()}
@@ -211,7 +224,8 @@ def _advance(
 ) -> Iterator[None]:
     """Step to the end or to a stop, with a commit every few seconds and a last one.
 
-    It yields when progress is worth showing: not after every batch, as that takes a look at all starts.
+    It yields when progress is worth showing: not after every batch, as that takes a look at all starts. The
+    `mark` is left after the first commit, since that replaces the overwritten file.
     """
     is_saved = False
 
@@ -219,14 +233,14 @@ def _advance(
         nonlocal mark, is_saved
         writer.commit(state, *_counters(spec, simulation, state))
         is_saved = True
-        if mark:  # only the first commit replaces the old file
+        if mark:
             mark.leave()
             mark = None
 
     shown = time.monotonic()
     due = shown + max(FIRST_COMMIT_SECONDS, min(writer.untouched_bytes / _BYTES_A_SECOND, COMMIT_SECONDS))
     with closing(simulation.advance(state, stop)) as batches:
-        with stop.at_once(_NOTHING_LOST):  # the first rows may wait for the compiler
+        with stop.at_once(_NOTHING_LOST):  # The first rows may wait for the compiler.
             rows = next(batches, None)
         while rows is not None:
             writer.write_rows(rows.repeat, rows.first, rows.length, rows.values)
@@ -240,7 +254,7 @@ def _advance(
                 shown = now
                 yield
             rows = next(batches, None)
-    if not is_saved:  # a large state takes a second or more to write, and a stop would wait for that twice
+    if not is_saved:  # A large state takes a second or more to write, and a stop should not wait twice.
         commit()
 
 
@@ -256,6 +270,7 @@ def _counters(
 
 
 def _attributes(spec: Spec, simulation: "Simulation") -> dict[str, Any]:
+    """The file's attributes: its spec, and where and with what it was run."""
     attrs = {"spec": spec.to_toml(), "host": socket.gethostname(), "device": simulation.device_name}
     if simulation.data_digest:
         attrs["data_digest"] = simulation.data_digest

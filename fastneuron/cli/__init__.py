@@ -1,4 +1,4 @@
-"""The `fastneuron` command. One module a command; each imports what is heavy inside its function."""
+"""The `fastneuron` command. Each subcommand has a module, and imports what is heavy inside its function."""
 
 import logging
 import os
@@ -24,6 +24,8 @@ COMMANDS = [run, status, submit, collect, rate, scaling, plot, paper, presets]
 
 
 class _Messages(logging.Handler):
+    """Prints the library's log messages to standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(self.format(record), err=True)
 
@@ -32,6 +34,7 @@ class _Commands(click.Group):
     """Prints the library's messages, and turns every failure into one line and an exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """The commands in the order of COMMANDS, where click would sort them."""
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -44,7 +47,7 @@ class _Commands(click.Group):
             with stop_on_signals() as stop, nullcontext() if "--mpi" in ctx.args else stop.at_once():
                 return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
-            raise  # click ends these properly
+            raise  # click ends these properly.
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("FASTNEURON_TRACEBACK"):
                 raise

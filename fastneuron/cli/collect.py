@@ -1,3 +1,5 @@
+"""`fastneuron collect`: a sweep as one file."""
+
 import click
 
 

@@ -1,3 +1,5 @@
+"""`fastneuron presets`: the ready-made specs."""
+
 import click
 
 from fastneuron.presets import preset_path, preset_paths, summary

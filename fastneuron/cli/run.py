@@ -1,3 +1,5 @@
+"""`fastneuron run`. Under MPI every rank runs it, and only the first one prints."""
+
 import sys
 from typing import Any
 
@@ -18,6 +20,8 @@ def _is_silent_rank(mpi: bool) -> bool:
 
 
 class _RunCommand(click.Command):
+    """A command whose usage errors are printed by the first rank alone."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         mpi = "--mpi" in args
         try:
@@ -59,7 +63,7 @@ def run(spec: str, out: str | None, **given: Any) -> None:
     from fastneuron.sweep.running import SweepReport
 
     def work() -> RunReport | SweepReport:
-        if given["mpi"]:  # a signal during the imports was only noted, and must come before --overwrite
+        if given["mpi"]:  # A signal during the imports was only noted. It must act before --overwrite does.
             from fastneuron.mpi.job import stop_if_any_was_asked
 
             stop_if_any_was_asked()

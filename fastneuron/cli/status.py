@@ -1,3 +1,5 @@
+"""`fastneuron status`: how far a result has come, as lines or as JSON."""
+
 import json
 import math
 from collections.abc import Iterator
@@ -36,6 +38,7 @@ def status(path: str, as_json: bool, unfinished: bool) -> None:
 
 
 def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
+    """One line for a single run. For a sweep, a line for each cell, with any failure, and then a total."""
     from fastneuron.sweep.folder import describe
 
     if not found.cells[0].coordinates:
@@ -54,4 +57,4 @@ def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
 
 
 def _percent(share: float) -> str:
-    return f"{math.floor(100 * share)}%"  # 100% only when done
+    return f"{math.floor(100 * share)}%"  # It rounds down, so that 100% means done.

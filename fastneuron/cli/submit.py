@@ -1,3 +1,5 @@
+"""`fastneuron submit`: a sweep as a Slurm array job."""
+
 import shlex
 from typing import Any
 

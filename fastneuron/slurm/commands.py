@@ -8,8 +8,9 @@ from fastneuron.exceptions import FastneuronError
 
 DEFAULT_ARRAY_SIZE = 1001  # Slurm's own default for MaxArraySize
 
-# A user's SQUEUE_STATES and the like would hide jobs from us, and SBATCH_WAIT the new job's number. The rest
-# describe the job that we may be running in: the new one would inherit those that Slurm does not set for it.
+# Slurm's programs do not get these variables. A user's SQUEUE_STATES and the like would hide jobs from us,
+# and SBATCH_WAIT the new job's number. The rest describe the job that we may be running in: the new one would
+# inherit those that Slurm does not set for it.
 _WITHHELD = re.compile(
     r"SQUEUE_|SBATCH_WAIT$|SLURM_(MEM_PER_|CPUS_|GPUS|TRES_PER_TASK|NTASKS|NPROCS|RESTART_COUNT)"
 )
@@ -26,6 +27,7 @@ class NoSlurm(FastneuronError):
 
 
 def _call(*command: str, text: str = "", timeout: float | None = None) -> str:
+    """Run one of Slurm's programs with `text` as its input, and give its output."""
     withheld = (_WITHHELD, _OF_A_STEP) if "SLURM_JOB_ID" in os.environ else (_WITHHELD,)
     environment = {name: os.environ[name] for name in os.environ if not any(w.match(name) for w in withheld)}
     try:
@@ -45,6 +47,7 @@ def _call(*command: str, text: str = "", timeout: float | None = None) -> str:
 
 
 def largest_array() -> int:
+    """The most tasks that this cluster allows in one array job."""
     limits = re.findall(
         r"(?:^MaxArraySize\s*= |\bmax_array_tasks=)(\d+)", _call("scontrol", "show", "config"), re.M
     )
@@ -62,7 +65,7 @@ def sbatch(script: str, options: list[str]) -> str:
     The script's options are passed again because SBATCH_* variables outrank a script, but not a command line.
     """
     answer = _call("sbatch", "--parsable", *options, text=script)
-    if not (jobs := re.findall(r"^\d+(?:;\S+)?$", answer, re.M)):  # a site's wrapper may print more
+    if not (jobs := re.findall(r"^\d+(?:;\S+)?$", answer, re.M)):  # A site's wrapper may print more.
         raise FastneuronError(f"sbatch gave no job's number, but: {' '.join(answer.split()) or 'nothing'}")
     return jobs[-1]
 
@@ -77,5 +80,6 @@ def queued_tasks(cluster: str, owner: int, timeout: float | None = None) -> set[
 
 
 def requeue(job: str, task: str) -> None:
+    """Put one task of an array job back into the queue."""
     # Not SLURM_JOB_ID: one task shares that number with its whole array.
     _call("scontrol", "requeue", f"{job}_{task}")

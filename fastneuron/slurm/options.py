@@ -23,17 +23,17 @@ _RIVALS = {
     "mem": MEMORY_SIZES,
     "nodes": ("nodes",),
 }
-_NOT_PASSED_ON = ("quiet", "wait")  # they would hide the job's number; submit itself does the waiting
+_NOT_PASSED_ON = ("quiet", "wait")  # They would hide the job's number. Submit does the waiting itself.
 
 
 @dataclass(frozen=True)
 class JobOptions:
-    """All but `tasks` and `max_running` are for each task."""
+    """The options of `submit`, checked. All but `tasks` and `max_running` are for each task."""
 
     partition: str | None = None
     account: str | None = None
     time: str | None = None
-    cpus: int | None = None  # by default a task uses all that Slurm gives it
+    cpus: int | None = None  # By default a task uses all that Slurm gives it.
     mem: str | None = None
     gpus: str | None = None  # "1", or with a type, "a100:1"
     device: str | None = None  # by default cuda if there are GPUs
@@ -69,13 +69,16 @@ class JobOptions:
 
     @property
     def leaves_gpus_idle(self) -> bool:
+        """Whether --sbatch asks for GPUs although nothing says that the cells should use them."""
         return not self.device and not self.gpus and bool(self._passed_gpus())
 
     @property
     def waits(self) -> bool:
+        """Whether --sbatch=--wait was given, so that submitting lasts until the job ends."""
         return bool(self._passed("wait"))
 
     def for_sbatch(self, tasks: int) -> list[str]:
+        """sbatch's options for an array of so many tasks: ours, and then those that the user passes on."""
         gpus = self.gpus or (1 if self.task_device == "cuda" and not self._passed_gpus() else None)
         # sbatch keeps only the last --gres.
         resources = [f"gpu:{gpus}" if gpus else None, *(option.value for option in self._passed("gres"))]
@@ -91,7 +94,7 @@ class JobOptions:
             "cpus-per-task": self.cpus,
             "mem": self.mem,
             "gres": ",".join(filter(None, resources)) or None,
-            # With B it goes to the script's own process, and without it to the ranks.
+            # With B the signal goes to the script's own process, and without it to the ranks.
             "signal": f"{'' if self.nodes else 'B:'}USR1@{self._warning_seconds()}",
         }
         others = [
@@ -100,9 +103,10 @@ class JobOptions:
         return [f"--{name}={value}" for name, value in named.items() if value is not None] + others
 
     def for_srun(self) -> list[str]:
-        """Some releases of srun do not inherit the job's CPUs for each task.
+        """The options of the srun that starts a task's ranks.
 
-        All inherit its --export, and under NONE the ranks would not get what the set-up lines exported.
+        The CPUs are named again, since some releases of srun do not inherit them from the job. All releases
+        inherit its --export, and under NONE the ranks would not get what the set-up lines exported.
         """
         cpus = [self.cpus, *(option.value for option in self._passed("cpus-per-task"))]
         sizes = [f"--cpus-per-task={count}" for count in cpus if count]
@@ -130,12 +134,14 @@ class JobOptions:
         return read_options(self.sbatch)
 
     def _passed(self, *names: str) -> list[Option]:
+        """Those of the options given with --sbatch that have one of these names."""
         return [option for option in self._passed_on if option.name in names]
 
     def _passed_gpus(self) -> list[Option]:
         return [option for option in self._passed_on if option.gpus]
 
     def _refuse_conflicts(self) -> None:
+        """Refuse options that set one thing twice, that do not apply, or that would leave CPUs idle."""
         rivals = {ours: self._passed(*theirs) for ours, theirs in _RIVALS.items()}
         for ours, theirs in (rivals | {"gpus": self._passed_gpus()}).items():
             if getattr(self, ours) is not None and theirs:
@@ -159,11 +165,13 @@ class JobOptions:
                 )
 
     def _warning_seconds(self) -> int:
+        """How long before the time limit a task is told to save. A short limit gives up only a quarter."""
         limit = 0 if self.time is None else seconds_of(str(self.time))
         return min(WARNING_SECONDS, max(limit, 60) // 4) if limit else WARNING_SECONDS
 
 
 def _texts(value: Any) -> list[str]:
+    """One text or a list of texts, as a list."""
     texts = value if isinstance(value, list) else [value]
     if not all(isinstance(text, str) and "\0" not in text for text in texts):
         raise ValueError(f"must be text, or a list of texts, not {shown(value)}")
@@ -171,7 +179,7 @@ def _texts(value: Any) -> list[str]:
 
 
 def seconds_of(time: str) -> int:
-    """A time limit in any of sbatch's forms; 0 is none."""
+    """The seconds of a time limit in any of sbatch's forms; 0 means no limit."""
     if time.upper() in ("UNLIMITED", "INFINITE"):
         return 0
     if not (match := re.fullmatch(r"(?:(\d{1,6})-)?(\d{1,9}(?::\d{1,9}){0,2})", time)):

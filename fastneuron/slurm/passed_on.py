@@ -1,4 +1,8 @@
-"""The options that a user passes on with --sbatch, read as sbatch reads them."""
+"""The options that a user passes on with --sbatch, read as sbatch reads them.
+
+They may be abbreviated or given as letters. Their full names are needed to refuse those that would break the
+job, and to count the GPUs and ranks that they ask for.
+"""
 
 import re
 from collections.abc import Sequence
@@ -23,16 +27,18 @@ _LETTERS = {
     **{"G": "gpus", "h": "help", "L": "licenses", "N": "nodes", "n": "ntasks", "o": "output"},
     **{"p": "partition", "Q": "quiet", "q": "qos", "t": "time", "V": "version", "W": "wait", "x": "exclude"},
 }
-_SWITCH_LETTERS = "hHOQsvVW"  # sbatch reads what follows one of these as further options
+_SWITCH_LETTERS = "hHOQsvVW"  # sbatch reads what follows one of these as further options.
 _KNOWN = {*_RESERVED, *GPU_COUNTS, *MEMORY_SIZES, *TASK_COUNTS, *_LETTERS.values()}
 _KNOWN |= {"cpus-per-gpu", "gres", "sockets-per-node"}
-_CUMULATIVE = ("gres", "mail-type")
+_CUMULATIVE = ("gres", "mail-type")  # These may be given several times.
 
 
 class Option(NamedTuple):
+    """One option of sbatch."""
+
     name: str  # in full, if it is one that we must know of
     value: str | None
-    argument: str  # for sbatch
+    argument: str  # the whole option, as sbatch gets it
 
     @property
     def gpus(self) -> int:
@@ -47,6 +53,7 @@ class Option(NamedTuple):
 
 
 def read_options(texts: Sequence[str]) -> list[Option]:
+    """Read each text as one option. Two values for one option are refused, as sbatch would drop one."""
     options = list(map(_read, texts))
     first: dict[str, Option] = {}
     for option in options:

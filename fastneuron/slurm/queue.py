@@ -15,11 +15,12 @@ from fastneuron.sweep.status import Status, status_of_files
 
 logger = logging.getLogger("fastneuron")
 
-_PATIENCE_SECONDS = 10  # of a status, with a controller that is down
+_PATIENCE_SECONDS = 10  # how long a status waits for a controller that is down
 _MAY_BE_QUEUED = ("missing", "interrupted")
 
 
 def task_file(submission: Path, task: int | str) -> Path:
+    """The manifest of one task's cells, in the folder of a submission."""
     return submission / f"task-{task}.json"
 
 
@@ -33,14 +34,20 @@ def queued_cells(folder: Path, timeout: float | None = None) -> dict[str, set[st
     for record in folder.glob("slurm/*/job-id"):
         job = record.read_text().strip()
         number, _, cluster = job.partition(";")
-        for queued, task in queue(cluster, record.stat().st_uid, timeout):  # a group may share the folder
+        for queued, task in queue(cluster, record.stat().st_uid, timeout):  # Users may share a folder.
             if queued == number and (file := task_file(record.parent, task)).exists():
                 cells[job] |= {fingerprint(cell.name) for cell in Sweep.read(folder, file).cells}
     return dict(cells)
 
 
 def status(path: str | os.PathLike[str]) -> Status:
-    """The state of a run's file, of a sweep's folder, or of a sweep when it was collected."""
+    """Tell how far a run's file, a sweep's folder or a collected sweep has come.
+
+    The `Status` has the `state` and `progress` (0 to 1) of the whole, the `counts` of cells in each state,
+    and the `cells`, each with its `coordinates`, `state`, `progress` and any `reason` for its failure. The
+    states are "done", "running", "queued", "interrupted", "failed" and "missing". Slurm is asked about the
+    queue only for a folder that was submitted. A collected file gives the states that it was collected with.
+    """
     found = status_of_files(path)
     if not any(cell.state in _MAY_BE_QUEUED for cell in found.cells):
         return found

@@ -11,6 +11,7 @@ from fastneuron.spec.values import is_one_line
 
 
 def sbatch_options(submission: Path, tasks: int, options: JobOptions) -> list[str]:
+    """All of sbatch's options for an array of so many tasks. `submission` is the folder for its logs."""
     if "\\" in str(submission):
         raise BadInput(
             "Slurm cannot name its logs in a folder with a backslash in its path; choose another output"
@@ -25,6 +26,7 @@ def sbatch_options(submission: Path, tasks: int, options: JobOptions) -> list[st
 
 
 def batch_script(submission: Path, tasks: int, options: JobOptions) -> str:
+    """The script that each task runs: the options, the set-up lines, and the start of `task.py`."""
     task = [sys.executable, "-P", "-m", "fastneuron.slurm.task", str(submission)]
     task += ["--device", options.task_device, "--max-requeues", str(options.max_requeues)]
     if options.nodes:
@@ -49,7 +51,10 @@ def batch_script(submission: Path, tasks: int, options: JobOptions) -> str:
 
 
 def _directive(option: str) -> str:
-    """sbatch splits these lines itself: it knows quotes, backslashes and #, and expands nothing."""
+    """The #SBATCH line for an option, quoted as sbatch needs it.
+
+    No shell reads these lines. sbatch knows quotes, backslashes and #, and expands nothing.
+    """
     if not is_one_line(option):
         raise BadInput(
             f"a Slurm script cannot hold a line break or control character; remove it from {option!r}"

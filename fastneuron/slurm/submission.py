@@ -33,7 +33,11 @@ _LONGEST_PAUSE_SECONDS = 32  # between looks at the queue, as in sbatch's own --
 
 @dataclass(frozen=True)
 class Submission:
-    """What was submitted. With no cells left to run there is no script, and on a dry run no job."""
+    """What `submit` did: how many `cells` it sent, packed into how many `tasks`.
+
+    `script` is the batch script, `folder` holds it and the logs, and `job_id` is Slurm's number for the job.
+    With no cells left to run there is no script, folder or job, and on a dry run no job.
+    """
 
     cells: int = 0
     tasks: int = 0
@@ -43,9 +47,10 @@ class Submission:
 
 
 def submit_sweep(sweep: Sweep, options: JobOptions, *, overwrite: bool, dry_run: bool) -> Submission:
+    """Install the sweep in its folder, and submit the cells that are neither done nor in the queue."""
     sweep = fitted_to_folder(sweep, overwrite)
     trial = _next_folder(sweep)
-    script = batch_script(trial, 1, options)  # refuses what a script cannot hold, before Slurm is asked
+    script = batch_script(trial, 1, options)  # This refuses bad text before Slurm is asked.
     cells = sweep.cells if overwrite else unfinished(sweep.cells)
     if not overwrite:
         _warn_of_unusable_files(cells)
@@ -54,7 +59,7 @@ def submit_sweep(sweep: Sweep, options: JobOptions, *, overwrite: bool, dry_run:
     if dry_run:
         return _drafted(sweep, cells, commands.DEFAULT_ARRAY_SIZE, options)
     largest_array = commands.largest_array()
-    if overwrite:  # results are not given up for a job that Slurm will not take
+    if overwrite:  # Results are not given up for a job that Slurm will not take.
         commands.rehearse(script, sbatch_options(trial, 1, options))
     with explained_write_errors(sweep.folder):
         (sweep.folder / "slurm").mkdir(parents=True, exist_ok=True)
@@ -70,14 +75,17 @@ def submit_sweep(sweep: Sweep, options: JobOptions, *, overwrite: bool, dry_run:
 
 
 def _warn_of_unusable_files(cells: list[Cell]) -> None:
-    """Now, rather than after a wait in the queue."""
+    """Name the cells that will fail for their files, so that the user need not wait in the queue for it."""
     for cell in cells:
         if fault := fault_of(cell):
             logger.warning("The cell %s will fail: %s", describe(cell.coordinates), fault)
 
 
 def _wait_for(sweep: Sweep) -> None:
-    """In place of sbatch's --wait, which would keep us from recording the job until it had ended."""
+    """Wait until the queue has none of the sweep's cells, and raise if any is unfinished.
+
+    This replaces sbatch's --wait, which would keep us from recording the job until it had ended.
+    """
     logger.info("Waiting for Slurm to finish %s; Ctrl-C leaves the job running", sweep.folder)
     pause = 0.5
     while queued_cells(sweep.folder):
@@ -91,11 +99,13 @@ def _wait_for(sweep: Sweep) -> None:
 
 
 def _next_folder(sweep: Sweep) -> Path:
+    """The folder for the sweep's next submission."""
     numbers = [int(path.name) for path in sweep.folder.glob("slurm/*") if path.name.isdecimal()]
     return sweep.folder.resolve() / "slurm" / str(max(numbers, default=0) + 1)
 
 
 def _drafted(sweep: Sweep, cells: list[Cell], largest_array: int, options: JobOptions) -> Submission:
+    """The submission of these cells, with its script but no job. Nothing is written."""
     if not cells:
         return Submission()
     tasks = min(len(cells), largest_array, options.tasks or len(cells))
@@ -104,7 +114,7 @@ def _drafted(sweep: Sweep, cells: list[Cell], largest_array: int, options: JobOp
 
 
 def _not_queued(sweep: Sweep, cells: list[Cell], overwrite: bool) -> list[Cell]:
-    """The cells that no waiting or running task of an earlier submission has."""
+    """The cells that no waiting or running task has. Overwriting is refused while there is such a task."""
     jobs = queued_cells(sweep.folder)
     numbers = " ".join(sorted(job.partition(";")[0] for job in jobs))
     if jobs and overwrite:
@@ -123,6 +133,7 @@ def _not_queued(sweep: Sweep, cells: list[Cell], overwrite: bool) -> list[Cell]:
 
 
 def _hand_over(submission: Submission, sweep: Sweep, cells: list[Cell], options: JobOptions) -> Submission:
+    """Write the submission's folder, with the cells dealt to the tasks in turn, and call sbatch."""
     folder, tasks = submission.folder, submission.tasks
     assert folder
     try:

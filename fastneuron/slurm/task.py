@@ -1,4 +1,8 @@
-"""One task of an array job, as the batch script starts it."""
+"""One task of an array job, as the batch script starts it.
+
+It runs its cells as a local sweep does. Slurm sends SIGUSR1 shortly before the time limit; the task then
+saves its cells and requeues itself.
+"""
 
 from fastneuron.signals import StopRequest, catch_signals_until_exit, stop_on_signals
 
@@ -39,7 +43,7 @@ def main(
     logger.setLevel(logging.INFO)
 
     def attempt(simulate: "Simulate | None") -> int:
-        """Gives the exit status."""
+        """Run the task's cells, requeue it if it ran out of time, and give the exit status."""
         logger.info("Task %s_%s begins on %s (attempt %d)", job, task, socket.gethostname(), restarts + 1)
         try:
             _run(submission, task, device, stop, simulate)
@@ -70,7 +74,8 @@ def _failed(error: FastneuronError) -> int:
 
 
 def _requeue(submission: Path, job: str, task: str, max_requeues: int) -> None:
-    tally = submission / f"task-{task}.count"  # Slurm's own count includes preemptions and failed nodes
+    """Requeue this task, unless it has already done so `max_requeues` times."""
+    tally = submission / f"task-{task}.count"  # Slurm's own count includes preemptions and failed nodes.
     try:
         with tally.open("ab") as marks:
             if marks.tell() >= max_requeues:
@@ -82,7 +87,8 @@ def _requeue(submission: Path, job: str, task: str, max_requeues: int) -> None:
 
 
 def _run(submission: Path, task: str, device: str, stop: StopRequest, simulate: "Simulate | None") -> None:
-    # Slow on a shared file system, so imported only once signals are caught.
+    """Run the cells in this task's manifest, and raise if any fails."""
+    # These are slow to import on a shared file system, so they wait until signals are caught.
     from fastneuron.slurm.queue import task_file
     from fastneuron.store.lock import LEASE_SECONDS, is_locked
     from fastneuron.sweep.folder import Sweep

@@ -1,4 +1,8 @@
-"""What running a spec means for the file that is already at its path."""
+"""What running a spec does to the file that already exists at its path.
+
+The file goes on only if its identity keys are the spec's. Its horizon, the steps and repeats, may grow but
+never shrinks. Nothing here writes.
+"""
 
 from dataclasses import dataclass, field
 from os.path import commonprefix
@@ -23,12 +27,15 @@ class WrittenMeanwhile(Locked):
 
 @dataclass(frozen=True)
 class Decision:
+    """What a run will do to its file."""
+
     action: Action
     spec: Spec  # what the file will hold: its horizon never shrinks
-    header: Header | None = field(default=None, compare=False)  # of the file that is kept
+    header: Header | None = field(default=None, compare=False)  # None for a file that is created
 
 
 def decide(spec: Spec, path: Path, overwrite: bool) -> Decision:
+    """Whether the spec creates, resumes or extends the file, or has nothing to do. Another run is refused."""
     if path.exists():
         if not path.is_file():
             raise BadInput(f"{path} is not a file, and one run needs one; name an output such as result.h5")
@@ -41,12 +48,13 @@ def decide(spec: Spec, path: Path, overwrite: bool) -> Decision:
 
 
 def _decide_on_kept(spec: Spec, path: Path) -> Decision:
+    """The decision for a file that exists and is not to be overwritten."""
     header = read_header(path)
     stored = header.spec
     if differences := identity_differences(stored, spec):
         raise another_run(path, "; ".join(differences))
     if header.share_done(spec) == 1:
-        if spec.data.file:  # a run with work to do checks them as it reads them
+        if spec.data.file:  # A run with work to do checks the samples as it reads them.
             check_same_samples(path, header, spec, digest_of(spec.data.file))
         return Decision("nothing", stored, header)
     horizon = {key: max(spec.value(key), stored.value(key)) for key in _HORIZON}
@@ -56,6 +64,7 @@ def _decide_on_kept(spec: Spec, path: Path) -> Decision:
 
 
 def check_same_samples(path: Path, header: Header, spec: Spec, digest: str | None) -> None:
+    """Refuse to go on with a file that was run on samples with another digest."""
     if digest != header.data_digest:
         raise another_run(path, f"the samples in data.file, {spec.data.file}, are not the ones it was run on")
 
@@ -68,11 +77,14 @@ def another_run(path: Path, difference: str) -> UnusableFile:
 
 
 def identity_differences(stored: Spec, asked: Spec) -> list[str]:
-    """Why `asked` cannot go on with a result of `stored`. A key that both leave unset cannot differ."""
+    """In words, each key for which `asked` cannot go on with a result of `stored`.
+
+    A key that both leave to be chosen cannot differ, and nor can numbers that agree but for rounding.
+    """
     there, here = stored.settings(), asked.settings()
     unset = stored.chosen & asked.chosen
     if stored.data.file and asked.data.file:
-        here["data.file"] = there["data.file"]  # samples are known by their digest, so their file may move
+        here["data.file"] = there["data.file"]  # Samples are known by their digest, so they may move.
     return [
         "{} is {} there and {} here".format(key, *_excerpts(there.get(key), here.get(key)))
         for key in KEYS

@@ -1,4 +1,8 @@
-"""Numbers written straight to their place in a file, and new files that appear whole or not at all."""
+"""Numbers written straight to their place in a file, and new files that appear whole or not at all.
+
+HDF5 only lays a run's file out. Rows then go to fixed offsets without it, so a kill cannot damage the file's
+structure. A new file is written as a hidden draft, and renamed once it is sound.
+"""
 
 import errno
 import io
@@ -26,6 +30,7 @@ def beside(path: Path, ending: str) -> Path:
 
 @contextmanager
 def explained_write_errors(path: Path, again: str = "run the same command again") -> Iterator[None]:
+    """Turn an OSError in this block into a message on `path`. `again` says how to go on after a full disk."""
     try:
         yield
     except OSError as error:
@@ -36,7 +41,7 @@ def explained_write_errors(path: Path, again: str = "run the same command again"
 
 
 class _DeferringFile(io.FileIO):
-    """HDF5 cannot close a file after a failed write, so a failure is kept from it until `check`."""
+    """A file that holds a failed write back until `check`, since HDF5 cannot close a file after one."""
 
     _failure: OSError | None = None
 
@@ -98,16 +103,17 @@ class RawFile:
 
     @classmethod
     def empty_draft(cls, path: Path, needed: int) -> Self:
-        beside(path, "partial").unlink(missing_ok=True)  # a killed writer's
+        """A draft with no contents and the mode of any old file. The disk must have `needed` bytes free."""
+        beside(path, "partial").unlink(missing_ok=True)  # A killed writer may have left one.
         _require_space(path, needed)
         file = cls(path, variables={}, offsets={}, draft=True)
-        with suppress(OSError):  # there may be no old file, or no modes on this file system
+        with suppress(OSError):  # There may be no old file, or no modes on this file system.
             os.fchmod(file._descriptor, stat.S_IMODE(path.stat().st_mode))
         return file
 
     @contextmanager
     def stream(self) -> Iterator[_DeferringFile]:
-        """For HDF5 to write a draft through."""
+        """The draft as a Python file for HDF5 to write to. A failed write is raised when the block ends."""
         with _DeferringFile(self._descriptor, "r+", closefd=False) as stream:
             try:
                 yield stream
@@ -120,6 +126,7 @@ class RawFile:
         self._write_bytes(self._offsets[name] + start * numbers.itemsize, numbers.data.cast("B"))
 
     def read(self, name: str, start: int, count: int) -> NDArray[Any]:
+        """So many numbers of an array, from the flat index `start` on."""
         numbers = np.empty(count, self.variables[name].dtype)
         offset = self._offsets[name] + start * numbers.itemsize
         if os.preadv(self._descriptor, [numbers.data.cast("B")], offset) != numbers.nbytes:
@@ -142,6 +149,7 @@ class RawFile:
         self.draft = None
 
     def close(self) -> None:
+        """Close the file. A draft that was not published is deleted."""
         try:
             os.close(self._descriptor)
         finally:
@@ -151,7 +159,7 @@ class RawFile:
 
 def _require_space(path: Path, needed: int) -> None:
     disk = shutil.disk_usage(path.parent)
-    if disk.total and needed > disk.free:  # some network file systems report no size at all
+    if disk.total and needed > disk.free:  # Some network file systems report no size at all.
         raise FastneuronError(
             f"{path} needs {size_text(needed)} but its disk has {size_text(disk.free)} free; "
             "free some space, choose another output, or record less (repeats, record.every)"

@@ -1,4 +1,8 @@
-"""Result files as plain NumPy arrays. Reading takes no lock, so it never holds a writer up."""
+"""Result files as plain NumPy arrays. Reading takes no lock, so it never holds a writer up.
+
+An original is a file that fastneuron wrote. A copy is one that a user has saved again with xarray, perhaps
+after a selection; it can be analysed, but not continued.
+"""
 
 import json
 import os
@@ -20,14 +24,14 @@ if TYPE_CHECKING:
 
 _NETCDF = "_NCProperties"  # the attribute that netCDF libraries leave
 SMALL_ARRAY = 2**22  # bytes, up to which a sweep's array is handled whole
-# They are read first, in the reverse of the writer's order, so that what they promise is there.
+# The counters are read first, in the reverse of the writer's order, so that the rows they promise are there.
 COUNTERS = ("outcome", "rows_done")
 _IN_PARTS = "read parts of it with h5py or xarray.open_dataset"
 ONE_AT_A_TIME = "fastneuron.cells_of(path) gives its cells one at a time"
 _ASK_ABOUT_MEMORY_FROM = 2**26  # bytes; asking takes longer than reading a small file
 _BATCH_RUNS, _BATCH_BYTES = 256, 2**20
 
-Tag = TypeVar("Tag")
+Tag = TypeVar("Tag")  # whatever the caller knows a run by
 MaybeRun = TypeVar("MaybeRun", bound="Result | xarray.Dataset | None")
 
 
@@ -64,12 +68,15 @@ class Result:
 
 
 def in_batches(runs: Iterable[tuple[Tag, MaybeRun]]) -> Iterator[list[tuple[Tag, MaybeRun]]]:
-    """Lists of small runs, which are quicker to analyse together. A large run ends its list."""
+    """Group tagged runs into lists of about a megabyte, since small runs are quicker to analyse together.
+
+    A large run ends its list.
+    """
     batch, size = [], 0
     for tagged in runs:
         batch.append(tagged)
         size += 0 if tagged[1] is None else tagged[1].nbytes
-        del tagged  # before the next is read
+        del tagged  # It is freed before the next is read.
         if size >= _BATCH_BYTES or len(batch) == _BATCH_RUNS:
             yield batch
             batch, size = [], 0
@@ -118,6 +125,7 @@ def _explained(error: Exception, path: Path, is_input: bool) -> BadInput:
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
+    """Refuse a file that is not a result, or that has a newer format than this release reads."""
     if _text(file.attrs.get("format")) not in (RUN_FORMAT, SWEEP_FORMAT):
         if "step" in file and any(name.endswith("_loss") for name in file) and _NETCDF in file.attrs:
             return  # one array of a result, which xarray saves without the result's attributes
@@ -135,7 +143,10 @@ def _text(attribute: Any) -> str:
 
 
 def _is_copy(file: h5py.File) -> bool:
-    """A run to which netCDF only added still has its checkpoint. A copy's `dimensions` may be stale."""
+    """Whether netCDF wrote the file anew. A run to which it only added still has its checkpoint.
+
+    The attribute `dimensions` of a copy may be stale.
+    """
     return _NETCDF in file.attrs and "checkpoint" not in file
 
 
@@ -147,7 +158,7 @@ def is_collected(path: Path) -> bool:
 
 @contextmanager
 def lazy_arrays(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, tuple[tuple[str, ...], Any]]]]:
-    """A collected file's attributes, and each array with its axes. Large ones stay on disk."""
+    """A collected file's attributes, and each array with its axes. Large arrays stay on disk, as h5py's."""
     with opened(path) as file:
         arrays = {}
         for name, axes in dimensions_in(file).items():
@@ -163,6 +174,7 @@ def dimensions_in(file: h5py.File) -> dict[str, tuple[str, ...]]:
 
 
 def read_array(file: h5py.File, name: str) -> NDArray[Any]:
+    """One whole array, with its texts decoded and its booleans restored."""
     dataset = h5py.h5d.open(file.id, name.encode())  # several times quicker than file[name][()]
     array = np.empty(dataset.shape, dataset.dtype)
     if array.dtype.hasobject:
@@ -174,6 +186,7 @@ def read_array(file: h5py.File, name: str) -> NDArray[Any]:
 
 
 def require_memory(needed: int, what: Path | str, fix: str) -> None:
+    """Refuse to read `what` if so many bytes are not free. `fix` is the advice."""
     if needed <= _ASK_ABOUT_MEMORY_FROM:
         return
     from fastneuron.resources import available_memory, size_text
@@ -209,6 +222,7 @@ def read_original(file: h5py.File, path: Path) -> Result:
 
 
 def read_dataset(path: Path) -> "xarray.Dataset":
+    """A run's file, a collected sweep or a copy of either, as a data set."""
     with opened(path, copies=True) as file:
         return _read_copy(path) if _is_copy(file) else read_original(file, path).to_xarray()
 
@@ -223,7 +237,7 @@ def _read_copy(path: Path) -> "xarray.Dataset":
 
 
 def _in_our_order(saved: "xarray.Dataset") -> Result:
-    """A copy may be any selection, with its axes in any order."""
+    """A copy as a Result. A single run gets its axes back in our order, and any `repeat` that was dropped."""
     result = Result(dict(saved.attrs))
     for name, variable in saved.variables.items():
         of_starts = name in ("repeat", "outcome", "rows_done") or ("step" in variable.dims and name != "step")
@@ -236,6 +250,7 @@ def _in_our_order(saved: "xarray.Dataset") -> Result:
 
 
 def blank_uncommitted(result: Result) -> None:
+    """Set the rows beyond each start's `rows_done` to NaN, as a writer may be in the middle of them."""
     rows = len(result["step"])
     if result["rows_done"].min() < rows:
         uncommitted = np.arange(rows) >= result["rows_done"][:, None]

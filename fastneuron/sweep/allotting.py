@@ -1,4 +1,4 @@
-"""How the cores and the memory of one machine are shared among cells."""
+"""How the cores and the memory of one machine are divided among cells."""
 
 import math
 from typing import NamedTuple
@@ -7,12 +7,14 @@ from fastneuron.resources import PYTHON_BYTES
 from fastneuron.spec import Spec
 from fastneuron.sweep.folder import Cell
 
-_POPULATION_STEP = 100  # an exact step costs about as much as this many samples
+_POPULATION_STEP = 100  # An exact step costs about as much as this many samples.
 
 
 class Allotment(NamedTuple):
+    """A cell with its threads. It gets the same fraction of the memory as of the cores."""
+
     cell: Cell
-    threads: int  # the cell has the same part of the memory as of the cores
+    threads: int
 
 
 def _rough_cost(spec: Spec) -> float:
@@ -43,6 +45,7 @@ def allot_cores(cells: list[Cell], cores: int, memory: int) -> list[Allotment]:
 
 
 def _bytes_wanted(spec: Spec) -> int:
+    """The memory in which a run can hold its samples, or else its data.memory."""
     data = spec.data
     held = data.test_samples + (data.samples if data.mode == "fixed" else 0)
     return data.memory or 2 * held * (2 * spec.weights_dim + 1) * 8  # twice, for screening's lists

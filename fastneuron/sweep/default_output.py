@@ -12,15 +12,17 @@ from fastneuron.sweep.grid import split_off_sweep
 
 
 def _hashed(keys: dict[str, Any], is_run: bool) -> Path:
+    """The name of a run's file or a sweep's folder, made from a hash of these keys."""
     digest = hashlib.sha256(repr(keys).encode()).hexdigest()[:8]
     return Path(f"run-{digest}.h5" if is_run else f"sweep-{digest}")
 
 
 def output_from_source(source: Source | Spec, keys: dict[str, Any]) -> Path | None:
-    """The default output in the working folder, where it follows from the source and its keys as given.
+    """The default output in the working folder, if it follows from the source and its keys as given.
 
-    A file gives its own name. A dict with student.start_from gets a hash of its first cell's keys, so that
-    its result is found when the origin is gone. For any other dict, `default_output` gives the name.
+    A file or a preset gives its own name. A dict with student.start_from gets a hash of its first cell's
+    keys, so that its result is found even when the origin is gone. For any other dict this is None, and
+    `default_output` gives the name once the spec is resolved.
     """
     first, lists = split_off_sweep(keys)
     if not isinstance(source, Mapping | Spec):
@@ -36,7 +38,7 @@ def output_from_source(source: Source | Spec, keys: dict[str, Any]) -> Path | No
 
 
 def default_output(resolved: Spec | Sweep) -> Path:
-    """A dict has no name, so it gets a hash of its keys.
+    """The default output of a dict: a hash of the identity keys of the run, or of the sweep's first cell.
 
     The hash leaves out the values that fastneuron chose, so a later release finds the same result.
     """

@@ -1,7 +1,9 @@
 """Finding a sweep's cells among those that its folder already holds.
 
-A cell's name is a hash of its resolved spec. The same run may resolve otherwise today, by a new default or by
-rounding, so a cell whose name is not listed is looked for by what its stored spec says.
+A cell's name ends in its fingerprint, a hash of its resolved spec. A spec that leaves a value, such as the
+step size, to be chosen may resolve otherwise in another release, and numbers may differ by rounding. Such a
+cell must still continue its stored file. So a cell whose fingerprint is not listed is looked for by its
+stored spec.
 """
 
 import itertools
@@ -54,7 +56,10 @@ def continued_cells(sweep: Sweep, old: Sweep) -> list[Cell]:
 
 
 class _Folder:
-    """The cells that the manifest lists, and those that narrower lists have left out, by fingerprint."""
+    """The stored cells: those in the manifest, and those whose files a narrower sweep has left behind.
+
+    The dicts go by fingerprint, which the code calls `run`.
+    """
 
     def __init__(self, old: Sweep, new: Sweep) -> None:
         self._new = new
@@ -64,7 +69,11 @@ class _Folder:
         self.names |= {run: path.stem for run, path in self._files.items()}
 
     def same_run(self, cell: Cell) -> Cell | None:
-        """The cell, as it continues a stored one."""
+        """The cell with the name and the chosen values of a stored cell of the same run, if there is one.
+
+        Stored cells with a like identity are the candidates. Each is named as if it stood at this cell's
+        coordinates, and counts if the folder has that fingerprint.
+        """
         outlines = _outlines(cell.spec)
         identities = itertools.chain.from_iterable(
             self._identities.get(each, {}).values() for each in outlines
@@ -85,7 +94,7 @@ class _Folder:
         given = cell.spec.identity().keys() - cell.spec.chosen - {"data.file"}
 
         def rank(run: str) -> tuple[bool, ...]:
-            """A folder may hold a run twice. The very numbers that were given count first, then the list."""
+            """Where the folder holds a run twice, prefer the exact numbers, then a cell that is listed."""
             is_rounded = any(self._specs[run].value(key) != cell.spec.value(key) for key in given)
             return is_rounded, run not in self.listed, run != fingerprint(cell.name)
 
@@ -108,6 +117,7 @@ class _Folder:
 
     @cached_property
     def _specs(self) -> dict[str, Spec]:
+        """The spec of each stored cell that can be read."""
         specs = {}
         for run in self.names:
             with suppress(BadInput):  # A damaged file fails its own cell, when that is run.
@@ -128,6 +138,7 @@ class _Folder:
 
     @cached_property
     def _chosen_values(self) -> dict[Hashable, Any]:
+        """For each likeness (see `_likenesses`), the value that was chosen for a stored cell which has it."""
         values: dict[Hashable, Any] = {}
         facts_of = cache(FileFacts)
         files = {path for path, _ in self._new.sample_files()}
@@ -145,14 +156,17 @@ class _Folder:
 
 
 def _spellings(coordinates: dict[str, AxisLabel]) -> list[dict[str, AxisLabel]]:
-    """An editor may save the é in a case's name as one character or as two."""
+    """The coordinates, with the case's name in each Unicode form: an é may be one character or two."""
     name = str(coordinates.get("case", ""))
     others = {unicodedata.normalize(form, name) for form in ("NFC", "NFD")} - {name}
     return [coordinates, *(coordinates | {"case": other} for other in others)]
 
 
 def _outlines(spec: Spec) -> Iterator[str]:
-    """The identity with any of its chosen values left open. Two specs of one run share an outline."""
+    """The spec's identity as text, once for each subset of its chosen values that is left open.
+
+    Two specs of one run share such an outline, whatever was chosen for them.
+    """
     identity = rounded(spec.identity())
     identity.pop("data.file", None)
     for count in range(len(spec.chosen) + 1):
@@ -161,9 +175,10 @@ def _outlines(spec: Spec) -> Iterator[str]:
 
 
 def _likenesses(spec: Spec, key: str, today: Any) -> list[Hashable]:
-    """What cells that should share a chosen value have in common, the closest likeness first.
+    """What the cells that should share the chosen value of `key` have in common, the closest first.
 
-    They differ only in their seed, or else only in keys that leave today's choice as it is.
+    `today` is the value that this release chooses. The cells differ only in their seed, or else only in keys
+    that leave that choice as it is.
     """
     but_for_seed = repr(
         [item for item in rounded(spec.identity()).items() if item[0] not in ("seed", *spec.chosen)]

@@ -1,9 +1,10 @@
-"""A sweep's folder:
+"""A sweep and its cells, and the folder that holds them:
 
 sweep.json        the manifest: the dimensions, and each cell's name, coordinates and spec
 cells/NAME.h5     a cell's result, once it has begun
 logs/NAME.log     only while a cell stands failed; the first line is the reason
 origins/NAME.h5   with student.start_from: a copy of the parameters that cells start from
+slurm/            the submissions, which `slurm/submission.py` describes
 """
 
 import json
@@ -20,11 +21,13 @@ from fastneuron.store.origin import Origin
 MANIFEST = "sweep.json"
 FORMAT_VERSION = 1
 
-AxisLabel = bool | int | float | str
+AxisLabel = bool | int | float | str  # one value along a dimension of a sweep
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a sweep. Its `coordinates` give its label in each of the sweep's dimensions."""
+
     folder: Path
     name: str
     coordinates: dict[str, AxisLabel]
@@ -56,24 +59,27 @@ class Cell:
             return None
 
     def record_failure(self, reason: str, details: str = "") -> None:
+        """Write the cell's log, with the reason on its first line."""
         write_whole(self.log, f"{' '.join(reason.split())}\n\n{details}")
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """The cells are the product of the dimensions, with the last varying fastest.
+    """A grid of runs. The cells are the product of the dimensions, with the last varying fastest.
 
-    The labels of one dimension are distinct and of one type; its integers fit int64.
+    The labels of one dimension are distinct and of one type; its integers fit int64. The part of a sweep that
+    one Slurm task runs has cells but no dimensions.
     """
 
     folder: Path
     dimensions: dict[str, list[AxisLabel]]
     cells: list[Cell]
     origins: tuple[Origin, ...] = field(default=(), compare=False)  # to be copied into the folder
-    derived: frozenset[str] = field(default=frozenset(), compare=False)  # keys planned as formulas of others
+    derived: frozenset[str] = field(default=frozenset(), compare=False)  # keys given as formulas of others
 
     @classmethod
     def read(cls, folder: Path | str, manifest: Path | None = None) -> Self:
+        """The sweep in a folder, from its own manifest or from another, such as a Slurm task's."""
         folder = Path(folder)
         manifest = manifest or folder / MANIFEST
         try:
@@ -96,6 +102,7 @@ class Sweep:
         return {(data.file, data.precision) for data in tables if data.file}
 
     def write(self, manifest: Path | None = None) -> None:
+        """Write the folder's manifest, or another one."""
         cells = [{"name": cell.name, "at": cell.coordinates, "spec": cell.spec_text} for cell in self.cells]
         stored = {"format_version": FORMAT_VERSION, "dimensions": self.dimensions, "cells": cells}
         write_whole(manifest or self.folder / MANIFEST, json.dumps(stored, indent=1))
@@ -115,7 +122,7 @@ def origin_files(folder: Path) -> list[Path]:
 
 
 def describe(coordinates: dict[str, AxisLabel]) -> str:
-    """A cell as messages name it."""
+    """A cell's coordinates as messages give them, such as "seed=0, case=wide"."""
     return ", ".join(f"{key}={label_text(label)}" for key, label in coordinates.items())
 
 
@@ -124,7 +131,7 @@ def label_text(label: AxisLabel) -> str:
 
 
 def write_whole(path: Path, text: str | bytes) -> None:
-    """Readers see the old text or the new, never a part."""
+    """Replace a file in one move, so that readers see the old text or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

@@ -1,4 +1,8 @@
-"""From a spec's [sweep] table to its cells, each checked and named."""
+"""From a spec's [sweep] table to its cells, each checked and named.
+
+Each list in the table is a dimension, and the named cases together are one more. Every cell's spec is
+resolved here, so a bad cell stops the sweep before anything is written.
+"""
 
 import hashlib
 import itertools
@@ -25,7 +29,7 @@ from fastneuron.store.following import Origins
 from fastneuron.sweep.folder import AxisLabel, Cell, Sweep, describe, label_text
 
 MOST_CELLS = 100_000
-Keys = dict[str, Any]
+Keys = dict[str, Any]  # a spec's values, by their dotted keys
 
 
 def plan(
@@ -65,11 +69,12 @@ def split_off_sweep(keys: Keys) -> tuple[Keys, Keys]:
 
 
 def fingerprint(name: str) -> str:
-    """The part of a cell's name that says which run it is."""
+    """The hash at the end of a cell's name, which says what run it is."""
     return name.rpartition("-")[2]
 
 
 def _read_cases(cases: Any) -> dict[str, Keys]:
+    """The keys that each case sets, by the case's name."""
     if not isinstance(cases, list) or not cases or not all(isinstance(case, dict) for case in cases):
         raise BadInput("sweep.cases must be a list of tables; begin each with [[sweep.cases]] and a name")
     named: dict[str, Keys] = {}
@@ -107,7 +112,7 @@ def _axes(lists: Keys, cases: dict[str, Keys]) -> dict[str, dict[AxisLabel, Keys
 
 
 def _labels(key: str, values: list[Any]) -> list[AxisLabel]:
-    """The values as read, or as text if they do not fit one array."""
+    """The labels of a swept key: its values as read, or as text if they do not fit one array."""
     with _located("in [sweep]"):
         read = [_as_read(key, value) for value in values]
     for text, times in Counter(_as_text(rounded(value)) for value in read).items():
@@ -121,20 +126,21 @@ def _labels(key: str, values: list[Any]) -> list[AxisLabel]:
 
 
 def _as_read(key: str, value: Any) -> Any:
-    """A formula of other keys stays text, since its value differs from cell to cell."""
+    """The value as the spec reads it. A formula of other keys stays text, as it differs by cell."""
     if keys_named(key, value):
         return _as_written(value)
     return None if value is None else _simplest(key, Tables.read({key: value}).value(key))
 
 
 def _as_written(value: Any) -> str:
+    """A formula, or a list with formulas, as text in lower case and with single spaces."""
     if isinstance(value, list):
         return f"[{', '.join(map(_as_written, value))}]"
     return " ".join(str(value).lower().split())
 
 
 def _simplest(key: str, value: Any) -> Any:
-    """A start for all is that start, and a bias without an imaginary part is a number."""
+    """The value as a user would write it: one start without its list, and a real bias as a number."""
     if key.startswith("student.") and isinstance(value, tuple) and len(value) == 1:
         value = value[0]
     if key.endswith(".bias") and isinstance(value, tuple) and value[1] == 0:
@@ -153,12 +159,13 @@ def _as_text(value: Any) -> str:
 def _expand(
     base: Keys, axes: dict[str, dict[AxisLabel, Keys]], folder: Path, spec_of: Callable[[Keys], Spec]
 ) -> Sweep:
+    """The sweep with one cell for each combination of labels. Two cells of the same run are refused."""
     cells: dict[str, Cell] = {}
     derived = set[str]()  # the keys that are formulas of others in some cell
     for labels in itertools.product(*axes.values()):
         coordinates = dict(zip(axes, labels, strict=True))
         keys = base
-        for dimension, label in reversed(coordinates.items()):  # a case may unset a whole table
+        for dimension, label in reversed(coordinates.items()):  # A case may unset a whole table.
             keys = overridden(keys, axes[dimension][label])
         with _located(f"in the cell {describe(coordinates)[:200]}"):
             spec = spec_of(keys)
@@ -179,7 +186,11 @@ def _expand(
 
 
 def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, AxisLabel]) -> str:
-    """The coordinates for people to read, then a hash of the identity and the spec's other swept keys."""
+    """A cell's name: its coordinates for people to read, then its fingerprint.
+
+    The fingerprint is a hash of the identity, the other swept keys and the case's name. Stored cells are
+    found by it, so what goes into it must not change.
+    """
     if "data.file" not in coordinates:  # A result knows its samples by their digest, so their file may move.
         identity = {key: value for key, value in identity.items() if key != "data.file"}
     others = {
@@ -195,6 +206,7 @@ def cell_name(identity: Keys, spec: Spec, coordinates: Mapping[str, AxisLabel]) 
 
 @contextmanager
 def _located(place: str) -> Iterator[None]:
+    """Put the place in front of the message of any BadInput from this block."""
     try:
         yield
     except BadInput as error:

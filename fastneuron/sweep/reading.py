@@ -31,12 +31,15 @@ _MOST_NAMED = 5
 
 
 def cells_of(results: "xarray.Dataset | str | os.PathLike[str]") -> unstacking.Cells:
-    """The coordinates and the run of each cell that has a result.
+    """Iterate over the cells of a sweep that have a result, as pairs of coordinates and data set.
 
     `results` is a loaded sweep, also after `.sel` or `.isel`, or the path of a sweep's folder or collected
-    file, of which only one cell, or a megabyte of small ones, is then in memory at a time. A run is as its
-    own file would load, with its own steps, repeats, weights and teacher, and `state` among its attributes.
-    A single run counts as one cell without coordinates.
+    file. From a path, only one cell, or a megabyte of small ones, is in memory at a time. Each data set is as
+    the cell's own file would load, with its own steps, repeats, weights and teacher, and has `state` among
+    its attributes. A single run counts as one cell without coordinates.
+
+        for coordinates, run in fn.cells_of("results"):
+            print(coordinates["seed"], run.weights.shape)
     """
     if not isinstance(results, str | os.PathLike):
         return unstacking.cells_of(results)
@@ -59,7 +62,7 @@ def read_file(path: Path) -> "xarray.Dataset":
 
 
 def runs_in_folder(sweep: Sweep) -> Iterator[list[tuple[dict[str, Any], Result]]]:
-    """The cells that have a result, in batches."""
+    """The coordinates and run of each cell with a result, in batches; then a warning if some are not done."""
     states = []
     for batch in read_cells(sweep.cells):
         for status, run in batch:
@@ -67,13 +70,13 @@ def runs_in_folder(sweep: Sweep) -> Iterator[list[tuple[dict[str, Any], Result]]
             if run:
                 run.attrs["state"] = status.state
         yield [(dict(status.coordinates), run) for status, run in batch if run]
-        del batch, run  # before the next are read
+        del batch, run  # They are freed before the next are read.
     shape = [len(labels) for labels in sweep.dimensions.values()]
     warn_of_unfinished(sweep.dimensions, np.reshape(states, shape), sweep.folder)
 
 
 def runs_in_file(path: Path) -> unstacking.Runs:
-    """The cells of a collected sweep."""
+    """The coordinates and run of each cell of a collected sweep, with a warning if some are not done."""
     with lazy_arrays(path) as (attrs, variables):
         keys, states = variables["state"]
         warn_of_unfinished({key: variables[key][1].tolist() for key in keys}, states, path)
@@ -87,7 +90,7 @@ def read_cells(cells: Iterable[Cell]) -> Iterator[list[tuple[CellStatus, Result 
 
 
 def _read_cell(cell: Cell, reader: AlikeReader) -> tuple[CellStatus, Result | None]:
-    """From one reading of its file, so that the state describes these very rows."""
+    """The cell's status, and its run if it has one. Both come from one reading, so that they agree."""
     run = None
 
     def read(file: Path, expected: str) -> Header:
@@ -100,6 +103,7 @@ def _read_cell(cell: Cell, reader: AlikeReader) -> tuple[CellStatus, Result | No
 
 
 def warn_of_unfinished(labels: Mapping[str, Sequence[Any]], states: Any, path: Path) -> None:
+    """Name the first few cells that are not done. `states` has an axis for each key of `labels`."""
     if not len(unfinished := np.argwhere(states != "done")):
         return
     named = [

@@ -1,4 +1,7 @@
-"""Running cells on one machine, with all its cores, or one after another on all ranks."""
+"""Running a sweep's cells: side by side in worker processes, or one after another on all MPI ranks.
+
+A cell that fails is logged and does not stop the others. A stop signal makes every running cell save.
+"""
 
 import logging
 import signal
@@ -30,6 +33,8 @@ _AGAIN = "running it again without --overwrite"
 
 @dataclass
 class SweepReport:
+    """What one call of `run_cells` did. Each of the `failures` is a cell with its reason."""
+
     sweep: Sweep
     actions: Counter[str]  # how many cells were created, resumed or extended, or needed nothing
     failures: list[tuple[Cell, str]] = field(default_factory=list)
@@ -54,7 +59,7 @@ def check_device(sweep: Sweep, device: str, simulate: Simulate | None = None) ->
 
 
 def _carry_out_in_a_worker(attempt: Attempt) -> Reply:
-    worker = WorkerProcess()  # not this process, as a GPU may admit only one
+    worker = WorkerProcess()  # This process must not take the GPU, which may admit only one.
     try:
         worker.start(attempt)
         while isinstance(reply := worker.receive(), str):
@@ -68,7 +73,10 @@ def _carry_out_in_a_worker(attempt: Attempt) -> Reply:
 def run_cells(
     sweep: Sweep, *, threads: int | None, device: str, progress: bool, simulate: Simulate | None = None
 ) -> SweepReport:
-    """Run the unfinished cells. One that fails does not stop the others; a signal saves all, then raises."""
+    """Run the unfinished cells. After a stop signal they are saved, and Stopped is raised.
+
+    With `simulate`, this process runs them itself, on the simulations which that makes for all ranks.
+    """
     began = time.perf_counter()
     with stop_on_signals() as stop, stop.at_once(f"{_AGAIN} resumes the sweep"):
         pending = unfinished(sweep.cells)
@@ -108,13 +116,14 @@ def run_cells(
 
 
 def _share_done(cell: Cell) -> float:
+    """How much of the cell is in its file, from 0 to 1."""
     with suppress(FastneuronError):
         return read_header(cell.file).share_done(cell.spec)
     return 0.0
 
 
 class _Dispatcher:
-    """Workers, started as they are needed, and the cells that wait for cores."""
+    """Hands the waiting cells to workers as cores come free, and enters their replies in the report."""
 
     def __init__(self, cells: list[Cell], cores: int, device: str, report: SweepReport) -> None:
         self.cores, self.device, self.report = cores, device, report
@@ -125,11 +134,11 @@ class _Dispatcher:
             self.waiting = deque(Allotment(cell, cores) for cell in cells)
         self.busy: dict[WorkerProcess, Allotment] = {}
         self.idle: list[WorkerProcess] = []
-        self.stopped_by: int | None = None
+        self.stopped_by: int | None = None  # the signal that came to this process or to a worker
         self.said: set[str] = set()
 
     def step(self) -> bool:
-        """Start what fits, and take the answers that come within a tick. Tells whether any did."""
+        """Start the cells that fit, and take what the workers send within a tick. True if anything came."""
         if self.stopped_by:
             for worker in self.busy:
                 worker.ask_to_stop()
@@ -140,12 +149,13 @@ class _Dispatcher:
             if not isinstance(received := worker.receive(), str):
                 self._settle(self.busy.pop(worker), received)
                 self.idle.append(worker)
-            elif received not in self.said:  # every worker would say that it compiles
+            elif received not in self.said:  # Otherwise every worker would say that it compiles.
                 self.said.add(received)
                 logger.info("%s", received)
         return bool(ready)
 
     def close(self) -> None:
+        """Make the busy workers save and stop, and wait until all workers have ended."""
         for worker in self.busy:
             worker.ask_to_stop()
         for worker in [*self.busy, *self.idle]:
@@ -154,6 +164,7 @@ class _Dispatcher:
             worker.wait()
 
     def _start_cells(self) -> None:
+        """Start waiting cells in their order, on idle or new workers, until the next lacks cores."""
         while self.waiting and self.waiting[0].threads <= self._free_cores():
             allotment = self.waiting.popleft()
             worker = next((worker for worker in self.idle if worker.alive), None) or WorkerProcess()
@@ -166,12 +177,13 @@ class _Dispatcher:
         return self.cores - sum(allotment.threads for allotment in self.busy.values())
 
     def _new_attempt(self, cell: Cell, threads: int | None, memory: int) -> Attempt:
-        """Begin an attempt at the cell: remove the log of an earlier failure, and say what is to be run."""
+        """An attempt at the cell. The log of an earlier failure is removed."""
         with suppress(OSError):
             cell.log.unlink()
         return Attempt(cell.spec, str(cell.file), threads, memory, self.device, cell.keepers)
 
     def _settle(self, allotment: Allotment, reply: Reply) -> None:
+        """Count the cell as done or failed, or put it back among the waiting."""
         if isinstance(reply, RunReport):
             self.report.actions[reply.action] += 1
         elif isinstance(reply, Stopped):
@@ -193,7 +205,7 @@ class _Dispatcher:
 
 
 class _InThisProcess(_Dispatcher):
-    """No workers: this process runs each cell, with the other ranks."""
+    """A dispatcher without workers: each step runs one whole cell here, with the other ranks."""
 
     def __init__(
         self,

@@ -1,4 +1,8 @@
-"""How far a run, or each cell of a sweep, has come."""
+"""How far a run, or each cell of a sweep, has come.
+
+A state follows from the files alone: the writer's lock, the result's counters and a failure's log. Only Slurm
+knows that a cell is queued, so the public `status`, which adds that, is in `slurm/queue.py`.
+"""
 
 import json
 import os
@@ -21,19 +25,26 @@ from fastneuron.store.stored_spec import stored_spec
 from fastneuron.sweep.advice import quoted_if_unsafe, reason_for_a_cell
 from fastneuron.sweep.folder import AxisLabel, Cell, Sweep
 
-STATES = ("done", "running", "queued", "interrupted", "failed", "missing")  # slurm/ knows what is queued
+STATES = ("done", "running", "queued", "interrupted", "failed", "missing")
 
-HeaderReader = Callable[[Path, str], Header]  # from a file, and the spec that it should hold
+HeaderReader = Callable[[Path, str], Header]  # It takes a file, and the spec that this should hold.
 
 
 @dataclass(frozen=True)
 class CellStatus:
+    """How far one cell, or a single run, has come.
+
+    `state` is "done", "running", "queued", "interrupted", "failed" or "missing". `progress` is the share of
+    the steps that is saved, and `outcomes` counts the starts that are running, finished and diverged. A
+    failed cell has its `reason`, and its `log` if one was written.
+    """
+
     file: Path
     coordinates: dict[str, AxisLabel]  # empty for a single run
-    state: str  # one of STATES
-    progress: float = 0.0  # the share of the steps that is saved
-    outcomes: dict[str, int] = field(default_factory=dict)  # starts running, finished and diverged
-    reason: str | None = None  # why it failed
+    state: str
+    progress: float = 0.0
+    outcomes: dict[str, int] = field(default_factory=dict)
+    reason: str | None = None
     log: Path | None = None
 
     def to_dict(self) -> dict[str, Any]:
@@ -42,16 +53,22 @@ class CellStatus:
 
 @dataclass(frozen=True)
 class Status:
+    """How far a result has come. `cells` has a `CellStatus` for each cell, or one for a single run."""
+
     path: Path
-    cells: list[CellStatus]  # one, for a single run
+    cells: list[CellStatus]
 
     @property
     def counts(self) -> dict[str, int]:
+        """How many cells are in each state."""
         return {state: sum(cell.state == state for cell in self.cells) for state in STATES}
 
     @property
     def state(self) -> str:
-        """In a word: the first of running, queued and failed that any cell is, else what all are."""
+        """The state of the whole: the first of "running", "queued" and "failed" that any cell has.
+
+        Otherwise it is the state that all cells share, or "interrupted" if they differ.
+        """
         found = [state for state, count in self.counts.items() if count]
         for state in ("running", "queued", "failed"):
             if state in found:
@@ -60,9 +77,11 @@ class Status:
 
     @property
     def progress(self) -> float:
+        """The mean over the cells of the share of steps that is saved, from 0 to 1."""
         return sum(cell.progress for cell in self.cells) / len(self.cells)
 
     def to_dict(self) -> dict[str, Any]:
+        """The status as plain values, as `fastneuron status --json` prints it."""
         whole = {
             "path": str(self.path),
             "state": self.state,
@@ -91,9 +110,9 @@ def status_of_files(path: str | os.PathLike[str]) -> Status:
 
 
 def cell_status(cell: Cell, read: HeaderReader) -> CellStatus:
-    """A cell is done once its file holds all that the sweep now asks of it."""
+    """The status of a cell in a folder. It is done once its file holds all that the sweep asks of it."""
     file = cell.file
-    running = is_locked(file)  # asked first, so that a run which ends meanwhile is not called interrupted
+    running = is_locked(file)  # This comes first, or a run that ends meanwhile would seem interrupted.
     progress, outcomes, fault = _look_into(cell, read)
     logged = cell.failure()
     if running:
@@ -115,7 +134,7 @@ def fault_of(cell: Cell) -> str | None:
 
 
 def _look_into(cell: Cell, read: HeaderReader) -> tuple[float, dict[str, int], str | None]:
-    """The progress, the outcomes and the fault of the cell's file."""
+    """The progress and the outcomes in the cell's file, and why the file cannot be used, if so."""
     try:
         header = read(cell.file, cell.spec_text)
         wanted = header.spec if header.spec_text == cell.spec_text else stored_spec(cell.spec_text)
@@ -127,6 +146,7 @@ def _look_into(cell: Cell, read: HeaderReader) -> tuple[float, dict[str, int], s
 
 
 def _collected_cells(path: Path) -> list[CellStatus] | None:
+    """The statuses that a collected sweep has stored, or None if the file is a single run."""
     with opened(path) as file:
         if file.attrs["format"] != SWEEP_FORMAT:
             return None

@@ -1,4 +1,7 @@
-"""Laying a sweep over a folder that may hold an earlier form of it, without losing results."""
+"""Laying a sweep over a folder that may hold an earlier form of it, without losing results.
+
+`fitted_to_folder` only checks and `install` only then writes, so a refusal or a dry run changes nothing.
+"""
 
 import logging
 from contextlib import suppress
@@ -31,7 +34,7 @@ logger = logging.getLogger("fastneuron")
 
 
 def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
-    """The sweep as it continues what the folder holds. Refuses another sweep; writes nothing."""
+    """The sweep, with its cells as they continue those in the folder. Another sweep there is refused."""
     folder = sweep.folder
     if folder.is_file() or folder.suffix in (".h5", ".hdf5"):
         raise BadInput(
@@ -55,7 +58,10 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
 
 
 def install(sweep: Sweep, overwrite: bool) -> None:
-    """Make the folder this sweep's. Overwriting happens here, once, so a requeued task never does it."""
+    """Write the sweep's manifest and origins into its folder, and with `overwrite` remove the old results.
+
+    Slurm's tasks do not call this, so a requeued task never overwrites.
+    """
     old = _stored_sweep(sweep)
     with explained_write_errors(sweep.folder):
         if overwrite:
@@ -68,7 +74,7 @@ def install(sweep: Sweep, overwrite: bool) -> None:
         _keep_origins(sweep, overwrite)
         if overwrite or old != sweep:
             sweep.write()
-        for cell in sweep.cells:  # those that failed are about to be tried again
+        for cell in sweep.cells:  # Those that failed are about to be tried again.
             cell.log.unlink(missing_ok=True)
 
 
@@ -84,7 +90,9 @@ def _keep_origins(sweep: Sweep, overwrite: bool) -> None:
 
 
 def unfinished(cells: list[Cell]) -> list[Cell]:
-    pending, beyond = [], []
+    """The cells whose files do not yet hold all that is asked of them, or cannot be used."""
+    pending = []
+    beyond = []  # in words, what each finished cell holds beyond what was asked
     for cell in cells:
         # A file that cannot be used fails its own cell, when that is run.
         with suppress(FastneuronError):
@@ -102,11 +110,15 @@ def unfinished(cells: list[Cell]) -> list[Cell]:
 
 
 def _stored_sweep(sweep: Sweep) -> Sweep:
+    """The sweep that the folder holds, or one without cells."""
     return Sweep.read(sweep.folder) if (sweep.folder / MANIFEST).exists() else Sweep(sweep.folder, {}, [])
 
 
 def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
-    """Cells may be left out by a change of the lists, but not by a change of what they stand for."""
+    """Refuse a new sweep that leaves out old cells because a key outside the lists has changed.
+
+    Cells may be left out by a change of the lists, but not by a change of what their coordinates stand for.
+    """
     at = {frozenset(cell.coordinates.items()): cell for cell in new.cells}
     for cell in left_out:
         successor = at.get(frozenset(cell.coordinates.items()))
@@ -119,14 +131,14 @@ def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
 
 
 def _check_same_samples(sweep: Sweep, cells: list[Cell]) -> None:
-    """Else new cells would run on the changed samples, beside the results of the old."""
+    """Refuse a data.file whose samples have changed, or new cells would not compare with the old."""
     digest = cache(digest_of)
     for cell in cells:
         if cell.spec.data.file and cell.file.exists():
             try:
                 stored = read_header(cell.file).data_digest
             except BadInput:
-                continue  # it fails its own cell, when that is run
+                continue  # The file fails its own cell, when that is run.
             if stored != digest(cell.spec.data.file):
                 raise _another_sweep(
                     sweep, f"the samples in {cell.spec.data.file} are not those it was run on"
@@ -134,6 +146,7 @@ def _check_same_samples(sweep: Sweep, cells: list[Cell]) -> None:
 
 
 def _fixed_keys(sweep: Sweep) -> set[str]:
+    """The keys that are not swept, and have one value in all cells."""
     first, *others = (cell.spec for cell in sweep.cells)
     unswept = KEYS.keys() - sweep.dimensions.keys()
     return {key for key in unswept if all(spec.value(key) == first.value(key) for spec in others)}
@@ -147,11 +160,12 @@ def _another_sweep(sweep: Sweep, differences: str) -> BadInput:
 
 
 def _remove_results(old: Sweep, new: Sweep) -> None:
+    """Delete the results of both sweeps' cells, but none if any is being written. Other files stay."""
     runs = {fingerprint(cell.name) for cell in old.cells + new.cells}
     files = {path for path in cell_files(new.folder) if fingerprint(path.stem) in runs}
     # A cell that has just begun has a writer but no file yet.
     for file in filter(is_locked, files | {cell.file for cell in old.cells}):
-        with writer_lock(file):  # raises, naming the writer, before anything is lost
+        with writer_lock(file):  # This raises the error that names the writer.
             pass
     for file in files:
         file.unlink()

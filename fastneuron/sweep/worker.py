@@ -1,8 +1,12 @@
 """A process that runs cells one after another, and the handle by which a sweep drives it.
 
-It is a fresh interpreter started as a module. The kernels would survive a fork, but the caller's own threads
-and CUDA context may not; and multiprocessing's spawn would run the user's script again. One process a cell at
-a time means that a crash fails that cell alone.
+A worker is a fresh interpreter. The kernels would survive a fork, but the caller's own threads and CUDA
+context may not; and multiprocessing's spawn would run the user's script again. A worker has one cell at a
+time, so a crash fails that cell alone.
+
+loky 3.7 does not make this shorter. One killed worker breaks its whole executor, so each cell would need an
+executor of its own. It has no way to ask a task to save and stop, to pass on log messages, or to end a worker
+whose parent was killed, so all of that stays. And a killed sweep prints its warning of leaked semaphores.
 """
 
 import logging
@@ -29,8 +33,10 @@ from fastneuron.sweep.advice import reason_for_a_cell
 
 
 class Attempt(NamedTuple):
+    """What a worker is asked to do: one run, with its part of the machine."""
+
     spec: Spec
-    path: str | None  # None only asks whether the run could begin
+    path: str | None  # With None, it only checks that the run could begin.
     threads: int | None
     memory: int  # bytes
     device: str
@@ -38,15 +44,22 @@ class Attempt(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why an attempt failed, in one line, and the details for the cell's log."""
+
     reason: str
     details: str = ""
-    locked: bool = False  # the cell is sound, but another process has it
+    locked: bool = False  # The cell is sound, but another process is writing it.
 
 
 Reply = RunReport | Failure | Stopped | None  # None says that the run could begin.
 
 
 class WorkerProcess:
+    """Starts a worker, and talks to it.
+
+    Attempts, replies and log messages go over `connection`. Closing the worker's standard input stops it.
+    """
+
     def __init__(self) -> None:
         self.connection, far_end = multiprocessing.Pipe()
         code = f"from {__name__} import serve; serve({far_end.fileno()})"
@@ -68,11 +81,11 @@ class WorkerProcess:
         return self._process.poll() is None
 
     def start(self, attempt: Attempt) -> None:
-        with suppress(ConnectionError):  # `receive` tells of its death
+        with suppress(ConnectionError):  # If the worker has died, `receive` says so.
             self.connection.send(attempt)
 
     def receive(self) -> Reply | str:
-        """The reply to its attempt, or a message for the user that comes before it."""
+        """Wait for the reply, or for a log message that comes before it. A death gives a Failure."""
         try:
             return self.connection.recv()
         except (EOFError, ConnectionError):
@@ -82,19 +95,23 @@ class WorkerProcess:
         return Failure(f"its process ended ({how}){hint}", f"host: {socket.gethostname()}\n")
 
     def ask_to_stop(self) -> None:
+        """Make the worker save its cell and reply with Stopped."""
         assert self._process.stdin
         self._process.stdin.close()
 
     def dismiss(self) -> None:
-        """It ends once it has no cell; `wait` for that."""
+        """Tell the worker that no more attempts will come, so that it ends after any that it has."""
         self.connection.close()
 
     def wait(self) -> None:
+        """Wait for a dismissed worker to end, and close the last pipe to it."""
         self._process.wait()
         self.ask_to_stop()
 
 
 class _Relay(logging.Handler):
+    """Sends a worker's log messages to the sweep."""
+
     def __init__(self, connection: Connection) -> None:
         super().__init__()
         self._connection = connection
@@ -105,6 +122,7 @@ class _Relay(logging.Handler):
 
 
 def serve(descriptor: int) -> None:
+    """The worker's main loop: carry out attempts until the connection with this descriptor closes."""
     connection = Connection(descriptor)
     logger = logging.getLogger("fastneuron")
     logger.setLevel(logging.INFO)
@@ -119,12 +137,17 @@ def serve(descriptor: int) -> None:
 
 
 def _stop_when_input_closes() -> None:
-    """The sweep closes it to stop us, and so does its death: no worker runs on as an orphan."""
+    """Send this worker SIGTERM once its standard input closes.
+
+    The sweep closes it to stop the worker, and so does the sweep's death. Thus no worker runs on as an
+    orphan.
+    """
     os.read(0, 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 def carry_out(attempt: Attempt, simulate: Simulate | None = None, progress: bool = False) -> Reply:
+    """Make the attempt in this process. A stop or an error is returned, not raised."""
     try:
         if attempt.path is None:
             from fastneuron.engine import Simulation

@@ -1,3 +1,5 @@
+"""The commands that run specs and report on them, as a user calls them."""
+
 import json
 import subprocess
 import sys

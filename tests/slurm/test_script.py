@@ -1,3 +1,5 @@
+"""The batch script that a dry run gives for each option, and the options that are refused."""
+
 import shlex
 import sys
 

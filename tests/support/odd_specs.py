@@ -17,6 +17,7 @@ PHASES = [0, HALF_PI, 1e-300, 1e-9, HALF_PI - 1e-15, 0.7]
 
 
 def odd_spec(seed, folder):
+    """The keys of the spec with this seed. Any sample file is written into the folder."""
     draw = random.Random(seed)
     pick = draw.choice
 
@@ -91,7 +92,7 @@ def odd_spec(seed, folder):
 
 
 def check(seed, folder, *, draw=True):
-    """Run the spec through to its figure. Gives whether it ran, as against being refused."""
+    """Run the seed's spec through to its figure, and check it. False if it was rightly refused."""
     spec, path = odd_spec(seed, folder), folder / f"résultat {seed}.h5"
     try:
         results = fn.load(fn.run(spec, path))

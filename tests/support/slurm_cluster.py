@@ -45,11 +45,13 @@ PartitionName=main Nodes=ALL Default=YES State=UP
 
 
 class Unavailable(Exception):
+    """This machine cannot host the cluster."""
+
     pass
 
 
 def wait_until(condition, seconds=120):
-    """The limit only ends a hang; it is far above any healthy wait."""
+    """Wait for the condition, and give its value. The limit is far above any healthy wait."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -105,6 +107,7 @@ def two_node_cluster():
 
 
 def _namespace(found, name, cleanup):
+    """Make a network namespace with only a loopback, and give the words that run a command in it."""
     made = subprocess.run([found["ip"], "netns", "add", name], capture_output=True, text=True)
     if made.returncode:
         raise Unavailable(f"needs a network namespace: {made.stderr.strip()}")
@@ -117,7 +120,7 @@ def _namespace(found, name, cleanup):
 
 
 def _as_host(name, folder, found):
-    """The name and the hosts file change for that command and its children alone."""
+    """The words that run a command under this host name, and with the cluster's own hosts file."""
     become = (
         f'hostname {name} && mount --no-mtab --bind {shlex.quote(str(folder))}/hosts /etc/hosts && exec "$@"'
     )
@@ -125,6 +128,7 @@ def _as_host(name, folder, found):
 
 
 def _configured(folder, found, enter):
+    """Write the cluster's files, and wrappers that run Slurm's clients after the words `enter`."""
     for name in ("state", "bin", *(f"spool-{node}" for node in NODES)):
         (folder / name).mkdir()
     addresses = {"localhost head": "127.0.0.1"} | NODES

@@ -1,3 +1,5 @@
+"""A [sweep] table gives its cells, their labels and their names, or a clear refusal."""
+
 import math
 from pathlib import Path
 

@@ -1,3 +1,5 @@
+"""Sweeps run by worker processes, and laid over a folder that holds an earlier form of them."""
+
 import os
 import signal
 import subprocess
@@ -214,6 +216,5 @@ def test_a_device_that_cannot_run_the_sweep_stops_it_before_any_write(tmp_path):
 def test_cores_and_memory_are_shared_out(lists, cores, gigabytes, threads, tmp_path):
     allotments = allot_cores(plan(over(**lists), (), tmp_path).cells, cores, gigabytes * 10**9)
     assert [each.threads for each in allotments] == threads
-    assert allotments[0].cell.spec.data.samples == max(
-        lists.get("data.samples", [load_spec(TINY).data.samples])
-    )
+    samples = [each.cell.spec.data.samples for each in allotments]
+    assert samples == sorted(samples, reverse=True)
