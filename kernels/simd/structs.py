@@ -179,24 +179,21 @@ class Part(_Packed):
     Only their types and their order count: the names are for the reader, and `call` gives the values.
     """
 
-    def __init__(
-        self, kernel: Any, data: Struct | None, /, *unnamed: Any, result: Any = None, **examples: Any
-    ) -> None:
+    def __init__(self, kernel: Any, data: Struct, /, **examples: Any) -> None:
         self._data = data  # This keeps its arrays alive.
-        takes = tuple(map(_type_of, (*unnamed, *examples.values())))
-        words, gives = [0, 0], _type_of(result)
-        if kernel is not None and data is not None:
-            address, gives = _compiled(kernel, (data._numba_type_, *takes))
-            words = [address, data._address]
-        self._pack(interned(StructType, (gives, *takes), ()), words)
+        takes = tuple(map(_type_of, examples.values()))
+        address, gives = _compiled(kernel, (data._numba_type_, *takes))
+        self._pack(interned(StructType, (gives, *takes), ()), [address, data._address])
 
     @classmethod
-    def absent(cls, *unnamed: Any, result: Any = None, **examples: Any) -> "Part":
+    def absent(cls, *, result: Any = None, **examples: Any) -> "Part":
         """A part without a kernel, of the type of one that takes such `examples`. Calling it does nothing.
 
         With an example of a `result`, it has the type of a part that returns one, and must not be called.
         """
-        return cls(None, None, *unnamed, result=result, **examples)
+        part, takes = cls.__new__(cls), map(_type_of, examples.values())
+        part._pack(interned(StructType, (_type_of(result), *takes), ()), [0, 0])
+        return part
 
 
 @functools.cache
