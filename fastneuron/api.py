@@ -16,13 +16,13 @@ from fastneuron.sample_file import digest_of
 from fastneuron.single_run import RunReport, Simulate, run_single
 from fastneuron.slurm.options import DEVICES, JobOptions
 from fastneuron.slurm.submission import Submission, submit_sweep
-from fastneuron.spec import Overrides, Source, Spec
+from fastneuron.spec import Overrides, Spec, SpecSource
 from fastneuron.spec.source import file_of, overridden, read_overrides, read_source
 from fastneuron.spec.values import choice, count, switch
 from fastneuron.store.following import Origins
 from fastneuron.sweep.default_output import default_output, output_from_source
 from fastneuron.sweep.folder import Sweep, origin_files
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from fastneuron.sweep.running import SweepReport, check_device, run_cells
 from fastneuron.sweep.update import fitted_to_folder, install
 
@@ -30,7 +30,7 @@ Output = str | os.PathLike[str]
 
 
 def run(
-    spec: Source | Spec,
+    spec: SpecSource | Spec,
     out: Output | None = None,
     *,
     overrides: Overrides = (),
@@ -76,7 +76,7 @@ def run(
 
 
 def run_with_report(
-    spec: Source | Spec, out: Output | None, *, mpi: bool = False, **options: Any
+    spec: SpecSource | Spec, out: Output | None, *, mpi: bool = False, **options: Any
 ) -> RunReport | SweepReport:
     """As `run`, but give a report of what was done. Failed cells are in the report, and raise nothing."""
     if not checked("mpi", switch, mpi):
@@ -91,7 +91,7 @@ def run_with_report(
 
 
 def _run(
-    spec: Source | Spec,
+    spec: SpecSource | Spec,
     out: Output | None,
     simulate: Simulate | None,
     *,
@@ -127,7 +127,7 @@ def _run(
 
 
 def submit(
-    spec: Source | Spec,
+    spec: SpecSource | Spec,
     out: Output,
     *,
     overrides: Overrides = (),
@@ -159,7 +159,7 @@ def submit(
 
 
 def _resolved(
-    source: Source | Spec, overrides: Overrides, out: Path | None, overwrite: bool, as_sweep: bool = False
+    source: SpecSource | Spec, overrides: Overrides, out: Path | None, overwrite: bool, as_sweep: bool = False
 ) -> tuple[Spec | Sweep, Path, list[Path]]:
     """What to run, its output, and the files that may keep a copy of its origin. Nothing is written."""
     forced = read_overrides(overrides)
@@ -175,7 +175,7 @@ def _resolved(
     begun = [out, *origin_files(out)] if out else []
     keepers = [*begun, result] if result else begun
     origins = Origins(continued=[] if overwrite else begun, keepers=keepers)
-    resolved = plan(keys, forced, out or Path(), as_sweep=as_sweep, origins=origins)
+    resolved = run_or_sweep(keys, forced, out or Path(), as_sweep=as_sweep, origins=origins)
     if out is None:
         out = default_output(resolved)
         resolved = resolved if isinstance(resolved, Spec) else _moved(resolved, out)

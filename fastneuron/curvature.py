@@ -16,7 +16,7 @@ from fastneuron.engine.pool import Pool, thread_count
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.store import Result
-from fastneuron.store.one_run import OneRun, Results
+from fastneuron.store.one_run import OneRun, RunResults
 from fastneuron.store.reading import require_memory
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _CHANGE = 10  # The Hessian is taken to change by so many largest curvatures ove
 _STILL = 1e-3  # A point is stationary if its gradient is under this share of that curvature times its size.
 
 
-def curvatures(results: Results) -> "xarray.DataArray":
+def curvatures(results: RunResults) -> "xarray.DataArray":
     """The eigenvalues (repeat, mode) of the exact loss's Hessian in the learned parameters, rising.
 
     They are taken at each start's last row. The coordinate `verdict` says what that point is: "minimum",

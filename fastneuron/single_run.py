@@ -201,7 +201,7 @@ def _open_writer(
         writer.blank(recording, constants)
         return writer
     with opened(path) as old, explained_write_errors(path):
-        if (serial := checkpoint.restore(old, decision.header.spec, state)) is None:
+        if (serial := checkpoint.restore(old, path, decision.header.spec, state)) is None:
             raise UnusableFile(
                 f"{path} can be read but not continued: its checkpoint is damaged",
                 "choose another output, or run it anew with --overwrite",

@@ -19,7 +19,7 @@ from fastneuron.spec import Spec
 from fastneuron.spec.tables import Student, Teacher
 from fastneuron.spec.values import count as whole_number
 from fastneuron.spec.values import switch
-from fastneuron.store.one_run import OneRun, Results, one_run
+from fastneuron.store.one_run import OneRun, RunResults, one_run
 
 _INDEX = whole_number(0, 10**12)
 
@@ -30,7 +30,7 @@ def _takes_one_run(caller: str) -> str:
 
 
 def samples(
-    results: Results,
+    results: RunResults,
     test: bool = False,
     *,
     step: int | None = None,
@@ -73,7 +73,7 @@ def samples(
     return samples_seen(in_span(spec) if data.reduced else spec, wanted, digest)
 
 
-def model_at(results: Results, repeat: int, step: int = -1) -> Neuron | Network:
+def model_at(results: RunResults, repeat: int, step: int = -1) -> Neuron | Network:
     """The student of this start after so many steps, which must be among the recorded `results.step`.
 
     `step` counts steps, and not rows. −1 stands for the last one that the start has reached.
@@ -107,7 +107,7 @@ def _row_of(run: OneRun, place: int, step: int) -> int:
     return row
 
 
-def teacher_of(results: Results) -> Neuron | Network:
+def teacher_of(results: RunResults) -> Neuron | Network:
     """The run's teacher. Its outputs are the labels, before any noise."""
     with one_run(results, _takes_one_run("teacher_of")) as run:
         parts = run.teacher()

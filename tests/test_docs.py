@@ -17,7 +17,7 @@ import pytest
 from click.testing import CliRunner
 
 from fastneuron.cli import main
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from tests.support.paths import ROOT
 
 README = ROOT / "README.md"
@@ -60,7 +60,7 @@ def check_spec(text):
     name = re.match(r"# (\S+\.toml)\n", text)
     path = Path(name[1] if name else "unnamed.toml")
     path.write_text(text, encoding="utf-8")
-    plan(path, (), Path("planned"))
+    run_or_sweep(path, (), Path("planned"))
 
 
 @pytest.mark.parametrize("page", [page for page in MANUAL if blocks(page)], ids=lambda page: page.name)

@@ -9,7 +9,7 @@ import pytest
 
 import fastneuron as fn
 from fastneuron.spec import load_spec
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from tests.support.paths import DATA
 from tests.support.without_workers import cells_run_here  # noqa: F401
 
@@ -54,7 +54,7 @@ def test_a_bias_given_as_a_number_gets_a_number(bias, phase):
 
 
 def test_computed_counts_and_limits_are_taken_as_meant():
-    sweep = plan({"sweep.data.samples": np.geomspace(32, 2**39, 35)}, (), Path())
+    sweep = run_or_sweep({"sweep.data.samples": np.geomspace(32, 2**39, 35)}, (), Path())
     assert sweep.dimensions["data.samples"] == [2**power for power in range(5, 40)]
     assert load_spec({"student.phase": np.nextafter(math.pi / 2, 2)}).student.phase == (math.pi / 2,)
     assert load_spec({"teacher.norm": np.nextafter(1e-12, 0)}).teacher.norm == 1e-12
@@ -78,7 +78,7 @@ def test_computed_counts_and_limits_are_taken_as_meant():
     ],
 )
 def test_set_takes_what_python_prints(typed, meant):
-    assert plan({}, [typed], Path()) == plan({typed.partition("=")[0]: meant}, (), Path())
+    assert run_or_sweep({}, [typed], Path()) == run_or_sweep({typed.partition("=")[0]: meant}, (), Path())
 
 
 def test_a_decimal_comma_is_no_list_and_python_s_words_in_a_file_are_explained(tmp_path):

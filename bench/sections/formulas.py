@@ -12,7 +12,7 @@ from bench.runner import Keys, compiled, timed_run
 from bench.timing import best_of, seconds_of
 from bench.works import COMPLEX_TEACHER, exact, fixed, fresh, steps
 from fastneuron.spec import Spec
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 
 _COSINE = {"descent.schedule": "min(t/100, 1) * (1 + cos(pi*t/descent.steps))/2"}
 _TINY = {"descent.step_size": 1e-6}  # No start comes to rest, so both sides take every step.
@@ -55,7 +55,7 @@ def _plan_rows(effort: Effort) -> Iterator[Row]:
     def seconds(keys: Keys, dims: int) -> float:
         first = next(firsts)
         lists = {"sweep.data.dim": list(range(first, first + dims)), "sweep.seed": list(range(10))}
-        return seconds_of(lambda: plan(keys | lists, (), Path()))
+        return seconds_of(lambda: run_or_sweep(keys | lists, (), Path()))
 
     for dims in (10, 1000)[: 1 if effort.quick else None]:
         for name, keys in PLANS.items():

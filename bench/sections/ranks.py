@@ -48,7 +48,7 @@ _KINDS = {
 
 
 def _workspace(spec: Spec, ranks: int) -> Workspace:
-    return Workspace.plan(spec, Samples.of(spec, Purpose.TRAINING), 1, Budget.of(spec, NODE_BYTES), ranks)
+    return Workspace.fitted(spec, Samples.of(spec, Purpose.TRAINING), 1, Budget.of(spec, NODE_BYTES), ranks)
 
 
 def _measured(spec: Spec, ranks: int, threads: int, large: Workspace) -> Counter[str]:

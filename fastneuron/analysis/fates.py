@@ -1,6 +1,6 @@
 """What became of each start, by its loss beside a silent student's and beside the least that can be reached.
 
-The rules are the same for every student. docs/rates.md states them.
+The rules are the same for every student. docs/rates.md sums them up.
 """
 
 import math

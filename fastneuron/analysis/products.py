@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastneuron.analysis.by_start import of_parameters
 from fastneuron.spec.facts import input_scales
 from fastneuron.store import Result
-from fastneuron.store.one_run import Floats, OneRun, Results
+from fastneuron.store.one_run import Floats, OneRun, RunResults
 from fastneuron.store.reading import require_memory
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _BLOCK_VALUES = 2**21  # weights in memory at once, unless one row has more
 
 
-def overlaps(results: Results) -> "xarray.Dataset":
+def overlaps(results: RunResults) -> "xarray.Dataset":
     """The inner products among the student's and the teacher's units, as a Dataset.
 
     `Q` is among the student's units and `R` with the teacher's, by start and step; `T` is the teacher's own.

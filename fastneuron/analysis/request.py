@@ -12,7 +12,7 @@ from fastneuron.arguments import checked
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import choice, shown
 
-Window = tuple[float | None, float | None]  # a fit window: the first and the last step to fit
+FitWindow = tuple[float | None, float | None]  # the first and the last step to fit
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Request:
     """The arguments of `fit_rate`, checked. None leaves a choice to the data."""
 
     loss: str | None = None
-    window: Window | None = None
+    window: FitWindow | None = None
     law: str | None = None
     exponent: float | None = None
     of: str | None = None

@@ -13,7 +13,7 @@ from fastneuron.analysis.fitting import Fitted, fit_each
 from fastneuron.analysis.pooling import Tally, rate_of
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.records import Stages
-from fastneuron.analysis.request import Request, Window
+from fastneuron.analysis.request import FitWindow, Request
 from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
 from fastneuron.analysis.starts import REMARKS
 from fastneuron.analysis.subjects import Subject
@@ -92,7 +92,7 @@ def fit_rate(
     results: Results,
     *,
     loss: str | None = None,
-    window: Window | None = None,
+    window: FitWindow | None = None,
     law: str | None = None,
     exponent: float | None = None,
     of: str | None = None,
@@ -138,7 +138,7 @@ def fit_starts(
     results: Results,
     *,
     loss: str | None = None,
-    window: Window | None = None,
+    window: FitWindow | None = None,
     law: str | None = None,
     exponent: float | None = None,
     of: str | None = None,
@@ -164,7 +164,7 @@ def fit_stages(
     results: Results,
     *,
     loss: str | None = None,
-    window: Window | None = None,
+    window: FitWindow | None = None,
     law: str | None = None,
     exponent: float | None = None,
     of: str | None = None,

@@ -19,7 +19,7 @@ from fastneuron.store import Result, read_result
 from fastneuron.store.reading import in_batches, is_collected, lazy_arrays, opened, read_array
 from fastneuron.store.stacking import PADDED
 from fastneuron.store.unstacking import as_dataset, is_sweep, runs_of
-from fastneuron.sweep.folder import Sweep, describe
+from fastneuron.sweep.folder import Sweep, coordinates_text
 from fastneuron.sweep.reading import runs_in_file, runs_in_folder
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def _in_cell(coordinates: Coordinates, call: Callable[[Any], Returned], run: Any
     except BadInput as error:
         if not coordinates:
             raise
-        cell = describe(without_seed(coordinates) or coordinates)
+        cell = coordinates_text(without_seed(coordinates) or coordinates)
         raise BadInput(f"in the cell {cell}: {error}") from None
 
 

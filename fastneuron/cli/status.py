@@ -39,7 +39,7 @@ def status(path: str, as_json: bool, unfinished: bool) -> None:
 
 def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
     """One line for a single run. For a sweep, a line for each cell, with any failure, and then a total."""
-    from fastneuron.sweep.folder import describe
+    from fastneuron.sweep.folder import coordinates_text
 
     if not found.cells[0].coordinates:
         starts = f"; starts: {counted(found.cells[0].outcomes)}" if found.cells[0].outcomes else ""
@@ -47,7 +47,7 @@ def _lines(found: "Status", unfinished: bool) -> Iterator[str]:
         return
     for cell in found.cells:
         if not unfinished or cell.state != "done":
-            yield f"{cell.state:11} {_percent(cell.progress):>4}  {describe(cell.coordinates)}"
+            yield f"{cell.state:11} {_percent(cell.progress):>4}  {coordinates_text(cell.coordinates)}"
         if cell.reason:
             yield f"{'':18}reason: {cell.reason}"
         if cell.log:

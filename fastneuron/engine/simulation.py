@@ -163,13 +163,13 @@ class Simulation:
             return ReducedSource(self._reduced, self.threads, self.ranks.size, budget)
         if has_small_batches(self._spec):
             return BatchSource(self._spec, samples, self.threads, budget)
-        workspace = Workspace.plan(self._spec, samples, self.threads, budget, self._peers.size)
+        workspace = Workspace.fitted(self._spec, samples, self.threads, budget, self._peers.size)
         if self._peers.size > 1:
             return RemoteSource(self._spec, samples, workspace, ThreadPasses(), self._peers)
         return SampledSource(self._spec, samples, workspace)
 
     @property
-    def plan(self) -> object:
+    def common_choices(self) -> object:
         """The choices that must be equal on all ranks, to compare them. Unequal memory can change them."""
         source, peers = self._source, self._peers.size
         if peers > 1 and isinstance(source, RemoteSource):

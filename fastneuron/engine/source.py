@@ -18,9 +18,7 @@ class Order(NamedTuple):
 
     due: Integers  # (start, row): their steps; (1, row) if all starts share them
     wanted: Integers  # (start): how many of those
-    rows: (
-        Floats  # (start, row, ·): the room for them. A row is the numbers of `Recorded`, and then the point.
-    )
+    rows: Floats  # (start, row, ·): their room. A row is the numbers of `Recorded`, and then the point.
 
 
 class Rows(NamedTuple):

@@ -22,6 +22,7 @@ from fastneuron.kernels.descent.starts import BLOWN_UP, Shape, trajectory_fields
 from fastneuron.kernels.descent.step import Stepping, take_step
 from fastneuron.kernels.descent.update import ByNumber, ByRun, Update
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
+from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import aligned_zeros
 from fastneuron.kernels.simd.structs import Code, Constant, Part, Records, as_struct
@@ -48,8 +49,8 @@ def check_steps_taken(spec: Spec, state: State) -> None:
         for t in np.unique(state["step"][state["status"] == BLOWN_UP]):
             if t > 0 and math.isnan(factor_at(schedule, t)):
                 raise FastneuronError(
-                    f"descent.schedule is negative, infinite or undefined at t = {t:.0f}; "
-                    "change it, and run anew with --overwrite"
+                    f"descent.schedule is negative, infinite or undefined at t = {t:.0f}",
+                    "change it, and choose another output",
                 )
 
 
@@ -118,8 +119,7 @@ class Stepper:
 
     def _update_for(self, starts: Records) -> Update:
         """The quicker of the two updates that read the gradient from these records."""
-        has_lanes = starts.array["step"].ndim > 1
-        if isinstance(self.shape.dim, Constant) or has_lanes:
+        if isinstance(self.shape.dim, Constant) or _has_lanes(starts):
             return self.by_number()
         (weights, biases, outputs), length = self._learned, starts.array["point"].shape[-1]
         decays = np.full(length, np.nan)
@@ -167,16 +167,44 @@ def _place_of(starts: Records, name: str, values: Floats) -> Floats:
     return starts.array[name][tuple(map(slice, values.shape))]
 
 
+def _has_lanes(starts: Records) -> bool:
+    return starts.array["step"].ndim > 1
+
+
 def put_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
-    """Copy these fields into records without lanes."""
+    """Copy these fields into the first records, or into the first lanes if the records have lanes."""
+    if _has_lanes(starts):
+        put_lanes(starts, fields, np.arange(len(fields["point"])))
+        return
     for name, values in fields.items():
         _place_of(starts, name, values)[...] = values
 
 
 def take_starts(starts: Records, fields: Mapping[str, Floats]) -> None:
-    """Copy the records back into these fields, in place."""
+    """The reverse of `put_starts`: copy the records back into these fields, in place."""
+    has_lanes = _has_lanes(starts)
     for name, values in fields.items():
-        values[...] = _place_of(starts, name, values)
+        values[...] = from_lanes(starts, name, len(values)) if has_lanes else _place_of(starts, name, values)
+
+
+def put_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
+    """Put the chosen starts' `fields` into the first lanes. Spare lanes repeat the last, but want no step."""
+    lanes = chosen.take(np.arange(tiles_for(len(chosen)) * LANES), mode="clip").reshape(-1, LANES)
+    for name, values in fields.items():
+        starts.array[name] = np.moveaxis(values[lanes], 1, -1)
+    starts.array["due"][-1, len(chosen) % LANES or LANES :] = -1
+
+
+def take_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
+    """The reverse of `put_lanes`: copy the first lanes into the chosen starts' `fields`."""
+    for name, values in fields.items():
+        values[chosen] = from_lanes(starts, name, len(chosen))
+
+
+def from_lanes(starts: Records, name: str, count: int) -> Floats:
+    """One field of the first `count` lanes, with the starts along the first axis."""
+    values = np.moveaxis(starts.array[name], -1, 1)
+    return values.reshape(len(values) * LANES, *values.shape[2:])[:count]
 
 
 def run_workers(jobs: Sequence[tuple[Worker, Integers]], pool: Pool) -> None:

@@ -29,9 +29,6 @@ class ComplexTerm(NamedTuple):
         return complex(self.re, self.im)
 
 
-Pair = ComplexTerm
-
-
 def add(left: ComplexTerm, right: ComplexTerm) -> ComplexTerm:
     return ComplexTerm(*map(graph.add, left, right))
 

@@ -162,7 +162,7 @@ def _make_together(
         spec = spec or Spec.from_toml(call.spec_text)
         simulation = _SharedSimulation(spec, call.threads or least_threads, call.device, ranks, memory, gpu)
         simulation.signals = stop
-        answer = version("fastneuron"), LANES, simulation.data_digest, simulation.plan
+        answer = version("fastneuron"), LANES, simulation.data_digest, simulation.common_choices
     except Exception as error:
         answer = error if isinstance(error, FastneuronError) else FastneuronError(reason_of(error))
     answers = ranks.from_all(answer)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from fastneuron.exceptions import BadInput
-from fastneuron.spec import Overrides, Source, Spec
+from fastneuron.spec import Overrides, Spec, SpecSource
 from fastneuron.spec.source import LARGEST_FILE, flatten, read_overrides
 
 
@@ -20,7 +20,7 @@ class Wish(NamedTuple):
     keys: dict[str, str]  # of a dict, and of the overrides
 
     @classmethod
-    def of(cls, spec: Source | Spec, overrides: Overrides) -> Self:
+    def of(cls, spec: SpecSource | Spec, overrides: Overrides) -> Self:
         """The wish for these arguments of `run`.
 
         Bad ones do not raise, since the other ranks would wait forever. A pipe is left for the run to read.

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fastneuron.analysis.rate import Rate, curve_name
-from fastneuron.analysis.request import Request, Window
+from fastneuron.analysis.request import FitWindow, Request
 from fastneuron.analysis.results import rate_and_laws, rates_of
 from fastneuron.analysis.scaling import Scaling
 from fastneuron.analysis.sources import Coordinates, Results, holds_sweep, subjects_of, without_seed
@@ -28,7 +28,7 @@ def plot(
     out: str | os.PathLike[str] | None = None,
     *,
     loss: str | None = None,
-    window: Window | None = None,
+    window: FitWindow | None = None,
     law: str | None = None,
     exponent: float | None = None,
     of: str | None = None,

@@ -21,7 +21,7 @@ from fastneuron.slurm.script import batch_script, sbatch_options
 from fastneuron.store.lock import writer_lock
 from fastneuron.store.rawfile import explained_write_errors
 from fastneuron.sweep.allotting import largest_first
-from fastneuron.sweep.folder import Cell, Sweep, describe, write_whole
+from fastneuron.sweep.folder import Cell, Sweep, coordinates_text, write_whole
 from fastneuron.sweep.grid import fingerprint
 from fastneuron.sweep.status import fault_of
 from fastneuron.sweep.update import fitted_to_folder, install, unfinished
@@ -78,7 +78,7 @@ def _warn_of_unusable_files(cells: list[Cell]) -> None:
     """Name the cells that will fail for their files, so that the user need not wait in the queue for it."""
     for cell in cells:
         if fault := fault_of(cell):
-            logger.warning("The cell %s will fail: %s", describe(cell.coordinates), fault)
+            logger.warning("The cell %s will fail: %s", coordinates_text(cell.coordinates), fault)
 
 
 def _wait_for(sweep: Sweep) -> None:

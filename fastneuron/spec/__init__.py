@@ -5,7 +5,7 @@ Begin with `tables.py`, which declares the keys, and then `resolved.py`, which t
 """
 
 from fastneuron.spec.resolved import Spec, load_spec
-from fastneuron.spec.source import Overrides, Source
+from fastneuron.spec.source import Overrides, SpecSource
 from fastneuron.spec.tables import KEYS, Kind
 
-__all__ = ["KEYS", "Kind", "Overrides", "Source", "Spec", "load_spec"]
+__all__ = ["KEYS", "Kind", "Overrides", "Spec", "SpecSource", "load_spec"]

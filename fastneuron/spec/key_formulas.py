@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 from fastneuron.exceptions import BadInput
 from fastneuron.formulas import FormulaError, read_formula
 from fastneuron.formulas.graph import Node
-from fastneuron.formulas.pairs import Pair
+from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.reading import variables_in, with_numbers
 from fastneuron.spec.tables import KEYS, suggestion_for
 from fastneuron.spec.values import looks_like_formula, shown
 
-Keys = dict[str, Any]
+Keys = dict[str, Any]  # a spec's values, by their dotted keys
 
 _SCHEDULE = "descent.schedule"  # It is the one key that is text and yet may name others.
 
@@ -145,7 +145,7 @@ def _keys_in(key: str, text: str) -> frozenset[str]:
     # A word such as "auto" or "2GB" is left to the key's own reader.
     if keys or (names and (own or looks_like_formula(text))):
         try:
-            read_formula(text, {name: Pair(Node(name)) for name in own | keys}, partial(_advice, key))
+            read_formula(text, {name: ComplexTerm(Node(name)) for name in own | keys}, partial(_advice, key))
         except FormulaError as error:
             raise BadInput(f"{key} {error}") from None
     return keys

@@ -23,7 +23,7 @@ from fastneuron.spec.key_formulas import Idle, worked_out
 from fastneuron.spec.magnitudes import FactsOf, FileFacts
 from fastneuron.spec.source import (
     Overrides,
-    Source,
+    SpecSource,
     flatten,
     overridden,
     parse_toml,
@@ -217,7 +217,7 @@ class Spec(Tables):
         return self.data.mini_batch
 
 
-def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
+def load_spec(source: SpecSource | Spec, overrides: Overrides = ()) -> Spec:
     """The spec of one run, from a dict, a TOML file or a preset's name."""
     keys = keys_of(source, read_overrides(overrides))
     if any(key.startswith("sweep.") for key in keys):
@@ -225,7 +225,7 @@ def load_spec(source: Source | Spec, overrides: Overrides = ()) -> Spec:
     return Spec.from_keys(keys)
 
 
-def keys_of(source: Source | Spec, overrides: Mapping[str, Any]) -> dict[str, Any]:
+def keys_of(source: SpecSource | Spec, overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A source's dotted keys with the overrides applied, less those that a new mode or origin makes idle."""
     keys = source.settings() if isinstance(source, Spec) else overridden({}, read_source(source))
     if (mode := str(overrides.get("data.mode")).lower()) in rules.IDLE_IN_MODE:

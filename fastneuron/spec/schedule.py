@@ -17,7 +17,7 @@ from fastneuron.formulas import read_formula
 from fastneuron.formulas.bounds import Bounds, Flags, bounds_of
 from fastneuron.formulas.graph import Node
 from fastneuron.formulas.operations import Floats
-from fastneuron.formulas.pairs import Pair
+from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.programs import program_of
 from fastneuron.kernels.program import Program
 from fastneuron.spec.values import LARGEST_SCALE, shown
@@ -33,7 +33,7 @@ _AT_ONCE, _ROUNDS = 512, 256  # So many are divided together, so often: enough t
 @lru_cache(1024)
 def schedule_program(text: str) -> Program:
     """The program that gives a schedule's factor from t. A ValueError ends the key's sentence."""
-    value = read_formula(text, {"t": Pair(TIME)})
+    value = read_formula(text, {"t": ComplexTerm(TIME)})
     if value.im != 0:
         raise ValueError("must be real; use re, im or abs of a complex number")
     return program_of([TIME], [value.re])

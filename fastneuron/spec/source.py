@@ -15,14 +15,14 @@ from fastneuron.presets import preset_path
 from fastneuron.spec.tables import TABLES
 from fastneuron.spec.values import is_one_line, shown
 
-Source = Mapping[str, Any] | str | os.PathLike[str]
+SpecSource = Mapping[str, Any] | str | os.PathLike[str]
 Overrides = Mapping[str, Any] | Iterable[str]
 
 LARGEST_FILE = 100_000_000  # characters
 DEEPEST = 8  # lists and tables within each other; a valid spec needs 6
 
 
-def read_source(source: Source) -> dict[str, Any]:
+def read_source(source: SpecSource) -> dict[str, Any]:
     """The dotted keys of a dict, a file or a preset, not yet checked. A key that is "none" holds None."""
     if isinstance(source, Mapping):
         return flatten(source, Path())

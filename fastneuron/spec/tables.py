@@ -169,7 +169,7 @@ class Descent(Table):
         return self.optimizer_used.gain
 
 
-class Record(Table):
+class RecordTable(Table):
     per_decade: Annotated[int, Read(count(1, 10_000))] = 50
     every: Annotated[int | None, Read(count(1, 10**12))] = None
 
@@ -183,7 +183,7 @@ class Tables(Table):
     student: Student = Student()
     data: Data = Data()
     descent: Descent = Descent()
-    record: Record = Record()
+    record: RecordTable = RecordTable()
 
     @classmethod
     def read(cls, keys: Mapping[str, Any]) -> Self:

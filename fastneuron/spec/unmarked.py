@@ -5,10 +5,10 @@ ever changes or grows.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from fastneuron.spec.tables import KEYS, Tables
+from fastneuron.spec.tables import Tables
 
 _SCALE, _STEP = "student.init_scale", "descent.step_size"
 
@@ -24,12 +24,6 @@ def keys_left_unset(spec: Tables) -> frozenset[str]:
     """The keys that hold the default of either release."""
     tried: list[Mapping[str, float | None]] = [*_defaults(spec), omitted_values(spec)]
     return frozenset(key for defaults in tried for key, value in defaults.items() if spec.value(key) == value)
-
-
-def identities(spec: Tables, identity: dict[str, Any], unset: Collection[str]) -> list[dict[str, Any]]:
-    """This identity as each of the two releases had it, with its own defaults for the `unset` keys."""
-    filled = (identity | {key: each[key] for key in each if key in unset} for each in _defaults(spec))
-    return [{key: each[key] for key in KEYS if each.get(key) is not None} for each in filled]
 
 
 def without_omitted(spec: Tables, identity: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -48,7 +49,7 @@ def save(file: RawFile, state: State, serial: int) -> None:
     file.write(SLOTS, [zlib.crc32(words.data, zlib.crc32(serial_word.data)), serial], start=first)
 
 
-def restore(file: h5py.File, spec: Spec, state: State) -> int | None:
+def restore(file: h5py.File, path: Path, spec: Spec, state: State) -> int | None:
     """Copy the latest whole checkpoint into the first starts of `state`, and return its serial number.
 
     `spec` is the file's own, and `state` holds zeros. None means that both slots are damaged.
@@ -61,7 +62,7 @@ def restore(file: h5py.File, spec: Spec, state: State) -> int | None:
     saved = _saved_fields(file, spec, words[2:], wanted)
     if differences := list(_differences(saved, wanted)):
         raise BadInput(
-            f"this result can be read but not continued: its checkpoint {' and '.join(differences)}; "
+            f"{path} can be read but not continued: its checkpoint {' and '.join(differences)}; "
             f"go on with the fastneuron that wrote it ({file.attrs['fastneuron_version']}), "
             "or choose another output"
         )

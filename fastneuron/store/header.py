@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import UnusableFile
 from fastneuron.spec import Spec
 from fastneuron.store.layout import DIVERGED, OUTCOMES, RUN_FORMAT, RUNNING
 from fastneuron.store.reading import opened, read_array
@@ -60,6 +60,6 @@ def header_of(
 ) -> Header:
     """The header from what was read of the file at `path`, which must hold one run."""
     if attrs["format"] != RUN_FORMAT:
-        raise BadInput(f"{path} is a collected sweep, not one run")
+        raise UnusableFile(f"{path} is a collected sweep, not one run")
     text = attrs["spec"]
     return Header(text, stored_spec(text), attrs.get("data_digest"), outcome, rows_done)

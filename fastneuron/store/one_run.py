@@ -20,12 +20,12 @@ from fastneuron.spec import Spec
 from fastneuron.spec.tables import Student, Teacher
 from fastneuron.store.layout import DIVERGED
 from fastneuron.store.reading import Result, opened, read_array, read_dataset
-from fastneuron.store.unstacking import cells_of, is_sweep
+from fastneuron.store.unstacking import is_sweep, loaded_cells
 
 if TYPE_CHECKING:
     import xarray
 
-Results: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
+RunResults: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
 Floats = NDArray[np.float64]
 
 PARTS = ("weights", "output_weights", "phase", "parameter", "bias")  # the names of a model's arrays
@@ -114,7 +114,7 @@ def _check_whole(shape: tuple[int, ...], table: Student | Teacher, spec: Spec) -
 
 
 @contextmanager
-def one_run(results: Results, if_sweep: str) -> Iterator[OneRun]:
+def one_run(results: RunResults, if_sweep: str) -> Iterator[OneRun]:
     """The run in `results`. A sweep of several cells is refused with the words `if_sweep`."""
     if not isinstance(results, str | os.PathLike):
         yield _in_memory(results, if_sweep)
@@ -141,7 +141,7 @@ def _in_memory(results: "xarray.Dataset | Result", if_sweep: str) -> OneRun:
     if not hasattr(dataset, "data_vars"):
         raise BadInput(f"results are a path, or what fastneuron.load gives, not a {type(results).__name__}")
     if is_sweep(dataset):
-        if len(cells := list(islice(cells_of(dataset), 2))) != 1:
+        if len(cells := list(islice(loaded_cells(dataset), 2))) != 1:
             raise BadInput(if_sweep)
         dataset = cells[0][1]
     if lacking := [axis for axis in ("repeat", "step") if axis not in dataset.coords]:

@@ -104,7 +104,7 @@ class Stacked:
 
 
 class Stack:
-    """The plan of a sweep's data set: `arrays` says where each cell's numbers go.
+    """The layout of a sweep's data set: `arrays` says where each cell's numbers go.
 
     `frame` holds all the rest: the attributes, the axes, and the facts of each cell.
     """

@@ -38,7 +38,7 @@ def is_sweep(results: "Result | xarray.Dataset") -> bool:
     return "swept" in results.attrs
 
 
-def cells_of(dataset: "xarray.Dataset") -> Cells:
+def loaded_cells(dataset: "xarray.Dataset") -> Cells:
     """The coordinates and the run of each cell of a loaded result."""
     if not is_sweep(dataset):
         yield {}, dataset

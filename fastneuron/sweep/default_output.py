@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fastneuron.spec import KEYS, Kind, Source, Spec
+from fastneuron.spec import KEYS, Kind, Spec, SpecSource
 from fastneuron.spec.values import rounded
 from fastneuron.sweep.folder import Sweep
 from fastneuron.sweep.grid import split_off_sweep
@@ -17,7 +17,7 @@ def _hashed(keys: dict[str, Any], is_run: bool) -> Path:
     return Path(f"run-{digest}.h5" if is_run else f"sweep-{digest}")
 
 
-def output_from_source(source: Source | Spec, keys: dict[str, Any]) -> Path | None:
+def output_from_source(source: SpecSource | Spec, keys: dict[str, Any]) -> Path | None:
     """The default output in the working folder, if it follows from the source and its keys as given.
 
     A file or a preset gives its own name. A dict with student.start_from gets a hash of its first cell's

@@ -121,7 +121,7 @@ def origin_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("origins/[!.]*.h5"))
 
 
-def describe(coordinates: dict[str, AxisLabel]) -> str:
+def coordinates_text(coordinates: dict[str, AxisLabel]) -> str:
     """A cell's coordinates as messages give them, such as "seed=0, case=wide"."""
     return ", ".join(f"{key}={label_text(label)}" for key, label in coordinates.items())
 

@@ -18,22 +18,21 @@ from pathlib import Path
 from typing import Any
 
 from fastneuron.exceptions import BadInput
-from fastneuron.spec import KEYS, Kind, Overrides, Source, Spec
-from fastneuron.spec.key_formulas import keys_named
+from fastneuron.spec import KEYS, Kind, Overrides, Spec, SpecSource
+from fastneuron.spec.key_formulas import Keys, keys_named
 from fastneuron.spec.magnitudes import FileFacts
 from fastneuron.spec.resolved import keys_of
 from fastneuron.spec.source import overridden, read_overrides
 from fastneuron.spec.tables import Tables, check_known
 from fastneuron.spec.values import is_one_line, rounded, shown
 from fastneuron.store.following import Origins
-from fastneuron.sweep.folder import AxisLabel, Cell, Sweep, describe, label_text
+from fastneuron.sweep.folder import AxisLabel, Cell, Sweep, coordinates_text, label_text
 
 MOST_CELLS = 100_000
-Keys = dict[str, Any]  # a spec's values, by their dotted keys
 
 
-def plan(
-    source: Source | Spec,
+def run_or_sweep(
+    source: SpecSource | Spec,
     overrides: Overrides,
     folder: Path,
     *,
@@ -167,7 +166,7 @@ def _expand(
         keys = base
         for dimension, label in reversed(coordinates.items()):  # A case may unset a whole table.
             keys = overridden(keys, axes[dimension][label])
-        with _located(f"in the cell {describe(coordinates)[:200]}"):
+        with _located(f"in the cell {coordinates_text(coordinates)[:200]}"):
             spec = spec_of(keys)
         derived.update(key for key, value in keys.items() if key not in derived and keys_named(key, value))
         cell = Cell(folder, cell_name(spec.identity(), spec, coordinates), coordinates, spec.to_toml())
@@ -178,7 +177,8 @@ def _expand(
                 cell = replace(cell, name=cell_name(spec.identity() | {"listed": listed}, spec, coordinates))
         if (twin := cells.setdefault(fingerprint(cell.name), cell)) is not cell:
             raise BadInput(
-                f"the cells {describe(twin.coordinates)} and {describe(coordinates)} are the same run; "
+                f"the cells {coordinates_text(twin.coordinates)} and {coordinates_text(coordinates)} "
+                "are the same run; "
                 "remove one of the values from [sweep]"
             )
     dimensions = {key: list(labels) for key, labels in axes.items()}

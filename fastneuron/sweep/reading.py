@@ -19,7 +19,7 @@ from fastneuron.store.reading import (
     lazy_arrays,
     read_dataset,
 )
-from fastneuron.sweep.folder import Cell, Sweep, describe
+from fastneuron.sweep.folder import Cell, Sweep, coordinates_text
 from fastneuron.sweep.status import CellStatus, cell_status
 
 if TYPE_CHECKING:
@@ -42,14 +42,14 @@ def cells_of(results: "xarray.Dataset | str | os.PathLike[str]") -> unstacking.C
             print(coordinates["seed"], run.weights.shape)
     """
     if not isinstance(results, str | os.PathLike):
-        return unstacking.cells_of(results)
+        return unstacking.loaded_cells(results)
     path = checked_path("the result", results)
     if path.is_dir():
         runs = chain.from_iterable(runs_in_folder(Sweep.read(path)))
         return ((coordinates, run.to_xarray()) for coordinates, run in runs)
     if is_collected(path):
         return unstacking.as_datasets(runs_in_file(path))
-    return unstacking.cells_of(read_file(path))
+    return unstacking.loaded_cells(read_file(path))
 
 
 def read_file(path: Path) -> "xarray.Dataset":
@@ -107,7 +107,7 @@ def warn_of_unfinished(labels: Mapping[str, Sequence[Any]], states: Any, path: P
     if not len(unfinished := np.argwhere(states != "done")):
         return
     named = [
-        f"{describe({key: labels[key][n] for key, n in zip(labels, index, strict=True)})} "
+        f"{coordinates_text({key: labels[key][n] for key, n in zip(labels, index, strict=True)})} "
         f"({states[tuple(index)]})"
         for index in unfinished[:_MOST_NAMED]
     ]

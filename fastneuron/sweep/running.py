@@ -20,7 +20,7 @@ from fastneuron.signals import stop_on_signals
 from fastneuron.single_run import RunReport, Simulate
 from fastneuron.store.header import read_header
 from fastneuron.sweep.allotting import Allotment, allot_cores, largest_first
-from fastneuron.sweep.folder import Cell, Sweep, describe
+from fastneuron.sweep.folder import Cell, Sweep, coordinates_text
 from fastneuron.sweep.update import unfinished
 from fastneuron.sweep.worker import Attempt, Failure, Reply, WorkerProcess, carry_out
 
@@ -45,7 +45,7 @@ class SweepReport:
             cell, reason = self.failures[0]
             raise FastneuronError(
                 f"{len(self.failures)} of {len(self.sweep.cells)} cells failed (`fastneuron status` lists "
-                f"them, and {_AGAIN} retries them), first {describe(cell.coordinates)}: {reason}"
+                f"them, and {_AGAIN} retries them), first {coordinates_text(cell.coordinates)}: {reason}"
             )
 
 
@@ -198,7 +198,7 @@ class _Dispatcher:
 
     def _fail(self, cell: Cell, failure: Failure) -> None:
         self.report.failures.append((cell, failure.reason))
-        logger.info("The cell %s failed: %s", describe(cell.coordinates), failure.reason)
+        logger.info("The cell %s failed: %s", coordinates_text(cell.coordinates), failure.reason)
         if not failure.locked:
             with suppress(OSError):  # The disk may be what failed.
                 cell.record_failure(failure.reason, failure.details)

@@ -23,7 +23,7 @@ from fastneuron.sweep.folder import (
     Cell,
     Sweep,
     cell_files,
-    describe,
+    coordinates_text,
     origin_file,
     origin_files,
     write_whole,
@@ -49,8 +49,8 @@ def fitted_to_folder(sweep: Sweep, overwrite: bool) -> Sweep:
     if left_out := [cell for cell in old.cells if cell.name not in kept and cell.file.exists()]:
         _check_same_sweep(old, sweep, left_out)
         logger.info(
-            "%d earlier cells are no longer in the sweep; tsuccessor files stay in %s, and count again "
-            "when tsuccessor values are listed again",
+            "%d earlier cells are no longer in the sweep; their files stay in %s, and count again "
+            "when their values are listed again",
             len(left_out),
             folder / "cells",
         )
@@ -123,7 +123,9 @@ def _check_same_sweep(old: Sweep, new: Sweep, left_out: list[Cell]) -> None:
     for cell in left_out:
         successor = at.get(frozenset(cell.coordinates.items()))
         if successor and (differences := identity_differences(cell.spec, successor.spec)):
-            raise _another_sweep(new, f"in the cell {describe(cell.coordinates)}, {'; '.join(differences)}")
+            raise _another_sweep(
+                new, f"in the cell {coordinates_text(cell.coordinates)}, {'; '.join(differences)}"
+            )
     fixed = (_fixed_keys(old) & _fixed_keys(new)) - new.derived  # A formula's value follows the lists.
     differences = identity_differences(old.cells[0].spec, new.cells[0].spec)
     if differences := [text for text in differences if text.partition(" ")[0] in fixed]:

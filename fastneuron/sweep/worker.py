@@ -62,7 +62,7 @@ class WorkerProcess:
 
     def __init__(self) -> None:
         self.connection, far_end = multiprocessing.Pipe()
-        code = f"from {__name__} import serve; serve({far_end.fileno()})"
+        code = f"from {__name__} import main; main({far_end.fileno()})"
         # The child inherits the mask, so a signal waits until it has its handlers.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
@@ -121,7 +121,7 @@ class _Relay(logging.Handler):
             self._connection.send(record.getMessage())
 
 
-def serve(descriptor: int) -> None:
+def main(descriptor: int) -> None:
     """The worker's main loop: carry out attempts until the connection with this descriptor closes."""
     connection = Connection(descriptor)
     logger = logging.getLogger("fastneuron")

@@ -17,8 +17,9 @@ from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import broadcast, lane_of, lowest_lane, mask_bits
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.primitives import fma, where
-from fastneuron.kernels.simd.rows import address_of, dot, fill_tile
+from fastneuron.kernels.simd.rows import address_of, dot
 from fastneuron.kernels.simd.structs import Record, Struct
+from fastneuron.kernels.simd.transposing import rows_to_tile
 
 
 class Across(Struct):
@@ -55,7 +56,7 @@ def _take_sample(own: Across, sample: int) -> None:
     """
     tiles, terms = own.tiles, own.batches.terms
     dim, last = terms.shape.dim, tiles.shape[1] - 1
-    fill_tile(tiles[0], own.rows[sample], None)
+    rows_to_tile(tiles[0], own.rows[sample], None)
     store(tiles, (0, last), where(load(own.counts, 0) > sample, load(tiles, (0, last)), math.nan))
     for k in range(dim if terms.sigma.lines == 2 else 0):
         store(tiles, (1, k), -load(tiles, (0, dim + k)))

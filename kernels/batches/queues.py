@@ -6,7 +6,7 @@ all starts, so the threads make those together, into one *window* that everyone 
 """
 
 from fastneuron.kernels.passes.making import Maker, Shuffle, batch_at, make_as_rows, put_addresses, put_order
-from fastneuron.kernels.passes.tiles import tiles_holding
+from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load
@@ -113,7 +113,7 @@ def fill_in_order(own: Ordered, queue: int, repeat: int, step: int) -> None:
     shuffle, room = own.shuffle, own.addresses.shape[1] * LANES
     epoch, first, _ = batch_at(shuffle.samples, shuffle.batch, step)
     count = min(room - room % shuffle.batch, shuffle.samples - first)
-    indices = own.maker.indices[: tiles_holding(count)]
+    indices = own.maker.indices[: tiles_for(count)]
     put_order(shuffle, repeat, epoch, first, first + count, indices)
     if len(own.stored):
         put_addresses(own.stored, indices, own.addresses[queue])
@@ -142,7 +142,7 @@ def fill_fresh(own: Fresh, queue: int, repeat: int, step: int) -> None:
     """Make the fresh samples of as many steps as a queue holds; of the window, only this thread's share."""
     rows, batch = own.window if queue == WINDOW else own.made[queue], own.maker.recipe.samples
     steps = min(len(rows) * LANES // batch, own.last_step + 1 - step)
-    tiles = tiles_holding(steps * batch)
+    tiles = tiles_for(steps * batch)
     low, high = share_of(own.thread, tiles, 0) if queue == WINDOW else (0, tiles)
     make_as_rows(own.maker.recipe, step, own.delays[low:], own.indices[low:], own.scratch, rows[low:high])
     _describe(own.contents[queue], repeat, step, steps, steps * batch)

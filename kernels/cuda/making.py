@@ -24,7 +24,7 @@ from fastneuron.kernels.cuda.seating import Seating
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
 from fastneuron.kernels.maths.sector import sector_of
-from fastneuron.kernels.maths.shuffle import Range, permuted
+from fastneuron.kernels.maths.shuffle import ShuffleRange, permuted
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 from fastneuron.kernels.passes.making import batch_at
 from fastneuron.kernels.simd.memory import Array
@@ -44,7 +44,7 @@ class GpuRecipe(NamedTuple):
     from_file: bool  # then all its samples lie at the head of the storage, and mini-batches copy them
     batch: int  # the size of a mini-batch, or 0
     order: Stream  # of the shuffle
-    span: Range  # of its permutation
+    span: ShuffleRange  # of its permutation
     bounds: DeviceArray  # the first sample of each chunk held, and the end
     pieces: int  # of a chunk
     piece_samples: int

@@ -15,7 +15,7 @@ from fastneuron.kernels.simd.rows import dot
 from fastneuron.kernels.simd.structs import Part, Records, Struct, call, method
 
 
-class Coordinates(Struct):
+class CoordinateRows(Struct):
     """How weights lie in rows of lanes, which is all that an inner product needs to know."""
 
     dim: int  # So many rows hold the weights' real parts, and as many their imaginary parts.
@@ -24,7 +24,7 @@ class Coordinates(Struct):
 
 
 @inlined
-def _long_dot(coordinates: Coordinates, left: Array, right: Array) -> Real:
+def _long_dot(coordinates: CoordinateRows, left: Array, right: Array) -> Real:
     """The dot product of the first `dim` rows of two arrays, with the same bits whether spread or not."""
     if coordinates.is_spread:
         return broadcast(dot(flat(left), flat(right), coordinates.dim * LANES))
@@ -32,7 +32,7 @@ def _long_dot(coordinates: Coordinates, left: Array, right: Array) -> Real:
 
 
 @inlined
-def real_inner(coordinates: Coordinates, left: Array, right: Array) -> Real:
+def real_inner(coordinates: CoordinateRows, left: Array, right: Array) -> Real:
     """Re Σ left·conj(right), which is the dot product of all 2d real numbers."""
     dim = coordinates.dim
     if right.ndim == 2:  # noqa: SIM102  (Numba drops this branch only if the test stands alone.)
@@ -45,7 +45,7 @@ def real_inner(coordinates: Coordinates, left: Array, right: Array) -> Real:
 
 
 @inlined
-def complex_inner(coordinates: Coordinates, left: Array, right: Array) -> Complex:
+def complex_inner(coordinates: CoordinateRows, left: Array, right: Array) -> Complex:
     """Σ left·conj(right)."""
     dim = coordinates.dim
     if right.ndim == 2:  # noqa: SIM102

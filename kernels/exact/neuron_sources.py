@@ -6,7 +6,7 @@ are the three numbers P, Q and ρ. `NeuronPair` takes weights in any coordinates
 
 from fastneuron.kernels.descent.loop import READY
 from fastneuron.kernels.descent.starts import replaced
-from fastneuron.kernels.exact.coordinates import Coordinates, complex_inner, real_inner
+from fastneuron.kernels.exact.coordinates import CoordinateRows, complex_inner, real_inner
 from fastneuron.kernels.exact.neuron_loss import Position, neuron_slopes, size_of
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, phase_of
 from fastneuron.kernels.maths.elementary import larger
@@ -85,7 +85,7 @@ class NeuronPair(Struct):
     """A student of one unit in each lane, and a teacher of one unit."""
 
     starts: Records
-    coordinates: Coordinates
+    coordinates: CoordinateRows
     scales: Array  # (2d), with lanes if a start is spread
     teacher: Array  # (·, LANES): its unit, with scaled weights
     size: float  # the squared length of those weights

@@ -6,7 +6,7 @@ m_a·m_b·B_ab. Each unit is first *prepared*: written as the direction of its s
 PROFILE rows. Its *sums* then collect Σ_b m_b·∂B_ab, from which its gradient follows.
 """
 
-from fastneuron.kernels.exact.coordinates import Coordinates, complex_inner, real_inner
+from fastneuron.kernels.exact.coordinates import CoordinateRows, complex_inner, real_inner
 from fastneuron.kernels.exact.overlap import PER_TURN, Phase, corner_overlap, phase_of, planar_overlap
 from fastneuron.kernels.maths.elementary import angle_of, larger
 from fastneuron.kernels.maths.unit import COLLAPSED_SIZE, OUTPUT, PARAMETER, add_weight_terms
@@ -27,7 +27,7 @@ class Pairs(Struct):
     """The prepared units of a student and its teacher, with scratch. Each thread has its own."""
 
     width: int  # the student's
-    coordinates: Coordinates
+    coordinates: CoordinateRows
     real_units: int  # how many of `units` are known to be real, from the first on
     scales: Array  # (2d), with lanes if a start is spread
     teacher_loss: float  # the share of the loss from the pairs within the teacher

@@ -23,9 +23,6 @@ class ShuffleRange(NamedTuple):
     low_bits: np.uint64
 
 
-Range = ShuffleRange
-
-
 def range_for(count: int) -> ShuffleRange:
     """A range that holds `count` numbers and few more, with halves of about equal length."""
     low_bits = max(1, (count - 1).bit_length() // 2)

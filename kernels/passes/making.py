@@ -8,14 +8,15 @@ import numpy as np
 
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.generator import Stream, finished_label, normal_pair, random_words, uniform_pair
-from fastneuron.kernels.maths.shuffle import Range, choose, mixed, permuted, turns_for
+from fastneuron.kernels.maths.shuffle import ShuffleRange, choose, mixed, permuted, turns_for
 from fastneuron.kernels.passes.tiles import blank_from, output_at
 from fastneuron.kernels.simd.compiling import inlined, kernel, portable
 from fastneuron.kernels.simd.lanes import LANES, count_from, mask_bits, seldom
 from fastneuron.kernels.simd.memory import Array, flat, load, store
 from fastneuron.kernels.simd.primitives import as_word, where
-from fastneuron.kernels.simd.rows import address_of, fetch_row, fill_rows, fill_tile
+from fastneuron.kernels.simd.rows import address_of, fetch_row
 from fastneuron.kernels.simd.structs import Struct
+from fastneuron.kernels.simd.transposing import rows_to_tile, tile_to_rows
 
 _TILES_AHEAD = 2  # Stored samples are fetched so long before they are copied.
 
@@ -47,7 +48,7 @@ class Shuffle(Struct):
     """The orders in which mini-batches visit a data set."""
 
     stream: Stream
-    span: Range  # of the permutation, which may exceed the samples
+    span: ShuffleRange  # of the permutation, which may exceed the samples
     samples: int
     batch: int
 
@@ -162,7 +163,7 @@ def make_mini_batch(batches: BatchMaker, repeat: int, step: int, first_tile: int
         for lane in range(LANES):
             fetch_row(load(indices, (tile, lane)), 1)
     for tile in range(len(tiles)):
-        fill_tile(tiles[tile], indices[tile], indices[min(tile + _TILES_AHEAD, len(tiles) - 1)])
+        rows_to_tile(tiles[tile], indices[tile], indices[min(tile + _TILES_AHEAD, len(tiles) - 1)])
     blank_from(tiles, min(end - first, len(tiles) * LANES))
 
 
@@ -173,7 +174,7 @@ def make_as_rows(recipe: Recipe, batch: int, delays: Array, indices: Array, room
         block = room[: len(rows) - first]
         make_indexed(recipe, batch, delays[first:], indices[first:], block)
         for tile in range(len(block)):
-            fill_rows(rows[first + tile], block[tile])
+            tile_to_rows(rows[first + tile], block[tile])
 
 
 @kernel

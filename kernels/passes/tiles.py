@@ -33,9 +33,6 @@ def tiles_for(samples: int) -> int:
     return (samples + LANES - 1) >> _LANE_BITS
 
 
-tiles_holding = tiles_for
-
-
 @portable
 def first_tile_of(chunk: int, chunks: int, samples: int) -> int:
     """Where a chunk begins, if so many samples are cut into `chunks`. It ends where the next one begins."""

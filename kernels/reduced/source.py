@@ -7,7 +7,7 @@ are summed by chunks, which threads may divide. The two round differently, so th
 from fastneuron.kernels.descent.loop import ASKS_THREADS, NOTHING, READY
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import replaced
-from fastneuron.kernels.passes.tiles import tiles_holding
+from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.passes.work import aim
 from fastneuron.kernels.reduced.draws import REPEAT, STEP
 from fastneuron.kernels.reduced.outside import fill_outside
@@ -100,7 +100,7 @@ def sum_chunks(chunks: Chunks, index: int, low: int, high: int) -> bool:
     Each chunk gets a row of `work.totals`: the `used` sums, and then the squared residuals.
     """
     start, work, block, used = chunks.starts[index], chunks.work[index], chunks.block, chunks.used
-    tiles, count = tiles_holding(chunks.sums.columns.batch), len(work.totals)
+    tiles, count = tiles_for(chunks.sums.columns.batch), len(work.totals)
     store(chunks.at, REPEAT, work.repeat)
     store(chunks.at, STEP, start.step)
     for chunk in range(low, high):

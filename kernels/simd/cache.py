@@ -38,7 +38,7 @@ _KEPT_SECONDS = 30 * _DAY  # after a file's last use
 _PRUNING_SECONDS = 2.0  # A process stops pruning after this time, and leaves the rest to the next one.
 _LARGEST_BYTES = 2**26  # No entry is nearly as large.
 
-# A draft is an entry that is still being written. Releases up to 0.3 named it by a dot and a UUID alone.
+# A draft is an entry that is still being written. Releases up to 0.2 named it by a dot and a UUID alone.
 _DRAFT_PREFIX = ".fastneuron-draft-"
 _DRAFT = re.compile(re.escape(_DRAFT_PREFIX) + "[0-9a-f]{32}")
 _ENTRY_OR_OLD_DRAFT = re.compile(r"([\w.<>]+-|\.)[0-9a-f]{32}")
@@ -109,7 +109,7 @@ def _delete_if_stale(path: Path, cutoff: float) -> None:
     holding a pickle of Numba's behind the right checksum.
     """
     found = path.lstat()
-    # Releases up to 0.3 do not mark what they use, so an access time counts too, where there is one.
+    # Releases up to 0.2 do not mark what they use, so an access time counts too, where there is one.
     last_use = max(found.st_mtime, found.st_atime)
     if last_use >= cutoff or not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST_BYTES:
         return

@@ -24,9 +24,6 @@ from fastneuron.kernels.simd.memory import (
     emit_prefetch,
 )
 from fastneuron.kernels.simd.registers import REGISTER_TYPE, ZEROS, Arguments, add_product, run_at
-from fastneuron.kernels.simd.transposing import rows_to_tile, tile_to_rows
-
-fill_tile, fill_rows = rows_to_tile, tile_to_rows
 
 # A dot product with more columns is summed in pieces, so that the rows of a block stay in the first cache.
 # For one sample the pieces are shorter, so that the core can begin one while it waits for the last one's sum.

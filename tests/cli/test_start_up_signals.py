@@ -56,7 +56,7 @@ def test_a_sweep_is_not_overwritten_after_a_ctrl_c_that_came_during_an_import():
 def test_a_slurm_task_that_is_warned_during_its_imports_asks_to_be_requeued():
     submission = fn.submit({}, "out", dry_run=True).folder
     submission.mkdir(parents=True)
-    fn.sweep.grid.plan({"sweep": {"seed": [0]}}, (), Path("out")).write(submission / "task-0.json")
+    fn.sweep.grid.run_or_sweep({"sweep": {"seed": [0]}}, (), Path("out")).write(submission / "task-0.json")
     options = "--job=41", "--task=0", "--device=cpu", "--max-requeues=0"
     ended, said = signalled("fastneuron.slurm.task", "click", [signal.SIGUSR1], submission, *options)
     assert ended == 75 and "Not requeued (--max-requeues is 0)" in said, said

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 import fastneuron as fn
-from fastneuron.analysis.scaling.law import Point
+from fastneuron.analysis.scaling.law import ScalingPoint
 from fastneuron.cli import main
 from fastneuron.engine import Simulation
 from fastneuron.paper import answers, claims, report
@@ -76,7 +76,7 @@ def test_intervals_are_students():
 
 def test_a_scaling_law_that_bends_agrees_only_if_all_its_slopes_do():
     points = tuple(
-        Point(x, x, 1, 1, 1, slope, 8, 0, 0, 0, True) for x, slope in enumerate([np.nan, 0.5, 1.5])
+        ScalingPoint(x, x, 1, 1, 1, slope, 8, 0, 0, 0, True) for x, slope in enumerate([np.nan, 0.5, 1.5])
     )
     law = fn.Scaling(of="floor", against="data.dim", exponent=1, interval=(0.99, 1.01), points=points)
     verdicts = [

@@ -11,7 +11,7 @@ from fastneuron.sample_file import SampleFile
 from fastneuron.spec import load_spec
 from fastneuron.spec.magnitudes import FileFacts
 from fastneuron.spec.response import Unit
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from tests.support.paths import ROOT
 from tests.support.random_specs import ACTIVATIONS, last_losses, random_activation_keys, random_keys
 
@@ -219,9 +219,9 @@ def test_a_sweep_reads_its_file_once_for_all_steps_and_not_at_all_for_a_given_on
         "data.file": tmp_path / "own.npz",
         "sweep": {"seed": range(5), "student.kind": ["real", "complex"]},
     }
-    plan(keys, ["descent.step_size=0.1"], tmp_path)
+    run_or_sweep(keys, ["descent.step_size=0.1"], tmp_path)
     assert not readings
-    plan(keys, (), tmp_path)
+    run_or_sweep(keys, (), tmp_path)
     assert len(readings) == 1
 
 

@@ -6,7 +6,7 @@ import pytest
 import fastneuron as fn
 from fastneuron.spec import Spec
 from fastneuron.sweep.folder import Sweep
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from fastneuron.sweep.update import fitted_to_folder, install
 from tests.support.without_workers import cells_run_here  # noqa: F401
 
@@ -27,7 +27,7 @@ def step_of(path):
 
 def steps_laid(folder, lists, **keys):
     """Make the folder a sweep's, without running it. Gives each cell's step size."""
-    install(fitted_to_folder(plan(TINY | keys | {"sweep": lists}, (), folder), False), False)
+    install(fitted_to_folder(run_or_sweep(TINY | keys | {"sweep": lists}, (), folder), False), False)
     return [cell.spec.descent.step_size for cell in Sweep.read(folder).cells]
 
 

@@ -9,7 +9,7 @@ import pytest
 import fastneuron as fn
 from fastneuron.spec import KEYS, Spec, load_spec
 from fastneuron.sweep.folder import Sweep
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from tests.support.without_workers import cells_run_here  # noqa: F401
 
 NETWORK = {"student.kind": "network"}
@@ -156,7 +156,7 @@ def test_lists_cases_and_overrides_take_formulas(tmp_path):
     ]
     spec = {"sweep": {"data.dim": [2, "2**2"], "cases": cases}}
     overrides = ["sweep.data.samples=[max(4*data.dim,1),data.dim**2]", "repeats=data.samples/2"]
-    sweep = plan(spec, overrides, tmp_path)
+    sweep = run_or_sweep(spec, overrides, tmp_path)
     assert sweep.dimensions["data.dim"] == [2, 4]
     assert sweep.dimensions["data.samples"] == ["max(4*data.dim,1)", "data.dim**2"]
     assert [cell.spec.repeats for cell in sweep.cells[::2]] == [4, 2, 8, 8]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from fastneuron.exceptions import BadInput
 from fastneuron.presets import preset_path, preset_paths, summary
 from fastneuron.spec import KEYS, Kind, Spec, load_spec
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -55,7 +55,7 @@ def test_the_template_shows_every_key_and_the_defaults():
 
 @pytest.mark.parametrize("name", preset_paths())
 def test_presets_are_valid_and_described(name, tmp_path):
-    plan(name, (), tmp_path)
+    run_or_sweep(name, (), tmp_path)
     assert preset_path(name).read_text().startswith(f"# {summary(preset_path(name))}")
 
 
@@ -195,7 +195,7 @@ def test_overriding_the_mode_leaves_out_the_keys_of_samples(tmp_path):
     base = {"seed": 3, "data": {"samples": 10, "noise": 1}, "descent": {"edge_window": 0.1}}
     assert load_spec(base, exact) == load_spec(load_spec(base), exact) == load_spec({"seed": 3}, exact)
     sweep = {"data.samples": [1, 2], "seed": [0, 1], "cases": [{"name": "a", "data.noise": 1}]}
-    assert plan({"sweep": sweep}, exact, tmp_path).dimensions == {"seed": [0, 1], "case": ["a"]}
+    assert run_or_sweep({"sweep": sweep}, exact, tmp_path).dimensions == {"seed": [0, 1], "case": ["a"]}
     assert load_spec("complex-learns-real", exact).data.mode == "population"
     for source, more in [(base, ["data.samples=10"]), ({"teacher.bias": 1}, []), ({"data.file": "a.h5"}, [])]:
         with pytest.raises(BadInput, match="does not apply in population mode"):
@@ -260,7 +260,7 @@ def check_one_line(error):
 @given(st.dictionaries(any_key, anything, max_size=3))
 def test_any_keys_give_a_plan_or_one_line(keys):
     try:
-        plan(keys, (), None)
+        run_or_sweep(keys, (), None)
     except BadInput as error:
         check_one_line(error)
 
@@ -269,7 +269,7 @@ def test_any_keys_give_a_plan_or_one_line(keys):
 @given(any_key, st.text() | st.text('[]{}",=.1e-pi* \n'))
 def test_any_override_gives_a_plan_or_one_line(key, text):
     try:
-        plan({}, [f"{key}={text}"], None)
+        run_or_sweep({}, [f"{key}={text}"], None)
     except BadInput as error:
         check_one_line(error)
 

@@ -5,6 +5,7 @@ import json
 import shutil
 import tomllib
 import zlib
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -57,7 +58,7 @@ def restored(fields, state_type):
         file.attrs["fastneuron_version"] = "0.2.0"
         file[checkpoint.SLOTS] = np.insert(words, 0, zlib.crc32(words.data))[None]
         file[checkpoint.SLOTS].attrs["fields"] = json.dumps(fields)
-        assert checkpoint.restore(file, toy_spec(repeats=1), state) == 1
+        assert checkpoint.restore(file, Path("a.h5"), toy_spec(repeats=1), state) == 1
     return state
 
 

@@ -12,7 +12,7 @@ import pytest
 import fastneuron as fn
 from fastneuron.spec import KEYS, Spec, load_spec
 from fastneuron.spec.tables import Key, Kind
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from tests.support.paths import DATA
 from tests.support.toy_simulation import contents
 from tests.support.without_workers import cells_run_here  # noqa: F401
@@ -96,7 +96,7 @@ def test_cells_have_their_released_names_also_when_a_key_is_added(keys, name, mo
     monkeypatch.setitem(KEYS, "descent.added", Key(Kind.IDENTITY, "plain", str, False))
     monkeypatch.setattr(type(load_spec({}).descent), "added", "plain", raising=False)
     assert load_spec(keys).settings()["descent.added"] == "plain"
-    assert plan(keys | {"sweep.seed": [1]}, (), Path()).cells[0].name == name
+    assert run_or_sweep(keys | {"sweep.seed": [1]}, (), Path()).cells[0].name == name
 
 
 def test_a_key_that_a_stored_spec_lacks_means_what_it_meant():

@@ -11,7 +11,7 @@ from fastneuron import single_run
 from fastneuron.sample_file import digest_of
 from fastneuron.spec import load_spec
 from fastneuron.store import read_result
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 
 
 class ToySimulation:
@@ -126,7 +126,7 @@ def contents(folder):
 def toy_sweep(folder, lists, run=None, **keys):
     """A sweep's folder in which the cells numbered in `run`, by default all, are done."""
     source = {"repeats": 3, "descent": {"steps": 13}, "record": {"every": 2}, "sweep": lists}
-    sweep = plan(source, {key.replace("__", "."): value for key, value in keys.items()}, folder)
+    sweep = run_or_sweep(source, {key.replace("__", "."): value for key, value in keys.items()}, folder)
     sweep.write()
     for number in range(len(sweep.cells)) if run is None else run:
         single_run.run_single(sweep.cells[number].spec, sweep.cells[number].file)

@@ -9,13 +9,13 @@ import pytest
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import load_spec
 from fastneuron.sweep.folder import Sweep
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 
 CASES = [{"name": "wide", "student": {"kind": "network", "width": 64}}, {"name": "none"}]
 
 
 def expand(sweep, overrides=(), **base):
-    return plan(base | {"sweep": sweep}, overrides, Path("out"))
+    return run_or_sweep(base | {"sweep": sweep}, overrides, Path("out"))
 
 
 def names(sweep):
@@ -100,7 +100,7 @@ def test_refusals(sweep, words):
 
 
 def test_the_manifest_keeps_the_sweep(tmp_path):
-    sweep = plan({"sweep": {"student.bias": [False, True], "cases": CASES}}, (), tmp_path)
+    sweep = run_or_sweep({"sweep": {"student.bias": [False, True], "cases": CASES}}, (), tmp_path)
     with pytest.raises(BadInput, match="not a sweep's folder"):
         Sweep.read(tmp_path)
     sweep.write()

@@ -15,7 +15,7 @@ from fastneuron.store import read_result
 from fastneuron.store.lock import writer_lock
 from fastneuron.sweep.allotting import allot_cores
 from fastneuron.sweep.folder import Sweep
-from fastneuron.sweep.grid import plan
+from fastneuron.sweep.grid import run_or_sweep
 from fastneuron.sweep.update import fitted_to_folder, install
 from fastneuron.sweep.worker import Attempt, WorkerProcess
 from tests.support.slurm_cluster import wait_until
@@ -60,7 +60,7 @@ def test_a_sweep_grows_and_its_cells_equal_single_runs(tmp_path):
 
 
 def test_a_failed_cell_is_reported_and_a_locked_one_left_alone(tmp_path):
-    sweep = plan(over(seed=[0, 1, 2]), (), tmp_path)
+    sweep = run_or_sweep(over(seed=[0, 1, 2]), (), tmp_path)
     damaged, locked, _ = sweep.cells
     damaged.file.parent.mkdir()
     damaged.file.write_text("not HDF5")
@@ -132,7 +132,7 @@ def test_a_worker_plans_within_the_memory_of_each_job_and_stores_none_of_it(tmp_
 
 def lay(folder, spec, *overrides, overwrite=False):
     """Put a sweep into a folder, with a stand-in for each result."""
-    sweep = fitted_to_folder(plan(spec, overrides, folder), overwrite)
+    sweep = fitted_to_folder(run_or_sweep(spec, overrides, folder), overwrite)
     install(sweep, overwrite)
     (folder / "cells").mkdir(exist_ok=True)
     new = [cell.coordinates for cell in sweep.cells if not cell.file.exists()]
@@ -214,7 +214,7 @@ def test_a_device_that_cannot_run_the_sweep_stops_it_before_any_write(tmp_path):
     ],
 )
 def test_cores_and_memory_are_shared_out(lists, cores, gigabytes, threads, tmp_path):
-    allotments = allot_cores(plan(over(**lists), (), tmp_path).cells, cores, gigabytes * 10**9)
+    allotments = allot_cores(run_or_sweep(over(**lists), (), tmp_path).cells, cores, gigabytes * 10**9)
     assert [each.threads for each in allotments] == threads
     samples = [each.cell.spec.data.samples for each in allotments]
     assert samples == sorted(samples, reverse=True)

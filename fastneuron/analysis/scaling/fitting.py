@@ -17,7 +17,7 @@ from fastneuron.analysis.scaling.arranging import (
     series_of,
     varying_keys,
 )
-from fastneuron.analysis.scaling.law import Point, Scaling
+from fastneuron.analysis.scaling.law import Scaling, ScalingPoint
 from fastneuron.analysis.scaling.measures import Measure, MeasuredRun, measure_of
 from fastneuron.analysis.scaling.resampling import Estimate, Resamples
 from fastneuron.analysis.sources import Results, check_one_loss, holds_sweep, swept_labels
@@ -169,7 +169,7 @@ class _SeriesFit:
             )
         return replace(law, notes=(*self._notes_on_line(law, bool(is_visible.any())), *law.notes))
 
-    def _point(self, n: int, is_fitted: bool) -> Point:
+    def _point(self, n: int, is_fitted: bool) -> ScalingPoint:
         """A cell's row of the table. `is_fitted` says whether the series has a line."""
         cell, numbers = self.cells[n], np.full(3, np.nan)
         if n in self.known:
@@ -178,7 +178,7 @@ class _SeriesFit:
         with np.errstate(over="ignore"):
             value, low, high = np.exp(numbers).tolist()
         local = float(self.local_exponents[self.used.index(n) - 1]) if n in self.used[1:] else math.nan
-        return Point(
+        return ScalingPoint(
             label=cell.label,
             x=cell.x,
             value=value,
@@ -278,7 +278,7 @@ class _SeriesFit:
         if varying := [key for key in law.varying if key != "student.init_scale"]:
             yield f"these change along with {law.against}: {', '.join(varying)}"
 
-    def _notes_on_cells(self, points: tuple[Point, ...]) -> Iterator[str]:
+    def _notes_on_cells(self, points: tuple[ScalingPoint, ...]) -> Iterator[str]:
         """The notes on censored starts, and on cells that are unfinished or left out."""
         starts, censored = (sum(getattr(point, name) for point in points) for name in ("starts", "censored"))
         if censored:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.sources import Coordinates
-from fastneuron.sweep.folder import describe
+from fastneuron.sweep.folder import coordinates_text
 
 if TYPE_CHECKING:
     import pandas
 
 
-class Point(NamedTuple):
+class ScalingPoint(NamedTuple):
     """One value of the key, pooled over seed. A number that is not known is NaN."""
 
     label: Any
@@ -65,7 +65,7 @@ class Scaling:
     varying: tuple[str, ...] = ()
     reason: str = ""
     notes: tuple[str, ...] = ()
-    points: tuple[Point, ...] = field(default=(), repr=False)
+    points: tuple[ScalingPoint, ...] = field(default=(), repr=False)
     groups: dict[Any, "Scaling"] = field(default_factory=dict)
 
     @property
@@ -82,7 +82,9 @@ class Scaling:
     def rows(self) -> list[dict[str, Any]]:
         """The rows of `table`."""
         return [
-            law.setting | {self.against: point.label} | dict(zip(Point._fields[2:], point[2:], strict=True))
+            law.setting
+            | {self.against: point.label}
+            | dict(zip(ScalingPoint._fields[2:], point[2:], strict=True))
             for law in self.laws
             for point in law.points
         ]
@@ -132,7 +134,9 @@ class Scaling:
     def __str__(self) -> str:
         lines = [f"The {self.statistic_text()} of the {self.quantity_text()}, against {self.against}:"]
         for law in self.laws:
-            lines.append(f"{describe(law.setting)}: {law.law_text()}" if law.setting else law.law_text())
+            lines.append(
+                f"{coordinates_text(law.setting)}: {law.law_text()}" if law.setting else law.law_text()
+            )
             lines += [f"  note: {note}" for note in law.notes]
         return "\n".join(lines)
 

@@ -23,7 +23,7 @@ from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.values import shown
 from fastneuron.store.layout import RUNNING
-from fastneuron.sweep.folder import describe
+from fastneuron.sweep.folder import coordinates_text
 
 if TYPE_CHECKING:
     import xarray
@@ -244,9 +244,9 @@ class OwnValues(Measure):
         seen = set()  # Values that were reduced over `seed` count once, and not once for each seed.
         for at, (run, fates) in of_each_run(sweep, lambda run: (run, fates_of(run))):
             at = {key: label for key, label in at.items() if key in places}
-            if describe(at) in seen or any(label not in places[key] for key, label in at.items()):
+            if coordinates_text(at) in seen or any(label not in places[key] for key, label in at.items()):
                 continue
-            seen.add(describe(at))
+            seen.add(coordinates_text(at))
             values = array.values[tuple(places[key][at[key]] for key in map(str, array.dims) if key in at)]
             one = MeasuredRun.of(at, run, np.empty(0), fates, None)
             if "repeat" in array.dims:

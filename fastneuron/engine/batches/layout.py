@@ -10,8 +10,8 @@ from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.sums import is_fused
 from fastneuron.engine.sampled.workspace import stores_mini_batches
 from fastneuron.kernels.passes.tiles import tiles_for
-from fastneuron.kernels.simd.lanes import LANES
-from fastneuron.kernels.simd.rows import LONGEST_LONE_DOT, REGISTER
+from fastneuron.kernels.simd.lanes import LANES, REGISTER
+from fastneuron.kernels.simd.rows import LONGEST_LONE_DOT
 from fastneuron.spec import Spec
 
 _ALWAYS_SMALL = 8  # samples

@@ -75,7 +75,7 @@ class BatchPartsMaker:
         own = Across(self._batches, rows, aligned_zeros((1, LANES)), tiles)
         update = self._stepper.by_number(ByTiles, lines, self._by_unit, tiles) if batch == 1 else None
         return BatchParts(
-            Part(evaluate_across, own, index=0, served=False, idle=False), self._move_window, update
+            Part(evaluate_across, own, bundle=0, served=False, idle=False), self._move_window, update
         )
 
     def _rows_in_hand(self, count: int) -> tuple[Array, Array]:
@@ -125,4 +125,4 @@ class BatchPartsMaker:
             if shares
             else self._move_window
         )
-        return BatchParts(Part(evaluate_bundle, bundles, index=0, served=False, idle=False), serve, None)
+        return BatchParts(Part(evaluate_bundle, bundles, bundle=0, served=False, idle=False), serve, None)

@@ -7,7 +7,6 @@ import numpy as np
 from fastneuron.engine.batches.layout import BatchLayout
 from fastneuron.engine.batches.parts import BatchPartsMaker
 from fastneuron.engine.batches.supply import Supply
-from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled.samples import Samples
@@ -85,14 +84,7 @@ class BatchSource:
     def advance(self, state: State, order: Order, pool: Pool) -> None:
         fields = working_fields(state, order)
         bundles = np.unique(np.flatnonzero(order.wanted) // self.layout.bundle)
-        if self.layout.is_across:
-            put_lanes(self._starts, fields, np.arange(len(state)))
-        else:
-            put_starts(self._starts, fields)
+        put_starts(self._starts, fields)
         self._threads[0].counters[:] = 0
         run_workers([(worker, bundles) for worker in self._workers(order)], pool)
-        if self.layout.is_across:
-            for name, values in fields.items():
-                values[...] = from_lanes(self._starts, name, len(state))
-        else:
-            take_starts(self._starts, fields)
+        take_starts(self._starts, fields)

@@ -74,7 +74,7 @@ class GpuWorkspace(Workspace):
 
         Raises BadInput if even one start with nothing stored does not fit, or a file's samples do not.
         """
-        host = Workspace.plan(spec, samples, threads, budget, ranks)
+        host = Workspace.fitted(spec, samples, threads, budget, ranks)
         from_file = samples.from_file is not None
         workspace = cls(host.model, samples, host.count, host.screened, stored=from_file, ranks=ranks)
         held, free = workspace.seating.held, share.free_bytes

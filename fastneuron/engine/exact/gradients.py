@@ -12,9 +12,9 @@ import numpy as np
 
 from fastneuron.activations.exact import Method
 from fastneuron.engine.exact.choice import InLanes, in_lanes_for
-from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.pool import NEVER_STOPS, Pool
 from fastneuron.engine.source import Floats
+from fastneuron.engine.stepper import from_lanes, put_starts
 from fastneuron.kernels.descent.starts import make_starts
 from fastneuron.kernels.exact.networks import WideSource, evaluate_wide
 from fastneuron.kernels.maths.unit import EXTRAS
@@ -104,12 +104,10 @@ class ExactGradients(ABC):
         """The losses and gradients of these points. They are left unfinished once the pace says ABORT."""
         count = len(points)
         starts, evaluate = self._evaluator(count, pace)
-        if self.is_narrow:
-            put_lanes(starts, {"point": points}, np.arange(count))
-            evaluate()
-            return from_lanes(starts, "loss", count), from_lanes(starts, "gradient", count)
-        starts.array["point"] = points
+        put_starts(starts, {"point": points})
         evaluate()
+        if self.is_narrow:
+            return from_lanes(starts, "loss", count), from_lanes(starts, "gradient", count)
         return starts.array["loss"], starts.array["gradient"]
 
     def for_one_point(self) -> tuple[dict[str, Floats], Callable[[], None]]:

@@ -1,4 +1,4 @@
-"""Starts that lie one in each lane: moving them in and out of their records, and their exact descent.
+"""The exact descent of starts that lie one in each lane.
 
 A tile costs as much as its slowest lane, for as long as any of its starts goes on. So the descent runs in
 *legs*, and between two legs it packs the remaining starts into the first tiles, with like ones together.
@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from fastneuron.engine.source import Floats, Integers
-from fastneuron.engine.stepper import UNLIMITED
+from fastneuron.engine.stepper import UNLIMITED, put_lanes, take_lanes
 from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.passes.tiles import tiles_for
 from fastneuron.kernels.simd.lanes import LANES
@@ -19,26 +19,6 @@ from fastneuron.kernels.simd.threads import GO, make_threads
 
 _FIRST_LEG = 128  # steps before the starts are first regrouped
 _LEG_SHARE = 0.4  # A later leg is this share of the steps so far.
-
-
-def put_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
-    """Put the chosen starts' `fields` into the first lanes. Spare lanes repeat the last, but want no step."""
-    lanes = chosen.take(np.arange(tiles_for(len(chosen)) * LANES), mode="clip").reshape(-1, LANES)
-    for name, values in fields.items():
-        starts.array[name] = np.moveaxis(values[lanes], 1, -1)
-    starts.array["due"][-1, len(chosen) % LANES or LANES :] = -1
-
-
-def take_lanes(starts: Records, fields: Mapping[str, Floats], chosen: Integers) -> None:
-    """The reverse of `put_lanes`: copy the first lanes into the chosen starts' `fields`."""
-    for name, values in fields.items():
-        values[chosen] = from_lanes(starts, name, len(chosen))
-
-
-def from_lanes(starts: Records, name: str, count: int) -> Floats:
-    """One field of the first `count` lanes, with the starts along the first axis."""
-    values = np.moveaxis(starts.array[name], -1, 1)
-    return values.reshape(len(values) * LANES, *values.shape[2:])[:count]
 
 
 class LaneDescent:

@@ -14,7 +14,7 @@ from fastneuron.engine.exact.gradients import BoundKernel, ExactGradients
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import make_starts
-from fastneuron.kernels.exact.coordinates import Coordinates, SpreadSource, fill_spread
+from fastneuron.kernels.exact.coordinates import CoordinateRows, SpreadSource, fill_spread
 from fastneuron.kernels.exact.networks import Narrow, Wide, evaluate_narrow, fill_units, prepare_teacher
 from fastneuron.kernels.exact.neuron_loss import SMALL_TANGENT
 from fastneuron.kernels.exact.neuron_sources import (
@@ -76,7 +76,7 @@ class SectorGradients(ExactGradients):
         return laned
 
     def narrow_source(self, starts: Records, pace: Array) -> BoundKernel:
-        coordinates = Coordinates(self._rows, Constant(self._dim >= LONG_DIM), Constant(self._is_spread))
+        coordinates = CoordinateRows(self._rows, Constant(self._dim >= LONG_DIM), Constant(self._is_spread))
         scales = self._with_lanes(self._scales) if self._is_spread else self._scales
         if self._is_neuron_pair:
             teacher = self._teacher[0] * np.pad(self._scales, (0, EXTRAS), constant_values=1)
@@ -99,7 +99,7 @@ class SectorGradients(ExactGradients):
         """Zeroed sums for so many units."""
         return aligned_zeros((count, 2 * self._rows + SUM_EXTRAS, LANES))
 
-    def _pairs(self, units: Floats, coordinates: Coordinates, scales: Floats) -> Pairs:
+    def _pairs(self, units: Floats, coordinates: CoordinateRows, scales: Floats) -> Pairs:
         """One thread's `Pairs`, around its own copy of `_units`."""
         real_units = 0
         if self._all_real:
@@ -118,7 +118,7 @@ class SectorGradients(ExactGradients):
 
     def _plain_pairs(self, units: Floats) -> Pairs:
         """`_pairs` for units without lanes."""
-        coordinates = Coordinates(self._dim, is_long=Constant(False), is_spread=Constant(False))
+        coordinates = CoordinateRows(self._dim, is_long=Constant(False), is_spread=Constant(False))
         return self._pairs(units, coordinates, self._scales)
 
     @cached_property

@@ -6,12 +6,11 @@ and narrowed after it.
 
 import numpy as np
 
-from fastneuron.engine.exact.lanes import from_lanes, put_lanes
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.reduced.layout import ReducedLayout
 from fastneuron.engine.reduced.parts import ReducedPartsMaker
-from fastneuron.engine.source import Floats, Integers, Order, State
+from fastneuron.engine.source import Integers, Order, State
 from fastneuron.engine.stepper import (
     UNLIMITED,
     no_order,
@@ -74,7 +73,9 @@ class ReducedSource:
             fields["moments"][..., layout.hidden] = state[name]
 
         rows = np.empty((*order.rows.shape[:2], ROW_POINT + model.size))
-        self._descend(fields, order._replace(rows=rows), pool)
+        put_starts(self._starts, fields)
+        run_workers(self._jobs(order._replace(rows=rows), pool), pool)
+        take_starts(self._starts, fields)
 
         for name in ("point", "moments"):
             state[name][..., layout.in_result] = fields[name][..., layout.shown]
@@ -84,17 +85,6 @@ class ReducedSource:
         points, worked = (each[..., ROW_POINT:].reshape(by_unit) for each in (order.rows, rows))
         order.rows[..., :ROW_POINT], points[...] = rows[..., :ROW_POINT], 0
         points[..., layout.in_result] = worked[..., layout.shown]
-
-    def _descend(self, fields: dict[str, Floats], order: Order, pool: Pool) -> None:
-        if not self._layout.lanes:
-            put_starts(self._starts, fields)
-            run_workers(self._jobs(order, pool), pool)
-            take_starts(self._starts, fields)
-            return
-        put_lanes(self._starts, fields, np.arange(len(order.wanted)))
-        run_workers(self._jobs(order, pool), pool)
-        for name, values in fields.items():
-            values[...] = from_lanes(self._starts, name, len(values))
 
     def _jobs(self, order: Order, pool: Pool) -> list[tuple[Worker, Integers]]:
         """Each thread's worker, with the records that have rows to record."""

@@ -23,9 +23,9 @@ from fastneuron.kernels.maths.unit import PARAMETER
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.making import Maker, Recipe, Shuffle, make_rows, make_stretch
 from fastneuron.kernels.passes.tiles import first_tile_of, tiles_for
-from fastneuron.kernels.simd.lanes import LANES
+from fastneuron.kernels.simd.lanes import LANES, REGISTER
 from fastneuron.kernels.simd.memory import Array, aligned_zeros
-from fastneuron.kernels.simd.rows import REGISTER, empty_rows
+from fastneuron.kernels.simd.rows import empty_rows
 from fastneuron.sample_file import open_samples
 from fastneuron.spec import Spec
 from fastneuron.spec.facts import input_scales

@@ -81,7 +81,9 @@ class Workspace:
         return cls(model, samples, spec.mini_batch or samples.count, screened, ranks=ranks)
 
     @classmethod
-    def plan(cls, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: int = 1) -> "Workspace":
+    def fitted(
+        cls, spec: Spec, samples: Samples, threads: int, budget: Budget, ranks: int = 1
+    ) -> "Workspace":
         """The workspace that uses the budget best. Raises BadInput if even a bare one is too large."""
         bare = cls.bare(spec, samples, ranks)
         needed = threads * bare.thread_bytes + bare.start_bytes

@@ -20,9 +20,8 @@ BLOCKS, NODES, FIRST_NODE, FIRST_ENTRY = range(4)
 class Quadrature(Struct):
     """The tables of all levels, one level after the other. Threads share them."""
 
-    levels: (
-        Array  # (level, 4), int64: how many blocks of each parity and nodes, and its first place and entry
-    )
+    # (level, 4), int64: its blocks of each parity, its nodes, and its first place and first entry.
+    levels: Array
     places: Array  # (node, 2): a value g > 0, and the weight that g and −g have together
     entries: Array  # (·, BLOCK): weight·h_k(g), by level, parity of k, block and node
     roots: Array  # √k
