@@ -14,7 +14,7 @@ from bench.peers.case import Floats, Units
 from bench.peers.library import Array, Arrays, Form, Library
 from bench.peers.problem import OUTPUTS, PARAMETER, WEIGHTS, Constants, Problem
 from fastneuron.activations.exact import Method
-from fastneuron.kernels.descent.optimizers import Adam, AdamW, Momentum, Nesterov
+from fastneuron.kernels.descent.optimizers import Adam, AdamW, Momentum, Nesterov, Plain
 from fastneuron.spec import Spec
 
 _SIZE, _RATE, _LEAST_WINDOW, _SQUARE_SCALE = range(4)  # the columns of `step_table`
@@ -170,16 +170,18 @@ def _moved(
 def _direction(
     library: Library, problem: Problem, row: Array, slope: Array, moments: Arrays
 ) -> tuple[Array, Arrays]:
+    """The optimizer's direction and its next moments, from a slope that is a sum over `problem.batch` samples."""
     optimizer = problem.optimizer
     if isinstance(optimizer, Momentum):
         velocity = library.blended(moments[0], optimizer.momentum, slope)
-        return slope + optimizer.momentum * velocity if isinstance(optimizer, Nesterov) else velocity, (
-            velocity,
-        )
+        direction = slope + optimizer.momentum * velocity if isinstance(optimizer, Nesterov) else velocity
+        return direction, (velocity,)
     if isinstance(optimizer, Adam):
         first, second = optimizer.betas
         mean = library.blended(moments[0], first, (1 - first) * slope)
         square = library.blended(moments[1], second, (1 - second) * slope * slope)
         spread = library.xp.sqrt(square * row[_SQUARE_SCALE]) + optimizer.epsilon * problem.batch
         return mean / spread, (mean, square)
-    return slope, ()
+    if isinstance(optimizer, Plain):
+        return slope, ()
+    raise NotImplementedError(f"the peers need a case here for {optimizer}")

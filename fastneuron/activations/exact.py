@@ -118,9 +118,8 @@ def has_short_series(activation: Activation, norm: float, bias: float, parameter
     values, slopes = activation(places, parameter).real, norm * activation.slopes(places, parameter)[0].real
     squares = weights * values**2
     allowed = _TAIL * squares.sum() - squares[0] - squares[-1]
-    left = (
-        squares.sum() - weights.dot(values) ** 2
-    )  # This is the part of E[σ²] that the terms so far leave out.
+    # `left` is the part of E[σ²] that the terms so far leave out.
+    left = squares.sum() - weights.dot(values) ** 2
     if not np.isfinite(left) or (norm > 0 and not allowed > 0):
         return False
     now, before = weights, np.zeros_like(weights)  # These are the weights times h_(k−1) and h_(k−2).
