@@ -6,6 +6,7 @@ with advice that suits a sweep (`sweep/advice.py`).
 """
 
 import signal
+from typing import Self
 
 
 class FastneuronError(Exception):
@@ -22,6 +23,19 @@ class BadInput(FastneuronError, ValueError):
     """A spec, an argument or a file is wrong. Nothing was changed."""
 
     exit_status = 2
+
+
+class BadKey(BadInput):
+    """A key of a spec does not suit the others. The advice supposes that the user set that key."""
+
+    key: str
+
+    @classmethod
+    def of(cls, key: str, complaint: str, advice: str = "") -> Self:
+        """The error whose cause is the key and then the complaint, such as "is too large"."""
+        error = cls(f"{key} {complaint}", advice)
+        error.key = key
+        return error
 
 
 class UnusableFile(BadInput):

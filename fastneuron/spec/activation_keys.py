@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastneuron.activations import RELU, ZRELU
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadKey
 from fastneuron.spec.tables import Student, Tables, Teacher
 from fastneuron.spec.values import shown
 
@@ -26,18 +26,19 @@ def completed(draft: Tables, given: Mapping[str, Any]) -> dict[str, Any]:
     for name, table in _with_activations(draft).items():
         activation, kind_key = table.activation_used, f"{name}.{table.kind_key}"
         kind = "complex" if activation.is_complex else "real"
-        setting = f"{name}.activation = {shown(table.activation)}"
+        key, setting = f"{name}.activation", f"= {shown(table.activation)}"
         if draft.data.file and name == "teacher":
             continue  # The key does not apply, and is refused as such.
         if kind_key in given and activation.is_complex != table.is_complex:
-            raise BadInput(f'{setting} is for {kind} units, and {kind_key} is not; set {kind_key} = "{kind}"')
+            complaint = f"{setting} is for {kind} units, and {kind_key} is not"
+            raise BadKey.of(key, complaint, f'set {kind_key} = "{kind}"')
         keys[kind_key] = kind
         if activation in (RELU, ZRELU):
-            del keys[f"{name}.activation"]
+            del keys[key]
         has_origin = isinstance(table, Student) and table.start_from
         if activation.parameter_name == "parameter" and table.parameter is None and not has_origin:
             if activation.usual_parameter is None:
-                raise BadInput(f"{setting} has the parameter p; give its value as {name}.parameter")
+                raise BadKey.of(key, f"{setting} has the parameter p", f"give its value as {name}.parameter")
             keys[f"{name}.parameter"] = activation.usual_parameter
     return keys
 
@@ -51,4 +52,4 @@ def check_formulas(spec: Tables) -> None:
         try:
             table.activation_used.check(parameters, isinstance(table, Student) and table.learn_parameter)
         except ValueError as error:
-            raise BadInput(f"{name}.activation = {shown(table.activation)} {error}") from None
+            raise BadKey.of(f"{name}.activation", f"= {shown(table.activation)} {error}") from None

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Self
 
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadInput, BadKey
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec.tables import Tables
 
@@ -52,9 +52,10 @@ def check(spec: Tables) -> None:
     data, remedy = spec.data, "or set data.reduced = false"
     if not data.reduced:
         if data.dim > LARGEST_PLAIN_DIM:
-            raise BadInput(
-                f"data.dim is {data.dim:,}, but it goes only to {LARGEST_PLAIN_DIM:,} without data.reduced; "
-                'lower it, or set data.reduced = true and data.mode = "fresh"'
+            raise BadKey.of(
+                "data.dim",
+                f"is {data.dim:,}, but it goes only to {LARGEST_PLAIN_DIM:,} without data.reduced",
+                'lower it, or set data.reduced = true and data.mode = "fresh"',
             )
         return
     if not spec.descent.optimizer_used.is_linear:
@@ -70,4 +71,4 @@ def check(spec: Tables) -> None:
         )
     for key in ("teacher.width", "student.width"):
         if (spec.value(key) or 1) > _WIDEST:
-            raise BadInput(f"{key} may be at most {_WIDEST} with data.reduced; lower it, {remedy}")
+            raise BadKey.of(key, f"may be at most {_WIDEST} with data.reduced", f"lower it, {remedy}")

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadInput, BadKey
 from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec import exactness, reduction
 from fastneuron.spec.start_keys import START_KEYS
@@ -112,9 +112,10 @@ def check_all_apply(spec: Tables, given: Collection[str]) -> None:
     for key, reason in keys_not_applying(spec).items():
         # A default such as `bias = false` asks for nothing, but a number of samples always does.
         if key in given and (spec.value(key) != KEYS[key].default or key == "data.samples"):
-            raise BadInput(f'{key} does not apply {reason}; remove it, or set it to "none"')
+            raise BadKey.of(key, f"does not apply {reason}", 'remove it, or set it to "none"')
     if spec.student.start_from and isinstance(spec.student.bias, tuple):
-        raise BadInput("student.bias takes no number when student.start_from gives the start; set it to true")
+        complaint = "takes no number when student.start_from gives the start"
+        raise BadKey.of("student.bias", complaint, "set it to true")
 
 
 def _network_defaults(spec: Tables) -> dict[str, Any]:
@@ -166,32 +167,35 @@ def check_agreement(spec: Tables) -> None:
         for start in spec.value(f"student.{name}") or ():
             _check_each_unit(f"student.{name}", start, student.width)
     if spec.data.scales and len(spec.data.scales) not in (1, spec.data.dim):
-        raise BadInput(
-            f"data.scales has {len(spec.data.scales)} numbers, but data.dim is {spec.data.dim}; "
-            "give one for each complex coordinate"
+        raise BadKey.of(
+            "data.scales",
+            f"has {len(spec.data.scales)} numbers, but data.dim is {spec.data.dim}",
+            "give one for each complex coordinate",
         )
     if spec.data.mode == "population" and not exactness.method_of(spec):
         raise BadInput(f'{exactness.why_not_exact(spec)}; use data.mode = "fresh"')
     for key in ("teacher.output_weights", "student.output_weights"):
         if holds_complex(spec.value(key)) and not spec.data.has_complex_labels:
             remedy = "" if spec.data.file else ', or set data.labels = "complex"'
-            raise BadInput(f"{key} holds a complex number, but the labels are real; give real ones{remedy}")
+            raise BadKey.of(key, "holds a complex number, but the labels are real", f"give real ones{remedy}")
     listed = _listed_starts(spec)
     for key, starts in listed.items():
         if starts != spec.repeats:
             others = (f"{other} lists {n}" for other, n in listed.items() if n == spec.repeats)
-            raise BadInput(
-                f"{key} lists {starts} starts, but {next(others, f'repeats is {spec.repeats}')}; "
-                "give one start for all, or one for each repeat"
+            raise BadKey.of(
+                key,
+                f"lists {starts} starts, but {next(others, f'repeats is {spec.repeats}')}",
+                "give one start for all, or one for each repeat",
             )
     if teacher and not teacher.is_complex and isinstance(teacher.bias, tuple) and teacher.bias[1]:
-        raise BadInput(
-            f"teacher.bias of {_described(teacher, 'teacher')} has no imaginary part; give one number"
+        raise BadKey.of(
+            "teacher.bias", f"of {_described(teacher, 'teacher')} has no imaginary part", "give one number"
         )
     if not student.is_complex and isinstance(student.bias, tuple) and any(im for _, im in student.bias):
-        raise BadInput(
-            f"student.bias of {_described(student, 'student')} has no imaginary part; "
-            "give one number, or [[b1, 0], [b2, 0], ...] for one each start"
+        raise BadKey.of(
+            "student.bias",
+            f"of {_described(student, 'student')} has no imaginary part",
+            "give one number, or [[b1, 0], [b2, 0], ...] for one each start",
         )
 
 
@@ -199,7 +203,7 @@ def _check_each_unit(key: str, value: Any, width: int | None) -> None:
     """Refuse a list that has neither one number nor one for each unit. A neuron has no `width`."""
     if isinstance(value, tuple) and len(value) not in (1, width):
         wanted = f"or one for each of the {width} units" if width else "as only a network has units"
-        raise BadInput(f"{key} has {len(value)} numbers for one model; give one number, {wanted}")
+        raise BadKey.of(key, f"has {len(value)} numbers for one model", f"give one number, {wanted}")
 
 
 def check_length(key: str, length: int, spec: Tables, width: int = 1) -> None:
@@ -209,5 +213,5 @@ def check_length(key: str, length: int, spec: Tables, width: int = 1) -> None:
         return
     needed = f"2·dim = {2 * dim}" if width == 1 else f"width·2·dim = {width * 2 * dim}, in one flat list"
     fits_other_dim = length % (2 * width) == 0 and not spec.data.file
-    fix = f"; change it, or set data.dim = {length // (2 * width)}" if fits_other_dim else ""
-    raise BadInput(f"{key} has {length} numbers, but data.dim = {dim} needs {needed}{fix}")
+    fix = f"change it, or set data.dim = {length // (2 * width)}" if fits_other_dim else ""
+    raise BadKey.of(key, f"has {length} numbers, but data.dim = {dim} needs {needed}", fix)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadKey
 from fastneuron.spec.tables import Tables
 from fastneuron.spec.values import holds_complex
 
@@ -26,10 +26,12 @@ def implied_by_biases(draft: Tables) -> dict[str, Any]:
     for name, table in (("teacher", draft.teacher), ("student", draft.student)):
         if table and table.biases:
             if isinstance(table.bias, tuple):
-                raise BadInput(f"{name}.bias and {name}.biases both give the units' biases; remove one")
+                raise BadKey.of(
+                    f"{name}.bias", f"and {name}.biases both give the units' biases", "remove one"
+                )
             if holds_complex(table.biases) and not table.is_complex:
-                raise BadInput(
-                    f"{name}.biases holds a complex number, but the units are real; give real ones"
+                raise BadKey.of(
+                    f"{name}.biases", "holds a complex number, but the units are real", "give real ones"
                 )
             implied[f"{name}.bias"] = True
     return implied

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastneuron.arguments import check_not_an_input
-from fastneuron.exceptions import BadInput
+from fastneuron.exceptions import BadInput, BadKey
 from fastneuron.spec import Spec
 from fastneuron.spec.magnitudes import FactsOf
 from fastneuron.spec.reduction import Span
@@ -59,11 +59,11 @@ class Origins:
         following = {key: value for key, value in offered.items() if key not in given}
         try:
             spec = Spec.from_keys({**keys, **following}, facts_of, self._largest_start(origin))
-        except BadInput as error:
-            # A refusal begins with its key. If the user did not set that key, its advice would not help.
-            if str(error).partition(" ")[0] not in following:
+        except BadKey as error:
+            if error.key not in following:
                 raise
-            raise BadInput(f"{str(error).partition(';')[0]}, and it follows from {origin.path}") from None
+            # The user did not set that key, so the advice would not help.
+            raise BadInput(f"{error.cause}, and it follows from {origin.path}") from None
         _check_fits(spec, origin)
         return spec
 
