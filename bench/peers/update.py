@@ -170,7 +170,11 @@ def _moved(
 def _direction(
     library: Library, problem: Problem, row: Array, slope: Array, moments: Arrays
 ) -> tuple[Array, Arrays]:
-    """The optimizer's direction and its next moments, from a slope that is a sum over `problem.batch` samples."""
+    """The optimizer's direction and its next moments. `slope` is a sum over `problem.batch` samples.
+
+    The step is the direction times the rate of `step_table`. That is the step size over `problem.batch`,
+    unless the optimizer has a rate of its own there.
+    """
     optimizer = problem.optimizer
     if isinstance(optimizer, Momentum):
         velocity = library.blended(moments[0], optimizer.momentum, slope)
