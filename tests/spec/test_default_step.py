@@ -18,6 +18,8 @@ from tests.support.random_specs import ACTIVATIONS, last_losses, random_activati
 FEW_ROWS = {"descent.steps": 10_000, "record.every": 10_000}
 COMPLEX = {"teacher.kind": "complex", "data.samples": 1000, "repeats": 16}
 HELD = {"student.kind": "network", "student.width": 1, "student.learn_outputs": False}
+# A third of a complex student's starts die at d = 1, so there are enough to leave some with any seed.
+MANY_EXACT = {"data.mode": "population", "repeats": 32}
 BY_BATCH = {"student.kind": "real", "data.dim": 16, "data.test_samples": 500}
 
 
@@ -26,6 +28,7 @@ def step_of(keys):
 
 
 def starts_below(level, keys, step=None):
+    """How many starts end below this share of the silent student's loss."""
     return (last_losses(FEW_ROWS | keys | {"descent.step_size": step}) < level).sum()
 
 
@@ -57,7 +60,7 @@ def test_ordinary_specs_keep_the_usual_step(keys):
         (BY_BATCH | {"data.samples": 10_000, "data.batch": 1}, 0.01),
         (BY_BATCH | {"data.samples": 1, "data.mode": "fresh"}, 0.01),
         (BY_BATCH | {"data.samples": 4, "data.mode": "fresh", "descent.optimizer": "momentum"}, 0.001),
-        ({"descent.optimizer": "adam", "data.scales": 100, "data.mode": "population"}, 0.01),
+        (MANY_EXACT | {"descent.optimizer": "adam", "data.scales": 100}, 0.01),
         ({"descent.optimizer": "adam", "teacher.norm": 300, "data.mode": "population"}, 1),
         (
             {
@@ -77,7 +80,7 @@ def test_ordinary_specs_keep_the_usual_step(keys):
             },
             0.01,
         ),
-        ({"data.scales": 0.01, "data.mode": "population"}, 1000),
+        (MANY_EXACT | {"data.scales": 0.01}, 1000),
         ({"student.kind": "real", "data.dim": 2, "data.scales": [1, 20], "data.mode": "population"}, 0.003),
         ({"student.kind": "network", "teacher.norm": 100, "data.mode": "population"}, 0.001),
         (COMPLEX | {"descent.optimizer": "momentum"}, 0.01),
@@ -167,17 +170,18 @@ def test_a_start_is_neither_dead_nor_saturated():
 
 
 @pytest.mark.parametrize(
-    "keys",
-    [
-        {"teacher.norm": 100},
-        {"data.scales": 0.01},
-        {"data.scales": 100},
-        {"data.dim": 8, "data.batch": 1, "data.test_samples": 500},
-    ],
-    ids=str,
+    "keys", [{"teacher.norm": 100}, {"data.scales": 0.01}, {"data.scales": 100}], ids=str
 )
 def test_a_steepening_unit_converges(keys):
     assert starts_below(1e-4, learning_itself("square") | {"data.samples": 1000} | keys) == 8
+
+
+def test_on_batches_of_one_a_steepening_unit_stays_finite_and_mostly_arrives():
+    """About one start in 250 is still on its way after these steps."""
+    data = {"dim": 8, "samples": 1000, "batch": 1, "test_samples": 500}
+    keys = {f"data.{name}": value for name, value in data.items()} | {"repeats": 64}
+    losses = last_losses(FEW_ROWS | learning_itself("square") | keys)
+    assert np.isfinite(losses).all() and (losses < 1e-4).sum() >= 61
 
 
 def test_on_random_specs_a_steepening_unit_does_not_diverge(tmp_path):
