@@ -37,17 +37,18 @@ class _Dice:
         return values[self.random.integers(len(values))]
 
     def between(self, low: float, high: float) -> float:
-        """Evenly on a logarithmic scale, to three digits."""
+        """A number of three digits, drawn evenly on a logarithmic scale."""
         return float(f"{math.exp(self.random.uniform(math.log(low), math.log(high))):.3g}")
 
     def count(self, low: float, high: float) -> int:
+        """A whole number, drawn as by `between`."""
         return round(self.between(low, high))
 
     def vector(self, size: int, scale: float = 1) -> list[float]:
         return (scale * self.random.normal(size=size)).round(3).tolist()
 
     def some(self, **chances_and_values: tuple[float, Any]) -> Keys:
-        """Each of these keys with its chance."""
+        """Some of these keys, each given as the chance that it is taken and its value."""
         return {key: value for key, (share, value) in chances_and_values.items() if self.chance(share)}
 
 
@@ -82,7 +83,10 @@ def random_spec(number: int, folder: Path) -> Keys:
 
 
 def _reduced(dice: _Dice, keys: Keys) -> Keys:
-    """Half of the specs that allow it, often in more dimensions. Its own dice leave other draws alone."""
+    """The keys that turn on data.reduced, often in more dimensions, for half of the specs that allow it.
+
+    It gets dice of its own, which leave the other draws alone.
+    """
     is_invariant = OPTIMIZERS[keys["descent.optimizer"]].is_linear and len(keys.get("data.scales", [1])) == 1
     is_allowed = keys.get("data.mode") == "fresh" and not keys.keys() & {"data.inputs", "data.precision"}
     if not (is_invariant and is_allowed and dice.chance(0.5)):
@@ -103,7 +107,7 @@ def _going_on(keys: Keys, origin: Path) -> Keys:
 
 
 def _activations(dice: _Dice) -> tuple[str, str, str]:
-    """The teacher's and the student's, which are mostly the same, and the kind of labels."""
+    """The teacher's activation, the student's, which is mostly the same, and the kind of labels."""
     taught = dice.one_of(*ACTIVATIONS)
     learning = taught if dice.chance(0.75) else dice.one_of(*ACTIVATIONS)
     is_complex = "complex" in ACTIVATIONS[taught].kinds
@@ -111,7 +115,7 @@ def _activations(dice: _Dice) -> tuple[str, str, str]:
 
 
 def _keep_exact(teacher: Keys, student: Keys, data: Keys) -> None:
-    """The exact loss takes linear units only if they are real, and no smooth teacher that is steep."""
+    """Change the tables in place for the exact loss: linear units are real, and no teacher is steep."""
     for units in (teacher, student):
         if units["activation"] == "linear":
             units["units" if "width" in units else "kind"] = "real"
@@ -234,7 +238,7 @@ def _descent(dice: _Dice, mode: str, has_phase: bool) -> Keys:
 
 
 def _step_keys(dice: _Dice, descent: Keys) -> Keys:
-    """Those that shape the steps, once their number is known."""
+    """Perhaps an epsilon, and perhaps a schedule, which needs the final number of steps."""
     has_epsilon = "epsilon" in OPTIMIZERS[descent["optimizer"]].own_keys()
     steps = descent["steps"]
     warm_up = f"min(t/{dice.count(2, steps / 5)}, 1)"
@@ -245,6 +249,7 @@ def _step_keys(dice: _Dice, descent: Keys) -> Keys:
 
 
 def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Keys) -> int:
+    """The steps, cut down to about _MOST_PRODUCTS multiplications but to no fewer than _FEWEST_STEPS."""
     width = student.get("width", 1)
     if data["mode"] == "population":
         products = 10 * width * (width + teacher.get("width", 1)) * repeats
@@ -258,7 +263,10 @@ def _affordable(steps: int, repeats: int, data: Keys, student: Keys, teacher: Ke
 
 
 def _from_file(dice: _Dice, data: Keys, path: Path) -> Keys:
-    """Labels that a ReLU gives exactly, or with noise, or that a ReLU cannot give, or pure noise."""
+    """Write a file of samples to stand for this table [data], and return the table that names it.
+
+    Its labels are a ReLU's, with or without noise; or ones that no ReLU gives; or pure noise.
+    """
     count, held_out = data["samples"], data.get("test_samples", 0)
     x = dice.random.normal(size=(count + held_out, 2 * data["dim"]))
     along, noise = x[:, 0], dice.random.normal(size=len(x))

@@ -51,6 +51,7 @@ def simulate_with_stops(keys, monkeypatch, buffer_values):
 
 
 def assert_same_bits(first, second):
+    """Two runs have the same variables, with equal and finite values."""
     assert first.keys() == second.keys()
     for name in first:
         assert np.isfinite(first[name]).all()

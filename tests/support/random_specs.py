@@ -65,6 +65,7 @@ def random_keys(seed, folder):
 
 
 def _random_file(rng, path, samples, dim):
+    """Write inputs of some scale and shape, with a ReLU's labels and 500 test samples. Returns the path."""
     shape = samples + 500, 2 * dim
     normal = rng.normal(size=shape)
     kinds = [normal, 50 + 10 * normal, rng.poisson(200, shape), 1e-3 * normal, np.exp(normal)]
@@ -111,7 +112,7 @@ def _set_activation(keys, table, activation, rng):
 
 
 def _relabel(path, activation, labels, rng):
-    """A file's labels become those of one unit, whose z has the inputs' size or the size 1."""
+    """Replace a file's labels by those of one unit, whose z has the inputs' size or the size 1."""
     with np.load(path) as file:
         x, samples = np.vstack([file["x"], file["x_test"]]), len(file["x"])
     inputs = x[:, : x.shape[1] // 2] + 1j * x[:, x.shape[1] // 2 :]
