@@ -17,17 +17,20 @@ class Span(NamedTuple):
     taught: int  # the teacher's width
     width: int  # the student's
     space: int  # the size of the inputs' whole space
+    moments: int  # how many of the optimizer's it leaves room for; at least 1
 
     @classmethod
     def of(cls, spec: Tables) -> Self:
         assert spec.teacher
-        parts = 1 + (spec.student.is_complex or spec.teacher.is_complex)
-        return cls(parts, spec.teacher.width or 1, spec.student.width or 1, 2 * spec.data.dim // parts)
+        parts = 2 if spec.student.is_complex or spec.teacher.is_complex else 1
+        moments = max(OPTIMIZERS[spec.descent.optimizer].moments, 1)
+        widths = spec.teacher.width or 1, spec.student.width or 1
+        return cls(parts, *widths, 2 * spec.data.dim // parts, moments)
 
     @property
     def is_whole(self) -> bool:
         """Whether the space is too small to reduce, which needs room for weights, moments and slopes."""
-        return self.space <= self.taught + 3 * self.width
+        return self.space <= self.taught + (2 + self.moments) * self.width
 
     @property
     def size(self) -> int:

@@ -52,6 +52,14 @@ def test_an_optimizer_that_claims_nothing_is_right(monkeypatch):
     np.testing.assert_allclose(found, weights, rtol=0, atol=1e-12)
 
 
+def test_a_reduced_run_leaves_room_for_a_second_moment(monkeypatch):
+    """Without that room, a step would wait for ever to draw a vector of no coordinates."""
+    keys = {"data": {"mode": "fresh", "reduced": True, "dim": 6}, "student": {"kind": "network", "width": 3}}
+    assert load_spec(keys).weights_dim == 2
+    monkeypatch.setattr(OPTIMIZERS["gd"], "moments", 2)
+    assert load_spec(keys).weights_dim == 6
+
+
 ADAM = {"descent": {"optimizer": "adam", "weight_decay": 0.1, "betas": [0.5, 0.6], "epsilon": 1e-3}}
 WITH_ANOTHER_OPTIMIZER = f"""
 import dataclasses, sys, typing
