@@ -56,7 +56,7 @@ def sizes_of(activation: Activation, lengths: Floats, parameter: Floats, complex
 
 @lru_cache(256)
 def _size_at_length_1(activation: Activation, complex_labels: bool) -> float:
-    return float(sizes_with_bias(activation, 1.0, 0.0, 0.0, complex_labels))
+    return float(sizes_with_bias(activation, 1.0, parameter=0.0, bias=0.0, complex_labels=complex_labels))
 
 
 def _interpolated(activation: Activation, lengths: Floats, parameter: Floats, complex_labels: bool) -> Floats:

@@ -34,6 +34,7 @@ class Comparison(NamedTuple):
 
     @classmethod
     def of(cls, run: "History") -> Self:
+        """Work out which errors a run has, from the symmetries of its student and its teacher."""
         if "weights" not in run or (teacher := run.teacher) is None or not run.teacher_norm:
             return cls(names=[], refusal=_NO_WEIGHTS)
         held = facts.held_parameters(run.spec) if run.spec else None

@@ -68,6 +68,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, run: Fitted) -> Self:
+        """Count one run's fates, and group its starts' laws and earlier stages by their kind."""
         laws, stages = _sharing_floors(run.laws[run.wanted]), run.stages
         lacking = laws[laws["law"] == UNDETERMINED]
         # All stages of a start without a law count as earlier ones, since its `first` is NaN.

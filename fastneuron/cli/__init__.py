@@ -38,6 +38,7 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Run a command with its messages shown and signals caught. An error becomes a line and a status."""
         log = logging.getLogger("fastneuron")
         messages = _Messages()
         log.setLevel(logging.INFO)

@@ -125,6 +125,7 @@ def teacher_point(spec: Spec) -> Floats:
 
 @lru_cache(1)  # A run asks several times.
 def _teacher_point(spec: Spec) -> Floats:
+    """The teacher's units as a point. What the spec leaves open is drawn from the seed."""
     teacher, inputs = spec.teacher, 2 * spec.data.dim
     model = teacher_model(spec)
     if teacher is None:

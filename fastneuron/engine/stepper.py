@@ -55,6 +55,7 @@ def check_steps_taken(spec: Spec, state: State) -> None:
 
 
 def rule_of(spec: Spec) -> Rule:
+    """A spec's descent as the plain numbers that the kernels take."""
     descent, data, activation = spec.descent, spec.data, spec.student.activation_used
     window = descent.edge_window if activation.has_edges and data.mode != "population" else 0
     return Rule(

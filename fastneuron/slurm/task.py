@@ -39,6 +39,7 @@ logger = logging.getLogger("fastneuron")
 def main(
     submission: Path, task: str, job: str, restarts: int, device: str, max_requeues: int, mpi: bool
 ) -> None:
+    """Run one task of a submission, alone or as a rank, and exit with its status."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logger.setLevel(logging.INFO)
 

@@ -25,6 +25,7 @@ class Journey(NamedTuple):
 
     @classmethod
     def of(cls, spec: Tables, sizes: Magnitudes) -> Self:
+        """Estimate where a student's units begin and end, from the sizes of the inputs and the labels."""
         student, width, input_size = spec.student, spec.student.width or 1, math.sqrt(sizes.typical)
         unit, starts = Unit.of(student, spec.data), student.output_weights or ()
         outputs = max((sum(abs(o) ** 2 for o in each) * width / len(each) for each in starts), default=1)

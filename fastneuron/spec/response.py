@@ -131,7 +131,7 @@ def _largest(unit: Unit, low: int, high: int) -> Response:
 @lru_cache(2)
 def _relu_means(on_plane: bool) -> Response:
     """A ReLU's means. On the other unit's nodes, the quadrature's error cancels where the two agree."""
-    means = _means(RELU, 0.0, 1.0, False, on_plane)
+    means = _means(RELU, p=0.0, size=1.0, complex_labels=False, on_plane=on_plane)
     return means._replace(parameter_slope=means.power)
 
 

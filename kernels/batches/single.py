@@ -50,6 +50,6 @@ def evaluate_one_sample(own: OneSample, index: int, _served: bool, _idle: bool) 
     put_biases(terms, 0, start.point)
     add_dots(own.weights[index], own.rows, batches.kind, 2 * dim, 1, terms.sigma.lines, own.by_unit)
     fill_outputs(terms, 0, start.point, work.sectors, 1)
-    start.loss = 0.5 * fill_residuals(terms, own.labels, 1, 0, 1.0)
-    fill_slopes(terms, 0, start.point, work.sectors, 1, start.gradient, 2 * dim, False)
+    start.loss = 0.5 * fill_residuals(terms, own.labels, tiles=1, dim=0, scale=1.0)
+    fill_slopes(terms, 0, start.point, work.sectors, tiles=1, sums=start.gradient, first=2 * dim, adds=False)
     return READY

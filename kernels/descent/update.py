@@ -200,6 +200,7 @@ class ByFactors(ByNumber):
 
     @method
     def move_weights(self, start: Record, unit: int, time: Time, rate: Real, moving: Truth) -> Real:
+        """Update one unit's weights. Their slopes are formed here, from its factors and the one sample."""
         along, across = load(self.factors, (unit, 0)), load(self.factors, (unit, self.lines - 1))
         if not moving or (self.skips_units and along == 0.0 and across == 0.0):
             return 0.0
@@ -235,6 +236,7 @@ class ByRun(Update):
 
     @method
     def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
+        """Update the point as one flat array: whole runs of lanes first, and then the numbers left over."""
         if not moving:
             return 0.0
         point, first, second = _arrays_of(self, start)

@@ -97,7 +97,8 @@ def fill_spread(source: SpreadSource, index: int, _low: int, _high: int, _pace: 
             _copy(flat(spread.point[unit, part * rows :]), start.point[unit, part * dim :], dim)
         for k in range(EXTRAS):
             store(spread.point, (unit, 2 * rows + k), load(start.point, (unit, 2 * dim + k)))
-    if call(source.evaluate, 0, False, False) != READY:
+    bundle, served, idle = 0, False, False
+    if call(source.evaluate, bundle, served, idle) != READY:
         return False
     for unit in range(len(start.point)):
         for part in range(2):

@@ -55,7 +55,8 @@ def note_gates(tables: PatternTables, sigma: Sigma, anchor: Array, dim: int) -> 
 
     A unit without weights has a = 0 on every sample, so its clear bit stands for the gate there.
     """
-    sector = Sector(0.0, 1.0, 0.0, 0.0, 0.0, 0.0)  # Every sector holds z = 1, and none holds −1 or 0.
+    # Every sector holds z = 1, and none holds −1 or 0. So any will do.
+    sector = Sector(sine=0.0, cosine=1.0, window=0.0, edge_unit=0.0, outer=0.0, inner=0.0)
     for unit in range(len(anchor)):
         parameter = load(anchor, (unit, 2 * dim + PARAMETER))
         for bit in range(2):

@@ -113,7 +113,8 @@ def _draft(
         span = max(span, (work.samples[parent] - floor) / (_NESTING * growth))
     tiles = planner.rooms[parent + 1, work.spread[parent] + work.made[parent]] - work.chunks[parent]
     span = min(span, (_FILL * LANES * tiles - floor) / growth, 8.0 * start.step, _FARTHEST / slowing)
-    padding = padded / (per_share * screening.shape.width * _share(screening, 0.0, 1.0, 0.0))
+    per_skin = _share(screening, angle=0.0, skin=1.0, lead=0.0)
+    padding = padded / (per_share * screening.shape.width * per_skin)
     return Draft(banded, span, life, padding, floor + growth * span), span / (1.0 - span * slowing)
 
 

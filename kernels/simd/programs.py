@@ -36,6 +36,7 @@ def evaluator_with(operations: Operations) -> Callable[[Code, tuple[Any, ...]], 
 
     @lower_builtin(evaluate, types.Any, types.BaseTuple)
     def _lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        """Emit a program's code, by running it on LLVM's values."""
         (code, given), kind, typing = signature.args, signature.return_type.dtype, context.typing_context
 
         def emitter(operation: Any) -> Callable[..., Any]:

@@ -47,8 +47,6 @@ PartitionName=main Nodes=ALL Default=YES State=UP
 class Unavailable(Exception):
     """This machine cannot host the cluster."""
 
-    pass
-
 
 def wait_until(condition, seconds=120):
     """Wait for the condition, and give its value. The limit is far above any healthy wait."""

@@ -235,6 +235,7 @@ class OwnValues(Measure):
         return kept
 
     def runs(self, sweep: Results) -> Iterator[MeasuredRun]:
+        """The user's values for each cell that they cover, with the starts that they name."""
         array = self.array.transpose(..., "repeat", missing_dims="ignore")
         places = {
             str(key): {label: place for place, label in enumerate(np.ravel(labels).tolist())}

@@ -98,6 +98,7 @@ class BatchPartsMaker:
         )
 
     def _along(self) -> BatchParts:
+        """The parts for the layout `along`, whose threads may share the chunks of one start's batch."""
         layout, model, batches = self._layout, self._layout.model, self._batches
         starts, (rows, turned) = batches.starts.array, self._rows_in_hand(LANES)
         own = Along(

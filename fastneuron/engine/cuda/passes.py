@@ -34,6 +34,7 @@ class GpuPasses:
         self._spec, self._workspace = spec, workspace
 
     def prepare(self, assigned: Assignment, pool: Pool) -> None:
+        """Put this rank's samples on the GPU, and set up the kernels and the room for their sums."""
         workspace, seating, dtype = self._workspace, self._workspace.seating, self._workspace.samples.dtype
         self._assigned, self._work = assigned, assigned.work.array
         self._own = slice(assigned.chunks.start, assigned.chunks.stop)

@@ -65,6 +65,7 @@ class ReducedSource:
         self._parts = [maker.parts(thread) for thread in threads]
 
     def advance(self, state: State, order: Order, pool: Pool) -> None:
+        """Widen the starts to the coordinates that a step works in, descend, and narrow the results."""
         layout, model, fields = self._layout, self._layout.model, working_fields(state, order)
         for name in ("point", "moments"):
             fields[name] = np.zeros((*state[name].shape[:-1], model.shape[1]))

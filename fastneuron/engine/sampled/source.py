@@ -62,6 +62,7 @@ class SampledSource:
         self._stepper = Stepper(spec, sums.shape_of(self.workspace.model))
 
     def prepare(self, pool: Pool) -> None:
+        """Allocate the starts' records, make or read the samples that are stored, and compile."""
         workspace, model, stepper = self.workspace, self.workspace.model, self._stepper
         self._starts = make_starts(
             workspace.starts, model.width, model.dim, stepper.optimizer.moments, parts=model.label_parts
