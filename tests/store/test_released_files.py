@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import fastneuron as fn
+from fastneuron.kernels.descent.starts import Recorded
 from fastneuron.spec import KEYS, Spec, load_spec
 from fastneuron.spec.tables import Key, Kind
 from fastneuron.sweep.grid import run_or_sweep
@@ -44,7 +45,7 @@ def test_an_interrupted_run_resumes_to_what_a_new_one_gives(name, tmp_path):
     spec = Spec.from_toml(before.attrs["spec"])
     resumed, new = fn.load(fn.run(spec, path)), fn.load(fn.run(spec, tmp_path / "new.h5"))
     assert fn.status(path).state == "done"
-    for key in new.data_vars:
+    for key in new.data_vars.keys() - set(Recorded._fields):  # An old row lacks what only its step knew.
         np.testing.assert_allclose(resumed[key], new[key], rtol=0, atol=1e-10, err_msg=key)
     kept = before.weights.notnull().values
     np.testing.assert_array_equal(resumed.weights.values[kept], before.weights.values[kept])

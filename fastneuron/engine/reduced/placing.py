@@ -57,7 +57,7 @@ def starts_in_span(spec: Spec, repeats: Integers) -> Floats:
     else:
         repeat, unit = np.repeat(repeats, span.width), np.tile(np.arange(span.width), len(repeats))
         drawn = _drawn(spec, (Purpose.START_WEIGHTS, Purpose.START_LENGTHS), repeat, unit, span.taught + unit)
-        weights[:] = (spec.student.init_scale or (2 * spec.data.dim) ** -0.5) * drawn.reshape(weights.shape)
+        weights[:] = spec.init_scale_used * drawn.reshape(weights.shape)
     return points
 
 
