@@ -172,8 +172,8 @@ def _direction(
 ) -> tuple[Array, Arrays]:
     """The optimizer's direction and its next moments. `slope` is a sum over `problem.batch` samples.
 
-    The step is the direction times the rate of `step_table`. That is the step size over `problem.batch`,
-    unless the optimizer has a rate of its own there.
+    So return `problem.batch` times the true direction, which the rate of `step_table` divides out. Adam alone
+    returns the true one, and has a rate of its own there.
     """
     optimizer = problem.optimizer
     if isinstance(optimizer, Momentum):

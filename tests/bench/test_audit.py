@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 
 import fastneuron as fn
-from bench.audit import raw, verdict
+from bench.audit import raw, specs, verdict
 from bench.audit.specs import BLOCK, random_spec
 from fastneuron.spec import KEYS
 
 
-def test_random_specs_get_true_summaries(tmp_path):
+def test_random_specs_get_true_summaries(tmp_path, monkeypatch):
+    """Few specs have a plain law. So the slice keeps to these optimizers, since one more would redraw it."""
+    names = "gd", "momentum", "nesterov", "adam", "adamw"
+    monkeypatch.setattr(specs, "OPTIMIZERS", {name: specs.OPTIMIZERS[name] for name in names})
     verdicts = [verdict.audited(number, tmp_path) for number in range(BLOCK + 1)]
     assert [(number, one.false) for number, one in enumerate(verdicts) if one.false] == []
     counts = sum((one.counts for one in verdicts), Counter())

@@ -12,6 +12,7 @@ from bench.peers.contender import Contender
 from bench.peers.draws import AHEAD, box_muller, numpy_draws
 from bench.peers.with_numpy import NumPy
 from bench.runner import BenchFailure
+from fastneuron.kernels.descent.optimizers import OPTIMIZERS
 from fastneuron.spec import load_spec
 
 NETWORK = {"student.kind": "network", "student.units": "complex", "student.width": 3}
@@ -26,6 +27,14 @@ def case():
 
 def test_every_form_follows_fastneuron(case):
     Contender(NumPy("cpu"), all_forms=True).prepare(case, None)
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_the_peer_has_every_optimizer(case, optimizer):
+    keys = {"descent.optimizer": optimizer}
+    if "epsilon" in OPTIMIZERS[optimizer].own_keys():
+        keys["descent.epsilon"] = 0.01  # The default is too small to show a mistake in its scale.
+    Contender(NumPy("cpu"), all_forms=False).prepare(Case.of(load_spec(case.spec, keys)), 1)
 
 
 @pytest.mark.parametrize("key", ["data.noise", "data.scales", "descent.weight_decay", "descent.decay"])
