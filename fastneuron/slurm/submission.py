@@ -145,4 +145,4 @@ def _hand_over(submission: Submission, sweep: Sweep, cells: list[Cell], options:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     write_whole(folder / "job-id", f"{job}\n")
-    return replace(submission, job_id=job.partition(";")[0])
+    return replace(submission, job_id=job.partition(";")[0])  # sbatch gives ID or ID;CLUSTER.

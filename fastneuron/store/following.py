@@ -103,6 +103,7 @@ class Origins:
         """Refuse an output that is an origin, or a sweep's folder that has one as a cell."""
         for origin in self.used:
             # A result that was moved into its origin's place is not that origin, and may go on.
+            # It keeps a copy with the same `name`, which is a digest of the origin's numbers.
             if all(each.name != origin.name for each in Origin.kept_in([out])):
                 check_not_an_input(out, [origin.path], "the result in student.start_from")
             if origin.path.parent == (out / "cells").resolve():

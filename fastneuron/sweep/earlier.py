@@ -66,6 +66,7 @@ class _Folder:
         self.listed = {fingerprint(cell.name): cell for cell in old.cells}
         self._files = {fingerprint(path.stem): path for path in cell_files(old.folder)}
         self.names = {run: cell.name for run, cell in self.listed.items()}
+        # Where the manifest and a file name one run differently, the results are under the file's name.
         self.names |= {run: path.stem for run, path in self._files.items()}
 
     def same_run(self, cell: Cell) -> Cell | None:

@@ -61,9 +61,10 @@ def _make_sample(
     sample: Array,
     board: Array,
 ) -> None:
-    """Fill the pairs `sample` with this thread's share of the sample at `index`. `unit` is scratch.
+    """Fill the pairs `sample` with this thread's share of the sample at `index` in batch number `batch`.
 
-    `sample` has the data's precision, so the teacher labels the inputs as rounded.
+    `sample` has the data's precision, so the teacher labels the inputs as rounded. `unit` is this thread's
+    scratch, and `board` is the shared scratch in which a sample's threads add up their shares of z.
     """
     for row in range(seating.held):
         sample[row, 0], sample[row, 1] = 0.0, 0.0

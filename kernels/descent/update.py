@@ -56,6 +56,8 @@ class Update(Struct):
         """The loss's slope in number k of a unit, or 0 if that number is not learned.
 
         A recorded quantity reads the gradient through this, since a source may leave parts of it unwritten.
+        It has no weight decay. A phase's slope is in ψ under any `phase_map`. At ψ = 0 the exact loss may
+        still have a slope, which the limit keeps the phase from following; samples give 0 there.
         """
         if k < self.weights:
             return self.weight_slope(start, unit, k)

@@ -47,9 +47,9 @@ def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
 
 @inlined
 def _window_factor(rule: Rule, time: Real) -> Real:
-    """The schedule's factor at each lane's time, or 1 if no window depends on it."""
-    factor = like(time, 1.0)
-    lanes = mask_bits(time == time) if rule.has_schedule and rule.edge_window == AUTOMATIC else 0
+    """The schedule's factor at each lane's time, which an automatic edge window follows; otherwise 1."""
+    factor, all_lanes = like(time, 1.0), time == time
+    lanes = mask_bits(all_lanes) if rule.has_schedule and rule.edge_window == AUTOMATIC else 0
     while lanes:  # The schedule takes one number, so it is called once for each distinct time.
         t = lane_of(time, lowest_lane(lanes))
         factor = where(time == t, call(rule.schedule, t), factor)

@@ -26,9 +26,9 @@ def rows_to_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        given = Arguments(context, builder, signature, args)
+        given = Arguments(context, builder, signature, args)  # 0 is `tile`, 1 is `rows` and 2 is `later`.
         length = given.shape(0)[0]
-        whole = builder.and_(length, _index(-REGISTER))
+        whole = builder.and_(length, _index(-REGISTER))  # So many columns fill whole squares.
 
         def turned(lanes: list[Any], first: Any) -> list[Any]:
             """For REGISTER columns from `first` on, a register of that column of these lanes' rows."""
@@ -45,6 +45,7 @@ def rows_to_tile(_typer: Any, tile: Any, rows: Any, later: Any) -> Any:
             with cgutils.for_range_slice(builder, _index(0), whole, _index(REGISTER)) as (first, _):
                 for k, run in enumerate(turned(lanes, first)):
                     put(run, first, k, lane)
+            # Fewer than REGISTER columns are left, and only those within the length are stored.
             for k, run in enumerate(turned(lanes, whole)[:-1]):
                 with builder.if_then(builder.icmp_signed("<", builder.add(whole, _index(k)), length)):
                     put(run, whole, k, lane)

@@ -1,6 +1,7 @@
 """How an anchor pass sums a plain form: sample by sample, or in tables by gate pattern, whichever costs less.
 
-`kernels/screening/patterns.py` explains the tables. Costs are in multiplications of one lane.
+`kernels/screening/patterns.py` explains the tables. Here a *group* is a few units that share a table.
+Costs are rough, and in multiplications of one lane.
 """
 
 from itertools import combinations
@@ -48,20 +49,20 @@ class PatternSizes(NamedTuple):
         return list(combinations(range(0, self.width, self.group), 2)) if self.group else []
 
     @property
-    def _moments(self) -> int:
+    def _bin_size(self) -> int:
         """The numbers in a bin: the products of any two of x and the residual, padded to whole vectors."""
         return tiles_for((self.coordinates + 1) * (self.coordinates + 2) // 2) * LANES
 
     @property
     def size(self) -> int:
         """The numbers in one chunk's tables."""
-        return len(self._firsts) * self._moments * 4**self.group
+        return len(self._firsts) * self._bin_size * 4**self.group
 
     @property
     def sample_cost(self) -> float:
         """The cost of freezing one sample."""
         if self.group:
-            return self._moments * (4.0 + 5.0 * len(self._firsts))
+            return self._bin_size * (4.0 + 5.0 * len(self._firsts))
         size = form_size(self.width, self.coordinates)
         return size * (size + 4) / 2 + 2 * size
 
@@ -72,14 +73,14 @@ class PatternSizes(NamedTuple):
 
     def tables(self) -> PatternTables:
         """One thread's index and scratch for the tables."""
-        factors = np.zeros((self._moments if self.group else 0, 2), np.int64)
+        factors = np.zeros((self._bin_size if self.group else 0, 2), np.int64)
         if self.group:
             triangle = np.column_stack(np.tril_indices(self.coordinates + 1))
             factors[: len(triangle)] = triangle * LANES
         return PatternTables(
             self.group,
             np.array(self._firsts, np.int64).reshape(-1, 2),
-            self._moments,
+            self._bin_size,
             factors.ravel(),
             bins=aligned_zeros((len(self._firsts), LANES), np.uint64),
             gates=aligned_zeros((self.width + self.group, 2)),
