@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 WRONG = [3, 2.5, b"a.h5", "a\0b", [1], np.zeros((9, 9)), object()]
 
 
+@pytest.mark.slow
 def test_odd_specs_run_from_end_to_end(tmp_path):
     ran = [check(seed, tmp_path, draw=seed < 3) for seed in range(100)]
     assert sum(ran) > 80

@@ -25,6 +25,8 @@ from tests.support.signalled import SIGNALLED
 from tests.support.slurm_cluster import LOOPBACK_MPI, wait_until
 from tests.support.toy_simulation import assert_same_run
 
+pytestmark = pytest.mark.slow
+
 NEAR = {"teacher.weights": [1, 0], "student.weights": [0.8, 0.5], "student.phase": 0.9, "repeats": 1}
 # Each with whether three ranks divide its samples.
 RUNS = {

@@ -111,6 +111,7 @@ def test_the_report_runs_every_paper_preset():
     assert sorted(used) == ["optimizers", *(name for name in preset_paths() if name.startswith("paper-"))]
 
 
+@pytest.mark.slow
 def test_the_quick_report_agrees_with_the_theory(tmp_path, monkeypatch):
     # The cells run in this process: starting workers for each preset would take as long as all the rest.
     monkeypatch.setattr(

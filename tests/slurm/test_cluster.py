@@ -24,6 +24,8 @@ from tests.support.slurm_cluster import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 # Full passes from one start that goes on moving, so that a long cell outlasts the test.
 BASE = {
     "teacher": {"weights": [1, 0]},

@@ -110,6 +110,7 @@ def test_a_wide_teacher_does_not_throw_the_phase():
     assert step_of(keys) * 30 <= 1 and step_of(keys | {"student.kind": "real"}) == 0.1
 
 
+@pytest.mark.slow
 def test_on_random_specs_the_default_does_nearly_as_well_as_the_best_plain_step(tmp_path):
     """A start counts if it closes 98% of the gap from the silent student to the best start of any step."""
     default = best = 0

@@ -14,6 +14,8 @@ from fastneuron.engine.sigmas import sigma_of
 from fastneuron.kernels.maths.shuffle import range_for
 from tests.support.cuda_tools import cuda_release, installed
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def local_bytes(monkeypatch, tmp_path):

@@ -9,6 +9,8 @@ import pytest
 from tests.support.cuda_tools import cuda_release, python
 from tests.support.mpi_jobs import ended, started
 
+pytestmark = pytest.mark.slow
+
 RUNS = """
 import sys
 import pytest

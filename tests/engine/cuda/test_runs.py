@@ -9,6 +9,8 @@ import fastneuron
 from fastneuron.exceptions import BadInput
 from tests.support.cuda_tools import installed, python
 
+pytestmark = pytest.mark.slow
+
 TINY = {"repeats": 1, "data": {"samples": 10}, "descent": {"steps": 1}}
 
 

@@ -171,6 +171,7 @@ def test_bad_arguments_are_named(call, named):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 CPU")
+@pytest.mark.slow
 def test_narrower_vectors_give_the_reference_values_too():
     check = (
         "from fastneuron.kernels.simd.lanes import LANES; assert LANES == 8\n"

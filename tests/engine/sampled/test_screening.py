@@ -120,6 +120,7 @@ def test_a_hundred_thousand_steps():
     assert plans_of(result, keys)["credit"] > 5000 * 100_000 / 4
 
 
+@pytest.mark.slow
 def test_no_index_is_out_of_bounds():
     check = (
         "from tests.engine.sampled import test_screening as tests\n"
