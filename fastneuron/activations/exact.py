@@ -52,7 +52,10 @@ def _real_part(activation: Activation) -> Term:
 
 
 def _without_factors(term: Term) -> tuple[float, Term]:
-    """A term split into a constant factor and the rest, as in (−2, x) for −(x·2)."""
+    """A term split into a constant factor and the rest, as in (−2, x) for −(x·2).
+
+    The graph sorts a product's arguments, so a number always comes second.
+    """
     factor = 1.0
     while isinstance(term, Node):
         if term.operation == "negate":

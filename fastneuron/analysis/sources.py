@@ -89,7 +89,7 @@ def check_one_loss(names: Iterable[str | None]) -> None:
 
 
 def swept_labels(sweep: Any) -> dict[str, NDArray[Any]]:
-    """The labels of each swept key, with or without results. A selected key's label has no axis."""
+    """The labels of each swept key, with or without results. After `.sel`, a key's label has no axis."""
     if not isinstance(sweep, str | os.PathLike):
         dataset = sweep.to_xarray() if isinstance(sweep, Result) else sweep
         return {key: dataset[key].values for key in json.loads(dataset.attrs["swept"]) if key in dataset}

@@ -137,7 +137,10 @@ def flatten(table: Mapping[Any, Any], folder: Path, prefix: str = "", depth: int
 
 
 def _plain(value: Any, key: str, folder: Path, depth: int) -> Any:
-    """A value in the types that TOML gives: lists for arrays and ranges, text for paths. "none" is None."""
+    """A value in the types that TOML gives: lists for arrays and ranges, text for paths. "none" is None.
+
+    A key that names a file gets an absolute path, which starts from `folder` if it was relative.
+    """
     if depth >= DEEPEST:
         raise BadInput(f"{key[:80]!r} is nested too deeply; give it a value or a list")
     if hasattr(value, "tolist") and not isinstance(value, type):  # NumPy's arrays and numbers

@@ -29,6 +29,7 @@ class Recorder(Struct):
         `lane_of` picks the start's own value of a field. The gradient is `self.update.learned_slope`, and the
         step size `step_size_at(self.rule, start.step, start.factor)`. In a span, the weights and their slopes
         have rotated coordinates, so only their lengths and inner products are those of the result's.
+        No update follows the last row, so there the schedule may have no value, and `factor` is then NaN.
         """
         loss = lane_of(start.loss, lane)
         return Recorded(loss=loss, mean_loss=_mean_loss(start, lane, loss))

@@ -43,7 +43,7 @@ class Rule(Struct):
 
 @inlined
 def step_size_at(rule: Rule, step: Real, factor: Real) -> Real:
-    """The size of the update that leaves this step. `factor` is the schedule's, if there is one."""
+    """The step size η of the update that leaves this step. `factor` is the schedule's, if there is one."""
     size, time = like(step, rule.step_size), step + 1.0
     if rule.decay != math.inf:
         divisor = time if rule.decay_power == 1.0 else power(time, rule.decay_power)

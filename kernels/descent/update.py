@@ -44,7 +44,11 @@ class Update(Struct):
 
     @method
     def apply(self, start: Record, time: Time, rate: Real, moving: Truth) -> Real:
-        """Update the `moving` starts, with the step size `rate`. Returns the sum of all changes' sizes."""
+        """Update the `moving` starts, with the step size `rate`. Returns the sum of all changes' sizes.
+
+        That sum tells whether a start is at rest, and is added to its `length_bound`. So it must never
+        understate a move.
+        """
         raise NotImplementedError
 
     @method

@@ -75,7 +75,10 @@ def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int,
 
 @kernel
 def take_segments(storage: Storage, source: Sampled, index: int, rows: Array) -> None:
-    """Copy the samples that this process has just sifted to `rows` (sample, 2d + 1), in chunk order."""
+    """Copy the samples that this process has just sifted to `rows` (sample, 2d + 1), in chunk order.
+
+    The ranks join their rows into one short list, which each of them then holds whole.
+    """
     work, lists, position = source.work[index], storage.lists[index], 0
     level = work.level + 1
     for chunk in range(storage.first_chunk, storage.end_chunk):

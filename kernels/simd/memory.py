@@ -59,7 +59,10 @@ def array_view(context: Any, builder: Any, kind: Any, start: Any, shape: list[An
 
 
 def _value_type(array: Any, index: Any) -> Any:
-    """The type of `array[index]` in compiled code: a scalar if the index names all axes, else lanes."""
+    """The type of `array[index]` in compiled code: a scalar if the index names all axes, else lanes.
+
+    There are no lanes of int64.
+    """
     spare_axes = array.ndim - (len(index) if isinstance(index, types.BaseTuple) else 1)
     if spare_axes == 0 and array.dtype == types.int64:
         return types.int64

@@ -93,6 +93,7 @@ class Estimate(NamedTuple):
         """The 95% interval, or one that holds for all of `among` such numbers at once.
 
         Resampling a few draws understates their spread, so the percentiles are stretched as Student's are.
+        It needs at least two draws.
         """
         blocks = resamples.blocks
         student = stdtrit(blocks - 1, 1 - (1 - UPPER_QUANTILE) / among)
