@@ -35,7 +35,7 @@ def _pieces(knots: Floats) -> tuple[Floats, Floats]:
     return np.where(is_last, 2 * knots + 1, (knots + ends) / 2), np.where(is_last, np.inf, ends)
 
 
-@np.errstate(all="ignore")  # A switch that is level on a piece has no root there.
+@np.errstate(all="ignore")  # A switch that is flat on a piece has no root there.
 def _on_one_side(term: Term, variable: Node, parameters: Floats, side: float) -> Hinges:
     """The hinges that make up a term's change from 0 outwards, on the `side` 1 or −1. A *knot* is a bend."""
     knots = np.zeros((len(parameters), 1))  # These are distances from 0, in order, and then NaN.
@@ -56,6 +56,6 @@ def _on_one_side(term: Term, variable: Node, parameters: Floats, side: float) ->
 def hinges_of(term: Term, variable: Node, parameters: Floats) -> Hinges:
     """The hinges of a term in this variable and p, with a row for each p. The first hinge is constant."""
     zeros = np.zeros((len(parameters), 1))
-    level = Hinges(_value_and_slope(term, variable, zeros, parameters)[0], zeros, zeros + 1)
+    constant = Hinges(_value_and_slope(term, variable, zeros, parameters)[0], zeros, zeros + 1)
     sides = (_on_one_side(term, variable, parameters, side) for side in (1.0, -1.0))
-    return Hinges(*map(np.hstack, zip(level, *sides, strict=True)))
+    return Hinges(*map(np.hstack, zip(constant, *sides, strict=True)))

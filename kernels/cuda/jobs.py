@@ -1,6 +1,6 @@
 """What the host tells the GPU's kernels: where the samples lie, and what to do for each start.
 
-Each chunk of a level is cut into *pieces*. A *job* is one start's share of a launch, and a block of threads
+Each chunk of a tier is cut into *pieces*. A *job* is one start's share of a launch, and a block of threads
 works on one piece for one job.
 """
 
@@ -19,7 +19,7 @@ TILE, ROOM, COUNT = range(PLACE_SIZE := 3)
 
 
 class GpuStorage(NamedTuple):
-    """All samples on the GPU: level 0, the lists, and the room in which a pass makes its own."""
+    """All samples on the GPU: tier 0, the lists, and the room in which a pass makes its own."""
 
     tiles: DeviceArray  # flat, so that a tile's rows lie at constant offsets
     counts: DeviceArray  # the samples in each piece

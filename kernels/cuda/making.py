@@ -32,7 +32,7 @@ from fastneuron.kernels.simd.primitives import fma
 
 
 class GpuRecipe(NamedTuple):
-    """The CPU's `Recipe`, the order of mini-batches, and how level 0 is cut."""
+    """The CPU's `Recipe`, the order of mini-batches, and how tier 0 is cut."""
 
     stream: Stream
     samples: int
@@ -92,7 +92,7 @@ def make_kernel(seating: Seating, dtype: np.dtype[Any], sigma: Sigma) -> Any:
 
     @device_kernel(threads, resident_blocks=1)
     def make(storage: GpuStorage, jobs: DeviceArray, recipe: GpuRecipe, first_piece: int) -> None:
-        """On a grid of (job, piece): fill each job's source with level 0 at its step."""
+        """On a grid of (job, piece): fill each job's source with tier 0 at its step."""
         board, job = cuda.shared.array((2, threads), np.float64), jobs[cuda.blockIdx.x]
         unit, sample = cuda.local.array((rows, 2), np.float64), cuda.local.array((rows, 2), precision)
         epoch, offset, end = 0, 0, recipe.samples

@@ -1,4 +1,4 @@
-"""One pass over a range of a level's chunks, for one start or for several that share the reading.
+"""One pass over a range of a tier's chunks, for one start or for several that share the reading.
 
 The *members* of a pass are the indices of those starts. The pass reads or makes a block of tiles at a time,
 and hands it to every member while it is in the cache. Each kind of sums has the same three methods for that:
@@ -18,17 +18,17 @@ from fastneuron.kernels.simd.threads import ABORT, read
 
 
 class Storage(Struct):
-    """Where the samples and the lists lie. Of a spread level, a process may hold only some chunks."""
+    """Where the samples and the lists lie. Of a spread tier, a process may hold only some chunks."""
 
     first_chunk: int  # that this process holds
     end_chunk: int
     first_tile: int  # of the data set, at which `tiles` begin
-    tiles: Array  # of level 0; none if each pass makes them
+    tiles: Array  # of tier 0; none if each pass makes them
     lists: Array  # (start, tile, 2d + 1, LANES)
-    offsets: Array  # (level): its first tile in `lists`
-    rooms: Array  # (level, 3): the tiles for all its segments, if its parent is packed, spread or made
+    offsets: Array  # (tier): its first tile in `lists`
+    rooms: Array  # (tier, 3): the tiles for all its segments, if its parent is packed, spread or made
     numbers: Array  # (start, chunk, ·): the places in their chunk of the samples on made lists
-    number_ends: Array  # (level): where its stretch of the last axis of `numbers` ends
+    number_ends: Array  # (tier): where its stretch of the last axis of `numbers` ends
 
 
 class Passes(Struct):
@@ -38,7 +38,7 @@ class Passes(Struct):
     starts: Records
     work: Records
     sums: FusedSums | ShortSums | BlockedSums
-    make: Part  # (repeat, step, first tile, tiles): fill them with level 0's
+    make: Part  # (repeat, step, first tile, tiles): fill them with tier 0's
     remake: Part  # (first sample of the chunk, numbers, tiles): fill them with those samples
     sift: Part  # (index, chunk, whether the tiles are the chunk's first, tiles): see `screening/anchor.py`
     block: Array  # room for the tiles that stay in the cache while they are used
@@ -47,32 +47,32 @@ class Passes(Struct):
 
 
 @portable
-def segment_room(storage: Storage, work: Record, level: int) -> int:
-    """The tiles that each segment of a list may fill: as many as were planned, if the level has them."""
-    return min(work.rooms[level], storage.rooms[level, work.spread[level - 1]] // work.chunks[level - 1])
+def segment_room(storage: Storage, work: Record, tier: int) -> int:
+    """The tiles that each segment of a list may fill: as many as were planned, if the tier has them."""
+    return min(work.rooms[tier], storage.rooms[tier, work.spread[tier - 1]] // work.chunks[tier - 1])
 
 
 @inlined
-def segment_of(storage: Storage, work: Record, level: int, chunk: int) -> tuple[int, int]:
-    """The segment that this chunk of the parent level fills: its first tile in `lists`, and its room."""
-    spread, room = work.spread[level - 1], segment_room(storage, work, level)
-    return storage.offsets[level] + (chunk - spread * storage.first_chunk) * room, room
+def segment_of(storage: Storage, work: Record, tier: int, chunk: int) -> tuple[int, int]:
+    """The segment that this chunk of the parent tier fills: its first tile in `lists`, and its room."""
+    spread, room = work.spread[tier - 1], segment_room(storage, work, tier)
+    return storage.offsets[tier] + (chunk - spread * storage.first_chunk) * room, room
 
 
 @inlined
 def first_sample(work: Record, chunk: int) -> int:
-    """The index in the data set of the first sample of a chunk of level 0."""
+    """The index in the data set of the first sample of a chunk of tier 0."""
     return first_tile_of(chunk, work.chunks[0], work.samples[0]) * LANES
 
 
 @inlined
 def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
-    """The first tile and the end of a chunk of the level that the start reads."""
-    level = work.level
-    if level and work.spread[level]:
-        first = 0 if work.made[level] else segment_of(storage, work, level, chunk)[0]
-        return first, first + tiles_for(work.segments[level, chunk])
-    first, samples, chunks = storage.offsets[level], work.samples[level], work.chunks[level]
+    """The first tile and the end of a chunk of the tier that the start reads."""
+    tier = work.tier
+    if tier and work.spread[tier]:
+        first = 0 if work.made[tier] else segment_of(storage, work, tier, chunk)[0]
+        return first, first + tiles_for(work.segments[tier, chunk])
+    first, samples, chunks = storage.offsets[tier], work.samples[tier], work.chunks[tier]
     if chunks == 1:  # This spares a short list two divisions at each step.
         return first, first + tiles_for(samples)
     return first + first_tile_of(chunk, chunks, samples), first + first_tile_of(chunk + 1, chunks, samples)
@@ -81,9 +81,9 @@ def _tiles_of(storage: Storage, work: Record, chunk: int) -> tuple[int, int]:
 @inlined
 def _remake(passes: Passes, index: int, work: Record, chunk: int, first_tile: int, tiles: Array) -> None:
     """Fill `tiles` with the samples of a made list, from this tile of the chunk's segment on."""
-    storage, level = passes.storage, work.level
-    numbers = storage.numbers[index, chunk - storage.first_chunk][storage.number_ends[level - 1] :]
-    wanted = numbers[first_tile * LANES : work.segments[level, chunk]]
+    storage, tier = passes.storage, work.tier
+    numbers = storage.numbers[index, chunk - storage.first_chunk][storage.number_ends[tier - 1] :]
+    wanted = numbers[first_tile * LANES : work.segments[tier, chunk]]
     call(passes.remake, first_sample(work, chunk), wanted, tiles)
 
 
@@ -97,8 +97,8 @@ def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
     count = len(members)
     while count and passes.work[members[count - 1]].anchoring:
         count -= 1
-    summing, made = members[:count], work.made[work.level]
-    stored, skipped = (storage.lists[members[0]], 0) if work.level else (storage.tiles, storage.first_tile)
+    summing, made = members[:count], work.made[work.tier]
+    stored, skipped = (storage.lists[members[0]], 0) if work.tier else (storage.tiles, storage.first_tile)
     block = len(passes.block) * (passes.lone_blocks if len(members) == count == 1 and not made else 1)
     passes.sums.begin(summing)
     for turn in range(high - low):
@@ -109,7 +109,7 @@ def make_pass(passes: Passes, members: Array, low: int, high: int) -> bool:
         while first < end or first == begin:  # An empty chunk still has its segment and form to clear.
             size = min(block, end - first)
             tiles = passes.block[:size] if made else stored[first - skipped : first - skipped + size]
-            if made and work.level:
+            if made and work.tier:
                 _remake(passes, members[0], work, chunk, first, tiles)
             elif made:
                 call(passes.make, work.repeat, step, first, tiles)

@@ -93,7 +93,7 @@ class FusedSums(Struct):
             sector = sector_in(work.sectors, 0)
             # The loop is compiled twice, and both copies give the same bits. A list takes all terms, since
             # many of its samples lie in the window.
-            if takes_all_terms(self.sigma, sector) or (work.level and sector.window):
+            if takes_all_terms(self.sigma, sector) or (work.tier and sector.window):
                 _add_tiles(self, point, sector, tiles, self.sums[place], True)
             else:
                 _add_tiles(self, point, sector, tiles, self.sums[place], False)

@@ -25,8 +25,8 @@ class Sampled(Struct):
     work: Records
     samples: int
     batch: int  # the size of a mini-batch, or 0
-    shared: bool  # whether starts should wait to make a pass over level 0 together
-    remote: bool  # whether passes over spread levels are the caller's to make
+    shared: bool  # whether starts should wait to make a pass over tier 0 together
+    remote: bool  # whether passes over spread tiers are the caller's to make
     members: Array  # scratch, as long as the most starts that one pass serves
     make_pass: Part  # (members, first chunk, end)
     adopt: Part  # (index): finish an anchor pass
@@ -42,7 +42,7 @@ def _gather(source: Sampled, index: int, start: Record, work: Record) -> None:
     """
     width, inputs, gradient = source.shape.width, 2 * source.shape.dim, start.gradient
     size, squares = unit_size(source.shape.dim, source.shape.parts), 0.0
-    for chunk in range(work.chunks[work.level]):
+    for chunk in range(work.chunks[work.tier]):
         squares += load(work.squares, chunk)
         for unit in range(width):
             for k in range(size):
@@ -79,10 +79,10 @@ def evaluate(source: Sampled, index: int, served: bool, idle: bool) -> int:
         work.samples[0] = end - first
     while True:
         if not served:
-            chunks = work.chunks[work.level]
-            if source.remote and work.spread[work.level]:
+            chunks = work.chunks[work.tier]
+            if source.remote and work.spread[work.tier]:
                 return ASKS_CALLER
-            if (idle and chunks > 1) or (source.shared and work.level == 0):
+            if (idle and chunks > 1) or (source.shared and work.tier == 0):
                 return ASKS_THREADS
             source.members[0] = index
             if not call(source.make_pass, source.members[:1], 0, chunks):
@@ -99,17 +99,17 @@ def _shares_samples(source: Sampled, index: int, other: int) -> bool:
     """Whether two starts are about to read the same samples, so that one pass can serve both."""
     same_step = source.starts[index].step == source.starts[other].step
     same_batch = source.batch == 0 and (source.rule.per_batch == 0.0 or same_step)
-    return same_batch and source.work[index].level == 0 and source.work[other].level == 0
+    return same_batch and source.work[index].tier == 0 and source.work[other].tier == 0
 
 
 @inlined
 def _sort(source: Sampled, waiting: Array) -> None:
-    """Put first the starts that sum over level 0, then those that anchor on it, and then the rest."""
+    """Put first the starts that sum over tier 0, then those that anchor on it, and then the rest."""
     done = 0
     for anchoring in range(2):
         for place in range(done, len(waiting)):
             work = source.work[waiting[place]]
-            if work.level == 0 and work.anchoring == anchoring:
+            if work.tier == 0 and work.anchoring == anchoring:
                 waiting[done], waiting[place] = waiting[place], waiting[done]
                 done += 1
 
@@ -127,8 +127,8 @@ def serve_passes(source: Sampled, waiting: Array, thread: Thread) -> None:
         while end < most and _shares_samples(source, waiting[first], waiting[end]):
             end += 1
         work = source.work[waiting[first]]
-        low, high = share_of(thread, work.chunks[work.level], first)
-        if source.remote and work.spread[work.level]:
+        low, high = share_of(thread, work.chunks[work.tier], first)
+        if source.remote and work.spread[work.tier]:
             low, high = share_of(thread, source.held[1] - source.held[0], 0)
             low, high = low + source.held[0], high + source.held[0]
         if not call(source.make_pass, waiting[first:end], low, high):

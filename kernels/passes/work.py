@@ -1,12 +1,12 @@
 """A start's work record in a descent on samples: what its next pass reads, and what the last one summed.
 
-*Level* 0 is the whole data set, or a step's batch. Level ℓ ≥ 1 is the list that screening sifted out of its
-*parent*, level ℓ − 1. A pass cuts its level into *chunks*, sums each alone and adds the sums in order, so who
+*Tier* 0 is the whole data set, or a step's batch. Tier ℓ ≥ 1 is the list that screening sifted out of its
+*parent*, tier ℓ − 1. A pass cuts its tier into *chunks*, sums each alone and adds the sums in order, so who
 sums a chunk changes no bit.
 
-A list is sifted into one *segment* for each chunk of its parent. A long list stays so, *spread* like level 0,
+A list is sifted into one *segment* for each chunk of its parent. A long list stays so, *spread* like tier 0,
 and each segment stays with the process that holds that chunk. A short list is *packed* into one unbroken run
-of tiles. A *made* level is not stored: each pass makes its samples again, and such a list holds only their
+of tiles. A *made* tier is not stored: each pass makes its samples again, and such a list holds only their
 numbers.
 """
 
@@ -22,24 +22,24 @@ from fastneuron.kernels.simd.memory import load
 from fastneuron.kernels.simd.primitives import Real, where
 from fastneuron.kernels.simd.structs import Declared, Record, call
 
-LEVELS = 6  # of lists, besides level 0
+TIERS = 6  # of lists, besides tier 0
 
 
 def work_fields(width: int, dim: int, chunks: int, parts: int) -> Declared:
     """The fields of a work record. A checkpoint holds none of them, since all can be worked out again."""
-    by_level = (LEVELS + 1,)
+    by_tier = (TIERS + 1,)
     return {
         "repeat": ("i8", ()),
-        "level": ("i8", ()),  # the deepest that is ready: the next pass reads it
-        "anchoring": ("i8", ()),  # whether that pass builds the next level
+        "tier": ("i8", ()),  # the deepest that is ready: the next pass reads it
+        "anchoring": ("i8", ()),  # whether that pass builds the next tier
         "aimed": ("f8", ()),  # the step that the sectors are for
         "sectors": ("f8", (width, SECTOR_SIZE)),
-        "samples": ("i8", by_level),
-        "chunks": ("i8", by_level),
-        "spread": ("i8", by_level),
-        "made": ("i8", by_level),
-        "rooms": ("i8", by_level),  # the most tiles that each segment was planned to need
-        "segments": ("i8", (*by_level, chunks)),  # the samples in each
+        "samples": ("i8", by_tier),
+        "chunks": ("i8", by_tier),
+        "spread": ("i8", by_tier),
+        "made": ("i8", by_tier),
+        "rooms": ("i8", by_tier),  # the most tiles that each segment was planned to need
+        "segments": ("i8", (*by_tier, chunks)),  # the samples in each
         "sums": ("f8", (chunks, width, unit_size(dim, parts))),  # the gradient, before 1/n and a real o
         "squares": ("f8", (chunks,)),  # of the residuals
     }

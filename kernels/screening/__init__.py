@@ -12,7 +12,7 @@ list alone, and adds the form's share. The list *holds* until some unit has move
 allow.
 
 Lists nest. A narrow, short-lived list is sifted from a wider one, its *parent*, and `passes/work.py` numbers
-them as *levels*. zReLU's gradient also has terms from the samples in a *window* about each edge, weighted by
+them as *tiers*. zReLU's gradient also has terms from the samples in a *window* about each edge, weighted by
 a step function K. A *plain* list holds the whole window. A *banded* one freezes the *bands* between K's steps
 too, which triples its form.
 

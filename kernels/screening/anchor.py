@@ -1,6 +1,6 @@
 """The anchor pass: list the samples near a threshold of any unit, and freeze all the others into a form.
 
-`make_pass` calls `sift` on each block of the parent level. Each chunk fills its own segment of the new list
+`make_pass` calls `sift` on each block of the parent tier. Each chunk fills its own segment of the new list
 and its own *part* of the form, so any thread or rank may take it. Then one thread calls `adopt`, which adds
 up the parts and makes the new list the one that the start reads.
 """
@@ -64,11 +64,11 @@ class Anchors(Struct):
 
 
 @inlined
-def _note_limits(anchors: Anchors, plan: Record, level: int) -> None:
-    """Fill `anchors.sectors` and `anchors.limits` from the plan's anchor and margins for this level."""
-    anchor, phase = plan.anchors[level], 2 * anchors.screening.shape.dim + PARAMETER
+def _note_limits(anchors: Anchors, plan: Record, tier: int) -> None:
+    """Fill `anchors.sectors` and `anchors.limits` from the plan's anchor and margins for this tier."""
+    anchor, phase = plan.anchors[tier], 2 * anchors.screening.shape.dim + PARAMETER
     for unit in range(anchors.screening.shape.width):
-        margins, size = plan.margins[level, unit], squared_size(anchor, unit, phase)
+        margins, size = plan.margins[tier, unit], squared_size(anchor, unit, phase)
         window, reach, skin = load(margins, WINDOW), load(margins, REACH), load(margins, SKIN)
         put_sector(anchors.sectors, unit, sector_of(load(anchor, (unit, phase)), window))
         for k, limit in enumerate(limits_of(window, reach, skin, load(margins, LEAD), size)):
@@ -144,13 +144,13 @@ def _stage(screening: Screening, tiles: Array, tile: int, weight: Real, staged: 
 
 
 @inlined
-def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: bool) -> int:
+def _sort_out(anchors: Anchors, plan: Record, tier: int, tiles: Array, banded: bool) -> int:
     """Sort a block's samples into near and far. Returns how many are near, and notes those in `chosen`.
 
     The far ones' features go to `features` and `bands`, with zeros in the other lanes. Where the form is
     summed in tables, their x and residual go to `numbers` instead, and their gates to `patterns`.
     """
-    screening, anchor, leads = anchors.screening, plan.anchors[level], plan.leads[level]
+    screening, anchor, leads = anchors.screening, plan.anchors[tier], plan.leads[tier]
     width, count, features = screening.shape.width, screening.coordinates, anchors.features
     found = 0
     for tile in range(len(tiles)):
@@ -173,24 +173,24 @@ def _sort_out(anchors: Anchors, plan: Record, level: int, tiles: Array, banded: 
 
 
 @inlined
-def _has_tables(anchors: Anchors, plan: Record, level: int) -> bool:
-    """Whether this level's form is summed in the tables of `patterns.py`. A banded one never is."""
-    return anchors.tables.group > 0 and not load(plan.banded, level)
+def _has_tables(anchors: Anchors, plan: Record, tier: int) -> bool:
+    """Whether this tier's form is summed in the tables of `patterns.py`. A banded one never is."""
+    return anchors.tables.group > 0 and not load(plan.banded, tier)
 
 
 @inlined
-def _part_shape(anchors: Anchors, plan: Record, level: int, part: Array) -> tuple[int, int]:
-    """The rows and columns of a chunk's part that this level uses."""
-    if _has_tables(anchors, plan, level):
+def _part_shape(anchors: Anchors, plan: Record, tier: int, part: Array) -> tuple[int, int]:
+    """The rows and columns of a chunk's part that this tier uses."""
+    if _has_tables(anchors, plan, tier):
         size = len(anchors.tables.firsts) * table_size(anchors.tables)
         return (size + part.shape[1] - 1) // part.shape[1], part.shape[1]
-    return anchors.screening.size, columns_of(anchors.screening, plan, level)
+    return anchors.screening.size, columns_of(anchors.screening, plan, tier)
 
 
 @inlined
-def _number_room(storage: Storage, level: int) -> int:
-    """How many samples' numbers each chunk can hold for this level, in case its list must be a made one."""
-    return storage.number_ends[level] - storage.number_ends[level - 1]
+def _number_room(storage: Storage, tier: int) -> int:
+    """How many samples' numbers each chunk can hold for this tier, in case its list must be a made one."""
+    return storage.number_ends[tier] - storage.number_ends[tier - 1]
 
 
 @inlined
@@ -200,16 +200,16 @@ def _append(anchors: Anchors, index: int, chunk: int, tiles: Array, skipped: int
     If the parent is made, their numbers are noted too. Those lie in `origins`, from the tile `skipped` on.
     """
     storage, work = anchors.storage, anchors.screening.work[index]
-    level, rows = work.level + 1, 2 * anchors.screening.shape.dim + 1
-    count = work.segments[level, chunk]
-    work.segments[level, chunk] = count + found
-    first, room = segment_of(storage, work, level, chunk)
-    if work.made[level - 1] and count + found <= _number_room(storage, level):
+    tier, rows = work.tier + 1, 2 * anchors.screening.shape.dim + 1
+    count = work.segments[tier, chunk]
+    work.segments[tier, chunk] = count + found
+    first, room = segment_of(storage, work, tier, chunk)
+    if work.made[tier - 1] and count + found <= _number_room(storage, tier):
         numbers, base = storage.numbers[index, chunk - storage.first_chunk], first_sample(work, chunk)
         for place in range(found):
             tile, lane = chosen_at(anchors.chosen, place, rows)
             origin = np.int64(load(anchors.origins, (skipped + tile, lane)))
-            numbers[storage.number_ends[level - 1] + count + place] = origin - base
+            numbers[storage.number_ends[tier - 1] + count + place] = origin - base
     if count + found <= room * LANES:  # If not, the list will be a made one, or be refused.
         copy_chosen(anchors.chosen, found, tiles, rows, storage.lists[index], first * LANES + count)
 
@@ -222,23 +222,23 @@ def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array)
     """
     screening = anchors.screening
     work, plan, part = screening.work[index], screening.plans[index], screening.frozen[index].parts[chunk]
-    level = work.level + 1
+    tier = work.tier + 1
     if is_first:
-        work.segments[level, chunk] = 0
-        rows, columns = _part_shape(anchors, plan, level, part)
+        work.segments[tier, chunk] = 0
+        rows, columns = _part_shape(anchors, plan, tier, part)
         for row in range(rows):
             for column in range(0, columns, LANES):
                 store_run(part, (row, column), broadcast(0.0))
-    _note_limits(anchors, plan, level)
+    _note_limits(anchors, plan, tier)
     for first in range(0, len(tiles), len(anchors.features)):
         some = tiles[first : first + len(anchors.features)]
         features = anchors.features[: len(some)]
-        if anchors.sigma.lines == 2 and load(plan.banded, level):  # The loop is compiled twice.
-            found = _sort_out(anchors, plan, level, some, True)
+        if anchors.sigma.lines == 2 and load(plan.banded, tier):  # The loop is compiled twice.
+            found = _sort_out(anchors, plan, tier, some, True)
             add_square_products(features, anchors.bands[: len(some)], part, screening.size, False)
         else:
-            found = _sort_out(anchors, plan, level, some, False)
-        if _has_tables(anchors, plan, level):
+            found = _sort_out(anchors, plan, tier, some, False)
+        if _has_tables(anchors, plan, tier):
             for tile in range(len(some)):
                 add_to_tables(anchors.tables, anchors.numbers[tile], load(anchors.patterns, tile), part)
         else:
@@ -248,17 +248,17 @@ def sift(anchors: Anchors, index: int, chunk: int, is_first: bool, tiles: Array)
 
 
 @inlined
-def _join_parts(anchors: Anchors, plan: Record, frozen: Record, level: int, chunks: int) -> None:
-    """Add up the chunks' parts in order, and make the sum the level's form."""
-    screening, whole, form = anchors.screening, frozen.parts[0], frozen.forms[level]
-    rows, columns = _part_shape(anchors, plan, level, whole)
+def _join_parts(anchors: Anchors, plan: Record, frozen: Record, tier: int, chunks: int) -> None:
+    """Add up the chunks' parts in order, and make the sum the tier's form."""
+    screening, whole, form = anchors.screening, frozen.parts[0], frozen.forms[tier]
+    rows, columns = _part_shape(anchors, plan, tier, whole)
     for chunk in range(1, chunks):
         for row in range(rows):
             for column in range(0, columns, LANES):
                 added = load_run(frozen.parts, (chunk, row, column))
                 store_run(whole, (row, column), load_run(whole, (row, column)) + added)
-    if _has_tables(anchors, plan, level):
-        note_gates(anchors.tables, anchors.sigma, plan.anchors[level], screening.shape.dim)
+    if _has_tables(anchors, plan, tier):
+        note_gates(anchors.tables, anchors.sigma, plan.anchors[tier], screening.shape.dim)
         unfold(anchors.tables, whole, form, screening.shape.width, screening.coordinates)
         return
     for row in range(rows):
@@ -268,41 +268,41 @@ def _join_parts(anchors: Anchors, plan: Record, frozen: Record, level: int, chun
 
 @kernel
 def adopt(anchors: Anchors, index: int) -> None:
-    """Finish an anchor pass: make the new list the start's level, or refuse it if it did not fit.
+    """Finish an anchor pass: make the new list the start's tier, or refuse it if it did not fit.
 
     A resumed run repeats its anchor passes, so doing this twice must leave the plan as doing it once.
     """
     screening, storage = anchors.screening, anchors.storage
     work, plan, lists = screening.work[index], screening.plans[index], anchors.storage.lists[index]
-    level, chunks = work.level + 1, work.chunks[work.level]
+    tier, chunks = work.tier + 1, work.chunks[work.tier]
     listed = longest = 0
     for chunk in range(chunks):
-        listed, longest = listed + work.segments[level, chunk], max(longest, work.segments[level, chunk])
-    if level == 1:
+        listed, longest = listed + work.segments[tier, chunk], max(longest, work.segments[tier, chunk])
+    if tier == 1:
         note_density(screening, plan, work.samples[0], listed)
-    room = segment_room(storage, work, level)
+    room = segment_room(storage, work, tier)
     # A list that overflowed its room can live on as numbers, if its parent is made and they did fit.
-    work.made[level] = longest > room * LANES
-    if work.made[level] and longest > work.made[level - 1] * _number_room(storage, level):
-        plan.depth = level - 1
+    work.made[tier] = longest > room * LANES
+    if work.made[tier] and longest > work.made[tier - 1] * _number_room(storage, tier):
+        plan.depth = tier - 1
         plan.calm_until = 1.25 * screening.starts[index].step + 4.0
-        plan.uneven = 1.0  # Later lists get all the room that their level has.
+        plan.uneven = 1.0  # Later lists get all the room that their tier has.
         work.anchoring = 0
         return
 
-    _join_parts(anchors, plan, screening.frozen[index], level, chunks)
-    nest_form(screening, plan, screening.frozen[index], level)
+    _join_parts(anchors, plan, screening.frozen[index], tier, chunks)
+    nest_form(screening, plan, screening.frozen[index], tier)
     is_short = is_short_list(listed, longest, room, anchors.longest_packed)
-    work.spread[level] = work.spread[level - 1] and not is_short
-    if work.spread[level]:
-        for chunk in range(storage.first_chunk, 0 if work.made[level] else storage.end_chunk):
-            first, _ = segment_of(storage, work, level, chunk)
-            blank_from(lists, first * LANES + work.segments[level, chunk])
+    work.spread[tier] = work.spread[tier - 1] and not is_short
+    if work.spread[tier]:
+        for chunk in range(storage.first_chunk, 0 if work.made[tier] else storage.end_chunk):
+            first, _ = segment_of(storage, work, tier, chunk)
+            blank_from(lists, first * LANES + work.segments[tier, chunk])
     else:
-        if not (anchors.remote and work.spread[level - 1]):  # If so, the caller has packed it.
-            pack(storage, work, anchors.chosen, lists, 2 * screening.shape.dim + 1, level)
-        blank_from(lists, storage.offsets[level] * LANES + listed)
+        if not (anchors.remote and work.spread[tier - 1]):  # If so, the caller has packed it.
+            pack(storage, work, anchors.chosen, lists, 2 * screening.shape.dim + 1, tier)
+        blank_from(lists, storage.offsets[tier] * LANES + listed)
         while chunks > 1 and listed < chunks * anchors.chunk_samples:
             chunks //= 2
-    work.level, work.samples[level], work.chunks[level] = level, listed, chunks
-    work.anchoring = level < plan.depth
+    work.tier, work.samples[tier], work.chunks[tier] = tier, listed, chunks
+    work.anchoring = tier < plan.depth

@@ -22,27 +22,27 @@ BANDED_KINDS = 3  # of weight in a banded form; a plain one has 1
 
 
 @inlined
-def columns_of(screening: Screening, plan: Record, level: int) -> int:
-    """How many columns a level's form has in use."""
-    return screening.size * (BANDED_KINDS if load(plan.banded, level) else 1)
+def columns_of(screening: Screening, plan: Record, tier: int) -> int:
+    """How many columns a tier's form has in use."""
+    return screening.size * (BANDED_KINDS if load(plan.banded, tier) else 1)
 
 
 @inlined
-def _evaluate(screening: Screening, plan: Record, frozen: Record, level: int, point: Array) -> float:
-    """Write v times the level's form to `frozen.slopes`, and return the frozen samples' squared residuals."""
+def _evaluate(screening: Screening, plan: Record, frozen: Record, tier: int, point: Array) -> float:
+    """Write v times the tier's form to `frozen.slopes`, and return the frozen samples' squared residuals."""
     width, count, output = screening.shape.width, screening.coordinates, 2 * screening.shape.dim + OUTPUT
     offsets, forms, anchors = frozen.offsets, frozen.forms, plan.anchors
     for unit in range(width):
-        now, then = load(point, (unit, output)), load(anchors, (level, unit, output))
+        now, then = load(point, (unit, output)), load(anchors, (tier, unit, output))
         for k in range(count):
-            offset = now * load(point, (unit, k)) - then * load(anchors, (level, unit, k))
+            offset = now * load(point, (unit, k)) - then * load(anchors, (tier, unit, k))
             store(offsets, unit * count + k, offset)
     store(offsets, width * count, 1.0)
-    for column in range(0, columns_of(screening, plan, level), LANES):
+    for column in range(0, columns_of(screening, plan, tier), LANES):
         even = odd = broadcast(0.0)  # Two sums, so that neither waits for its last addition.
         for row in range(0, screening.size, 2):
-            even = fma(load(offsets, row), load_run(forms, (level, row, column)), even)
-            odd = fma(load(offsets, row + 1), load_run(forms, (level, row + 1, column)), odd)
+            even = fma(load(offsets, row), load_run(forms, (tier, row, column)), even)
+            odd = fma(load(offsets, row + 1), load_run(forms, (tier, row + 1, column)), odd)
         store_run(frozen.slopes, column, even + odd)
     squares = 0.0
     for row in range(width * count + 1):
@@ -51,8 +51,8 @@ def _evaluate(screening: Screening, plan: Record, frozen: Record, level: int, po
 
 
 @inlined
-def nest_form(screening: Screening, plan: Record, frozen: Record, level: int) -> None:
-    """Complete a level's form, so that it stands for all samples that are not on the level's list.
+def nest_form(screening: Screening, plan: Record, frozen: Record, tier: int) -> None:
+    """Complete a tier's form, so that it stands for all samples that are not on the tier's list.
 
     It comes with the samples that its own anchor pass froze, and only the lower triangle of their first kind.
     This mirrors that triangle, and adds the parent's form. Moving that to the new anchor changes only its
@@ -61,20 +61,20 @@ def nest_form(screening: Screening, plan: Record, frozen: Record, level: int) ->
     forms, last = frozen.forms, screening.shape.width * screening.coordinates
     for row in range(last + 1):
         for column in range(row):
-            store(forms, (level, column, row), load(forms, (level, row, column)))
-    if level == 1:
+            store(forms, (tier, column, row), load(forms, (tier, row, column)))
+    if tier == 1:
         return
-    store(frozen.slopes, last, _evaluate(screening, plan, frozen, level - 1, plan.anchors[level]))
-    inherited = columns_of(screening, plan, level - 1)
+    store(frozen.slopes, last, _evaluate(screening, plan, frozen, tier - 1, plan.anchors[tier]))
+    inherited = columns_of(screening, plan, tier - 1)
     for row in range(last + 1):
-        own = forms[level, row]
-        parents = forms[level - 1, row] if row < last else frozen.slopes
+        own = forms[tier, row]
+        parents = forms[tier - 1, row] if row < last else frozen.slopes
         for column in range(0, inherited - LANES + 1, LANES):
             store_run(own, column, load_run(own, column) + load_run(parents, column))
         for column in range(inherited - inherited % LANES, inherited):
             store(own, column, load(own, column) + load(parents, column))
     for row in range(last):
-        store(forms, (level, row, last), load(forms, (level, last, row)))
+        store(forms, (tier, row, last), load(forms, (tier, last, row)))
 
 
 @inlined
@@ -116,12 +116,12 @@ def _add_bands(screening: Screening, start: Record, work: Record, slopes: Array,
 def add_frozen(screening: Screening, index: int) -> None:
     """Add the frozen samples' share to the start's sums, before these are turned into means.
 
-    It also notes the start's point and windows in level 0 of its plan, for `track_motion` after the step.
+    It also notes the start's point and windows in tier 0 of its plan, for `track_motion` after the step.
     """
     start, work, plan = screening.starts[index], screening.work[index], screening.plans[index]
     frozen, point, inputs = screening.frozen[index], start.point, 2 * screening.shape.dim
-    if work.level:
-        start.loss += _evaluate(screening, plan, frozen, work.level, point)
+    if work.tier:
+        start.loss += _evaluate(screening, plan, frozen, work.tier, point)
         for unit in range(screening.shape.width):
             by_output = 0.0
             for k in range(screening.coordinates):
@@ -129,7 +129,7 @@ def add_frozen(screening: Screening, index: int) -> None:
                 _add(start.gradient, unit, k, slope)
                 by_output = fma(load(point, (unit, k)), slope, by_output)
             _add(start.gradient, unit, inputs + OUTPUT, by_output)
-            if load(plan.banded, work.level):
+            if load(plan.banded, work.tier):
                 _add_bands(screening, start, work, frozen.slopes, unit)
     for unit in range(screening.shape.width):
         store(plan.margins, (0, unit, WINDOW), sector_in(work.sectors, unit).window)

@@ -52,7 +52,7 @@ def copy_chosen(chosen: Array, count: int, tiles: Array, rows: int, lists: Array
 
 @portable
 def is_short_list(listed: int, longest_segment: int, room: int, longest_packed: int) -> bool:
-    """Whether a list sifted from a spread level is to be packed. Each of its segments had `room` tiles.
+    """Whether a list sifted from a spread tier is to be packed. Each of its segments had `room` tiles.
 
     It must be short, and it must have been stored whole.
     """
@@ -60,15 +60,15 @@ def is_short_list(listed: int, longest_segment: int, room: int, longest_packed: 
 
 
 @inlined
-def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int, level: int) -> None:
+def pack(storage: Storage, work: Record, chosen: Array, lists: Array, rows: int, tier: int) -> None:
     """Move a list's segments together, right after the first. `chosen` serves as scratch."""
-    position, most = storage.offsets[level] * LANES + work.segments[level, 0], len(chosen) - LANES
+    position, most = storage.offsets[tier] * LANES + work.segments[tier, 0], len(chosen) - LANES
     for place in range(most):
         chosen[place] = place // LANES * rows * LANES + place % LANES
-    for chunk in range(1, work.chunks[level - 1]):
-        first, _ = segment_of(storage, work, level, chunk)
-        for done in range(0, work.segments[level, chunk], most):
-            count = min(most, work.segments[level, chunk] - done)
+    for chunk in range(1, work.chunks[tier - 1]):
+        first, _ = segment_of(storage, work, tier, chunk)
+        for done in range(0, work.segments[tier, chunk], most):
+            count = min(most, work.segments[tier, chunk] - done)
             copy_chosen(chosen, count, lists[first + tiles_for(done) :], rows, lists, position)
             position += count
 
@@ -80,10 +80,10 @@ def take_segments(storage: Storage, source: Sampled, index: int, rows: Array) ->
     The ranks join their rows into one short list, which each of them then holds whole.
     """
     work, lists, position = source.work[index], storage.lists[index], 0
-    level = work.level + 1
+    tier = work.tier + 1
     for chunk in range(storage.first_chunk, storage.end_chunk):
-        first, _ = segment_of(storage, work, level, chunk)
-        count = work.segments[level, chunk]
+        first, _ = segment_of(storage, work, tier, chunk)
+        count = work.segments[tier, chunk]
         for tile in range(tiles_for(count)):
             for lane in range(min(LANES, count - tile * LANES)):
                 for k in range(rows.shape[1]):

@@ -127,7 +127,7 @@ def margin_speeds(
     turn, widened = load(plan.speeds, (unit, TURN_SPEED)), 1.0 + sector_in(work.sectors, unit).window
     reach = load(plan.speeds, (unit, BAND_SPEED if banded else REACH_SPEED))
     if not keeps_course(plan, unit):
-        if work.level:  # A unit that wanders gets less far than its speed suggests.
+        if work.tier:  # A unit that wanders gets less far than its speed suggests.
             net_turn = turn_between(screening, start.point, plan, 1, unit, False)
             turn = min(turn, max(net_turn / (start.step - plan.outer_step), turn / _WANDERING))
         return reach, turn * widened, 0.0
@@ -142,9 +142,9 @@ def margin_speeds(
 
 @inlined
 def place_anchor(
-    screening: Screening, start: Record, work: Record, plan: Record, level: int, draft: Draft
+    screening: Screening, start: Record, work: Record, plan: Record, tier: int, draft: Draft
 ) -> None:
-    """Set a level's anchor, leads and margins in the plan, to cover `draft.span` steps from here."""
+    """Set a tier's anchor, leads and margins in the plan, to cover `draft.span` steps from here."""
     phase, banded, steps = 2 * screening.shape.dim + PARAMETER, draft.banded, draft.span
     for unit in range(screening.shape.width):
         reach, skin, lead = margin_speeds(screening, start, work, plan, unit, banded, draft.life)
@@ -156,18 +156,18 @@ def place_anchor(
         for k in range(2 * screening.shape.dim + EXTRAS):
             now = load(start.point, (unit, k))
             move = ahead * length * load(plan.velocity, (unit, k)) if k < phase else 0.0
-            store(plan.anchors, (level, unit, k), now + move)
+            store(plan.anchors, (tier, unit, k), now + move)
             # The last term makes the lead perpendicular to the anchor, so that it lies in its tangent plane.
-            store(plan.leads, (level, unit, k), move - turn * now if lead and k < phase else 0.0)
+            store(plan.leads, (tier, unit, k), move - turn * now if lead and k < phase else 0.0)
 
         window = sector_in(work.sectors, unit).window
         upper, lower = _edge_speeds(screening, plan, unit)
         opening = load(plan.velocity, (unit, phase)) if banded else 0.5 * (upper - lower)
         window += ahead * load(plan.speeds, (unit, WIDENING)) if banded else 0.0
         phase_ahead = fma(ahead, opening, load(start.point, (unit, phase)))
-        store(plan.anchors, (level, unit, phase), within_range(screening.rule, phase_ahead))
-        store(plan.margins, (level, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
-        store(plan.margins, (level, unit, REACH), reach * steps)
-        store(plan.margins, (level, unit, SKIN), skin * steps + draft.padding + 100.0 * ROUNDING)
-        store(plan.leeway, (level, unit), 0.0)
-        store(plan.margins, (level, unit, LEAD), lead * steps)
+        store(plan.anchors, (tier, unit, phase), within_range(screening.rule, phase_ahead))
+        store(plan.margins, (tier, unit, WINDOW), min(max(window, 0.0), math.pi / 4))
+        store(plan.margins, (tier, unit, REACH), reach * steps)
+        store(plan.margins, (tier, unit, SKIN), skin * steps + draft.padding + 100.0 * ROUNDING)
+        store(plan.leeway, (tier, unit), 0.0)
+        store(plan.margins, (tier, unit, LEAD), lead * steps)

@@ -10,20 +10,20 @@ import math
 
 from fastneuron.kernels.descent.starts import MOVING
 from fastneuron.kernels.passes.tiles import sector_in
-from fastneuron.kernels.passes.work import LEVELS, aim
+from fastneuron.kernels.passes.work import TIERS, aim
 from fastneuron.kernels.screening.motion import Draft, keeps_course, margin_speeds, place_anchor, track_motion
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, SLOWING, WINDOW, Screening
-from fastneuron.kernels.screening.validity import levels_that_hold
+from fastneuron.kernels.screening.validity import tiers_that_hold
 from fastneuron.kernels.simd.compiling import inlined, kernel
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array, load, store
 from fastneuron.kernels.simd.structs import Record, Struct
 
 _ALLOWANCE = 0.07  # of a full pass, added to the credit at each step
-_NESTING = 5.0  # A list with levels left below it aims to be so many times shorter than its parent.
+_NESTING = 5.0  # A list with tiers left below it aims to be so many times shorter than its parent.
 _PADDING = 0.02  # the share of its parent that such a list holds besides, in case a slow unit speeds up
 _WORTHWHILE = 0.55  # A step on a new list must cost at most this share of a step without it.
-_FILL = 0.75  # the most of a level's room that a list's expected length may take
+_FILL = 0.75  # the most of a tier's room that a list's expected length may take
 _SPARE = 1.6  # a segment's room over its expected length
 _SLOWING = 0.4  # the share of a fall in speed that is trusted to go on
 _FARTHEST = 0.8  # the share of a slowing start's remaining way that a list may cover
@@ -55,29 +55,29 @@ def _share(screening: Screening, angle: float, skin: float, lead: float) -> floa
 
 
 @inlined
-def _density(screening: Screening, plan: Record, level: int, everything: int, listed: int) -> float:
-    """The `listed` samples of a level, over the number that its margins would hold of Gaussian ones.
+def _density(screening: Screening, plan: Record, tier: int, everything: int, listed: int) -> float:
+    """The `listed` samples of a tier, over the number that its margins would hold of Gaussian ones.
 
     `everything` is the size of the data set.
     """
     share = 0.0
     for unit in range(screening.shape.width):
-        margins = plan.margins[level, unit]
+        margins = plan.margins[tier, unit]
         margin = _share(screening, load(margins, REACH), load(margins, SKIN), load(margins, LEAD))
         plain = margin + _share(screening, load(margins, WINDOW), 0.0, 0.0)
-        share += min(plain, _THRESHOLDS * margin) if load(plan.banded, level) else plain
+        share += min(plain, _THRESHOLDS * margin) if load(plan.banded, tier) else plain
     return (listed + _PRIOR) / (everything * share + _PRIOR)
 
 
 @inlined
 def note_density(screening: Screening, plan: Record, everything: int, listed: int) -> None:
-    """Keep the density of a new list of level 1, for drafts that are made while there is no list."""
+    """Keep the density of a new list of tier 1, for drafts that are made while there is no list."""
     plan.density = _density(screening, plan, 1, everything, listed)
 
 
 @inlined
 def _price(planner: Planner, work: Record, parent: int, banded: int) -> float:
-    """The cost of an anchor pass over the level `parent`."""
+    """The cost of an anchor pass over the tier `parent`."""
     sifting = work.samples[parent] * planner.sifting[banded]
     return sifting + work.chunks[parent] * planner.chunking[banded] + planner.anchoring[banded]
 
@@ -90,8 +90,8 @@ def _draft(
 
     Returns it and the steps that it should last, which exceed its span if the start is slowing down.
     """
-    screening, depth, everything = planner.screening, work.level, work.samples[0]
-    parent, density = min(depth, LEVELS - 1), plan.density or 1.0
+    screening, depth, everything = planner.screening, work.tier, work.samples[0]
+    parent, density = min(depth, TIERS - 1), plan.density or 1.0
     if depth:
         density = _density(screening, plan, depth, everything, work.samples[depth])
     # The list will hold floor + growth·span samples.
@@ -104,12 +104,12 @@ def _draft(
         floor += 0.0 if banded else _share(screening, sector_in(work.sectors, unit).window, 0.0, 0.0)
     slowing *= _SLOWING / growth  # A start that slows down never covers a span of more than 1 over this.
     per_share = everything * density * (_THRESHOLDS if banded else 1.0)
-    padded = _PADDING * work.samples[parent] if parent < LEVELS - 1 else 0.0
+    padded = _PADDING * work.samples[parent] if parent < TIERS - 1 else 0.0
     floor, growth = floor * per_share + padded, growth * per_share
 
-    # With no level below it, a list costs price/span + growth·span a step, which is least at this span.
+    # With no tier below it, a list costs price/span + growth·span a step, which is least at this span.
     span = math.sqrt(_price(planner, work, parent, banded) / growth)
-    if parent < LEVELS - 1:
+    if parent < TIERS - 1:
         span = max(span, (work.samples[parent] - floor) / (_NESTING * growth))
     tiles = planner.rooms[parent + 1, work.spread[parent] + work.made[parent]] - work.chunks[parent]
     span = min(span, (_FILL * LANES * tiles - floor) / growth, 8.0 * start.step, _FARTHEST / slowing)
@@ -126,7 +126,7 @@ def _best_draft(
     life = 1e30
     for _ in range(2):  # Margins and life depend on each other, so the widest margins give a first life.
         draft, life = _draft(planner, start, work, plan, banded, max(life, 0.0))
-    price = _price(planner, work, min(work.level, LEVELS - 1), banded)
+    price = _price(planner, work, min(work.tier, TIERS - 1), banded)
     saving = cost - draft.length - planner.stepping[banded]
     pays = life >= 2.0 and saving >= (1.0 - _WORTHWHILE) * cost and saving * min(life, start.step) >= price
     # The first step's saving is certain, so only the rest of the price is at stake.
@@ -145,16 +145,16 @@ def review(planner: Planner, index: int) -> None:
         return
     aim(screening.rule, screening.shape, start, work)
     track_motion(screening, start.point, work, plan)
-    depth = levels_that_hold(screening, index)
-    if depth < work.level:
-        plan.depth, plan.calm_until, work.level = depth, 0.0, depth
+    depth = tiers_that_hold(screening, index)
+    if depth < work.tier:
+        plan.depth, plan.calm_until, work.tier = depth, 0.0, depth
 
     cost = work.samples[depth] + (planner.stepping[int(load(plan.banded, depth))] if depth else 0.0)
     plan.credit += (1.0 + _ALLOWANCE) * work.samples[0] - cost
     if start.step < plan.calm_until:
         return
     # Bands triple the forms, so they wait until the windows leave a plain list no room or no gain.
-    parent = min(depth, LEVELS - 1)
+    parent = min(depth, TIERS - 1)
     for banded in range(int(load(plan.banded, parent)), planner.list_types):
         draft, is_wanted = _best_draft(planner, start, work, plan, banded, cost)
         if is_wanted:
@@ -167,6 +167,6 @@ def review(planner: Planner, index: int) -> None:
             plan.credit -= _price(planner, work, parent, banded)
             plan.depth = parent + 1
             plan.outer_step = plan.outer_step if parent else start.step
-            work.level, work.anchoring = parent, 1
+            work.tier, work.anchoring = parent, 1
             return
     plan.calm_until = start.step + 1.0 + math.floor(start.step / 64.0)  # Little changes in so few steps.

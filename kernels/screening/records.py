@@ -3,7 +3,7 @@
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shape, Shapes
 from fastneuron.kernels.maths.unit import EXTRAS
-from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.passes.work import TIERS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.structs import Declared, Records, Struct
 
@@ -27,20 +27,20 @@ WINDOW, REACH, SKIN, LEAD = range(_MARGINS := 4)
 def plan_fields(width: int, dim: int) -> Shapes:
     """The fields of a start's plan, all float64. They may change freely; see `saved_fields` in the engine."""
     return {
-        "depth": (),  # the levels of lists in use
+        "depth": (),  # the tiers of lists in use
         "credit": (),  # what it may stake on new lists, in samples of a pass; see `planning.py`
         "calm_until": (),  # the first step at which a new list is considered again
-        "outer_step": (),  # the step at which level 1 was anchored
+        "outer_step": (),  # the step at which tier 1 was anchored
         "density": (),  # samples listed, over the number expected of Gaussian inputs; 0 until measured
         "uneven": (),  # whether a segment has ever outgrown its room
-        "rooms": (LEVELS + 1,),  # as in the work record
-        "banded": (LEVELS + 1,),
-        "leeway": (LEVELS + 1, width),  # how far its strides may add up before a level is checked again
+        "rooms": (TIERS + 1,),  # as in the work record
+        "banded": (TIERS + 1,),
+        "leeway": (TIERS + 1, width),  # how far its strides may add up before a tier is checked again
         "speeds": (width, _SPEEDS),
         "velocity": (width, 2 * dim + EXTRAS),  # of the direction of θ, and of ψ
-        "margins": (LEVELS + 1, width, _MARGINS),  # level 0 has the window of the step before
-        "anchors": (LEVELS + 1, width, 2 * dim + EXTRAS),  # level 0 has the point of the step before
-        "leads": (LEVELS + 1, width, 2 * dim + EXTRAS),
+        "margins": (TIERS + 1, width, _MARGINS),  # tier 0 has the window of the step before
+        "anchors": (TIERS + 1, width, 2 * dim + EXTRAS),  # tier 0 has the point of the step before
+        "leads": (TIERS + 1, width, 2 * dim + EXTRAS),
     }
 
 
@@ -60,7 +60,7 @@ def frozen_fields(size: int, kinds: int, chunks: int, tables_size: int) -> Decla
     return {
         "offsets": ("f8", (size,)),  # scratch: v, as `forms.py` defines it
         "slopes": ("f8", (columns,)),  # scratch: v times a form
-        "forms": ("f8", (LEVELS + 1, size, columns)),  # all samples that a level leaves out, about its anchor
+        "forms": ("f8", (TIERS + 1, size, columns)),  # all samples that a tier leaves out, about its anchor
         "parts": ("f8", (chunks, rows, columns)),  # what each chunk of an anchor pass adds, or its tables
     }
 

@@ -52,18 +52,18 @@ def scale_towards(screening: Screening, point: Array, anchor: Array, unit: int) 
 
 
 @inlined
-def turn_between(screening: Screening, point: Array, plan: Record, level: int, unit: int, led: bool) -> float:
-    """A unit's turn from a level's anchor: the distance of the scaled θ from θ₀, over |θ₀|.
+def turn_between(screening: Screening, point: Array, plan: Record, tier: int, unit: int, led: bool) -> float:
+    """A unit's turn from a tier's anchor: the distance of the scaled θ from θ₀, over |θ₀|.
 
     If `led`, the distance is from the nearest point between θ₀ − λ and θ₀ + λ. It is infinite where θ cannot
     be scaled, unless both θ and θ₀ are 0.
     """
-    anchor, leads = plan.anchors[level], plan.leads[level]
+    anchor, leads = plan.anchors[tier], plan.leads[tier]
     scale, size = scale_towards(screening, point, anchor, unit)
     if not scale:
         return 0.0 if size == squared_size(point, unit, turning_size(screening)) == 0.0 else math.inf
     along = distance = 0.0
-    if led and screening.coordinates > 2 and load(plan.margins, (level, unit, LEAD)):
+    if led and screening.coordinates > 2 and load(plan.margins, (tier, unit, LEAD)):
         lead_size = 1e-300
         for k in range(turning_size(screening)):
             gap = fma(scale, load(point, (unit, k)), -load(anchor, (unit, k)))
@@ -78,22 +78,22 @@ def turn_between(screening: Screening, point: Array, plan: Record, level: int, u
 
 
 @inlined
-def _leeway(screening: Screening, point: Array, work: Record, plan: Record, level: int, unit: int) -> float:
-    """What the unit's strides may still add up to on this level. It is positive only if its margins hold."""
+def _leeway(screening: Screening, point: Array, work: Record, plan: Record, tier: int, unit: int) -> float:
+    """What the unit's strides may still add up to on this tier. It is positive only if its margins hold."""
     phase, window = 2 * screening.shape.dim + PARAMETER, sector_in(work.sectors, unit).window
-    margins = plan.margins[level, unit]
+    margins = plan.margins[tier, unit]
     widening = window - load(margins, WINDOW)
-    drift = abs(load(point, (unit, phase)) - load(plan.anchors, (level, unit, phase)))
-    drift += abs(widening) if load(plan.banded, level) else widening
+    drift = abs(load(point, (unit, phase)) - load(plan.anchors, (tier, unit, phase)))
+    drift += abs(widening) if load(plan.banded, tier) else widening
     overreach = max(0.0, drift - load(margins, REACH))
-    turn = turn_between(screening, point, plan, level, unit, True)
+    turn = turn_between(screening, point, plan, tier, unit, True)
     farthest = load(margins, LEAD) + load(margins, SKIN)
     return (load(margins, SKIN) - (1.0 + window) * turn - overreach - ROUNDING) / fma(farthest, farthest, 1.0)
 
 
 @inlined
-def levels_that_hold(screening: Screening, index: int) -> int:
-    """The deepest level whose list and form, and those of all before it, still serve the start's new point.
+def tiers_that_hold(screening: Screening, index: int) -> int:
+    """The deepest tier whose list and form, and those of all before it, still serve the start's new point.
 
     It also takes the last step off each unit's leeway.
     """
@@ -101,16 +101,16 @@ def levels_that_hold(screening: Screening, index: int) -> int:
     strength = strength_of(screening.shape, start.point)
     corner = screening.shape.width * screening.coordinates  # A form's squared residuals lie there.
     most_loss = LARGEST_LOSS_DROP * start.loss + sqrt(start.loss * strength) + NEGLIGIBLE_LOSS * strength
-    for level in range(1, work.level + 1):
-        if load(screening.frozen[index].forms, (level, corner, corner)) > 2.0 * work.samples[0] * most_loss:
-            return level - 1
+    for tier in range(1, work.tier + 1):
+        if load(screening.frozen[index].forms, (tier, corner, corner)) > 2.0 * work.samples[0] * most_loss:
+            return tier - 1
         for unit in range(screening.shape.width):
             # Shrinking uses up leeway too, so that the weights' size is checked whenever it has fallen by e.
-            shrinking = load(plan.speeds, (unit, SHRINKING)) * load(plan.margins, (level, unit, SKIN))
-            leeway = load(plan.leeway, (level, unit)) - load(plan.speeds, (unit, STRIDE)) - shrinking
+            shrinking = load(plan.speeds, (unit, SHRINKING)) * load(plan.margins, (tier, unit, SKIN))
+            leeway = load(plan.leeway, (tier, unit)) - load(plan.speeds, (unit, STRIDE)) - shrinking
             if not leeway > 0.0:
-                leeway = _leeway(screening, start.point, work, plan, level, unit)
+                leeway = _leeway(screening, start.point, work, plan, tier, unit)
                 if not leeway > 0.0:
-                    return level - 1
-            store(plan.leeway, (level, unit), leeway)
-    return work.level
+                    return tier - 1
+            store(plan.leeway, (tier, unit), leeway)
+    return work.tier

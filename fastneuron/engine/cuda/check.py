@@ -1,7 +1,7 @@
 """The start-up check: one small step with the GPU beside one without, before a run trusts the GPU.
 
 It takes the run's own kernels and kind of samples, and three starts at which no term of the gradient is 0.
-One sums over level 0. With screening, a second anchors a long list and sums over it, and a third sifts that
+One sums over tier 0. With screening, a second anchors a long list and sums over it, and a third sifts that
 into a short, banded one.
 """
 
@@ -21,7 +21,7 @@ from fastneuron.engine.source import Floats, Order
 from fastneuron.kernels.descent.starts import MOVING, ROW_POINT, trajectory_fields
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for
-from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.passes.work import TIERS
 from fastneuron.kernels.screening.records import LEAD, REACH, SKIN, WINDOW
 from fastneuron.spec import Spec
 
@@ -80,7 +80,7 @@ class _TrialSource(RemoteSource):
         return points
 
     def _plan_lists(self, points: Floats) -> None:
-        """Give start k a plan with k levels of lists: a wide one, and within it a narrow one."""
+        """Give start k a plan with k tiers of lists: a wide one, and within it a narrow one."""
         assert self._screen
         model, plans = self.workspace.model, self._screen.plans.array
         plans["depth"] = range(len(plans))
@@ -88,12 +88,12 @@ class _TrialSource(RemoteSource):
         plans["rooms"] = self.workspace.count
         has_edges, has_leads = model.activation.has_edges, self.workspace.coordinates > 2
         at_edges, at_kink = [(0.6, 0.01), (0.01, 0.01)], [(0.0, 0.6), (0.0, 0.08)]
-        for level, (reach, skin) in enumerate(at_edges if has_edges else at_kink, 1):
-            plans["anchors"][:, level], plans["leads"][:, level] = points, 0.01 * np.roll(points, 1, axis=0)
+        for tier, (reach, skin) in enumerate(at_edges if has_edges else at_kink, 1):
+            plans["anchors"][:, tier], plans["leads"][:, tier] = points, 0.01 * np.roll(points, 1, axis=0)
             # At the anchor itself the offsets are 0, and most of a form would go unread.
-            plans["anchors"][:, level, :, : 2 * model.dim + PARAMETER] *= 0.6 * level
+            plans["anchors"][:, tier, :, : 2 * model.dim + PARAMETER] *= 0.6 * tier
             margins = _WINDOW * has_edges, reach, skin / np.sqrt(model.dim), 0.01 * has_leads
-            plans["margins"][:, level][..., [WINDOW, REACH, SKIN, LEAD]] = margins
+            plans["margins"][:, tier][..., [WINDOW, REACH, SKIN, LEAD]] = margins
 
 
 def agrees_with_cpu(spec: Spec, workspace: GpuWorkspace) -> bool:
@@ -108,7 +108,7 @@ def agrees_with_cpu(spec: Spec, workspace: GpuWorkspace) -> bool:
         if samples.from_file is not None:  # Drawn samples stand in for a file's, which a rank may lack.
             made = Samples(replace(samples.recipe, noise=1.0), samples.dtype)
             samples = replace(made, from_file=made.as_tiles(pool))
-        lists = (2 * tiles_for(count) * workspace.has_lists,) * LEVELS
+        lists = (2 * tiles_for(count) * workspace.has_lists,) * TIERS
         small = _Miniature(
             workspace.model,
             samples,

@@ -26,7 +26,7 @@ _WINDOW = Sector._fields.index("window")
 
 
 class GpuPasses:
-    """The `LongPasses` of a neuron, made by a GPU that keeps level 0 and the long lists."""
+    """The `LongPasses` of a neuron, made by a GPU that keeps tier 0 and the long lists."""
 
     in_storage = False
 
@@ -52,10 +52,10 @@ class GpuPasses:
         self._sum, self._sift, self._add = (device.Launcher(kernel, seating.threads) for kernel in kernels)
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
-        """Make one gradient pass for all starts on lists, one for those on level 0, and each anchor pass."""
+        """Make one gradient pass for all starts on lists, one for those on tier 0, and each anchor pass."""
         if not self._assigned.chunks:
             return True
-        anchoring, on_list = self._work["anchoring"][waiting] > 0, self._work["level"][waiting] > 0
+        anchoring, on_list = self._work["anchoring"][waiting] > 0, self._work["tier"][waiting] > 0
         try:
             for members in (waiting[~anchoring & on_list], waiting[~anchoring & ~on_list]):
                 if len(members):
@@ -69,10 +69,10 @@ class GpuPasses:
     def sifted(self, index: int) -> Array:
         if not self._assigned.chunks:
             return np.empty((0, 2 * self._workspace.model.dim + 1), self._workspace.samples.dtype)
-        return self._samples.fetch(self._samples.places[index, self._work["level"][index] + 1])
+        return self._samples.fetch(self._samples.places[index, self._work["tier"][index] + 1])
 
     def _gradient_pass(self, members: Integers, pool: Pool) -> None:
-        """Fill the assigned chunks of these starts' sums. Either all of them are on level 0, or none is."""
+        """Fill the assigned chunks of these starts' sums. Either all of them are on tier 0, or none is."""
         work, jobs = self._work, np.zeros(len(members), self._samples.job_type)
         jobs["point"] = self._assigned.starts.array["point"][members, 0]
         jobs["window"] = work["sectors"][members, 0, _WINDOW]
@@ -84,23 +84,23 @@ class GpuPasses:
         work["sums"][members, self._own, 0, :-1] = sums[..., :-1]
         work["squares"][members, self._own] = sums[..., -1]
 
-    def _anchor_job(self, plan: Array, level: int) -> Array:
-        """The job that sifts this level of a start's plan, without its places."""
+    def _anchor_job(self, plan: Array, tier: int) -> Array:
+        """The job that sifts this tier of a start's plan, without its places."""
         model, job = self._workspace.model, np.zeros(1, self._samples.job_type)
-        job["point"], job["lead"] = plan["anchors"][level], plan["leads"][level]
-        window, reach, skin, lead = plan["margins"][level, 0, [WINDOW, REACH, SKIN, LEAD]]
+        job["point"], job["lead"] = plan["anchors"][tier], plan["leads"][tier]
+        window, reach, skin, lead = plan["margins"][tier, 0, [WINDOW, REACH, SKIN, LEAD]]
         size = np.square(job["point"][0, : 2 * model.dim + PARAMETER]).sum()
         job["limits"] = limits_of(window, reach, skin, lead, size)
-        job["window"], job["banded"] = window, plan["banded"][level]
+        job["window"], job["banded"] = window, plan["banded"][tier]
         job["coordinates"] = self._workspace.coordinates
         return job
 
     def _anchor_pass(self, index: int, pool: Pool) -> None:
         """Sift a start's next list on the GPU, and fill the assigned chunks of its parts and its segments."""
         assert self._assigned.screen
-        workspace, samples, level = self._workspace, self._samples, self._work["level"][index] + 1
-        job = self._anchor_job(self._assigned.screen.plans.array[index], level)
-        job["target"] = samples.places[index, level]
+        workspace, samples, tier = self._workspace, self._samples, self._work["tier"][index] + 1
+        job = self._anchor_job(self._assigned.screen.plans.array[index], tier)
+        job["target"] = samples.places[index, tier]
         cells = workspace.cells(workspace.form_kinds if job["banded"][0] else 1)
         threads = workspace.seating.threads
         # As many threads share each cell as one block allows, in a power of two.
@@ -118,11 +118,11 @@ class GpuPasses:
         parts[...] = 0.0
         parts[:, rows, columns] = sums.reshape(len(parts), -1, CELL, CELL)
 
-        counts = samples.counts(samples.places[index, level]).reshape(len(parts), -1)
-        is_cut = counts.max(axis=1) > samples.places[index, level, ROOM] * workspace.seating.lanes
-        room = segment_room(self._assigned.storage, self._work.view(np.recarray)[index], level)
+        counts = samples.counts(samples.places[index, tier]).reshape(len(parts), -1)
+        is_cut = counts.max(axis=1) > samples.places[index, tier, ROOM] * workspace.seating.lanes
+        room = segment_room(self._assigned.storage, self._work.view(np.recarray)[index], tier)
         refused = room * LANES + 1  # A count above the host's room makes `adopt` refuse the list.
-        self._work["segments"][index, level, self._own] = np.maximum(counts.sum(axis=1), is_cut * refused)
+        self._work["segments"][index, tier, self._own] = np.maximum(counts.sum(axis=1), is_cut * refused)
 
     def _by_chunk(
         self,
@@ -132,18 +132,18 @@ class GpuPasses:
         values: int,
         pool: Pool,
     ) -> Floats:
-        """Launch these starts' jobs on every piece of their levels, and return the sums, (job, chunk, value).
+        """Launch these starts' jobs on every piece of their tiers, and return the sums, (job, chunk, value).
 
         `launch` takes the uploaded jobs and a number of pieces, and leaves so many `values` for each job and
-        piece in the partial sums. Where level 0 is not stored, its pieces are made just before.
+        piece in the partial sums. Where tier 0 is not stored, its pieces are made just before.
         """
-        workspace, samples, levels = self._workspace, self._samples, self._work["level"][members]
+        workspace, samples, tiers = self._workspace, self._samples, self._work["tier"][members]
         jobs["step"] = self._assigned.starts.array["step"][members]
         jobs["repeat"] = self._work["repeat"][members]
-        sources, targets = samples.places[members, levels], jobs["target"].copy()
+        sources, targets = samples.places[members, tiers], jobs["target"].copy()
         most = len(self._partials) // (len(jobs) * values)  # pieces in a launch
-        copies = 0  # of level 0 to make: one for all jobs, or one for each if their samples differ
-        if workspace.made_pieces and not levels.any():
+        copies = 0  # of tier 0 to make: one for all jobs, or one for each if their samples differ
+        if workspace.made_pieces and not tiers.any():
             differ = workspace.is_batched or (workspace.samples.recipe.fresh and np.ptp(jobs["step"]))
             copies = len(jobs) if differ else 1
             most = min(most, workspace.made_pieces // copies)

@@ -1,4 +1,4 @@
-"""The samples in the GPU's memory: where each level lies, and how samples get there and back."""
+"""The samples in the GPU's memory: where each tier lies, and how samples get there and back."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from fastneuron.kernels.cuda.jobs import COUNT, PLACE_SIZE, ROOM, TILE, DeviceAr
 from fastneuron.kernels.cuda.making import GpuRecipe, make_kernel
 from fastneuron.kernels.maths.shuffle import range_for
 from fastneuron.kernels.passes.tiles import first_tile_of, tiles_for
-from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.passes.work import TIERS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.kernels.simd.memory import Array
 from fastneuron.spec import Spec
@@ -34,7 +34,7 @@ def advanced(places: Integers, pieces: int | Integers) -> Integers:
 
 
 class DeviceSamples:
-    """The samples and lists of some chunks, on the GPU. Making one allocates, and may store level 0."""
+    """The samples and lists of some chunks, on the GPU. Making one allocates, and may store tier 0."""
 
     def __init__(self, spec: Spec, workspace: GpuWorkspace, chunks: range, pool: Pool) -> None:
         seating, recipe, dtype = workspace.seating, workspace.samples.recipe, workspace.samples.dtype
@@ -77,16 +77,16 @@ class DeviceSamples:
                 self.make(self.upload(job), 1, first, end)
 
     def _lay_out(self) -> Integers:
-        """The place of each (start, level). First lies the data set, then any room to make it, then lists."""
+        """The place of each (start, tier). First lies the data set, then any room to make it, then lists."""
         workspace = self._workspace
-        places = np.zeros((workspace.starts, LEVELS + 1, PLACE_SIZE), np.int64)
+        places = np.zeros((workspace.starts, TIERS + 1, PLACE_SIZE), np.int64)
         tile = workspace.stored_tiles if workspace.made_pieces else 0
         places[:, 0] = tile, workspace.piece_tiles, 0
         entry = workspace.made_pieces or workspace.held_pieces
         tile += entry * workspace.piece_tiles
         for start in range(workspace.starts):
-            for level, room in enumerate(workspace.list_rooms, 1):
-                places[start, level] = tile, room, entry
+            for tier, room in enumerate(workspace.list_rooms, 1):
+                places[start, tier] = tile, room, entry
                 tile += room * workspace.held_pieces
                 entry += workspace.held_pieces
         return places
@@ -133,11 +133,11 @@ class DeviceSamples:
         return self._jobs(len(jobs))
 
     def make(self, jobs: DeviceArray, count: int, first: int, end: int) -> None:
-        """Make level 0's pieces `first` to `end`, at the sources of the first `count` uploaded jobs."""
+        """Make tier 0's pieces `first` to `end`, at the sources of the first `count` uploaded jobs."""
         self._make((count, end - first), self.storage, jobs, self._recipe, first)
 
     def counts(self, place: Integers) -> Integers:
-        """The number of samples in each piece of the level at this place."""
+        """The number of samples in each piece of the tier at this place."""
         counts: Integers = self.storage.counts[place[COUNT] : place[COUNT] + self.pieces].copy_to_host()
         return counts
 

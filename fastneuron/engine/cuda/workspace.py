@@ -22,7 +22,7 @@ from fastneuron.kernels.cuda.anchor import CELL
 from fastneuron.kernels.cuda.device import Device
 from fastneuron.kernels.cuda.seating import MOST_HELD, Seating, seating_of
 from fastneuron.kernels.passes.tiles import tiles_for
-from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.passes.work import TIERS
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.resources import size_text
 from fastneuron.spec import Spec
@@ -114,12 +114,12 @@ class GpuWorkspace(Workspace):
 
     @property
     def _longest_chunk(self) -> int:
-        """The samples in the longest chunk of level 0."""
+        """The samples in the longest chunk of tier 0."""
         return min(self.count, pieces_of(tiles_for(self.count), self.chunks) * LANES)
 
     @cached_property
     def piece_tiles(self) -> int:
-        """The tiles in a piece of level 0: about the wanted size, and such that a chunk's pieces are even."""
+        """The tiles in a piece of tier 0: about the wanted size, and such that a chunk's pieces are even."""
         seating, usual = self.seating, min(self.count // USUAL_PIECES, MOST_PIECE_VALUES // self.model.size)
         wanted = max(usual, LEAST_PIECE_LOADS * seating.depth * seating.lanes, LEAST_PIECE_SAMPLES)
         return pieces_of(self._longest_chunk, max(1, self._longest_chunk // wanted) * seating.lanes)
@@ -136,7 +136,7 @@ class GpuWorkspace(Workspace):
 
     @property
     def is_batched(self) -> bool:
-        """Whether level 0 is a mini-batch."""
+        """Whether tier 0 is a mini-batch."""
         return self.count < self.samples.count
 
     @property
@@ -148,7 +148,7 @@ class GpuWorkspace(Workspace):
 
     @property
     def made_pieces(self) -> int:
-        """The room in which a pass makes level 0, in pieces; or 0 if it reads it."""
+        """The room in which a pass makes tier 0, in pieces; or 0 if it reads it."""
         if self.stored and not self.is_batched:
             return 0
         copies = self.starts if self.is_batched or self.samples.recipe.fresh else 1
@@ -157,7 +157,7 @@ class GpuWorkspace(Workspace):
 
     @cached_property
     def list_rooms(self) -> list[int]:
-        """Each level's tiles for a piece: its share of a segment, and four standard deviations."""
+        """Each tier's tiles for a piece: its share of a segment, and four standard deviations."""
         lanes, share = self.seating.lanes, self.piece_tiles * self.seating.lanes / self._longest_chunk
         means = [room // self.chunks * LANES * share for room in self.list_tiles]
         return [math.ceil((mean + 4 * math.sqrt(mean)) / lanes) for mean in means]
@@ -167,7 +167,7 @@ class GpuWorkspace(Workspace):
         """How many tiles and how many counts the GPU's storage has."""
         lists = self.starts * self.held_pieces if self.has_lists else 0
         tiles = self.stored_tiles + self.made_pieces * self.piece_tiles + lists * sum(self.list_rooms)
-        return tiles, (self.made_pieces or self.held_pieces) + lists * LEVELS
+        return tiles, (self.made_pieces or self.held_pieces) + lists * TIERS
 
     def cells(self, kinds: int) -> Integers:
         """The (row, column, kind) of each cell of a form with so many kinds of weight.

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastneuron.activations import Activation
 from fastneuron.activations.exact import NO_PARITY, Method, degree_of, erf_factors, parity_of
-from fastneuron.engine.exact import levels
+from fastneuron.engine.exact import grades
 from fastneuron.engine.exact.gradients import BoundKernel, ExactGradients
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.source import Floats
@@ -31,7 +31,7 @@ from fastneuron.kernels.exact.real.pairs import (
     evaluate_real_tile,
     prepare_student,
 )
-from fastneuron.kernels.exact.real.series import LEVEL, TOLERANCE, HermiteSeries, expand
+from fastneuron.kernels.exact.real.series import GRADE, TOLERANCE, HermiteSeries, expand
 from fastneuron.kernels.exact.real.units import (
     ERROR,
     PROFILE,
@@ -75,12 +75,12 @@ def typical_parameter(values: Floats) -> float:
 
 
 class _PreparedTeacher(NamedTuple):
-    """The teacher's units, their SIZE and ERROR, and the level that their series need."""
+    """The teacher's units, their SIZE and ERROR, and the grade that their series need."""
 
     units: PreparedUnits
     size: float = 0.0
     error: float = 0.0
-    level: int = 0
+    grade: int = 0
 
 
 def _loss_within(pairs: RealPairs, points: Floats, pool: Pool) -> float:
@@ -116,7 +116,7 @@ class RealGradients(ExactGradients):
         self._student = student
         parameter = typical_parameter(teacher[:, PARAMETER - EXTRAS])
         self._teacher_side = Side(teacher_activation, parameter=parameter)
-        self._terms = {Method.SERIES: levels.MOST_TERMS + 2, Method.RAMPS: RAMP_TERMS}.get(method, 0)
+        self._terms = {Method.SERIES: grades.MOST_TERMS + 2, Method.RAMPS: RAMP_TERMS}.get(method, 0)
         self._tiles = width if self.is_narrow else tiles_for(width)
         own_tiles = 2 * self._tiles if student.learns_parameter else self._tiles
         tiles = own_tiles + TOGETHER + 2 * tiles_for(len(teacher))
@@ -127,18 +127,18 @@ class RealGradients(ExactGradients):
     def _overlaps(self, side: Side, tiles: int, taught: _PreparedTeacher) -> OverlapMethod:
         """The method's own struct, with scratch for so many tiles of this side's units."""
         if self._method is Method.RAMPS:
-            return Ramps(*levels.formula_at(side.activation, np.ones((1, 2))))
+            return Ramps(*grades.formula_at(side.activation, np.ones((1, 2))))
         if self._method is Method.ARCSINES:
             outer, inner = erf_factors(side.activation) or (0.0, 0.0)
             return Arcsines(outer * math.sqrt(2 / math.pi), inner * math.sqrt(2))
-        expansion = levels.expansion_of(side.activation, side.parity)
+        expansion = grades.expansion_of(side.activation, side.parity)
         partners, is_student = aligned_zeros((self._terms, LANES)), side is self._student
         return HermiteSeries(
             expansion=expansion,
-            expand=Part(expand, expansion, level=0, slope=0, terms=partners, kept=0),
-            reaches=levels.reaches_of(side.activation, side.parity, side.parameter),
+            expand=Part(expand, expansion, grade=0, slope=0, terms=partners, kept=0),
+            reaches=grades.reaches_of(side.activation, side.parity, side.parameter),
             # A low polynomial has no later terms that could meet the teacher's.
-            least_level=0 if is_student and degree_of(side.activation) <= _LOW_DEGREE else taught.level,
+            least_grade=0 if is_student and degree_of(side.activation) <= _LOW_DEGREE else taught.grade,
             teacher_size=taught.size,
             learns_parameter=side.learns_parameter,
             by_parameter=aligned_zeros((tiles if side.learns_parameter else 0, self._terms, LANES)),
@@ -178,7 +178,7 @@ class RealGradients(ExactGradients):
         """
         points, side = self._teacher_tiles(), self._teacher_side
         nobody = PreparedUnits(0, Constant(False), points[:0], points[:0])
-        pairs = self._pairs(side, 0, len(points), _PreparedTeacher(nobody, level=levels.TOP_LEVEL))
+        pairs = self._pairs(side, 0, len(points), _PreparedTeacher(nobody, grade=grades.TOP_GRADE))
         prepare_student(pairs, points)
         prepared = pairs.student.units
         units = PreparedUnits(len(self._teacher), Constant(False), prepared.rows, prepared.terms)
@@ -186,14 +186,14 @@ class RealGradients(ExactGradients):
         self.teacher_loss = _loss_within(replace(pairs, teacher=units), points, pool)
         self._taught = _PreparedTeacher(units, size, error)
         if self._method is Method.SERIES:
-            # A second expansion, which is free to stop early, shows the level that the teacher needs.
+            # A second expansion, which is free to stop early, shows the grade that the teacher needs.
             again = self._pairs(side, 0, len(points), self._taught)
             prepare_student(again, points)
             assert isinstance(again.overlaps, HermiteSeries)
-            lowest, stride = levels.stored_terms(self._student.parity)
+            lowest, stride = grades.stored_terms(self._student.parity)
             terms = units.terms[:, lowest - 1 :: stride].copy()  # Only these meet a term of the student's.
-            level = int(again.overlaps.cut[LEVEL])
-            self._taught = _PreparedTeacher(replace(units, terms=terms), size, error, level)
+            grade = int(again.overlaps.cut[GRADE])
+            self._taught = _PreparedTeacher(replace(units, terms=terms), size, error, grade)
 
     def _kernels(self, points: Floats) -> TileKernels:
         """One thread's kernels for the student. `points` is only an example of its tiles' type."""

@@ -12,9 +12,9 @@ import numpy as np
 
 from fastneuron.activations.exact import Method
 from fastneuron.engine.exact.choice import is_placed_neuron, keeps_span
+from fastneuron.engine.exact.grades import TABLE_BYTES
 from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.exact.lanes import LaneDescent
-from fastneuron.engine.exact.levels import TABLE_BYTES
 from fastneuron.engine.exact.methods import gradients_of
 from fastneuron.engine.exact.sectors import PlacedNeuronGradients, is_real
 from fastneuron.engine.exact.spans import Spans

@@ -1,4 +1,4 @@
-"""The makers of a process's long passes, which are those over spread levels, for the rounds of `remote.py`.
+"""The makers of a process's long passes, which are those over spread tiers, for the rounds of `remote.py`.
 
 `ThreadPasses` makes them with the process's own threads, and `engine/cuda/passes.py` on a GPU.
 """
@@ -38,16 +38,16 @@ class Assignment(NamedTuple):
 class LongPasses(Protocol):
     """What `RemoteSource` needs of whoever makes this process's chunks of the long passes."""
 
-    in_storage: bool  # whether level 0 and the long lists lie in the source's storage; if not, it keeps them
+    in_storage: bool  # whether tier 0 and the long lists lie in the source's storage; if not, it keeps them
 
     def prepare(self, assigned: Assignment, pool: Pool) -> None:
         """Compile, allocate and make the samples."""
 
     def make(self, waiting: Integers, pool: Pool) -> bool:
-        """Make these starts' passes, each over its `work.level`. Returns False if a stop cut them short.
+        """Make these starts' passes, each over its `work.tier`. Returns False if a stop cut them short.
 
         A gradient pass fills the assigned chunks of `work.sums` and `work.squares`. Where `work.anchoring`,
-        the pass sifts the next level instead, and fills those chunks of `work.segments[level + 1]` and
+        the pass sifts the next tier instead, and fills those chunks of `work.segments[tier + 1]` and
         `frozen.parts`. A list is refused if a count in `segments` is above `segment_room`, so a list that was
         not kept whole must be given such a count.
         """
@@ -71,7 +71,7 @@ class ThreadPasses:
     def make(self, waiting: Integers, pool: Pool) -> bool:
         """Divide the passes among the threads, unless they are so brief that one thread is quicker."""
         sources, work = self._assigned.sources, self._work
-        products = self._cost * work["samples"][waiting, work["level"][waiting]].sum()
+        products = self._cost * work["samples"][waiting, work["tier"][waiting]].sum()
         threads = self._threads if products > _THREAD_PRODUCTS else [self._lone]
         run = pool.run if products > _BRIEF_PRODUCTS * len(threads) else pool.run_whole
         run(lambda thread: serve_passes(sources[thread.number], waiting.copy(), thread), threads)
@@ -79,7 +79,7 @@ class ThreadPasses:
 
     def sifted(self, index: int) -> Array:
         assigned, work = self._assigned, self._work[index]
-        count = work["segments"][work["level"] + 1, assigned.chunks.start : assigned.chunks.stop].sum()
+        count = work["segments"][work["tier"] + 1, assigned.chunks.start : assigned.chunks.stop].sum()
         rows = np.empty((count, assigned.storage.lists.shape[2]), assigned.storage.lists.dtype)
         take_segments(assigned.storage, assigned.sources[0], index, rows)
         return rows

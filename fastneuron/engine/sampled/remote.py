@@ -1,6 +1,6 @@
 """Descent on samples whose long passes are made outside the loop: by several ranks, by a GPU, or by both.
 
-A *long* pass is one over a spread level. In each *round*, the loop steps every start until it needs one. Each
+A *long* pass is one over a spread tier. In each *round*, the loop steps every start until it needs one. Each
 rank then has its own chunks of those passes made, and all exchange the results. Every rank steps the short
 lists alike, with no message. So nothing may depend on one rank's clock or signals: a round is bounded in
 steps, and the ranks agree on a pause or a stop.
@@ -98,7 +98,7 @@ class RemoteSource(SampledSource):
             work = self._work.array[index]
             if self._screen and work["anchoring"]:
                 self._ranks.complete(
-                    [work["segments"][work["level"] + 1], self._screen.frozen.array["parts"][index]]
+                    [work["segments"][work["tier"] + 1], self._screen.frozen.array["parts"][index]]
                 )
             else:
                 sums += [work["sums"], work["squares"]]
@@ -111,12 +111,12 @@ class RemoteSource(SampledSource):
         Returns whether it was short.
         """
         storage, work = self._storage, self._work.array.view(np.recarray)[index]
-        level = work.level + 1
-        counts, room = work.segments[level], segment_room(storage, work, level)
+        tier = work.tier + 1
+        counts, room = work.segments[tier], segment_room(storage, work, tier)
         if not is_short_list(counts.sum(), counts.max(), room, self.workspace.longest_packed):
             return False
         ends = np.concatenate([[0], np.cumsum(counts)])
         rows = self._ranks.joined(self._passes.sifted(index), ends[self._ranks.bounds(len(counts))].tolist())
         no_labels = np.empty((len(rows), 0), rows.dtype)  # The rows end in their labels already.
-        lay_out(rows, no_labels, storage.lists[index, storage.offsets[level] :])
+        lay_out(rows, no_labels, storage.lists[index, storage.offsets[tier] :])
         return True

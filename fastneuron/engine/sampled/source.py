@@ -53,11 +53,11 @@ class _Parts(NamedTuple):
 class SampledSource:
     """The `Source` on samples, for all but small batches."""
 
-    remote = False  # whether passes over spread levels are made outside the kernel, by `_descend`
+    remote = False  # whether passes over spread tiers are made outside the kernel, by `_descend`
 
     def __init__(self, spec: Spec, samples: Samples, workspace: Workspace) -> None:
         self._spec, self._samples, self.workspace = spec, samples, workspace
-        self._held = range(workspace.chunks)  # the chunks of the spread levels that lie in the storage
+        self._held = range(workspace.chunks)  # the chunks of the spread tiers that lie in the storage
         self.fields, self.group_size = screening.saved_fields(self.workspace), self.workspace.starts
         self._stepper = Stepper(spec, sums.shape_of(self.workspace.model))
 
@@ -103,7 +103,7 @@ class SampledSource:
         )
 
     def _make(self, maker: Maker, block: Array) -> Part:
-        """The kernel that makes a block of level 0. It is absent if the passes read stored tiles."""
+        """The kernel that makes a block of tier 0. It is absent if the passes read stored tiles."""
         examples = {"repeat": 0, "step": 0, "first_tile": 0, "tiles": block}
         if self._spec.mini_batch:
             return Part(make_mini_batch, BatchMaker(maker, shuffle_of(self._spec), self._rows), **examples)
@@ -160,10 +160,10 @@ class SampledSource:
         )
 
     def begin(self, repeats: Integers, state: State) -> None:
-        """Put each start on level 0. If its stored plan has lists, it sifts them again before it steps."""
+        """Put each start on tier 0. If its stored plan has lists, it sifts them again before it steps."""
         work = self._work.array[: len(state)]
         work["repeat"] = repeats
-        work["level"] = work["anchoring"] = 0
+        work["tier"] = work["anchoring"] = 0
         work["aimed"] = -1
         work["samples"][:, 0], work["chunks"][:, 0] = self.workspace.count, self.workspace.chunks
         work["spread"][:, 0] = True

@@ -15,7 +15,7 @@ from fastneuron.engine.sampled import sums
 from fastneuron.engine.sampled.patterns import PatternSizes
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.kernels.passes.tiles import tiles_for
-from fastneuron.kernels.passes.work import LEVELS
+from fastneuron.kernels.passes.work import TIERS
 from fastneuron.kernels.screening.forms import BANDED_KINDS
 from fastneuron.kernels.screening.records import form_size
 from fastneuron.kernels.simd.lanes import LANES
@@ -23,7 +23,7 @@ from fastneuron.spec import Spec
 
 LARGEST_FORM, LARGEST_BANDED_FORM = 1028, 260  # in rows
 
-_LIST_SHARES = tuple(1 / 3 / 2**level for level in range(LEVELS))  # each level's room, of the data set
+_LIST_SHARES = tuple(1 / 3 / 2**tier for tier in range(TIERS))  # each tier's room, of the data set
 _LEAST_LIST_SHARE = 0.1  # Samples are stored if that leaves this share of their size for lists.
 _NUMBERS_SHARE = 0.7  # of the lists' room that goes to samples' numbers, where that room is short
 _USUAL_CHUNKS, _MOST_CHUNKS, _LONGEST_USUAL_CHUNK = 256, 2**14, 2**22
@@ -59,12 +59,12 @@ class Workspace:
 
     model: Model
     samples: Samples
-    count: int  # the samples of level 0
+    count: int  # the samples of tier 0
     screened: bool  # whether the run is to have lists, if memory allows
-    list_tiles: tuple[int, ...] = (0,) * LEVELS  # each level's room, over all ranks
-    list_numbers: tuple[int, ...] = (0,) * LEVELS  # each level's room in each chunk, for a made list
+    list_tiles: tuple[int, ...] = (0,) * TIERS  # each tier's room, over all ranks
+    list_numbers: tuple[int, ...] = (0,) * TIERS  # each tier's room in each chunk, for a made list
     stored: bool = False  # whether the data set is kept, and not made again by each pass
-    shared: bool = False  # whether starts wait for each other, to share a pass over level 0
+    shared: bool = False  # whether starts wait for each other, to share a pass over tier 0
     starts: int = 1  # in a group
     ranks: int = 1  # that divide the samples
 
@@ -127,7 +127,7 @@ class Workspace:
         """This workspace with lists, shrunk until one start fits in `room` bytes. Tiny lists are left out."""
         wanted = [share * tiles_for(self.count) for share in _LIST_SHARES]
         # A list of one tile stands for what any lists need besides their tiles.
-        spare = room - replace(self, list_tiles=(1,) + (0,) * (LEVELS - 1)).start_bytes
+        spare = room - replace(self, list_tiles=(1,) + (0,) * (TIERS - 1)).start_bytes
         spare //= self.samples.tile_bytes
         scale = 1.0
         if sum(replace(self, list_tiles=tuple(map(int, wanted))).list_tiles_for(self.own_chunks)) > spare:
@@ -146,9 +146,9 @@ class Workspace:
             return self
         numbers = _NUMBERS_SHARE * spare * self.samples.tile_bytes / 4 / self.chunks
         list_numbers = [
-            min(numbers * 2 / 3**level, tiles * LANES / self.chunks) for level, tiles in enumerate(wanted, 1)
+            min(numbers * 2 / 3**tier, tiles * LANES / self.chunks) for tier, tiles in enumerate(wanted, 1)
         ]
-        each = int(spare - 4 * sum(list_numbers) * self.chunks / self.samples.tile_bytes) // LEVELS
+        each = int(spare - 4 * sum(list_numbers) * self.chunks / self.samples.tile_bytes) // TIERS
         if each <= self.chunks:
             return self
         return replace(
@@ -159,7 +159,7 @@ class Workspace:
 
     @property
     def rooms(self) -> list[tuple[int, int, int]]:
-        """Each level's room in tiles, for a list whose parent is packed, is spread, or is made."""
+        """Each tier's room in tiles, for a list whose parent is packed, is spread, or is made."""
         return [
             (self.packed_room(tiles), tiles, max(tiles, numbers * self.chunks // LANES))
             for tiles, numbers in zip(self.list_tiles, self.list_numbers, strict=True)
@@ -210,7 +210,7 @@ class Workspace:
 
     @cached_property
     def chunks(self) -> int:
-        """How many chunks level 0 has. They decide the rounding, so threads, ranks and memory have no say."""
+        """How many chunks tier 0 has. They decide the rounding, so threads, ranks and memory have no say."""
         most = min(_MOST_CHUNKS, max(_USUAL_CHUNKS, self.count / _LONGEST_USUAL_CHUNK))
         # A few shorter chunks are worth it where each sample is much work.
         short = min(
@@ -231,15 +231,15 @@ class Workspace:
 
     @property
     def longest_packed(self) -> int:
-        """The most samples on a list that is packed when it is sifted from a spread level."""
+        """The most samples on a list that is packed when it is sifted from a spread tier."""
         return max(32 * self.chunk_samples, 512 * self.chunks)
 
     def packed_room(self, room: int) -> int:
-        """The tiles for a list that is sifted from a packed one, on a level with this room."""
+        """The tiles for a list that is sifted from a packed one, on a tier with this room."""
         return min(room, 2 * tiles_for(self.longest_packed))
 
     def list_tiles_for(self, chunks: int) -> list[int]:
-        """Each level's tiles in a process that holds so many chunks of the spread lists."""
+        """Each tier's tiles in a process that holds so many chunks of the spread lists."""
         return [max(room // self.chunks * chunks, self.packed_room(room)) for room in self.list_tiles]
 
     @property
@@ -252,8 +252,8 @@ class Workspace:
     @property
     def start_bytes(self) -> int:
         """The bytes of one start's records, forms and lists in this process."""
-        size = 8 * ((self.chunks + 4) * self.model.size + (LEVELS + 2) * (self.chunks + 8))
+        size = 8 * ((self.chunks + 4) * self.model.size + (TIERS + 2) * (self.chunks + 8))
         if self.has_lists:
-            size += (LEVELS + 1) * (self._form_bytes + 8 * self.model.size) + self.chunks * self._part_bytes
+            size += (TIERS + 1) * (self._form_bytes + 8 * self.model.size) + self.chunks * self._part_bytes
         size += 4 * self.own_chunks * sum(self.list_numbers)
         return size + sum(self.list_tiles_for(self.own_chunks)) * self.samples.tile_bytes

@@ -46,7 +46,7 @@ def _law_end(run: xarray.Dataset, step_size: float) -> float:
     return float(max(steps[within][-1], 1))
 
 
-def _level(values: Floats) -> Measurement:
+def _typical(values: Floats) -> Measurement:
     """The geometric mean of `values[size, seed]`, with its interval over the seeds."""
     return geometric_mean(np.exp(np.log(values).mean(axis=0)), "seeds")
 
@@ -72,7 +72,7 @@ def _where_the_law_ends(finite: Experiment, axes: Axes) -> list[Claim]:
             claim = Claim(subject, "ours", "it ends as π/2 − ψ nears 1/n: p = 1", slope, around(1, 0.5))
             claims.append(claim.answering("without noise, t⁻³ ends at a step ∝ n^p, with p"))
             continue
-        sooner = _level(ends[noise] / ends[0])
+        sooner = _typical(ends[noise] / ends[0])
         claims += [
             Claim(subject, "open", "", slope),
             Claim(
@@ -111,7 +111,7 @@ def _floor(floors: Experiment, axes: Axes) -> list[Claim]:
             f"{subject}: floor·n",
             "ours",
             f"of the order of {FLOOR_CONSTANT}",
-            _level(samples[:, None] * last),
+            _typical(samples[:, None] * last),
             (FLOOR_CONSTANT / 10, FLOOR_CONSTANT * 10),
         ),
     ]

@@ -19,7 +19,7 @@ from fastneuron.kernels.simd.primitives import Real, where
 from fastneuron.kernels.simd.structs import Part, Records, Struct, call, method
 from fastneuron.kernels.simd.threads import ABORT, read
 
-LOOSEST = 1e-6  # the error that a loss may have, as a share of itself, where no level is good enough
+LOOSEST = 1e-6  # the error that a loss may have, as a share of itself, where no grade is good enough
 WIDE_TOTALS = 2  # A start's SIZE and ERROR follow its units' shares.
 
 

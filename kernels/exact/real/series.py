@@ -10,8 +10,8 @@ it, so small weights lose no digits. With R_k = Σ o'·c'_k·ρ^k over a unit's 
 where u and u' are the directions of the unit and of a partner. An odd or even σ without a bias has only
 every other term, and the rest are not stored.
 
-All series of a start are cut at one level (`quadrature.py`), which depends on that start alone. Its largest
-norm gives a guess. The level then rises until the terms account for the mean square of σ itself. Aliasing
+All series of a start are cut at one grade (`quadrature.py`), which depends on that start alone. Its largest
+norm gives a guess. The grade then rises until the terms account for the mean square of σ itself. Aliasing
 would not pass this check, since it gives σ and its slope different frequencies.
 """
 
@@ -52,10 +52,10 @@ NORM, STRENGTH, MEAN = range(3)  # A unit's profile: |w|, o·|w|, and o·c_0.
 MEANS = 0  # The row of its sums that holds R_0.
 # The rows of `Expansion.lanes`: positive where a lane is to be expanded; E[σ²]; what its terms miss.
 CHOSEN, SQUARE, MISSED = range(EXPANSION_ROWS := 3)
-LEVEL, COUNT = range(2)  # the entries of `HermiteSeries.cut`
+GRADE, COUNT = range(2)  # the entries of `HermiteSeries.cut`
 
-TOLERANCE = 5e-14  # the share of Σ o²·E[σ²] that a level may miss
-_HOPELESS = 4.0  # Past so many times the last level's reach, the nodes might miss a narrow feature.
+TOLERANCE = 5e-14  # the share of Σ o²·E[σ²] that a grade may miss
+_HOPELESS = 4.0  # Past so many times the last grade's reach, the nodes might miss a narrow feature.
 _NEGLIGIBLE = 1e-17  # A pair's series ends once the power of ρ is under this.
 _STRETCH = 8  # terms between two checks of that power
 
@@ -79,22 +79,22 @@ def _keep(terms: Array, row: int, term: Real, chosen: Truth, kept: int) -> None:
 
 
 @kernel
-def expand(expansion: Expansion, level: int, slope: int, terms: Array, kept: int) -> None:
+def expand(expansion: Expansion, grade: int, slope: int, terms: Array, kept: int) -> None:
     """Write into `terms` the Hermite coefficients of σ's `slope`, BY_A or BY_P, for the CHOSEN lanes.
 
     The other lanes keep their first `kept` terms. The call for BY_A must come first: it evaluates the formula
     for the unit in `node_unit`. Only after that call do SQUARE and MISSED hold E[σ²] and an estimate of the
     error, which is |E[σ²] − Σ c_k²| plus the shares of the last terms and nodes.
     """
-    levels, entries, stride = expansion.quadrature.levels, expansion.quadrature.entries, expansion.stride
-    blocks, nodes, sides = levels[level, BLOCKS], levels[level, NODES], 3 - stride
+    grades, entries, stride = expansion.quadrature.grades, expansion.quadrature.entries, expansion.stride
+    blocks, nodes, sides = grades[grade, BLOCKS], grades[grade, NODES], 3 - stride
     chosen, unit, squares = load(expansion.lanes, CHOSEN) > 0.0, expansion.node_unit, broadcast(0.0)
     if slope == BY_A:
-        call(expansion.evaluate, levels[level, FIRST_NODE], nodes, sides)
+        call(expansion.evaluate, grades[grade, FIRST_NODE], nodes, sides)
     last, per_roots = squares, expansion.quadrature.per_roots
     for side in range(sides):
         values = expansion.node_slopes[slope + side]
-        entry = levels[level, FIRST_ENTRY] + (expansion.lowest - 1 + side) * blocks * nodes
+        entry = grades[grade, FIRST_ENTRY] + (expansion.lowest - 1 + side) * blocks * nodes
         for block in range(blocks):
             first = second = third = fourth = broadcast(0.0)
             for node in range(nodes):
@@ -128,20 +128,20 @@ class HermiteSeries(OverlapMethod):
 
     expansion: Expansion
     expand: Part
-    reaches: Array  # (level): the largest norm for which it is the guess
-    least_level: int  # the level that the teacher's terms need
+    reaches: Array  # (grade): the largest norm for which it is the guess
+    least_grade: int  # the grade that the teacher's terms need
     teacher_size: float  # the teacher's Σ o²·E[σ²]
     learns_parameter: bool  # If so, the stride must be 1.
     by_parameter: Array  # (tile, ·, LANES): the terms of σ's slope in p
     means: Array  # (tile, LANES): c_0
     partners: Array  # (·, LANES): √k·R_k for the tile in hand, zero between tiles
-    cut: Array  # int64: the highest LEVEL in use, and its COUNT of terms
+    cut: Array  # int64: the highest GRADE in use, and its COUNT of terms
 
     @method
     def prepare_units(self, student: TiledStudent, points: Array) -> None:
-        """Prepare the units, and expand each start at the first level that is enough, from its guess on.
+        """Prepare the units, and expand each start at the first grade that is enough, from its guess on.
 
-        A start that is not wanted, or is far beyond the last level, gets an infinite ERROR.
+        A start that is not wanted, or is far beyond the last grade, gets an infinite ERROR.
         """
         inputs, largest, top = len(student.scales), broadcast(0.0), len(self.reaches) - 1
         for tile in range(student.tiles):
@@ -157,10 +157,10 @@ class HermiteSeries(OverlapMethod):
         store(student.totals, SIZE, 0.0)
         store(student.totals, ERROR, math.inf)
         self.cut[COUNT] = 0
-        for level in range(self.least_level, top + 1):
-            chosen = waiting if level == top else waiting & (largest <= self.reaches[level])
+        for grade in range(self.least_grade, top + 1):
+            chosen = waiting if grade == top else waiting & (largest <= self.reaches[grade])
             if mask_bits(chosen):
-                waiting &= ~chosen | _expand_and_check(self, student, points, level, chosen)
+                waiting &= ~chosen | _expand_and_check(self, student, points, grade, chosen)
             if not mask_bits(waiting):
                 break
 
@@ -222,9 +222,9 @@ class HermiteSeries(OverlapMethod):
 
 @inlined
 def _expand_and_check(
-    series: HermiteSeries, student: TiledStudent, points: Array, level: int, chosen: Truth
+    series: HermiteSeries, student: TiledStudent, points: Array, grade: int, chosen: Truth
 ) -> Truth:
-    """Expand all units of the chosen lanes at this level. Returns the lanes where that misses too much."""
+    """Expand all units of the chosen lanes at this grade. Returns the lanes where that misses too much."""
     inputs, expansion, kept = len(student.scales), series.expansion, series.cut[COUNT]
     given, size, error = expansion.node_unit, broadcast(0.0), broadcast(0.0)
     store(expansion.lanes, CHOSEN, where(chosen, 1.0, 0.0))
@@ -233,7 +233,7 @@ def _expand_and_check(
         store(given, GIVEN_NORM, load(unit, inputs + NORM))
         store(given, GIVEN_BIAS, load(point, inputs + BIAS_RE))
         store(given, GIVEN_PARAMETER, load(point, inputs + PARAMETER))
-        call(series.expand, level, BY_A, student.units.terms[tile], kept)
+        call(series.expand, grade, BY_A, student.units.terms[tile], kept)
         output = load(point, inputs + OUTPUT)
         mean = where(chosen, load(given, MEAN_VALUE), load(series.means, tile))
         store(series.means, tile, mean)
@@ -241,12 +241,12 @@ def _expand_and_check(
         size += output * output * load(expansion.lanes, SQUARE)
         error += output * output * load(expansion.lanes, MISSED)
         if series.learns_parameter:
-            call(series.expand, level, BY_P, series.by_parameter[tile], kept)
+            call(series.expand, grade, BY_P, series.by_parameter[tile], kept)
     size, error = over_start(student, size), over_start(student, error)
     store(student.totals, SIZE, where(chosen, size, load(student.totals, SIZE)))
     store(student.totals, ERROR, where(chosen, error, load(student.totals, ERROR)))
-    series.cut[LEVEL] = level
-    series.cut[COUNT] = (3 - expansion.stride) * BLOCK * expansion.quadrature.levels[level, BLOCKS]
+    series.cut[GRADE] = grade
+    series.cut[COUNT] = (3 - expansion.stride) * BLOCK * expansion.quadrature.grades[grade, BLOCKS]
     return error > TOLERANCE * (size + series.teacher_size)
 
 

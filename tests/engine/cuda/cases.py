@@ -186,12 +186,12 @@ def test_each_rank_gives_its_own_chunks_the_same_bits(tiny_blocks, monkeypatch, 
 
 @pytest.fixture
 def long_lists(tiny_blocks, monkeypatch):
-    """Makes any list of over 150 samples long, and collects the GPU's passes, each as (level, anchoring)."""
+    """Makes any list of over 150 samples long, and collects the GPU's passes, each as (tier, anchoring)."""
     asked, make = [], passes.GpuPasses.make
     monkeypatch.setattr(workspace.GpuWorkspace, "longest_packed", 150)
 
     def noting(self, waiting, pool):
-        asked.extend(self._work[["level", "anchoring"]][waiting].tolist())
+        asked.extend(self._work[["tier", "anchoring"]][waiting].tolist())
         return make(self, waiting, pool)
 
     monkeypatch.setattr(passes.GpuPasses, "make", noting)
@@ -203,7 +203,7 @@ def test_a_screened_run_goes_on_from_the_cpus_plans(long_lists, from_file):
     earlier = simulate(BASE | keys | {"descent.steps": 80})
     assert_agrees_with_cpu(keys | {"descent.steps": 90}, earlier)
     assert {(0, 1), (1, 1)} <= set(long_lists)
-    assert any(level and not anchoring for level, anchoring in long_lists)
+    assert any(tier and not anchoring for tier, anchoring in long_lists)
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_long_lists_keep_only_their_samples_numbers_when_memory_is_short():
     run = Simulation(load_spec({}, tight | {"descent.steps": 40}), 2)
     list(run.advance(np.zeros(1, run.state_type)))
     (work,) = run._source._work.array
-    assert work["level"] >= 1 and work["made"][1] and work["samples"][1] > 100_000
+    assert work["tier"] >= 1 and work["made"][1] and work["samples"][1] > 100_000
     np.testing.assert_allclose(simulate(tight)["weights"], simulate(keys)["weights"], rtol=0, atol=1e-12)
 
 
