@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 
 from fastneuron.activations.exact import Method, exact_method
 from fastneuron.arguments import checked
+from fastneuron.arrays import Floats
 from fastneuron.engine.exact.methods import exact_gradients
 from fastneuron.engine.exact.real import Side, typical_parameter
 from fastneuron.engine.models import Model, in_parts
 from fastneuron.engine.sampled.given import gradient_on
-from fastneuron.engine.source import Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.rule import AUTOMATIC
 from fastneuron.models import Network, Neuron, Numbers

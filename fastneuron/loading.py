@@ -10,9 +10,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastneuron.arguments import checked_path
+from fastneuron.arrays import Flags
 from fastneuron.exceptions import FastneuronError
 from fastneuron.store import Result
 from fastneuron.store.alike import AlikeReader
@@ -111,7 +111,7 @@ def _with_fates(cells: list[Cell]) -> Iterator[tuple[CellStatus, Result | None]]
 
 
 @lru_cache(16)
-def _all_true(length: int) -> NDArray[np.bool_]:
+def _all_true(length: int) -> Flags:
     return np.broadcast_to(True, length)
 
 

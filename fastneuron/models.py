@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.activations import RELU, ZRELU, Activation, activation_of, checked_text
 from fastneuron.arguments import checked
+from fastneuron.arrays import Floats
 from fastneuron.engine.models import Model, in_parts
 from fastneuron.engine.sampled.given import outputs_on
-from fastneuron.engine.source import Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.sample_file import checked_inputs
 from fastneuron.spec import values

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Integers, State
 from fastneuron.exceptions import UnusableFile
 from fastneuron.overwriting import OverwriteMark
 from fastneuron.progress import progress_meter
@@ -26,7 +27,6 @@ from fastneuron.resources import advice_on_mpi
 from fastneuron.signals import StopRequest, stop_on_signals
 from fastneuron.spec import Spec
 from fastneuron.store import DIVERGED, FINISHED, RUNNING, checkpoint
-from fastneuron.store.checkpoint import State
 from fastneuron.store.existing import (
     Action,
     Decision,
@@ -258,9 +258,7 @@ def _advance(
         commit()
 
 
-def _counters(
-    spec: Spec, simulation: "Simulation", state: State
-) -> tuple[NDArray[np.int64], NDArray[np.int8]]:
+def _counters(spec: Spec, simulation: "Simulation", state: State) -> tuple[Integers, NDArray[np.int8]]:
     """The file's `rows_done` and `outcome` for this state."""
     steps_done = simulation.steps_done(state)
     outcome = np.select(

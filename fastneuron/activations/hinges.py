@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastneuron.activations.inputs import P
+from fastneuron.arrays import Floats
 from fastneuron.formulas.derivatives import slopes_in
 from fastneuron.formulas.graph import Node, Term, nodes_under, subtract
-from fastneuron.formulas.operations import Floats
 from fastneuron.formulas.programs import evaluated, program_of
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.activations.inputs import INPUTS
+from fastneuron.arrays import Flags, Floats
 from fastneuron.formulas.graph import Term, inputs_of, nodes_under, subtract, varies
-from fastneuron.formulas.operations import PARTIAL, Floats
+from fastneuron.formulas.operations import PARTIAL
 from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.programs import evaluated, program_of
 
@@ -60,7 +61,7 @@ def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> 
     program = program_of(INPUTS, parts)
     origins, directions = _lines(is_complex)
 
-    def are_positive(places: Places) -> NDArray[np.bool_]:
+    def are_positive(places: Places) -> Flags:
         return np.array(evaluated(program, places.real, -places.imag, parameter)) > 0
 
     grid = origins[:, None] + directions[:, None] * _ALONG

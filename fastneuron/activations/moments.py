@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.activations.activation import Activation
-from fastneuron.formulas.operations import Floats
+from fastneuron.arrays import Floats
 
 Complexes = NDArray[np.complex128]
 

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastneuron.activations.activation import Activation
-from fastneuron.activations.moments import Floats, gaussian_nodes, moments
+from fastneuron.activations.moments import gaussian_nodes, moments
 from fastneuron.activations.symmetries import symmetries_of
+from fastneuron.arrays import Floats
 
 _NODES_PER_OCTAVE = 32
 _VALUES_AT_ONCE = 2**16

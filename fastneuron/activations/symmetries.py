@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.activations.activation import Activation
-from fastneuron.activations.moments import Complexes, Floats
+from fastneuron.activations.moments import Complexes
+from fastneuron.arrays import Flags, Floats
 
 ANY_TURN = 0  # stands for the number of turns where there is one by every angle
 
@@ -85,7 +86,7 @@ class _Output(NamedTuple):
         return values if self.complex_labels else values.real
 
 
-def _agree(left: NDArray[Any], right: NDArray[Any]) -> NDArray[np.bool_]:
+def _agree(left: NDArray[Any], right: NDArray[Any]) -> Flags:
     """For each parameter, whether two outputs are equal but for rounding, wherever both are finite."""
     sizes = np.abs(left) + np.abs(right)
     is_finite = np.isfinite(sizes)

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.intervals import mean_margin
 from fastneuron.analysis.laws import OF_EXPONENT, OF_FLOOR, OF_PREFACTOR, PLATEAU, POWER
 from fastneuron.analysis.records import Stages, margins_of
+from fastneuron.arrays import Floats
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastneuron.activations.exact import Method
-from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.history import HALF_PI
 from fastneuron.analysis.rate import starts_text
 from fastneuron.analysis.subjects import Subject
+from fastneuron.arrays import Flags
 from fastneuron.spec import Spec, facts
 from fastneuron.store import RUNNING
 

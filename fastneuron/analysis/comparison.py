@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from fastneuron.activations.symmetries import ANY_TURN, Turns, matching_parameters, symmetries_of
-from fastneuron.analysis.curves import Floats
+from fastneuron.arrays import Floats
 from fastneuron.spec import facts
 
 if TYPE_CHECKING:

@@ -9,13 +9,10 @@ from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastneuron.analysis.thresholds import BINS, STEEP, UNRESOLVED
+from fastneuron.arrays import Flags, Floats, Integers
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Integers = NDArray[np.int64]
 # A loss and the training loss of the same starts. Their falls differ by the error of the training samples.
 LossPair = tuple[Floats, Floats]
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Flags, Floats, Integers
 from fastneuron.analysis.thresholds import DEPARTED, JITTER
 from fastneuron.analysis.trends import FEWEST_ROWS, LATE, NO_CHANGE, Tail, Trend, noisy_trend, smooth_trend
+from fastneuron.arrays import Flags, Floats, Integers
 
 # A curve has vanished if more than this share of its late rows are rounding. Spikes may fill the others.
 _VANISHED_SHARE = 0.4

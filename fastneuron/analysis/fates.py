@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Flags, Floats
 from fastneuron.analysis.history import History
 from fastneuron.analysis.judging import judge_together
 from fastneuron.analysis.thresholds import AS_GOOD, FALLEN, HUGE, LEARNED, NEAR, SILENT_SHARE, TINY
 from fastneuron.analysis.units import dead_units
+from fastneuron.arrays import Flags, Floats
 from fastneuron.spec import Spec, facts
 from fastneuron.store import DIVERGED, Result
 

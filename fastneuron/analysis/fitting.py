@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fastneuron.analysis.curves import CurveBinner, Flags, Integers, RecordedCurves, blocks, joined
+from fastneuron.analysis.curves import CurveBinner, RecordedCurves, blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import FALLING, OF_EXPONENT
 from fastneuron.analysis.records import Stages, blank_stages, margins_of
@@ -20,6 +20,7 @@ from fastneuron.analysis.request import Request
 from fastneuron.analysis.starts import find_laws, fit_given_range, with_held_exponent
 from fastneuron.analysis.subjects import Subject
 from fastneuron.analysis.units import dead_units
+from fastneuron.arrays import Flags, Integers
 
 Tag = TypeVar("Tag")  # whatever the caller knows a subject by
 _STARTS_AT_ONCE = 512  # about the size of a batch: enough to hide NumPy's calls, in little memory

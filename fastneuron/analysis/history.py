@@ -11,10 +11,11 @@ import numpy as np
 
 from fastneuron.activations import RELU, ZRELU, Activation
 from fastneuron.analysis.comparison import Comparison
-from fastneuron.analysis.curves import Flags, Floats, blocks, joined
+from fastneuron.analysis.curves import blocks, joined
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.run_arrays import RunArrays
 from fastneuron.analysis.unit_arrays import UnitArrays
+from fastneuron.arrays import Flags, Floats
 from fastneuron.spec import facts
 from fastneuron.store.one_run import PARTS
 

@@ -4,7 +4,7 @@ import math
 
 from scipy.special import betaincinv, stdtrit
 
-from fastneuron.analysis.curves import Floats
+from fastneuron.arrays import Floats
 
 UPPER_QUANTILE = 0.975  # A 95% interval leaves out 2.5% on either side.
 

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import Curves, Flags, Floats, at_bin, first_of, last_of
+from fastneuron.analysis.curves import Curves, at_bin, first_of, last_of
 from fastneuron.analysis.thresholds import CAUTION, TRIMMED
+from fastneuron.arrays import Flags, Floats
 
 POWER, EXPONENTIAL, PLATEAU, UNDETERMINED, MIXED = "power", "exponential", "plateau", "undetermined", "mixed"
 FALLING = (POWER, EXPONENTIAL)

@@ -14,7 +14,6 @@ import numpy as np
 
 from fastneuron.analysis.averaging import mean_of, with_intervals
 from fastneuron.analysis.causes import Causes, texts_of
-from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.fates import FATES
 from fastneuron.analysis.fitting import Fitted
 from fastneuron.analysis.laws import FALLING, LAWS, MIXED, PLATEAU, POWER, UNDETERMINED
@@ -23,6 +22,7 @@ from fastneuron.analysis.records import Stages
 from fastneuron.analysis.request import Request
 from fastneuron.analysis.starts import REMARKS
 from fastneuron.analysis.thresholds import AS_GOOD, FEWEST_FITTED, MOST_OTHERS
+from fastneuron.arrays import Flags
 
 
 class _Group(NamedTuple):

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.analysis.by_start import of_parameters
+from fastneuron.arrays import Floats
 from fastneuron.spec.facts import input_scales
 from fastneuron.store import Result
-from fastneuron.store.one_run import Floats, OneRun, RunResults
+from fastneuron.store.one_run import OneRun, RunResults
 from fastneuron.store.reading import require_memory
 
 if TYPE_CHECKING:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.history import History
 from fastneuron.analysis.unit_arrays import as_complex, turned
 from fastneuron.analysis.units import unit_errors
+from fastneuron.arrays import Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import shown
 

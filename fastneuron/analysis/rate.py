@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.intervals import share_interval
 from fastneuron.analysis.laws import EXPONENTIAL, MIXED, PLATEAU, POWER, UNDETERMINED
 from fastneuron.analysis.quantities import ERRORS
 from fastneuron.analysis.run_arrays import LOSSES
 from fastneuron.analysis.starts import REMARKS
+from fastneuron.arrays import Floats
 
 _LOPSIDED = 0.25  # Past this share of the exponent, a margin differs on its two sides, so both are shown.
 

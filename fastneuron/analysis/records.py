@@ -7,8 +7,9 @@ any number of curves, so that thousands of starts are handled at once.
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Curves, Floats, Integers, at_bin, first_of, last_of
+from fastneuron.analysis.curves import Curves, at_bin, first_of, last_of
 from fastneuron.analysis.laws import EXPONENTIAL, OF_FLOOR, PLATEAU, POWER, UNDETERMINED, Fit
+from fastneuron.arrays import Floats, Integers
 
 Stages = NDArray[np.void]  # with the fields of _BLANK
 # A stage is fitted from the step `first` to `last`, and the curve leaves its law at `end`. Unknown is NaN.

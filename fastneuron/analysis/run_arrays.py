@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Floats, blocks
+from fastneuron.analysis.curves import blocks
+from fastneuron.arrays import Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.values import shown
 from fastneuron.store import Result

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import BIN_NUMBERS, Curves, Flags, Floats, between, first_of
+from fastneuron.analysis.curves import BIN_NUMBERS, Curves, between, first_of
 from fastneuron.analysis.laws import YOUNGEST, SquaredErrors
 from fastneuron.analysis.thresholds import BINS, FALL, FEWEST_BINS, SPAN, VAGUEST
+from fastneuron.arrays import Flags, Floats
 
 _STRIDE = 3  # A range begins and ends at every so many bins.
 # The ranges are the pairs of a first and a last bin that span enough bins.

@@ -8,21 +8,13 @@ docs/rates.md states the method.
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import (
-    BIN_NUMBERS,
-    Curves,
-    Flags,
-    Integers,
-    at_bin,
-    between,
-    first_of,
-    last_of,
-)
+from fastneuron.analysis.curves import BIN_NUMBERS, Curves, at_bin, between, first_of, last_of
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import OF_EXPONENT, OF_FLOOR, Fit
 from fastneuron.analysis.records import Stages, falling_stages, level_stages, margins_of
 from fastneuron.analysis.search import FIRST, LAST, Scores
 from fastneuron.analysis.thresholds import BINS, DEPARTED, FLAT, LEVEL_SPAN
+from fastneuron.arrays import Flags, Integers
 
 _SHORTEST_SADDLE = 30  # A saddle must end after this step, since any descent is level in its first steps.
 _DRIFT_SPAN = 100  # A drift is sought over at least this growth of t.

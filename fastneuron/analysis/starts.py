@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastneuron.analysis import thresholds
-from fastneuron.analysis.curves import Curves, Flags, Floats, at_bin, between, last_of
+from fastneuron.analysis.curves import Curves, at_bin, between, last_of
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.laws import (
     EXPONENTIAL,
@@ -20,6 +20,7 @@ from fastneuron.analysis.laws import (
 from fastneuron.analysis.records import Stages, blank_stages, falling_stages, level_stages
 from fastneuron.analysis.stages import cut
 from fastneuron.analysis.thresholds import AFTER, BINS, DEPARTED
+from fastneuron.arrays import Flags, Floats
 
 # Why a start has no law, or what follows its law. "{}" is the name of the curve.
 REMARKS = {

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Flags, Floats, LossPair, RecordedCurves
+from fastneuron.analysis.curves import LossPair, RecordedCurves
 from fastneuron.analysis.endings import Endings
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.history import History
 from fastneuron.analysis.quantities import error_of, usual_size
 from fastneuron.analysis.request import Request
 from fastneuron.analysis.run_arrays import plain_arrays
+from fastneuron.arrays import Flags, Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.spec.facts import ROUNDING, can_reach_zero
 from fastneuron.store import Result

@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import exprel
 
-from fastneuron.analysis.curves import Flags, Floats, Integers
 from fastneuron.analysis.thresholds import CREEP, DEPARTED, FLAT, REBOUND, ROUGHNESS_WEIGHT, SLOWING
+from fastneuron.arrays import Flags, Floats, Integers
 
 NO_CHANGE = 1e-9  # A smaller change of ln(value) may be rounding, so it is neither a rise nor a fall.
 FEWEST_ROWS = 3  # A tail needs this many, to have two slopes that can be compared.

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from fastneuron.activations import RELU, Activation
 from fastneuron.activations.sizes import sizes_of, sizes_with_bias
 from fastneuron.activations.symmetries import matching_parameters, reads_imaginary_part
-from fastneuron.analysis.curves import Flags, Floats
+from fastneuron.arrays import Flags, Floats
 from fastneuron.spec.magnitudes import mean_square_of_sum
 
 _REAL_PART = np.array([1.0, 0.0])

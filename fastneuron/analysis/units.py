@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.activations.symmetries import Turns
-from fastneuron.analysis.curves import Flags, Floats, Integers, blocks
+from fastneuron.analysis.curves import blocks
 from fastneuron.analysis.history import History
 from fastneuron.analysis.thresholds import SILENT_BIAS, SILENT_SHARE
 from fastneuron.analysis.unit_arrays import UnitArrays, as_complex, turned
+from fastneuron.arrays import Flags, Floats, Integers
 
 
 def _nearest(own: Floats, theirs: Floats, turns: Turns) -> Integers:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from fastneuron.arrays import Integers, State
 from fastneuron.engine.batches.layout import has_small_batches
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Interrupted, Pool
 from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Integers, Rows, State
+from fastneuron.engine.source import Rows
 from fastneuron.kernels.descent.starts import BLOWN_UP
 from fastneuron.spec import Spec
 

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from fastneuron.engine.source import Floats, Integers
+from fastneuron.arrays import Floats, Integers
 from fastneuron.kernels.maths.generator import Stream, normal_pair, random_words, uniform
 from fastneuron.kernels.simd.primitives import Word
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats, Integers
 from fastneuron.engine.exact.methods import gradients_of
 from fastneuron.engine.models import Model
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.source import Floats, Integers
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER
 from fastneuron.spec import Spec
 from fastneuron.spec.facts import input_scales

@@ -4,11 +4,10 @@ The loss has no Hessian there, so the differences of `hessians.py` would give nu
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastneuron.arrays import Flags, Floats
 from fastneuron.engine.hessians import STEP
 from fastneuron.engine.models import Model
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.maths.elementary import HALF_PI
 from fastneuron.kernels.maths.unit import OUTPUT, PARAMETER
 
@@ -20,7 +19,7 @@ _NEAR_EDGES, _NEAR_ZERO = 0.1, 0.01  # One further away is never counted, howeve
 @np.errstate(all="ignore")  # A unit without weights or output has no direction or stride, and needs none.
 def beside_kink(
     model: Model, points: Floats, gradients: Floats, teacher: Model, teacher_point: Floats, scales: Floats
-) -> NDArray[np.bool_]:
+) -> Flags:
     """Whether each start is on a kink, or so near to one that its gradient would carry it across.
 
     A gated unit has a kink at w = 0, and a zReLU has one at the phase 0 and where an edge meets another's.

@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from fastneuron.arrays import Floats
 from fastneuron.engine.pool import NEVER_STOPS
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.lines.geometry import Geometry
 from fastneuron.kernels.lines.integration import COSETS, EVENT_FIELDS, LineTile, fewest_lines, line_losses
 from fastneuron.kernels.lines.span import UNIT_FIELDS, SignedUnits

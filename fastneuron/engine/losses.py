@@ -11,6 +11,7 @@ import numpy as np
 
 from fastneuron.activations import RELU
 from fastneuron.activations.exact import Method
+from fastneuron.arrays import Floats
 from fastneuron.engine.draws import Purpose
 from fastneuron.engine.exact.methods import gradients_of
 from fastneuron.engine.exact.spans import Spans
@@ -20,7 +21,6 @@ from fastneuron.engine.pool import Pool
 from fastneuron.engine.relu_sums import relu_sums
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.sampled.samples import Samples
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.maths.sector import SECTOR_SIZE
 from fastneuron.kernels.passes.blocked import add_squared_errors
 from fastneuron.kernels.simd.lanes import LANES

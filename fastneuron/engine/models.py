@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastneuron.activations import RELU, Activation
+from fastneuron.arrays import Floats, Integers
 from fastneuron.engine.draws import Purpose, normals, uniforms
 from fastneuron.engine.sigmas import sigma_of
-from fastneuron.engine.source import Floats, Integers
 from fastneuron.kernels.descent.starts import unit_size
 from fastneuron.kernels.maths.activations import Sigma
 from fastneuron.kernels.maths.elementary import HALF_PI

@@ -5,8 +5,8 @@ import numpy as np
 from fastneuron.activations import RELU, Formula
 from fastneuron.activations.hinges import hinges_of
 from fastneuron.activations.inputs import A, C
+from fastneuron.arrays import Floats
 from fastneuron.engine.models import Model
-from fastneuron.engine.source import Floats
 from fastneuron.formulas.graph import Term, inputs_of
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, OUTPUT, PARAMETER
 

@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastneuron.arrays import Flags, Floats, Integers, State
 from fastneuron.engine.batches.layout import has_small_batches
 from fastneuron.engine.batches.source import BatchSource
 from fastneuron.engine.cuda import cuda_source
@@ -32,7 +32,7 @@ from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples, samples_of
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Floats, Integers, Order, Rows, Source, State
+from fastneuron.engine.source import Order, Rows, Source
 from fastneuron.engine.stepper import check_steps_taken
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.descent.starts import (
@@ -209,10 +209,10 @@ class Simulation:
         """How many steps each start has evaluated. With step 0, a finished one has descent.steps + 1."""
         return state["step"].astype(np.int64)
 
-    def diverged(self, state: State) -> NDArray[np.bool_]:
+    def diverged(self, state: State) -> Flags:
         return state["status"] == BLOWN_UP
 
-    def _unfinished(self, state: State) -> NDArray[np.bool_]:
+    def _unfinished(self, state: State) -> Flags:
         return (state["step"] <= self._spec.descent.steps) & ~self.diverged(state)
 
     def advance(self, state: State, stop: Callable[[], bool] = lambda: False) -> Generator[Rows, None, None]:

@@ -1,16 +1,10 @@
 """What a simulation needs of a source of gradients, and the types that pass between the two."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from fastneuron.arrays import Floats, Integers, State
 from fastneuron.engine.pool import Pool
 from fastneuron.kernels.descent.starts import Shapes
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-State = NDArray[Any]  # a structured array of float64, with one entry for each start
 
 
 class Order(NamedTuple):

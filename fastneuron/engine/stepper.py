@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from fastneuron.arrays import Floats, Integers, State
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.source import Floats, Integers, Order, State
+from fastneuron.engine.source import Order
 from fastneuron.exceptions import FastneuronError
 from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.descent.optimizers import Optimizer

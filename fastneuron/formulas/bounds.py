@@ -10,12 +10,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastneuron.formulas.operations import OPERATIONS, Floats
+from fastneuron.arrays import Flags, Floats
+from fastneuron.formulas.operations import OPERATIONS
 from fastneuron.kernels.program import Operations, Program
-
-Flags = NDArray[np.bool_]
 
 _PAST_A_TURN = 1e-9  # of a half wave. An angle that passes a crest by less than this does so by rounding.
 

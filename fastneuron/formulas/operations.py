@@ -1,11 +1,9 @@
 """The operations of a program, on NumPy arrays. `kernels/maths/operations.py` has the compiled ones."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats
 from fastneuron.kernels.program import SHORT_OF_WHOLE, Operations
-
-Floats = NDArray[np.float64]
 
 
 def _erf(x: Floats, _decay: Floats) -> Floats:

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastneuron.arrays import Floats
 from fastneuron.formulas import graph
 from fastneuron.formulas.graph import Node, Term, nodes_under
-from fastneuron.formulas.operations import OPERATIONS, Floats
+from fastneuron.formulas.operations import OPERATIONS
 from fastneuron.kernels.program import Operations, Program
 
 _ON_TERMS: Operations = {name: partial(graph.apply, name) for name in OPERATIONS} | {

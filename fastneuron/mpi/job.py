@@ -16,9 +16,9 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from typing import NamedTuple, TypeVar
 
+from fastneuron.arrays import State
 from fastneuron.engine import Rows, Simulation
 from fastneuron.engine.cuda.sharing import gpu_share
-from fastneuron.engine.source import State
 from fastneuron.exceptions import BadInput, FastneuronError, ending_of, reason_of
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.mpi.wishes import Wish, check_alike

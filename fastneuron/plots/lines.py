@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastneuron.analysis.curves import Flags, Floats, blocks
+from fastneuron.analysis.curves import blocks
 from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER
 from fastneuron.analysis.rate import Rate
 from fastneuron.analysis.subjects import Subject
+from fastneuron.arrays import Flags, Floats, Integers
 from fastneuron.plots.style import GREY
 
 MOST_POINTS = 1000  # of a line, on either scale
@@ -107,7 +108,7 @@ def is_averaged(subject: Subject, starts: Flags) -> bool:
     return bool(subject.averaged[starts].mean() > 0.5)
 
 
-def drawn_rows(steps: Floats) -> NDArray[np.int64]:
+def drawn_rows(steps: Floats) -> Integers:
     """The rows after step 0, thinned if there are more than a figure can show."""
     rows = np.flatnonzero(steps > 0)
     if len(rows) <= 2 * MOST_POINTS:

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.history import History
 from fastneuron.analysis.laws import EXPONENTIAL, PLATEAU, POWER
 from fastneuron.analysis.quantities import error_names, errors_of
 from fastneuron.analysis.rate import Rate, curve_name
 from fastneuron.analysis.records import Stages
 from fastneuron.analysis.subjects import Subject
+from fastneuron.arrays import Flags
 from fastneuron.plots.lines import MedianCurve, draw_law, draw_others, is_averaged, shown_starts
 from fastneuron.plots.style import literal, look, panel_grid
 from fastneuron.plots.units import draw_units, unit_panels

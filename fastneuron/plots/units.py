@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from fastneuron.analysis.curves import Flags
 from fastneuron.analysis.history import HALF_PI, History
 from fastneuron.analysis.units import dead_units, unit_errors
+from fastneuron.arrays import Flags
 from fastneuron.plots.lines import HIGHEST, drawn_rows
 from fastneuron.plots.style import GREY, look
 

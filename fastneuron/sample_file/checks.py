@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastneuron.arrays import Floats
 from fastneuron.exceptions import BadInput
-
-Floats = NDArray[np.float64]
 
 
 def checked_inputs(array: ArrayLike, name: str) -> Floats:

@@ -16,13 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats
 from fastneuron.exceptions import BadInput
-from fastneuron.sample_file.checks import (
-    Floats,
-    check_type,
-    checked_labels,
-    real_columns,
-)
+from fastneuron.sample_file.checks import check_type, checked_labels, real_columns
 from fastneuron.sample_file.formats import contents_of
 from fastneuron.sample_file.remembering import remembered
 from fastneuron.sample_file.stored import PAIRS, Stored

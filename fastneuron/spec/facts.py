@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastneuron.activations.exact import Method
 from fastneuron.activations.symmetries import matching_parameters, symmetries_of
+from fastneuron.arrays import Floats
 from fastneuron.spec.resolved import Spec
 from fastneuron.spec.tables import Student, Teacher
 from fastneuron.spec.values import Outputs
@@ -16,7 +17,7 @@ FINE_ROUNDING = 1e-20  # or this, where the exact loss has a form without cancel
 SERIES_ROUNDING = 1e-12  # or this, where it is a series that has been cut
 
 
-def input_scales(spec: Spec) -> NDArray[np.float64]:
+def input_scales(spec: Spec) -> Floats:
     """The standard deviation of the inputs along each real coordinate of a result's weights."""
     scales, inputs = spec.data.scales, 2 * spec.weights_dim
     return np.resize(scales, inputs) if scales else np.ones(inputs)
@@ -48,7 +49,7 @@ def noise_loss(spec: Spec) -> float:
     return spec.data.noise**2 / 2 * spec.data.label_parts
 
 
-def held_parameters(spec: Spec) -> NDArray[np.float64] | None:
+def held_parameters(spec: Spec) -> Floats | None:
     """The values of a formula's p that the student's units keep. None means that any value can occur."""
     student = spec.student
     if student.learn_parameter or not student.parameter:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats
 from fastneuron.sample_file import Sizes, open_samples, read_sizes
 from fastneuron.spec.response import Unit
 from fastneuron.spec.tables import TEACHER_BIAS_SCALE, Tables
@@ -59,7 +59,7 @@ def of_teacher(spec: Tables) -> Magnitudes:
     return Magnitudes(max(squares), mean, min(squares), 2 * dim * mean, varying, offset)
 
 
-def mean_square_of_sum(sizes: NDArray[np.float64], likeness: float = 1.0) -> float:
+def mean_square_of_sum(sizes: Floats, likeness: float = 1.0) -> float:
     """The mean square of a sum of units with these root mean squares.
 
     Any two have the correlation `likeness`/π, which is 1/π for ReLUs at right angles.

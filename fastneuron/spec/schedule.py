@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from fastneuron.arrays import Flags, Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.formulas import read_formula
-from fastneuron.formulas.bounds import Bounds, Flags, bounds_of
+from fastneuron.formulas.bounds import Bounds, bounds_of
 from fastneuron.formulas.graph import Node
-from fastneuron.formulas.operations import Floats
 from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.programs import program_of
 from fastneuron.kernels.program import Program

@@ -10,12 +10,12 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats, State
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.store import format_1
@@ -31,8 +31,7 @@ ADDED_FIELDS: tuple[str, ...] = ()
 
 _PLAN = re.compile(r"plan_.+_[0-9a-f]{8}")  # The engine names a plan after its release and its layout.
 
-State = NDArray[Any]  # a structured array of float64, with one entry for each start
-_NamedFields = dict[str, NDArray[np.float64]]  # each with the starts as its first axis
+_NamedFields = dict[str, Floats]  # each with the starts as its first axis
 
 
 def slots_for(state: State) -> Variable:

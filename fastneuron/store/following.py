@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from fastneuron.arguments import check_not_an_input
+from fastneuron.arrays import Floats
 from fastneuron.exceptions import BadInput, BadKey
 from fastneuron.spec import Spec
 from fastneuron.spec.magnitudes import FactsOf
 from fastneuron.spec.reduction import Span
 from fastneuron.spec.tables import Tables
 from fastneuron.spec.values import shown
-from fastneuron.store.one_run import Floats
 from fastneuron.store.origin import Origin, named_origin
 
 logger = logging.getLogger("fastneuron")

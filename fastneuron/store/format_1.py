@@ -7,11 +7,9 @@ import math
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats
 from fastneuron.spec import Spec
-
-Floats = NDArray[np.float64]
 
 _AT_REST = 2
 

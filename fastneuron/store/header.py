@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Integers
 from fastneuron.exceptions import UnusableFile
 from fastneuron.spec import Spec
 from fastneuron.store.layout import DIVERGED, OUTCOMES, RUN_FORMAT, RUNNING
@@ -24,7 +25,7 @@ class Header:
     spec: Spec
     data_digest: str | None
     outcome: NDArray[np.int8]
-    rows_done: NDArray[np.int64]
+    rows_done: Integers
 
     @cached_property
     def outcomes(self) -> dict[str, int]:
@@ -55,9 +56,7 @@ def read_header(path: Path) -> Header:
         return header_of(path, file.attrs, read_array(file, "outcome"), read_array(file, "rows_done"))
 
 
-def header_of(
-    path: Path, attrs: Mapping[str, Any], outcome: NDArray[np.int8], rows_done: NDArray[np.int64]
-) -> Header:
+def header_of(path: Path, attrs: Mapping[str, Any], outcome: NDArray[np.int8], rows_done: Integers) -> Header:
     """The header from what was read of the file at `path`, which must hold one run."""
     if attrs["format"] != RUN_FORMAT:
         raise UnusableFile(f"{path} is a collected sweep, not one run")

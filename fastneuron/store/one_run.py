@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastneuron.arguments import checked_path
+from fastneuron.arrays import Flags, Floats, Integers
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.tables import Student, Teacher
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     import xarray
 
 RunResults: TypeAlias = "xarray.Dataset | Result | str | os.PathLike[str]"
-Floats = NDArray[np.float64]
 
 PARTS = ("weights", "output_weights", "phase", "parameter", "bias")  # the names of a model's arrays
 NAMES = (*PARTS, *(f"teacher_{name}" for name in PARTS))  # the student's and the teacher's
@@ -50,10 +50,10 @@ class OneRun:
 
     spec: Spec
     arrays: Mapping[str, Any]  # The student's have the axes (repeat, step, ...), and may be on disk.
-    steps: NDArray[np.int64]
-    repeats: NDArray[np.int64]  # the starts' numbers, of which a selection may leave some out
-    diverged: NDArray[np.bool_]
-    rows_done: NDArray[np.int64] | None = None  # of a file, whose later rows may hold anything
+    steps: Integers
+    repeats: Integers  # the starts' numbers, of which a selection may leave some out
+    diverged: Flags
+    rows_done: Integers | None = None  # of a file, whose later rows may hold anything
     attrs: Mapping[str, Any] = field(default_factory=dict)
 
     def _array(self, name: str) -> Any:
@@ -72,7 +72,7 @@ class OneRun:
         return part
 
     @cached_property
-    def last_rows(self) -> NDArray[np.int64]:
+    def last_rows(self) -> Integers:
         """The last row that each start has, or −1 if it has none."""
         if self.rows_done is not None:
             return self.rows_done - 1
@@ -81,7 +81,7 @@ class OneRun:
         is_reached = ~np.isnan(first_weight)
         return np.max(np.where(is_reached, np.arange(len(self.steps)), -1), axis=1)
 
-    def student_at(self, rows: NDArray[np.int64], starts: slice = slice(None)) -> dict[str, Floats]:
+    def student_at(self, rows: Integers, starts: slice = slice(None)) -> dict[str, Floats]:
         """The parameters (repeat, ...) of these starts, each at its own row. The row −1 gives NaN."""
         places = np.arange(len(self.repeats))[starts]
         parts = {}

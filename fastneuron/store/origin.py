@@ -16,13 +16,13 @@ from typing import Self
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
+from fastneuron.arrays import Flags, Floats
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.start_keys import origin_name, steps_before
 from fastneuron.store.layout import Variable
-from fastneuron.store.one_run import Floats, one_run
+from fastneuron.store.one_run import one_run
 
 GROUP = "origin"
 
@@ -88,7 +88,7 @@ class Origin:
         return len(self.parts["weights"])
 
     @property
-    def diverged(self) -> NDArray[np.bool_]:
+    def diverged(self) -> Flags:
         return np.isnan(self.parts["weights"].reshape(self.starts, -1)[:, 0])
 
     @cached_property

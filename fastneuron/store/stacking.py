@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Integers
 from fastneuron.store.layout import FORMAT_VERSION, OUTCOMES, SWEEP_FORMAT, outcome_flags
 from fastneuron.store.padded import CellRegion, Target, write_region
 from fastneuron.store.reading import Result
@@ -182,7 +183,7 @@ class Stack:
 
 
 def _frame_with_axes(
-    labels: Mapping[str, Sequence[Any]], repeats: int, steps: NDArray[np.int64], fates: tuple[str, ...]
+    labels: Mapping[str, Sequence[Any]], repeats: int, steps: Integers, fates: tuple[str, ...]
 ) -> Result:
     """A sweep's data set with only its attributes, its swept keys, `repeat` and `step`."""
     attrs = {"format": SWEEP_FORMAT, "format_version": FORMAT_VERSION, "swept": json.dumps(list(labels))}

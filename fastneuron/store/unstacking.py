@@ -15,6 +15,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Flags
 from fastneuron.exceptions import BadInput
 from fastneuron.store.layout import FORMAT_VERSION, RUN_FORMAT, outcome_flags
 from fastneuron.store.padded import CellRegion, read_region
@@ -29,7 +30,7 @@ Variables = Mapping[str, tuple[tuple[str, ...], NDArray[Any] | h5py.Dataset]]
 # Each run with its coordinates, which are the values of the swept keys.
 Runs = Iterator[tuple[dict[str, Any], Result]]
 Cells = Iterator[tuple[dict[str, Any], "xarray.Dataset"]]
-_Masks = dict[str, NDArray[np.bool_]]  # by the names of their axes
+_Masks = dict[str, Flags]  # by the names of their axes
 
 
 def is_sweep(results: "Result | xarray.Dataset") -> bool:

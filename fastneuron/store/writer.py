@@ -16,9 +16,10 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Floats, Integers, State
 from fastneuron.recording import Recording
 from fastneuron.store import checkpoint
-from fastneuron.store.checkpoint import SLOTS, State
+from fastneuron.store.checkpoint import SLOTS
 from fastneuron.store.layout import RUN_FORMAT, Variable, outcome_flags
 from fastneuron.store.rawfile import RawFile
 
@@ -27,9 +28,8 @@ _BRIDGED_GAP = 2**9  # numbers; rewriting a gap this small is quicker than one m
 _LARGEST_IN_BACKGROUND = 2**25  # numbers; a stop must wait for them
 _MOST_BLANKED_LATE = 2**27  # numbers that the first commit, and so a stop, may have to fill with NaN
 
-Integers = NDArray[np.int64]
-_NamedArrays = Mapping[str, NDArray[np.float64]]
-Constants = Mapping[str, tuple[tuple[str, ...], NDArray[np.float64]]]  # arrays, each with its dimensions
+_NamedArrays = Mapping[str, Floats]
+Constants = Mapping[str, tuple[tuple[str, ...], Floats]]  # arrays, each with its dimensions
 
 
 def run_variables(
@@ -203,9 +203,7 @@ class RunWriter:
         if is_only_write and offsets[-1] * sum(self._widths.values()) > BLOCK:
             self._file.sync()  # The disk works while the run goes on, and the commit has less to wait for.
 
-    def _write_with_gaps(
-        self, name: str, places: Integers, lengths: Integers, rows: NDArray[np.float64]
-    ) -> None:
+    def _write_with_gaps(self, name: str, places: Integers, lengths: Integers, rows: Floats) -> None:
         """Write several stretches of one array in one call, together with the rows between them."""
         first, width = int(places[0]), rows.shape[1]
         count = int(places[-1] + lengths[-1]) - first
@@ -248,7 +246,7 @@ def _blocks(size: int, most: int) -> Iterator[tuple[int, int]]:
     return ((start, min(start + most, size)) for start in range(0, size, most))
 
 
-def _packed(column: NDArray[np.float64]) -> NDArray[np.float64]:
+def _packed(column: Floats) -> Floats:
     """The column made contiguous. NumPy is several times quicker if it takes the last axis as one item."""
     if column.ndim > 1 and column.strides[-1] == column.itemsize:
         column = column.view(f"V{column.shape[-1] * column.itemsize}")

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastneuron.analysis.curves import Integers
 from fastneuron.analysis.scaling.measures import MeasuredRun
 from fastneuron.analysis.sources import Coordinates, without_seed
+from fastneuron.arrays import Integers
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import KEYS, Spec
 from fastneuron.spec.values import shown

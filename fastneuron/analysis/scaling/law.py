@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastneuron.analysis.curves import Floats
 from fastneuron.analysis.sources import Coordinates
+from fastneuron.arrays import Floats
 from fastneuron.sweep.folder import coordinates_text
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from fastneuron.analysis.curves import Flags, Floats, Integers
 from fastneuron.analysis.fates import Words, fates_of
 from fastneuron.analysis.fitting import fit_each
 from fastneuron.analysis.history import History
@@ -19,6 +18,7 @@ from fastneuron.analysis.records import margins_of
 from fastneuron.analysis.request import Request, checked_level
 from fastneuron.analysis.sources import Coordinates, Results, of_each_run, subjects_of
 from fastneuron.analysis.subjects import Subject
+from fastneuron.arrays import Flags, Floats, Integers
 from fastneuron.exceptions import BadInput
 from fastneuron.spec import Spec
 from fastneuron.spec.values import shown

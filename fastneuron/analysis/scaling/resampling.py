@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from fastneuron.analysis.curves import Floats, Integers
 from fastneuron.analysis.intervals import UPPER_QUANTILE
+from fastneuron.arrays import Floats, Integers
 
 _RESAMPLES = 2000  # This leaves 50 in either tail of a 95% interval.
 _FEWEST_FOR_PERCENTILES = 4  # With fewer draws the resamples have no tails, and their deviation stands in.

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastneuron.arrays import Integers, State
 from fastneuron.engine.batches.layout import BatchLayout
 from fastneuron.engine.batches.parts import BatchPartsMaker
 from fastneuron.engine.batches.supply import Supply
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled.samples import Samples
-from fastneuron.engine.source import Integers, Order, State
+from fastneuron.engine.source import Order
 from fastneuron.engine.stepper import (
     UNLIMITED,
     Stepper,

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastneuron.arrays import Floats
 from fastneuron.engine.cuda.passes import GpuPasses
 from fastneuron.engine.cuda.workspace import GpuWorkspace
 from fastneuron.engine.draws import Purpose, normals
@@ -17,7 +18,7 @@ from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled.long_passes import LongPasses, ThreadPasses
 from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples
-from fastneuron.engine.source import Floats, Order
+from fastneuron.engine.source import Order
 from fastneuron.kernels.descent.starts import MOVING, ROW_POINT, trajectory_fields
 from fastneuron.kernels.maths.unit import BIAS_IM, BIAS_RE, PARAMETER
 from fastneuron.kernels.passes.tiles import tiles_for

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fastneuron.arrays import Floats, Integers
 from fastneuron.engine.cuda.storage import DeviceSamples, advanced
 from fastneuron.engine.cuda.workspace import GpuWorkspace, pieces_of
 from fastneuron.engine.pool import Interrupted, Pool
 from fastneuron.engine.sampled.long_passes import Assignment
-from fastneuron.engine.source import Floats, Integers
 from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import CELL, sift_kernel
 from fastneuron.kernels.cuda.jobs import ROOM, DeviceArray

@@ -5,6 +5,7 @@ import functools
 import logging
 from collections.abc import Iterator
 
+from fastneuron.arrays import State
 from fastneuron.engine.cuda.check import agrees_with_cpu
 from fastneuron.engine.cuda.passes import GpuPasses
 from fastneuron.engine.cuda.sharing import GpuShare
@@ -14,7 +15,7 @@ from fastneuron.engine.pool import Pool
 from fastneuron.engine.ranks import Ranks
 from fastneuron.engine.sampled.remote import RemoteSource
 from fastneuron.engine.sampled.samples import Samples
-from fastneuron.engine.source import Order, State
+from fastneuron.engine.source import Order
 from fastneuron.exceptions import BadInput, FastneuronError
 from fastneuron.kernels.cuda import device
 from fastneuron.spec import Spec

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastneuron.arrays import Integers
 from fastneuron.engine.cuda.workspace import GpuWorkspace, pieces_of
 from fastneuron.engine.draws import Purpose, stream_of
 from fastneuron.engine.pool import Interrupted, Pool
-from fastneuron.engine.source import Integers
 from fastneuron.kernels.cuda import device
 from fastneuron.kernels.cuda.anchor import pack_kernel
 from fastneuron.kernels.cuda.jobs import COUNT, PLACE_SIZE, ROOM, TILE, DeviceArray, GpuStorage, job_type

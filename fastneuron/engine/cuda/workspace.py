@@ -12,11 +12,11 @@ from typing import Self
 
 import numpy as np
 
+from fastneuron.arrays import Integers
 from fastneuron.engine.cuda.sharing import GpuShare
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Integers
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.cuda.anchor import CELL
 from fastneuron.kernels.cuda.device import Device

@@ -11,8 +11,8 @@ import numpy as np
 
 from fastneuron.activations import Activation
 from fastneuron.activations.exact import EVEN, NO_PARITY
+from fastneuron.arrays import Floats
 from fastneuron.engine.sigmas import sigma_of
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.exact.real.nodes import (
     BY_A,
     GIVEN_NORM,

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from fastneuron.activations.exact import Method
+from fastneuron.arrays import Floats
 from fastneuron.engine.exact.choice import InLanes, in_lanes_for
 from fastneuron.engine.pool import NEVER_STOPS, Pool
-from fastneuron.engine.source import Floats
 from fastneuron.engine.stepper import from_lanes, put_starts
 from fastneuron.kernels.descent.starts import make_starts
 from fastneuron.kernels.exact.networks import WideSource, evaluate_wide

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from fastneuron.engine.source import Floats, Integers
+from fastneuron.arrays import Floats, Integers
 from fastneuron.engine.stepper import UNLIMITED, put_lanes, take_lanes
 from fastneuron.kernels.descent.loop import Worker, descend
 from fastneuron.kernels.passes.tiles import tiles_for

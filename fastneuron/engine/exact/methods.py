@@ -4,11 +4,11 @@ import numpy as np
 
 from fastneuron.activations import Activation
 from fastneuron.activations.exact import Method
+from fastneuron.arrays import Floats
 from fastneuron.engine.exact.gradients import ExactGradients
 from fastneuron.engine.exact.real import RealGradients, Side, typical_parameter
 from fastneuron.engine.exact.sectors import SectorGradients
 from fastneuron.engine.models import Model, teacher_model
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.simd.lanes import LANES
 from fastneuron.spec import Spec
 

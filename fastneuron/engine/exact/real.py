@@ -11,10 +11,10 @@ import numpy as np
 
 from fastneuron.activations import Activation
 from fastneuron.activations.exact import NO_PARITY, Method, degree_of, erf_factors, parity_of
+from fastneuron.arrays import Floats
 from fastneuron.engine.exact import grades
 from fastneuron.engine.exact.gradients import BoundKernel, ExactGradients
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.exact.real.closed import RAMP_TERMS, Arcsines, Ramps
 from fastneuron.kernels.exact.real.networks import (
     WIDE_TOTALS,

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from fastneuron.activations.exact import Method
+from fastneuron.arrays import Floats
 from fastneuron.engine.exact.choice import LONG_DIM, InLanes, is_neuron_pair
 from fastneuron.engine.exact.gradients import BoundKernel, ExactGradients
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.starts import make_starts
 from fastneuron.kernels.exact.coordinates import CoordinateRows, SpreadSource, fill_spread
 from fastneuron.kernels.exact.networks import Narrow, Wide, evaluate_narrow, fill_units, prepare_teacher

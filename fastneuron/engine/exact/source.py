@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fastneuron.activations.exact import Method
+from fastneuron.arrays import Floats, Integers, State
 from fastneuron.engine.exact.choice import is_placed_neuron, keeps_span
 from fastneuron.engine.exact.grades import TABLE_BYTES
 from fastneuron.engine.exact.gradients import ExactGradients
@@ -21,7 +22,7 @@ from fastneuron.engine.exact.spans import Spans
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.models import Model, teacher_point
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.source import Floats, Integers, Order, State
+from fastneuron.engine.source import Order
 from fastneuron.engine.stepper import (
     UNLIMITED,
     Stepper,

@@ -6,9 +6,9 @@ coordinates is *placed*. `kernels/exact/span.py` describes the basis.
 
 import numpy as np
 
+from fastneuron.arrays import Floats, Integers, State
 from fastneuron.engine.models import Model
 from fastneuron.engine.pool import Pool
-from fastneuron.engine.source import Floats, Integers, State
 from fastneuron.kernels.descent.starts import ROW_POINT, Shapes
 from fastneuron.kernels.exact.span import leave_spans, place_in_spans
 from fastneuron.kernels.maths.unit import EXTRAS

@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastneuron.arrays import Integers
 from fastneuron.engine.models import Model
-from fastneuron.engine.source import Integers
 from fastneuron.engine.stepper import Stepper
 from fastneuron.kernels.descent.starts import Shape
 from fastneuron.kernels.maths.sector import SECTOR_SIZE

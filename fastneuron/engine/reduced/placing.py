@@ -8,10 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from fastneuron.arrays import Floats, Integers
 from fastneuron.engine.draws import Purpose, normals, stream_of
 from fastneuron.engine.models import start_points, teacher_point, with_norm
 from fastneuron.engine.pool import NEVER_STOPS
-from fastneuron.engine.source import Floats, Integers
 from fastneuron.kernels.exact.span import place_in_spans
 from fastneuron.kernels.maths.unit import EXTRAS
 from fastneuron.kernels.reduced.draws import length_attempt

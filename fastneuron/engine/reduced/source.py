@@ -6,11 +6,12 @@ and narrowed after it.
 
 import numpy as np
 
+from fastneuron.arrays import Integers, State
 from fastneuron.engine.memory import Budget
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.reduced.layout import ReducedLayout
 from fastneuron.engine.reduced.parts import ReducedPartsMaker
-from fastneuron.engine.source import Integers, Order, State
+from fastneuron.engine.source import Order
 from fastneuron.engine.stepper import (
     UNLIMITED,
     no_order,

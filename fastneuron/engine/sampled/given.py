@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from fastneuron.arrays import Floats
 from fastneuron.engine.models import Model
 from fastneuron.engine.pool import Pool, thread_count
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.sampled.samples import sectors_of
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import make_starts
 from fastneuron.kernels.passes.arrays import Given, forward_given, make_given

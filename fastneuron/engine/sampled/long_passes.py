@@ -8,10 +8,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from fastneuron.arrays import Integers
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled.screening import Screen
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Integers
 from fastneuron.kernels.passes.chunks import Storage
 from fastneuron.kernels.passes.source import Sampled, serve_passes
 from fastneuron.kernels.screening.lists import take_segments

@@ -14,13 +14,14 @@ import time
 
 import numpy as np
 
+from fastneuron.arrays import Integers
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.ranks import ALONE, Ranks
 from fastneuron.engine.sampled.long_passes import Assignment, LongPasses
 from fastneuron.engine.sampled.samples import Samples
 from fastneuron.engine.sampled.source import SampledSource
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Integers, Order
+from fastneuron.engine.source import Order
 from fastneuron.kernels.descent.loop import ASKS_CALLER, descend
 from fastneuron.kernels.passes.arrays import lay_out
 from fastneuron.kernels.passes.chunks import segment_room

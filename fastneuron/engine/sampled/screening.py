@@ -9,10 +9,10 @@ from importlib.metadata import version
 
 import numpy as np
 
+from fastneuron.arrays import Floats
 from fastneuron.engine.sampled import sums
 from fastneuron.engine.sampled.patterns import part_cost
 from fastneuron.engine.sampled.workspace import CACHE_BYTES, Workspace
-from fastneuron.engine.source import Floats
 from fastneuron.kernels.descent.rule import Rule
 from fastneuron.kernels.descent.starts import Shapes
 from fastneuron.kernels.maths.sector import SECTOR_SIZE

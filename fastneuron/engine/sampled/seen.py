@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastneuron.arrays import Integers
 from fastneuron.engine.draws import Purpose
 from fastneuron.engine.models import in_parts
 from fastneuron.engine.pool import Pool, thread_count
 from fastneuron.engine.sampled.samples import MOST_BLOCK_TILES, Samples, shuffle_of
-from fastneuron.engine.source import Integers
 from fastneuron.exceptions import BadInput
 from fastneuron.kernels.passes.making import BatchMaker, batch_at, make_mini_batch, make_stretch
 from fastneuron.kernels.passes.tiles import tiles_for

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastneuron.arrays import Integers, State
 from fastneuron.engine.pool import Pool
 from fastneuron.engine.sampled import screening, sums
 from fastneuron.engine.sampled.samples import Samples, shuffle_of
 from fastneuron.engine.sampled.workspace import Workspace
-from fastneuron.engine.source import Integers, Order, State
+from fastneuron.engine.source import Order
 from fastneuron.engine.stepper import (
     UNLIMITED,
     Stepper,
