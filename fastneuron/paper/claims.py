@@ -6,11 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 from fastneuron import Rate, Scaling
-from fastneuron.arrays import Flags
 
 AGREES, DISAGREES, INCONCLUSIVE, MEASURED = "agrees", "disagrees", "inconclusive", "measured"
 VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE, MEASURED)
@@ -18,6 +17,7 @@ VERDICTS = (AGREES, DISAGREES, INCONCLUSIVE, MEASURED)
 _UPPER = 0.975  # the quantile at the upper end of a 95% interval
 
 Interval = tuple[float, float]
+Floats = NDArray[np.float64]
 
 
 class Measurement(NamedTuple):
@@ -132,7 +132,7 @@ def median(values: ArrayLike, over: str) -> Measurement:
     return Measurement(float(np.median(known)), interval, f"the median of {len(known)} {over}")
 
 
-def share(chosen: Flags, over: str) -> Measurement:
+def share(chosen: NDArray[np.bool_], over: str) -> Measurement:
     """The share of true values, with the exact binomial interval."""
     if not len(chosen):
         return missing(f"no {over}")

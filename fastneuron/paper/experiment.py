@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 import fastneuron as fn
-from fastneuron.arrays import Floats
+from fastneuron.paper.claims import Floats
 from fastneuron.plots import draw_rate
 
 

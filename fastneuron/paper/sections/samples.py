@@ -9,8 +9,16 @@ import xarray
 from matplotlib.axes import Axes
 
 import fastneuron as fn
-from fastneuron.arrays import Floats
-from fastneuron.paper.claims import Claim, Findings, Measurement, around, at_most, geometric_mean, power_of
+from fastneuron.paper.claims import (
+    Claim,
+    Findings,
+    Floats,
+    Measurement,
+    around,
+    at_most,
+    geometric_mean,
+    power_of,
+)
 from fastneuron.paper.experiment import Experiment
 from fastneuron.paper.theory import CUBIC_CONSTANT, ROUNDING
 from fastneuron.plots import GREY, dots, draw_scaling, look, panels
