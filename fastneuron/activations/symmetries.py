@@ -130,7 +130,10 @@ def _is_quadratic(output: _Output) -> bool:
 
 
 def symmetries_of(activation: Activation, parameters: ArrayLike | None, complex_labels: bool) -> Symmetries:
-    """The symmetries that hold at all of these parameters. None stands for every value of a learned one."""
+    """The symmetries that hold at these parameters. None stands for every value of a learned one.
+
+    Of many distinct values, at most 16 are tried, which are spread over their range.
+    """
     if activation.has_edges:  # A sector is the same at every scale, and every turn moves it.
         return Symmetries(Turns(), Homogeneity(degree=1.0), is_quadratic=False)
     distinct = np.unique(_LEARNED if parameters is None else parameters)

@@ -67,10 +67,11 @@ def _take_sample(own: Across, sample: int) -> None:
 def _add_weight_terms(own: Across, gradient: Array, unit: int, adds: bool) -> None:
     """Write a unit's slopes times the samples in `tiles` to its gradient; with `adds`, on top of it."""
     terms, lines = own.batches.terms, own.batches.terms.sigma.lines
-    along, across = load(terms.staged, (0, unit * lines)), load(terms.staged, (0, unit * lines + lines - 1))
+    # These are the loss's slopes in a and c. A unit with one line has no use for the second.
+    by_a, by_c = load(terms.staged, (0, unit * lines)), load(terms.staged, (0, unit * lines + lines - 1))
     for k in range(2 * terms.shape.dim):
-        total = fma(along, load(own.tiles, (0, k)), load(gradient, (unit, k)) if adds else broadcast(0.0))
-        store(gradient, (unit, k), fma(across, load(own.tiles, (1, k)), total) if lines == 2 else total)
+        total = fma(by_a, load(own.tiles, (0, k)), load(gradient, (unit, k)) if adds else broadcast(0.0))
+        store(gradient, (unit, k), fma(by_c, load(own.tiles, (1, k)), total) if lines == 2 else total)
 
 
 @inlined

@@ -27,7 +27,10 @@ class Batches(Struct):
 
 @inlined
 def put_biases(terms: Terms, first_line: int, point: Array) -> None:
-    """Write a start's biases into its lines of `terms.staged`, where the dot products are then added."""
+    """Write a start's biases into `terms.staged` from `first_line` on, where the dot products are then added.
+
+    A unit has one line for a, and a second if its activation reads c.
+    """
     for unit in range(terms.shape.width):
         for line in range(terms.sigma.lines):
             bias = load(point, (unit, 2 * terms.shape.dim + BIAS_RE + line))

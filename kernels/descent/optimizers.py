@@ -2,7 +2,7 @@
 
 Each field of a class is a key of the spec under [descent], which its `OwnKey` declares. The updates follow
 `torch.optim`. This module loads no Numba, so that the spec and the analysis can use it too. `update.py`
-compiles the public methods, so they may use only Python's operators and `simd/primitives.py`.
+compiles the public methods, so they may use only Python's operators, `abs` and `simd/primitives.py`.
 """
 
 import math

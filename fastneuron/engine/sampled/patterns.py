@@ -37,6 +37,7 @@ class PatternSizes(NamedTuple):
     @classmethod
     def cheapest(cls, width: int, coordinates: int, chunks: int, chunk_samples: int) -> Self:
         """The size of group that sums a chunk of so many samples at the least cost."""
+        # A table joins two groups, so a group is smaller than the width. Above MOST_UNITS there is no table.
         groups = range(min(width, _LARGEST_GROUP + 1) if width <= MOST_UNITS else 1)
         return min(
             (cls(width, coordinates, group) for group in groups),

@@ -94,7 +94,8 @@ class Workspace:
         from_file = samples.from_file is not None
         fits = spec.uses_all_samples and (1 + _LEAST_LIST_SHARE) * bare._own_bytes <= budget.for_samples
         stored = from_file or fits or stores_mini_batches(spec, samples, budget.for_samples)
-        # What follows counts the first start again. A file's samples have been paid for already.
+        # The first start was charged above, and the lists and starts below count it too, so give it back.
+        # Stored samples take their bytes from what is left, but a file's were charged when it was read.
         correction = bare.start_bytes - (bare._own_bytes if stored and not from_file else 0)
         chosen = bare._with_lists(budget.for_samples + correction) if bare.screened else bare
         if chosen.has_lists and not stored:
