@@ -8,7 +8,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from fastneuron.arrays import Complexes
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,11 @@ class Activation:
     shut_parameter: float = math.nan  # at which almost no input opens the unit
     has_edges: bool = False  # whether it jumps along a sector's edges, and so needs their term
 
-    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> Complexes:
         """σ(z) in NumPy, with its imaginary part. A real unit takes the real part of z."""
         raise NotImplementedError
 
-    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> Complexes:
         """The slopes of σ in a, c and p, along a new first axis. Those of a jump are left out."""
         raise NotImplementedError
 
@@ -71,11 +73,11 @@ class Zrelu(Activation):
     shut_parameter: float = 0.0
     has_edges: bool = True
 
-    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> Complexes:
         z = np.asarray(z, np.complex128)
         return np.where((np.abs(np.angle(z)) <= parameter) & (z.real > 0), z, 0)
 
-    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> Complexes:
         return np.multiply.outer([1, -1j, 0], self(z, parameter) != 0)
 
     @property

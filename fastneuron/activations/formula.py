@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastneuron.activations import jumps
 from fastneuron.activations.activation import Activation
 from fastneuron.activations.inputs import INPUTS, VARIABLES, P
+from fastneuron.arrays import Complexes
 from fastneuron.formulas import read_formula
 from fastneuron.formulas.derivatives import slopes_in
 from fastneuron.formulas.graph import Node, Term, inputs_of, nodes_under, varies
@@ -49,7 +50,7 @@ class Formula(Activation):
     def _whole(self) -> Program:
         return program_of(INPUTS, self.value)
 
-    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+    def __call__(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> Complexes:
         parts = evaluated(self._whole, np.real(z), -np.imag(z), parameter)
         return np.stack(parts, axis=-1).view(np.complex128)[..., 0]
 
@@ -57,7 +58,7 @@ class Formula(Activation):
     def _slopes(self) -> Program:
         return program_of(INPUTS, [term for part in self.value for term in slopes_in(INPUTS, [(part, 1.0)])])
 
-    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> NDArray[np.complex128]:
+    def slopes(self, z: ArrayLike, parameter: ArrayLike = 0.0) -> Complexes:
         parts = np.split(np.array(evaluated(self._slopes, np.real(z), -np.imag(z), parameter)), 2)
         return np.stack(parts, axis=-1).view(np.complex128)[..., 0]
 

@@ -10,16 +10,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastneuron.activations.inputs import INPUTS
-from fastneuron.arrays import Flags, Floats
+from fastneuron.arrays import Complexes, Flags, Floats
 from fastneuron.formulas.graph import Term, inputs_of, nodes_under, subtract, varies
 from fastneuron.formulas.operations import PARTIAL
 from fastneuron.formulas.pairs import ComplexTerm
 from fastneuron.formulas.programs import evaluated, program_of
-
-Places = NDArray[np.complex128]  # values of z, or of a
 
 _ALONG = 0.01 * np.sinh(np.linspace(-14.5, 14.51, 1500))  # places on a line, out to about 1e4
 _HALVINGS = 48
@@ -35,7 +32,7 @@ class _Flaw(NamedTuple):
     place: complex
 
 
-def _lines(is_complex: bool) -> tuple[Places, Places]:
+def _lines(is_complex: bool) -> tuple[Complexes, Complexes]:
     """The lines along which to search: each one's point nearest to 0, and its direction. None is special."""
     if not is_complex:
         return np.zeros(1, complex), np.ones(1, complex)
@@ -43,7 +40,7 @@ def _lines(is_complex: bool) -> tuple[Places, Places]:
     return 1j * directions * [1e-3, 1e-3, 1e-3, 0.13, 0.37, 0.71, 1.3, 2.9], directions
 
 
-def _values(terms: list[Term], places: Places, parameter: float) -> Floats:
+def _values(terms: list[Term], places: Complexes, parameter: float) -> Floats:
     """The values of these terms at these places, as (term, *places)."""
     return np.array(evaluated(program_of(INPUTS, terms), places.real, -places.imag, parameter))
 
@@ -54,14 +51,14 @@ def _singular_arguments(value: ComplexTerm) -> list[Term]:
     return [argument for argument in partial if varies(argument)]
 
 
-def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> tuple[Places, Places]:
+def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> tuple[Complexes, Complexes]:
     """Where any part of these arguments changes its sign, by bisection; and the line's direction there."""
     nodes = list(nodes_under(arguments))
     parts = [*nodes, *(subtract(*node.arguments[:2]) for node in nodes if node.operation == "pick")]
     program = program_of(INPUTS, parts)
     origins, directions = _lines(is_complex)
 
-    def are_positive(places: Places) -> Flags:
+    def are_positive(places: Complexes) -> Flags:
         return np.array(evaluated(program, places.real, -places.imag, parameter)) > 0
 
     grid = origins[:, None] + directions[:, None] * _ALONG
@@ -78,7 +75,7 @@ def _sign_changes(arguments: list[Term], is_complex: bool, parameter: float) -> 
 def _flaws(value: ComplexTerm, is_complex: bool, parameter: float) -> Iterator[_Flaw]:
     """A formula's flaws at this parameter. Of each kind it gives the one nearest to the origin."""
 
-    def nearest(verb: str, places: Places) -> list[_Flaw]:
+    def nearest(verb: str, places: Complexes) -> list[_Flaw]:
         return [_Flaw(verb, complex(places[np.abs(places).argmin()]))] if len(places) else []
 
     origins, directions = _lines(is_complex)

@@ -9,12 +9,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from fastneuron.activations.activation import Activation
-from fastneuron.arrays import Floats
-
-Complexes = NDArray[np.complex128]
+from fastneuron.arrays import Complexes, Floats
 
 _RADII = np.exp(np.arange(-120, 21) / 10)  # from 6e-6 to 7.4
 _ANGLES = 32  # None lies on an axis, where many activations have a kink.

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastneuron.activations.activation import Activation
-from fastneuron.activations.moments import Complexes
-from fastneuron.arrays import Flags, Floats
+from fastneuron.arrays import Complexes, Flags, Floats
 
 ANY_TURN = 0  # stands for the number of turns where there is one by every angle
 

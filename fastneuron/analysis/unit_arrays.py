@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from fastneuron.activations import RELU, Activation
 from fastneuron.activations.sizes import sizes_of, sizes_with_bias
 from fastneuron.activations.symmetries import matching_parameters, reads_imaginary_part
-from fastneuron.arrays import Flags, Floats
+from fastneuron.arrays import Complexes, Flags, Floats
 from fastneuron.spec.magnitudes import mean_square_of_sum
 
 _REAL_PART = np.array([1.0, 0.0])
@@ -97,13 +97,13 @@ def _with_shape(array: Floats, shape: tuple[int, ...]) -> Floats:
     return array if array.shape == shape else np.broadcast_to(array, shape)  # Broadcasting is slow.
 
 
-def as_complex(vectors: Floats) -> NDArray[np.complex128]:
+def as_complex(vectors: Floats) -> Complexes:
     """Vectors that hold the real parts and then the imaginary ones, as half as many complex numbers."""
     real, imaginary = np.split(vectors, 2, axis=-1)
     return real + 1j * imaginary
 
 
-def turned(vectors: Floats, turns: NDArray[np.complex128]) -> Floats:
+def turned(vectors: Floats, turns: Complexes) -> Floats:
     """Multiply each vector, laid out as for `as_complex`, by its complex number."""
     products = as_complex(vectors) * turns[..., None]
     return np.concatenate([products.real, products.imag], axis=-1)

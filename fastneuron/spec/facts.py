@@ -3,11 +3,10 @@
 from collections import Counter
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastneuron.activations.exact import Method
 from fastneuron.activations.symmetries import matching_parameters, symmetries_of
-from fastneuron.arrays import Floats
+from fastneuron.arrays import Complexes, Floats
 from fastneuron.spec.resolved import Spec
 from fastneuron.spec.tables import Student, Teacher
 from fastneuron.spec.values import Outputs
@@ -96,7 +95,7 @@ def _has_activation_of(teacher: Teacher, spec: Spec) -> bool:
     return bool(np.isfinite(matching).all())
 
 
-def _outputs_in_use(table: Student | Teacher, outputs: Outputs | None) -> NDArray[np.complex128]:
+def _outputs_in_use(table: Student | Teacher, outputs: Outputs | None) -> Complexes:
     """The output weight of each of the table's units, but for those that are 0."""
     each = np.broadcast_to(np.asarray(outputs or 1.0, np.complex128), table.width or 1)
     return each[each != 0]
